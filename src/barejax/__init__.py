@@ -1,0 +1,6 @@
+"""Compile JAX and NumPy functions with ordinary Python control flow to native code."""
+
+from barejax.core.errors import Error
+
+__version__ = "0.1.0"
+__all__ = ["Error"]

@@ -1,0 +1,58 @@
+"""Runs LLVM: IR text in, optimised IR, assembly or an object file out."""
+
+import functools
+
+import llvmlite.binding as llvm
+
+from barejax.core.target import Target
+
+
+@functools.cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def target_machine(target: Target) -> llvm.TargetMachine:
+    _initialize()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu,
+        features=target.features,
+        opt=2,
+        reloc=target.relocation,
+        codemodel=target.code_model,
+        abiname=target.abi,
+    )
+
+
+class LlvmModule:
+    """IR texts linked into one module, in an LLVM context that is freed with it."""
+
+    def __init__(self, target: Target, *texts: str) -> None:
+        self._target = target
+        self._machine = target_machine(target)
+        self._context = llvm.create_context()
+        parts = [llvm.parse_assembly(text, self._context) for text in texts]
+        for part in parts:
+            part.triple = target.triple
+            part.data_layout = str(self._machine.target_data)
+        self.module = parts[0]
+        for part in parts[1:]:
+            self.module.link_in(part)
+        self.module.verify()
+
+    def optimize(self) -> "LlvmModule":
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_unrolling = not self._target.small_code
+        builder = llvm.create_pass_builder(self._machine, tuning)
+        builder.getModulePassManager().run(self.module, builder)
+        return self
+
+    def text(self) -> str:
+        return str(self.module)
+
+    def assembly(self) -> str:
+        return self._machine.emit_assembly(self.module.clone())
+
+    def object_code(self) -> bytes:
+        return self._machine.emit_object(self.module)

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, options, our JAX primitives and the native interface."""

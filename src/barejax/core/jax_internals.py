@@ -1,0 +1,175 @@
+"""Every private JAX import, and every difference between the supported JAX versions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax._src import (
+    ad_checkpoint,
+    ad_util,
+    api_util,
+    array,
+    callback,
+    config,
+    core,
+    custom_derivatives,
+    debugging,
+    dispatch,
+    dtypes,
+    effects,
+    linear_util,
+    literals,
+    pjit,
+    source_info_util,
+    traceback_util,
+    xla_bridge,
+)
+from jax._src.export import shape_poly
+from jax._src.interpreters import ad, batching, mlir, partial_eval, pxla
+from jax._src.lax import ann, convolution, fft, lax, linalg, slicing, special, windowed_reductions
+from jax._src.lax.control_flow import conditionals, loops, solves
+from jax._src.random import core as random_core
+from jax._src.random import prng, rbg, threefry2x32
+from jax._src.state import discharge
+from jax._src.state import primitives as state_primitives
+from jax._src.state import types as state_types
+
+from barejax.core.errors import Location, innermost_user_frame
+
+__all__ = [
+    "ad",
+    "ad_checkpoint",
+    "ad_util",
+    "ann",
+    "api_util",
+    "array",
+    "batching",
+    "callback",
+    "conditionals",
+    "config",
+    "convolution",
+    "core",
+    "custom_derivatives",
+    "debugging",
+    "discharge",
+    "dispatch",
+    "dtypes",
+    "effects",
+    "fft",
+    "lax",
+    "linalg",
+    "linear_util",
+    "literals",
+    "loops",
+    "mlir",
+    "partial_eval",
+    "pjit",
+    "prng",
+    "pxla",
+    "random_core",
+    "rbg",
+    "shape_poly",
+    "slicing",
+    "solves",
+    "source_info_util",
+    "special",
+    "state_primitives",
+    "state_types",
+    "threefry2x32",
+    "traceback_util",
+    "windowed_reductions",
+    "xla_bridge",
+]
+
+Aval = Any
+ClosedJaxpr = Any  # Has `.jaxpr` and `.consts`. Newer JAX has merged this class into `Jaxpr`.
+Dim = Any  # An int or a symbolic size.
+Equation = Any
+
+
+def close(jaxpr: Any, consts: Sequence[Any] = ()) -> ClosedJaxpr:
+    """`jaxpr` with its constants attached; one that is closed already comes back unchanged."""
+    if not consts and hasattr(jaxpr, "consts"):
+        return jaxpr
+    return getattr(core, "ClosedJaxpr", core.Jaxpr)(jaxpr, list(consts))
+
+
+def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
+    """How many constants and carried values a `scan` equation has."""
+    if "num_consts" in params:
+        return params["num_consts"], params["num_carry"]
+    consts, carries, _ = params["ft_in"].unpack()
+    return len(consts), len(carries)
+
+
+def trace_flat(fn: Callable[..., Any], avals: Sequence[Aval]) -> ClosedJaxpr:
+    """The jaxpr of a function of arrays, its results flattened."""
+    return jax.make_jaxpr(fn)(
+        *(jax.ShapeDtypeStruct(a.shape, a.dtype, weak_type=a.weak_type) for a in avals)
+    )
+
+
+def equation_location(equation: Equation) -> Location | None:
+    """The user's line that made `equation`."""
+    traceback = equation.source_info.traceback
+    found = innermost_user_frame(zip(*traceback.raw_frames())) if traceback else None
+    if found is None:
+        return None
+    frame = source_info_util.raw_frame_to_frame(*found)
+    return Location(frame.file_name, frame.start_line, frame.start_column + 1)
+
+
+def allow_everywhere(effect_type: type) -> None:
+    """Lets an effect of ours stand in loops, branches, checkpoints and custom derivatives."""
+    for allowed in (
+        effects.control_flow_allowed_effects,
+        effects.custom_derivatives_allowed_effects,
+        effects.lowerable_effects,
+        effects.partial_eval_kept_effects,
+        effects.remat_allowed_effects,
+    ):
+        allowed.add_type(effect_type)
+
+
+def evaluate_dim(
+    dim: Dim, variable: Callable[[str], Any], operation: Callable[[str, Any, Any], Any]
+) -> Any:
+    """Computes a symbolic size from values that support `+` and `*`.
+
+    `operation` takes "floordiv", "mod", "max" or "min", and two operands.
+    """
+    if not jax.export.is_symbolic_dim(dim):
+        return int(dim)
+    total = 0
+    for term, coefficient in dim._sorted_terms:
+        product = int(coefficient)
+        for factor, power in term._factors:
+            if factor.var is not None:
+                value = variable(factor.var)
+            else:
+                operands = [evaluate_dim(part, variable, operation) for part in factor.operands]
+                value = operation(factor.operation, *operands)
+            for _ in range(power):
+                product = value * product
+        total = product + total
+    return total
+
+
+def dim_variables(dim: Dim) -> set[str]:
+    return set(dim._get_vars()) if jax.export.is_symbolic_dim(dim) else set()
+
+
+def linear_dim(dim: Dim) -> tuple[str, int, int] | None:
+    """`(name, a, b)` where `dim` is `a * name + b`."""
+    names = dim_variables(dim)
+    if len(names) != 1:
+        return None
+    slope = offset = 0
+    for term, coefficient in dim._sorted_terms:
+        if not term._factors:
+            offset = int(coefficient)
+        elif term.to_var() is not None:
+            slope = int(coefficient)
+        else:
+            return None
+    return names.pop(), slope, offset

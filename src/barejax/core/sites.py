@@ -1,0 +1,83 @@
+"""The places where compiled code needs the outside world: to raise, print or call Python."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from barejax.core.errors import Location
+from barejax.core.jax_internals import Aval
+
+_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A run-time value in a message, formatted as `f"{values[index]!conversion:spec}"`."""
+
+    index: int
+    conversion: str = ""
+    spec: str = ""
+
+
+Message = tuple[str | Field, ...]
+
+
+def render(message: Message, values: Sequence[Any]) -> str:
+    def text(field: Field) -> str:
+        value = values[field.index]
+        if field.conversion:
+            value = _CONVERSIONS[field.conversion](value)
+        return format(value, field.spec)
+
+    return "".join(part if isinstance(part, str) else text(part) for part in message)
+
+
+def template(message: Message) -> str:
+    """The message with a mark for each run-time value."""
+    return "".join(part if isinstance(part, str) else "{}" for part in message)
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """Raises. Exported code has no exceptions, and reports `kind` and `message` by error code."""
+
+    kind: type[BaseException]
+    message: Message
+    location: Location | None
+    # Makes the exception from the run-time values, where `kind(text)` would not do.
+    build: Callable[..., BaseException] | None = None
+
+    def exception(self, values: Sequence[Any]) -> BaseException:
+        return self.build(*values) if self.build else self.kind(render(self.message, values))
+
+    def summary(self) -> str:
+        where = f" ({self.location})" if self.location else ""
+        return f"{self.kind.__name__}: {template(self.message)}{where}"
+
+
+@dataclass(frozen=True, eq=False)
+class Print:
+    """Writes `message`, which holds its own line ending, to standard output."""
+
+    message: Message
+    location: Location | None
+
+
+@dataclass(frozen=True, eq=False)
+class Callback:
+    """Calls `function(*arrays)`, which returns one array for each result."""
+
+    function: Callable[..., Sequence[Any]]
+    location: Location | None
+
+
+Site = Failure | Print | Callback
+
+
+@dataclass(frozen=True)
+class HostCall:
+    """A site as one program uses it. Its position in the program's list is its number."""
+
+    site: Site
+    operands: tuple[Aval, ...]
+    results: tuple[Aval, ...] = ()

@@ -1,0 +1,41 @@
+"""The JAX primitives behind sizes that are known only at run time.
+
+JAX types every array by a symbolic size. These primitives tie a symbol to a run-time value, and
+retype an array, so that a loop can carry arrays whose size changes under one type.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from barejax.core.effects import effect_primitive
+from barejax.core.jax_internals import Dim, core, dtypes
+
+bind_size_p = effect_primitive("barejax_bind_size")
+
+actual_size_p = core.Primitive("barejax_actual_size")
+actual_size_p.def_abstract_eval(
+    lambda _, axis: core.ShapedArray((), dtypes.canonicalize_dtype(np.int64))
+)
+
+retype_p = core.Primitive("barejax_retype")
+retype_p.def_abstract_eval(lambda x, shape: core.ShapedArray(shape, x.dtype, weak_type=x.weak_type))
+
+
+def bind_size(value: Any, dim: Dim) -> None:
+    """From here to the end of the enclosing loop body or branch, `dim` equals `value`.
+
+    `dim` is linear in one symbol. A negative or absurd `value` raises at run time.
+    """
+    bind_size_p.bind(value, dim=dim)
+
+
+def actual_size(x: Any, axis: int) -> Any:
+    """The run-time size of an axis, whatever symbol its type has."""
+    return actual_size_p.bind(x, axis=axis)
+
+
+def retype(x: Any, shape: Sequence[Dim]) -> Any:
+    """`x` under other symbols. The data and the run-time sizes stay as they are."""
+    return retype_p.bind(x, shape=tuple(shape))

@@ -1,0 +1,24 @@
+"""What the passes and the code generator need to know about a machine."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str = ""
+    features: str = ""
+    abi: str = ""
+    relocation: str = "pic"
+    code_model: str = "small"
+    pointer_bits: int = 64
+    vector_bits: int = 0  # 0 where there is no SIMD unit.
+    registers: int = 16  # Vector registers, or floating-point ones where there is no SIMD unit.
+    has_fma: bool = False  # A fused multiply-add in hardware, for f32 and f64 alike.
+    has_masks: bool = False  # Masked vector loads and stores cost the same as plain ones.
+    has_rounding: bool = False  # floor, ceil, trunc and round-to-even in hardware.
+    has_sqrt: bool = True  # A square root in hardware, for f32 and f64 alike.
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 512 << 10
+    stack_bytes: int = 16 << 10  # How much of the stack a program's small arrays may take.
+    small_code: bool = False  # Prefer short code to unrolled code, as firmware does.

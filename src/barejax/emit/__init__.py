@@ -1,0 +1,1 @@
+"""Small builders of MLIR, shared by the lowering rules and the passes."""

@@ -1,0 +1,1 @@
+"""Jaxpr to MLIR on tensors: one walker, and one rule for each primitive."""

@@ -1,0 +1,1 @@
+"""MLIR on tensors to LLVM IR, in named stages."""

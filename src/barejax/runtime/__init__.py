@@ -1,0 +1,1 @@
+"""Loads object code into this process and calls it."""

@@ -1,0 +1,1 @@
+"""Jaxpr to jaxpr: hard primitives written with easy ones, and differentiable loops."""
