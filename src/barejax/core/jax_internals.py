@@ -159,17 +159,29 @@ def dim_variables(dim: Dim) -> set[str]:
     return set(dim._get_vars()) if jax.export.is_symbolic_dim(dim) else set()
 
 
+def split_linear(dim: Dim, name: str) -> tuple[int, Dim] | None:
+    """`(a, rest)` where `dim` is `a * name + rest`, and `rest` does not depend on `name`."""
+    for term, slope in dim._sorted_terms:
+        if term.to_var() == name:
+            rest = dim - slope * type(dim)._from_var(name, dim.scope)
+            return None if name in dim_variables(rest) else (int(slope), rest)
+    return None
+
+
 def linear_dim(dim: Dim) -> tuple[str, int, int] | None:
     """`(name, a, b)` where `dim` is `a * name + b`."""
-    names = dim_variables(dim)
-    if len(names) != 1:
-        return None
-    slope = offset = 0
-    for term, coefficient in dim._sorted_terms:
-        if not term._factors:
-            offset = int(coefficient)
-        elif term.to_var() is not None:
-            slope = int(coefficient)
-        else:
-            return None
-    return names.pop(), slope, offset
+    names = sorted(dim_variables(dim))
+    split = split_linear(dim, names[0]) if len(names) == 1 else None
+    return (names[0], split[0], int(split[1])) if split else None
+
+
+def without_dead_code(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """Drops unused equations and loop outputs at every depth, and keeps the signature."""
+    used = [True] * len(closed.out_avals)
+    opened = partial_eval.convert_constvars_jaxpr(closed.jaxpr)
+    pruned, _ = partial_eval.dce_jaxpr(opened, used, instantiate=True)
+    if not closed.consts:
+        return close(pruned)
+    if hasattr(core, "ClosedJaxpr"):
+        pruned = partial_eval.convert_invars_to_constvars(pruned, len(closed.consts))
+    return close(pruned, closed.consts)

@@ -58,7 +58,9 @@ def _bit_pattern(literal: str, dtype: np.dtype, fraction_bits: int) -> int:
         infinity = sign_bit - (1 << fraction_bits)
         quiet = 0 if "inf" in literal or "snan" in literal else 1 << (fraction_bits - 1)
         payload = re.search(r"0x(\w+)", literal)
-        return sign | infinity | quiet | (int(payload[1], 16) if payload else int("snan" in literal))
+        return (
+            sign | infinity | quiet | (int(payload[1], 16) if payload else int("snan" in literal))
+        )
     # Going through a double may round twice, so choose among the neighbours exactly.
     unsigned = np.dtype(f"u{dtype.itemsize}")
     exact = abs(Fraction(literal))

@@ -1,0 +1,27 @@
+"""The names and attributes by which lowering tells the pipeline what standard MLIR cannot say."""
+
+from collections.abc import Sequence
+
+from barejax.emit import ops
+from barejax.mlir import ir
+
+MAIN = "main"
+# On the main function: the inputs whose final values are its last results, in order.
+UPDATES = "barejax.updates"
+# On the declaration of a function that stands for a `HostCall`: that call's number.
+HOST_CALL = "barejax.host_call"
+
+
+def set_signature(function: ir.Operation, results: ops.Values) -> None:
+    arguments = [argument.type for argument in function.regions[0].blocks[0].arguments]
+    signature = ir.FunctionType.get(arguments, [result.type for result in results])
+    function.attributes["function_type"] = ir.TypeAttr.get(signature)
+
+
+def mark_updates(function: ir.Operation, inputs: Sequence[int]) -> None:
+    if inputs:
+        function.attributes[UPDATES] = ir.DenseI64ArrayAttr.get(list(inputs))
+
+
+def updated_inputs(function: ir.Operation) -> list[int]:
+    return list(function.attributes[UPDATES]) if UPDATES in function.attributes else []

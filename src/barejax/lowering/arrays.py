@@ -1,0 +1,149 @@
+"""What rules build arrays from. Each helper treats a scalar as an array of rank 0."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from barejax.core.jax_internals import Aval, Dim, core
+from barejax.emit import ops, tensors, types
+from barejax.emit.number import Number
+from barejax.emit.tensors import Size, Sizes
+from barejax.lowering.symbols import position
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+Numbers = Sequence[Number]
+
+
+def _values(results: Number | Numbers) -> list[ir.Value]:
+    return [results.value] if isinstance(results, Number) else [item.value for item in results]
+
+
+def is_one(dim: Dim) -> bool:
+    return core.definitely_equal(dim, 1)
+
+
+def map_elements(
+    ctx: Context,
+    fn: Callable[..., Number | Numbers],
+    operands: ops.Values,
+    avals_in: Sequence[Aval] | None = None,
+    avals_out: Sequence[Aval] | None = None,
+) -> list[ir.Value]:
+    """Applies `fn` element by element. Scalars and axes of size 1 are broadcast."""
+    avals_in = ctx.avals_in if avals_in is None else avals_in
+    avals_out = ctx.avals_out if avals_out is None else avals_out
+    rank = avals_out[0].ndim
+
+    def body(elements: list[ir.Value]) -> list[ir.Value]:
+        rest = iter(elements)
+        pairs = zip(operands, avals_in)
+        return _values(fn(*(Number(next(rest) if a.shape else x, a.dtype) for x, a in pairs)))
+
+    if rank == 0:
+        return body([])
+    arrays = [(x, aval) for x, aval in zip(operands, avals_in) if aval.shape]
+    shape = avals_out[0].shape
+    axes = [
+        [None if is_one(dim) and not is_one(shape[i]) else i for i, dim in enumerate(aval.shape)]
+        for _, aval in arrays
+    ]
+    outputs = [ctx.empty(aval) for aval in avals_out]
+    everything = [*axes, *[range(rank)] * len(outputs)]
+    return tensors.generic([x for x, _ in arrays], outputs, everything, [False] * rank, body)
+
+
+def generate(ctx: Context, aval: Aval, element: Callable[[list[Number]], Number]) -> ir.Value:
+    """The array whose entry at each list of positions is `element(positions)`.
+
+    The entries should be straight-line code, which fuses and vectorises, and must `read` in range.
+    """
+
+    def body(_: list[ir.Value]) -> list[ir.Value]:
+        return [element([position(tensors.counter(axis)) for axis in range(aval.ndim)]).value]
+
+    if not aval.shape:
+        return body([])[0]
+    return tensors.generic([], [ctx.empty(aval)], [range(aval.ndim)], [False] * aval.ndim, body)[0]
+
+
+def accumulate(
+    ctx: Context,
+    avals: Sequence[Aval],
+    initial: Numbers,
+    extents: Sequence[Dim],
+    step: Callable[[list[Number], list[Number], list[Number]], Number | Numbers],
+) -> list[ir.Value]:
+    """For each entry of the results, folds `step(totals, positions, counters)` over `extents`.
+
+    A step such as `total + term` (or `*`, `maximum`, `minimum`, `&`, `|`, `^`) may be reordered.
+    """
+    rank, loops = avals[0].ndim, avals[0].ndim + len(extents)
+    # linalg takes its loop bounds from operands, so an unread one carries the extents.
+    bounds = [tensors.empty(ctx.sizes(extents), types.integer(1))] if extents else []
+
+    def body(elements: list[ir.Value]) -> list[ir.Value]:
+        counters = [position(tensors.counter(axis)) for axis in range(loops)]
+        totals = [Number(x, aval.dtype) for x, aval in zip(elements[len(bounds) :], avals)]
+        return _values(step(totals, counters[:rank], counters[rank:]))
+
+    starts = [tensors.fill(x.value, ctx.sizes(aval.shape)) for x, aval in zip(initial, avals)]
+    axes = [*[range(rank, loops)] * len(bounds), *[range(rank)] * len(avals)]
+    reduced = [axis >= rank for axis in range(loops)]
+    return [from_tensor(x) for x in tensors.generic(bounds, starts, axes, reduced, body)]
+
+
+def read(array: ir.Value, aval: Aval, positions: Sequence[Number | int]) -> Number:
+    if not aval.shape:
+        return Number(array, aval.dtype)
+    return Number(tensors.extract(array, plain(positions)), aval.dtype)
+
+
+def plain(positions: Sequence[Number | Size]) -> list[Size]:
+    return [item.value if isinstance(item, Number) else item for item in positions]
+
+
+def from_tensor(value: ir.Value) -> ir.Value:
+    """A tensor of rank 0 becomes a scalar."""
+    return tensors.extract(value, []) if value.type.rank == 0 else value
+
+
+def full(ctx: Context, aval: Aval, scalar: ir.Value) -> ir.Value:
+    return tensors.fill(scalar, ctx.sizes(aval.shape)) if aval.shape else scalar
+
+
+def reshape(array: ir.Value, shape: Sizes) -> ir.Value:
+    if not isinstance(array.type, ir.RankedTensorType):
+        return tensors.fill(array, shape) if shape else array
+    return tensors.reshape(array, shape) if shape else tensors.extract(array, [0] * array.type.rank)
+
+
+def rearrange(ctx: Context, array: ir.Value, aval: Aval, axes: Sequence[int | None]) -> ir.Value:
+    """A transposition or broadcast to `aval`: the operand's axis `k` runs along `axes[k]`."""
+    output, reduced = [ctx.empty(aval)], [False] * aval.ndim
+    return tensors.generic([array], output, [axes, range(aval.ndim)], reduced, lambda x: x[:1])[0]
+
+
+def to_position(number: Number) -> Number:
+    """An integer that is known to be a valid size or position, as an `index`."""
+    name = "arith.index_cast" if number.kind == "i" else "arith.index_castui"
+    return position(ops.value(name, [number.value], types.index()))
+
+
+def from_position(where: Number | Size, dtype: Any) -> Number:
+    """A size or position as an integer of this dtype."""
+    value = where.value if isinstance(where, Number) else ops.index(where)
+    return Number(ops.value("arith.index_cast", [value], types.element(dtype)), dtype)
+
+
+def widen(number: Number) -> Number:
+    """Any integer as an int64, saturated, so that it compares rightly with sizes."""
+    if number.kind == "u" and number.bits == 64:
+        number = number.minimum(2**63 - 1)
+    return number.cast("arith.extsi" if number.kind == "i" else "arith.extui", np.int64)
+
+
+def clamp_position(start: Number, limit: Size) -> Number:
+    """An integer of any dtype as a position from 0 to `limit`."""
+    return to_position(widen(start).minimum(from_position(limit, np.dtype(np.int64))).maximum(0))

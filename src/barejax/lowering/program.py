@@ -1,0 +1,49 @@
+"""Builds the module for a captured function."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from barejax.core import jax_internals
+from barejax.core.captured import Captured
+from barejax.core.errors import Error
+from barejax.core.sites import HostCall
+from barejax.emit import conventions, ops, types
+from barejax.lowering.constants import Constants
+from barejax.lowering.walker import Walker, check_supported, mlir_location
+from barejax.mlir import ir
+
+
+@dataclass(frozen=True)
+class Program:
+    module: ir.Module
+    host_calls: tuple[HostCall, ...]
+    constants: tuple[np.ndarray, ...]  # Extra inputs, after the function's own.
+
+
+def lower(captured: Captured, embed_limit: int | None) -> Program:
+    """Lowers into a new module of the current MLIR context."""
+    try:
+        with mlir_location(captured.location):
+            return _lower(captured, embed_limit)
+    except Error as error:
+        error.location = error.location or captured.location
+        raise
+
+
+def _lower(captured: Captured, embed_limit: int | None) -> Program:
+    jaxpr = jax_internals.without_dead_code(captured.jaxpr)
+    for aval in (*jaxpr.in_avals, *jaxpr.out_avals):
+        check_supported(aval)
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        main = ops.function(conventions.MAIN, [], [], private=False)
+    with ops.block(main.regions[0], [types.of_aval(aval) for aval in jaxpr.in_avals]) as arguments:
+        entry = main.regions[0].blocks[0]
+        walker = Walker(module, Constants(entry, embed_limit), captured.location)
+        walker.symbols.bind_arguments(arguments, jaxpr.in_avals)
+        results = walker.walk(jaxpr, arguments)
+        ops.create("func.return", results)
+    conventions.set_signature(main, results)
+    conventions.mark_updates(main, captured.updated_inputs)
+    return Program(module, tuple(walker.host_calls), tuple(walker.constants.extra_inputs))

@@ -1,0 +1,14 @@
+"""The lowering rules, by family. Importing a module registers its rules."""
+
+from barejax.lowering.rules import (  # noqa: F401
+    calls,
+    control_flow,
+    conversions,
+    elementwise,
+    host,
+    products,
+    reductions,
+    shapes,
+    sizes,
+    slicing,
+)

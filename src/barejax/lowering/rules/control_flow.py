@@ -1,0 +1,126 @@
+"""`cond`, `while` and `scan`, as structured control flow."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, Dim, core
+from barejax.emit import ops, tensors
+from barejax.emit.number import Number
+from barejax.lowering import arrays
+from barejax.lowering.registry import rule
+from barejax.lowering.symbols import position
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+
+def _cpu_choice(platforms: Sequence[Sequence[str] | None]) -> int:
+    for number, names in enumerate(platforms):
+        if names is None or "cpu" in names:
+            return number
+    raise CompileError("`lax.platform_dependent` has no branch for the CPU", remedy="Add one.")
+
+
+@rule("platform_index")
+def _platform_index(ctx: Context, *, platforms: Any) -> ir.Value:
+    return Number.constant(_cpu_choice(platforms), ctx.aval_out.dtype).value
+
+
+@rule("cond")
+def _cond(
+    ctx: Context,
+    index: ir.Value,
+    *operands: ir.Value,
+    branches: Sequence[ClosedJaxpr],
+    branches_platforms: Any = None,
+) -> ops.Values:
+    if branches_platforms is not None:
+        return ctx.inline(branches[_cpu_choice(branches_platforms)], operands)
+    which = Number(index, ctx.avals_in[0].dtype)
+
+    def choose(first: int, stop: int) -> ops.Values:
+        if stop - first == 1:
+            return ctx.inline_in_region(branches[first], operands)
+        middle = (first + stop) // 2
+        later = which != 0 if len(branches) == 2 else which >= middle
+        sides = (lambda: choose(middle, stop)), (lambda: choose(first, middle))
+        return ops.branch(later.value, *sides, ctx.result_types)
+
+    return choose(0, len(branches))
+
+
+@rule("while")
+def _while(
+    ctx: Context,
+    *operands: ir.Value,
+    cond_jaxpr: ClosedJaxpr,
+    body_jaxpr: ClosedJaxpr,
+    cond_nconsts: int,
+    body_nconsts: int,
+) -> ops.Values:
+    def split(values: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+        consts = cond_nconsts + body_nconsts
+        return values[:cond_nconsts], values[cond_nconsts:consts], values[consts:]
+
+    if cond_jaxpr.out_avals[0].shape:
+        return ctx.call(lambda *xs: _batched_while(cond_jaxpr, body_jaxpr, *split(xs)), operands)
+    cond_consts, body_consts, initial = split(operands)
+    return ops.while_loop(
+        initial,
+        lambda state: ctx.inline_in_region(cond_jaxpr, [*cond_consts, *state])[0],
+        lambda state: ctx.inline_in_region(body_jaxpr, [*body_consts, *state]),
+    )
+
+
+def _batched_while(
+    cond: ClosedJaxpr, body: ClosedJaxpr, cond_consts: Any, body_consts: Any, initial: Any
+) -> Any:
+    """Under `vmap` the loop runs until every lane is done, and a finished lane keeps its state."""
+
+    def running(state: Any) -> Any:
+        return core.jaxpr_as_fun(cond)(*cond_consts, *state)[0]
+
+    def step(carry: Any) -> Any:
+        active, state = carry
+        state = [
+            lax.select(lax.broadcast_in_dim(active, old.shape, range(active.ndim)), new, old)
+            for new, old in zip(core.jaxpr_as_fun(body)(*body_consts, *state), state)
+        ]
+        return running(state), state
+
+    start = running(initial), list(initial)
+    return lax.while_loop(lambda carry: jnp.any(carry[0]), step, start)[1]
+
+
+@rule("scan")
+def _scan(
+    ctx: Context, *operands: ir.Value, jaxpr: ClosedJaxpr, length: Dim, reverse: bool, **params: Any
+) -> ops.Values:
+    const_count, carry_count = jax_internals.scan_arity(params)
+    first_input = const_count + carry_count
+    consts, initial = operands[:const_count], operands[const_count:first_input]
+    outputs = [ctx.empty(aval) for aval in ctx.avals_out[carry_count:]]
+    trips = ctx.size(length)
+    if isinstance(trips, int) and trips == 0:
+        return [*initial, *outputs]
+
+    def body(counter: ir.Value, state: list[ir.Value]) -> ops.Values:
+        row = (position(trips) - 1 - position(counter)).value if reverse else counter
+        rows = []
+        for array, aval in zip(operands[first_input:], ctx.avals_in[first_input:]):
+            sizes = ctx.sizes(aval.shape[1:])
+            part = tensors.extract_slice(array, [row] + [0] * len(sizes), [1, *sizes])
+            rows.append(arrays.reshape(part, sizes))
+        results = ctx.inline_in_region(jaxpr, [*consts, *state[:carry_count], *rows])
+        for k in range(carry_count, len(results)):
+            sizes = [1, *ctx.sizes(ctx.avals_out[k].shape[1:])]
+            offsets = [row] + [0] * (len(sizes) - 1)
+            part = arrays.reshape(results[k], sizes)
+            results[k] = tensors.insert_slice(part, state[k], offsets, sizes)
+        return results
+
+    return ops.for_loop(0, trips, 1, [*initial, *outputs], body)

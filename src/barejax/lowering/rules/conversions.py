@@ -1,0 +1,74 @@
+"""Conversions between dtypes, defined for every value."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.emit import types
+from barejax.emit.number import Number
+from barejax.lowering.arrays import map_elements
+from barejax.lowering.registry import rule
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+FLOAT32 = np.dtype(np.float32)
+
+
+def is_half(dtype: Any) -> bool:
+    """float16 and bfloat16 are stored as they are, and computed with in float32."""
+    return types.kind(dtype) == "f" and dtype.itemsize == 2
+
+
+def convert(x: Number, dtype: Any) -> Number:
+    dtype = np.dtype(dtype)
+    kind = types.kind(dtype)
+    if x.dtype == dtype:
+        return x
+    if is_half(x.dtype):
+        return convert(x.cast("arith.extf", FLOAT32), dtype)
+    if kind == "b":
+        return (x.real != 0) | (x.imag != 0) if x.kind == "c" else x != 0
+    if kind == "c":
+        part = types.real_dtype(dtype)
+        if x.kind == "c":
+            return Number.complex(convert(x.real, part), convert(x.imag, part))
+        return Number.complex(convert(x, part), Number.constant(0, part))
+    if x.kind == "c":
+        return convert(x.real, dtype)
+    wider = 8 * dtype.itemsize > x.bits
+    if x.kind == "f" and kind == "f":
+        return x.cast("arith.extf" if wider else "arith.truncf", dtype)
+    if x.kind == "f":
+        return _saturating_integer(x, dtype)
+    if kind == "f":
+        name = "arith.sitofp" if x.kind == "i" else "arith.uitofp"
+        return convert(x.cast(name, FLOAT32 if is_half(dtype) else dtype), dtype)
+    if wider:
+        return x.cast("arith.extsi" if x.kind == "i" else "arith.extui", dtype)
+    return x.cast("arith.trunci", dtype)
+
+
+def _saturating_integer(x: Number, dtype: np.dtype) -> Number:
+    """Truncates towards zero. As in XLA, NaN gives 0, and values out of range the nearest end."""
+    limits = jnp.iinfo(dtype)
+    result = x.cast("arith.fptosi" if dtype.kind == "i" else "arith.fptoui", dtype)
+    result = (x <= float(limits.min)).where(limits.min, result)
+    result = (x >= float(limits.max + 1)).where(limits.max, result)
+    return (x != x).where(0, result)
+
+
+@rule("convert_element_type")
+def _convert_element_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
+    dtype = ctx.aval_out.dtype
+    if ctx.avals_in[0].dtype == dtype:
+        return x
+    return map_elements(ctx, lambda number: convert(number, dtype), [x])
+
+
+@rule("bitcast_convert_type")
+def _bitcast_convert_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
+    dtype = ctx.aval_out.dtype
+    if ctx.avals_in[0].dtype.itemsize != dtype.itemsize:
+        return NotImplemented
+    return map_elements(ctx, lambda number: number.cast("arith.bitcast", dtype), [x])

@@ -1,0 +1,62 @@
+"""`dot_general`, as one of linalg's named products where there is one."""
+
+from typing import Any
+
+from jax import lax
+
+from barejax.emit import ops, tensors
+from barejax.emit.number import Number
+from barejax.lowering import arrays
+from barejax.lowering.registry import rule
+from barejax.lowering.rules.conversions import FLOAT32, is_half
+from barejax.lowering.rules.elementwise import add, multiply
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+# By the loops that each operand's axes follow. The result's loops come first, the summed one last.
+_NAMED = {
+    ((0,), (0,)): "linalg.dot",
+    ((0, 1), (1,)): "linalg.matvec",
+    ((1,), (1, 0)): "linalg.vecmat",
+    ((0, 2), (2, 1)): "linalg.matmul",
+    ((0, 1, 3), (0, 3, 2)): "linalg.batch_matmul",
+}
+
+
+@rule("dot_general")
+def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **_: Any) -> Any:
+    summed, batch = dimension_numbers
+    aval = ctx.aval_out
+    dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype
+    if any(operand.dtype != dtype for operand in ctx.avals_in) or dtype != aval.dtype:
+
+        def in_one_dtype(x: Any, y: Any) -> Any:
+            product = lax.dot_general(x.astype(dtype), y.astype(dtype), dimension_numbers)
+            return product.astype(aval.dtype)
+
+        return ctx.call(in_one_dtype, operands)
+    if not all(operand.shape for operand in ctx.avals_in):
+        return ctx.call(lambda x, y: x * y, operands)
+    if [x.ndim for x in ctx.avals_in] == [2, 2] and not batch[0] and len(summed[0]) == 1:
+        (left,), (right,) = summed
+        if (left, right) != (1, 0):  # Users' passes should see every matrix product as a matmul.
+            return ctx.call(lambda x, y: (x if left else x.T) @ (y.T if right else y), operands)
+
+    free = iter(range(len(batch[0]), aval.ndim))
+    axes = []
+    for operand, its_summed, its_batch in zip(ctx.avals_in, summed, batch):
+        loops = {axis: loop for loop, axis in enumerate(its_batch)}
+        loops |= {axis: aval.ndim + loop for loop, axis in enumerate(its_summed)}
+        axes.append(tuple(loops[k] if k in loops else next(free) for k in range(operand.ndim)))
+
+    def body(elements: list[ir.Value]) -> ops.Values:
+        x, y, total = (Number(element, dtype) for element in elements)
+        return [add(total, multiply(x, y)).value]
+
+    zeros = [tensors.fill(Number.constant(0, dtype).value, ctx.sizes(aval.shape))]
+    name = _NAMED.get((axes[0], axes[1])) if len(summed[0]) == 1 else None
+    if name:
+        return arrays.from_tensor(tensors.structured(name, operands, zeros, body)[0])
+    reduced = [False] * aval.ndim + [True] * len(summed[0])
+    results = tensors.generic(operands, zeros, [*axes, range(aval.ndim)], reduced, body)
+    return arrays.from_tensor(results[0])

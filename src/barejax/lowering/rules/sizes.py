@@ -1,0 +1,46 @@
+"""Between symbolic sizes and run-time integers."""
+
+from typing import Any
+
+from barejax.core.jax_internals import Dim
+from barejax.core.sites import Failure, Field
+from barejax.emit import ops, tensors, types
+from barejax.emit.number import Number
+from barejax.lowering import arrays
+from barejax.lowering.registry import rule
+from barejax.lowering.rules.host import fail_if
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+# No machine holds an axis this long, and sums of such sizes are far from overflowing.
+_ABSURD_SIZE = 2**40
+
+
+@rule("dim_as_value")
+def _dim_as_value(ctx: Context, *, dim: Dim) -> ir.Value:
+    return arrays.from_position(ctx.size(dim), ctx.aval_out.dtype).value
+
+
+@rule("barejax_actual_size")
+def _actual_size(ctx: Context, x: ir.Value, *, axis: int) -> ir.Value:
+    size = ops.value("tensor.dim", [x, ops.index(axis)], types.index())
+    return arrays.from_position(size, ctx.aval_out.dtype).value
+
+
+@rule("barejax_retype")
+def _retype(ctx: Context, x: ir.Value, **_: Any) -> ir.Value:
+    return tensors.cast(x, ctx.result_types[0])
+
+
+@rule("barejax_bind_size")
+def _bind_size(ctx: Context, value: ir.Value, *, dim: Dim) -> ops.Values:
+    wide = arrays.widen(Number(value, ctx.avals_in[0].dtype))
+    size = arrays.to_position(wide)
+    negative = Failure(ValueError, ("negative array size ", Field(0)), ctx.location)
+    fail_if(ctx, (wide < 0).value, negative, [value], ctx.avals_in)
+    # The round trip finds a size that does not fit a 32-bit target's index.
+    absurd = (wide > _ABSURD_SIZE) | (arrays.from_position(size, wide.dtype) != wide)
+    too_large = Failure(MemoryError, ("array size ", Field(0), " is too large"), ctx.location)
+    fail_if(ctx, absurd.value, too_large, [value], ctx.avals_in)
+    ctx.walker.symbols.bind(dim, size.value)
+    return []

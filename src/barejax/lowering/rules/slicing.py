@@ -1,0 +1,50 @@
+"""Rectangular parts of arrays, read and written. Run-time starts are clamped, as in JAX."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from barejax.core.jax_internals import Aval, Dim
+from barejax.emit import ops, tensors
+from barejax.emit.number import Number
+from barejax.emit.tensors import Size
+from barejax.lowering import arrays
+from barejax.lowering.registry import rule
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+
+@rule("slice")
+def _slice(
+    ctx: Context, x: ir.Value, *, start_indices: Sequence[Dim], strides: Any, **_: Any
+) -> ir.Value:
+    if not start_indices:
+        return x
+    sizes = ctx.sizes(ctx.aval_out.shape)
+    return tensors.extract_slice(x, ctx.sizes(start_indices), sizes, ctx.sizes(strides or ()))
+
+
+def _starts(ctx: Context, starts: ops.Values, part: Aval) -> list[Size]:
+    avals = ctx.avals_in[-len(starts) :]
+    limits = ctx.sizes([whole - size for whole, size in zip(ctx.avals_in[0].shape, part.shape)])
+    return [
+        0
+        if isinstance(limit, int) and limit == 0
+        else arrays.clamp_position(Number(start, aval.dtype), limit).value
+        for start, aval, limit in zip(starts, avals, limits)
+    ]
+
+
+@rule("dynamic_slice")
+def _dynamic_slice(ctx: Context, x: ir.Value, *starts: ir.Value, **_: Any) -> ir.Value:
+    if not starts:
+        return x
+    part = ctx.aval_out
+    return tensors.extract_slice(x, _starts(ctx, starts, part), ctx.sizes(part.shape))
+
+
+@rule("dynamic_update_slice")
+def _dynamic_update_slice(ctx: Context, x: ir.Value, update: ir.Value, *starts: ir.Value) -> Any:
+    if not starts:
+        return update
+    part = ctx.avals_in[1]
+    return tensors.insert_slice(update, x, _starts(ctx, starts, part), ctx.sizes(part.shape))

@@ -1,0 +1,220 @@
+"""Walks a jaxpr and runs each equation's rule. Values, locations and errors are handled here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError, Error, Location
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Equation, core
+from barejax.core.sites import HostCall
+from barejax.emit import ops, tensors, types
+from barejax.emit.tensors import Size
+from barejax.lowering.constants import Constants
+from barejax.lowering.registry import RULES, USER_RULES
+from barejax.lowering.symbols import Symbols
+from barejax.mlir import ir
+from barejax.transforms.composite import COMPOSITES
+
+
+class Walker:
+    """The state of one function's lowering."""
+
+    def __init__(self, module: ir.Module, constants: Constants, location: Location | None) -> None:
+        self.module = module
+        self.constants = constants
+        self.symbols = Symbols()
+        self.host_calls: list[HostCall] = []
+        self.location = location
+        self._in_composite = False
+        self._composites: dict[Any, ClosedJaxpr] = {}
+
+    def walk(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+        closed = jax_internals.close(jaxpr)
+        jaxpr = closed.jaxpr
+        values = dict(zip(jaxpr.invars, arguments, strict=True))
+        for variable, constant in zip(jaxpr.constvars, closed.consts):
+            values[variable] = self.constants.emit(constant, variable.aval, self.location)
+
+        def read(atom: Any) -> ir.Value:
+            if isinstance(atom, core.Literal):
+                return self.constants.emit(atom.val, atom.aval, self.location)
+            return values[atom]
+
+        for equation in _live_equations(jaxpr):
+            with self._at(equation):
+                results = self._lower(equation, [read(atom) for atom in equation.invars])
+            values.update(zip(equation.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def walk_function(
+        self, fn: Callable[..., Any], arguments: Sequence[ir.Value], avals: Sequence[Aval], key: Any
+    ) -> list[ir.Value]:
+        """Traces and lowers `fn`. All that it emits is put down to the current line."""
+        try:
+            key = None if key is None else (key, *avals)
+            jaxpr = self._composites.get(key)
+        except TypeError:  # A parameter is not hashable.
+            key = jaxpr = None
+        if jaxpr is None:
+            jaxpr = jax_internals.trace_flat(fn, avals)
+            if key is not None:
+                self._composites[key] = jaxpr
+        outer, self._in_composite = self._in_composite, True
+        try:
+            return self.walk(jaxpr, arguments)
+        finally:
+            self._in_composite = outer
+
+    @contextmanager
+    def _at(self, equation: Equation) -> Iterator[None]:
+        outer = self.location
+        if not self._in_composite:
+            # JAX caches the jaxprs of its own functions, with the lines of their first caller.
+            self.location = jax_internals.equation_location(equation) or outer
+        try:
+            with mlir_location(self.location):
+                yield
+        except Error as error:
+            error.location = error.location or self.location
+            raise
+        except core.InconclusiveDimensionOperation as error:
+            raise CompileError(
+                f"`{equation.primitive.name}` cannot be compiled for these symbolic sizes: "
+                + str(error).partition("\n")[0],
+                self.location,
+                "Give that axis a fixed size in `shapes`.",
+            ) from error
+        finally:
+            self.location = outer
+
+    def _lower(self, equation: Equation, operands: list[ir.Value]) -> list[ir.Value]:
+        primitive, params = equation.primitive, equation.params
+        avals_in = [atom.aval for atom in equation.invars]
+        ctx = Context(self, primitive, avals_in, [variable.aval for variable in equation.outvars])
+        for aval in ctx.avals_out:
+            check_supported(aval)
+        found = USER_RULES.get(primitive) or RULES.get(primitive.name)
+        results = found(ctx, *operands, **params) if found else NotImplemented
+        if results is NotImplemented:
+            composite = COMPOSITES.get(primitive.name)
+            if composite is None:
+                results = RULES[ANY_OTHER](ctx, *operands, **params)
+            else:
+                key = (primitive, *params.items())
+                results = self.walk_function(
+                    lambda *arrays: composite(*arrays, **params), operands, avals_in, key
+                )
+        results = [results] if isinstance(results, ir.Value) else list(results)
+        return [_typed(*pair, primitive) for pair in zip(results, ctx.avals_out, strict=True)]
+
+
+ANY_OTHER = "*"  # The name of the rule for a primitive that has neither rule nor composite.
+
+
+@dataclass
+class Context:
+    """What a rule knows about its equation, and its way back into the walker."""
+
+    walker: Walker
+    primitive: Any
+    avals_in: list[Aval]
+    avals_out: list[Aval]
+
+    @property
+    def aval_out(self) -> Aval:
+        return self.avals_out[0]
+
+    @property
+    def result_types(self) -> list[ir.Type]:
+        return [types.of_aval(aval) for aval in self.avals_out]
+
+    @property
+    def location(self) -> Location | None:
+        return self.walker.location
+
+    def size(self, dim: Dim) -> Size:
+        """An int for a static size, and an `index` value for a symbolic one."""
+        return self.walker.symbols.size(dim)
+
+    def sizes(self, dims: Sequence[Dim]) -> list[Size]:
+        return [self.size(dim) for dim in dims]
+
+    def empty(self, aval: Aval) -> ir.Value:
+        """A tensor of this type with undefined contents, to serve as an output."""
+        return tensors.empty(self.sizes(aval.shape), types.element(aval.dtype))
+
+    def inline(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+        return self.walker.walk(jaxpr, arguments)
+
+    def inline_in_region(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+        """As `inline`, for a loop body or a branch: the sizes that it binds end with it."""
+        with self.walker.symbols.scope():
+            return self.walker.walk(jaxpr, arguments)
+
+    def call(
+        self,
+        fn: Callable[..., Any],
+        arguments: Sequence[ir.Value],
+        avals: Sequence[Aval] | None = None,
+    ) -> list[ir.Value]:
+        """Lowers a JAX function of `arguments`, which by default are typed as the operands."""
+        return self.walker.walk_function(
+            fn, arguments, self.avals_in if avals is None else avals, None
+        )
+
+    def declare(self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]) -> Any:
+        """Declares an external function in the module, for `func.call`."""
+        with ir.InsertionPoint(self.walker.module.body):
+            return ops.function(name, arguments, results)
+
+
+def mlir_location(location: Location | None) -> ir.Location:
+    if location is None:
+        return ir.Location.unknown()
+    return ir.Location.file(location.file, location.line, location.column)
+
+
+def check_supported(aval: Aval) -> None:
+    dtype = getattr(aval, "dtype", None)
+    if not isinstance(aval, core.ShapedArray) or not types.is_supported(dtype):
+        raise CompileError(
+            f"values of type {aval.str_short()} are not supported",
+            remedy="Use bool, an integer of 8 to 64 bits, float16, bfloat16, float32, float64, "
+            "complex64 or complex128.",
+        )
+
+
+def _typed(value: ir.Value, aval: Aval, primitive: Any) -> ir.Value:
+    expected = types.of_aval(aval)
+    if value.type == expected:
+        return value
+    actual = value.type
+    if (
+        aval.shape
+        and isinstance(actual, ir.RankedTensorType)
+        and (actual.element_type, actual.rank) == (expected.element_type, expected.rank)
+        and all(a == b or types.DYNAMIC in (a, b) for a, b in zip(actual.shape, expected.shape))
+    ):
+        return tensors.cast(value, expected)
+    raise CompileError(f"the rule for `{primitive.name}` gave {actual} where {expected} is due")
+
+
+def _live_equations(jaxpr: Any) -> list[Equation]:
+    """Dead equations are skipped, so that they may hold anything."""
+    live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
+    kept = []
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not live.isdisjoint(equation.outvars):
+            kept.append(equation)
+            live.update(atom for atom in equation.invars if not isinstance(atom, core.Literal))
+    return kept[::-1]
+
+
+def array_aval(shape: Sequence[Dim], dtype: Any) -> Aval:
+    return core.ShapedArray(tuple(shape), dtype if types.is_key(dtype) else np.dtype(dtype))
