@@ -71,6 +71,7 @@ class Number:
 
     @staticmethod
     def constant(number: Any, dtype: Any) -> Number:
+        dtype = dtype if types.is_key(dtype) else np.dtype(dtype)
         return Number(ops.constant(number, types.element(dtype)), dtype)
 
     @staticmethod

@@ -24,6 +24,11 @@ def is_one(dim: Dim) -> bool:
     return core.definitely_equal(dim, 1)
 
 
+def is_empty(aval: Aval) -> bool:
+    """Whether the array is sure to have no elements. One with symbolic sizes still may."""
+    return any(core.definitely_equal(dim, 0) for dim in aval.shape)
+
+
 def map_elements(
     ctx: Context,
     fn: Callable[..., Number | Numbers],
@@ -94,7 +99,7 @@ def accumulate(
     return [from_tensor(x) for x in tensors.generic(bounds, starts, axes, reduced, body)]
 
 
-def read(array: ir.Value, aval: Aval, positions: Sequence[Number | int]) -> Number:
+def read(array: ir.Value, aval: Aval, positions: Sequence[Number | Size]) -> Number:
     if not aval.shape:
         return Number(array, aval.dtype)
     return Number(tensors.extract(array, plain(positions)), aval.dtype)
@@ -144,6 +149,35 @@ def widen(number: Number) -> Number:
     return number.cast("arith.extsi" if number.kind == "i" else "arith.extui", np.int64)
 
 
+def clamp(start: Number, limit: Size) -> tuple[Number, Number]:
+    """An integer of any dtype as a position from 0 to `limit`, and whether it was one already."""
+    if isinstance(limit, int):  # In its own dtype, more of them fit a vector.
+        last = start.like(min(limit, np.iinfo(start.dtype).max))
+    else:
+        start = widen(start)
+        last = from_position(limit, start.dtype)
+    clamped = start.minimum(last).maximum(0)
+    return to_position(clamped), clamped == start
+
+
 def clamp_position(start: Number, limit: Size) -> Number:
-    """An integer of any dtype as a position from 0 to `limit`."""
-    return to_position(widen(start).minimum(from_position(limit, np.dtype(np.int64))).maximum(0))
+    return clamp(start, limit)[0]
+
+
+def loop_nest(
+    ctx: Context,
+    extents: Sequence[Dim],
+    carried: ops.Values,
+    body: Callable[[list[Number], list[ir.Value]], ops.Values],
+) -> list[ir.Value]:
+    """Runs `body(positions, carried)` at each position in row-major order, one after another."""
+
+    def nest(at: list[Number], state: list[ir.Value]) -> list[ir.Value]:
+        if len(at) == len(extents):
+            return list(body(at, state))
+        if is_one(extents[len(at)]):
+            return nest([*at, position(0)], state)
+        stop = ctx.size(extents[len(at)])
+        return ops.for_loop(0, stop, 1, state, lambda i, inner: nest([*at, position(i)], inner))
+
+    return nest([], list(carried))

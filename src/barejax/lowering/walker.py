@@ -78,7 +78,7 @@ class Walker:
             # JAX caches the jaxprs of its own functions, with the lines of their first caller.
             self.location = jax_internals.equation_location(equation) or outer
         try:
-            with mlir_location(self.location):
+            with mlir_location(self.location), equation.ctx.manager:
                 yield
         except Error as error:
             error.location = error.location or self.location
@@ -106,7 +106,7 @@ class Walker:
             if composite is None:
                 results = RULES[ANY_OTHER](ctx, *operands, **params)
             else:
-                key = (primitive, *params.items())
+                key = (primitive, equation.ctx, *params.items())
                 results = self.walk_function(
                     lambda *arrays: composite(*arrays, **params), operands, avals_in, key
                 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from barejax.emit import types
 from barejax.emit.number import Number
+from barejax.lowering import arrays
 from barejax.lowering.arrays import map_elements
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import Context
@@ -68,7 +69,42 @@ def _convert_element_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
 
 @rule("bitcast_convert_type")
 def _bitcast_convert_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
-    dtype = ctx.aval_out.dtype
-    if ctx.avals_in[0].dtype.itemsize != dtype.itemsize:
-        return NotImplemented
+    source, dtype = ctx.avals_in[0].dtype, ctx.aval_out.dtype
+    if source.itemsize != dtype.itemsize:
+        return (join_pieces if source.itemsize < dtype.itemsize else split_pieces)(ctx, x)
     return map_elements(ctx, lambda number: number.cast("arith.bitcast", dtype), [x])
+
+
+def _unsigned_like(dtype: Any) -> Any:
+    return dtype if types.is_key(dtype) else np.dtype(f"u{dtype.itemsize}")
+
+
+def bits_of(x: Number) -> Number:
+    """The unsigned integer with the same bits."""
+    return x.cast("arith.bitcast", _unsigned_like(x.dtype))
+
+
+def join_pieces(ctx: Context, x: ir.Value) -> ir.Value:
+    """Makes one element of the bits along the operand's last axis, the first piece lowest."""
+    aval, dtype = ctx.avals_in[0], ctx.aval_out.dtype
+
+    def element(at: list[Number]) -> Number:
+        whole = Number.constant(0, _unsigned_like(dtype))
+        for k in range(aval.shape[-1]):
+            piece = bits_of(arrays.read(x, aval, [*at, k]))
+            whole = whole | (piece.cast("arith.extui", whole.dtype) << k * piece.bits)
+        return whole.cast("arith.bitcast", dtype)
+
+    return arrays.generate(ctx, ctx.aval_out, element)
+
+
+def split_pieces(ctx: Context, x: ir.Value) -> ir.Value:
+    """The inverse of `join_pieces`."""
+    aval, dtype = ctx.avals_in[0], ctx.aval_out.dtype
+
+    def element(at: list[Number]) -> Number:
+        whole = bits_of(arrays.read(x, aval, at[:-1]))
+        piece = whole >> arrays.from_position(at[-1], whole.dtype) * (8 * dtype.itemsize)
+        return piece.cast("arith.trunci", _unsigned_like(dtype)).cast("arith.bitcast", dtype)
+
+    return arrays.generate(ctx, ctx.aval_out, element)

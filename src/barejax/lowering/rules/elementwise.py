@@ -37,8 +37,8 @@ def elementwise(*names: str, real_only: bool = False) -> Callable[[Formula], For
             def element(*numbers: Number) -> Number:
                 if params.get("out_dtype") is not None:
                     numbers = tuple(convert(x, dtype) for x in numbers)
-                widened = [convert(x, FLOAT32) if is_half(x.dtype) else x for x in numbers]
-                result = formula(*widened, **{name: params[name] for name in wanted})
+                wide = [convert(x, FLOAT32) if is_half(x.dtype) else x for x in numbers]
+                result = formula(*wide, **{name: params[name] for name in wanted})
                 return convert(result, dtype) if is_half(dtype) else result
 
             return map_elements(ctx, element, operands)
@@ -46,6 +46,17 @@ def elementwise(*names: str, real_only: bool = False) -> Callable[[Formula], For
         return formula
 
     return register
+
+
+def widened(formula: Formula) -> Formula:
+    """`formula` for operands of one dtype, with float16 and bfloat16 computed in float32."""
+
+    def wide(*numbers: Number) -> Number:
+        if not is_half(numbers[0].dtype):
+            return formula(*numbers)
+        return convert(formula(*(convert(x, FLOAT32) for x in numbers)), numbers[0].dtype)
+
+    return wide
 
 
 def _math(operation: str) -> Formula:

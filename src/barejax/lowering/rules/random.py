@@ -1,0 +1,125 @@
+"""`jax.random`, bit for bit. A key is one wide integer, with its first word lowest."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.core.jax_internals import Dim, threefry2x32
+from barejax.emit.number import Number
+from barejax.lowering import arrays
+from barejax.lowering.registry import rule
+from barejax.lowering.rules.conversions import convert, join_pieces, split_pieces
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
+Pair = tuple[Number, Number]
+
+# Threefry-2x32 with 20 rounds: Salmon et al., "Parallel random numbers: as easy as 1, 2, 3".
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = 0x1BD11BDA
+
+
+def _threefry(key0: Number, key1: Number, x: Number, y: Number) -> Pair:
+    schedule = key0, key1, key0 ^ key1 ^ _PARITY
+    shifts = {count: x.like(count) for r in sum(_ROTATIONS, ()) for count in (r, 32 - r)}
+    x, y = x + key0, y + key1
+    for group in range(1, 6):
+        for count in _ROTATIONS[(group - 1) % 2]:
+            x = x + y
+            y = ((y << shifts[count]) | (y >> shifts[32 - count])) ^ x
+        x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + group)
+    return x, y
+
+
+def _halves(wide: Number) -> Pair:
+    """The low word, then the high one."""
+    return wide.cast("arith.trunci", UINT32), (wide >> 32).cast("arith.trunci", UINT32)
+
+
+def _whole(low: Number, high: Number, dtype: Any) -> Number:
+    return low.cast("arith.extui", dtype) | (high.cast("arith.extui", dtype) << 32)
+
+
+def _counter(ctx: Context, at: Sequence[Number], shape: Sequence[Dim]) -> Pair:
+    """A row-major position as its high word and its low one."""
+    short = all(isinstance(dim, int) for dim in shape) and np.prod(shape, dtype=float) < 2**32
+    dtype = UINT32 if short else UINT64
+    flat = Number.constant(0, dtype)
+    for i, dim in zip(at, shape):
+        flat = flat * arrays.from_position(ctx.size(dim), dtype) + arrays.from_position(i, dtype)
+    return (flat.like(0), flat) if short else _halves(flat)[::-1]
+
+
+@rule("threefry2x32")
+def _threefry_primitive(ctx: Context, *operands: ir.Value) -> list[ir.Value]:
+    return arrays.map_elements(ctx, _threefry, operands)
+
+
+@rule("iota_2x32_shape")
+def _counters(ctx: Context, *, shape: Sequence[Dim], **_: Any) -> list[ir.Value]:
+    def word(which: int) -> ir.Value:
+        return arrays.generate(ctx, ctx.aval_out, lambda at: _counter(ctx, at, shape)[which])
+
+    return [word(0), word(1)]
+
+
+@rule("random_wrap")
+def _wrap(ctx: Context, words: ir.Value, **_: Any) -> ir.Value:
+    return join_pieces(ctx, words)
+
+
+@rule("random_unwrap")
+def _unwrap(ctx: Context, keys: ir.Value) -> ir.Value:
+    return split_pieces(ctx, keys)
+
+
+# The default generator has rules, which keep keys whole and trace nothing. The others, and the
+# default one's older layout, are left to `transforms/generators.py`.
+
+
+def _is_threefry(dtype: Any) -> bool:
+    return dtype._impl is threefry2x32.threefry_prng_impl
+
+
+def _hash_positions(ctx: Context, keys: ir.Value, finish: Callable[..., Number]) -> Any:
+    """Each key hashes the positions of the result's further axes."""
+    aval = ctx.avals_in[0]
+    if not _is_threefry(aval.dtype) or not jax.config.jax_threefry_partitionable:
+        return NotImplemented
+
+    def element(at: list[Number]) -> Number:
+        key = arrays.read(keys, aval, at[: aval.ndim])
+        counter = _counter(ctx, at[aval.ndim :], ctx.aval_out.shape[aval.ndim :])
+        return finish(*_threefry(*_halves(key), *counter))
+
+    return arrays.generate(ctx, ctx.aval_out, element)
+
+
+@rule("random_split")
+def _split(ctx: Context, keys: ir.Value, **_: Any) -> Any:
+    return _hash_positions(ctx, keys, functools.partial(_whole, dtype=ctx.aval_out.dtype))
+
+
+@rule("random_bits")
+def _bits(ctx: Context, keys: ir.Value, *, bit_width: int, **_: Any) -> Any:
+    dtype = ctx.aval_out.dtype
+    if len(ctx.avals_out) > 1:
+        return NotImplemented
+    return _hash_positions(
+        ctx, keys, lambda x, y: _whole(y, x, dtype) if bit_width == 64 else convert(x ^ y, dtype)
+    )
+
+
+@rule("random_fold_in")
+def _fold_in(ctx: Context, *operands: ir.Value) -> Any:
+    def element(key: Number, message: Number) -> Number:
+        word = convert(message, UINT32)
+        return _whole(*_threefry(*_halves(key), word.like(0), word), key.dtype)
+
+    if not _is_threefry(ctx.aval_out.dtype):
+        return NotImplemented
+    return arrays.map_elements(ctx, element, operands)
