@@ -1,0 +1,151 @@
+"""Decides where in the tree each block goes.
+
+A block with one way in goes where the jump to it is. One with several goes after the code of its
+immediate dominator. What follows a loop, a `try` or a `with` goes after that statement.
+"""
+
+import ast
+from collections import defaultdict
+from copy import copy
+from dataclasses import dataclass
+
+from barejax.capture.bytecode.graph import Block, closure, predecessors, reverse_postorder
+from barejax.capture.bytecode.nodes import Unrecoverable
+
+
+@dataclass
+class Loop:
+    body: Block | None  # None for `while True`, whose header is part of the body.
+    exhausted: Block | None  # Where the header's own test leads out.
+    broken: Block | None  # Where `break` leads.
+    followers: list[Block]
+
+
+class Placement:
+    def __init__(self, entry: Block) -> None:
+        _unshare_returns(entry)
+        self.order = reverse_postorder(entry)
+        self.rank = {block: index for index, block in enumerate(self.order)}
+        self.sources = predecessors(self.order)
+        self.before = {b: [s for s in self.sources[b] if self._forward(s, b)] for b in self.order}
+        self.after = {b: [s for s in b.successors if self._forward(b, s)] for b in self.order}
+        self.dominator = self._dominators()
+        self.dominated: dict[Block, list[Block]] = defaultdict(list)
+        for block in self.order[1:]:
+            self.dominated[self.dominator[block]].append(block)
+
+        self.loops: dict[Block, Loop] = {}
+        self.followers: dict[Block, list[Block]] = defaultdict(list)
+        self.placed: set[Block] = set()
+        for block in self.order:  # Outer statements claim their followers first.
+            latches = [source for source in self.sources[block] if not self._forward(source, block)]
+            if latches or isinstance(block.end, ast.For):
+                self.loops[block] = self._loop(block, latches)
+            if isinstance(block.end, ast.Try | ast.With):
+                self.followers[block] = self._claim(self._leaving({block} | self._guarded(block)))
+            joins = [child for child in self.dominated[block] if len(self.before[child]) > 1]
+            if not isinstance(block.end, ast.Try | ast.With):
+                self.followers[block] = self._claim(joins)
+
+    def is_inline(self, source: Block, target: Block) -> bool:
+        return target not in self.placed and self.before[target] == [source]
+
+    def _forward(self, source: Block, target: Block) -> bool:
+        return self.rank[source] < self.rank[target]
+
+    def _dominators(self) -> dict[Block, Block]:
+        """Every loop has one entry, which `_loop` checks, so forward edges settle this."""
+        dominator: dict[Block, Block] = {}
+        for block in self.order[1:]:
+            common, *others = self.before[block]
+            for other in others:
+                while common is not other:
+                    if self._forward(common, other):
+                        other = dominator[other]
+                    else:
+                        common = dominator[common]
+            dominator[block] = common
+        return dominator
+
+    def _claim(self, blocks: list[Block]) -> list[Block]:
+        claimed = sorted(set(blocks) - self.placed, key=self.rank.__getitem__)
+        self.placed.update(claimed)
+        return claimed
+
+    def _leaving(self, members: set[Block]) -> list[Block]:
+        """The unclaimed blocks outside `members` whose immediate dominator is inside."""
+        children = {child for member in members for child in self.dominated[member]}
+        return sorted(children - members - self.placed, key=self.rank.__getitem__)
+
+    def _guarded(self, opening: Block) -> set[Block]:
+        """The blocks in the body and the handler of the `try` or `with` that `opening` ends in."""
+        depth = len(opening.regions)
+        inside = opening.successors[: 1 if isinstance(opening.end, ast.With) else 2]
+        outside = [block for block in self.order if len(block.regions) <= depth]
+        return closure(inside, self.after, stop=outside)
+
+    def _loop(self, header: Block, latches: list[Block]) -> Loop:
+        members = closure(latches, self.sources, stop=[header]) | {header}
+        if self.order[0] in members and header is not self.order[0]:
+            raise Unrecoverable("this loop has two ways in", header.end)
+        body = exhausted = None
+        if isinstance(header.end, ast.For):
+            body, exhausted = header.successors
+            if self.before[body] == [header] and body.regions == header.regions:
+                members.add(body)
+        elif isinstance(header.end, ast.If) and not header.statements:
+            staying = [each for each in header.successors if each in members]
+            if len(staying) == 1:
+                body = staying[0]
+                exhausted = next(each for each in header.successors if each is not body)
+        for member in list(members):
+            if isinstance(member.end, ast.Try | ast.With):
+                members |= self._guarded(member)
+
+        leaving = self._leaving(members)
+        broken = self._break_target(header, members, leaving, exhausted)
+        # Whatever the code after the loop leads to must come after the loop too.
+        starts = [b for b in (broken, exhausted) if b and self._forward(header, b)]
+        later = closure(starts, self.after)
+        is_else = exhausted is not broken and exhausted and self.before[exhausted] == [header]
+        followers = [b for b in leaving if b in later and not (is_else and b is exhausted)]
+        return Loop(body, exhausted, broken, self._claim(followers))
+
+    def _break_target(
+        self, header: Block, members: set[Block], leaving: list[Block], exhausted: Block | None
+    ) -> Block | None:
+        """Any choice is correct. The source's own needs no flags: it is the last way out."""
+
+        def escapes(stop: list[Block]) -> list[Block]:
+            """Where the body leads, beyond the blocks that can be written inside it."""
+            own = [b for b in leaving if b not in stop and self.dominator[b] is not header]
+            if exhausted is None:
+                own = [b for b in leaving if b not in stop]
+            inside = members | closure(own, self.dominated, stop=self.placed)
+            sources = inside - {header} if exhausted else inside
+            targets = {target for block in sources for target in block.successors}
+            return sorted(targets - inside, key=self.rank.__getitem__)
+
+        candidates = [b for b in leaving if b is exhausted or not _only_returns_none(b)]
+        if candidates and (exhausted is None or exhausted in candidates):
+            last = max(candidates, key=lambda block: block.offset)
+            if escapes([last]) in ([], [last]):
+                return last
+        return next(iter(escapes([])), exhausted)
+
+
+def _only_returns_none(block: Block) -> bool:
+    return not block.statements and isinstance(block.end, ast.Return) and block.end.value is None
+
+
+def _unshare_returns(entry: Block) -> None:
+    """A bare `return` is cheaper to repeat than to jump to."""
+    for block in reverse_postorder(entry):
+        for index, target in enumerate(block.successors):
+            if _only_returns_none(target):
+                fresh = Block(target.offset, block.regions, end=copy(target.end))
+                block.successors = [
+                    *block.successors[:index],
+                    fresh,
+                    *block.successors[index + 1 :],
+                ]
