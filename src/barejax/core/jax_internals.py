@@ -28,6 +28,7 @@ from jax._src.export import shape_poly
 from jax._src.interpreters import ad, batching, mlir, partial_eval, pxla
 from jax._src.lax import ann, convolution, fft, lax, linalg, slicing, special, windowed_reductions
 from jax._src.lax.control_flow import conditionals, loops, solves
+from jax._src.lib import xla_client
 from jax._src.random import core as random_core
 from jax._src.random import prng, rbg, threefry2x32
 from jax._src.state import discharge
@@ -79,6 +80,7 @@ __all__ = [
     "traceback_util",
     "windowed_reductions",
     "xla_bridge",
+    "xla_client",
 ]
 
 Aval = Any
@@ -117,6 +119,12 @@ def equation_location(equation: Equation) -> Location | None:
         return None
     frame = source_info_util.raw_frame_to_frame(*found)
     return Location(frame.file_name, frame.start_line, frame.start_column + 1)
+
+
+def local_settings() -> list[tuple[Any, Any]]:
+    """Each of JAX's settings with its value on this thread, for another thread's `set_local`."""
+    settings = [value for value in vars(config).values() if isinstance(value, config.State)]
+    return [(setting, setting.get_local()) for setting in settings]
 
 
 def allow_everywhere(effect_type: type) -> None:

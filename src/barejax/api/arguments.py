@@ -1,0 +1,176 @@
+"""Splits a call's arguments into a structure, which selects the code, and leaves, its inputs."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.api.options import JitOptions
+from barejax.core.errors import ArgumentError
+from barejax.driver import shapes
+
+Statics = dict[int | str, Any]  # By position or by keyword.
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_PLAIN = frozenset({int, bool, str, type(None)})
+
+
+class Parameters:
+    """A function's parameters: their names, and which of them are static."""
+
+    def __init__(self, fn: Callable[..., Any], options: JitOptions) -> None:
+        declared = None
+        with contextlib.suppress(TypeError, ValueError):  # Some builtins have no signature.
+            declared = inspect.signature(fn).parameters
+        self.positional = [p.name for p in (declared or {}).values() if p.kind in _POSITIONAL]
+        kinds = {parameter.kind for parameter in (declared or {}).values()}
+        any_count = declared is None or inspect.Parameter.VAR_POSITIONAL in kinds
+        any_name = declared is None or inspect.Parameter.VAR_KEYWORD in kinds
+        count, title = len(self.positional), getattr(fn, "__name__", "the function")
+        has = f"{title} has {count} positional parameter{'' if count == 1 else 's'}"
+        self.static: set[int | str] = set(options.static_argnames)
+        for number in options.static_argnums:
+            if not any_count and not -count <= number < count:
+                raise ArgumentError(f"static_argnums holds {number}, but {has}")
+            self.static.add(number if any_count else number % count)
+        for name in options.static_argnames:
+            if not any_name and name not in (declared or {}):
+                raise ArgumentError(f"static_argnames holds {name!r}, no parameter of {title}")
+        for number, name in enumerate(self.positional):
+            if self.static & {number, name}:
+                self.static |= {number, name}
+        if isinstance(options.shapes, tuple) and not any_count and len(options.shapes) > count:
+            raise ArgumentError(f"shapes has {len(options.shapes)} specs, but {has}")
+
+    def name(self, place: int | str) -> str:
+        named = isinstance(place, int) and place < len(self.positional)
+        return f"argument {self.positional[place] if named else place}"  # type: ignore[index]
+
+    def split(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any], Statics]:
+        """The arguments with None in place of the static ones, and those."""
+        statics: Statics = {}
+        rest = list(args)
+        for place in self.static:
+            if isinstance(place, str):
+                if place in kwargs:
+                    statics[place], kwargs = kwargs[place], {**kwargs, place: None}
+            elif -len(args) <= place < len(args):
+                statics[place % len(args)], rest[place] = args[place], None
+        return tuple(rest), kwargs, statics
+
+    def static_key(self, statics: Statics) -> Hashable:
+        key = []
+        for place, value in statics.items():
+            try:
+                hash(value)
+            except TypeError:
+                raise ArgumentError(
+                    f"{self.name(place)} is static, but a {type(value).__name__} is not hashable",
+                    remedy="Pass a hashable value such as a tuple, or do not make it static.",
+                ) from None
+            key.append((place, _typed(value)))
+        return tuple(key)
+
+
+def _typed(value: Any) -> Hashable:
+    """A key that tells apart values that are equal but act differently, such as 1 and True."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return kind, value
+    if isinstance(value, float | complex | np.inexact):
+        return kind, repr(value)  # Also parts 0.0 from -0.0, and makes NaN equal to itself.
+    if isinstance(value, tuple):
+        return kind, tuple(map(_typed, value))
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(_typed, value))
+    if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
+        fields = [getattr(value, name, None) for name in kind.__dataclass_fields__]
+        return kind, value, tuple(_typed(f) for f in fields if isinstance(f, int | float))
+    return kind, value
+
+
+class _Same:
+    """Equal to another `_Same` of the very same object."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.thing is self.thing
+
+
+def instance_key(instance: Any) -> Hashable:
+    """For the `self` of a method, where it is no pytree: changes when an attribute is rebound."""
+    state = object.__getstate__(instance)  # The `__dict__`, or that and the slots.
+    parts: Any = state if isinstance(state, tuple) else (state,)
+    attributes = [
+        (name, _typed(value) if isinstance(value, int | float | str) else _Same(value))
+        for part in parts
+        for name, value in (part or {}).items()
+    ]
+    return _Same(instance), *attributes
+
+
+class Structure:
+    """All of a call but the values of its leaves."""
+
+    def __init__(self, parameters: Parameters, tree: Any, statics: Statics) -> None:
+        self._parameters, self._tree, self._statics = parameters, tree, statics
+        count = tree.num_leaves
+        self.is_flat = not statics and tree == jax.tree.structure(((0,) * count, {}))
+
+    def unflatten(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        args, kwargs = self._tree.unflatten(leaves)
+        args = tuple(self._statics.get(place, arg) for place, arg in enumerate(args))
+        return args, {name: self._statics.get(name, arg) for name, arg in kwargs.items()}
+
+    def _arguments(self) -> list[tuple[int | str, Any]]:
+        """Each argument with placeholders for leaves, in the order of the leaves."""
+        args, kwargs = self._tree.unflatten([object()] * self._tree.num_leaves)
+        return [*enumerate(args), *sorted(kwargs.items())]
+
+    @functools.cached_property
+    def _leaf_names(self) -> list[str]:
+        return [
+            self._parameters.name(place) + jax.tree_util.keystr(path)
+            for place, argument in self._arguments()
+            for path, _ in jax.tree.leaves_with_path(argument)
+        ]
+
+    def name(self, leaf: int) -> str:
+        return self._leaf_names[leaf]
+
+    def leaf_specs(self, specs: tuple[Any, ...]) -> list[str | None]:
+        by_place = {**dict(enumerate(specs)), **dict(zip(self._parameters.positional, specs))}
+        found = []
+        for place, argument in self._arguments():
+            if place not in self._statics:
+                found += shapes.leaf_specs(
+                    by_place.get(place), argument, self._parameters.name(place)
+                )
+        return found
+
+    def ragged_list(self, avals: Sequence[Any]) -> str | None:
+        """The name of an argument that is a nest of lists of numbers, of unequal lengths."""
+        if any(isinstance(argument, list) for _, argument in self._arguments()):
+            args, kwargs = self._tree.unflatten([None if a.ndim else 0 for a in avals])
+            for place, argument in (*enumerate(args), *kwargs.items()):
+                if isinstance(argument, list) and _is_nest_of_numbers(argument):
+                    try:
+                        np.shape(argument)
+                    except ValueError:
+                        return self._parameters.name(place)
+        return None
+
+
+def _is_nest_of_numbers(node: Any) -> bool:
+    return all(map(_is_nest_of_numbers, node)) if isinstance(node, list | tuple) else node == 0

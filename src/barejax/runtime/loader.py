@@ -1,0 +1,143 @@
+"""Loads object code into this process, along with the native runtime that it calls."""
+
+import ctypes
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from barejax.backend.codegen import LlvmModule, target_machine
+from barejax.backend.host import host_target
+from barejax.core import abi
+from barejax.runtime import cache
+from barejax.runtime.native import dispatch, dsl, layout, memory, pool, services
+from barejax.runtime.threads import compiler_lock
+
+_T = TypeVar("_T")
+_NEW_FROM_DESCR, _SET_HANDLER = 94, 304  # Positions in NumPy's table of C functions.
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x2
+_SERVICES = (memory.grow, services.result, services.host, services.poll)
+_library_numbers = itertools.count()
+
+
+def _python_api(name: str, result: Any, *parameters: Any) -> Any:
+    """A private prototype, since those on `ctypes.pythonapi` are shared with other packages."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def _immortal(thing: _T) -> _T:
+    """Keeps `thing` even through shutdown, when arrays and daemon threads may still need it."""
+    _python_api("Py_IncRef", None, ctypes.py_object)(thing)
+    return thing
+
+
+def _permanent(content: bytes | list[int]) -> int:
+    """The address of a lasting copy of some bytes or words."""
+    data = content if isinstance(content, bytes) else np.array(content, np.int64).tobytes()
+    return ctypes.addressof(_immortal(ctypes.create_string_buffer(data)))
+
+
+@functools.cache
+def _engine() -> llvm.LLJIT:
+    return _immortal(llvm.create_lljit_compiler(target_machine(host_target())))
+
+
+def _link(code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    return builder.link(_engine(), f"barejax{next(_library_numbers)}")
+
+
+def _load_native(functions: tuple[dsl.Function, ...], imports: Mapping[str, int]) -> dict[str, int]:
+    names = [function.name for function in functions]
+    key = " ".join(names).encode()
+    code = cache.read(key)
+    if code is None:
+        target = host_target()
+        module = LlvmModule(target, dsl.module_text(target.triple, functions)).module
+        # Optimising this code would add much to the first call, and take little from the others.
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            opt=0, reloc=target.relocation, codemodel=target.code_model
+        )
+        code = machine.emit_object(module)
+        cache.write(key, code)
+    library = _immortal(_link(code, names, imports))
+    return {name: library[name] for name in names}
+
+
+def _shared_state(size: int) -> int:
+    """Zeroed memory that is zeroed again in a forked child, where no other thread survives."""
+    address = _permanent(bytes(size + 128)) + 127 & -128
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(address, 0, size))
+    return address
+
+
+def _array_allocator(functions: Mapping[str, int]) -> Any:
+    """A capsule of NumPy's `PyDataMem_Handler`: a name, a version, a context and four functions."""
+    pointers = [0] + [functions[function.name] for function in memory.ARRAY_ALLOCATOR]
+    handler = b"barejax".ljust(127, b"\0") + b"\1" + np.array(pointers, np.int64).tobytes()
+    new = _python_api("PyCapsule_New", ctypes.py_object, *[ctypes.c_void_p] * 3)
+    return _immortal(new(_permanent(handler), _permanent(b"mem_handler"), None))
+
+
+class Runtime:
+    """The native code that every compiled function shares."""
+
+    def __init__(self) -> None:
+        self.process = _immortal((ctypes.c_int64 * len(layout.Process.FIELDS))())
+        self.shelf = _shared_state(memory.Shelf.BYTES)
+        functions = _load_native(
+            (dispatch.dispatch, *_SERVICES, *memory.ARRAY_ALLOCATOR),
+            {layout.PROCESS.name: ctypes.addressof(self.process), memory.SHELF.name: self.shelf},
+        )
+        open_capsule = _python_api(
+            "PyCapsule_GetPointer",
+            ctypes.POINTER(ctypes.c_int64),
+            ctypes.py_object,
+            ctypes.c_void_p,
+        )
+        numpy_api = open_capsule(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]
+        self.process[:] = layout.Process.pack(
+            allocate=ctypes.cast(ctypes.CDLL(None).malloc, ctypes.c_void_p).value or 0,
+            array_type=id(np.ndarray),
+            new_array=numpy_api[_NEW_FROM_DESCR],
+            set_allocator=numpy_api[_SET_HANDLER],
+            array_allocator=id(_array_allocator(functions)),
+            value_name=id(_immortal("value")),
+        )
+        self._services = {service.name: functions[service.name] for service in _SERVICES}
+        entry = functions[dispatch.dispatch.name]
+        self._method = _permanent([_permanent(b"dispatch"), entry, _FASTCALL_WITH_KEYWORDS, 0])
+        self._new_builtin = _python_api(
+            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+
+    def builtin(self, choices: list[Any]) -> Callable[..., Any]:
+        """The native dispatcher over `choices`, a list that may change later."""
+        return self._new_builtin(self._method, choices, None)
+
+    def load(self, code: bytes) -> Any:
+        """Maps the names of the two entry points to addresses, which last as long as it does."""
+        with compiler_lock:
+            if abi.PARALLEL.encode() in code and abi.PARALLEL not in self._services:
+                imports = {**self._services, pool.POOL.name: _shared_state(pool.POOL_BYTES)}
+                self._services |= _load_native((pool.parallel,), imports)
+            return _link(code, (abi.ENTRY, abi.WORKSPACE), self._services)
+
+
+_runtimes: list[Runtime] = []
+
+
+def runtime() -> Runtime:
+    if not _runtimes:
+        with compiler_lock:
+            if not _runtimes:
+                _runtimes.append(Runtime())
+    return _runtimes[0]

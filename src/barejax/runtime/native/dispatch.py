@@ -1,0 +1,296 @@
+"""The CPython builtin behind every compiled function. It interprets a `Table`."""
+
+from barejax.core.abi import ALIGNMENT, Status
+from barejax.runtime.native.dsl import (
+    WORD_BYTES,
+    Variable,
+    Word,
+    c,
+    counting,
+    function,
+    leave,
+    leave_if,
+    looping,
+    select,
+    stack,
+    when,
+)
+from barejax.runtime.native.layout import (
+    ALIGNED,
+    C_CONTIGUOUS,
+    PROCESS,
+    WRITEABLE,
+    ArrayBody,
+    Axis,
+    Call,
+    DtypeBody,
+    Kind,
+    ListBody,
+    Narrowing,
+    Parameter,
+    Process,
+    Result,
+    Setting,
+    Slot,
+    Table,
+    body_of,
+    type_of,
+)
+from barejax.runtime.native.memory import grow, release_grown
+from barejax.runtime.native.services import call_consuming, new_result
+
+# The outcomes of a step. `RAISED` is also the null that a builtin returns with an exception set.
+RAISED, MISMATCH, FINE = 0, 1, 2
+
+_STACK_BYTES = 2048
+_NARROW_HERE = 256  # NumPy converts longer arrays faster.
+_EQUAL = 2  # `Py_EQ`.
+
+
+@function
+def scratch(call: Call, size: Word) -> Word:
+    """Memory for this call, or null with an exception set."""
+    block = grow(call, 0, 0, size)
+    leave_if(block, block)
+    return c.PyErr_NoMemory()
+
+
+def _is_clean(array: ArrayBody) -> Word:
+    flags = C_CONTIGUOUS | ALIGNED
+    swapped = (DtypeBody(body_of(array.dtype)).codes & 0xFF0000) == ord(">") << 16
+    return ((array.flags & flags) == flags) & (swapped == 0)
+
+
+def _match_axis(call: Call, axis: Axis, size: Word, next_size: Variable) -> None:
+    expected = Variable(axis.offset)
+    with when(axis.slope):
+        with when(axis.defines):
+            value = (size - axis.offset) // axis.slope
+            leave_if((value < 1) | (value > Table(call.table).largest_symbol), MISMATCH)
+            call.symbols[axis.symbol] = value
+        expected.set(expected + axis.slope * call.symbols[axis.symbol])
+    leave_if(size != expected, MISMATCH)
+    with when(axis.dynamic):
+        next_size[0] = size
+        next_size.set(next_size + WORD_BYTES)
+
+
+def _match_array(call: Call, parameter: Parameter, slot: Slot, next_size: Variable) -> None:
+    with when(parameter.view):
+        found = c.PyObject_CallOneArg(parameter.probe, slot.array)
+        leave_if(found == 0, RAISED)
+        same = c.PyObject_RichCompareBool(found, parameter.expected, _EQUAL).low()
+        c.Py_DecRef(found)
+        leave_if(same <= 0, select(same, RAISED, MISMATCH))
+        slot.array = slot.owned = c.PyObject_CallOneArg(parameter.view, slot.array)
+        leave_if(slot.array == 0, RAISED)
+    array = ArrayBody(body_of(slot.array))
+    leave_if(DtypeBody(body_of(array.dtype)).scalar_type != parameter.scalar_type, MISMATCH)
+    leave_if(array.rank.low() != parameter.rank, MISMATCH)
+    with counting(parameter.rank) as index:
+        size = array.shape[index]
+        _match_axis(call, Axis.at(parameter.axes, index), size, next_size)
+        slot.count *= size
+    with when(parameter.written):
+        leave_if((_is_clean(array) == 0) | ((array.flags & WRITEABLE) == 0), MISMATCH)
+
+
+@function
+def match(call: Call, arguments: Word) -> Word:
+    """Whether the arguments and JAX's settings are those that the table is for."""
+    table = Table(call.table)
+    next_size = Variable(call.sizes)
+    with counting(table.parameter_count) as index:
+        parameter, slot = Parameter.at(table.parameters, index), Slot.at(call.slots, index)
+        leave_if(type_of(arguments[index]) != parameter.type, MISMATCH)
+        with when(parameter.kind == Kind.ARRAY):
+            slot.array, slot.count = arguments[index], 1
+            _match_array(call, parameter, slot, next_size)
+    with counting(table.setting_count) as index:
+        setting = Setting.at(table.settings, index)
+        value = c.PyObject_GetAttr(setting.holder, Process(PROCESS).value_name)
+        leave_if(value == 0, RAISED)
+        same = c.PyObject_RichCompareBool(value, setting.expected, _EQUAL).low()
+        c.Py_DecRef(value)
+        leave_if(same <= 0, select(same, RAISED, MISMATCH))
+    return FINE
+
+
+@function
+def written_overlaps(call: Call) -> Word:
+    """Whether an argument that the program writes to shares addresses with another."""
+    table = Table(call.table)
+
+    def extent(index: Word) -> tuple[Word, Word]:
+        slot, parameter = Slot.at(call.slots, index), Parameter.at(table.parameters, index)
+        start = ArrayBody(body_of(slot.array)).data
+        return start, start + slot.count * parameter.item_bytes
+
+    with counting(table.parameter_count) as i, when(Parameter.at(table.parameters, i).written):
+        start, stop = extent(i)
+        with counting(table.parameter_count) as j:
+            other = Slot.at(call.slots, j).array
+            with when((other != 0) & (i != j)):
+                # The extent of a strided array is for NumPy to work out.
+                leave_if(_is_clean(ArrayBody(body_of(other))) == 0, 1)
+                other_start, other_stop = extent(j)
+                neither_empty = (start < stop) & (other_start < other_stop)
+                leave_if(neither_empty & (start < other_stop) & (other_start < stop), 1)
+    return 0
+
+
+@function
+def narrow(narrowing: Word, source: Word, target: Word, count: Word) -> Word:
+    """Converts 64-bit numbers to 32-bit ones. False if an integer does not fit."""
+    with counting(count) as index:
+        value = source[index]
+        with when(narrowing == Narrowing.FLOAT):
+            target.store_float32(index, value)
+        with when(narrowing == Narrowing.INTEGER):
+            leave_if(value.low() != value, 0)
+            target.store_int32(index, value)
+    return 1
+
+
+@function
+def data_of(call: Call, parameter: Parameter, slot: Slot, argument: Word) -> Word:
+    """Where the generated code finds an argument, or null with an exception set."""
+    data, count = Variable(body_of(argument)), Variable(1)
+    usable = Variable(parameter.narrowing != Narrowing.OTHER)
+    with when(parameter.kind == Kind.ARRAY):
+        array = ArrayBody(body_of(slot.array))
+        data.set(array.data)
+        count.set(slot.count)
+        usable.set(usable & _is_clean(array))
+    with when(parameter.kind == Kind.INTEGER):
+        overflow = stack(1)
+        slot.scalar = c.PyLong_AsLongLongAndOverflow(argument, overflow)
+        data.set(slot.address_of("scalar"))
+        usable.set(overflow[0].low() == 0)
+    leave_if(usable & (parameter.narrowing == Narrowing.NONE), data)
+    with when(usable & (count <= _NARROW_HERE)):
+        target = Variable(slot.address_of("scalar"))
+        with when(count > 1):
+            target.set(scratch(call, count * 4))
+            leave_if(target == 0)
+        leave_if(narrow(parameter.narrowing, data, target, count), target)
+    clean = c.PyObject_CallOneArg(parameter.convert, select(slot.array, slot.array, argument))
+    c.Py_DecRef(slot.owned)
+    slot.owned = clean
+    leave_if(clean == 0)
+    return ArrayBody(body_of(clean)).data
+
+
+def _fill_buffers(call: Call, arguments: Word) -> None:
+    table = Table(call.table)
+    with counting(table.parameter_count) as index:
+        parameter, slot = Parameter.at(table.parameters, index), Slot.at(call.slots, index)
+        data = call.buffers[index] = data_of(call, parameter, slot, arguments[index])
+        leave_if(data == 0, RAISED)
+    with counting(table.constant_count) as index:
+        call.buffers[table.parameter_count + index] = table.constants[index]
+    with counting(table.result_count) as index:
+        result = Result.at(table.results, index)
+        with when(result.dynamic == 0):
+            data = new_result(call, index, result.shape)
+            call.buffers[table.parameter_count + table.constant_count + index] = data
+            leave_if(data == 0, RAISED)
+
+
+def _run_entry(call: Call) -> None:
+    table = Table(call.table)
+    size = table.workspace(call.sizes, table.workers)
+    workspace = Variable((stack((_STACK_BYTES + ALIGNMENT) // WORD_BYTES) + ALIGNMENT) & -ALIGNMENT)
+    with when((size < 0) | (size > _STACK_BYTES)):
+        workspace.set(scratch(call, size))
+        leave_if(workspace == 0, RAISED)
+    with when(table.brief == 0):
+        call.thread = c.PyEval_SaveThread()
+    status = table.entry(call, call.sizes, call.buffers, workspace).low()
+    with when(call.thread):
+        c.PyEval_RestoreThread(call.thread)
+    with when(status != Status.OK):
+        with when(c.PyErr_Occurred() == 0):
+            call_consuming(table.fail, c.PyLong_FromLong(status))
+        leave(RAISED)
+
+
+@function
+def finished(call: Call, index: Word) -> Word:
+    """A new reference to a result in the form that the caller gets, or null."""
+    table = Table(call.table)
+    array = Slot.at(call.slots, table.parameter_count + index).owned
+    finish = Result.at(table.results, index).finish
+    with when(finish == 0):
+        c.Py_IncRef(array)
+        leave(array)
+    holder = c.PyList_New(1)
+    with when(holder):
+        c.Py_IncRef(array)
+        c.PyList_SetItem(holder, 0, array)
+    return call_consuming(finish, holder)
+
+
+@function
+def run(call: Call, arguments: Word) -> Word:
+    """The call's result, `RAISED` or `MISMATCH`."""
+    table = Table(call.table)
+    outcome = match(call, arguments)
+    leave_if(outcome != FINE, outcome)
+    with when(table.writes):
+        leave_if(written_overlaps(call), MISMATCH)
+    table.hits[0] += 1
+    _fill_buffers(call, arguments)
+    _run_entry(call)
+    with when(table.build == 0):
+        leave(finished(call, 0))
+    results = c.PyTuple_New(table.result_count)
+    leave_if(results == 0, RAISED)
+    with counting(table.result_count) as index:
+        item = finished(call, index)
+        with when(item == 0):
+            c.Py_DecRef(results)
+            leave(RAISED)
+        c.PyTuple_SetItem(results, index, item)
+    return call_consuming(table.build, results)
+
+
+@function
+def attempt(table: Table, arguments: Word) -> Word:
+    """`run`, with the memory of the call set up before it and released after it."""
+    call = Call(stack(len(Call.FIELDS)))
+    call.table = table
+    call.thread = call.next_poll = call.blocks = 0  # type: ignore[assignment]
+    slot_count = table.parameter_count + table.result_count
+    slot_bytes = slot_count * Slot.BYTES
+    size = slot_bytes + (table.buffer_count + table.size_count * 2) * WORD_BYTES
+    call.slots = stack(_STACK_BYTES // WORD_BYTES)
+    with when(size > _STACK_BYTES):
+        call.slots = scratch(call, size)
+        leave_if(call.slots == 0, RAISED)
+    c.memset(call.slots, 0, size)
+    call.buffers = call.slots + slot_bytes
+    call.sizes = call.buffers + table.buffer_count * WORD_BYTES
+    call.symbols = call.sizes + table.size_count * WORD_BYTES
+    outcome = run(call, arguments)
+    with counting(slot_count) as index:
+        c.Py_DecRef(Slot.at(call.slots, index).owned)
+    release_grown(call)
+    return outcome
+
+
+@function
+def dispatch(choices: Word, arguments: Word, count: Word, keywords: Word) -> Word:
+    """`choices` is a list: the callable for any other call, then arrays that each hold a table."""
+    listed = ListBody(body_of(choices))
+    index = Variable(1)
+    with looping(lambda: (keywords == 0) & (index < listed.length)):
+        holder = listed.items[index]
+        table = Table(ArrayBody(body_of(holder)).data)
+        with when(table.parameter_count == count):
+            c.Py_IncRef(holder)  # Another thread may drop it from the list meanwhile.
+            outcome = attempt(table, arguments)
+            c.Py_DecRef(holder)
+            leave_if(outcome != MISMATCH, outcome)
+        index.set(index + 1)
+    return c.PyObject_Vectorcall(listed.items[0], arguments, count, keywords)

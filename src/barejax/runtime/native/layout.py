@@ -1,0 +1,158 @@
+"""The structs that native code shares with Python, with CPython and with NumPy."""
+
+import enum
+
+from barejax.runtime.native.dsl import WORD_BYTES, Record, Symbol, Word
+
+_HEADER_WORDS = object.__basicsize__ // WORD_BYTES
+
+
+def type_of(instance: Word) -> Word:
+    return instance[_HEADER_WORDS - 1]
+
+
+def body_of(instance: Word) -> Word:
+    """What follows the header of a Python object: for a boxed number, its value."""
+    return instance + _HEADER_WORDS * WORD_BYTES
+
+
+class ListBody(Record):
+    length: Word
+    items: Word
+
+
+class ArrayBody(Record):
+    """NumPy's `PyArrayObject_fields`. `rank` and `flags` are C ints, in the low halves."""
+
+    data: Word
+    rank: Word
+    shape: Word
+    strides: Word
+    base: Word
+    dtype: Word
+    flags: Word
+
+
+class DtypeBody(Record):
+    """NumPy's `PyArray_Descr`. The third byte of `codes` is the byte order."""
+
+    scalar_type: Word
+    codes: Word
+
+
+C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
+
+
+class Process(Record):
+    """What the loader tells native code about this process."""
+
+    allocate: Word  # `malloc`.
+    array_type: Word
+    new_array: Word  # `PyArray_NewFromDescr`.
+    set_allocator: Word  # `PyDataMem_SetHandler`.
+    array_allocator: Word  # The handler through which large results get recycled blocks.
+    value_name: Word  # The string "value".
+
+
+PROCESS = Symbol("barejax_process")
+
+
+class Kind(enum.IntEnum):
+    """How an argument holds its data."""
+
+    ARRAY = 0  # A NumPy array, perhaps once `Parameter.view` has been called on it.
+    BOXED = 1  # In the object's body, as `float`, `complex` and NumPy's scalars do.
+    INTEGER = 2  # A Python `int` or `bool`.
+
+
+class Narrowing(enum.IntEnum):
+    NONE = 0
+    FLOAT = 1  # From float64 to float32.
+    INTEGER = 2  # From int64 to int32.
+    OTHER = 3  # Left to `Parameter.convert`.
+
+
+class Axis(Record):
+    """Matches the size `slope * symbol + offset`, or just `offset` where `slope` is zero."""
+
+    slope: Word
+    offset: Word
+    symbol: Word
+    defines: Word  # No earlier axis has this symbol.
+    dynamic: Word  # The generated code is told this size.
+
+
+class Parameter(Record):
+    type: Word
+    kind: Word
+    view: Word  # Null, or a callable that gives a NumPy array over the argument's data.
+    probe: Word  # With `view`: a callable whose result for the argument must equal `expected`.
+    expected: Word
+    scalar_type: Word
+    rank: Word
+    axes: Word
+    narrowing: Word
+    convert: Word  # A callable that makes a clean array of the right type, or raises.
+    item_bytes: Word
+    written: Word
+
+
+class Result(Record):
+    dtype: Word
+    item_bytes: Word
+    rank: Word
+    shape: Word
+    dynamic: Word  # The generated code supplies the shape.
+    finish: Word  # Null, or a callable that turns `[array]` into the result.
+
+
+class Setting(Record):
+    """A JAX setting, and the value that it had when the code was compiled."""
+
+    holder: Word
+    expected: Word
+
+
+class Table(Record):
+    """How to call one compiled program on arguments of certain types."""
+
+    parameter_count: Word
+    parameters: Word
+    setting_count: Word
+    settings: Word
+    constant_count: Word
+    constants: Word
+    result_count: Word  # Without the results that update inputs.
+    results: Word
+    build: Word  # Null for a lone result, else a callable that takes a tuple of results.
+    buffer_count: Word
+    size_count: Word
+    largest_symbol: Word
+    writes: Word
+    hits: Word  # The address of a counter.
+    entry: Word
+    workspace: Word
+    workers: Word
+    brief: Word
+    host: Word  # A callable that runs a host call.
+    fail: Word  # A callable that raises the error for a status.
+
+
+class Call(Record):
+    """One call in progress: the `context` of the generated code."""
+
+    table: Word
+    thread: Word  # The Python thread state, while the GIL is released.
+    next_poll: Word
+    blocks: Word  # A list of the blocks to release when the call ends.
+    buffers: Word
+    sizes: Word
+    symbols: Word
+    slots: Word  # One for each parameter, then one for each result.
+
+
+class Slot(Record):
+    owned: Word  # Null, or a reference to drop when the call ends.
+    array: Word  # The NumPy array that holds the data, or null.
+    count: Word  # Its elements.
+    scalar: Word  # Room for an unboxed number.

@@ -1,0 +1,77 @@
+"""A compiled program, loaded and ready to be called."""
+
+import dataclasses
+import json
+from typing import Any
+
+import numpy as np
+
+from barejax.core import abi
+from barejax.core.errors import Error
+from barejax.runtime import cache
+from barejax.runtime.host_calls import HostCalls
+from barejax.runtime.loader import runtime
+from barejax.runtime.threads import compiler_lock
+
+
+def _encode(code: bytes, facts: abi.Facts) -> bytes:
+    # The memory plan is for people to read: a caller has no use for it.
+    fields = dataclasses.asdict(dataclasses.replace(facts, buffers=()))
+    return json.dumps(fields).encode() + b"\n" + code
+
+
+def _decode(payload: bytes) -> tuple[bytes, abi.Facts]:
+    header, _, code = payload.partition(b"\n")
+    fields = json.loads(header).items()
+    return code, abi.Facts(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields})
+
+
+def _frozen(constant: np.ndarray) -> np.ndarray:
+    """A clean array that keeps the values that `constant` has now, as built-in constants do."""
+    owner: Any = constant
+    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
+        owner = owner.base
+    immutable = isinstance(owner, memoryview) and owner.readonly  # Such as a `jax.Array`.
+    if immutable and constant.flags.c_contiguous and constant.flags.aligned:
+        return constant
+    spare = np.empty(constant.nbytes + abi.ALIGNMENT, np.uint8)
+    start = -spare.ctypes.data % abi.ALIGNMENT
+    copy = np.ndarray(constant.shape, constant.dtype.newbyteorder("="), spare, start)
+    copy[...] = constant
+    return copy
+
+
+class Program:
+    """Made from a `Lowered`, of which it keeps only what calls need. The code dies with it."""
+
+    def __init__(self, lowered: Any) -> None:
+        with compiler_lock:
+            key = lowered.fingerprint() if cache.folder() else None
+            payload = cache.read(key) if key else None
+            self.from_disk = payload is not None
+            if payload is None:
+                compiled = lowered.compile()
+                payload = _encode(compiled.object_code, compiled.facts)
+                if key:
+                    cache.write(key, payload)
+        code, self.facts = _decode(payload)
+        self.symbols = runtime().load(code)
+        captured = lowered.captured
+        self.name, self.location = captured.name, captured.location
+        self.inputs = tuple(captured.jaxpr.in_avals)
+        self.updated_inputs = captured.updated_inputs
+        outputs = tuple(captured.jaxpr.out_avals)
+        self.results = outputs[: len(outputs) - len(self.updated_inputs)]
+        self.result_tree = captured.result_tree
+        self.constants = tuple(map(_frozen, lowered.constants))
+        self.host = HostCalls(lowered.host_calls)
+
+    def fail(self, status: int) -> None:
+        """Raises the error for a status that no exception has explained."""
+        if status in (abi.Status.OUT_OF_MEMORY, abi.Status.NO_ROOM_FOR_RESULT):
+            raise MemoryError(f"{self.name} ran out of memory")
+        if 0 <= status - abi.FIRST_FAILURE < len(self.facts.failures):
+            raise Error(self.facts.failures[status - abi.FIRST_FAILURE], self.location)
+        if status == abi.Status.BAD_SIZE:
+            raise Error("an array's size is negative or absurdly large", self.location)
+        raise Error(f"{self.name} ended with status {status}", self.location)

@@ -1,0 +1,161 @@
+"""Lays out the tables from which the native dispatcher calls programs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.core import abi
+from barejax.core.jax_internals import Aval, dtypes, linear_dim
+from barejax.runtime import forms
+from barejax.runtime.forms import Form
+from barejax.runtime.loader import runtime
+from barejax.runtime.native.layout import Axis, Parameter, Result, Setting, Table
+from barejax.runtime.program import Program
+from barejax.runtime.values import is_key, is_static, jax_array_maker, physical
+
+_LISTED_TABLES = 16  # The dispatcher tries them in turn.
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What must hold, beyond the arguments' types, for a program to be the right one."""
+
+    settings: tuple[tuple[Any, Any], ...]  # Each JAX setting, with its value.
+    largest_symbol: int = 2**62
+
+
+class Binding(np.ndarray):
+    """The words of a `Table`, with references to all that they point at."""
+
+    referents: list[Any]
+    exact: bool  # It matches only the sizes that it was made for, although the program has symbols.
+
+
+class _Packer:
+    def __init__(self) -> None:
+        self.referents: list[Any] = []
+        self.symbols: dict[str, int] = {}
+        self.size_count = 0
+        self.exact = False
+
+    def reference(self, thing: Any) -> int:
+        self.referents.append(thing)
+        return 0 if thing is None else id(thing)
+
+    def array(self, words: Sequence[Any]) -> int:
+        self.referents.append(np.array(words, np.int64))
+        return self.referents[-1].ctypes.data
+
+    def axis(self, dim: Any, size: int) -> list[int]:
+        if not jax.export.is_symbolic_dim(dim):
+            return Axis.pack(offset=dim)
+        self.size_count += 1
+        if self.exact:
+            return Axis.pack(offset=size, dynamic=True)
+        name, slope, offset = linear_dim(dim)  # type: ignore[misc]
+        defines = name not in self.symbols
+        symbol = self.symbols.setdefault(name, len(self.symbols))
+        return Axis.pack(slope=slope, offset=offset, symbol=symbol, defines=defines, dynamic=True)
+
+    def parameter(
+        self, aval: Aval, actual: Aval, form: Form, name: Callable[[], str], written: bool
+    ) -> list[int]:
+        aval, actual = physical(aval), physical(actual)
+        return Parameter.pack(
+            type=self.reference(form.type),
+            kind=form.kind,
+            view=self.reference(form.view),
+            probe=self.reference(forms.jax_type),
+            expected=self.reference(form.jax_type),
+            scalar_type=self.reference(form.scalar_type),
+            rank=aval.ndim,
+            axes=self.array([self.axis(*pair) for pair in zip(aval.shape, actual.shape)]),
+            narrowing=form.narrowing(aval.dtype),
+            convert=self.reference(forms.converter(form, aval.dtype, name)),
+            item_bytes=np.dtype(form.scalar_type).itemsize,
+            written=written,
+        )
+
+    def result(self, aval: Aval, as_jax: bool) -> list[int]:
+        wrapped = is_key(aval.dtype) or (as_jax and aval.dtype != dtypes.float0)
+        data = physical(aval)
+        return Result.pack(
+            dtype=self.reference(data.dtype),
+            item_bytes=data.dtype.itemsize,
+            rank=data.ndim,
+            shape=self.array(data.shape) if is_static(aval) else 0,
+            dynamic=not is_static(aval),
+            finish=self.reference(jax_array_maker(aval) if wrapped else None),
+        )
+
+
+def _builder(tree: Any) -> Callable[[tuple[Any, ...]], Any] | None:
+    if tree == jax.tree.structure(0):
+        return None
+    return tuple if tree == jax.tree.structure((0,) * tree.num_leaves) else tree.unflatten
+
+
+def bind(
+    program: Program,
+    conditions: Conditions,
+    avals: Sequence[Aval],
+    arrivals: Sequence[Form],
+    name: Callable[[int], str],
+    as_jax: bool,
+    workers: int,
+    hits: np.ndarray,
+) -> Binding:
+    """The table for calling `program` on arguments in the given forms, like those of `avals`."""
+    packer = _Packer()
+    dims = [dim for aval in program.inputs for dim in aval.shape]
+    packer.exact = any(jax.export.is_symbolic_dim(dim) and not linear_dim(dim) for dim in dims)
+    parameters = [
+        packer.parameter(*row, functools.partial(name, index), index in program.updated_inputs)
+        for index, row in enumerate(zip(program.inputs, avals, arrivals))
+    ]
+    settings = [
+        Setting.pack(holder=packer.reference(holder), expected=id(value))
+        for holder, value in conditions.settings
+    ]
+    counts = len(parameters), len(program.constants), len(program.results)
+    words = Table.pack(
+        parameter_count=len(parameters),
+        parameters=packer.array(parameters),
+        setting_count=len(settings),
+        settings=packer.array(settings),
+        constant_count=len(program.constants),
+        constants=packer.array([constant.ctypes.data for constant in program.constants]),
+        result_count=len(program.results),
+        results=packer.array([packer.result(aval, as_jax) for aval in program.results]),
+        build=packer.reference(_builder(program.result_tree)),
+        buffer_count=sum(counts) + len(program.updated_inputs),
+        size_count=packer.size_count,
+        largest_symbol=conditions.largest_symbol,
+        writes=bool(program.updated_inputs),
+        hits=hits.ctypes.data,
+        entry=program.symbols[abi.ENTRY],
+        workspace=program.symbols[abi.WORKSPACE],
+        workers=workers,
+        brief=program.facts.brief,
+        host=packer.reference(program.host),
+        fail=packer.reference(program.fail),
+    )
+    binding = np.array(words, np.int64).view(Binding)
+    binding.referents, binding.exact = [packer.referents, program, conditions, hits], packer.exact
+    return binding
+
+
+class Dispatcher:
+    """`call` runs the first listed binding that fits its arguments, or else `otherwise`."""
+
+    def __init__(self, otherwise: Callable[..., Any], *bindings: Binding) -> None:
+        self._choices = [otherwise, *bindings]
+        self.call = runtime().builtin(self._choices)
+
+    def prefer(self, binding: Binding) -> None:
+        others = [listed for listed in self._choices[1:] if listed is not binding]
+        self._choices[1:] = [binding, *others[: _LISTED_TABLES - 1]]

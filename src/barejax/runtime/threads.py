@@ -1,0 +1,85 @@
+"""How many threads compiled code may use, and on which thread the compiler may run."""
+
+import contextlib
+import contextvars
+import ctypes
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import local_settings
+from barejax.runtime.native.pool import MAX_WORKERS
+
+_T = TypeVar("_T")
+_ENOUGH_STACK_BYTES = 4 << 20
+_COMPILER_STACK_BYTES = 64 << 20
+
+# Held while MLIR or LLVM runs. A fork waits for it, or the child would inherit their locks.
+compiler_lock = threading.RLock()
+os.register_at_fork(
+    before=compiler_lock.acquire,
+    after_in_parent=compiler_lock.release,
+    after_in_child=compiler_lock._at_fork_reinit,  # type: ignore[attr-defined]
+)
+
+
+def _usable_processors() -> int:
+    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # A container's quota, unless it is "max".
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        count = min(count, math.ceil(quota / period))
+    return count
+
+
+def worker_count(requested: int | None) -> int:
+    """The threads for a parallel loop, the calling one among them."""
+    if requested is None and (text := os.environ.get("BAREJAX_THREADS", "").strip()):
+        if not text.isdecimal() or int(text) < 1:
+            raise ArgumentError(f"BAREJAX_THREADS must be a positive integer, not {text!r}")
+        requested = int(text)
+    return min(requested or _usable_processors(), MAX_WORKERS)
+
+
+def _stack_bytes() -> int:
+    """The size of this thread's stack, or 0 where the system does not tell."""
+    libc = ctypes.CDLL(None)
+    libc.pthread_self.restype = ctypes.c_void_p
+    thread = ctypes.c_void_p(libc.pthread_self())
+    attributes, size = (ctypes.c_int64 * 16)(), ctypes.c_size_t()
+    if hasattr(libc, "pthread_getattr_np") and not libc.pthread_getattr_np(thread, attributes):
+        libc.pthread_attr_getstacksize(attributes, ctypes.byref(size))
+        libc.pthread_attr_destroy(attributes)
+    elif hasattr(libc, "pthread_get_stacksize_np"):
+        return libc.pthread_get_stacksize_np(thread)
+    return size.value
+
+
+def on_large_stack(work: Callable[[], _T]) -> _T:
+    """Runs `work`, on another thread if this one's stack is too small for JAX, MLIR and LLVM."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main or _stack_bytes() >= _ENOUGH_STACK_BYTES:
+        return work()
+    outcome: Future[_T] = Future()
+    settings, context = local_settings(), contextvars.copy_context()
+
+    def run() -> None:
+        for setting, value in settings:
+            setting.set_local(value)
+        try:
+            outcome.set_result(context.run(work))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    with compiler_lock:  # The size is a setting of the whole process.
+        usual = threading.stack_size(_COMPILER_STACK_BYTES)
+        try:
+            threading.Thread(target=run, name="barejax compiler").start()
+        finally:
+            threading.stack_size(usual)
+    return outcome.result()
