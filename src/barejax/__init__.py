@@ -1,6 +1,7 @@
 """Compile JAX and NumPy functions with ordinary Python control flow to native code."""
 
+from barejax.api.jit import jit
 from barejax.core.errors import Error
 
 __version__ = "0.1.0"
-__all__ = ["Error"]
+__all__ = ["Error", "jit"]

@@ -108,6 +108,8 @@ class Route:
                 version.bindings.clear()
             name, hits = self._structure.name, self._shared.hits
             program, conditions = version.program, version.conditions
-            binding = bind(program, conditions, avals, arrivals, name, as_jax, version.workers, hits)
+            binding = bind(
+                program, conditions, avals, arrivals, name, as_jax, version.workers, hits
+            )
             version.bindings[exact_key if binding.exact else key] = binding
         return binding

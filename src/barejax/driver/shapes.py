@@ -148,7 +148,9 @@ def solve(symbolic: Sequence[Aval], actual: Sequence[Aval], name: Name) -> dict[
 def shifted(avals: Sequence[Aval], least: Mapping[str, int]) -> list[Aval]:
     """The types to trace with so that each symbol ranges from its `least` upwards."""
     scope = jax.export.SymbolicScope()  # A new one, so that JAX reuses no earlier trace.
-    values = {n: jax.export.symbolic_shape(n, scope=scope)[0] + (low - 1) for n, low in least.items()}
+    values = {
+        n: jax.export.symbolic_shape(n, scope=scope)[0] + (low - 1) for n, low in least.items()
+    }
     return [aval.update(shape=tuple(substitute(d, values) for d in aval.shape)) for aval in avals]
 
 

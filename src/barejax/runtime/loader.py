@@ -116,7 +116,11 @@ class Runtime:
         entry = functions[dispatch.dispatch.name]
         self._method = _permanent([_permanent(b"dispatch"), entry, _FASTCALL_WITH_KEYWORDS, 0])
         self._new_builtin = _python_api(
-            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+            "PyCFunction_NewEx",
+            ctypes.py_object,
+            ctypes.c_void_p,
+            ctypes.py_object,
+            ctypes.c_void_p,
         )
 
     def builtin(self, choices: list[Any]) -> Callable[..., Any]:

@@ -37,7 +37,9 @@ def _placer(shape: tuple[int, ...], dtype: Any, weak: bool) -> Callable[[list[np
     sharding, device = _placement()
     aval = core.ShapedArray(shape, dtype, weak_type=weak)
     put = xla_client.batched_device_put
-    return functools.partial(put, aval, sharding, devices=[device], committed=False, enable_x64=True)
+    return functools.partial(
+        put, aval, sharding, devices=[device], committed=False, enable_x64=True
+    )
 
 
 def as_jax_array(aval: Aval, held: list[np.ndarray]) -> Any:

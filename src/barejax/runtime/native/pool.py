@@ -109,7 +109,10 @@ def serve(worker: Word) -> None:
         with when(seen == IDLE):
             start = nanoseconds()
             spin_while(state, IDLE, _SPIN_NANOSECONDS)
-            with when(nanoseconds() - start >= _SPIN_NANOSECONDS), when(state.replace(IDLE, ASLEEP)):
+            with (
+                when(nanoseconds() - start >= _SPIN_NANOSECONDS),
+                when(state.replace(IDLE, ASLEEP)),
+            ):
                 c.PyThread_acquire_lock(helper.bell, 1)
 
 
