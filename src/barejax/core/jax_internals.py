@@ -193,3 +193,18 @@ def without_dead_code(closed: ClosedJaxpr) -> ClosedJaxpr:
     if hasattr(core, "ClosedJaxpr"):
         pruned = partial_eval.convert_invars_to_constvars(pruned, len(closed.consts))
     return close(pruned, closed.consts)
+
+
+def cpu_lowering(primitive: Any) -> Callable[..., Any] | None:
+    """The rule by which JAX lowers `primitive` for the CPU."""
+    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings.get(primitive)
+    return entry and entry.rule
+
+
+def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """`closed` without JAX's high-level primitives, and without the `Ref`s that it creates."""
+    if closed.jaxpr.is_high:
+        closed = partial_eval.lower_jaxpr2(closed)
+    if any(isinstance(effect, core.InternalMutableArrayEffect) for effect in closed.effects):
+        return discharge.discharge_state(closed)
+    return closed

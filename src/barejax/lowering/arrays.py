@@ -1,5 +1,6 @@
 """What rules build arrays from. Each helper treats a scalar as an array of rank 0."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,11 +23,6 @@ def _values(results: Number | Numbers) -> list[ir.Value]:
 
 def is_one(dim: Dim) -> bool:
     return core.definitely_equal(dim, 1)
-
-
-def is_empty(aval: Aval) -> bool:
-    """Whether the array is sure to have no elements. One with symbolic sizes still may."""
-    return any(core.definitely_equal(dim, 0) for dim in aval.shape)
 
 
 def map_elements(
@@ -84,14 +80,20 @@ def accumulate(
 
     A step such as `total + term` (or `*`, `maximum`, `minimum`, `&`, `|`, `^`) may be reordered.
     """
+    has_loop = [not is_one(extent) for extent in extents]
+    extents = list(itertools.compress(extents, has_loop))
     rank, loops = avals[0].ndim, avals[0].ndim + len(extents)
+    if not loops:
+        return _values(step(list(initial), [], [position(0) for _ in has_loop]))
     # linalg takes its loop bounds from operands, so an unread one carries the extents.
     bounds = [tensors.empty(ctx.sizes(extents), types.integer(1))] if extents else []
 
     def body(elements: list[ir.Value]) -> list[ir.Value]:
         counters = [position(tensors.counter(axis)) for axis in range(loops)]
         totals = [Number(x, aval.dtype) for x, aval in zip(elements[len(bounds) :], avals)]
-        return _values(step(totals, counters[:rank], counters[rank:]))
+        rest = iter(counters[rank:])
+        taps = [next(rest) if flag else position(0) for flag in has_loop]
+        return _values(step(totals, counters[:rank], taps))
 
     starts = [tensors.fill(x.value, ctx.sizes(aval.shape)) for x, aval in zip(initial, avals)]
     axes = [*[range(rank, loops)] * len(bounds), *[range(rank)] * len(avals)]
@@ -103,6 +105,14 @@ def read(array: ir.Value, aval: Aval, positions: Sequence[Number | Size]) -> Num
     if not aval.shape:
         return Number(array, aval.dtype)
     return Number(tensors.extract(array, plain(positions)), aval.dtype)
+
+
+def with_row(ctx: Context, array: ir.Value, at: Numbers, row: ir.Value, aval: Aval) -> ir.Value:
+    """`array` with `array[at] = row`, where `row` has the type `aval`."""
+    if not aval.shape:
+        return tensors.insert(row, array, plain(at))
+    sizes = [*[1] * len(at), *ctx.sizes(aval.shape)]
+    return tensors.insert_slice(reshape(row, sizes), array, plain([*at, *[0] * aval.ndim]), sizes)
 
 
 def plain(positions: Sequence[Number | Size]) -> list[Size]:

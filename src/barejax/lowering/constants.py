@@ -59,6 +59,8 @@ def _as_array(constant: Any, aval: Aval) -> np.ndarray:
     if types.is_key(aval.dtype):
         words = np.array(jax.random.key_data(constant), order="C")
         return words.view(f"V{aval.dtype.itemsize}").reshape(aval.shape)
+    if getattr(constant, "dtype", None) == jax.dtypes.float0:
+        return np.zeros(aval.shape, aval.dtype)
     with np.errstate(all="ignore"):
         return np.array(np.asarray(constant).astype(aval.dtype, copy=False), order="C")
 

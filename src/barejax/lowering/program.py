@@ -32,7 +32,7 @@ def lower(captured: Captured, embed_limit: int | None) -> Program:
 
 
 def _lower(captured: Captured, embed_limit: int | None) -> Program:
-    jaxpr = jax_internals.without_dead_code(captured.jaxpr)
+    jaxpr = jax_internals.without_dead_code(jax_internals.of_plain_arrays(captured.jaxpr))
     for aval in (*jaxpr.in_avals, *jaxpr.out_avals):
         check_supported(aval)
     module = ir.Module.create()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from barejax.core import jax_internals
@@ -39,11 +41,11 @@ class Walker:
         jaxpr = closed.jaxpr
         values = dict(zip(jaxpr.invars, arguments, strict=True))
         for variable, constant in zip(jaxpr.constvars, closed.consts):
-            values[variable] = self.constants.emit(constant, variable.aval, self.location)
+            values[variable] = self.constants.emit(constant, stored(variable.aval), self.location)
 
         def read(atom: Any) -> ir.Value:
             if isinstance(atom, core.Literal):
-                return self.constants.emit(atom.val, atom.aval, self.location)
+                return self.constants.emit(atom.val, stored(atom.aval), self.location)
             return values[atom]
 
         for equation in _live_equations(jaxpr):
@@ -62,7 +64,8 @@ class Walker:
         except TypeError:  # A parameter is not hashable.
             key = jaxpr = None
         if jaxpr is None:
-            jaxpr = jax_internals.trace_flat(fn, avals)
+            with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+                jaxpr = jax_internals.of_plain_arrays(jax_internals.trace_flat(fn, avals))
             if key is not None:
                 self._composites[key] = jaxpr
         outer, self._in_composite = self._in_composite, True
@@ -95,23 +98,21 @@ class Walker:
 
     def _lower(self, equation: Equation, operands: list[ir.Value]) -> list[ir.Value]:
         primitive, params = equation.primitive, equation.params
-        avals_in = [atom.aval for atom in equation.invars]
-        ctx = Context(self, primitive, avals_in, [variable.aval for variable in equation.outvars])
-        for aval in ctx.avals_out:
+        avals_in = [stored(atom.aval) for atom in equation.invars]
+        avals_out = [stored(variable.aval) for variable in equation.outvars]
+        ctx = Context(self, equation, avals_in, avals_out)
+        for aval in avals_out:
             check_supported(aval)
+        if not equation.effects and all(map(is_empty, avals_out)):
+            return [ctx.empty(aval) for aval in avals_out]
         found = USER_RULES.get(primitive) or RULES.get(primitive.name)
         results = found(ctx, *operands, **params) if found else NotImplemented
-        if results is NotImplemented:
-            composite = COMPOSITES.get(primitive.name)
-            if composite is None:
-                results = RULES[ANY_OTHER](ctx, *operands, **params)
-            else:
-                key = (primitive, equation.ctx, *params.items())
-                results = self.walk_function(
-                    lambda *arrays: composite(*arrays, **params), operands, avals_in, key
-                )
+        if results is NotImplemented and primitive.name in COMPOSITES:
+            results = ctx.expand(COMPOSITES[primitive.name], operands, params)
+        elif results is NotImplemented:
+            results = RULES[ANY_OTHER](ctx, *operands, **params)
         results = [results] if isinstance(results, ir.Value) else list(results)
-        return [_typed(*pair, primitive) for pair in zip(results, ctx.avals_out, strict=True)]
+        return [_typed(*pair, primitive) for pair in zip(results, avals_out, strict=True)]
 
 
 ANY_OTHER = "*"  # The name of the rule for a primitive that has neither rule nor composite.
@@ -122,9 +123,13 @@ class Context:
     """What a rule knows about its equation, and its way back into the walker."""
 
     walker: Walker
-    primitive: Any
+    equation: Equation
     avals_in: list[Aval]
     avals_out: list[Aval]
+
+    @property
+    def primitive(self) -> Any:
+        return self.equation.primitive
 
     @property
     def aval_out(self) -> Aval:
@@ -168,6 +173,14 @@ class Context:
             fn, arguments, self.avals_in if avals is None else avals, None
         )
 
+    def expand(
+        self, fn: Callable[..., Any], operands: Sequence[ir.Value], params: dict[str, Any]
+    ) -> list[ir.Value]:
+        """Lowers `fn(*operands, **params)` in place of the equation. Like ones share a trace."""
+        key = (self.primitive, self.equation.ctx, *params.items())
+        avals = [atom.aval for atom in self.equation.invars]
+        return self.walker.walk_function(functools.partial(fn, **params), operands, avals, key)
+
     def declare(self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]) -> Any:
         """Declares an external function in the module, for `func.call`."""
         with ir.InsertionPoint(self.walker.module.body):
@@ -178,6 +191,18 @@ def mlir_location(location: Location | None) -> ir.Location:
     if location is None:
         return ir.Location.unknown()
     return ir.Location.file(location.file, location.line, location.column)
+
+
+def stored(aval: Aval) -> Aval:
+    """Tokens and float0 arrays hold nothing, and booleans stand in for them."""
+    if isinstance(aval, core.AbstractToken) or getattr(aval, "dtype", None) == jax.dtypes.float0:
+        return array_aval(getattr(aval, "shape", ()), bool)
+    return aval
+
+
+def is_empty(aval: Aval) -> bool:
+    """Whether the array is sure to have no elements. One with symbolic sizes still may."""
+    return any(isinstance(dim, int) and dim == 0 for dim in aval.shape)
 
 
 def check_supported(aval: Aval) -> None:

@@ -1,9 +1,13 @@
 """The lowering rules, by family. Importing a module registers its rules."""
 
 from barejax.lowering.rules import (  # noqa: F401
+    bit_generator,
+    bits,
+    callbacks,
     calls,
     control_flow,
     conversions,
+    cumulative,
     elementwise,
     host,
     indexing,
@@ -13,4 +17,6 @@ from barejax.lowering.rules import (  # noqa: F401
     shapes,
     sizes,
     slicing,
+    sorting,
+    windows,
 )

@@ -1,17 +1,21 @@
-"""Primitives that only wrap a jaxpr or pass their operands on."""
+"""Primitives that only wrap a jaxpr or pass their operands on, and those that we do not know."""
 
 from typing import Any
 
-from barejax.core.errors import CompileError
+from barejax.core.errors import CompileError, Error
+from barejax.core.jax_internals import core
 from barejax.emit import ops
+from barejax.emit.number import Number
+from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import ANY_OTHER, Context
 from barejax.mlir import ir
+from barejax.transforms.borrowed import borrow
 
 
 @rule(
     *("jit", "call", "closed_call", "eval_jaxpr", "composite", "remat2"),
-    *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call"),
+    *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "custom_partitioning"),
 )
 def _call(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
     (jaxpr,) = (params[name] for name in ("jaxpr", "call_jaxpr", "call") if name in params)
@@ -21,15 +25,49 @@ def _call(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
 @rule(
     *("copy", "stop_gradient", "name", "stage", "optimization_barrier", "device_put"),
     *("sharding_constraint", "layout_constraint", "reshard", "pvary", "random_clone"),
+    *("relayout", "pin", "unpin"),
 )
 def _identity(ctx: Context, *operands: ir.Value, **_: Any) -> ops.Values:
     return operands
 
 
+@rule("create_token", "after_all", "dce_sink", "zeros_like")
+def _nothing(ctx: Context, *_: ir.Value, **__: Any) -> ops.Values:
+    """Effects run in program order, so a token carries nothing."""
+    zeros = [Number.constant(0, aval.dtype).value for aval in ctx.avals_out]
+    return [arrays.full(ctx, *pair) for pair in zip(ctx.avals_out, zeros)]
+
+
+_OWN_RULE = (
+    "Write this step with other JAX operations, or give the primitive a rule with "
+    "`barejax.register_lowering`."
+)
+REMEDIES = {
+    "call_exported": "An exported function is StableHLO already. Call the original function.",
+    "check": "Wrap the function in `checkify.checkify`, or use `assert` or `raise`.",
+    "custom_lin": "A `custom_vjp` function cannot be differentiated in forward mode.",
+    "ffi_call": "A foreign call needs XLA's runtime. Use `jax.pure_callback`.",
+    "rng_uniform": "It draws from a hidden state in XLA. Use `jax.random.uniform`.",
+    "shard_map": "Compiled code runs on one device. Use `jax.vmap`.",
+}
+
+
 @rule(ANY_OTHER)
-def _unknown(ctx: Context, *_: ir.Value, **__: Any) -> ops.Values:
-    raise CompileError(
-        f"barejax cannot compile the JAX primitive `{ctx.primitive.name}`",
-        remedy="Write this step with other JAX operations, or give the primitive a rule with "
-        "`barejax.register_lowering`.",
+def _borrowed(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
+    name = ctx.primitive.name
+    refusal = CompileError(
+        f"barejax cannot compile the JAX primitive `{name}`", remedy=REMEDIES.get(name, _OWN_RULE)
     )
+    fn = borrow(ctx.primitive, ctx.avals_out)
+    if fn is None:
+        raise refusal
+
+    def traced(*arrays: Any, **params: Any) -> Any:
+        try:
+            return fn(*arrays, **params)
+        except (Error, core.InconclusiveDimensionOperation):
+            raise
+        except Exception as error:
+            raise refusal from error
+
+    return ctx.expand(traced, operands, params)

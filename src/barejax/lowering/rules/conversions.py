@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.emit import types
+from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.arrays import map_elements
@@ -19,6 +19,16 @@ FLOAT32 = np.dtype(np.float32)
 def is_half(dtype: Any) -> bool:
     """float16 and bfloat16 are stored as they are, and computed with in float32."""
     return types.kind(dtype) == "f" and dtype.itemsize == 2
+
+
+def in_float32(ctx: Context, operands: ops.Values, **params: Any) -> list[ir.Value]:
+    """Binds the equation's primitive anew in float32, and rounds its one result."""
+
+    def wide(*narrow: Any) -> Any:
+        result = ctx.primitive.bind(*(x.astype(FLOAT32) for x in narrow), **params)
+        return result.astype(ctx.aval_out.dtype)
+
+    return ctx.call(wide, operands)
 
 
 def convert(x: Number, dtype: Any) -> Number:

@@ -8,20 +8,20 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.emit import types
 from barejax.emit.number import Number
 from barejax.lowering.arrays import map_elements
 from barejax.lowering.registry import rule
-from barejax.lowering.rules.conversions import FLOAT32, convert, is_half
+from barejax.lowering.rules import complex_math
+from barejax.lowering.rules.conversions import FLOAT32, bits_of, convert, is_half
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
 Formula = Callable[..., Number]
 
 
-def elementwise(*names: str, real_only: bool = False) -> Callable[[Formula], Formula]:
-    """Registers `formula(*numbers, **params)`. Complex operands of a `real_only` one go to the
-    primitive's composite. Parameters that the formula does not name are hints, and are dropped."""
+def elementwise(*names: str, as_stored: bool = False) -> Callable[[Formula], Formula]:
+    """Registers `formula(*numbers, **params)`, which sees float16 and bfloat16 as float32 unless
+    `as_stored`. Parameters that the formula does not name are hints, and are dropped."""
 
     def register(formula: Formula) -> Formula:
         code = getattr(formula, "__code__", None)
@@ -30,15 +30,17 @@ def elementwise(*names: str, real_only: bool = False) -> Callable[[Formula], For
 
         @rule(*names)
         def lower(ctx: Context, *operands: ir.Value, **params: Any) -> Any:
-            if real_only and any(types.kind(aval.dtype) == "c" for aval in ctx.avals_in):
-                return NotImplemented
             dtype = ctx.aval_out.dtype
 
             def element(*numbers: Number) -> Number:
                 if params.get("out_dtype") is not None:
                     numbers = tuple(convert(x, dtype) for x in numbers)
-                wide = [convert(x, FLOAT32) if is_half(x.dtype) else x for x in numbers]
-                result = formula(*wide, **{name: params[name] for name in wanted})
+                if numbers[0].kind == "c" and ctx.primitive.name in complex_math.FORMULAS:
+                    alike = (convert(x, numbers[0].dtype) for x in numbers)
+                    return complex_math.FORMULAS[ctx.primitive.name](*alike)
+                if not as_stored:
+                    numbers = tuple(convert(x, FLOAT32) if is_half(x.dtype) else x for x in numbers)
+                result = formula(*numbers, **{name: params[name] for name in wanted})
                 return convert(result, dtype) if is_half(dtype) else result
 
             return map_elements(ctx, element, operands)
@@ -67,15 +69,17 @@ for _name in (
     *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
     *("exp", "exp2", "expm1", "log", "log2", "log1p", "erf", "erfc"),
-    *("sqrt", "rsqrt", "cbrt", "floor", "ceil"),
+    *("sqrt", "rsqrt", "cbrt", "floor", "ceil", "fma"),
 ):
-    elementwise(_name, real_only=True)(_math(f"math.{_name}"))
+    elementwise(_name)(_math(f"math.{_name}"))
 elementwise("population_count")(_math("math.ctpop"))
 elementwise("clz")(_math("math.ctlz"))
 
 for _name, _formula in {
     "sub": operator.sub,
     "neg": operator.neg,
+    "abs": abs,
+    "fmuladd": lambda x, y, z: x * y + z,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -87,7 +91,6 @@ for _name, _formula in {
     "is_finite": lambda x: abs(x) < np.inf,
 }.items():
     elementwise(_name)(_formula)  # type: ignore[arg-type]
-elementwise("abs", real_only=True)(abs)
 
 
 @elementwise("add", "add_any")
@@ -112,8 +115,10 @@ def _safe_divisor(x: Number, y: Number) -> Number:
     return trap.where(1, y)
 
 
-@elementwise("div", real_only=True)
+@elementwise("div")
 def _divide(x: Number, y: Number) -> Number:
+    if x.kind == "c":
+        return complex_math.divide(x, y)
     return x / y if x.kind == "f" else (y == 0).where(-1, x / _safe_divisor(x, y))
 
 
@@ -164,7 +169,7 @@ def _clamp(low: Number, x: Number, high: Number) -> Number:
     return minimum(maximum(x, low), high)
 
 
-@elementwise("sign", real_only=True)
+@elementwise("sign")
 def _sign(x: Number) -> Number:
     positive = (x > 0).where(1, x)
     return positive if x.kind == "u" else (x < 0).where(-1, positive)
@@ -175,31 +180,27 @@ def _round(x: Number, *, rounding_method: Any) -> Number:
     return x.apply("math.roundeven" if rounding_method.name == "TO_NEAREST_EVEN" else "math.round")
 
 
-@elementwise("logistic", real_only=True)
+@elementwise("logistic")
 def _logistic(x: Number) -> Number:
     return 1 / (1 + (-x).apply("math.exp"))
 
 
-def _unsigned(x: Number) -> Number:
-    return Number(x.value, np.dtype(f"u{x.dtype.itemsize}"))
-
-
 @elementwise("shift_left")
 def _shift_left(x: Number, count: Number) -> Number:
-    return (_unsigned(count) < x.bits).where(x << count, 0)
+    return (bits_of(count) < x.bits).where(x << count, 0)
 
 
 @elementwise("shift_right_logical")
 def _shift_right_logical(x: Number, count: Number) -> Number:
-    return (_unsigned(count) < x.bits).where(x.apply("arith.shrui", count), 0)
+    return (bits_of(count) < x.bits).where(x.apply("arith.shrui", count), 0)
 
 
 @elementwise("shift_right_arithmetic")
 def _shift_right_arithmetic(x: Number, count: Number) -> Number:
-    return x.apply("arith.shrsi", _unsigned(count).minimum(x.bits - 1))
+    return x.apply("arith.shrsi", bits_of(count).minimum(x.bits - 1))
 
 
-@elementwise("pow", real_only=True)
+@elementwise("pow")
 def _power(x: Number, y: Number) -> Number:
     if y.kind == "f":
         return x.apply("math.powf", y)
@@ -213,8 +214,6 @@ def _integer_power(ctx: Context, x: ir.Value, *, y: Any) -> Any:
     dtype = ctx.aval_out.dtype
     if not isinstance(y, int | np.integer):
         return ctx.call(lambda base: base ** jnp.asarray(y), [x])
-    if y < 0 and types.kind(dtype) == "c":
-        return ctx.call(lambda base: 1 / base**-y, [x])
 
     def element(base: Number) -> Number:
         base = convert(base, FLOAT32) if is_half(dtype) else base

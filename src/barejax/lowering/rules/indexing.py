@@ -14,7 +14,7 @@ from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules import elementwise
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, is_empty
 from barejax.mlir import ir
 
 Mode = lax.GatherScatterMode
@@ -106,7 +106,7 @@ def _scatter(
     window: list[Dim] = [1] * operand.ndim
     for update_axis, axis in operand_axis.items():
         window[axis] = update_aval.shape[update_axis]
-    if arrays.is_empty(update_aval):
+    if is_empty(update_aval):
         return x
 
     def combine(old: Number, new: Number) -> Number:

@@ -10,6 +10,7 @@ from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.conversions import FLOAT32, is_half
 from barejax.lowering.rules.elementwise import add, multiply
+from barejax.lowering.rules.reductions import is_ordered
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
@@ -24,7 +25,9 @@ _NAMED = {
 
 
 @rule("dot_general")
-def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **_: Any) -> Any:
+def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **params: Any) -> Any:
+    if is_ordered(params):
+        return NotImplemented
     summed, batch = dimension_numbers
     aval = ctx.aval_out
     dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype

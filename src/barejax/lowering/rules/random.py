@@ -1,6 +1,7 @@
 """`jax.random`, bit for bit. A key is one wide integer, with its first word lowest."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from barejax.core.jax_internals import Dim, threefry2x32
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
-from barejax.lowering.rules.conversions import convert, join_pieces, split_pieces
+from barejax.lowering.rules.conversions import bits_of, convert, join_pieces, split_pieces
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
@@ -23,7 +24,7 @@ _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 
 
-def _threefry(key0: Number, key1: Number, x: Number, y: Number) -> Pair:
+def threefry(key0: Number, key1: Number, x: Number, y: Number) -> Pair:
     schedule = key0, key1, key0 ^ key1 ^ _PARITY
     shifts = {count: x.like(count) for r in sum(_ROTATIONS, ()) for count in (r, 32 - r)}
     x, y = x + key0, y + key1
@@ -35,28 +36,32 @@ def _threefry(key0: Number, key1: Number, x: Number, y: Number) -> Pair:
     return x, y
 
 
-def _halves(wide: Number) -> Pair:
+def halves(wide: Number) -> Pair:
     """The low word, then the high one."""
     return wide.cast("arith.trunci", UINT32), (wide >> 32).cast("arith.trunci", UINT32)
 
 
-def _whole(low: Number, high: Number, dtype: Any) -> Number:
+def whole(low: Number, high: Number, dtype: Any) -> Number:
     return low.cast("arith.extui", dtype) | (high.cast("arith.extui", dtype) << 32)
+
+
+def flat_position(ctx: Context, at: Sequence[Number], shape: Sequence[Dim], dtype: Any) -> Number:
+    flat = Number.constant(0, dtype)
+    for i, dim in zip(at, shape):
+        flat = flat * arrays.from_position(ctx.size(dim), dtype) + arrays.from_position(i, dtype)
+    return flat
 
 
 def _counter(ctx: Context, at: Sequence[Number], shape: Sequence[Dim]) -> Pair:
     """A row-major position as its high word and its low one."""
-    short = all(isinstance(dim, int) for dim in shape) and np.prod(shape, dtype=float) < 2**32
-    dtype = UINT32 if short else UINT64
-    flat = Number.constant(0, dtype)
-    for i, dim in zip(at, shape):
-        flat = flat * arrays.from_position(ctx.size(dim), dtype) + arrays.from_position(i, dtype)
-    return (flat.like(0), flat) if short else _halves(flat)[::-1]
+    if all(isinstance(dim, int) for dim in shape) and math.prod(shape) < 2**32:
+        return Number.constant(0, UINT32), flat_position(ctx, at, shape, UINT32)
+    return halves(flat_position(ctx, at, shape, UINT64))[::-1]
 
 
 @rule("threefry2x32")
 def _threefry_primitive(ctx: Context, *operands: ir.Value) -> list[ir.Value]:
-    return arrays.map_elements(ctx, _threefry, operands)
+    return arrays.map_elements(ctx, threefry, operands)
 
 
 @rule("iota_2x32_shape")
@@ -78,7 +83,7 @@ def _unwrap(ctx: Context, keys: ir.Value) -> ir.Value:
 
 
 # The default generator has rules, which keep keys whole and trace nothing. The others, and the
-# default one's older layout, are left to `transforms/generators.py`.
+# default one's older layout, are borrowed from JAX.
 
 
 def _is_threefry(dtype: Any) -> bool:
@@ -94,14 +99,25 @@ def _hash_positions(ctx: Context, keys: ir.Value, finish: Callable[..., Number])
     def element(at: list[Number]) -> Number:
         key = arrays.read(keys, aval, at[: aval.ndim])
         counter = _counter(ctx, at[aval.ndim :], ctx.aval_out.shape[aval.ndim :])
-        return finish(*_threefry(*_halves(key), *counter))
+        return finish(*threefry(*halves(key), *counter))
 
     return arrays.generate(ctx, ctx.aval_out, element)
 
 
+@rule("random_seed")
+def _seed(ctx: Context, seeds: ir.Value, **_: Any) -> Any:
+    def element(seed: Number) -> Number:
+        low, high = halves(convert(bits_of(seed), UINT64))
+        return whole(high, low, ctx.aval_out.dtype)
+
+    if not _is_threefry(ctx.aval_out.dtype) or ctx.avals_in[0].dtype.itemsize < 4:
+        return NotImplemented
+    return arrays.map_elements(ctx, element, [seeds])
+
+
 @rule("random_split")
 def _split(ctx: Context, keys: ir.Value, **_: Any) -> Any:
-    return _hash_positions(ctx, keys, functools.partial(_whole, dtype=ctx.aval_out.dtype))
+    return _hash_positions(ctx, keys, functools.partial(whole, dtype=ctx.aval_out.dtype))
 
 
 @rule("random_bits")
@@ -110,7 +126,7 @@ def _bits(ctx: Context, keys: ir.Value, *, bit_width: int, **_: Any) -> Any:
     if len(ctx.avals_out) > 1:
         return NotImplemented
     return _hash_positions(
-        ctx, keys, lambda x, y: _whole(y, x, dtype) if bit_width == 64 else convert(x ^ y, dtype)
+        ctx, keys, lambda x, y: whole(y, x, dtype) if bit_width == 64 else convert(x ^ y, dtype)
     )
 
 
@@ -118,7 +134,7 @@ def _bits(ctx: Context, keys: ir.Value, *, bit_width: int, **_: Any) -> Any:
 def _fold_in(ctx: Context, *operands: ir.Value) -> Any:
     def element(key: Number, message: Number) -> Number:
         word = convert(message, UINT32)
-        return _whole(*_threefry(*_halves(key), word.like(0), word), key.dtype)
+        return whole(*threefry(*halves(key), word.like(0), word), key.dtype)
 
     if not _is_threefry(ctx.aval_out.dtype):
         return NotImplemented

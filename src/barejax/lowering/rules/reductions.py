@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules import elementwise
-from barejax.lowering.rules.conversions import FLOAT32, is_half
+from barejax.lowering.rules.conversions import in_float32, is_half
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 from barejax.transforms.composite import composite
@@ -39,6 +40,12 @@ COMBINERS: dict[str, tuple[Callable[[Number, Number], Number], Callable[[np.dtyp
     "or": (operator.or_, lambda _: 0),
     "xor": (operator.xor, lambda _: 0),
 }
+
+
+def is_ordered(params: dict[str, Any]) -> bool:
+    """Whether the equation asks for its terms in a set order, which JAX's own rule spells out."""
+    order = params.get("reduction_order")
+    return order is not None and jax_internals.lax._is_ordered(order)
 
 
 def _reduce_along(
@@ -67,9 +74,10 @@ def _reduce_with_operator(ctx: Context, x: ir.Value, *, axes: Sequence[int], **p
     dtype = ctx.aval_out.dtype
     if not axes:
         return x
+    if is_ordered(params):
+        return NotImplemented
     if is_half(dtype):
-        bind = ctx.primitive.bind
-        return ctx.call(lambda x: bind(x.astype(FLOAT32), axes=axes, **params).astype(dtype), [x])
+        return in_float32(ctx, [x], axes=axes, **params)
     combiner, identity = COMBINERS[ctx.primitive.name.removeprefix("reduce_")]
 
     def combine(totals: ops.Values, terms: ops.Values) -> ops.Values:

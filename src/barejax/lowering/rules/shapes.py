@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from barejax.core.jax_internals import Dim, core
+from barejax.core.jax_internals import Aval, Dim, core
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
@@ -63,7 +63,7 @@ def _iota(ctx: Context, *, dimension: int, **_: Any) -> ir.Value:
     )
 
 
-@rule("empty", "empty2")
+@rule("empty", "empty2", "create_linear")
 def _empty(ctx: Context, **_: Any) -> ir.Value:
     aval = ctx.aval_out
     return ctx.empty(aval) if aval.shape else ops.constant(0, types.element(aval.dtype))
@@ -119,22 +119,30 @@ def _tile(ctx: Context, x: ir.Value, *, reps: Sequence[Dim]) -> ir.Value:
 
 @rule("pad")
 def _pad(ctx: Context, x: ir.Value, filler: ir.Value, *, padding_config: Any) -> ir.Value:
-    aval = ctx.avals_in[0]
-    if not aval.shape:
-        return x
-    lows, highs, gaps = zip(*padding_config)
+    x, cropped = grown(ctx, x, ctx.avals_in[0], filler, padding_config)
+    return tensors.extract_slice(x, cropped, ctx.sizes(ctx.aval_out.shape)) if cropped else x
+
+
+def grown(
+    ctx: Context, x: ir.Value, aval: Aval, filler: ir.Value, config: Sequence[tuple[Dim, Dim, Dim]]
+) -> tuple[ir.Value, tensors.Sizes]:
+    """`x` with the positive part of `lax.pad`'s padding, and where in it the padded array starts.
+
+    Negative padding may crop into the other side's padding, so it has to come last.
+    """
+    if all(core.definitely_equal(amount, 0) for amounts in config for amount in amounts):
+        return x, [0] * aval.ndim
+    lows, highs, gaps = zip(*config)
     shape = list(aval.shape)
     if not all(core.definitely_equal(gap, 0) for gap in gaps):
         shape = [core.dilate_dim(dim, gap + 1) for dim, gap in zip(shape, gaps)]
         strides = ctx.sizes([gap + 1 for gap in gaps])
         spread = tensors.fill(filler, ctx.sizes(shape))
         x = tensors.insert_slice(x, spread, [0] * aval.ndim, ctx.sizes(aval.shape), strides)
-    # Negative padding crops. It may crop into the other side's padding, so it comes last.
     before, after = ([core.max_dim(edge, 0) for edge in edges] for edges in (lows, highs))
     padded = ctx.sizes([sum(parts) for parts in zip(before, shape, after)])
     x = _padded(x, filler, ctx.sizes(before), ctx.sizes(after), padded)
-    crop = ctx.sizes([core.max_dim(-low, 0) for low in lows])
-    return tensors.extract_slice(x, crop, ctx.sizes(ctx.aval_out.shape))
+    return x, ctx.sizes([core.max_dim(-low, 0) for low in lows])
 
 
 def _padded(

@@ -1,5 +1,6 @@
 """Between symbolic sizes and run-time integers."""
 
+import re
 from typing import Any
 
 from barejax.core.jax_internals import Dim
@@ -19,6 +20,20 @@ _ABSURD_SIZE = 2**40
 @rule("dim_as_value")
 def _dim_as_value(ctx: Context, *, dim: Dim) -> ir.Value:
     return arrays.from_position(ctx.size(dim), ctx.aval_out.dtype).value
+
+
+@rule("dimension_size")
+def _dimension_size(ctx: Context, _: ir.Value, *, dimension: int) -> ir.Value:
+    return _dim_as_value(ctx, dim=ctx.avals_in[0].shape[dimension])
+
+
+@rule("shape_assertion")
+def _assertion(ctx: Context, holds: ir.Value, *values: ir.Value, error_message: str) -> ops.Values:
+    parts = enumerate(re.split(r"\{(\d+)\}", error_message))
+    message = tuple(Field(int(part)) if k % 2 else part for k, part in parts)
+    broken = ~Number(holds, ctx.avals_in[0].dtype)
+    fail_if(ctx, broken.value, Failure(ValueError, message, ctx.location), values, ctx.avals_in[1:])
+    return []
 
 
 @rule("barejax_actual_size")

@@ -1,0 +1,113 @@
+"""JAX's ways to call Python and to print."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.core.errors import Error, Location
+from barejax.core.jax_internals import Aval, debugging, dtypes
+from barejax.core.sites import Callback, Field, Message, Print
+from barejax.lowering.registry import rule
+from barejax.lowering.rules.host import host_call
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+
+def _call_python(ctx: Context, fn: Callable[..., Any], operands: Sequence[ir.Value]) -> Any:
+    """As in JAX, `fn` gets `jax.Array`s that it may keep."""
+    x64, avals, location = jax.config.jax_enable_x64, ctx.avals_out, ctx.location
+
+    def run(*values: Any) -> list[np.ndarray]:
+        with jax.enable_x64(x64):
+            results = fn(*(_own_array(value) for value in values))
+            return _checked(results, avals, location) if avals else []
+
+    return host_call(ctx, Callback(run, location), operands, ctx.avals_in, avals)
+
+
+def _own_array(value: Any) -> Any:
+    return value if isinstance(value, jax.Array) else jax.device_put(np.array(value))
+
+
+def _checked(
+    results: Sequence[Any], avals: Sequence[Aval], location: Location | None
+) -> list[np.ndarray]:
+    arrays = [np.asarray(result) for result in results]
+    arrays = [x.astype(dtypes.canonicalize_dtype(x.dtype), copy=False) for x in arrays]
+    if len(arrays) != len(avals) or not all(map(_fits, arrays, avals)):
+        found, declared = (
+            ", ".join(f"{x.dtype}{list(x.shape)}" for x in group) for group in (arrays, avals)
+        )
+        raise Error(
+            f"the callback returned ({found}), but was declared to return ({declared})",
+            location,
+            "Make its results agree with `result_shape_dtypes`.",
+        )
+    return arrays
+
+
+def _fits(array: np.ndarray, aval: Aval) -> bool:
+    return (array.dtype, array.ndim) == (aval.dtype, aval.ndim) and all(
+        size == dim for size, dim in zip(array.shape, aval.shape) if isinstance(dim, int)
+    )
+
+
+@rule("pure_callback", "io_callback", "debug_callback")
+def _callback(ctx: Context, *operands: ir.Value, callback: Callable[..., Any], **_: Any) -> Any:
+    return _call_python(ctx, callback, operands)
+
+
+@rule("debug_print")
+def _debug_print(ctx: Context, *operands: ir.Value, **params: Any) -> Any:
+    message = _as_message(len(operands), **params)
+    if message is None:
+        return _call_python(ctx, functools.partial(ctx.primitive.impl, **params), operands)
+    return host_call(ctx, Print(message, ctx.location), operands, ctx.avals_in)
+
+
+_GAP = "\0"
+
+
+class _Blank:
+    """Stands for a run-time value, and notes how it is formatted. Any other use raises."""
+
+    __slots__ = ("_fields", "_index")
+
+    def __init__(self, index: int, fields: list[Field]) -> None:
+        self._index, self._fields = index, fields
+
+    def __format__(self, spec: str) -> str:
+        self._fields.append(Field(self._index, spec=spec))
+        return _GAP
+
+    def __str__(self) -> str:
+        self._fields.append(Field(self._index, conversion="s"))
+        return _GAP
+
+    def __repr__(self) -> str:
+        raise TypeError("only Python can give an array's repr")
+
+
+def _as_message(count: int, *, fmt: str, in_tree: Any, **params: Any) -> Message | None:
+    """The format as a message, which exported code can print too. None if it needs Python."""
+    if params["logging_record"] or dict(params["np_printoptions"]) != np.get_printoptions():
+        return None
+    fields: list[Field] = []
+    blanks = [_Blank(index, fields) for index in range(count)]
+    try:
+        args, kwargs = debugging.merge_callback_args(in_tree, blanks, params["static_args"])
+        if params["has_placeholders"]:
+            text = fmt.format(*args, **kwargs)
+        else:
+            text = " ".join([fmt, *map(str, args)])
+    except Exception:  # Should the format be at fault, the callback raises this again.
+        return None
+    pieces = f"{text}\n".split(_GAP)
+    # Padding a converted value, as in `{!s:>9}`, would have padded the gap.
+    if len(pieces) != len(fields) + 1 or "!s:" in fmt:
+        return None
+    parts = [part for pair in zip(pieces, [*fields, ""]) for part in pair]
+    return tuple(part for part in parts if part)

@@ -1,0 +1,113 @@
+"""Reads a primitive's JAX lowering rule as a JAX function, where it is one at heart.
+
+Many rules only hand a function to `mlir.lower_fun`, or return their operands. A copy of such a
+rule, in which `lower_fun` simply calls the function, can be traced like any other. Nothing in JAX
+is changed, and XLA plays no part. A rule that builds StableHLO fails on tracers.
+"""
+
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from barejax.core import jax_internals
+from barejax.core.jax_internals import Aval, mlir
+
+_LOWER_FUN_CODE = mlir.lower_fun(lambda: None).__code__
+
+
+@dataclasses.dataclass
+class _RuleContext:
+    """As much of JAX's `LoweringRuleContext` as makes sense with no module being built."""
+
+    primitive: Any
+    avals_in: Sequence[Aval]
+    avals_out: Any
+    tokens_out: None = None
+    replace = dataclasses.replace
+
+    def set_tokens_out(self, _: Any) -> None:
+        """Effects stay in program order without tokens."""
+
+    def is_forward_compat(self) -> bool:
+        return False
+
+
+def borrow(primitive: Any, avals_out: Sequence[Aval]) -> Callable[..., Any] | None:
+    """`fn(*operands, **params)` from the primitive's rule for the CPU, if it has one."""
+    rule = jax_internals.cpu_lowering(primitive)
+    if rule is None:
+        return None
+
+    def fn(*operands: Any, **params: Any) -> list[Any]:
+        ctx = _RuleContext(primitive, [jax.typeof(x) for x in operands], avals_out)
+        return _stored_as(_rebound(rule)(ctx, *operands, **params), avals_out)
+
+    return fn
+
+
+def _stored_as(values: Sequence[Any], avals: Sequence[Aval]) -> list[Any]:
+    """To a JAX rule a key and its words are the same value."""
+
+    def is_key(x: Any) -> bool:
+        return jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+    def recast(x: Any, aval: Aval) -> Any:
+        if is_key(jax.typeof(x)) == is_key(aval):
+            return x
+        if is_key(aval):
+            return jax_internals.prng.random_wrap(x, impl=aval.dtype._impl)
+        return jax.random.key_data(x)
+
+    return [recast(x, aval) for x, aval in zip(values, avals, strict=True)]
+
+
+def _lower_fun(fun: Callable[..., Any], multiple_results: bool = True) -> Callable[..., Any]:
+    def rule(ctx: _RuleContext, *operands: Any, **params: Any) -> Any:
+        results = fun(*_stored_as(operands, ctx.avals_in), **params)
+        return results if multiple_results else [results]
+
+    return rule
+
+
+class _Module:
+    """A module on the way to `lower_fun`, as in `jax.interpreters.mlir.lower_fun`."""
+
+    def __init__(self, module: types.ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return _rebound(getattr(self._module, name), is_rule=False)
+
+
+def _rebound(value: Any, is_rule: bool = True) -> Any:
+    """`value` with our `lower_fun` in place of JAX's. Helpers that take `ctx` count as rules."""
+    if value is mlir.lower_fun:
+        return _lower_fun
+    if isinstance(value, types.ModuleType):
+        leads_there = value.__name__.rpartition(".")[2] in ("jax", "interpreters", "mlir")
+        return _Module(value) if leads_there else value
+    if type(value) is functools.partial:
+        return functools.partial(_rebound(value.func, is_rule), *value.args, **value.keywords)
+    if not isinstance(value, types.FunctionType):
+        return value
+    code = value.__code__
+    if code is _LOWER_FUN_CODE:
+        given = inspect.getclosurevars(value).nonlocals
+        return _lower_fun(given["fun"], given["multiple_results"])
+    if not is_rule and "ctx" not in code.co_varnames[: code.co_argcount]:
+        return value
+    return lambda *args, **kwargs: _copy(value)(*args, **kwargs)
+
+
+def _copy(fn: types.FunctionType) -> types.FunctionType:
+    names = dict(fn.__globals__)
+    names |= {name: _rebound(names[name], False) for name in fn.__code__.co_names if name in names}
+    cells = [types.CellType(_rebound(cell.cell_contents, False)) for cell in fn.__closure__ or ()]
+    copy = types.FunctionType(fn.__code__, names, fn.__name__, fn.__defaults__, tuple(cells))
+    copy.__kwdefaults__ = fn.__kwdefaults__
+    return copy
