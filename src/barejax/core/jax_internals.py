@@ -197,7 +197,9 @@ def without_dead_code(closed: ClosedJaxpr) -> ClosedJaxpr:
 
 def cpu_lowering(primitive: Any) -> Callable[..., Any] | None:
     """The rule by which JAX lowers `primitive` for the CPU."""
-    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings.get(primitive)
+    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings.get(
+        primitive
+    )
     return entry and entry.rule
 
 
@@ -208,3 +210,14 @@ def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:
     if any(isinstance(effect, core.InternalMutableArrayEffect) for effect in closed.effects):
         return discharge.discharge_state(closed)
     return closed
+
+
+def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Any]]:
+    """The `Ref`s that `closed` closes over, and a jaxpr that also takes and returns their values."""
+    discharged, _, mutation = pxla._discharge_refs(closed)
+    return discharged, mutation.in_mut
+
+
+def ref_contents(ref: Any) -> Any:
+    """The array behind a `Ref`, whose buffer JAX replaces when the `Ref` is assigned to."""
+    return ref._refs._buf

@@ -32,6 +32,8 @@ class Constants:
         element = types.element(aval.dtype)
         if not aval.shape:
             return ops.constant(_scalar(_as_array(constant, aval)), element)
+        if 0 in aval.shape:
+            return tensors.empty(aval.shape, element)
         key = (id(constant), aval.dtype)
         if key not in self._known:
             # Holding the constant keeps its id from being reused.
@@ -42,8 +44,6 @@ class Constants:
         type_ = types.tensor(array.shape, element)
         raw = array.reshape(-1).view(np.uint8).reshape(array.size, array.itemsize)
         with ir.InsertionPoint.at_block_begin(self._entry):
-            if array.size == 0:
-                return tensors.empty(array.shape, element)
             if (raw[-1] == raw[0]).all() and (raw == raw[0]).all():
                 return tensors.fill(ops.constant(_scalar(array.flat[0]), element), array.shape)
             if self._embed_limit is not None and array.nbytes > self._embed_limit:
@@ -59,8 +59,6 @@ def _as_array(constant: Any, aval: Aval) -> np.ndarray:
     if types.is_key(aval.dtype):
         words = np.array(jax.random.key_data(constant), order="C")
         return words.view(f"V{aval.dtype.itemsize}").reshape(aval.shape)
-    if getattr(constant, "dtype", None) == jax.dtypes.float0:
-        return np.zeros(aval.shape, aval.dtype)
     with np.errstate(all="ignore"):
         return np.array(np.asarray(constant).astype(aval.dtype, copy=False), order="C")
 

@@ -10,8 +10,9 @@ from barejax.core.errors import Error
 from barejax.core.sites import HostCall
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
-from barejax.lowering.walker import Walker, check_supported, mlir_location
+from barejax.lowering.walker import Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
+from barejax.transforms.references import with_outer_refs_on_host
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,18 @@ def lower(captured: Captured, embed_limit: int | None) -> Program:
 
 
 def _lower(captured: Captured, embed_limit: int | None) -> Program:
-    jaxpr = jax_internals.without_dead_code(jax_internals.of_plain_arrays(captured.jaxpr))
-    for aval in (*jaxpr.in_avals, *jaxpr.out_avals):
+    jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
+    jaxpr = jax_internals.without_dead_code(jaxpr)
+    inputs = [stored(aval) for aval in jaxpr.in_avals]
+    for aval in (*inputs, *map(stored, jaxpr.out_avals)):
         check_supported(aval)
     module = ir.Module.create()
     with ir.InsertionPoint(module.body):
         main = ops.function(conventions.MAIN, [], [], private=False)
-    with ops.block(main.regions[0], [types.of_aval(aval) for aval in jaxpr.in_avals]) as arguments:
+    with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
         walker = Walker(module, Constants(entry, embed_limit), captured.location)
-        walker.symbols.bind_arguments(arguments, jaxpr.in_avals)
+        walker.symbols.bind_arguments(arguments, inputs)
         results = walker.walk(jaxpr, arguments)
         ops.create("func.return", results)
     conventions.set_signature(main, results)

@@ -103,7 +103,7 @@ class Walker:
         ctx = Context(self, equation, avals_in, avals_out)
         for aval in avals_out:
             check_supported(aval)
-        if not equation.effects and all(map(is_empty, avals_out)):
+        if all(map(is_empty, avals_out)) and not equation.effects:
             return [ctx.empty(aval) for aval in avals_out]
         found = USER_RULES.get(primitive) or RULES.get(primitive.name)
         results = found(ctx, *operands, **params) if found else NotImplemented
@@ -194,9 +194,9 @@ def mlir_location(location: Location | None) -> ir.Location:
 
 
 def stored(aval: Aval) -> Aval:
-    """Tokens and float0 arrays hold nothing, and booleans stand in for them."""
+    """Tokens and float0 arrays hold nothing, which a further axis of size 0 expresses."""
     if isinstance(aval, core.AbstractToken) or getattr(aval, "dtype", None) == jax.dtypes.float0:
-        return array_aval(getattr(aval, "shape", ()), bool)
+        return array_aval((*getattr(aval, "shape", ()), 0), bool)
     return aval
 
 

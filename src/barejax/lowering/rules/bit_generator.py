@@ -53,11 +53,15 @@ def _generate_bits(ctx: Context, state: ir.Value, *, algorithm: Any, **_: Any) -
         if paired is not None:
             is_second, at[paired] = at[paired] % 2 == 1, at[paired] / 2
         words = threefry(*halves(key), *halves(counter + flat_position(ctx, at, shape, UINT64)))
-        return whole(*words, UINT64) if is_wide else convert(is_second.where(*words[::-1]), aval.dtype)
+        return (
+            whole(*words, UINT64) if is_wide else convert(is_second.where(*words[::-1]), aval.dtype)
+        )
 
     if algorithm == lax.RandomAlgorithm.RNG_THREE_FRY:
         paired = None
-        if shape and not is_wide:  # Neighbours on the first even axis, or the longest, share a hash.
+        if (
+            shape and not is_wide
+        ):  # Neighbours on the first even axis, or the longest, share a hash.
             even = [axis for axis, size in enumerate(shape) if size % 2 == 0]
             paired = even[0] if even else int(np.argmax(shape))
             shape[paired] = (shape[paired] + 1) // 2

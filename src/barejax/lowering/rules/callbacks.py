@@ -7,8 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax.core.errors import Error, Location
-from barejax.core.jax_internals import Aval, debugging, dtypes
+from barejax.core.jax_internals import debugging
 from barejax.core.sites import Callback, Field, Message, Print
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.host import host_call
@@ -17,42 +16,17 @@ from barejax.mlir import ir
 
 
 def _call_python(ctx: Context, fn: Callable[..., Any], operands: Sequence[ir.Value]) -> Any:
-    """As in JAX, `fn` gets `jax.Array`s that it may keep."""
-    x64, avals, location = jax.config.jax_enable_x64, ctx.avals_out, ctx.location
+    """As in JAX, `fn` gets `jax.Array`s."""
+    x64, has_results = jax.config.jax_enable_x64, bool(ctx.avals_out)
 
-    def run(*values: Any) -> list[np.ndarray]:
+    def run(*values: Any) -> Sequence[Any]:
         with jax.enable_x64(x64):
-            results = fn(*(_own_array(value) for value in values))
-            return _checked(results, avals, location) if avals else []
+            results = fn(*jax.device_put(values))
+        return results if has_results else []
 
-    return host_call(ctx, Callback(run, location), operands, ctx.avals_in, avals)
-
-
-def _own_array(value: Any) -> Any:
-    return value if isinstance(value, jax.Array) else jax.device_put(np.array(value))
-
-
-def _checked(
-    results: Sequence[Any], avals: Sequence[Aval], location: Location | None
-) -> list[np.ndarray]:
-    arrays = [np.asarray(result) for result in results]
-    arrays = [x.astype(dtypes.canonicalize_dtype(x.dtype), copy=False) for x in arrays]
-    if len(arrays) != len(avals) or not all(map(_fits, arrays, avals)):
-        found, declared = (
-            ", ".join(f"{x.dtype}{list(x.shape)}" for x in group) for group in (arrays, avals)
-        )
-        raise Error(
-            f"the callback returned ({found}), but was declared to return ({declared})",
-            location,
-            "Make its results agree with `result_shape_dtypes`.",
-        )
-    return arrays
-
-
-def _fits(array: np.ndarray, aval: Aval) -> bool:
-    return (array.dtype, array.ndim) == (aval.dtype, aval.ndim) and all(
-        size == dim for size, dim in zip(array.shape, aval.shape) if isinstance(dim, int)
-    )
+    operand_avals = [atom.aval for atom in ctx.equation.invars]
+    result_avals = [variable.aval for variable in ctx.equation.outvars]
+    return host_call(ctx, Callback(run, ctx.location), operands, operand_avals, result_avals)
 
 
 @rule("pure_callback", "io_callback", "debug_callback")

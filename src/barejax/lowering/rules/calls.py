@@ -5,8 +5,6 @@ from typing import Any
 from barejax.core.errors import CompileError, Error
 from barejax.core.jax_internals import core
 from barejax.emit import ops
-from barejax.emit.number import Number
-from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import ANY_OTHER, Context
 from barejax.mlir import ir
@@ -31,11 +29,10 @@ def _identity(ctx: Context, *operands: ir.Value, **_: Any) -> ops.Values:
     return operands
 
 
-@rule("create_token", "after_all", "dce_sink", "zeros_like")
+@rule("create_token", "after_all", "dce_sink")
 def _nothing(ctx: Context, *_: ir.Value, **__: Any) -> ops.Values:
     """Effects run in program order, so a token carries nothing."""
-    zeros = [Number.constant(0, aval.dtype).value for aval in ctx.avals_out]
-    return [arrays.full(ctx, *pair) for pair in zip(ctx.avals_out, zeros)]
+    return [ctx.empty(aval) for aval in ctx.avals_out]
 
 
 _OWN_RULE = (

@@ -159,7 +159,9 @@ def _tanh(z: Number) -> Number:
     below = 1 + secant2 * sinh * sinh
     near = _complex(secant2 * _math("sqrt", 1 + sinh * sinh) * sinh / below, tangent / below)
     tail = _math("exp", -2 * abs(x))
-    far = _complex(_math("copysign", x.like(1), x), (tail == 0).where(0, 4 * tangent / secant2 * tail))
+    far = _complex(
+        _math("copysign", x.like(1), x), (tail == 0).where(0, 4 * tangent / secant2 * tail)
+    )
     return (abs(x) > -0.5 * math.log(np.finfo(z.dtype).eps) + 2).where(far, near)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Aval
 from barejax.core.sites import Failure, HostCall, Print, Site
 from barejax.emit import conventions, ops, types
 from barejax.lowering.registry import rule
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, stored
 from barejax.mlir import ir
 
 
@@ -17,10 +19,14 @@ def host_call(
     avals: Sequence[Aval],
     results: Sequence[Aval] = (),
 ) -> list[ir.Value]:
-    """Calls the host. The results' shapes must be static."""
+    if any(jax_internals.dim_variables(dim) for aval in results for dim in aval.shape):
+        raise CompileError(
+            "the result of a callback cannot have a symbolic size",
+            remedy="Give that axis a fixed size in `shapes`.",
+        )
     number = len(ctx.walker.host_calls)
     ctx.walker.host_calls.append(HostCall(site, tuple(avals), tuple(results)))
-    name, result_types = f"host_call_{number}", [types.of_aval(aval) for aval in results]
+    name, result_types = f"host_call_{number}", [types.of_aval(stored(aval)) for aval in results]
     declaration = ctx.declare(name, [operand.type for operand in operands], result_types)
     declaration.attributes[conventions.HOST_CALL] = ops.integer_attribute(number, 32)
     return ops.call(name, operands, result_types)
