@@ -213,7 +213,7 @@ def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:
 
 
 def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Any]]:
-    """The `Ref`s that `closed` closes over, and a jaxpr that also takes and returns their values."""
+    """A jaxpr that takes and returns the values of the `Ref`s closed over, and those `Ref`s."""
     discharged, _, mutation = pxla._discharge_refs(closed)
     return discharged, mutation.in_mut
 

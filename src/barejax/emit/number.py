@@ -75,7 +75,7 @@ class Number:
         return Number(ops.constant(number, types.element(dtype)), dtype)
 
     @staticmethod
-    def complex(real: Number, imaginary: Number) -> Number:
+    def complex(real: Number, imaginary: Any) -> Number:
         dtype = np.result_type(real.dtype, np.complex64)
         parts = [real.value, real.like(imaginary).value]
         return Number(ops.value("complex.create", parts, types.element(dtype)), dtype)

@@ -34,7 +34,7 @@ def _generate_bits(ctx: Context, state: ir.Value, *, algorithm: Any, **_: Any) -
     state_aval, aval = ctx.avals_out
     stored = [arrays.read(state, state_aval, [k]) for k in range(state_aval.shape[0])]
     in_words = len(stored) == 4
-    key, counter = (whole(*stored[k : k + 2], UINT64) for k in (0, 2)) if in_words else stored
+    key, counter = (whole(stored[k], stored[k + 1], UINT64) for k in (0, 2)) if in_words else stored
     is_wide, shape = aval.dtype == UINT64, list(aval.shape)
 
     def philox_element(at: list[Number]) -> Number:
@@ -42,7 +42,7 @@ def _generate_bits(ctx: Context, state: ir.Value, *, algorithm: Any, **_: Any) -
         low = counter + flat / per_block
         words = _philox(key, low, key + convert(low < counter, UINT64))
         if is_wide:
-            words = [whole(*words[:2], UINT64), whole(*words[2:], UINT64)]
+            words = [whole(words[k], words[k + 1], UINT64) for k in (0, 2)]
         result = words[0]
         for k in range(1, per_block):
             result = (flat % per_block == k).where(words[k], result)

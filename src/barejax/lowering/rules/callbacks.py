@@ -83,5 +83,5 @@ def _as_message(count: int, *, fmt: str, in_tree: Any, **params: Any) -> Message
     # Padding a converted value, as in `{!s:>9}`, would have padded the gap.
     if len(pieces) != len(fields) + 1 or "!s:" in fmt:
         return None
-    parts = [part for pair in zip(pieces, [*fields, ""]) for part in pair]
+    parts: list[Any] = [part for pair in zip(pieces, [*fields, ""]) for part in pair]
     return tuple(part for part in parts if part)

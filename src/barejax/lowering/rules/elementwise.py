@@ -218,7 +218,7 @@ def _integer_power(ctx: Context, x: ir.Value, *, y: Any) -> Any:
     def element(base: Number) -> Number:
         base = convert(base, FLOAT32) if is_half(dtype) else base
         factors = []
-        for bit in bin(abs(y))[:1:-1]:
+        for bit in bin(abs(int(y)))[:1:-1]:
             factors += [base] * int(bit)
             base = multiply(base, base)
         result = functools.reduce(multiply, factors) if factors else base.like(1)

@@ -1,6 +1,6 @@
 """Sliding windows: pooling, its gradient, and convolution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,7 @@ def _slide(
 @rule("reduce_window", "reduce_window_sum", "reduce_window_max", "reduce_window_min")
 def _reduce_window(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
     count, dtype = len(ctx.avals_out), ctx.aval_out.dtype
+    combine: Callable[..., Number | Numbers]
     if "jaxpr" in params:
         initial = [Number(x, aval.dtype) for x, aval in zip(operands[count:], ctx.avals_out)]
 
