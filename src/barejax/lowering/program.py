@@ -44,8 +44,7 @@ def _lower(captured: Captured, embed_limit: int | None) -> Program:
     with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
         walker = Walker(module, Constants(entry, embed_limit), captured.location)
-        walker.symbols.bind_arguments(arguments, inputs)
-        results = walker.walk(jaxpr, arguments)
+        results = walker.walk(jaxpr, walker.symbols.bind_arguments(arguments, inputs))
         ops.create("func.return", results)
     conventions.set_signature(main, results)
     conventions.mark_updates(main, captured.updated_inputs)

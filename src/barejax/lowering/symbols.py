@@ -9,7 +9,7 @@ import numpy as np
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Aval, Dim
-from barejax.emit import ops, types
+from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.emit.tensors import Size
 from barejax.mlir import ir
@@ -46,27 +46,46 @@ class Symbols:
             raise CompileError(f"the size `{dim}` is not linear in one symbol")
         self._solve(*linear, position(value))
 
-    def bind_arguments(self, values: Sequence[ir.Value], avals: Sequence[Aval]) -> None:
-        """Reads the symbols off the arguments. The caller has checked that they agree."""
+    def is_bound(self, dim: Dim) -> bool:
+        return jax_internals.dim_variables(dim) <= self._values.keys()
+
+    def bind_arguments(self, values: Sequence[ir.Value], avals: Sequence[Aval]) -> list[ir.Value]:
+        """Reads the symbols off the arguments. The caller has checked that they agree.
+
+        An argument whose size repeats a symbol comes back as a slice of that size, which is how
+        the pipeline learns that the sizes are equal.
+        """
         pending = [
-            (value, axis, dim)
-            for value, aval in zip(values, avals)
+            (number, axis, dim)
+            for number, aval in enumerate(avals)
             for axis, dim in enumerate(aval.shape)
             if jax_internals.dim_variables(dim)
         ]
+        repeating = set()
         while pending:
-            unsolved = [item for item in pending if not self._solve_axis(*item)]
+            unsolved = []
+            for number, axis, dim in pending:
+                if self.is_bound(dim):
+                    repeating.add(number)
+                elif not self._solve_axis(values[number], axis, dim):
+                    unsolved.append((number, axis, dim))
             if len(unsolved) == len(pending):
                 raise CompileError(
                     f"the symbols in the size `{pending[0][2]}` cannot be found from the arguments",
                     remedy="Let each symbol stand alone, or as in `2*n + 1`, in some axis.",
                 )
             pending = unsolved
+        return [
+            tensors.extract_slice(value, [0] * aval.ndim, [self.size(dim) for dim in aval.shape])
+            if number in repeating
+            else value
+            for number, (value, aval) in enumerate(zip(values, avals))
+        ]
 
     def _solve_axis(self, value: ir.Value, axis: int, dim: Dim) -> bool:
         unknown = jax_internals.dim_variables(dim) - self._values.keys()
         if len(unknown) != 1:
-            return not unknown
+            return False
         name = unknown.pop()
         split = jax_internals.split_linear(dim, name)
         if split is None:

@@ -123,4 +123,12 @@ def _scan(
             results[k] = tensors.insert_slice(part, state[k], offsets, sizes)
         return results
 
-    return ops.for_loop(0, trips, 1, [*initial, *outputs], body)
+    carried_dims = [dim for aval in ctx.avals_out[:carry_count] for dim in aval.shape]
+    if all(map(ctx.walker.symbols.is_bound, carried_dims)):
+        return ops.for_loop(0, trips, 1, [*initial, *outputs], body)
+    # A carried array changes size, and MLIR's folders assume that `scf.for` keeps shapes.
+    return ops.while_loop(
+        [ops.index(0), *initial, *outputs],
+        lambda state: (position(state[0]) < position(trips)).value,
+        lambda state: [(position(state[0]) + 1).value, *body(state[0], state[1:])],
+    )[1:]
