@@ -5,6 +5,7 @@ that leads to them. Merging the copies gives every loop one test and every expre
 """
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from barejax.capture.bytecode.graph import reverse_postorder
 from barejax.capture.bytecode.nodes import Unrecoverable
@@ -17,6 +18,10 @@ def flow_graph(instructions: list[Instruction], is_lambda: bool) -> Instruction:
     entry = Instruction("nop", None, first.position, -1, successors=[first])
     at = {each.offset: each for each in reversed(instructions)}
     _assign_regions(instructions, at)
+    for each in instructions:  # A branch and `not` take the truth of their operand themselves.
+        user = _skip_nops(each.successors[0]) if each.op == "truth" else None
+        if user and (user.op == "branch" or (user.op, user.arg) == ("unary", "not")):
+            each.op = "nop"
     for each in (entry, *instructions):
         each.successors = [_skip_nops(successor) for successor in each.successors]
     for each in instructions:
@@ -25,6 +30,7 @@ def flow_graph(instructions: list[Instruction], is_lambda: bool) -> Instruction:
             each.op, each.successors = "return_none", []
     _open_regions(entry, at)
     _merge_copies(entry, is_lambda)
+    _unshare_chain_exits(entry)
     return entry
 
 
@@ -117,3 +123,12 @@ def _merge_copies(entry: Instruction, is_lambda: bool) -> None:
     kept = {kind[each]: each for each in sorted(order, key=lambda each: each.offset)}
     for each in order:
         each.successors = [kept[kind[successor]] for successor in each.successors]
+
+
+def _unshare_chain_exits(entry: Instruction) -> None:
+    """Each link of `a < b < c < d` gets its own way out, which makes it look like an `and`."""
+    for each in reverse_postorder(entry):
+        if each.op == "branch":
+            swap = each.successors[1]
+            if swap.op == "swap" and swap.successors[0].op == "pop":
+                each.successors[1] = replace(swap, successors=[replace(swap.successors[0])])

@@ -74,6 +74,8 @@ class _Sweep:
         if not isinstance(block.end, ast.Pass):
             return False
         following = block.successors[0]
+        if isinstance(following.end, ast.For):  # A header stays bare, even with no way back to it.
+            return False
         if not (self._owns(block, following) or self._returns_ready_value(following)):
             return False
         block.statements += following.statements
@@ -199,7 +201,7 @@ class _Sweep:
     def _comprehension(self, header: Block) -> bool:
         """A loop that only filters and then produces an element is a `for` clause."""
         loop = header.end
-        if not isinstance(loop, ast.For) or header.statements:
+        if not isinstance(loop, ast.For):
             return False
         clauses = [ast.comprehension(loop.target, loop.iter, [], 0)]
         block = header.successors[0]

@@ -110,7 +110,7 @@ def _inline(first: ast.stmt, second: ast.stmt, usage: Usage) -> bool:
         if temporary.id == defined[0]:
             nodes.replace_child(parent, temporary, defined[1])
             if isinstance(second, ast.Assign):
-                _splice(second.value)
+                splice(second.value)
             return True
     return False
 
@@ -164,13 +164,13 @@ def _operands(node: ast.AST) -> Iterable[Any]:
     return ast.iter_child_nodes(node)
 
 
-def _splice(node: ast.expr) -> None:
+def splice(node: ast.expr) -> None:
     """`[*[a, b], c]` is `[a, b, c]`. Done at once, since long displays would nest too deep."""
     if isinstance(node, ast.List | ast.Tuple | ast.Set) and node.elts:
         first: Any = node.elts[0]
         if has_role(first, "spliced") and isinstance(first.value, ast.List | ast.Set):
             node.elts[:1] = first.value.elts
-    elif isinstance(node, ast.Dict) and has_role(node, "spliced"):
+    elif isinstance(node, ast.Dict) and has_role(node, "growing"):
         if isinstance(start := node.values[0], ast.Dict):
             node.keys[:1], node.values[:1] = start.keys, start.values
             nodes.mark(node, "grown")

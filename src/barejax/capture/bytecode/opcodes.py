@@ -45,7 +45,7 @@ def _table(**opnames: str) -> dict[str, str]:
 
 # Opcodes that are one neutral instruction, with the argument that `dis` decodes.
 _PLAIN = _table(
-    nop="NOP RESUME PRECALL EXTENDED_ARG MAKE_CELL COPY_FREE_VARS END_SEND BEFORE_WITH TO_BOOL",
+    nop="NOP RESUME PRECALL EXTENDED_ARG MAKE_CELL COPY_FREE_VARS END_SEND BEFORE_WITH",
     jump="JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT",
     pop="POP_TOP POP_EXCEPT",
     copy="COPY",
@@ -65,7 +65,7 @@ _PLAIN = _table(
     delete_item="DELETE_SUBSCR",
     load_slice="BINARY_SLICE",
     store_slice="STORE_SLICE",
-    compare="COMPARE_OP",
+    truth="TO_BOOL",
     build_tuple="BUILD_TUPLE",
     build_list="BUILD_LIST",
     build_set="BUILD_SET",
@@ -138,13 +138,16 @@ def read(code: CodeType) -> list[Instruction]:
         for offset in range(entry.start, entry.end, 2)
     }
     instructions = []
+    handler: Handler | None = None
     position = Position(code.co_firstlineno, code.co_firstlineno, 0, 0)
     for raw in bytecode:
         # A conditional jump's own position differs between the two copies of a `while` test.
         if "JUMP" not in raw.opname and raw.opname not in ("TO_BOOL", "EXTENDED_ARG"):
             position = _position(raw.positions) or position
+        # 3.13 leaves a backward conditional jump out of the exception table.
+        inherited = handler if raw.opname.startswith("POP_JUMP") else None
+        handler = handlers.get(raw.offset, inherited)
         for op, arg in _translate(raw, code, version):
-            handler = handlers.get(raw.offset)
             instructions.append(Instruction(op, arg, position, raw.offset, handler))
     _link(instructions)
     return instructions
@@ -189,15 +192,18 @@ def _translate(raw: Any, code: CodeType, version: tuple[int, int]) -> Iterator[t
     elif name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"):
         yield from zip(name.lower().split("_")[::2], value)
     elif name == "LOAD_GLOBAL":
-        yield "load_global", value
-        if arg & 1:
-            yield "null", None
+        pushed = [("load_global", value), ("null", None)][: 1 + (arg & 1)]
+        yield from pushed if version >= (3, 13) else reversed(pushed)
     elif name in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
         yield "load_super" if name == "LOAD_SUPER_ATTR" else "load_attribute", value
         if name == "LOAD_METHOD" or (version >= (3, 12) and arg & 1):
             yield "null", None
     elif name == "BINARY_OP":
         yield "binary", raw.argrepr
+    elif name == "COMPARE_OP":
+        yield "compare", value
+        if raw.argrepr.startswith("bool("):
+            yield "truth", None
     elif name == "IS_OP":
         yield "compare", "is not" if arg else "is"
     elif name == "CONTAINS_OP":

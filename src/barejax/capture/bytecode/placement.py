@@ -34,18 +34,18 @@ class Placement:
         for block in self.order[1:]:
             self.dominated[self.dominator[block]].append(block)
 
+        self.members = {b: found for b in self.order if (found := self._members(b))}
         self.loops: dict[Block, Loop] = {}
         self.followers: dict[Block, list[Block]] = defaultdict(list)
         self.placed: set[Block] = set()
         for block in self.order:  # Outer statements claim their followers first.
-            latches = [source for source in self.sources[block] if not self._forward(source, block)]
-            if latches or isinstance(block.end, ast.For):
-                self.loops[block] = self._loop(block, latches)
+            if block in self.members:
+                self.loops[block] = self._loop(block)
             if isinstance(block.end, ast.Try | ast.With):
-                self.followers[block] = self._claim(self._leaving({block} | self._guarded(block)))
-            joins = [child for child in self.dominated[block] if len(self.before[child]) > 1]
-            if not isinstance(block.end, ast.Try | ast.With):
-                self.followers[block] = self._claim(joins)
+                followers = self._leaving({block} | self._guarded(block))
+            else:
+                followers = [b for b in self.dominated[block] if len(self.before[b]) > 1]
+            self.followers[block] = self._claim(followers)
 
     def is_inline(self, source: Block, target: Block) -> bool:
         return target not in self.placed and self.before[target] == [source]
@@ -54,7 +54,7 @@ class Placement:
         return self.rank[source] < self.rank[target]
 
     def _dominators(self) -> dict[Block, Block]:
-        """Every loop has one entry, which `_loop` checks, so forward edges settle this."""
+        """Every loop has one entry, which `_members` checks, so forward edges settle this."""
         dominator: dict[Block, Block] = {}
         for block in self.order[1:]:
             common, *others = self.before[block]
@@ -84,23 +84,34 @@ class Placement:
         outside = [block for block in self.order if len(block.regions) <= depth]
         return closure(inside, self.after, stop=outside)
 
-    def _loop(self, header: Block, latches: list[Block]) -> Loop:
+    def _members(self, header: Block) -> set[Block]:
+        """The blocks of the loop that starts at `header`, if one does."""
+        latches = [source for source in self.sources[header] if not self._forward(source, header)]
+        if not latches and not isinstance(header.end, ast.For):
+            return set()
         members = closure(latches, self.sources, stop=[header]) | {header}
         if self.order[0] in members and header is not self.order[0]:
             raise Unrecoverable("this loop has two ways in", header.end)
+        # Loops and regions inside are inside whole, with the parts that never come back.
+        for member in list(members):
+            if isinstance(member.end, ast.Try | ast.With):
+                members |= self._guarded(member)
+            elif isinstance(member.end, ast.For):
+                body = member.successors[0]
+                if self.before[body] == [member] and body.regions == member.regions:
+                    members.add(body)
+        return members
+
+    def _loop(self, header: Block) -> Loop:
+        members = self.members[header]
         body = exhausted = None
         if isinstance(header.end, ast.For):
             body, exhausted = header.successors
-            if self.before[body] == [header] and body.regions == header.regions:
-                members.add(body)
         elif isinstance(header.end, ast.If) and not header.statements:
             staying = [each for each in header.successors if each in members]
             if len(staying) == 1:
                 body = staying[0]
                 exhausted = next(each for each in header.successors if each is not body)
-        for member in list(members):
-            if isinstance(member.end, ast.Try | ast.With):
-                members |= self._guarded(member)
 
         leaving = self._leaving(members)
         broken = self._break_target(header, members, leaving, exhausted)
@@ -127,6 +138,10 @@ class Placement:
             return sorted(targets - inside, key=self.rank.__getitem__)
 
         candidates = [b for b in leaving if b is exhausted or not _only_returns_none(b)]
+        if exhausted is None:  # A `return` in an inner loop is no way out of this one.
+            inner = (self.members[b] - {b} for b in members - {header} if b in self.members)
+            nested = set().union(*inner)
+            candidates = [b for b in candidates if not nested.issuperset(self.before[b])]
         if candidates and (exhausted is None or exhausted in candidates):
             last = max(candidates, key=lambda block: block.offset)
             if escapes([last]) in ([], [last]):

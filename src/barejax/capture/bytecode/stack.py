@@ -189,6 +189,10 @@ class Stack:
     def unary(self, symbol: str) -> None:
         self.push(ast.UnaryOp(_UNARY[symbol](), self.take()))
 
+    def truth(self, _: None) -> None:
+        self.unary("not")
+        self.unary("not")
+
     def binary(self, symbol: str) -> None:
         left, right = self.take_many(2)
         kind = nodes.InPlace if symbol.endswith("=") else ast.BinOp
@@ -252,10 +256,10 @@ class Stack:
         if depth > 1:
             self._produce(self.expression(self.slots[-depth]), [key, value])
         else:
-            self.push(mark(ast.Dict([None, key], [self.take(), value]), "spliced"))
+            self.push(mark(ast.Dict([None, key], [self.take(), value]), "growing"))
 
     def dict_update(self, _: int) -> None:
-        self.push(mark(ast.Dict([None, None], self.take_many(2)), "spliced"))
+        self.push(mark(ast.Dict([None, None], self.take_many(2)), "growing"))
 
     def format(self, how: tuple[int, bool]) -> None:
         conversion, has_spec = how

@@ -36,7 +36,10 @@ _Writer = Callable[[_Context], _Code]
 
 
 def structure(entry: Block, names: Iterator[str]) -> list[ast.stmt]:
-    return _Structurer(entry, names).tree(entry, _Context()).statements
+    code = _Structurer(entry, names).tree(entry, _Context())
+    if code.flagged:
+        raise nodes.Unrecoverable("its jumps do not nest", code.flagged[0].end)
+    return code.statements
 
 
 class _Structurer:
@@ -114,7 +117,6 @@ class _Structurer:
     def _loop(self, header: Block, loop: Loop, context: _Context) -> _Code:
         inside = _Context(header, header, loop.broken)
         end: Any = header.end
-        before: list[ast.stmt] = []
         if loop.body is None or loop.exhausted is None:
             body, otherwise = self._straight(header, inside), _Code()
             statement: Any = make(ast.While, test=ast.Constant(True))
@@ -124,7 +126,7 @@ class _Structurer:
             if has_role(end, "comprehension"):
                 raise nodes.Unrecoverable("this comprehension cannot be rebuilt", end)
             if isinstance(end, ast.For):
-                statement, before = end, list(header.statements)
+                statement = end
             else:
                 test = end.test if loop.body is header.successors[0] else negate(end.test)
                 statement = beside(make(ast.While, test=test), end)
@@ -132,7 +134,7 @@ class _Structurer:
         if body.flagged:
             leave = ast.If(_any_of(self._tests(body.flagged)), [ast.Break()], [])
             statement.body = [*self._lowered(body.flagged), *body.statements, leave]
-        return _Code([*before, statement], body.flagged + otherwise.flagged)
+        return _Code([statement], body.flagged + otherwise.flagged)
 
 
 def _any_of(tests: list[ast.expr]) -> ast.expr:

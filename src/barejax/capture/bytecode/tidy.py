@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from barejax.capture.bytecode import nodes
+from barejax.capture.bytecode.inlining import splice
 from barejax.capture.bytecode.nodes import assign, beside, has_role, load, negate, store
 
 _LEAVING = (ast.Return, ast.Raise, ast.Break, ast.Continue)
@@ -60,6 +61,12 @@ class _Expressions(ast.NodeTransformer):
             new = self.visit(element)
             elements += getattr(new.value, "elts", [new]) if constant else [new]
         node.elts = elements
+        splice(node)
+        return node
+
+    def visit_Dict(self, node: ast.Dict) -> ast.expr:
+        self.generic_visit(node)
+        splice(node)
         return node
 
     visit_List = visit_Set = visit_Tuple = _display
@@ -114,6 +121,7 @@ class _Statements:
             if isinstance(statement, ast.For):
                 self._take_iterable(statement, done)
             done += self._statement(statement)
+            self._share_value(done)
         return done
 
     def _take_iterable(self, loop: ast.For, before: list[ast.stmt]) -> None:
@@ -121,6 +129,19 @@ class _Statements:
         if nodes.definition(last) and nodes.same_temporary(last.targets[0], loop.iter):
             loop.iter = last.value
             before.pop()
+
+    def _share_value(self, done: list[Any]) -> None:
+        """`t = e; a[i] = t; b = t` is `a[i] = b = e`."""
+        source = done[-1].value if isinstance(done[-1], ast.Assign) else None
+        if not nodes.is_temporary(source) or len(done) <= (count := self.reads[source.id]):
+            return
+        first, *stores = done[-count - 1 :]
+        if not all(isinstance(each, ast.Assign) for each in (first, *stores)):
+            return
+        sources = [first.targets[-1], *(each.value for each in stores)]
+        if all(nodes.same_temporary(source, each) for each in sources):
+            first.targets[-1:] = [target for each in stores for target in each.targets]
+            del done[-count:]
 
     def _statement(self, node: ast.stmt) -> list[ast.stmt]:
         match node:
