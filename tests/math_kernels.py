@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from barejax.backend.codegen import LlvmModule, target_machine
+from barejax.backend.helpers import missing_helpers
 from barejax.backend.host import describe, host_target
 from barejax.emit import ops
 from barejax.mlir import ir
@@ -61,7 +62,7 @@ def compile_source(source, target):
         expand_math(module, target)
         module.operation.verify()
         text = to_llvm_text(module, target)
-    return LlvmModule(target, text).optimize()
+    return LlvmModule(target, text, missing_helpers(text, target)).optimize()
 
 
 @functools.cache

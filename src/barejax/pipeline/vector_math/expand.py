@@ -55,7 +55,7 @@ def _functions(target: Target) -> Functions:
         functions |= _math(rounding.sqrt, power.rsqrt)
     if not target.has_fma:
         functions |= _math(rounding.fma)
-    if not target.triple.startswith(("x86_64", "aarch64", "arm64")):
+    if not target.vector_bits:  # Every vector unit has them, or the means to make them.
         functions |= _EXTREMA
     return functions
 

@@ -1,0 +1,78 @@
+"""f16 and bf16: the conversions, and math by way of f32."""
+
+import shutil
+import subprocess
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from barejax.backend.helpers import missing_helpers
+from math_accuracy import FLOATS, any_floats
+from math_kernels import HOST, PLAIN, compile_source, loop_source, run
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+each_narrow = pytest.mark.parametrize("narrow", [np.float16, jnp.bfloat16])
+each_target = pytest.mark.parametrize("target", [HOST, PLAIN], ids=["host", "plain"])
+
+
+def every(narrow):
+    return np.arange(2**16, dtype=np.uint16).view(narrow)
+
+
+def assert_same(result, expected):
+    result, expected = result.astype(np.float64), expected.astype(np.float64)
+    np.testing.assert_array_equal(result, expected)
+    numbers = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(result[numbers]), np.signbit(expected[numbers]))
+
+
+def rounded(x, narrow):
+    """In one step: NumPy takes an f64 to bf16 by way of f32."""
+    info, x = jnp.finfo(narrow), x.astype(np.float64)
+    unit = np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant
+    return np.ldexp(np.rint(np.ldexp(x, -unit)), unit).astype(narrow)
+
+
+@each_target
+@each_narrow
+@pytest.mark.parametrize("wide", FLOATS)
+@pytest.mark.parametrize("lanes", [0, 8])
+def test_conversions(wide, narrow, target, lanes):
+    values = every(narrow).astype(wide)
+    assert_same(run("extf", every(narrow), result=wide, lanes=lanes, target=target), values)
+    ties = values[:-1] / 2 + values[1:] / 2
+    beside = [np.nextafter(ties, wide(limit)) for limit in (-np.inf, np.inf)]
+    x = np.concatenate([values, ties, *beside, any_floats(np.random.default_rng(0), wide, 9999)])
+    assert_same(run("truncf", x, result=narrow, lanes=lanes, target=target), rounded(x, narrow))
+
+
+@each_target
+@each_narrow
+@pytest.mark.parametrize("name", ["exp", "sin", "floor", "sqrt"])
+def test_math_is_rounded_from_f32(name, narrow, target):
+    x = every(narrow)
+    expected = getattr(np, name)(x.astype(np.float64)).astype(narrow).astype(np.float64)
+    result = run(name, x, target=target).astype(np.float64)
+    np.testing.assert_allclose(result, expected, rtol=float(jnp.finfo(narrow).eps), atol=1e-37)
+
+
+def test_no_helpers_without_a_narrow_type():
+    assert missing_helpers("define float @halfway(double %x)", PLAIN) == ""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a linker")
+def test_two_objects_with_helpers_link_together(tmp_path):
+    for symbol in ("first", "second"):
+        source = loop_source("truncf", (np.float64, np.float16), 0, symbol)
+        (tmp_path / f"{symbol}.o").write_bytes(compile_source(source, PLAIN).object_code())
+    (tmp_path / "main.c").write_text("""
+        void first(int, double *, short *), second(int, double *, short *);
+        int main(void) {
+            double x = 1.5;
+            short a, b;
+            first(1, &x, &a), second(1, &x, &b);
+            return a != 0x3e00 || b != 0x3e00;
+        }""")
+    subprocess.run(["cc", "main.c", "first.o", "second.o", "-o", "main"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "main"]).returncode == 0
