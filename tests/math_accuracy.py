@@ -45,7 +45,9 @@ REFERENCES |= {"atan2": mp.atan2, "powf": mp.power, "fpowi": mp.power}
 
 def any_floats(rng, dtype, count):
     """Uniform over bit patterns, so over exponents; and a share of subnormals."""
-    bits = np.frombuffer(rng.bytes(count * np.dtype(dtype).itemsize), f"u{np.dtype(dtype).itemsize}")
+    bits = np.frombuffer(
+        rng.bytes(count * np.dtype(dtype).itemsize), f"u{np.dtype(dtype).itemsize}"
+    )
     shifts = rng.integers(np.finfo(dtype).nexp, np.finfo(dtype).bits, count).astype(bits.dtype)
     x = np.where(rng.random(count) < 0.05, bits >> shifts, bits).view(dtype)
     return np.where(np.isfinite(x), x, dtype(1))
@@ -122,7 +124,9 @@ def errors(result, exact):
     unit = np.maximum(np.where(head == 0, info.minexp, exponent), info.minexp + 1) - info.nmant - 1
     with np.errstate(over="ignore", under="ignore"):
         got = np.ldexp(result.astype(np.float64), -unit)
-        got = np.where(np.isinf(result), np.copysign(np.ldexp(1.0, info.maxexp - unit), result), got)
+        got = np.where(
+            np.isinf(result), np.copysign(np.ldexp(1.0, info.maxexp - unit), result), got
+        )
         error = abs(got - np.ldexp(head, exponent - unit) - np.ldexp(tail, exponent - unit))
     overflowed = (exponent > info.maxexp) & (result == np.copysign(np.inf, head))
     return np.where(overflowed, 0, np.where(np.isnan(error), np.inf, error))

@@ -38,8 +38,9 @@ def loop_source(name, dtypes, lanes, symbol="kernel"):
         f"%p{i} = llvm.getelementptr %a{i}[%i] : (!llvm.ptr, i32) -> !llvm.ptr, {element}"
         for i, element in enumerate(elements)
     ]
+    load = "llvm.load" if lanes else "llvm.load volatile"  # So that a scalar loop stays one.
     lines += [
-        f"%x{i} = llvm.load %p{i} {{alignment = 1}} : !llvm.ptr -> {type_}"
+        f"%x{i} = {load} %p{i} {{alignment = 1}} : !llvm.ptr -> {type_}"
         for i, type_ in enumerate(inputs)
     ]
     operands = ", ".join(f"%x{i}" for i in range(len(inputs)))
@@ -56,10 +57,11 @@ def loop_source(name, dtypes, lanes, symbol="kernel"):
     }}"""
 
 
-def compile_source(source, target):
+def compile_source(source, target, expand=True):
     with ops.new_context(), ir.Location.unknown():
         module = ir.Module.parse(source)
-        expand_math(module, target)
+        if expand:
+            expand_math(module, target)
         module.operation.verify()
         text = to_llvm_text(module, target)
     return LlvmModule(target, text, missing_helpers(text, target)).optimize()
@@ -71,9 +73,8 @@ def _jit():
 
 
 @functools.cache
-def kernel(name, dtypes, lanes, target):
-    """It may call nothing outside itself: the process's symbols are not on offer."""
-    code = compile_source(loop_source(name, dtypes, lanes), target).object_code()
+def kernel(name, dtypes, lanes, target, expand=True):
+    code = compile_source(loop_source(name, dtypes, lanes), target, expand).object_code()
     builder = llvm.JITLibraryBuilder().add_object_img(code).export_symbol("kernel")
     library = builder.link(_jit(), f"math{next(_libraries)}")
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int32, *[ctypes.c_void_p] * len(dtypes))
@@ -82,11 +83,11 @@ def kernel(name, dtypes, lanes, target):
     return function
 
 
-def run(name, *arrays, lanes=4, target=HOST, result=None):
-    """`lanes=0` runs the operation on scalars."""
+def run(name, *arrays, lanes=4, target=HOST, result=None, expand=True):
+    """`lanes=0` runs the operation on scalars, and `expand=False` leaves it to LLVM."""
     count = len(arrays[0])
     padded = [np.resize(array, count + -count % (lanes or 1)) for array in arrays]
     padded.append(np.empty(len(padded[0]), result or arrays[0].dtype))
-    function = kernel(name, tuple(array.dtype for array in padded), lanes, target)
+    function = kernel(name, tuple(array.dtype for array in padded), lanes, target, expand)
     function(len(padded[0]), *(array.ctypes.data for array in padded))
     return padded[-1][:count]

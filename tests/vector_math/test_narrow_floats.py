@@ -34,17 +34,20 @@ def rounded(x, narrow):
     return np.ldexp(np.rint(np.ldexp(x, -unit)), unit).astype(narrow)
 
 
-@each_target
 @each_narrow
 @pytest.mark.parametrize("wide", FLOATS)
-@pytest.mark.parametrize("lanes", [0, 8])
-def test_conversions(wide, narrow, target, lanes):
+@pytest.mark.parametrize(
+    "how",
+    [{"target": HOST, "lanes": 8}, {"target": PLAIN}, {"target": PLAIN, "expand": False}],
+    ids=["host", "plain", "helpers"],
+)
+def test_conversions(wide, narrow, how):
     values = every(narrow).astype(wide)
-    assert_same(run("extf", every(narrow), result=wide, lanes=lanes, target=target), values)
+    assert_same(run("extf", every(narrow), result=wide, **how), values)
     ties = values[:-1] / 2 + values[1:] / 2
     beside = [np.nextafter(ties, wide(limit)) for limit in (-np.inf, np.inf)]
     x = np.concatenate([values, ties, *beside, any_floats(np.random.default_rng(0), wide, 9999)])
-    assert_same(run("truncf", x, result=narrow, lanes=lanes, target=target), rounded(x, narrow))
+    assert_same(run("truncf", x, result=narrow, **how), rounded(x, narrow))
 
 
 @each_target
@@ -65,7 +68,8 @@ def test_no_helpers_without_a_narrow_type():
 def test_two_objects_with_helpers_link_together(tmp_path):
     for symbol in ("first", "second"):
         source = loop_source("truncf", (np.float64, np.float16), 0, symbol)
-        (tmp_path / f"{symbol}.o").write_bytes(compile_source(source, PLAIN).object_code())
+        code = compile_source(source, PLAIN, expand=False).object_code()
+        (tmp_path / f"{symbol}.o").write_bytes(code)
     (tmp_path / "main.c").write_text("""
         void first(int, double *, short *), second(int, double *, short *);
         int main(void) {

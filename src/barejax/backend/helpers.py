@@ -43,7 +43,9 @@ def missing_helpers(ir_text: str, target: Target) -> str:
     def mentioned(candidate: _Format) -> bool:
         return candidate.name in ir_text and bool(re.search(rf"\b{candidate.name}\b", ir_text))
 
-    narrow = list(filter(mentioned, (_HALF, _BFLOAT)))
+    # LLVM's wasm back end never calls a bfloat routine, and cannot compile one.
+    candidates = [_HALF] if target.triple.startswith("wasm") else [_HALF, _BFLOAT]
+    narrow = list(filter(mentioned, candidates))
     if not narrow:
         return ""
     definitions = []

@@ -19,11 +19,16 @@ from barejax.pipeline.vector_math import (
 )
 from barejax.pipeline.vector_math.arithmetic import Arithmetic
 from barejax.pipeline.vector_math.library import Library
+from barejax.pipeline.vector_math.narrow_floats import BFLOAT, HALF, narrow, widen
 
-Functions = dict[str, Callable[..., Number]]
+Function = Callable[..., Number]
+Functions = dict[str, Function]
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_NARROW = (HALF, BFLOAT)
 
 
-def _math(*functions: Callable[..., Number]) -> Functions:
+def _math(*functions: Function) -> Functions:
     return {f"math.{function.__name__}": function for function in functions}
 
 
@@ -38,12 +43,12 @@ _EVERYWHERE = {
     **_math(power.powf, power.fpowi, power.cbrt),
     "math.round": rounding.round_away,
     "arith.remf": rounding.remainder,
+    "arith.maxnumf": rounding.maximum_number,
+    "arith.minnumf": rounding.minimum_number,
 }
 _EXTREMA: Functions = {
     "arith.maximumf": rounding.maximum,
     "arith.minimumf": rounding.minimum,
-    "arith.maxnumf": rounding.maximum_number,
-    "arith.minnumf": rounding.minimum_number,
 }
 
 
@@ -64,15 +69,20 @@ def expand_math(module: ir.Module, target: Target) -> None:
     """Run it last: the functions that it adds hold `scf` and `llvm` operations."""
     functions = _functions(target)
     library = Library(module)
+    formats = {dtype: Arithmetic(dtype, target, library) for dtype in (_SINGLE, _DOUBLE)}
     with module.context:
-        for operation in _find(module, functions):
+        for operation in _find(module, [*functions, "arith.extf", "arith.truncf"]):
+            function = functions.get(operation.name)
+            ends = {_dtype(operation.operands[0]), _dtype(operation.result)}
+            if function is None and ends <= formats.keys():
+                continue
             with ir.InsertionPoint(operation), operation.location:
-                result = _expand(operation, functions[operation.name], target, library)
+                result = _expand(operation, function, formats)
             operation.result.replace_all_uses_with(result)
             operation.erase()
 
 
-def _find(module: ir.Module, functions: Functions) -> list[ir.Operation]:
+def _find(module: ir.Module, names: list[str]) -> list[ir.Operation]:
     """Patterns match by name in C++, so Python sees only the operations that it wants."""
     found = []
 
@@ -81,34 +91,43 @@ def _find(module: ir.Module, functions: Functions) -> list[ir.Operation]:
         return True  # Tells the driver that nothing changed.
 
     patterns = rewrite.RewritePatternSet()
-    for name in functions:
+    for name in names:
         patterns.add(name, note)
     rewrite.walk_and_apply_patterns(module.operation, patterns.freeze())
     return found
 
 
 def _expand(
-    operation: ir.Operation, function: Callable[..., Number], target: Target, library: Library
+    operation: ir.Operation, function: Function | None, formats: dict[np.dtype, Arithmetic]
 ) -> ir.Value:
-    arguments = [_widen(operand) for operand in operation.operands]
-    m = Arithmetic(arguments[0].dtype, target, library)
-    (number,) = library.call(function.__name__, lambda *xs: [function(m, *xs)], arguments)
-    result, wanted = number.value, operation.result.type
-    element = types.scalar_of(wanted)
-    if element.width < m.width:
-        narrow = types.with_lanes(element, types.lanes_of(wanted))
-        result = ops.value("arith.truncf", [result], narrow)
-    return result if result.type == wanted else ops.value("vector.broadcast", [result], wanted)
+    """Widens the operands, applies `function` if there is one, and rounds to the result's type."""
+    single, dtype = formats[_SINGLE], _dtype(operation.result)
+    arguments = [_number(operand) for operand in operation.operands]
+    arguments = [_call(single, widen, x) if x.dtype in _NARROW else x for x in arguments]
+    result = arguments[0]
+    if function is not None:
+        result = _call(formats[result.dtype], function, *arguments)
+    if dtype in _NARROW:
+        (result,) = single.library.call(dtype.name, lambda x: [narrow(single, x, dtype)], [result])
+    value, wanted = result.cast("arith.extf", dtype).value, operation.result.type
+    return value if value.type == wanted else ops.value("vector.broadcast", [value], wanted)
 
 
-def _widen(operand: ir.Value) -> Number:
-    """A vector of one lane becomes a scalar, and a narrow float an f32."""
-    element = types.scalar_of(operand.type)
-    if operand.type != element and types.lanes_of(operand.type) == 1:
+def _call(m: Arithmetic, function: Function, *arguments: Number) -> Number:
+    return m.library.call(function.__name__, lambda *xs: [function(m, *xs)], arguments)[0]
+
+
+def _dtype(value: ir.Value) -> np.dtype:
+    element = types.scalar_of(value.type)
+    if isinstance(element, ir.BF16Type):
+        return BFLOAT
+    return np.dtype(f"{'float' if isinstance(element, ir.FloatType) else 'int'}{element.width}")
+
+
+def _number(value: ir.Value) -> Number:
+    """A vector of one lane becomes a scalar."""
+    element = types.scalar_of(value.type)
+    if value.type != element and types.lanes_of(value.type) == 1:
         first = ops.constant(0, types.integer(32))
-        operand = ops.value("llvm.extractelement", [operand, first], element)
-    if not isinstance(element, ir.FloatType):
-        return Number(operand, np.dtype(f"int{element.width}"))
-    if element.width == 64:
-        return Number(operand, np.dtype(np.float64))
-    return Number(operand, np.dtype(np.float32)).cast("arith.extf", np.float32)
+        value = ops.value("llvm.extractelement", [value, first], element)
+    return Number(value, _dtype(value))
