@@ -68,7 +68,7 @@ class Route:
         self._shared, self._structure, self._on_flat = shared, structure, on_flat
         self._versions = Versions(shared.fn, shared.options, structure, shared.count)
         self._dispatcher = Dispatcher(self._call_slowly)
-        self.call = self._dispatcher.call
+        self.call, self.explain = self._dispatcher.call, self._versions.explain
 
     def lower(self, examples: Sequence[Any]) -> Any:
         with self._shared.options.precision():

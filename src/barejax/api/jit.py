@@ -78,6 +78,10 @@ class Jitted(functools.partial[_R], Generic[_P, _R]):
         route, leaves = self._route(args, kwargs)
         return route.lower(leaves)
 
+    def explain_shapes(self) -> str:
+        """The versions compiled so far, and why any that should serve many sizes does not."""
+        return "\n".join(line for route in list(self._routes.values()) for line in route.explain())
+
     def _aim_at(self, target: Callable[..., Any]) -> None:
         functools.partial.__setstate__(self, (target, (), {}, vars(self)))  # type: ignore[attr-defined]
 

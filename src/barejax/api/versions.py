@@ -1,12 +1,14 @@
 """Decides which compiled version of a function serves which shapes, and compiles it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 
+from barejax.api import auto_shapes
 from barejax.api.arguments import Structure
+from barejax.api.auto_shapes import Sizes
 from barejax.api.options import JitOptions
 from barejax.backend.host import host_target
 from barejax.capture import capture
@@ -15,11 +17,14 @@ from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval, config, core
 from barejax.core.options import Options
 from barejax.driver import shapes
+from barejax.driver.size_checks import SizeDoubt, watching_sizes
 from barejax.runtime.program import Program
 from barejax.runtime.tables import Binding, Conditions
 from barejax.runtime.threads import compiler_lock, worker_count
 
 _EMBED_LIMIT = 1024
+_HISTORY = 64
+_ANY_SIZE = 2**62
 _RANDOM_SETTINGS = (
     config.threefry_partitionable,
     config.default_prng_impl,
@@ -36,11 +41,45 @@ class Version:
 
 
 @dataclass
+class _Symbolic:
+    """An attempt to serve many sizes with one version."""
+
+    avals: list[Aval]
+    least: dict[str, int] = field(default_factory=dict)  # The smallest size of each symbol.
+    largest: int = _ANY_SIZE  # The most by which a symbol may exceed its least size, plus one.
+    lowered: Any = None  # Until a call comes that it can serve.
+    version: Version | None = None
+    failure: Exception | None = None
+
+    def traced_values(self, actual: Sequence[Aval]) -> dict[str, int] | None:
+        """The value of each symbol of the trace, if this serves such arguments."""
+        try:
+            sizes = shapes.solve(self.avals, actual, str)
+        except ArgumentError:
+            return None
+        values = {name: sizes[name] - low + 1 for name, low in self.least.items()}
+        in_range = all(1 <= value <= self.largest for value in values.values())
+        return values if in_range and not self.failure else None
+
+    def __str__(self) -> str:
+        if self.failure:
+            reason = str(self.failure).replace("\n", "\n    ")
+            return f"{_describe(self.avals)}: compiled for each size, because\n    {reason}"
+        bounds = " and ".join(f"{name} >= {low}" for name, low in self.least.items())
+        return f"{_describe(self.avals)}: one version for {bounds}"
+
+
+@dataclass
 class _Family:
     """The versions for arguments that differ in their sizes alone."""
 
-    static: dict[Hashable, Version] = field(default_factory=dict)
-    specified: dict[Hashable, tuple[Version, dict[str, int]]] = field(default_factory=dict)
+    static: dict[Sizes, Version] = field(default_factory=dict)
+    symbolic: dict[Hashable, _Symbolic] = field(default_factory=dict)
+    history: list[Sizes] = field(default_factory=list)  # The calls that found no version.
+
+
+def _describe(avals: Sequence[Aval]) -> str:
+    return ", ".join(f"{aval.dtype}[{', '.join(map(str, aval.shape))}]" for aval in avals) or "()"
 
 
 def _draws_random_numbers(jaxpr: Any) -> bool:
@@ -67,32 +106,80 @@ class Versions:
         types = tuple((aval.dtype, aval.weak_type, aval.ndim) for aval in avals)
         family = self._families.setdefault((settings, types), _Family())
         sizes = tuple(aval.shape for aval in avals)
-        if sizes in family.static:
-            return family.static[sizes]
-        if isinstance(self._options.shapes, tuple):
-            symbolic = self._specified(avals)
-            values = shapes.solve(symbolic, avals, self._structure.name)
-            key = tuple(str(aval.shape) for aval in symbolic)
-            if values and key not in family.specified:
-                lowered, least = shapes.trace_widest(symbolic, self._lower_now)
-                family.specified[key] = self._compile(lowered), least
-            if values:
-                version, least = family.specified[key]
-                if all(values[name] >= least[name] for name in least):
-                    return version
-        family.static[sizes] = self._compile(self._lower(self._capture(avals)))
-        return family.static[sizes]
+        version = family.static.get(sizes)
+        if version is None and self._options.shapes == "auto":
+            version = self._find_automatic(family, avals, sizes)
+        elif version is None and self._options.shapes != "static":
+            version = self._find_specified(family, avals)
+        if version is None:
+            version = family.static[sizes] = self._compile(self._lower(self._capture(avals)))
+        return version
 
     def lower(self, avals: Sequence[Aval]) -> Any:
         if isinstance(self._options.shapes, tuple) and not shapes.symbols_of(avals):
             symbolic = self._specified(avals)
-            if shapes.solve(symbolic, avals, self._structure.name):
-                return shapes.trace_widest(symbolic, self._lower_now)[0]
+            if symbolic and (attempt := self._trace_specified(symbolic)).traced_values(avals):
+                return attempt.lowered
         return self._lower(self._capture(avals))
 
-    def _specified(self, avals: Sequence[Aval]) -> list[Aval]:
+    def explain(self) -> Iterator[str]:
+        for family in list(self._families.values()):
+            yield from (_describe(v.program.inputs) for v in list(family.static.values()))
+            yield from map(str, list(family.symbolic.values()))
+
+    def _specified(self, avals: Sequence[Aval]) -> list[Aval] | None:
+        """The types that the user's specs give, which `avals` must fit. None if they are static."""
         specs = self._structure.leaf_specs(self._options.shapes)
-        return shapes.parse(specs, avals, self._structure.name)
+        symbolic = shapes.parse(specs, avals, self._structure.name)
+        return symbolic if shapes.solve(symbolic, avals, self._structure.name) else None
+
+    def _trace_specified(self, symbolic: list[Aval]) -> _Symbolic:
+        try:
+            lowered, least = shapes.trace_widest(symbolic, self._lower_symbolic)
+        except SizeDoubt as doubt:
+            return _Symbolic(symbolic, failure=doubt.with_traceback(None))
+        return _Symbolic(symbolic, least, lowered=lowered)
+
+    def _find_specified(self, family: _Family, avals: Sequence[Aval]) -> Version | None:
+        if (symbolic := self._specified(avals)) is None:
+            return None
+        if (key := _describe(symbolic)) not in family.symbolic:
+            family.symbolic[key] = self._trace_specified(symbolic)
+        attempt = family.symbolic[key]
+        if not attempt.traced_values(avals):
+            return None
+        if attempt.version is None:
+            attempt.version, attempt.lowered = self._compile(attempt.lowered), None
+        return attempt.version
+
+    def _find_automatic(
+        self, family: _Family, avals: Sequence[Aval], sizes: Sizes
+    ) -> Version | None:
+        for attempt in family.symbolic.values():
+            if attempt.version and attempt.traced_values(avals):
+                return attempt.version
+        family.history = [*family.history[-_HISTORY:], sizes]
+        for specs in auto_shapes.guess_specs(family.history):
+            symbolic = shapes.parse(specs, avals, self._structure.name)
+            attempt = family.symbolic.setdefault(_describe(symbolic), _Symbolic(symbolic))
+            if attempt.failure is None:
+                try:
+                    return self._generalize(attempt, avals)
+                except Exception as error:  # A version for this size alone may still work.
+                    attempt.failure, attempt.lowered = Error(str(error)), None
+        return None
+
+    def _generalize(self, attempt: _Symbolic, avals: Sequence[Aval]) -> Version | None:
+        if not attempt.least:
+            attempt.lowered, attempt.least = shapes.trace_widest(
+                attempt.avals, self._lower_symbolic, auto_shapes.LEAST_SIZE
+            )
+            attempt.largest = auto_shapes.largest_symbol(attempt.lowered.captured)
+        if values := attempt.traced_values(avals):
+            auto_shapes.check_agreement(attempt.lowered.captured, self._capture(avals), values)
+            attempt.version, attempt.lowered = self._compile(attempt.lowered, attempt.largest), None
+            return attempt.version
+        return None
 
     def _capture(self, avals: Sequence[Aval]) -> Captured:
         options, unflatten = self._options, self._structure.unflatten
@@ -118,14 +205,16 @@ class Versions:
         )
         return Lowered(captured, options)
 
-    def _lower_now(self, avals: Sequence[Aval]) -> Any:
+    def _lower_symbolic(self, avals: Sequence[Aval]) -> Any:
         """Lowering traces too, so it has a say in which sizes a symbolic version can take."""
-        lowered = self._lower(self._capture(avals))
+        with watching_sizes(avals):
+            captured = self._capture(avals)
+        lowered = self._lower(captured)
         with compiler_lock:
             lowered.fingerprint()
         return lowered
 
-    def _compile(self, lowered: Any) -> Version:
+    def _compile(self, lowered: Any, largest_symbol: int = _ANY_SIZE) -> Version:
         workers = worker_count(self._options.threads)
         program = Program(lowered)
         self._on_new(program)
@@ -134,5 +223,5 @@ class Versions:
             watched.append(config.enable_x64)
         if _draws_random_numbers(lowered.captured.jaxpr.jaxpr):
             watched += _RANDOM_SETTINGS
-        conditions = Conditions(tuple((setting, setting.value) for setting in watched))
-        return Version(program, conditions, workers)
+        settings = tuple((setting, setting.value) for setting in watched)
+        return Version(program, Conditions(settings, largest_symbol), workers)

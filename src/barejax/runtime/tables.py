@@ -25,13 +25,14 @@ class Conditions:
     """What must hold, beyond the arguments' types, for a program to be the right one."""
 
     settings: tuple[tuple[Any, Any], ...]  # Each JAX setting, with its value.
-    largest_symbol: int = 2**62
+    largest_symbol: int
 
 
 class Binding(np.ndarray):
     """The words of a `Table`, with references to all that they point at."""
 
     referents: list[Any]
+    is_symbolic: bool
     exact: bool  # It matches only the sizes that it was made for, although the program has symbols.
 
 
@@ -146,6 +147,7 @@ def bind(
     )
     binding = np.array(words, np.int64).view(Binding)
     binding.referents, binding.exact = [packer.referents, program, conditions, hits], packer.exact
+    binding.is_symbolic = packer.size_count > 0
     return binding
 
 
@@ -158,4 +160,6 @@ class Dispatcher:
 
     def prefer(self, binding: Binding) -> None:
         others = [listed for listed in self._choices[1:] if listed is not binding]
-        self._choices[1:] = [binding, *others[: _LISTED_TABLES - 1]]
+        # A version for one size is faster than the symbolic one that also fits.
+        listed = [binding, *others[: _LISTED_TABLES - 1]]
+        self._choices[1:] = sorted(listed, key=lambda choice: choice.is_symbolic)

@@ -1,0 +1,105 @@
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import barejax
+from barejax.runtime.threads import worker_count
+
+
+def test_threads_compile_and_call_at_once():
+    shared = barejax.jit(lambda x: jnp.sort(x)[::-1].cumsum(), shapes="static")
+    start = threading.Barrier(6)
+
+    def work(seed):
+        x = np.random.default_rng(seed).integers(0, 9, 2000 + seed % 2).astype(np.int32)
+        own = barejax.jit(lambda x: x + seed)
+        start.wait()
+        for _ in range(30):
+            assert_array_equal(shared(own(x)), np.sort(x + seed)[::-1].cumsum())
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(work, range(6)))
+    assert shared.cache_info()[:2] == (2, 178)
+
+
+def test_precision_is_per_thread():
+    f = barejax.jit(lambda x: x / 3)
+    with jax.enable_x64(), ThreadPoolExecutor(1) as other:
+        assert f(1.0).dtype == np.float64
+        assert other.submit(f, 1.0).result().dtype == np.float32
+
+
+@barejax.jit
+def spin(x, limit):
+    while x < limit:
+        x = jnp.cos(x)
+    return x
+
+
+def test_ctrl_c_stops_a_loop():
+    spin(2.0, 1.0)
+    # The timer's thread can only run because the loop has released the GIL.
+    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        spin(0.0, 2.0)
+    assert spin(0.0, 0.5) == 1
+
+
+def test_results_do_not_depend_on_the_thread_count():
+    x = np.random.default_rng(0).normal(size=(700, 900)).astype(np.float32)
+    results = [barejax.jit(lambda x: jnp.tanh(x).sum(0), threads=n)(x) for n in (1, 3)]
+    assert_array_equal(*results)
+    assert_allclose(results[0], np.tanh(x).sum(0), atol=1e-3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the affinity")
+def test_the_thread_count_follows_option_environment_and_affinity(monkeypatch):
+    monkeypatch.setenv("BAREJAX_THREADS", "7")
+    assert (worker_count(3), worker_count(None)) == (3, 7)
+    monkeypatch.delenv("BAREJAX_THREADS")
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        assert worker_count(None) == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def test_a_small_stack_and_an_exit_during_a_call(tmp_path):
+    """In a process of its own, since a failure is a crash."""
+    script = tmp_path / "script.py"
+    script.write_text(
+        textwrap.dedent("""
+        import threading, jax, jax.numpy as jnp, numpy as np, barejax
+
+        @barejax.jit
+        def deep(x, limit):
+            while x[0] < limit:
+                for _ in (1, 2, 3, 4, 5, 6, 7, 8):
+                    x = jnp.sin(x) + jnp.roll(x, 1) / 4
+            return x
+
+        def work():
+            with jax.enable_x64():
+                print(deep(np.ones(300), 1.1).dtype, flush=True)
+                called.set()
+                deep(np.ones(300), 100.0)
+
+        called = threading.Event()
+        threading.stack_size(128 << 10)
+        threading.Thread(target=work, daemon=True).start()
+        called.wait(100)
+        """)
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stdout) == (0, "float64\n"), done.stderr

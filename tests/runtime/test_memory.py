@@ -1,0 +1,143 @@
+import contextlib
+import ctypes
+import gc
+import itertools
+import mmap
+import resource
+import sys
+import weakref
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import barejax
+from barejax.runtime import loader
+from barejax.runtime.native import layout, memory
+
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+
+def shelf():
+    words = (ctypes.c_int64 * len(memory.Shelf.FIELDS)).from_address(loader.runtime().shelf)
+    return words, memory.Shelf.FIELDS.index
+
+
+@barejax.jit(shapes=("n", None))
+def checked(x, limit):
+    if x.sum() > limit:
+        raise ValueError("over the limit")
+    return x + 1, x.sum()
+
+
+def growth(call, count):
+    for _ in range(count // 10):
+        call()
+    before = resident_bytes()
+    for _ in range(count):
+        call()
+    return resident_bytes() - before
+
+
+@needs_proc
+@pytest.mark.parametrize("scale", [1, pytest.param(25, marks=pytest.mark.sweep)])
+def test_memory_is_flat(scale):
+    x, strided, on_device = np.ones(8), np.ones(16)[::2], jax.device_put(np.ones(8, np.float32))
+
+    def raising():
+        with contextlib.suppress(ValueError):
+            checked(x, 0.0)
+
+    references = sys.getrefcount(x), sys.getrefcount(strided), sys.getrefcount(on_device)
+    assert growth(lambda: checked(x, 9.0), 1_000_000) < 1 << 20
+    assert growth(lambda: checked(strided, limit=9.0), 40_000 * scale) < 1 << 20
+    assert growth(lambda: checked(on_device, 9.0), 8_000 * scale) < 1 << 20
+    assert growth(raising, 8_000 * scale) < 1 << 20
+    assert references == (sys.getrefcount(x), sys.getrefcount(strided), sys.getrefcount(on_device))
+
+
+def test_code_is_freed_with_its_function(monkeypatch):
+    libraries, load = [], loader.Runtime.load
+
+    def watch(runtime, code):
+        library = load(runtime, code)
+        libraries.append(weakref.ref(library))
+        return library
+
+    monkeypatch.setattr(loader.Runtime, "load", watch)
+    f = barejax.jit(lambda x: x + 1)
+    result = f(np.ones(100_000, np.float32))
+    assert libraries[0]() is not None
+    del f
+    gc.collect()
+    assert libraries[0]() is None
+    assert (result == 2).all()
+
+
+def test_large_results_are_recycled_but_never_shared():
+    f, x = barejax.jit(lambda x, a: x * a), np.ones(10_000_000, np.float32)
+    kept = f(x, 2.0)
+    f(x, 3.0)
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(10):
+        assert f(x, 4.0).ctypes.data % 64 == 0
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < 100
+    kept.resize(10_000_001, refcheck=False)
+    assert kept.flags.owndata and (kept[:-1] == 2).all() and kept[-1] == 0
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+def test_the_shelf_is_bounded():
+    f, x = barejax.jit(lambda x: x + 1), np.ones(memory.LARGE_BYTES, np.uint8)
+    results = [f(x) for _ in range(2 * memory.SHELF_BLOCKS)]
+    del results
+    words, index = shelf()
+    assert words[index("count")] == memory.SHELF_BLOCKS
+    assert words[index("bytes")] <= memory.SHELF_BYTES
+
+
+@contextlib.contextmanager
+def failing_allocation(number):
+    process, slot = loader.runtime().process, layout.Process.FIELDS.index("allocate")
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
+    malloc, counter = process[slot], itertools.count()
+    hook = prototype(lambda size: None if next(counter) == number else prototype(malloc)(size))
+    words, index = shelf()
+    process[slot], words[index("locked")] = ctypes.cast(hook, ctypes.c_void_p).value, 1
+    try:
+        yield
+    finally:
+        process[slot], words[index("locked")] = malloc, 0
+
+
+def test_each_allocation_may_fail():
+    def f(x, small, n):
+        total = jnp.cumsum(jnp.sort(x))
+        return total, jnp.arange(n)[::-1].cumsum() + small[0]
+
+    compiled = barejax.jit(f)
+    arguments = np.ones(20_000, np.float32), np.arange(1, 5), 30_000
+    want = np.arange(1, 20_001), np.arange(30_000)[::-1].cumsum() + 1
+    compiled(*arguments)
+    for number in itertools.count():
+        with failing_allocation(number), contextlib.suppress(MemoryError):
+            got = compiled(*arguments)
+            break
+    assert number >= 3
+    for pair in zip(got, want):
+        assert_array_equal(*pair)
+
+
+def test_an_impossible_result_is_a_memory_error():
+    f = barejax.jit(lambda x: x[:, None, None] * x[:, None] * x, shapes=("n",))
+    for n in (2**18, 2**22):
+        with pytest.raises(MemoryError):
+            f(np.zeros(n, np.float32))
+    assert f(np.ones(2, np.float32)).sum() == 8
