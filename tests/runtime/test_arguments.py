@@ -63,14 +63,26 @@ def test_types_are_those_of_jax(x64):
     class Level(enum.IntEnum):
         HIGH = 3
 
-    values = [True, -3, 2.5, 1 - 2j, Level.HIGH, np.True_, np.int8(-4), np.uint64(7), np.longlong(5)]
+    values = [
+        True,
+        -3,
+        2.5,
+        1 - 2j,
+        Level.HIGH,
+        np.True_,
+        np.int8(-4),
+        np.uint64(7),
+        np.longlong(5),
+    ]
     values += [np.float16(0.5), np.float64(0.1), np.complex128(2j), jnp.bfloat16.dtype.type(1.5)]
     values += [np.arange(-150, 150), np.linspace(0, 1, 300), np.array([1, 2], np.uint64)]
     values += [np.array([True, False]), np.array([1j, 2]), np.ones(3, jnp.bfloat16), np.array(7)]
     with jax.enable_x64(x64):
         for _ in range(2):
             for value, got in zip(values, identity(values)):
-                want = np.asarray(value).astype(jax.dtypes.canonicalize_dtype(np.asarray(value).dtype))
+                want = np.asarray(value).astype(
+                    jax.dtypes.canonicalize_dtype(np.asarray(value).dtype)
+                )
                 assert type(got) is np.ndarray
                 assert_array_equal(got, want, strict=True)
 

@@ -156,7 +156,8 @@ def test_a_failure_status_becomes_an_error(by_hand):
 
 
 @pytest.mark.parametrize(
-    ("status", "workspace_bytes"), [(abi.Status.OUT_OF_MEMORY, 0), (0, -1), (0, 2**55), (0, 2**63 - 1)]
+    ("status", "workspace_bytes"),
+    [(abi.Status.OUT_OF_MEMORY, 0), (0, -1), (0, 2**55), (0, 2**63 - 1)],
 )
 def test_running_out_of_memory_raises(by_hand, status, workspace_bytes):
     with pytest.raises(MemoryError):

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from barejax.api.options import JitOptions
+from barejax.api.static_keys import typed
 from barejax.core.errors import ArgumentError
 from barejax.driver import shapes
 
 Statics = dict[int | str, Any]  # By position or by keyword.
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-_PLAIN = frozenset({int, bool, str, type(None)})
 
 
 class Parameters:
@@ -74,50 +74,8 @@ class Parameters:
                     f"{self.name(place)} is static, but a {type(value).__name__} is not hashable",
                     remedy="Pass a hashable value such as a tuple, or do not make it static.",
                 ) from None
-            key.append((place, _typed(value)))
+            key.append((place, typed(value)))
         return tuple(key)
-
-
-def _typed(value: Any) -> Hashable:
-    """A key that tells apart values that are equal but act differently, such as 1 and True."""
-    kind = type(value)
-    if kind in _PLAIN:
-        return kind, value
-    if isinstance(value, float | complex | np.inexact):
-        return kind, repr(value)  # Also parts 0.0 from -0.0, and makes NaN equal to itself.
-    if isinstance(value, tuple):
-        return kind, tuple(map(_typed, value))
-    if isinstance(value, frozenset):
-        return kind, frozenset(map(_typed, value))
-    if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
-        fields = [getattr(value, name, None) for name in kind.__dataclass_fields__]
-        return kind, value, tuple(_typed(f) for f in fields if isinstance(f, int | float))
-    return kind, value
-
-
-class _Same:
-    """Equal to another `_Same` of the very same object."""
-
-    def __init__(self, thing: Any) -> None:
-        self.thing = thing
-
-    def __hash__(self) -> int:
-        return id(self.thing)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.thing is self.thing
-
-
-def instance_key(instance: Any) -> Hashable:
-    """For the `self` of a method, where it is no pytree: changes when an attribute is rebound."""
-    state = object.__getstate__(instance)  # The `__dict__`, or that and the slots.
-    parts: Any = state if isinstance(state, tuple) else (state,)
-    attributes = [
-        (name, _typed(value) if isinstance(value, int | float | str) else _Same(value))
-        for part in parts
-        for name, value in (part or {}).items()
-    ]
-    return _Same(instance), *attributes
 
 
 class Structure:
@@ -150,7 +108,7 @@ class Structure:
         return self._leaf_names[leaf]
 
     def leaf_specs(self, specs: tuple[Any, ...]) -> list[str | None]:
-        by_place = {**dict(enumerate(specs)), **dict(zip(self._parameters.positional, specs))}
+        by_place = dict([*enumerate(specs), *zip(self._parameters.positional, specs)])
         found = []
         for place, argument in self._arguments():
             if place not in self._statics:

@@ -67,8 +67,12 @@ class Route:
     ) -> None:
         self._shared, self._structure, self._on_flat = shared, structure, on_flat
         self._versions = Versions(shared.fn, shared.options, structure, shared.count)
-        self._dispatcher = Dispatcher(self._call_slowly)
-        self.call, self.explain = self._dispatcher.call, self._versions.explain
+        self.call: Callable[..., Any] = self._call_slowly
+        self.explain = self._versions.explain
+
+    @functools.cached_property
+    def _dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._call_slowly)
 
     def lower(self, examples: Sequence[Any]) -> Any:
         with self._shared.options.precision():
@@ -93,6 +97,7 @@ class Route:
             binding = self._binding(version, avals, new_forms, as_jax)
             if new_forms == arrivals:
                 self._dispatcher.prefer(binding)
+                self.call = self._dispatcher.call
                 if self._structure.is_flat:
                     self._on_flat(binding)
             return Dispatcher(_changed_meanwhile, binding).call(*stand_ins)

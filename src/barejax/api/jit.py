@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 import jax
 
 from barejax.api import pickling
-from barejax.api.arguments import Parameters, Structure, instance_key
+from barejax.api.arguments import Parameters, Structure
 from barejax.api.calls import CacheInfo, Route, Shared
 from barejax.api.options import JitOptions
+from barejax.api.static_keys import snapshot
 from barejax.capture import inline
 from barejax.core.errors import ArgumentError, Error, debugging, is_user_file
 from barejax.core.jax_internals import core
 from barejax.runtime.tables import Binding, Dispatcher
 
-_P, _Rest = ParamSpec("_P"), ParamSpec("_Rest")
-_R, _Instance = TypeVar("_R"), TypeVar("_Instance")
+_P = ParamSpec("_P")
+_Rest = ParamSpec("_Rest")
+_R = TypeVar("_R")
+_Instance = TypeVar("_Instance")
 
 _flatten = jax.tree_util.default_registry.flatten
 _current_trace = core.trace_state_strong_ref
@@ -111,7 +114,7 @@ class Jitted(functools.partial[_R], Generic[_P, _R]):
             args, kwargs, statics = parameters.split(args, kwargs)
             key = parameters.static_key(statics)
         if self._is_method and args and _is_plain_object(args[0]):
-            statics[0], key, args = args[0], (key, instance_key(args[0])), (None, *args[1:])
+            statics[0], key, args = args[0], (key, snapshot(args[0])), (None, *args[1:])
         leaves, tree = _flatten((args, kwargs))
         route = self._routes.get((tree, key))
         if route is None:

@@ -7,7 +7,6 @@ JAX's own code allows for that. Other code may not, so we watch what it does wit
 import contextlib
 import dis
 import functools
-import numbers
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -107,14 +106,15 @@ class _Watcher:
         # Converted code does some of its work in the operators of `capture`.
         if not (is_users or file.startswith(_CAPTURE_FOLDER)):
             return None
-        size, other = frame.f_locals.get("self"), frame.f_locals.get("other")
+        size: Dim = frame.f_locals.get("self")
+        other: Any = frame.f_locals.get("other")
         if not is_symbolic(size):
             return None
         if method in ("__eq__", "__ne__"):
             if is_symbolic(other):
                 unsure = other.scope is size.scope and _may_be_zero(size - other)
             else:
-                is_number = isinstance(other, numbers.Real) and abs(other) < 2**62
+                is_number = isinstance(other, int | float | np.integer) and -(2**62) < other < 2**62
                 unsure = is_number and _may_be_zero(size - int(other))
             return "a size is tested for equality" if unsure else None
         if not is_users:

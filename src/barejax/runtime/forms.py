@@ -25,7 +25,7 @@ jax_type = operator.attrgetter("aval.dtype", "aval.weak_type")
 class Form(NamedTuple):
     """All that the dispatcher needs to know about an argument, apart from its shape."""
 
-    type: type
+    python_type: type
     kind: Kind
     scalar_type: type  # That of the data as it arrives. `np.longlong` is not `np.int64`.
     jax_type: tuple[Any, bool] | None = None  # For a `jax.Array`: its dtype and weakness.

@@ -91,7 +91,7 @@ class Runtime:
     """The native code that every compiled function shares."""
 
     def __init__(self) -> None:
-        self.process = _immortal((ctypes.c_int64 * len(layout.Process.FIELDS))())
+        self.process: Any = _immortal((ctypes.c_int64 * len(layout.Process.FIELDS))())
         self.shelf = _shared_state(memory.Shelf.BYTES)
         functions = _load_native(
             (dispatch.dispatch, *_SERVICES, *memory.ARRAY_ALLOCATOR),

@@ -22,8 +22,9 @@ def _encode(code: bytes, facts: abi.Facts) -> bytes:
 
 def _decode(payload: bytes) -> tuple[bytes, abi.Facts]:
     header, _, code = payload.partition(b"\n")
-    fields = json.loads(header).items()
-    return code, abi.Facts(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields})
+    fields = json.loads(header)
+    fields.update({name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
+    return code, abi.Facts(**fields)
 
 
 def _frozen(constant: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ class _Packer:
     ) -> list[int]:
         aval, actual = physical(aval), physical(actual)
         return Parameter.pack(
-            type=self.reference(form.type),
+            type=self.reference(form.python_type),
             kind=form.kind,
             view=self.reference(form.view),
             probe=self.reference(forms.jax_type),
@@ -155,7 +155,7 @@ class Dispatcher:
     """`call` runs the first listed binding that fits its arguments, or else `otherwise`."""
 
     def __init__(self, otherwise: Callable[..., Any], *bindings: Binding) -> None:
-        self._choices = [otherwise, *bindings]
+        self._choices: list[Any] = [otherwise, *bindings]
         self.call = runtime().builtin(self._choices)
 
     def prefer(self, binding: Binding) -> None:

@@ -19,6 +19,7 @@ from barejax.runtime.native.pool import MAX_WORKERS
 _T = TypeVar("_T")
 _ENOUGH_STACK_BYTES = 4 << 20
 _COMPILER_STACK_BYTES = 64 << 20
+_this_thread = threading.local()
 
 # Held while MLIR or LLVM runs. A fork waits for it, or the child would inherit their locks.
 compiler_lock = threading.RLock()
@@ -62,13 +63,16 @@ def _stack_bytes() -> int:
 
 def on_large_stack(work: Callable[[], _T]) -> _T:
     """Runs `work`, on another thread if this one's stack is too small for JAX, MLIR and LLVM."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if is_main or _stack_bytes() >= _ENOUGH_STACK_BYTES:
+    if not hasattr(_this_thread, "has_room"):
+        is_main = threading.current_thread() is threading.main_thread()
+        _this_thread.has_room = is_main or _stack_bytes() >= _ENOUGH_STACK_BYTES
+    if _this_thread.has_room:
         return work()
     outcome: Future[_T] = Future()
     settings, context = local_settings(), contextvars.copy_context()
 
     def run() -> None:
+        _this_thread.has_room = True
         for setting, value in settings:
             setting.set_local(value)
         try:

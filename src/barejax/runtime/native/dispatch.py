@@ -6,6 +6,7 @@ from barejax.runtime.native.dsl import (
     Variable,
     Word,
     c,
+    constant,
     counting,
     function,
     leave,
@@ -96,7 +97,7 @@ def _match_array(call: Call, parameter: Parameter, slot: Slot, next_size: Variab
 
 
 @function
-def match(call: Call, arguments: Word) -> Word:
+def match(call: Call, arguments: Word) -> Word | int:
     """Whether the arguments and JAX's settings are those that the table is for."""
     table = Table(call.table)
     next_size = Variable(call.sizes)
@@ -104,7 +105,7 @@ def match(call: Call, arguments: Word) -> Word:
         parameter, slot = Parameter.at(table.parameters, index), Slot.at(call.slots, index)
         leave_if(type_of(arguments[index]) != parameter.type, MISMATCH)
         with when(parameter.kind == Kind.ARRAY):
-            slot.array, slot.count = arguments[index], 1
+            slot.array, slot.count = arguments[index], constant(1)
             _match_array(call, parameter, slot, next_size)
     with counting(table.setting_count) as index:
         setting = Setting.at(table.settings, index)
@@ -117,7 +118,7 @@ def match(call: Call, arguments: Word) -> Word:
 
 
 @function
-def written_overlaps(call: Call) -> Word:
+def written_overlaps(call: Call) -> Word | int:
     """Whether an argument that the program writes to shares addresses with another."""
     table = Table(call.table)
 
@@ -140,7 +141,7 @@ def written_overlaps(call: Call) -> Word:
 
 
 @function
-def narrow(narrowing: Word, source: Word, target: Word, count: Word) -> Word:
+def narrow(narrowing: Word, source: Word, target: Word, count: Word) -> Word | int:
     """Converts 64-bit numbers to 32-bit ones. False if an integer does not fit."""
     with counting(count) as index:
         value = source[index]
@@ -260,7 +261,7 @@ def attempt(table: Table, arguments: Word) -> Word:
     """`run`, with the memory of the call set up before it and released after it."""
     call = Call(stack(len(Call.FIELDS)))
     call.table = table
-    call.thread = call.next_poll = call.blocks = 0  # type: ignore[assignment]
+    call.thread = call.next_poll = call.blocks = constant(0)
     slot_count = table.parameter_count + table.result_count
     slot_bytes = slot_count * Slot.BYTES
     size = slot_bytes + (table.buffer_count + table.size_count * 2) * WORD_BYTES

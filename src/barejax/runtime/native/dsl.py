@@ -132,6 +132,10 @@ class Variable(Word):
         _now.builder.store(_word(value), self._slot)
 
 
+def constant(value: int) -> Word:
+    return Word(_WORD(value))
+
+
 def stack(words: int) -> Word:
     """The address of uninitialised memory that lasts until the function returns."""
     return Word(_now.builder.ptrtoint(_allocate(words), _WORD))

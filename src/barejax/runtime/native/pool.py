@@ -164,7 +164,7 @@ def share(call: Call, task: Word, closure: Word, count: Word, wanted: Word) -> W
 
 
 @function
-def parallel(call: Call, task: Word, closure: Word, count: Word) -> Word:
+def parallel(call: Call, task: Word, closure: Word, count: Word) -> Word | int:
     allowed, taken = Table(call.table).workers, Pool(POOL).address_of("taken")
     wanted = select(count < allowed, count, allowed)
     with when(wanted > 1), when(taken.replace(0, 1)):
@@ -175,4 +175,4 @@ def parallel(call: Call, task: Word, closure: Word, count: Word) -> Word:
         task(closure, index, 0)
         status = _poll(call)
         leave_if(status, status)
-    return Status.OK  # type: ignore[return-value]
+    return Status.OK

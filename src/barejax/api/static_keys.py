@@ -1,0 +1,62 @@
+"""Keys for the values that are compiled into a function: equal keys must mean equal code."""
+
+import types
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+
+_PLAIN = frozenset({int, bool, str, bytes, type(None)})
+_OPAQUE = (type, types.ModuleType, types.FunctionType, jax.Array)
+_DEPTH = 8
+
+
+def typed(value: Any) -> Any:
+    """For a hashable value. Tells apart values that are equal but act differently: 1 and True."""
+    kind = type(value)
+    if kind in _PLAIN:
+        return kind, value
+    if isinstance(value, float | complex | np.inexact):
+        return kind, repr(value)  # Also parts 0.0 from -0.0, and makes NaN equal to itself.
+    if isinstance(value, tuple):
+        return kind, tuple(map(typed, value))
+    if isinstance(value, frozenset):
+        return kind, frozenset(map(typed, value))
+    fields = [getattr(value, name, None) for name in getattr(kind, "__dataclass_fields__", ())]
+    return kind, value, tuple(typed(field) for field in fields if isinstance(field, int | float))
+
+
+class _Same:
+    """Equal to another `_Same` of the very same object, which it keeps alive."""
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.thing is self.thing
+
+
+def snapshot(value: Any, seen: set[int] | None = None, depth: int = _DEPTH) -> Any:
+    """For the `self` of a method, where it is no pytree. Changes when what it holds does."""
+    if type(value) in _PLAIN or isinstance(value, float | complex | np.number | np.bool_):
+        return typed(value)
+    seen = set() if seen is None else seen
+    if isinstance(value, _OPAQUE) or id(value) in seen or not depth:
+        return _Same(value)
+    seen.add(id(value))
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, zlib.crc32(value.tobytes())
+    if isinstance(value, dict):
+        return type(value), *((key, snapshot(item, seen, depth - 1)) for key, item in value.items())
+    if isinstance(value, list | tuple | set):
+        return type(value), *(snapshot(item, seen, depth - 1) for item in value)
+    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
+    attributes = {name: getattr(value, name, None) for name in slots}
+    attributes.update(getattr(value, "__dict__", {}))
+    if callable(value) and hasattr(value, "__wrapped__"):  # Its attributes may be caches.
+        attributes = {}
+    return _Same(value), *((name, snapshot(v, seen, depth - 1)) for name, v in attributes.items())
