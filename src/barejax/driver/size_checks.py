@@ -18,7 +18,7 @@ import jax
 import numpy as np
 
 from barejax.core.errors import CompileError, Location, caller_location, is_user_file
-from barejax.core.jax_internals import Aval, Dim, core, dim_variables, equation_location, shape_poly
+from barejax.core.jax_internals import Aval, Dim, core, equation_location, shape_poly
 
 _DIM_FILE = shape_poly.__file__
 _CAPTURE_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "capture", "")
@@ -159,33 +159,38 @@ def watching_sizes(avals: Sequence[Aval]) -> Iterator[None]:
         raise watcher.doubt
 
 
-def sizes_used_as_values(jaxpr: Any, derived: Sequence[bool] = ()) -> list[tuple[Dim, np.dtype]]:
+def sizes_used_as_values(
+    jaxpr: Any, known: Sequence[bool | None] = ()
+) -> list[tuple[Dim, np.dtype]]:
     """Each size that `jaxpr` turns into a number, and the integer type that it must fit.
 
     Python would go on in 64-bit floats and unbounded integers. Raises `SizeDoubt` where the
     narrower types of the trace could change more than the last digits.
     """
     found = []
-    from_sizes = {var for var, is_derived in zip(jaxpr.invars, derived) if is_derived}
+    # What would be a Python number for one size: True if it depends on a size, else False.
+    numbers = dict(zip(jaxpr.invars, known))
     for equation in jaxpr.eqns:
         name = equation.primitive.name
-        variables = [var for var in equation.invars if not isinstance(var, core.Literal)]
-        if name == "dim_as_value" and dim_variables(equation.params["dim"]):
-            found.append((equation.params["dim"], equation.outvars[0].aval.dtype))
-        elif not variables or not from_sizes.issuperset(variables):
-            name = ""
-        marks = [var in from_sizes for var in equation.invars if var in variables]
-        is_call = equation.primitive.name == "jit" and len(variables) == len(equation.invars)
+        operands = [
+            False if isinstance(v, core.Literal) else numbers.get(v) for v in equation.invars
+        ]
         for inner in core.jaxprs_in_params(equation.params):
-            found += sizes_used_as_values(inner, marks if is_call else ())
-        if name and equation.outvars:
-            _check_precision(equation, name)
-            from_sizes.update(v for v in equation.outvars if v.aval.weak_type and not v.aval.ndim)
+            found += sizes_used_as_values(inner, operands if name == "jit" else ())
+        if name == "dim_as_value":
+            found.append((equation.params["dim"], equation.outvars[0].aval.dtype))
+            numbers[equation.outvars[0]] = True
+        elif None not in operands and equation.outvars:
+            if any(operands):
+                _check_precision(equation, name)
+            for var in equation.outvars:
+                if var.aval.weak_type and not var.aval.ndim:
+                    numbers[var] = any(operands)
     return found
 
 
 def _check_precision(equation: Any, name: str) -> None:
-    source = equation.invars[0].aval.dtype if equation.invars else None
+    source = equation.invars[0].aval.dtype
     target = equation.outvars[0].aval.dtype
     truncates = name == "convert_element_type" and target.kind in "iu"
     if source == np.float32 and (truncates or name in _ROUNDINGS):
