@@ -171,7 +171,8 @@ def splice(node: ast.expr) -> None:
         if has_role(first, "spliced") and isinstance(first.value, ast.List | ast.Set):
             node.elts[:1] = first.value.elts
     elif isinstance(node, ast.Dict) and has_role(node, "growing"):
-        if isinstance(start := node.values[0], ast.Dict):
+        start = node.values[0]
+        if isinstance(start, ast.Dict):
             node.keys[:1], node.values[:1] = start.keys, start.values
             nodes.mark(node, "grown")
 

@@ -33,6 +33,7 @@ OPAQUE = object()  # Only ever popped.
 @dataclass(frozen=True, eq=False)
 class Literal:
     value: Any
+    position: Position
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Stack:
 
     def expression(self, slot: Any) -> ast.expr:
         if isinstance(slot, Literal):
-            return ast.Constant(slot.value)
+            return nodes.place(ast.Constant(slot.value), slot.position)
         if isinstance(slot, str):
             return load(slot)
         raise Unrecoverable("a value here cannot be traced back to an expression", self.position)
@@ -103,7 +104,7 @@ class Stack:
         self.slots.append(NULL)
 
     def constant(self, value: Any) -> None:
-        self.slots.append(Literal(value))
+        self.slots.append(Literal(value, self.position))
 
     def iterate(self, _: None) -> None:
         # The statement keeps the start of a `for` apart from the start of a loop around it.
@@ -258,8 +259,11 @@ class Stack:
         else:
             self.push(mark(ast.Dict([None, key], [self.take(), value]), "growing"))
 
-    def dict_update(self, _: int) -> None:
-        self.push(mark(ast.Dict([None, None], self.take_many(2)), "growing"))
+    def dict_update(self, depth: int) -> None:
+        update = self.take()
+        self.swap(depth)
+        self.push(mark(ast.Dict([None, None], [self.take(), update]), "growing"))
+        self.swap(depth)
 
     def format(self, how: tuple[int, bool]) -> None:
         conversion, has_spec = how

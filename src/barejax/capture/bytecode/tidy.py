@@ -79,7 +79,7 @@ class _Expressions(ast.NodeTransformer):
         packed = node.keywords[0] if node.keywords else None
         if has_role(packed, "spliced") and isinstance(packed.value, ast.Dict):
             node.keywords = [
-                beside(ast.keyword(key and key.value, value), value)  # type: ignore[attr-defined]
+                beside(ast.keyword(getattr(key, "value", None), value), value)
                 for key, value in zip(packed.value.keys, packed.value.values)
             ]
         return node
@@ -105,7 +105,7 @@ class _Expressions(ast.NodeTransformer):
             case ast.FormattedValue(
                 conversion=-1,
                 value=ast.JoinedStr([ast.FormattedValue(format_spec=None) as inner]),
-            ) if inner.conversion != -1:
+            ) if inner.conversion != -1 and not has_role(node, "spliced"):
                 node.value, node.conversion = inner.value, inner.conversion
         return node
 

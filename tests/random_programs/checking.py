@@ -1,0 +1,80 @@
+"""Compares compiled programs with their oracles."""
+
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+from random_programs import oracles
+
+import barejax
+
+CAPTURES = ("ast", "bytecode")
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str  # Stays the same while a program shrinks.
+    capture: str
+    detail: str
+
+    def __str__(self):
+        return f"{self.kind} with capture={self.capture!r}\n{self.detail}"
+
+
+def agree(actual, expected, tolerance):
+    """By value: a variable that may widen to a float is one on every path."""
+    actual, expected = jax.tree.leaves(actual), jax.tree.leaves(expected)
+    return len(actual) == len(expected) and all(
+        np.shape(a) == np.shape(e)
+        and np.allclose(np.float64(a), np.float64(e), rtol=tolerance, atol=tolerance)
+        for a, e in zip(actual, expected)
+    )
+
+
+def check(program, folder, captures=CAPTURES):
+    """The first failure, or None. Raises if the program itself is not well defined."""
+    values = [(each, oracles.plain_python(program.source, each)) for each in program.inputs]
+    gradients = []
+    if program.smooth:
+        gradients = smooth_points(program)
+        values = [pair for pair in values if any(pair[0] is point for point, _ in gradients)]
+    # Each text gets a file of its own, so that no cache of source lines can go stale.
+    path = Path(folder, f"program_{program.seed}_{hash(program.source) % 2**32:x}.py")
+    path.write_text(program.source)
+    for capture in captures:
+        function = oracles.define(program.source, str(path))
+        try:
+            compiled = barejax.jit(function, capture=capture, x64=True)
+            for arguments, expected in values:
+                actual = oracles.call(compiled, arguments)
+                if not agree(actual, expected, 1e-8 if program.smooth else 1e-12):
+                    return _difference("wrong value", capture, arguments, actual, expected)
+            if gradients:
+                gradient = barejax.grad(compiled, argnums=oracles.DIFFERENTIATED)
+            for arguments, expected in gradients:
+                with jax.enable_x64():
+                    actual, _ = oracles.call(gradient, arguments)
+                if not agree(actual, expected, 1e-7):
+                    return _difference("wrong gradient", capture, arguments, actual, expected)
+        except Exception as error:
+            return Failure(type(error).__name__, capture, traceback.format_exc(limit=-6))
+    return None
+
+
+def smooth_points(program):
+    """The inputs at which finite differences confirm eager `jax.grad`, with that gradient.
+
+    They disagree beside a branch's threshold, and where a program magnifies rounding errors.
+    """
+    points = [(each, oracles.eager_gradient(program.source, each)) for each in program.inputs]
+    return [
+        (arguments, gradient)
+        for arguments, gradient in points
+        if agree(oracles.finite_differences(program.source, arguments), gradient, 1e-5)
+    ]
+
+
+def _difference(kind, capture, arguments, actual, expected):
+    return Failure(kind, capture, f"arguments {arguments}\nexpected {expected}\nactual   {actual}")

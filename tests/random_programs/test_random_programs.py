@@ -1,0 +1,39 @@
+"""A quick sample. `python -m random_programs` does long runs."""
+
+import pytest
+from random_programs import oracles
+from random_programs.checking import agree, check, smooth_points
+from random_programs.programs import HEADER, generate
+from random_programs.shrinking import shrink
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_compiled_program_agrees_with_python(seed, tmp_path):
+    program = generate(seed)
+    failure = check(program, tmp_path)
+    assert failure is None, f"{program.source}\n{failure}"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_gradient_agrees_with_eager_jax_and_finite_differences(seed, tmp_path):
+    program = generate(seed, smooth=True)
+    assert smooth_points(program)
+    failure = check(program, tmp_path)
+    assert failure is None, f"{program.source}\n{failure}"
+
+
+def test_a_seed_fixes_the_program():
+    assert generate(7).source == generate(7).source != generate(8).source
+    assert agree(generate(7).inputs, generate(7).inputs, 0)
+
+
+def test_shrinking_keeps_the_failure_and_drops_the_rest():
+    def fails(program):
+        for arguments in program.inputs:
+            oracles.plain_python(program.source, arguments)
+        return "continue" in program.source
+
+    small = shrink(next(filter(fails, map(generate, range(100)))), fails)
+    assert fails(small)
+    assert len(small.inputs) == 1
+    assert len(small.source.removeprefix(HEADER).splitlines()) <= 5
