@@ -1,11 +1,10 @@
-"""Reverse-mode derivatives through loops whose trip count depends on the data."""
+"""Derivatives of any order through loops and branches whose course depends on the data.
 
-from collections.abc import Callable
-from typing import Any
+`differentiable` shows a function to JAX as one operation, a *region*. JAX's transformations turn
+regions into other regions, and `expand_regions` makes loops and tapes of them before lowering.
+"""
 
-__all__ = ["differentiable"]
+from barejax.transforms.differentiable.entry import differentiable
+from barejax.transforms.differentiable.expansion import expand_regions
 
-
-def differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """`fn`, such that JAX can differentiate each `while` in it in reverse."""
-    return fn
+__all__ = ["differentiable", "expand_regions"]

@@ -1,0 +1,103 @@
+"""Replaces regions by ordinary equations, once every transformation has been applied."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from barejax.core import jax_internals
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.transforms.differentiable.reading import at, rebind
+from barejax.transforms.differentiable.region import Derivative, Pullback, Pushforward, region_p
+from barejax.transforms.differentiable.running import unflatten
+
+
+def expand_regions(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """`closed` with no regions. A function and its derivative share one forward sweep."""
+    if not _has_region(closed):
+        return closed
+    return jax_internals.trace_flat(lambda *xs: _expand(closed, xs), closed.in_avals)
+
+
+def _has_region(jaxpr: Any) -> bool:
+    return any(map(_holds_region, jax_internals.close(jaxpr).jaxpr.eqns))
+
+
+def _holds_region(equation: Equation) -> bool:
+    inner = core.jaxprs_in_params(equation.params)
+    return equation.primitive is region_p or any(map(_has_region, inner))
+
+
+def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
+    jaxpr = closed.jaxpr
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments]))
+    equations, live = _live(jaxpr)
+    started: dict[int, Any] = {}  # By position: for a derivative, what its function has left it.
+
+    def get(atoms: Sequence[Any]) -> list[Any]:
+        return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
+
+    def region(position: int, equation: Equation) -> Sequence[Any]:
+        program, operands = equation.params["program"], get(equation.invars)
+        if position in started:
+            left = started.pop(position)
+            return program.finish(*left, operands) if isinstance(program, Pullback) else left
+        for later in range(position + 1, len(equations)):
+            other = equations[later]
+            if later in started or not _is_derivative(other, equation):
+                continue
+            derivative = other.params["program"]
+            if isinstance(derivative, Pullback):
+                sweeps, wanted = derivative.sweeps(), [v in live for v in equation.outvars]
+                results, scope = sweeps.forward(operands, wanted, reporting=True)
+                started[later] = sweeps, scope
+                return unflatten(results, wanted)
+            ready = all(isinstance(atom, core.Literal) or atom in values for atom in other.invars)
+            if isinstance(derivative, Pushforward) and ready:
+                results = _expand(derivative.with_primal, get(other.invars))
+                started[later] = results[len(equation.outvars) :]
+                return results[: len(equation.outvars)]
+        if isinstance(program, Pullback):
+            return program.inline(*operands)
+        return _expand(program.jaxpr, operands)
+
+    for position, equation in enumerate(equations):
+        if equation.primitive is region_p:
+            with at(equation):
+                results = region(position, equation)
+        else:
+            results = rebind(equation, *get(equation.invars), **_expanded_params(equation))
+        values.update(zip(equation.outvars, results))
+    return get(jaxpr.outvars)
+
+
+def _live(jaxpr: Any) -> tuple[list[Equation], set[Any]]:
+    live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
+    kept = []
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not live.isdisjoint(equation.outvars):
+            kept.append(equation)
+            live.update(atom for atom in equation.invars if not isinstance(atom, core.Literal))
+    return kept[::-1], live
+
+
+def _is_derivative(equation: Equation, primal: Equation) -> bool:
+    program = equation.params.get("program") if equation.primitive is region_p else None
+    if not isinstance(program, Derivative) or program.primal is not primal.params["program"]:
+        return False
+    return all(map(_same, equation.invars, primal.invars))
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, core.Literal) and isinstance(second, core.Literal):
+        return repr(first.val) == repr(second.val) and not first.aval.shape
+    return first is second
+
+
+def _expanded_params(equation: Equation) -> dict[str, Any]:
+    """Regions in any other place stay, and are lowered one by one."""
+    params = equation.params
+    if equation.primitive.name not in ("jit", "scan", "while", "cond"):
+        return {}
+    if "branches" in params:
+        return {"branches": tuple(map(expand_regions, params["branches"]))}
+    names = ("jaxpr", "cond_jaxpr", "body_jaxpr")
+    return {name: expand_regions(params[name]) for name in names if name in params}

@@ -1,0 +1,127 @@
+"""A jaxpr as nested blocks, which is easier to analyse and to rewrite.
+
+Calls are inlined, each value is defined once, and a block names the values of the blocks around
+it directly, where a jaxpr would pass them in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from barejax.core.jax_internals import Aval, Dim, Equation
+
+
+@dataclass(eq=False)
+class Value:
+    aval: Aval = None  # None for a pytree that is only handed on, such as a tape.
+
+
+@dataclass(eq=False)
+class Constant(Value):
+    data: Any = None
+
+
+@dataclass(eq=False)
+class Op:
+    """Computes `outputs = apply(*inputs)`. `equation` is None for bookkeeping of our own."""
+
+    apply: Callable[..., Sequence[Any]]
+    inputs: list[Value]
+    outputs: list[Value]
+    equation: Equation = None
+
+    @property
+    def name(self) -> str:
+        return self.equation.primitive.name if self.equation else ""
+
+    @property
+    def blocks(self) -> list[Block]:
+        return []
+
+
+@dataclass(eq=False)
+class Branch:
+    index: Value
+    blocks: list[Block]
+    outputs: list[Value]
+    equation: Equation
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [self.index]
+
+
+@dataclass(eq=False)
+class Loop:
+    """A `while` if it has a `test`, and else a `scan` of `length` trips.
+
+    The body takes the carried values and a row of each of `scanned`. It gives the carried values
+    and a row of each further output. The test reads the body's parameters.
+    """
+
+    initial: list[Value]
+    scanned: list[Value]
+    body: Block
+    outputs: list[Value]
+    equation: Equation
+    test: Block | None = None
+    length: Dim = None
+    reverse: bool = False
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [*self.initial, *self.scanned]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [self.body, self.test] if self.test else [self.body]
+
+    def carry(self, initial: Value, param: Value, result: Value, output: Value) -> None:
+        """Adds a carried value after the present ones."""
+        slot = len(self.initial)
+        self.initial.append(initial)
+        self.body.params.insert(slot, param)
+        self.body.results.insert(slot, result)
+        self.outputs.insert(slot, output)
+
+
+Node = Op | Branch | Loop
+
+
+@dataclass(eq=False)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """The nodes at every depth."""
+    for node in nodes:
+        yield node
+        for block in node.blocks:
+            yield from walk(block.nodes)
+
+
+def captured(node: Node) -> list[Value]:
+    """The values from outside `node` that its blocks use."""
+    used: dict[Value, None] = {}
+    defined: set[Value] = set()
+    for inner in walk([node]):
+        if inner is not node:
+            used.update(dict.fromkeys(inner.inputs))
+            defined.update(inner.outputs)
+        for block in inner.blocks:
+            used.update(dict.fromkeys(block.results))
+            defined.update(block.params)
+    return [value for value in used if value not in defined and not isinstance(value, Constant)]
+
+
+def binds_size(node: Node) -> bool:
+    return isinstance(node, Op) and node.name == "barejax_bind_size"
+
+
+def is_while(node: Node) -> bool:
+    return isinstance(node, Loop) and node.test is not None

@@ -1,0 +1,281 @@
+"""Decides, block by block, what the backward sweep does and what the forward one saves for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, Dim
+from barejax.transforms.differentiable import indexing, saving
+from barejax.transforms.differentiable.checkpoints import CheckpointedLoop
+from barejax.transforms.differentiable.graph import (
+    Block,
+    Branch,
+    Constant,
+    Loop,
+    Node,
+    Op,
+    Value,
+    binds_size,
+    captured,
+)
+from barejax.transforms.differentiable.linearizing import Activity, is_checkpoint
+from barejax.transforms.differentiable.nested_steps import (
+    Blanks,
+    Reversal,
+    ReversedBranch,
+    ReversedLoop,
+    pick,
+)
+from barejax.transforms.differentiable.pruning import pruned
+from barejax.transforms.differentiable.reading import at, splice
+from barejax.transforms.differentiable.running import index_aval, trace
+from barejax.transforms.differentiable.steps import (
+    ReadOfPart,
+    Recomputed,
+    Rerun,
+    Step,
+    Transposed,
+    WriteOfPart,
+)
+from barejax.transforms.differentiable.tapes import Tape
+from barejax.transforms.differentiable.varying_sizes import Sizes
+
+_TYPICAL_TRIPS = 16
+# A branch that saves more than this is counted: room for it on every trip could be absurd.
+_LARGE_ROW_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a block lies."""
+
+    price: Callable[[Value], float]  # Of keeping a value from outside, for each visit.
+    visits: Dim  # At most. None if only running tells.
+    changing: set[Value] | None  # What differs between trips of the innermost loop, if any.
+    rare: bool = False  # In a branch in a loop.
+
+
+@dataclass
+class Planner:
+    activity: Activity
+    active: set[Value]
+    sizes: Sizes
+    checkpoints: int | None
+    final: bool
+    rerun: Rerun
+    transpose: Callable[[ClosedJaxpr, list[Any], list[Any]], Sequence[Any]]
+
+    def __post_init__(self) -> None:
+        self.tapes: dict[Block, Tape] = {}
+        self._free: set[Value] = set()  # To be had in the backward sweep with no memory per trip.
+
+    def outermost(self, block: Block) -> Reversal:
+        """All that it borrows is its own, and simply stays alive."""
+        self._free.update(block.params)
+        reversal, needs, binders = self._steps(block, Place(lambda _: 0, 1, None), lambda _: 0)
+        reversal.recomputed = binders
+        reversal.borrowed = [value for value in needs if not isinstance(value, Constant)]
+        return reversal
+
+    def _inner(self, block: Block, place: Place, own: set[Value], blanks: list[Op]) -> Reversal:
+        """`own` has the parameters that only a tape can keep. `blanks` start the block."""
+        block.nodes[:0] = blanks
+
+        def price(value: Value) -> float:
+            return saving.size_in_bytes(value) if value in own else place.price(value)
+
+        def price_inside(value: Value) -> float:
+            return 0 if value in self._free else price(value)
+
+        reversal, needs, binders = self._steps(block, place, price_inside, own)
+        needs += [output for op in blanks for output in op.outputs]
+        # With one symbol bound twice, an op could be run again under the wrong size.
+        once = len({_symbol(op) for op in binders}) == len(binders)
+        ops = [node for node in block.nodes if isinstance(node, Op)] if once else []
+        recipes = {out: op for op in ops if _is_repeatable(op, place) for out in op.outputs}
+        kept, repeated = saving.cheapest_cut(dict.fromkeys(needs), recipes, price)
+        repeated.update(binders)
+        reversal.recomputed = [op for op in block.nodes if isinstance(op, Op) and op in repeated]
+        reversal.borrowed = [v for v in kept if v not in own and not isinstance(v, Constant)]
+        if saved := [value for value in kept if value in own]:
+            large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
+            reversal.tape = Tape(block, saved, None if large else place.visits, self.sizes)
+            self.tapes[block] = reversal.tape
+            reversal.tapes.append(reversal.tape)
+        return reversal
+
+    def _steps(
+        self,
+        block: Block,
+        place: Place,
+        price: Callable[[Value], float],
+        own: set[Value] | None = None,
+    ) -> tuple[Reversal, list[Value], list[Op]]:
+        """Rewrites the block to make its residuals. Also gives what it needs, and its binders."""
+        reversal = Reversal(block, self.active)
+        needs: list[Value] = []
+        binders: list[Op] = []
+        original, block.nodes = block.nodes, []
+        inside = replace(place, price=price)
+        for node in original:
+            nodes: list[Node] = []
+            if self.active.isdisjoint(node.outputs):
+                nodes.append(node)
+            else:
+                step = self._step(node, inside, nodes, reversal.tapes)
+                reversal.steps.append(step)
+                needs += step.needs
+            for new in nodes:
+                self._note(new, place)
+                if own is not None:
+                    own.update(new.outputs)
+                if isinstance(new, Op) and binds_size(new):
+                    reversal.steps += [op for op in binders if _symbol(op) == _symbol(new)][-1:]
+                    binders.append(new)
+                    needs += new.inputs
+            block.nodes += nodes
+        return reversal, needs, binders
+
+    def _note(self, node: Node, place: Place) -> None:
+        pure = isinstance(node, Op) and _is_pure(node)
+        if place.changing is None:
+            self._free.update(node.outputs)
+        elif not pure or not place.changing.isdisjoint(node.inputs):
+            place.changing.update(node.outputs)
+        elif all(value in self._free or isinstance(value, Constant) for value in node.inputs):
+            self._free.update(node.outputs)
+
+    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Tape]) -> Step:
+        """Appends to `nodes` what the forward sweep runs in place of `node`."""
+        if isinstance(node, Op):
+            with at(node.equation):
+                return self._op(node, nodes)
+        if isinstance(node, Loop):
+            return self._loop(node, place, nodes, tapes)
+        inputs = self._active(captured(node))
+        place = replace(place, rare=place.changing is not None)
+        reversals = [self._inner(block, place, set(), []) for block in node.blocks]
+        tapes += [tape for reversal in reversals for tape in reversal.tapes]
+        blanks = Blanks(self.sizes)
+        measures = blanks.prepare(inputs)
+        nodes += [*measures, node]
+        needs = [node.index, *_outputs(measures), *(v for r in reversals for v in r.borrowed)]
+        outputs = self._active(node.outputs)
+        return ReversedBranch(inputs, outputs, node, reversals, blanks, needs=needs)
+
+    def _op(self, op: Op, nodes: list[Node]) -> Step:
+        inputs = self._active(op.inputs)
+        if read := indexing.read_rule(op):
+            nodes.append(op)
+            return ReadOfPart(inputs, op.outputs, op, read, needs=op.inputs[1:])
+        if write := indexing.write_rule(op):
+            nodes.append(op)
+            indices = [x for k, x in enumerate(op.inputs) if k not in (0, indexing.written_part(op))]
+            return WriteOfPart(inputs, op.outputs, op, write, needs=indices)
+        if is_checkpoint(op):
+            nodes.append(op)
+            return Recomputed(inputs, op.outputs, op, self.rerun, needs=list(op.inputs))
+        rules = self.activity.linearized(op)
+        results = splice(rules.forward, op.inputs, nodes)
+        nodes += [_alias(result, output) for result, output in zip(results, op.outputs)]
+        outputs = list(compress(op.outputs, rules.varied_outputs))
+        residuals = results[len(op.outputs) :]
+        return Transposed(inputs, outputs, rules, self.transpose, self.final, needs=residuals)
+
+    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Tape]) -> Step:
+        body, carries = loop.body, len(loop.initial)
+        outer = captured(loop)
+        shared = self._active(outer)
+        slots = [k for k in range(carries) if body.params[k] in self.active]
+        scanned = [k for k in range(carries, len(body.params)) if body.params[k] in self.active]
+        stacked = [k for k in range(carries, len(loop.outputs)) if loop.outputs[k] in self.active]
+        trips = Value(index_aval()) if loop.test else None
+        blanks = Blanks(self.sizes)
+        before, after = blanks.prepare(shared), blanks.prepare(pick(loop.outputs, slots))
+        nodes += [*before, loop, *after]
+        needs = [*_outputs([*before, *after]), *([trips] if trips else [])]
+        inputs, outputs = self._active([*loop.inputs, *outer]), self._active(loop.outputs)
+        common = (inputs, outputs, loop, trips, slots, scanned, stacked, shared, blanks)
+        step: Step
+        if self.checkpoints is not None and loop.length != 0:
+            self._check_sizes_fixed(loop)
+            whole = Block([*outer, *body.params], body.nodes, body.results)
+            trip = trace(pruned(whole, body.results, reporting=False))
+            needs += [*outer, *loop.inputs]
+            step = CheckpointedLoop(*common, outer, trip, self.checkpoints, self.rerun, needs=needs)
+        else:
+            param_blanks = Blanks(self.sizes)
+            measures = param_blanks.prepare(pick(body.params, slots))
+            own = set(body.params[:carries])
+            reversal = self._inner(body, self._place_in(loop, place), own, measures)
+            tapes += reversal.tapes
+            rows = [k for k, param in enumerate(body.params) if param in reversal.borrowed]
+            needs += [value for value in reversal.borrowed if value not in body.params]
+            needs += pick(loop.inputs, rows)
+            step = ReversedLoop(*common, reversal, param_blanks, rows, needs=needs)
+        if trips:
+            nodes[nodes.index(loop)] = _counting_trips(loop, trips)
+        return step
+
+    def _place_in(self, loop: Loop, place: Place) -> Place:
+        trips = _TYPICAL_TRIPS if loop.test else max(1, saving.estimate(loop.length))
+        sources = dict(zip(loop.body.params, loop.inputs))
+        bounded = not (loop.test or place.visits is None or self.sizes.varies([loop.length]))
+        return Place(
+            lambda value: place.price(sources.get(value, value)) / trips,
+            place.visits * loop.length if bounded else None,
+            set(loop.body.params),
+            place.rare,
+        )
+
+    def _check_sizes_fixed(self, loop: Loop) -> None:
+        bound = Sizes(Block([], [loop]))
+        if any(bound.varies(value.aval.shape) for value in loop.initial):
+            raise CompileError(
+                "this loop carries an array that changes size, so its state cannot be a checkpoint",
+                jax_internals.equation_location(loop.equation),
+                "Leave out `checkpoints`, or make the array at its full size before the loop.",
+            )
+
+    def _active(self, values: Iterable[Value]) -> list[Value]:
+        return [value for value in values if value in self.active]
+
+
+def _counting_trips(loop: Loop, trips: Value) -> Loop:
+    """Adds the count to `loop` as its last carried value, so that no position changes."""
+    before, after = Value(trips.aval), Value(trips.aval)
+    loop.body.nodes.append(Op(lambda count: [count + 1], [before], [after]))
+    loop.carry(Constant(trips.aval, trips.aval.dtype.type(0)), before, after, trips)
+    return loop
+
+
+def _identity(x: Any) -> list[Any]:
+    return [x]
+
+
+def _alias(source: Value, name: Value) -> Op:
+    return Op(_identity, [source], [name])
+
+
+def _is_pure(op: Op) -> bool:
+    return op.apply is _identity or (op.equation is not None and not op.equation.effects)
+
+
+def _is_repeatable(op: Op, place: Place) -> bool:
+    """Cheap, or the same on every trip, which would fill a tape with copies of one value."""
+    if op.apply is _identity or saving.is_cheap(op):
+        return True
+    return _is_pure(op) and place.changing is not None and place.changing.isdisjoint(op.inputs)
+
+
+def _symbol(binder: Op) -> frozenset[str]:
+    return frozenset(jax_internals.dim_variables(binder.equation.params["dim"]))
+
+
+def _outputs(ops: Iterable[Op]) -> list[Value]:
+    return [output for op in ops for output in op.outputs]

@@ -1,0 +1,64 @@
+"""Arrays whose size changes from trip to trip, and which their types therefore do not describe."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax
+
+from barejax.core import jax_internals, sizes
+from barejax.core.jax_internals import Dim
+from barejax.transforms.differentiable.graph import Block, Op, Value, binds_size, walk
+from barejax.transforms.differentiable.running import index_aval
+
+_serial = itertools.count()
+
+
+class Sizes:
+    """The symbolic sizes of one program."""
+
+    def __init__(self, program: Block) -> None:
+        nodes = list(walk(program.nodes))
+        values = [*program.params, *(value for node in nodes for value in node.outputs)]
+        dims = [dim for value in values for dim in getattr(value.aval, "shape", ())]
+        symbolic = filter(jax.export.is_symbolic_dim, dims)
+        self._scope = next((dim.scope for dim in symbolic), jax.export.SymbolicScope())
+        self._varying: set[str] = set()
+        outermost = set(program.nodes)
+        for node in nodes:
+            if isinstance(node, Op) and node not in outermost:
+                self._varying |= _symbols(_dims_set_by(node))
+        self._measured: dict[Value, list[Value]] = {}
+
+    def varies(self, shape: Iterable[Dim]) -> bool:
+        return not self._varying.isdisjoint(_symbols(shape))
+
+    def fresh(self, size: Any, least: int = 0) -> Dim:
+        """A new symbolic size that equals `size`, which is not below `least`."""
+        (symbol,) = jax.export.symbolic_shape(f"_size{next(_serial)}", scope=self._scope)
+        dim = symbol - 1 + least  # JAX takes every symbol to be positive.
+        sizes.bind_size(size, dim)
+        return dim
+
+    def measure(self, value: Value) -> tuple[Op, list[Value]]:
+        """An op that finds the run-time sizes of the axes of `value` that vary."""
+        axes = [axis for axis, dim in enumerate(value.aval.shape) if self.varies([dim])]
+        extents = [Value(index_aval()) for _ in axes]
+        return Op(lambda x: [sizes.actual_size(x, axis) for axis in axes], [value], extents), extents
+
+    def shape(self, declared: Sequence[Dim], extents: Sequence[Any]) -> tuple[Dim, ...]:
+        """A shape that is true of an array of the `declared` shape and these measured sizes."""
+        remaining = iter(extents)
+        return tuple(self.fresh(next(remaining)) if self.varies([d]) else d for d in declared)
+
+
+def _dims_set_by(op: Op) -> Sequence[Dim]:
+    if binds_size(op):
+        return [op.equation.params["dim"]]
+    if op.name != "barejax_retype":
+        return []
+    return [new for new, old in zip(op.outputs[0].aval.shape, op.inputs[0].aval.shape) if new != old]
+
+
+def _symbols(dims: Iterable[Dim]) -> set[str]:
+    return {name for dim in dims for name in jax_internals.dim_variables(dim)}
