@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from barejax.core.effects import effect_primitive
-from barejax.core.jax_internals import Dim, core, dtypes
+from barejax.core.errors import CompileError, caller_location
+from barejax.core.jax_internals import Dim, ad, batching, core, dtypes
 
 bind_size_p = effect_primitive("barejax_bind_size")
 
@@ -39,3 +40,31 @@ def actual_size(x: Any, axis: int) -> Any:
 def retype(x: Any, shape: Sequence[Dim]) -> Any:
     """`x` under other symbols. The data and the run-time sizes stay as they are."""
     return retype_p.bind(x, shape=tuple(shape))
+
+
+def _retype_transpose(cotangent: Any, x: Any, *, shape: Sequence[Dim]) -> list[Any]:
+    return [retype(cotangent, x.aval.shape)]
+
+
+def _retype_batch(operands: Sequence[Any], dims: Sequence[int], *, shape: Sequence[Dim]) -> Any:
+    (x,), (dim,) = operands, dims
+    return retype(x, (*shape[:dim], x.shape[dim], *shape[dim:])), dim
+
+
+def _actual_size_batch(operands: Sequence[Any], dims: Sequence[int], *, axis: int) -> Any:
+    return actual_size(operands[0], axis + (dims[0] <= axis)), None
+
+
+def _bind_size_batch(operands: Sequence[Any], dims: Sequence[int], *, dim: Dim) -> Any:
+    raise CompileError(
+        "the size of this array would differ between the examples of a `vmap`",
+        caller_location(),
+        "Loop over the examples, or keep the size fixed and mask with `jnp.where`.",
+    )
+
+
+ad.deflinear2(retype_p, _retype_transpose)
+ad.defjvp_zero(actual_size_p)
+batching.primitive_batchers[retype_p] = _retype_batch
+batching.primitive_batchers[actual_size_p] = _actual_size_batch
+batching.primitive_batchers[bind_size_p] = _bind_size_batch

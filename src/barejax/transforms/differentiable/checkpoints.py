@@ -70,6 +70,7 @@ def reverse_trips(advance: Any, retreat: Any, state: Any, totals: Any, trips: An
 class CheckpointedLoop(LoopStep):
     outer: list[Value]  # All that the body uses from outside.
     trip: ClosedJaxpr  # From those and the body's parameters to its results.
+    advance: ClosedJaxpr  # The same, where it is not to be differentiated.
     states: int
     rerun: Rerun
 
@@ -89,7 +90,7 @@ class CheckpointedLoop(LoopStep):
             return [*scope.get(self.outer), *state, *scanned]
 
         def advance(trip: Any, state: Any) -> Any:
-            return core.jaxpr_as_fun(self.trip)(*arguments(trip, state))[:carries]
+            return core.jaxpr_as_fun(self.advance)(*arguments(trip, state))[:carries]
 
         def retreat(trip: Any, state: Any, carry: Any) -> Any:
             totals, scanned = carry

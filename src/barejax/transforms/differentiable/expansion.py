@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
+
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.transforms.differentiable.reading import at, rebind
-from barejax.transforms.differentiable.region import Derivative, Pullback, Pushforward, region_p
+from barejax.transforms.differentiable.region import Derivative, Forward, Pullback, Pushforward, region_p
 from barejax.transforms.differentiable.running import unflatten
 
 
@@ -61,7 +63,7 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
 
     for position, equation in enumerate(equations):
         if equation.primitive is region_p:
-            with at(equation):
+            with at(equation), jax.enable_x64(equation.params["program"].x64):
                 results = region(position, equation)
         else:
             results = rebind(equation, *get(equation.invars), **_expanded_params(equation))
@@ -81,7 +83,9 @@ def _live(jaxpr: Any) -> tuple[list[Equation], set[Any]]:
 
 def _is_derivative(equation: Equation, primal: Equation) -> bool:
     program = equation.params.get("program") if equation.primitive is region_p else None
-    if not isinstance(program, Derivative) or program.primal is not primal.params["program"]:
+    function = primal.params["program"]
+    function = function.primal if isinstance(function, Forward) else function
+    if not isinstance(program, Derivative) or program.primal is not function:
         return False
     return all(map(_same, equation.invars, primal.invars))
 

@@ -7,7 +7,7 @@ it directly, where a jaxpr would pass them in.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from barejax.core.jax_internals import Aval, Dim, Equation
@@ -78,6 +78,11 @@ class Loop:
     def blocks(self) -> list[Block]:
         return [self.body, self.test] if self.test else [self.body]
 
+    def copy(self) -> Loop:
+        """A loop with the same nodes, to which more can be added."""
+        body = Block(list(self.body.params), list(self.body.nodes), list(self.body.results))
+        return replace(self, initial=list(self.initial), body=body, outputs=list(self.outputs))
+
     def carry(self, initial: Value, param: Value, result: Value, output: Value) -> None:
         """Adds a carried value after the present ones."""
         slot = len(self.initial)
@@ -95,6 +100,18 @@ class Block:
     params: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
+
+
+def _identity(x: Any) -> list[Any]:
+    return [x]
+
+
+def alias(source: Value, name: Value) -> Op:
+    return Op(_identity, [source], [name])
+
+
+def is_alias(op: Op) -> bool:
+    return op.apply is _identity
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:

@@ -1,8 +1,10 @@
 """Finds the values that carry a derivative, and splits each op among them by JAX's own rules."""
 
 import functools
+import weakref
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,9 +12,10 @@ import jax.numpy as jnp
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, ad
 from barejax.transforms.differentiable import indexing
-from barejax.transforms.differentiable.graph import Block, Branch, Loop, Node, Op, Value
-from barejax.transforms.differentiable.pruning import Dependence
-from barejax.transforms.differentiable.reading import read
+from barejax.transforms.differentiable.graph import Block, Branch, Loop, Node, Op, Value, alias
+from barejax.transforms.differentiable.pruning import Dependence, pruned
+from barejax.transforms.differentiable.reading import read, splice
+from barejax.transforms.differentiable.running import trace
 
 
 @dataclass(frozen=True)
@@ -23,29 +26,35 @@ class Linearized:
     varied_outputs: Sequence[bool]
 
 
+CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
+
+# One function is analysed for each of its derivatives, and linearizing is most of that work.
+_LINEARIZED: weakref.WeakKeyDictionary[Any, dict[Any, Linearized]] = weakref.WeakKeyDictionary()
+
+
 class Activity:
     """A value is varied if it depends on an input, and active if a result also depends on it."""
 
-    def __init__(self, block: Block, inputs: Iterable[Value]) -> None:
-        self._block = block
-        self._linearized: dict[Any, Linearized] = {}
-        self.varied = set(filter(_is_inexact, inputs))
-        self._spread(block.nodes)
+    def __init__(self, jaxpr: ClosedJaxpr, varied: Iterable[bool]) -> None:
+        self.block = read(jaxpr)
+        self._linearized = _LINEARIZED.setdefault(jaxpr, {})
+        self.varied = set(filter(_is_inexact, compress(self.block.params, varied)))
+        self._spread(self.block.nodes)
 
     def active(self, results: Iterable[Value]) -> set[Value]:
-        found = Dependence(self._block).of(
+        found = Dependence(self.block).of(
             results, lambda item: not isinstance(item, Value) or item in self.varied
         )
         return {item for item in found if isinstance(item, Value)}
 
     def linearized(self, op: Op) -> Linearized:
-        varied = tuple(value in self.varied for value in op.inputs)
+        varied = self._mask(op.inputs)
         avals = tuple(value.aval for value in op.inputs)
         key: Any = (op.equation.primitive, *op.equation.params.items(), avals, varied)
         try:
             hash(key)
         except TypeError:
-            key = (op, varied)
+            key = (op.equation, avals, varied)
         if key not in self._linearized:
             jaxpr = jax_internals.trace_flat(op.apply, avals)
             forward, _, outputs, leading, tangent = ad.linearize_jaxpr(
@@ -53,6 +62,37 @@ class Activity:
             )
             self._linearized[key] = Linearized(forward, tangent, len(leading), outputs)
         return self._linearized[key]
+
+    def by_rules(self, nodes: Iterable[Node]) -> list[Node]:
+        """`nodes` as they run when differentiated: a custom rule stands in for its function."""
+        found: list[Node] = []
+        for node in nodes:
+            if isinstance(node, Loop):
+                found.append(replace(node, body=self._block_by_rules(node.body)))
+            elif isinstance(node, Branch):
+                found.append(replace(node, blocks=list(map(self._block_by_rules, node.blocks))))
+            elif self.varied.isdisjoint(node.inputs) or not any(map(_is_inexact, node.outputs)):
+                found.append(node)
+            elif node.name in CUSTOM_RULES:
+                self.forward(node, found)
+            elif is_checkpoint(node):
+                inner = forward_by_rules(node.equation.params["jaxpr"], self._mask(node.inputs))
+                found += map(alias, splice(inner, node.inputs, found), node.outputs)
+            else:
+                found.append(node)
+        return found
+
+    def forward(self, op: Op, nodes: list[Node]) -> list[Value]:
+        """Appends to `nodes` the forward part of `op`, and gives its residuals."""
+        results = splice(self.linearized(op).forward, op.inputs, nodes)
+        nodes += map(alias, results, op.outputs)
+        return results[len(op.outputs) :]
+
+    def _block_by_rules(self, block: Block) -> Block:
+        return replace(block, nodes=self.by_rules(block.nodes))
+
+    def _mask(self, values: Iterable[Value]) -> tuple[bool, ...]:
+        return tuple(value in self.varied for value in values)
 
     def _spread(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -72,7 +112,7 @@ class Activity:
         if indexing.read_rule(op) or indexing.write_rule(op):
             return [True]
         if is_checkpoint(op):
-            return varied_results(op.equation.params["jaxpr"], [x in self.varied for x in op.inputs])
+            return varied_results(op.equation.params["jaxpr"], self._mask(op.inputs))
         return self.linearized(op).varied_outputs
 
     def _spread_loop(self, loop: Loop) -> None:
@@ -90,9 +130,14 @@ class Activity:
 
 
 def varied_results(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> list[bool]:
-    block = read(jaxpr)
-    activity = Activity(block, [param for param, flag in zip(block.params, varied) if flag])
-    return [result in activity.varied for result in block.results]
+    activity = Activity(jaxpr, varied)
+    return [result in activity.varied for result in activity.block.results]
+
+
+def forward_by_rules(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> ClosedJaxpr:
+    activity = Activity(jaxpr, varied)
+    block = replace(activity.block, nodes=activity.by_rules(activity.block.nodes))
+    return trace(pruned(block, block.results))
 
 
 def is_checkpoint(op: Op) -> bool:

@@ -22,6 +22,7 @@ from barejax.transforms.differentiable.graph import (
     Value,
     binds_size,
     captured,
+    is_alias,
 )
 from barejax.transforms.differentiable.linearizing import Activity, is_checkpoint
 from barejax.transforms.differentiable.nested_steps import (
@@ -32,7 +33,7 @@ from barejax.transforms.differentiable.nested_steps import (
     pick,
 )
 from barejax.transforms.differentiable.pruning import pruned
-from barejax.transforms.differentiable.reading import at, splice
+from barejax.transforms.differentiable.reading import at
 from barejax.transforms.differentiable.running import index_aval, trace
 from barejax.transforms.differentiable.steps import (
     ReadOfPart,
@@ -125,7 +126,7 @@ class Planner:
         for node in original:
             nodes: list[Node] = []
             if self.active.isdisjoint(node.outputs):
-                nodes.append(node)
+                nodes += self.activity.by_rules([node])
             else:
                 step = self._step(node, inside, nodes, reversal.tapes)
                 reversal.steps.append(step)
@@ -178,13 +179,11 @@ class Planner:
             indices = [x for k, x in enumerate(op.inputs) if k not in (0, indexing.written_part(op))]
             return WriteOfPart(inputs, op.outputs, op, write, needs=indices)
         if is_checkpoint(op):
-            nodes.append(op)
+            nodes += self.activity.by_rules([op])
             return Recomputed(inputs, op.outputs, op, self.rerun, needs=list(op.inputs))
         rules = self.activity.linearized(op)
-        results = splice(rules.forward, op.inputs, nodes)
-        nodes += [_alias(result, output) for result, output in zip(results, op.outputs)]
+        residuals = self.activity.forward(op, nodes)
         outputs = list(compress(op.outputs, rules.varied_outputs))
-        residuals = results[len(op.outputs) :]
         return Transposed(inputs, outputs, rules, self.transpose, self.final, needs=residuals)
 
     def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Tape]) -> Step:
@@ -197,17 +196,17 @@ class Planner:
         trips = Value(index_aval()) if loop.test else None
         blanks = Blanks(self.sizes)
         before, after = blanks.prepare(shared), blanks.prepare(pick(loop.outputs, slots))
-        nodes += [*before, loop, *after]
+        forward = loop
         needs = [*_outputs([*before, *after]), *([trips] if trips else [])]
         inputs, outputs = self._active([*loop.inputs, *outer]), self._active(loop.outputs)
         common = (inputs, outputs, loop, trips, slots, scanned, stacked, shared, blanks)
         step: Step
         if self.checkpoints is not None and loop.length != 0:
             self._check_sizes_fixed(loop)
-            whole = Block([*outer, *body.params], body.nodes, body.results)
-            trip = trace(pruned(whole, body.results, reporting=False))
+            forward = replace(loop, body=replace(body, nodes=self.activity.by_rules(body.nodes)))
+            trip, advance = (_silent_trip(each.body, outer) for each in (loop, forward))
             needs += [*outer, *loop.inputs]
-            step = CheckpointedLoop(*common, outer, trip, self.checkpoints, self.rerun, needs=needs)
+            step = CheckpointedLoop(*common, outer, trip, advance, self.checkpoints, self.rerun, needs=needs)
         else:
             param_blanks = Blanks(self.sizes)
             measures = param_blanks.prepare(pick(body.params, slots))
@@ -219,7 +218,10 @@ class Planner:
             needs += pick(loop.inputs, rows)
             step = ReversedLoop(*common, reversal, param_blanks, rows, needs=needs)
         if trips:
-            nodes[nodes.index(loop)] = _counting_trips(loop, trips)
+            forward = _counting_trips(forward, trips)
+            if body in self.tapes:
+                self.tapes[forward.body] = self.tapes.pop(body)
+        nodes += [*before, forward, *after]
         return step
 
     def _place_in(self, loop: Loop, place: Place) -> Place:
@@ -246,29 +248,26 @@ class Planner:
         return [value for value in values if value in self.active]
 
 
+def _silent_trip(body: Block, outer: Sequence[Value]) -> ClosedJaxpr:
+    whole = Block([*outer, *body.params], body.nodes)
+    return trace(pruned(whole, body.results, reporting=False))
+
+
 def _counting_trips(loop: Loop, trips: Value) -> Loop:
-    """Adds the count to `loop` as its last carried value, so that no position changes."""
     before, after = Value(trips.aval), Value(trips.aval)
+    loop = loop.copy()
     loop.body.nodes.append(Op(lambda count: [count + 1], [before], [after]))
     loop.carry(Constant(trips.aval, trips.aval.dtype.type(0)), before, after, trips)
     return loop
 
 
-def _identity(x: Any) -> list[Any]:
-    return [x]
-
-
-def _alias(source: Value, name: Value) -> Op:
-    return Op(_identity, [source], [name])
-
-
 def _is_pure(op: Op) -> bool:
-    return op.apply is _identity or (op.equation is not None and not op.equation.effects)
+    return is_alias(op) or (op.equation is not None and not op.equation.effects)
 
 
 def _is_repeatable(op: Op, place: Place) -> bool:
     """Cheap, or the same on every trip, which would fill a tape with copies of one value."""
-    if op.apply is _identity or saving.is_cheap(op):
+    if is_alias(op) or saving.is_cheap(op):
         return True
     return _is_pure(op) and place.changing is not None and place.changing.isdisjoint(op.inputs)
 

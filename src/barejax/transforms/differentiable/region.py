@@ -6,7 +6,7 @@ value that JAX sees, so regions can stand under any transformation, and in code 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -20,7 +20,11 @@ from barejax.transforms.composite import composite
 from barejax.transforms.differentiable import reverse
 from barejax.transforms.differentiable.cotangents import Cotangent
 from barejax.transforms.differentiable.graph import Branch, Loop, Node, binds_size, is_while, walk
-from barejax.transforms.differentiable.linearizing import varied_results
+from barejax.transforms.differentiable.linearizing import (
+    CUSTOM_RULES,
+    forward_by_rules,
+    varied_results,
+)
 from barejax.transforms.differentiable.pruning import REPORTS, reports, silent, steering
 from barejax.transforms.differentiable.reading import REGION, read
 from barejax.transforms.differentiable.running import Scope, scan, unflatten
@@ -37,6 +41,7 @@ class Program:
 
     def __init__(self, checkpoints: int | None) -> None:
         self.checkpoints = checkpoints
+        self.x64 = jax.config.jax_enable_x64
         self._derived: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
@@ -56,6 +61,10 @@ class Program:
         return core.jaxpr_as_fun(self.jaxpr)(*arguments)
 
     @cached_property
+    def primitives(self) -> set[str]:
+        return {equation.primitive.name for equation in reverse.all_equations(self.jaxpr)}
+
+    @cached_property
     def effects(self) -> frozenset[Any]:
         """Sizes that are bound inside do not show outside."""
         loud = any(map(reports, walk(read(self.jaxpr).nodes)))
@@ -66,6 +75,14 @@ class Function(Program):
     def __init__(self, jaxpr: ClosedJaxpr, checkpoints: int | None = None) -> None:
         super().__init__(checkpoints)
         self.jaxpr, self.in_avals, self.out_avals = jaxpr, jaxpr.in_avals, jaxpr.out_avals
+
+
+class Forward(Function):
+    """`primal` as it runs when it is differentiated, which custom rules have a say in."""
+
+    def __init__(self, primal: Program, varied: Mask) -> None:
+        super().__init__(forward_by_rules(primal.jaxpr, varied), primal.checkpoints)
+        self.primal, self.out_avals = primal, primal.out_avals
 
 
 class Derivative(Program):
@@ -124,8 +141,9 @@ class Pullback(Derivative):
     @cached_property
     def effects(self) -> frozenset[Any]:
         """A custom rule may print or raise, which only tracing it shows."""
-        names = {equation.primitive.name for equation in reverse.all_equations(self.primal.jaxpr)}
-        return frozenset(self.jaxpr.effects) if "custom_vjp_call" in names else super().effects
+        if "custom_vjp_call" in self.primal.primitives:
+            return frozenset(self.jaxpr.effects)
+        return frozenset(e for e in self.primal.effects if not isinstance(e, REPORTS))
 
 
 def _tangents(avals: Sequence[Aval], mask: Mask) -> list[Aval]:
@@ -137,17 +155,13 @@ region_p.multiple_results = True
 region_p.def_effectful_abstract_eval(lambda *_, program: (program.out_avals, program.effects))
 
 
-@composite(REGION)
-def _inline(*arguments: Any, program: Program) -> Sequence[Any]:
-    return program.inline(*arguments)
-
-
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -> Any:
     varied = tuple(
         not isinstance(t, ad.Zero) and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents
     )
     pushforward = program.derived(Pushforward, varied)
-    results = program(*primals)
+    plain = program.primitives.isdisjoint(CUSTOM_RULES)
+    results = (program if plain else program.derived(Forward, varied))(*primals)
     found = pushforward(*primals, *compress(tangents, varied)) if pushforward.out_avals else []
     return results, [
         ad.Zero(aval.to_tangent_aval()) if tangent is None else tangent
@@ -224,6 +238,17 @@ def _one_by_one(program: Program, size: int, mapped: Mask) -> Program:
     return Function(jax_internals.trace_flat(each, avals), program.checkpoints)
 
 
-ad.primitive_jvps[region_p] = _jvp
-ad.primitive_transposes[region_p] = _transpose
-batching.fancy_primitive_batchers[region_p] = _batch
+def in_its_precision(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A function with `x64=True` may be transformed after its own call has ended."""
+
+    def apply(*operands: Any, program: Program) -> Any:
+        with jax.enable_x64(program.x64):
+            return rule(*operands, program=program)
+
+    return apply
+
+
+composite(REGION)(in_its_precision(lambda *arguments, program: program.inline(*arguments)))
+ad.primitive_jvps[region_p] = in_its_precision(_jvp)
+ad.primitive_transposes[region_p] = in_its_precision(_transpose)
+batching.fancy_primitive_batchers[region_p] = in_its_precision(_batch)

@@ -36,8 +36,8 @@ class Sweeps:
         checkpoints: int | None,
         final: bool,
     ) -> None:
-        block = read(jaxpr)
-        activity = Activity(block, compress(block.params, varied))
+        activity = Activity(jaxpr, varied)
+        block = activity.block
         planner = Planner(
             activity,
             activity.active(compress(block.results, seeded)),

@@ -192,8 +192,7 @@ def _threaded(
         assert isinstance(node, Loop)
         params = {tape: Value() for tape in mine}
         current = dict(params)
-        body = copy(node.body, current)
-        node = replace(node, initial=list(node.initial), body=body, outputs=list(node.outputs))
+        node = replace(node.copy(), body=copy(node.body, current))
         for tape in mine:
             node.carry(states[tape], params[tape], current[tape], outputs[tape])
     states.update(outputs)
