@@ -31,7 +31,9 @@ def check(transform, fn, *args, checkpoints=None):
 
 
 def shrink(x):
-    return lax.while_loop(lambda y: y @ y > 0.3, lambda y: 0.6 * jnp.sin(y) * x[0] + 0.01 * x, x).sum()
+    return lax.while_loop(
+        lambda y: y @ y > 0.3, lambda y: 0.6 * jnp.sin(y) * x[0] + 0.01 * x, x
+    ).sum()
 
 
 def nested(x):
@@ -249,5 +251,7 @@ def test_condition_on_a_tangent_is_refused():
         return x
 
     identity.defjvps(lambda t, *_: lax.while_loop(lambda t: t > 1, lambda t: t / 2, t))
-    with pytest.raises(barejax.Error, match=r"(?s)test_lax_control_flow.py:\d+.*depends on a tangent"):
+    with pytest.raises(
+        barejax.Error, match=r"(?s)test_lax_control_flow.py:\d+.*depends on a tangent"
+    ):
         compiled(jax.grad(differentiable(identity)))(1.5)

@@ -28,12 +28,18 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
         def arrays() -> list[Any]:
             leaves, tree = jax.tree.flatten(fn(*args, **kwargs))
             traced = [isinstance(leaf, core.Tracer) for leaf in leaves]
-            results[:] = [None if flag else leaf for leaf, flag in zip(leaves, traced)], traced, tree
+            results[:] = (
+                [None if flag else leaf for leaf, flag in zip(leaves, traced)],
+                traced,
+                tree,
+            )
             return [leaf for leaf, flag in zip(leaves, traced) if flag]
 
         # The arguments are closed over, so those that are not arrays stay as they are.
         closed = jax.make_jaxpr(arrays)()
-        opened = jax_internals.close(jax_internals.partial_eval.convert_constvars_jaxpr(closed.jaxpr))
+        opened = jax_internals.close(
+            jax_internals.partial_eval.convert_constvars_jaxpr(closed.jaxpr)
+        )
         others, traced, tree = results
         found = unflatten(run_sealed(opened, closed.consts, checkpoints), traced)
         return tree.unflatten([x if flag else y for x, y, flag in zip(found, others, traced)])
@@ -52,7 +58,9 @@ def run_sealed(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int |
     if can_be_region(closed):
         inner = (getattr(e.params.get("program"), "checkpoints", None) for e in equations)
         return Function(closed, checkpoints or next(filter(None, inner), None))(*arguments)
-    values = dict(zip([*closed.jaxpr.constvars, *closed.jaxpr.invars], [*closed.consts, *arguments]))
+    values = dict(
+        zip([*closed.jaxpr.constvars, *closed.jaxpr.invars], [*closed.consts, *arguments])
+    )
 
     def get(atoms: Sequence[Any]) -> list[Any]:
         return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
@@ -76,9 +84,9 @@ def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | No
 
 def can_be_region(closed: ClosedJaxpr) -> bool:
     """A region can be run twice, and no size that it binds is in the type of a result."""
-    escaping = {
-        name for aval in closed.out_avals for name in _symbols(aval)
-    } - {name for aval in closed.in_avals for name in _symbols(aval)}
+    escaping = {name for aval in closed.out_avals for name in _symbols(aval)} - {
+        name for aval in closed.in_avals for name in _symbols(aval)
+    }
     equations = list(all_equations(closed))
     for equation in equations:
         if equation.primitive.name in ("barejax_bind_size", "barejax_retype"):
@@ -93,7 +101,9 @@ def _symbols(aval: Any) -> set[str]:
 
 
 def _is_repeatable(equation: Equation) -> bool:
-    arrays = all(isinstance(x.aval, core.ShapedArray) for x in [*equation.invars, *equation.outvars])
+    arrays = all(
+        isinstance(x.aval, core.ShapedArray) for x in [*equation.invars, *equation.outvars]
+    )
     return arrays and all(isinstance(e, (*REPORTS, core.NamedAxisEffect)) for e in equation.effects)
 
 

@@ -8,7 +8,13 @@ import jax
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.transforms.differentiable.reading import at, rebind
-from barejax.transforms.differentiable.region import Derivative, Forward, Pullback, Pushforward, region_p
+from barejax.transforms.differentiable.region import (
+    Derivative,
+    Forward,
+    Pullback,
+    Pushforward,
+    region_p,
+)
 from barejax.transforms.differentiable.running import unflatten
 
 

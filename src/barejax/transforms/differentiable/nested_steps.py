@@ -108,7 +108,9 @@ class ReversedBranch(Step):
 
     def mark_used(self, used: set[Value]) -> None:
         by_branch = [
-            reversal.used([r for r, o in zip(reversal.block.results, self.node.outputs) if o in used])
+            reversal.used(
+                [r for r, o in zip(reversal.block.results, self.node.outputs) if o in used]
+            )
             for reversal in self.reversals
         ]
         used.update(set(self.inputs).intersection(*by_branch))
@@ -152,13 +154,17 @@ class ReversedLoop(LoopStep):
         def trip(state: Any, rows: Any) -> Any:
             totals, cursors = state
             slots, shared = totals[: len(self.slots)], totals[len(self.slots) :]
-            inner = Sweep(sweep.scope.inner(), dict(zip(self.shared, shared)), sweep.playback.copy())
+            inner = Sweep(
+                sweep.scope.inner(), dict(zip(self.shared, shared)), sweep.playback.copy()
+            )
             inner.playback.move(tapes, cursors)
             inner.scope.set(pick(params, self.rows), rows[0])
             seeds = [Cotangent(array, stack.used) for array, stack in zip(rows[1], stacks)]
             reversal.pull(inner, results, [*slots, *seeds])
             state = flagged(self.param_blanks.take(inner, carried)), inner.playback.cursors(tapes)
-            return state, [t.array for t in self.param_blanks.take(inner, pick(params, self.scanned))]
+            return state, [
+                t.array for t in self.param_blanks.take(inner, pick(params, self.scanned))
+            ]
 
         totals = self.blanks.take(sweep, [*pick(loop.outputs, self.slots), *self.shared])
         state = flagged(totals), sweep.playback.cursors(tapes)

@@ -176,7 +176,9 @@ class Planner:
             return ReadOfPart(inputs, op.outputs, op, read, needs=op.inputs[1:])
         if write := indexing.write_rule(op):
             nodes.append(op)
-            indices = [x for k, x in enumerate(op.inputs) if k not in (0, indexing.written_part(op))]
+            indices = [
+                x for k, x in enumerate(op.inputs) if k not in (0, indexing.written_part(op))
+            ]
             return WriteOfPart(inputs, op.outputs, op, write, needs=indices)
         if is_checkpoint(op):
             nodes += self.activity.by_rules([op])
@@ -206,7 +208,9 @@ class Planner:
             forward = replace(loop, body=replace(body, nodes=self.activity.by_rules(body.nodes)))
             trip, advance = (_silent_trip(each.body, outer) for each in (loop, forward))
             needs += [*outer, *loop.inputs]
-            step = CheckpointedLoop(*common, outer, trip, advance, self.checkpoints, self.rerun, needs=needs)
+            step = CheckpointedLoop(
+                *common, outer, trip, advance, self.checkpoints, self.rerun, needs=needs
+            )
         else:
             param_blanks = Blanks(self.sizes)
             measures = param_blanks.prepare(pick(body.params, slots))

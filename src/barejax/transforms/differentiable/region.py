@@ -128,7 +128,9 @@ class Pullback(Derivative):
     def finish(self, sweeps: reverse.Sweeps, scope: Scope, arguments: Sequence[Any]) -> list[Any]:
         seeds = [Cotangent(x) for x in arguments[len(self.varied) :]]
         totals = compress(sweeps.backward(scope, unflatten(seeds, self.results)), self.varied)
-        return [t.array if t else jnp.zeros(a.shape, a.dtype) for t, a in zip(totals, self.out_avals)]
+        return [
+            t.array if t else jnp.zeros(a.shape, a.dtype) for t, a in zip(totals, self.out_avals)
+        ]
 
     def inline(self, *arguments: Any, final: bool = True) -> Sequence[Any]:
         sweeps = self.sweeps(final)

@@ -44,7 +44,9 @@ class Sizes:
         """An op that finds the run-time sizes of the axes of `value` that vary."""
         axes = [axis for axis, dim in enumerate(value.aval.shape) if self.varies([dim])]
         extents = [Value(index_aval()) for _ in axes]
-        return Op(lambda x: [sizes.actual_size(x, axis) for axis in axes], [value], extents), extents
+        return Op(
+            lambda x: [sizes.actual_size(x, axis) for axis in axes], [value], extents
+        ), extents
 
     def shape(self, declared: Sequence[Dim], extents: Sequence[Any]) -> tuple[Dim, ...]:
         """A shape that is true of an array of the `declared` shape and these measured sizes."""
@@ -57,7 +59,9 @@ def _dims_set_by(op: Op) -> Sequence[Dim]:
         return [op.equation.params["dim"]]
     if op.name != "barejax_retype":
         return []
-    return [new for new, old in zip(op.outputs[0].aval.shape, op.inputs[0].aval.shape) if new != old]
+    return [
+        new for new, old in zip(op.outputs[0].aval.shape, op.inputs[0].aval.shape) if new != old
+    ]
 
 
 def _symbols(dims: Iterable[Dim]) -> set[str]:
