@@ -1,6 +1,6 @@
 """Our math functions beside XLA's on arrays, and beside the C library's on scalars.
 
-Usage: python benchmarks/vector_math.py [FUNCTION...]
+Usage: python benchmarks/vector_math.py [FUNCTION...], for functions that LLVM has intrinsics for.
 """
 
 import sys
@@ -16,7 +16,7 @@ from math_kernels import HOST, kernel
 
 COUNT = 4096  # Stays in the cache.
 XLA_ROUNDS = 16  # Hides the cost of XLA's call.
-NAMES = ("exp", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc", "atan", "powf")
+NAMES = ("exp", "log", "log1p", "sin", "cos", "tanh", "powf")
 LAX_NAMES = {"powf": "pow"}
 
 

@@ -6,9 +6,8 @@
 import zlib
 
 import numpy as np
-from mpmath import mp, mpf
-
 from math_kernels import TARGETS, run
+from mpmath import mp, mpf
 
 FLOATS = (np.float32, np.float64)
 ALL = (-np.inf, np.inf)

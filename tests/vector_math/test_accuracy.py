@@ -3,7 +3,6 @@ import itertools
 import numpy as np
 import pytest
 import scipy.special
-
 from math_accuracy import FLOATS, REFERENCES, UNARY, arguments, worst_errors
 from math_kernels import TARGETS, run
 

@@ -5,7 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-
 from math_accuracy import FLOATS, any_floats
 from math_kernels import BARE, PLAIN, TARGETS, run
 

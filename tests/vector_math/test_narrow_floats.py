@@ -6,10 +6,10 @@ import subprocess
 import jax.numpy as jnp
 import numpy as np
 import pytest
-
-from barejax.backend.helpers import missing_helpers
 from math_accuracy import FLOATS, any_floats
 from math_kernels import HOST, PLAIN, compile_source, loop_source, run
+
+from barejax.backend.helpers import missing_helpers
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 each_narrow = pytest.mark.parametrize("narrow", [np.float16, jnp.bfloat16])

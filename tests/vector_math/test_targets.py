@@ -5,11 +5,11 @@ import re
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from math_accuracy import FLOATS, UNARY
+from math_kernels import HOST, compile_source, loop_source
 
 from barejax.backend.host import describe
 from barejax.core.target import Target
-from math_accuracy import FLOATS, UNARY
-from math_kernels import HOST, compile_source, loop_source
 
 FIRMWARE = {"pointer_bits": 32, "relocation": "static", "has_sqrt": False, "small_code": True}
 WASM = {"pointer_bits": 32, "relocation": "static", "vector_bits": 128, "has_rounding": True}

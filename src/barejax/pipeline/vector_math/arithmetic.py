@@ -13,7 +13,7 @@ from barejax.emit import ops, types
 from barejax.emit.number import BOOL, Number
 from barejax.mlir import ir
 from barejax.pipeline.vector_math.coefficients import POLYNOMIALS
-from barejax.pipeline.vector_math.library import COLD, Body, Library
+from barejax.pipeline.vector_math.library import COLD, UNOPTIMIZED, Body, Library
 
 Operand = Number | float
 
@@ -93,26 +93,26 @@ class Arithmetic:
         (a1, a0), (b1, b0) = self.halves(a), self.halves(a.like(b))
         return product, self.fma(a0, b0, self.fma(a0, b1, self.fma(a1, b0, a1 * b1 - product)))
 
-    def unless_rare(
-        self, rare: Number, usual: Sequence[Number], name: str, body: Body, *arguments: Number
-    ) -> list[Number]:
-        """`usual`; or, if any lane is rare, the scalar function `body` of each lane."""
-        lanes = types.lanes_of(rare.value.type)
-        if lanes > 1:
-            mask = ops.value("llvm.bitcast", [rare.value], types.integer(lanes))
-            rare = Number(mask, BOOL) != 0
+    def call_cold(self, name: str, body: Body, *arguments: Number, count: int = 1) -> list[Number]:
+        """Calls a scalar function on each lane, for a case so rare that its speed hardly counts."""
+        kind = COLD if self.target.small_code else UNOPTIMIZED
+        return self.library.call_by_lane(name, body, arguments, kind, count)
 
-        def slow() -> list[ir.Value]:
-            results = self.library.call_by_lane(name, body, arguments, COLD, len(usual))
-            return [each.value for each in results]
 
-        results = ops.branch(
-            rare.value,
-            slow,
-            lambda: [each.value for each in usual],
-            [each.value.type for each in usual],
-        )
-        return [Number(result, self.dtype) for result in results]
+def unless_rare(
+    rare: Number, usual: Sequence[Number], general: Callable[[], Sequence[Number]]
+) -> list[Number]:
+    """`usual`, or `general()` if any lane is rare. The two must agree in the other lanes."""
+    lanes = types.lanes_of(rare.value.type)
+    if lanes > 1:
+        rare = Number(ops.value("llvm.bitcast", [rare.value], types.integer(lanes)), BOOL) != 0
+    results = ops.branch(
+        rare.apply("llvm.intr.expect", False).value,
+        lambda: [each.value for each in general()],
+        lambda: [each.value for each in usual],
+        [each.value.type for each in usual],
+    )
+    return [Number(result, like.dtype) for result, like in zip(results, usual)]
 
 
 @functools.cache

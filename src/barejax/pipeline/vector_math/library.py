@@ -13,6 +13,7 @@ Body = Callable[..., Sequence[Number]]
 INLINED = ("alwaysinline", "nounwind")
 SHARED = ("noinline", "nounwind", "optsize")
 COLD = (*SHARED, "cold")
+UNOPTIMIZED = ("noinline", "nounwind", "cold", "optnone")  # Compiles in a fraction of the time.
 
 
 class Library:

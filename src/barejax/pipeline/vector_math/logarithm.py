@@ -7,7 +7,7 @@ import math
 from fractions import Fraction
 
 from barejax.emit.number import Number
-from barejax.pipeline.vector_math.arithmetic import Arithmetic, exact_sum, with_sign
+from barejax.pipeline.vector_math.arithmetic import Arithmetic, exact_sum, unless_rare, with_sign
 from barejax.pipeline.vector_math.coefficients import LN2, LN10
 from barejax.pipeline.vector_math.exponential import ln2_parts
 from barejax.pipeline.vector_math.rounding import sqrt
@@ -22,14 +22,24 @@ def _exponent(m: Arithmetic, x: Number) -> tuple[Number, Number]:
     return shifted, (moved & ~m.fraction_mask) - one
 
 
+def _outside(m: Arithmetic, x: Number) -> Number:
+    """Whether x is anything but a positive normal number, in one comparison."""
+    lowest = m.bits_of(m.smallest_normal)
+    return m.bits(x) - lowest >= m.exponent_mask - lowest
+
+
 def decompose(m: Arithmetic, x: Number) -> tuple[Number, Number]:
-    """k and 1 + f for a positive, finite x."""
-    subnormal = x < m.smallest_normal
-    x = subnormal.where(x * 2.0**m.precision, x)
-    shifted, power = _exponent(m, x)
-    origin = m.shifter + m.bias
-    k = shifted - subnormal.where(origin + m.precision, x.like(origin))
-    return k, m.from_bits(m.bits(x) - power)
+    """k and 1 + f. Where log(x) is infinite or NaN, so is k."""
+    origin = x.like(m.shifter + m.bias)
+
+    def general() -> list[Number]:
+        subnormal = x < m.smallest_normal
+        offset = _or_special(x, subnormal.where(-m.precision, x.like(0)))
+        return [subnormal.where(x * 2.0**m.precision, x), origin - offset]
+
+    normal, offset = unless_rare(_outside(m, x), [x, origin], general)
+    shifted, power = _exponent(m, normal)
+    return shifted - offset, m.from_bits(m.bits(normal) - power)
 
 
 def _or_special(x: Number, usual: Number) -> Number:
@@ -53,8 +63,7 @@ def _natural(m: Arithmetic, minus_k: Number, f: Number) -> Number:
 
 def log(m: Arithmetic, x: Number) -> Number:
     k, mantissa = decompose(m, x)
-    # Special values enter through k, beside the long chain of the division.
-    return _natural(m, -_or_special(x, k), mantissa - 1)
+    return _natural(m, -k, mantissa - 1)
 
 
 def _in_base(m: Arithmetic, x: Number, ln_base: Fraction) -> Number:
@@ -65,7 +74,7 @@ def _in_base(m: Arithmetic, x: Number, ln_base: Fraction) -> Number:
     result = m.fma(f, high, m.fma(s * -float(1 / ln_base), factor, f * low))
     for part in reversed(m.split(LN2 / ln_base, m.pick(16, 42))):
         result = m.fma(k, part, result) if part else result
-    return _or_special(x, result)
+    return result
 
 
 def log2(m: Arithmetic, x: Number) -> Number:
@@ -85,8 +94,8 @@ def log1p(m: Arithmetic, x: Number, doubled: Number | None = None) -> Number:
     minus_k = (m.shifter + m.bias) - shifted
     if doubled is not None:
         minus_k = doubled.where(minus_k - 1, minus_k)
-    finite = (rounded > 0) & (rounded < math.inf)
-    return finite.where(_natural(m, minus_k, f), _or_special(rounded, rounded))
+    result = _natural(m, minus_k, f)
+    return unless_rare(_outside(m, rounded), [result], lambda: [_or_special(rounded, result)])[0]
 
 
 def long_log(m: Arithmetic, x: Number) -> tuple[Number, Number]:
@@ -111,7 +120,7 @@ def long_log(m: Arithmetic, x: Number) -> tuple[Number, Number]:
     series, series_tail = exact_sum(s + s, cubic)
     total, total_tail = exact_sum(k * high, series)
     total, tail = exact_sum(total, m.fma(k, low, total_tail + series_tail) + tail)
-    return _or_special(x, total), tail
+    return (abs(k) < math.inf).where(total, k), tail
 
 
 def asinh(m: Arithmetic, x: Number) -> Number:

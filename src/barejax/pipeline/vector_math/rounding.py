@@ -5,7 +5,7 @@ import functools
 from barejax.core.target import Target
 from barejax.emit.number import Number
 from barejax.pipeline.vector_math import exact
-from barejax.pipeline.vector_math.arithmetic import Arithmetic, with_sign
+from barejax.pipeline.vector_math.arithmetic import Arithmetic, unless_rare, with_sign
 from barejax.pipeline.vector_math.library import SHARED
 
 
@@ -64,7 +64,10 @@ def remainder(m: Arithmetic, x: Number, y: Number) -> Number:
     limit = 2.0 ** ((m.precision if m.target.has_fma else m.precision // 2) - 3)
     rare = ~((quotient < limit) & (a + b < 2.0**m.bias))
     body = functools.partial(exact.remainder, m)
-    return m.unless_rare(rare, [usual], "long_remainder", body, x, y)[0]
+    (result,) = unless_rare(
+        rare, [usual], lambda: m.library.call_by_lane("long_remainder", body, [x, y], SHARED)
+    )
+    return result
 
 
 def maximum(m: Arithmetic, x: Number, y: Number) -> Number:

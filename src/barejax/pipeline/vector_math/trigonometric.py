@@ -6,7 +6,7 @@ import math
 from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
-from barejax.pipeline.vector_math.arithmetic import Arithmetic, resize, with_sign
+from barejax.pipeline.vector_math.arithmetic import Arithmetic, resize, unless_rare, with_sign
 from barejax.pipeline.vector_math.coefficients import PI, TWO_OVER_PI
 from barejax.pipeline.vector_math.rounding import sqrt
 
@@ -69,8 +69,10 @@ def _reduce(m: Arithmetic, x: Number, offset: int = 0) -> tuple[Number, Number, 
     shifter = x.like(m.shifter + offset)
     # A huge lane comes back small, with its quadrant in the shifter, and then goes on as usual.
     huge = abs(x) > _reduction_limit(m)
-    reduce_huge = functools.partial(_reduce_huge, m)
-    x, shifter = m.unless_rare(huge, [x, shifter], "reduce_angle", reduce_huge, x, shifter)
+    body, given = functools.partial(_reduce_huge, m), [x, shifter]
+    x, shifter = unless_rare(
+        huge, given, lambda: m.call_cold("reduce_angle", body, *given, count=2)
+    )
     shifted = m.fma(x, float(2 / PI), shifter)
     n = shifted - shifter
     lengths = [m.precision] * 2 if m.target.has_fma else [m.precision // 2] * 4
