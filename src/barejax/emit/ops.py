@@ -45,24 +45,26 @@ def segments(*sizes: int) -> ir.Attribute:
     return ir.DenseI32ArrayAttr.get(list(sizes))
 
 
+def scalar_attribute(number: Any, type_: ir.Type) -> ir.Attribute:
+    """Integers wrap to the type's width."""
+    if isinstance(type_, ir.FloatType):
+        return ir.FloatAttr.get(type_, float(number))
+    bits = getattr(type_, "width", 64)
+    half = 1 << (bits - 1)
+    wrapped = (int(number) + half) % (2 * half) - half
+    if bits > 64:
+        return ir.Attribute.parse(f"{wrapped} : {type_}")
+    return ir.IntegerAttr.get(type_, wrapped)
+
+
 def constant(number: Any, type_: ir.Type) -> ir.Value:
-    """A scalar, or a vector with `number` in every lane. Integers wrap to the type's width."""
+    """A scalar, or a vector with `number` in every lane."""
     if isinstance(type_, ir.ComplexType):
         number = complex(number)
         parts = [constant(part, type_.element_type) for part in (number.real, number.imag)]
         return value("complex.create", parts, type_)
     scalar = types.scalar_of(type_)
-    if isinstance(scalar, ir.FloatType):
-        attribute = ir.FloatAttr.get(scalar, float(number))
-    else:
-        bits = getattr(scalar, "width", 64)
-        half = 1 << (bits - 1)
-        wrapped = (int(number) + half) % (2 * half) - half
-        attribute = (
-            ir.IntegerAttr.get(scalar, wrapped)
-            if bits <= 64
-            else ir.Attribute.parse(f"{wrapped} : {scalar}")
-        )
+    attribute = scalar_attribute(number, scalar)
     if scalar is not type_:
         attribute = ir.DenseElementsAttr.get_splat(type_, attribute)
     return ir.Operation.create("arith.constant", [type_], [], {"value": attribute}).result

@@ -1,0 +1,86 @@
+"""A function on its way through the stages."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from barejax.backend.codegen import LlvmModule
+from barejax.backend.helpers import missing_helpers
+from barejax.core.abi import Facts
+from barejax.core.captured import Captured
+from barejax.core.errors import ArgumentError, debugging
+from barejax.core.options import STAGES, Options
+from barejax.emit import ops
+from barejax.lowering import lower
+from barejax.lowering.walker import mlir_location
+from barejax.mlir import ir
+from barejax.pipeline.stages import PASSES, Compilation
+from barejax.pipeline.translate import to_llvm_text
+
+
+@dataclass(frozen=True)
+class Compiled:
+    object_code: bytes
+    facts: Facts
+
+
+class Lowered:
+    """A function lowered for one signature. Every later stage is derived from the "mlir" one."""
+
+    def __init__(self, captured: Captured, options: Options) -> None:
+        self.captured = captured
+        self.options = options
+        with ops.new_context():
+            program = lower(captured, options.embed_limit)
+            program.module.operation.verify()
+            stream = io.BytesIO()
+            program.module.operation.write_bytecode(stream)
+        self._bytecode = stream.getvalue()
+        self.host_calls = program.host_calls
+        self.constants = program.constants
+
+    def fingerprint(self) -> bytes | None:
+        """Covers all that shapes the code but the compiler itself. None means do not cache."""
+        if self.options.passes:
+            return None
+        return hashlib.sha256(self._bytecode + repr(self.options).encode()).digest()
+
+    def as_text(self, stage: str = "mlir") -> str:
+        """The function at a stage: "python", "jaxpr", "mlir", "optimized", "bufferized", "llvm"
+        (after LLVM's optimiser) or "asm"."""
+        if stage not in STAGES:
+            raise ArgumentError(f"there is no stage {stage!r}", remedy=f"Choose from {STAGES}.")
+        if stage == "python":
+            return self.captured.python_source()
+        if stage == "jaxpr":
+            return str(self.captured.jaxpr)
+        if stage in ("llvm", "asm"):
+            module = LlvmModule(self.options.target, *self.llvm_ir()[0]).optimize()
+            return module.text() if stage == "llvm" else module.assembly()
+        with self._through(stage) as unit:
+            return str(unit.module)
+
+    def llvm_ir(self) -> tuple[tuple[str, ...], Facts]:
+        """Texts to link and optimise. They define the functions of `core.abi`."""
+        target = self.options.target
+        with self._through("llvm") as unit:
+            text = to_llvm_text(unit.module, target)
+        helpers = missing_helpers(text, target)
+        return ((text, helpers) if helpers else (text,)), unit.finished_facts()
+
+    def compile(self) -> Compiled:
+        texts, facts = self.llvm_ir()
+        return Compiled(LlvmModule(self.options.target, *texts).optimize().object_code(), facts)
+
+    @contextmanager
+    def _through(self, last: str) -> Iterator[Compilation]:
+        with ops.new_context(), mlir_location(self.captured.location):
+            unit = Compilation(ir.Module.parse(self._bytecode), self.options)
+            for stage in STAGES[STAGES.index("optimized") : STAGES.index(last) + 1]:
+                for run in PASSES[stage].values():
+                    run(unit)
+                    if debugging():
+                        unit.module.operation.verify()
+            yield unit

@@ -1,0 +1,364 @@
+"""Scalar expressions over loop counters.
+
+Index arithmetic is kept as polynomials, so that strides, sizes and overlaps can be read off it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from barejax.emit import ops, types
+from barejax.mlir import ir
+
+# What cost models take a size to be that is known only at run time.
+TYPICAL_SIZE = 1000
+
+_serials = itertools.count()
+_NO_AXES: frozenset[Axis] = frozenset()
+
+
+class Node:
+    __slots__ = ("axes", "operands", "serial", "type")
+
+    def __init__(self, operands: tuple[Node, ...], type_: ir.Type | None) -> None:
+        self.operands = operands
+        self.type = type_  # None stands for `index`.
+        self.serial = next(_serials)
+        axes = _NO_AXES
+        for operand in operands:
+            if not operand.axes <= axes:
+                axes = axes | operand.axes
+        self.axes: frozenset[Axis] = axes
+
+    def rebuilt(self, operands: Sequence[Node]) -> Node:
+        return self
+
+
+class Axis(Node):
+    """A loop counter, from 0 to `extent`."""
+
+    __slots__ = ("extent", "reduced")
+
+    def __init__(self, extent: Index, reduced: bool = False) -> None:
+        super().__init__((), None)
+        self.extent = extent
+        self.reduced = reduced
+        self.axes = frozenset((self,))
+
+
+class External(Node):
+    """An SSA value from outside the loops."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: ir.Value) -> None:
+        type_ = value.type
+        super().__init__((), None if isinstance(type_, ir.IndexType) else type_)
+        self.value = value
+
+
+class Dimension(Node):
+    """The run-time size of an axis of a tensor or memref, where nothing more is known of it."""
+
+    __slots__ = ("axis", "source")
+
+    def __init__(self, source: ir.Value, axis: int) -> None:
+        super().__init__((), None)
+        self.source = source
+        self.axis = axis
+
+
+class Total(Node):
+    """The running value of one of a reduction's results."""
+
+    __slots__ = ()
+
+    def __init__(self, type_: ir.Type | None, reduced: Iterable[Axis]) -> None:
+        super().__init__((), type_)
+        self.axes = frozenset(reduced)
+
+
+class Previous(Node):
+    """What an output held before the kernel wrote it."""
+
+    __slots__ = ("output",)
+
+    def __init__(self, output: int, target: Node) -> None:
+        super().__init__((), target.type)
+        self.output = output
+        self.axes = target.axes
+
+
+class Apply(Node):
+    """An operation with one result and no effect."""
+
+    __slots__ = ("attributes", "location", "name")
+
+    def __init__(
+        self,
+        name: str,
+        operands: Sequence[Node],
+        type_: ir.Type | None,
+        attributes: dict[str, ir.Attribute] | None = None,
+        location: ir.Location | None = None,
+    ) -> None:
+        super().__init__(tuple(operands), type_)
+        self.name = name
+        self.attributes = attributes
+        self.location = location
+
+    def rebuilt(self, operands: Sequence[Node]) -> Node:
+        return Apply(self.name, operands, self.type, self.attributes, self.location)
+
+
+class Load(Node):
+    """An element of an array. Where `guard` is false, memory is not touched and it is zero."""
+
+    __slots__ = ("guard", "indices", "source")
+
+    def __init__(
+        self, source: Any, indices: Iterable[Node], type_: ir.Type | None, guard: Node | None = None
+    ) -> None:
+        self.source = source
+        self.indices = tuple(map(Index.of, indices))
+        self.guard = guard
+        super().__init__(self.indices if guard is None else (*self.indices, guard), type_)
+
+    def rebuilt(self, operands: Sequence[Node]) -> Load:
+        guard = None if self.guard is None else operands[-1]
+        return Load(self.source, operands[: len(self.indices)], self.type, guard)
+
+
+Monomial = tuple[Node, ...]
+
+
+def _serial(node: Node) -> int:
+    return node.serial
+
+
+class Index(Node):
+    """A polynomial with integer coefficients. Two are equal if they have the same terms."""
+
+    __slots__ = ("_hash", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self._hash = hash(frozenset(self.terms.items()))
+        super().__init__(tuple(dict.fromkeys(itertools.chain(*self.terms))), None)
+
+    @staticmethod
+    def of(item: int | Node) -> Index:
+        if isinstance(item, Index):
+            return item
+        return Index({(item,): 1} if isinstance(item, Node) else {(): int(item)})
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return self.constant == other
+        return isinstance(other, Index) and self.terms == other.terms
+
+    def __add__(self, other: int | Node) -> Index:
+        terms = dict(self.terms)
+        for monomial, factor in Index.of(other).terms.items():
+            terms[monomial] = terms.get(monomial, 0) + factor
+        return Index(terms)
+
+    def __mul__(self, other: int | Node) -> Index:
+        if isinstance(other, int):
+            return Index({monomial: factor * other for monomial, factor in self.terms.items()})
+        terms: dict[Monomial, int] = {}
+        for right, right_factor in Index.of(other).terms.items():
+            for left, left_factor in self.terms.items():
+                monomial = tuple(sorted(left + right, key=_serial))
+                terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
+        return Index(terms)
+
+    def __sub__(self, other: int | Node) -> Index:
+        return self + Index.of(other) * -1
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    @property
+    def constant(self) -> int | None:
+        return None if self.operands else self.terms.get((), 0)
+
+    @property
+    def offset(self) -> int:
+        return self.terms.get((), 0)
+
+    @property
+    def atom(self) -> Node | None:
+        """The one node that this is, if it is no more than that."""
+        if len(self.terms) == 1 and self.terms.get(self.operands[:1]) == 1 and self.operands:
+            return self.operands[0]
+        return None
+
+    def slope(self, atom: Node) -> Index:
+        """The factor of `atom`, where it stands in the polynomial itself."""
+        terms = {}
+        for monomial, factor in self.terms.items():
+            if atom in monomial:
+                at = monomial.index(atom)
+                terms[monomial[:at] + monomial[at + 1 :]] = factor
+        return Index(terms)
+
+    def rebuilt(self, operands: Sequence[Node]) -> Index:
+        if self.atom is not None:
+            return Index.of(operands[0])
+        replacement = dict(zip(self.operands, operands))
+        total = ZERO
+        for monomial, factor in self.terms.items():
+            term = Index.of(factor)
+            for atom in monomial:
+                term = term * replacement[atom]
+            total = total + term
+        return total
+
+    def estimate(self) -> float:
+        total = 0.0
+        for monomial, factor in self.terms.items():
+            term = float(factor)
+            for atom in monomial:
+                term *= _estimate(atom)
+            total += term
+        return total
+
+
+ZERO = Index.of(0)
+ONE = Index.of(1)
+
+
+def _estimate(atom: Node) -> float:
+    if isinstance(atom, Apply) and len(atom.operands) == 2:
+        left, right = (Index.of(operand) for operand in atom.operands)
+        if atom.name == "arith.minsi":
+            return min([x.constant for x in (left, right) if x.constant] or [TYPICAL_SIZE])
+        if atom.name == "arith.maxsi":
+            return max(left.estimate(), right.estimate())
+        if "div" in atom.name and right.constant:
+            return left.estimate() / right.constant
+    return TYPICAL_SIZE
+
+
+def product(factors: Iterable[Index]) -> Index:
+    result = ONE
+    for factor in factors:
+        result = result * factor
+    return result
+
+
+def volume(shape: Iterable[Index]) -> float:
+    """The likely number of elements."""
+    result = 1.0
+    for size in shape:
+        result *= max(size.estimate(), 1)
+    return result
+
+
+def row_major_strides(shape: Sequence[Index]) -> list[Index]:
+    return [product(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def address(indices: Sequence[Index], strides: Sequence[Index]) -> Index:
+    return sum((index * stride for index, stride in zip(indices, strides)), ZERO)
+
+
+def postorder(roots: Iterable[Node], skip: Container[Node] = ()) -> list[Node]:
+    """Every node under `roots` once, operands first. It does not recurse: chains may be long."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen and node not in skip:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend([(operand, False) for operand in reversed(node.operands)])
+    return order
+
+
+def rewrite(
+    roots: Sequence[Node],
+    replacements: Mapping[Any, Node],
+    visit: Callable[[Load], Node] | None = None,
+) -> list[Node]:
+    """Puts nodes in place of others, and `visit(load)` in place of each load, operands first."""
+    new: dict[Node, Node] = {}
+    for node in postorder(roots):
+        result = replacements.get(node)
+        if result is None:
+            operands = [new[operand] for operand in node.operands]
+            changed = any(a is not b for a, b in zip(operands, node.operands))
+            result = node.rebuilt(operands) if changed else node
+            if visit and isinstance(result, Load):
+                result = visit(result)
+        new[node] = result
+    return [new[root] for root in roots]
+
+
+def loads_in(roots: Iterable[Node]) -> list[Load]:
+    return [node for node in postorder(roots) if isinstance(node, Load)]
+
+
+def mlir_type(node: Node) -> ir.Type:
+    return types.index() if node.type is None else node.type
+
+
+def node_type(type_: ir.Type) -> ir.Type | None:
+    return None if isinstance(type_, ir.IndexType) else type_
+
+
+def compare(predicate: str, left: Node, right: Node) -> Node:
+    number = ops.integer_attribute(ops.INTEGER_PREDICATES.index(predicate))
+    return Apply("arith.cmpi", (left, right), types.integer(1), {"predicate": number})
+
+
+def both(left: Node | None, right: Node | None) -> Node | None:
+    if left is None or right is None:
+        return left or right
+    return Apply("arith.andi", (left, right), left.type)
+
+
+def select(condition: Node, if_true: Node, if_false: Node) -> Node:
+    return Apply("arith.select", (condition, if_true, if_false), if_true.type)
+
+
+def constant(number: Any, type_: ir.Type | None) -> Node:
+    if type_ is None:
+        return Index.of(number)
+    if isinstance(type_, ir.ComplexType):
+        parts = [constant(part, type_.element_type) for part in (number.real, number.imag)]
+        return Apply("complex.create", parts, type_)
+    return Apply("arith.constant", (), type_, {"value": ops.scalar_attribute(number, type_)})
+
+
+_FREE = frozenset(
+    {"arith.constant", "arith.index_cast", "arith.index_castui", "arith.bitcast", "arith.trunci"}
+    | {"complex.create", "complex.re", "complex.im"}
+)
+_SIMPLE_MATH = ("absf", "copysign", "fma", "floor", "ceil", "trunc", "roundeven", "ctpop", "ctlz")
+_COSTS = {
+    **dict.fromkeys(_FREE, 0),
+    **{f"math.{name}": 1 for name in _SIMPLE_MATH},
+    **dict.fromkeys(("arith.divf", "math.sqrt", "math.rsqrt"), 8),
+    **dict.fromkeys(("arith.divsi", "arith.divui", "arith.remsi", "arith.remui"), 8),
+    "arith.remf": 24,
+    "complex.mul": 4,
+}
+
+
+def cost(nodes: Iterable[Node]) -> int:
+    """Roughly, the instructions that computing these nodes takes, without their loads."""
+    return sum(
+        _COSTS.get(node.name, 24 if node.name.startswith("math.") else 1)
+        for node in nodes
+        if isinstance(node, Apply)
+    )

@@ -1,0 +1,119 @@
+"""A nest of loops that writes arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from barejax.mlir import ir
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
+
+# The operations that a reduction may be reordered over, and their identities by bit width.
+_IDENTITIES: dict[str, Callable[[int], Any]] = {
+    "arith.addf": lambda _: -0.0,
+    "arith.mulf": lambda _: 1.0,
+    "arith.maximumf": lambda _: -math.inf,
+    "arith.minimumf": lambda _: math.inf,
+    "arith.addi": lambda _: 0,
+    "arith.muli": lambda _: 1,
+    "arith.andi": lambda _: -1,
+    "arith.ori": lambda _: 0,
+    "arith.xori": lambda _: 0,
+    "arith.maxsi": lambda bits: 1 << (bits - 1),
+    "arith.minsi": lambda bits: (1 << (bits - 1)) - 1,
+    "arith.maxui": lambda _: 0,
+    "arith.minui": lambda _: -1,
+    "complex.add": lambda _: complex(-0.0, -0.0),
+}
+
+
+def identity(combiner: Apply) -> Any:
+    return _IDENTITIES[combiner.name](getattr(combiner.type, "width", 64))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """At each point of the parallel axes, `targets[k]` gets `values[k]`.
+
+    With reduced axes, `totals[k]` starts as `initial[k]` and becomes `values[k]` at each step.
+    """
+
+    axes: tuple[Axis, ...]
+    targets: tuple[Load, ...]
+    values: tuple[Node, ...]
+    location: ir.Location
+    totals: tuple[Total, ...] = ()
+    initial: tuple[Node, ...] = ()
+
+    @property
+    def parallel(self) -> list[Axis]:
+        return [axis for axis in self.axes if not axis.reduced]
+
+    @property
+    def reduced(self) -> list[Axis]:
+        return [axis for axis in self.axes if axis.reduced]
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return (*self.values, *self.initial)
+
+    @property
+    def iterations(self) -> float:
+        return expression.volume(axis.extent for axis in self.axes)
+
+    def work(self) -> float:
+        """Roughly, the scalar instructions of one run."""
+        nodes = expression.postorder(self.values)
+        return self.iterations * (expression.cost(nodes) + sum(type(n) is Load for n in nodes) + 1)
+
+    def rewritten(
+        self, replacements: Mapping[Any, Node], visit: Callable[[Load], Node] | None = None
+    ) -> Kernel:
+        """See `expression.rewrite`. The targets stay as they are."""
+        roots = expression.rewrite(self.roots, replacements, visit)
+        count = len(self.values)
+        return replace(self, values=tuple(roots[:count]), initial=tuple(roots[count:]))
+
+    def over(self, axes: Sequence[Axis], positions: Mapping[Axis, Node]) -> Kernel:
+        """The same computation on new loops, with each old counter given by `positions`."""
+        totals = [Total(total.type, [a for a in axes if a.reduced]) for total in self.totals]
+        moved = self.rewritten({**positions, **dict(zip(self.totals, totals))})
+        targets: Any = expression.rewrite(self.targets, positions)
+        return replace(moved, axes=tuple(axes), targets=tuple(targets), totals=tuple(totals))
+
+    def combiners(self) -> list[Apply] | None:
+        """The operation that joins each total and its term, if the steps may be reordered."""
+        found = []
+        for total, value in zip(self.totals, self.values):
+            if not isinstance(value, Apply) or value.name not in _IDENTITIES:
+                return None
+            terms = [operand for operand in value.operands if operand is not total]
+            if len(terms) != 1 or any(type(n) is Total for n in expression.postorder(terms)):
+                return None
+            found.append(value)
+        return found
+
+
+def axes_for(shape: Sequence[Index]) -> tuple[tuple[Axis, ...], tuple[Index, ...]]:
+    """Loops over an array, and the index that they give. An axis of size 1 needs no loop."""
+    axes = {k: Axis(size) for k, size in enumerate(shape) if size != 1}
+    indices = tuple(Index.of(axes[k]) if k in axes else ZERO for k in range(len(shape)))
+    return tuple(axes.values()), indices
+
+
+def elementwise(
+    target: ir.Value | None,
+    shape: Sequence[Index],
+    element: Callable[[tuple[Index, ...]], Node],
+    location: ir.Location,
+) -> Kernel:
+    axes, indices = axes_for(shape)
+    value = element(indices)
+    return Kernel(axes, (Load(target, indices, value.type),), (value,), location)
+
+
+def load(source: ir.Value, indices: Sequence[Node], guard: Node | None = None) -> Load:
+    return Load(source, indices, expression.node_type(source.type.element_type), guard)

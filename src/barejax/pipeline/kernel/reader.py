@@ -1,0 +1,138 @@
+"""Reads a `linalg.generic`, on tensors or memrefs, as a `Kernel`."""
+
+import itertools
+from collections.abc import Sequence
+
+from barejax.emit import types
+from barejax.mlir import ir
+from barejax.pipeline import traversal
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
+from barejax.pipeline.kernel.kernel import Kernel, load
+from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
+
+_COMPLEX = {f"complex.{name}" for name in ("create", "re", "im", "add", "sub", "mul")}
+_MAY_TRAP = ("divsi", "divui", "remsi", "remui")
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+def read_kernel(operation: ir.Operation, shapes: Shapes) -> Kernel | None:
+    """None where the operation is more than a kernel can say; it then runs as plain loops."""
+    try:
+        return _read(operation, shapes)
+    except _UnreadableError:
+        return None
+
+
+def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
+    inputs, outputs = traversal.inputs_and_outputs(operation)
+    operands = [*inputs, *outputs]
+    maps = [list(item.value.results) for item in operation.attributes["indexing_maps"]]
+    reduced = ["reduction" in str(kind) for kind in operation.attributes["iterator_types"]]
+    extents: dict[int, Index] = {}
+    for operand, picks in reversed(list(zip(operands, maps))):
+        for pick, size in zip(picks, shapes.of(operand) if picks else ()):
+            if isinstance(pick, ir.AffineDimExpr):
+                known = extents.get(pick.position)
+                if known is None or (known.constant is None and size.constant is not None):
+                    extents[pick.position] = size
+    if len(extents) != len(reduced):
+        raise _UnreadableError
+    loops = {k: Axis(extents[k], flag) for k, flag in enumerate(reduced) if extents[k] != 1}
+    counters = [Index.of(loops[k]) if k in loops else ZERO for k in range(len(reduced))]
+    axes = tuple(loops.values())
+
+    elements: list[Node] = [
+        load(operand, [_affine(pick, counters) for pick in picks])
+        if isinstance(operand.type, ir.ShapedType)
+        else shapes.node(operand)
+        for operand, picks in zip(operands, maps)
+    ]
+    targets: tuple = tuple(elements[len(inputs) :])
+    parallel = {axis for axis in axes if not axis.reduced}
+    for target in targets:
+        # Each element of each output must be written, at exactly one point of the parallel axes.
+        picked = [i.atom for i, size in zip(target.indices, shapes.of(target.source)) if size != 1]
+        if len(picked) != len(parallel) or set(picked) != parallel:
+            raise _UnreadableError
+    totals: tuple[Total, ...] = ()
+    if len(parallel) < len(axes):
+        totals = tuple(Total(target.type, set(axes) - parallel) for target in targets)
+        elements[len(inputs) :] = totals
+    block = traversal.body_of(operation)
+    values = _Body(shapes, counters, dict(zip(block.arguments, elements))).read(block, None)
+    initial = targets if totals else ()
+    return Kernel(axes, targets, tuple(values), operation.location, totals, initial)
+
+
+def _affine(pick: ir.AffineExpr, counters: Sequence[Index]) -> Index:
+    if isinstance(pick, ir.AffineDimExpr):
+        return counters[pick.position]
+    if isinstance(pick, ir.AffineConstantExpr):
+        return Index.of(pick.value)
+    if isinstance(pick, ir.AffineAddExpr):
+        return _affine(pick.lhs, counters) + _affine(pick.rhs, counters)
+    if isinstance(pick, ir.AffineMulExpr):
+        return _affine(pick.lhs, counters) * _affine(pick.rhs, counters)
+    raise _UnreadableError
+
+
+class _Body:
+    def __init__(
+        self, shapes: Shapes, counters: Sequence[Index], nodes: dict[ir.Value, Node]
+    ) -> None:
+        self._shapes = shapes
+        self._counters = counters
+        self._nodes = nodes
+
+    def read(self, block: ir.Block, guard: Node | None) -> list[Node]:
+        *computation, last = traversal.operations(block)
+        for operation in computation:
+            self._nodes.update(zip(operation.results, self._results(operation, guard)))
+        return self._operands(last)
+
+    def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
+        values = itertools.islice(operation.operands, skip, None)
+        return [self._nodes.get(value) or self._shapes.node(value) for value in values]
+
+    def _results(self, operation: ir.Operation, guard: Node | None) -> list[Node]:
+        name = operation.name
+        if name == "linalg.index":
+            return [self._counters[operation.attributes["dim"].value]]
+        if name in ("tensor.extract", "memref.load"):
+            return [load(operation.operands[0], self._operands(operation, skip=1), guard)]
+        if name in ("tensor.dim", "memref.dim"):
+            axis = Index.of(self._operands(operation, skip=1)[0]).constant
+            if axis is not None:
+                return [self._shapes.of(operation.operands[0])[axis]]
+        if name == "scf.if" and len(operation.results):
+            return self._selection(operation, guard)
+        pure = name.startswith(("arith.", "math.")) or name in _COMPLEX
+        if not pure or len(operation.results) != 1 or (guard and name.endswith(_MAY_TRAP)):
+            raise _UnreadableError
+        type_ = operation.result.type
+        if isinstance(type_, ir.ShapedType):
+            raise _UnreadableError
+        operands = self._operands(operation)
+        if isinstance(type_, ir.IndexType):
+            if name == "arith.constant":
+                return [Index.of(operation.attributes["value"].value)]
+            polynomial = index_arithmetic(name, operands)
+            if polynomial is not None:
+                return [polynomial]
+            type_ = None
+        return [Apply(name, operands, type_, traversal.attributes_of(operation), operation.location)]
+
+    def _selection(self, branch: ir.Operation, guard: Node | None) -> list[Node]:
+        """Both sides are computed, each with its loads guarded."""
+        (condition,) = self._operands(branch)
+        bit = types.integer(1)
+        otherwise = Apply("arith.xori", (condition, expression.constant(1, bit)), bit)
+        sides = [
+            self.read(block, expression.both(guard, taken))
+            for block, taken in zip(traversal.blocks(branch), (condition, otherwise))
+        ]
+        return [expression.select(condition, *pair) for pair in zip(*sides)]

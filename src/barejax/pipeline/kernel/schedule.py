@@ -1,0 +1,203 @@
+"""Chooses the axis that a kernel is vectorised along, and how much of each axis one step covers.
+
+Every figure comes from the target's vector width and register count.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from barejax.core.target import Target
+from barejax.emit import types
+from barejax.mlir import ir
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
+from barejax.pipeline.kernel.kernel import Kernel
+
+SHORT_STRIDE = 8  # Up to this stride, lanes are shuffled out of one wide load.
+_SHORT_AXIS = 4
+_MAX_LANES = 16
+_CHAINS = 8  # Independent sums that keep two multiply-add units of latency 4 busy.
+_UNROLL_BUDGET = 160  # Instructions of straight-line code in place of a short loop.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    vector_axis: Axis | None
+    lanes: int
+    unroll: dict[Axis, int]  # In vectors along the vector axis, and in elements along the others.
+    order: tuple[Axis, ...]  # The parallel loops from the outside in, and then the reduced ones.
+
+
+def varying_nodes(nodes: Iterable[Node], axis: Axis | None, lanes: int) -> set[Node]:
+    """Those of `nodes`, given operands first, that differ between the lanes of a vector."""
+    varying: set[Node] = set()
+    if axis is None or lanes == 1:
+        return varying
+    for node in nodes:
+        if node is axis or isinstance(node, Total):
+            varying.add(node)
+        elif not varying.isdisjoint(node.operands) and not _is_panel(node, axis, lanes):
+            varying.add(node)
+    return varying
+
+
+def _is_panel(node: Node, axis: Axis, lanes: int) -> bool:
+    """Vectors start at multiples of `lanes`, so all lanes of one lie in the same panel."""
+    if not isinstance(node, Apply) or node.name != "arith.divui":
+        return False
+    position, width = map(Index.of, node.operands)
+    return position.atom is axis and width.constant is not None and width.constant % lanes == 0
+
+
+def lane_stride(address: Index, axis: Axis, varying: set[Node]) -> Index | None:
+    """How far apart the lanes' addresses are; None if that is irregular."""
+    if any(atom in varying and atom is not axis for atom in address.operands):
+        return None
+    slope = address.slope(axis)
+    return None if axis in slope.operands else slope
+
+
+class Scheduler:
+    """`address` gives a load's position in memory. `reuse` says how often each element of a load
+    is read, where the caller could copy the array into a better layout first."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        target: Target,
+        address: Callable[[Load], Index],
+        reuse: Callable[[Load], float] | None = None,
+    ) -> None:
+        self._kernel, self._target, self._reuse = kernel, target, reuse
+        self._nodes = expression.postorder([*kernel.values, *kernel.targets])
+        self._loads = expression.loads_in(kernel.values)
+        self._addresses = {node: address(node) for node in (*self._loads, *kernel.targets)}
+        self._address_nodes = expression.postorder(self._addresses.values())
+        self._cost = max(expression.cost(self._nodes), 1)
+        self._reorderable = kernel.combiners() is not None
+        self._native_lanes = self._widest_lanes()
+
+    def choose(self) -> Schedule:
+        kernel = self._kernel
+        candidates = [a for a in kernel.axes if self._reorderable or not a.reduced]
+        if not candidates:
+            return Schedule(None, 1, {}, kernel.axes)
+        axis = min(reversed(candidates), key=self._cost_along)
+        lanes = self._lanes(axis)
+        if self._cost_along(axis) > self._cost + len(self._loads) + len(kernel.targets):
+            axis, lanes = candidates[-1], 1
+        return self._tiled(axis, lanes) if kernel.totals else self._streamed(axis, lanes)
+
+    def stride(self, load: Load, axis: Axis) -> Index | None:
+        if axis not in load.axes:
+            return ZERO
+        varying = varying_nodes(self._address_nodes, axis, max(self._lanes(axis), 2))
+        return lane_stride(self._addresses[load], axis, varying)
+
+    def _widest_lanes(self) -> int:
+        bits = 8
+        for node in self._nodes:
+            scalar = node.type.element_type if isinstance(node.type, ir.ComplexType) else node.type
+            if scalar is not None and node.axes:
+                if isinstance(node, Load) or isinstance(scalar, ir.FloatType):
+                    bits = max(bits, 8 * types.byte_size(scalar))
+        return 1 if bits > 64 else max(1, min(self._target.vector_bits // bits, _MAX_LANES))
+
+    def _lanes(self, axis: Axis) -> int:
+        return max(1, min(self._native_lanes, axis.extent.constant or self._native_lanes))
+
+    def _access_cost(self, load: Load, axis: Axis) -> float:
+        stride = self.stride(load, axis)
+        step = None if stride is None else stride.constant
+        if step is not None and abs(step) <= SHORT_STRIDE:
+            return max(1.0, abs(step) + (step < 0))
+        return 1.5 * max(self._lanes(axis), 1.1)
+
+    def _cost_along(self, axis: Axis) -> float:
+        """Instructions for each element, if `axis` is the vector axis."""
+        lanes, extent = self._lanes(axis), max(axis.extent.estimate(), 1)
+        useful = extent / math.ceil(extent / lanes)
+        steps = expression.volume(a.extent for a in self._kernel.reduced)
+        total = float(self._cost)
+        for load in self._loads:
+            direct = self._access_cost(load, axis)
+            total += min(direct, 1 + direct / self._reuse(load)) if self._reuse else direct
+        for target in self._kernel.targets:
+            if axis.reduced:
+                total += (2 * math.log2(lanes) + 2) * useful / steps
+            else:
+                total += self._access_cost(target, axis) / steps
+        return total / useful
+
+    def _short_axes(self, vector_axis: Axis) -> dict[Axis, int]:
+        """Unrolling these lets neighbouring strided accesses share one wide load or store."""
+        unroll: dict[Axis, int] = {}
+        for axis in reversed(self._kernel.parallel):
+            extent = axis.extent.constant
+            if axis is vector_axis or extent is None or not 0 < extent <= _SHORT_AXIS:
+                break
+            if extent * math.prod(unroll.values()) * self._cost > 4 * _UNROLL_BUDGET:
+                break
+            unroll[axis] = extent
+        return unroll
+
+    def _streamed(self, axis: Axis, lanes: int) -> Schedule:
+        others = [other for other in self._kernel.axes if other is not axis]
+        size = self._cost + len(self._loads) + len(self._kernel.targets)
+        counts = {other: other.extent.constant or math.inf for other in others}
+        counts[axis] = math.ceil(axis.extent.constant / lanes) if axis.extent.constant else math.inf
+        budget = _UNROLL_BUDGET // (4 if self._target.small_code else 1)
+        if math.prod(counts.values()) * size <= budget:
+            # With constant addresses throughout, small arrays end up in registers.
+            return Schedule(axis, lanes, {a: int(n) for a, n in counts.items()}, (*others, axis))
+        unroll = self._short_axes(axis)
+        if not unroll and size <= 12 and counts[axis] >= 4 and not self._target.small_code:
+            unroll[axis] = 2
+        return Schedule(axis, lanes, unroll, (*others, axis))
+
+    def _tiled(self, axis: Axis, lanes: int) -> Schedule:
+        """Keeps a block of totals in registers, so that each load feeds several of them."""
+        kernel = self._kernel
+        per_total = sum(2 if isinstance(t.type, ir.ComplexType) else 1 for t in kernel.totals)
+        room = max(1, min(self._target.registers * 3 // 4 // per_total, 96 // self._cost))
+        shared = [load for load in self._loads if axis in load.axes]
+        rows = [
+            other
+            for other in kernel.parallel
+            if other is not axis and any(other not in load.axes for load in shared)
+        ]
+        unroll = self._short_axes(axis) if axis.reduced else {}
+        room = max(1, room // math.prod(unroll.values()))
+        if not axis.reduced:
+            widest = max(2, self._target.registers // 8) if rows else _CHAINS
+            unroll[axis] = _even_share(axis, lanes, min(widest, room))
+            room = room // unroll[axis]
+        row = next((other for other in reversed(rows) if other not in unroll), None)
+        if row is not None:
+            unroll[row] = _even_share(row, 1, min(room, _SHORT_AXIS if axis.reduced else 12))
+            room = room // unroll[row]
+        innermost = axis if axis.reduced else kernel.reduced[-1]
+        if self._reorderable and not self._target.small_code:
+            chains = min(_CHAINS // (math.prod(unroll.values()) * per_total), room, 4)
+            if innermost.extent.constant is None:
+                chains = min(chains, 2)  # The ragged end takes one vector at a time.
+            unroll[innermost] = _even_share(innermost, lanes if axis.reduced else 1, chains)
+        inside = [a for a in (axis, row) if a is not None and not a.reduced]
+        outside = [a for a in kernel.parallel if a not in inside]
+        reduced = [a for a in kernel.reduced if a is not innermost]
+        return Schedule(axis, lanes, unroll, (*outside, *inside, *reduced, innermost))
+
+
+def _even_share(axis: Axis, lanes: int, most: int) -> int:
+    """At most `most` vectors a step, preferring a count that leaves no ragged last step."""
+    most = max(most, 1)
+    if axis.extent.constant is None:
+        atom = axis.extent.atom  # A tile that only the array's end cuts short.
+        if not (isinstance(atom, Apply) and atom.name == "arith.minsi"):
+            return most
+    count = max(1, math.ceil(axis.extent.estimate() / lanes))
+    if count <= most:
+        return count
+    exact = next(share for share in range(most, 0, -1) if count % share == 0)
+    return exact if 3 * exact >= 2 * most else math.ceil(count / math.ceil(count / most))

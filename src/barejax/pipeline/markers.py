@@ -1,0 +1,26 @@
+"""The names by which one pass leaves work for a later one."""
+
+# On an `scf.for` whose trips are independent, and may run on several threads.
+PARALLEL = "barejax.parallel"
+
+# Functions that the "bufferized" stage declares, and that the native stage expands in place.
+# `(store, bytes, keep) -> memref<?xi8>`: a store of memory that grows on demand.
+RESERVE = "barejax.reserve"
+# `(result, shape) -> memref<?xi8>`: the memory of a result whose shape is dynamic.
+RESULT = "barejax.result"
+# `() -> index`: the thread that runs this trip of a parallel loop.
+WORKER = "barejax.worker"
+# `(status)`: returns from the main function at once.
+EXIT = "barejax.exit"
+
+# The function `(inputs..., workers) -> i64` that gives the workspace's size in bytes.
+WORKSPACE_SIZE = "workspace_size"
+# On the bufferized main function: how many of its arguments are inputs, and which result each
+# of the following ones is. The last argument is the workspace.
+INPUT_COUNT = "barejax.inputs"
+RESULT_NUMBERS = "barejax.results"
+# On a bufferized declaration: which of its results became its last arguments.
+ARRAY_RESULTS = "barejax.array_results"
+
+# In the native stage, the operation that makes a memref of a pointer and its dynamic sizes.
+FROM_POINTER = "builtin.unrealized_conversion_cast"

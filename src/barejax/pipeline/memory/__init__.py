@@ -1,0 +1,1 @@
+"""From "optimized" to "bufferized": where each array lives."""

@@ -1,0 +1,1 @@
+"""From "bufferized" to the LLVM dialect: vector loops, threads and the native interface."""

@@ -1,0 +1,106 @@
+"""Builders for vector operations, and for loads and stores of any stride."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from barejax.emit import ops, tensors, types
+from barejax.mlir import ir
+from barejax.pipeline.native import pointers
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The lanes of a vector that are in use: the first `active`, and of those only where `mask`."""
+
+    count: int
+    active: int
+    mask: ir.Value | None = None
+
+    def as_mask(self) -> ir.Value:
+        if self.mask is not None:
+            return self.mask
+        bit, flags = types.integer(1), np.arange(self.count) < self.active
+        type_ = types.with_lanes(bit, self.count)
+        return ops.value("arith.constant", [], type_, value=ir.DenseElementsAttr.get(
+            [ir.BoolAttr.get(bool(flag)) for flag in flags], type_))
+
+    @property
+    def is_full(self) -> bool:
+        return self.mask is None and self.active == self.count
+
+    def restricted(self, condition: ir.Value) -> "Lanes":
+        mask = condition if self.is_full else ops.value("arith.andi", [self.as_mask(), condition])
+        return Lanes(self.count, self.active, mask)
+
+
+def splat(value: ir.Value, lanes: int) -> ir.Value:
+    if lanes == 1 or isinstance(value.type, ir.VectorType):
+        return value
+    return ops.value("vector.broadcast", [value], types.with_lanes(value.type, lanes))
+
+
+def lane_numbers(lanes: int) -> ir.Value:
+    return ops.value("vector.step", [], types.with_lanes(types.index(), lanes))
+
+
+def lane(vector: ir.Value, number: int) -> ir.Value:
+    position = tensors.static([number])
+    return ops.value("vector.extract", [vector], vector.type.element_type, static_position=position)
+
+
+def shuffle(left: ir.Value, right: ir.Value, picks: Sequence[int]) -> ir.Value:
+    type_ = ir.VectorType.get([len(picks)], left.type.element_type)
+    return ops.value("vector.shuffle", [left, right], type_, mask=tensors.static(picks))
+
+
+def pick(vector: ir.Value, picks: Sequence[int], lanes: int | None = None) -> ir.Value:
+    """These lanes of `vector`, with the last repeated up to `lanes`."""
+    picks = [*picks, *[picks[-1]] * ((lanes or 0) - len(picks))]
+    if not isinstance(vector.type, ir.VectorType):
+        return splat(vector, len(picks))
+    if len(picks) == 1:
+        return lane(vector, picks[0])
+    return vector if picks == list(range(vector.type.shape[0])) else shuffle(vector, vector, picks)
+
+
+def from_lanes(scalars: ops.Values, lanes: int) -> ir.Value:
+    padded = [*scalars, *[scalars[-1]] * (lanes - len(scalars))]
+    return ops.value("vector.from_elements", padded, types.with_lanes(scalars[0].type, lanes))
+
+
+def interleave(vectors: ops.Values, active: int) -> ir.Value:
+    """Lane 0 of each, then lane 1 of each, and so on."""
+    lanes, parts = vectors[0].type.shape[0], list(vectors)
+    while len(parts) > 1:
+        parts += parts[-1:] * (len(parts) % 2)
+        joined = range(2 * parts[0].type.shape[0])
+        parts = [shuffle(a, b, joined) for a, b in zip(parts[::2], parts[1::2])]
+    return pick(parts[0], [k * lanes + i for i in range(active) for k in range(len(vectors))])
+
+
+def fold(vector: ir.Value, combine: Callable[[ir.Value, ir.Value], ir.Value]) -> ir.Value:
+    """Combines the lanes of a vector, by halves."""
+    lanes = types.lanes_of(vector.type)
+    if lanes == 1:
+        return vector
+    half = lanes // 2
+    total = fold(combine(pick(vector, range(half)), pick(vector, range(half, 2 * half))), combine)
+    return combine(total, lane(vector, lanes - 1)) if lanes % 2 else total
+
+
+def load_masked(where: ir.Value, scalar: ir.Type, lanes: Lanes) -> ir.Value:
+    """From one pointer to neighbouring elements, or from a vector of pointers."""
+    name = "gather" if isinstance(where.type, ir.VectorType) else "load"
+    zeros = ops.constant(0, types.with_lanes(pointers.stored_type(scalar), lanes.count))
+    operands = [where, lanes.as_mask(), zeros]
+    loaded = ops.value(f"llvm.intr.masked.{name}", operands, alignment=pointers.alignment(scalar, 32))
+    return pointers.from_stored(loaded, scalar)
+
+
+def store_masked(vector: ir.Value, where: ir.Value, lanes: Lanes) -> None:
+    name = "scatter" if isinstance(where.type, ir.VectorType) else "store"
+    attributes = {"alignment": pointers.alignment(vector.type.element_type, 32)}
+    operands = [pointers.to_stored(vector), where, lanes.as_mask()]
+    ops.create(f"llvm.intr.masked.{name}", operands, attributes=attributes)

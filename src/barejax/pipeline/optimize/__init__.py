@@ -1,0 +1,1 @@
+"""From the "mlir" stage to "optimized": fusion, packing and tiling, on tensors."""

@@ -1,0 +1,106 @@
+"""Small questions about MLIR operations that every pass asks."""
+
+import re
+from collections.abc import Iterator
+
+from barejax.core.errors import Location
+from barejax.emit import conventions
+from barejax.mlir import ir
+
+LOOPS = ("scf.for", "scf.while")
+CONTROL_FLOW = (*LOOPS, "scf.if")
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    return [view.operation for view in block.operations]
+
+
+def blocks(operation: ir.Operation) -> list[ir.Block]:
+    return [block for region in operation.regions for block in region.blocks]
+
+
+def terminator(block: ir.Block) -> ir.Operation:
+    return block.operations[len(block.operations) - 1].operation
+
+
+def nested(operation: ir.Operation) -> list[ir.Operation]:
+    """`operation` and everything inside it, parents first."""
+    found: list[ir.Operation] = []
+
+    def visit(inner: ir.Operation) -> ir.WalkResult:
+        found.append(inner)
+        return ir.WalkResult.ADVANCE
+
+    operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def producer(value: ir.Value) -> ir.Operation | None:
+    owner = value.owner
+    return None if isinstance(owner, ir.Block) else owner.operation
+
+
+def home(value: ir.Value) -> ir.Block:
+    owner = value.owner
+    return owner if isinstance(owner, ir.Block) else owner.operation.block
+
+
+def users(value: ir.Value) -> Iterator[ir.Operation]:
+    return (use.owner.operation for use in value.uses)
+
+
+def is_used(value: ir.Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def is_tensor(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def is_memref(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType)
+
+
+def attributes_of(operation: ir.Operation) -> dict[str, ir.Attribute]:
+    return dict(operation.attributes.items())
+
+
+def symbol_name(operation: ir.Operation, attribute: str = "sym_name") -> str:
+    return operation.attributes[attribute].value
+
+
+def functions(module: ir.Module) -> dict[str, ir.Operation]:
+    return {symbol_name(op): op for op in operations(module.body) if op.name == "func.func"}
+
+
+def main_function(module: ir.Module) -> ir.Operation:
+    return functions(module)[conventions.MAIN]
+
+
+def body_of(operation: ir.Operation) -> ir.Block:
+    return operation.regions[0].blocks[0]
+
+
+def inputs_and_outputs(structured: ir.Operation) -> tuple[list[ir.Value], list[ir.Value]]:
+    """The operands of a linalg operation."""
+    operands = list(structured.operands)
+    count = structured.attributes["operandSegmentSizes"][0]
+    return operands[:count], operands[count:]
+
+
+def loop_carries(loop: ir.Operation) -> tuple[list[ir.Value], list[ir.Value], list[ir.Value]]:
+    """The initial values, the block arguments that receive them, and their next values."""
+    operands, arguments = list(loop.operands), list(body_of(loop).arguments)
+    yielded = list(terminator(blocks(loop)[-1]).operands)
+    if loop.name == "scf.for":
+        return operands[3:], arguments[1:], yielded
+    return operands, arguments, yielded
+
+
+def source_location(operation: ir.Operation) -> Location | None:
+    found = re.search(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)', str(operation.location))
+    return Location(found[1], int(found[2]), int(found[3])) if found else None
+
+
+def calls_to(root: ir.Operation, name: str) -> list[ir.Operation]:
+    return [x for x in nested(root) if x.name == "func.call" and symbol_name(x, "callee") == name]
