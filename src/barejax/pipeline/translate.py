@@ -1,15 +1,10 @@
 """The last step in MLIR: upstream's conversions to the LLVM dialect, and on to LLVM IR text."""
 
 from barejax.core.target import Target
-from barejax.mlir import ir, passmanager
+from barejax.mlir import ir
 from barejax.mlir._mlir_libs._mlirDialectsLLVM import translate_module_to_llvmir
 from barejax.pipeline.float_literals import rewrite_float_literals
-
-
-def run_upstream(module: ir.Module, pipeline: str) -> None:
-    manager = passmanager.PassManager.parse(f"builtin.module({pipeline})")
-    manager.enable_verifier(False)
-    manager.run(module.operation)
+from barejax.pipeline.upstream import run_upstream
 
 
 def to_llvm_text(module: ir.Module, target: Target) -> str:

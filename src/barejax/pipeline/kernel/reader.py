@@ -124,7 +124,9 @@ class _Body:
             if polynomial is not None:
                 return [polynomial]
             type_ = None
-        return [Apply(name, operands, type_, traversal.attributes_of(operation), operation.location)]
+        return [
+            Apply(name, operands, type_, traversal.attributes_of(operation), operation.location)
+        ]
 
     def _selection(self, branch: ir.Operation, guard: Node | None) -> list[Node]:
         """Both sides are computed, each with its loads guarded."""

@@ -19,7 +19,11 @@ from barejax.pipeline.kernel.expression import (
 
 Shape = tuple[Index, ...]
 
-_POLYNOMIAL = {"arith.addi": Index.__add__, "arith.subi": Index.__sub__, "arith.muli": Index.__mul__}
+_POLYNOMIAL = {
+    "arith.addi": Index.__add__,
+    "arith.subi": Index.__sub__,
+    "arith.muli": Index.__mul__,
+}
 # Equal operands give the same node, so that equal sizes compare equal wherever they are computed.
 _SHARED = ("arith.minsi", "arith.maxsi", "arith.divsi", "arith.floordivsi", "arith.ceildivsi")
 
@@ -148,7 +152,9 @@ class Shapes:
             case "tensor.pad":
                 low, high = self.padding(operation)
                 return [a + size + b for a, size, b in zip(low, self.of(operands[0]), high)]
-            case name if name.startswith("linalg.") and "operandSegmentSizes" in operation.attributes:
+            case name if (
+                name.startswith("linalg.") and "operandSegmentSizes" in operation.attributes
+            ):
                 return self.of(traversal.inputs_and_outputs(operation)[1][value.result_number])
         return None
 
@@ -208,7 +214,9 @@ class Shapes:
                     table.popitem()
         self._hand_over(leaving, list(loop.results), first)
 
-    def _hand_over(self, values: list[ir.Value], receivers: list[ir.Value], block: ir.Block) -> None:
+    def _hand_over(
+        self, values: list[ir.Value], receivers: list[ir.Value], block: ir.Block
+    ) -> None:
         """Sizes that were made inside `block` cannot be named outside it."""
 
         def visible(size: Index) -> bool:

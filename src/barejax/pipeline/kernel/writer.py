@@ -7,7 +7,16 @@ from barejax.emit.tensors import Size
 from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import Apply, Axis, Dimension, External, Index, Load, Node, Previous
+from barejax.pipeline.kernel.expression import (
+    Apply,
+    Axis,
+    Dimension,
+    External,
+    Index,
+    Load,
+    Node,
+    Previous,
+)
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 

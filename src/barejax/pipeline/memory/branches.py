@@ -23,7 +23,9 @@ def convert_branch(branch: ir.Operation, buffers: Buffers, convert: ConvertBlock
         moved = buffers.move_all([(yielded[k], target) for k, target in targets.items()])
         for k, memref in zip(targets, moved):
             yielded[k] = memref
-        ops.create("scf.yield", [*map(memrefs.as_type, [yielded[k] for k in returned], result_types)])
+        ops.create(
+            "scf.yield", [*map(memrefs.as_type, [yielded[k] for k in returned], result_types)]
+        )
 
     for side, region in zip(traversal.blocks(branch), new.regions):
         buffers.targets.update({(side, k): target for k, target in targets.items()})
@@ -34,7 +36,9 @@ def convert_branch(branch: ir.Operation, buffers: Buffers, convert: ConvertBlock
         if k not in targets:
             result.replace_all_uses_with(values[k])
         else:
-            memref = values.get(k) or memrefs.reshaped(targets[k].memref, buffers.foreseen_shape(result))
+            memref = values.get(k) or memrefs.reshaped(
+                targets[k].memref, buffers.foreseen_shape(result)
+            )
             buffers.put(result, Placed(targets[k], memref))
 
 

@@ -67,7 +67,9 @@ class _Bufferizer:
         results = list(traversal.terminator(self._body).operands)
         updates = conventions.updated_inputs(self._old)
         updated = dict(zip(range(len(results) - len(updates), len(results)), updates))
-        passed = [k for k, x in enumerate(results) if k not in updated and _boxed_type(x).has_static_shape]
+        passed = [
+            k for k, x in enumerate(results) if k not in updated and _boxed_type(x).has_static_shape
+        ]
         with ir.InsertionPoint(self._old):
             new = ops.function(conventions.MAIN, [], [], private=False)
         new.attributes[markers.INPUT_COUNT] = ops.integer_attribute(len(inputs))
@@ -183,8 +185,12 @@ class _Bufferizer:
         }
         with ir.InsertionPoint.at_block_begin(self._module.body):
             ops.create("memref.global", attributes=attributes)
-        memref = ops.create("memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)})
-        self._buffers.put(operation.result, Placed(Buffer(memref.result, writable=False), memref.result))
+        memref = ops.create(
+            "memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)}
+        )
+        self._buffers.put(
+            operation.result, Placed(Buffer(memref.result, writable=False), memref.result)
+        )
 
     def _reshape(self, operation: ir.Operation) -> None:
         buffers, source, result = self._buffers, operation.operands[0], operation.result
@@ -261,7 +267,9 @@ class _Bufferizer:
             buffers.put(result, place)
             operands.append(place.memref)
         self._convert_reads_within(operation)
-        new = ops.create(operation.name, operands, [], traversal.attributes_of(operation), regions=1)
+        new = ops.create(
+            operation.name, operands, [], traversal.attributes_of(operation), regions=1
+        )
         body.append_to(new.regions[0])
 
     def _input(self, value: ir.Value, is_read: bool) -> ir.Value:

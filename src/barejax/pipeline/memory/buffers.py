@@ -113,7 +113,9 @@ class Buffers:
         block = traversal.home(result)
         buffer.holders = [value for value in buffer.holders if traversal.home(value) != block]
 
-    def fresh(self, result: ir.Value, shape: Sizes, still_read: Collection[ir.Value] = ()) -> Placed:
+    def fresh(
+        self, result: ir.Value, shape: Sizes, still_read: Collection[ir.Value] = ()
+    ) -> Placed:
         """Memory for `result`: where it is headed if that is free, else new."""
         shape = memrefs.typed_like(shape, result.type)
         target = self.headed_for(result)
@@ -138,13 +140,19 @@ class Buffers:
 
     def move_all(self, moves: Sequence[tuple[ir.Value, Buffer]]) -> list[ir.Value]:
         """Puts each value into its buffer, all as if at once, and returns their memrefs."""
-        pending = [(value, target) for value, target in moves if self.buffer_of(value) is not target]
+        pending = [
+            (value, target) for value, target in moves if self.buffer_of(value) is not target
+        ]
         sources: dict[ir.Value, ir.Value] = {}
         for value, _ in pending:
             place = self.places[value]
             if isinstance(place, Placed) and value not in sources:
                 sources[value] = place.memref
-                others = (target for other, target in pending if other != value or target.store is not None)
+                others = (
+                    target
+                    for other, target in pending
+                    if other != value or target.store is not None
+                )
                 if any(map(place.buffer.may_share_with, others)):
                     sources[value] = memrefs.alloc(self.shape_of(value), value.type.element_type)
                     memrefs.copy(place.memref, sources[value])

@@ -35,7 +35,9 @@ class _Finder:
         used: set[Lifetime] = set()
         for operation in traversal.operations(block):
             name = operation.name
-            if name == "memref.dim" or (name.startswith(("arith.", "math.")) and name != "arith.select"):
+            if name == "memref.dim" or (
+                name.startswith(("arith.", "math.")) and name != "arith.select"
+            ):
                 continue
             self._position += 1
             start = self._position

@@ -29,7 +29,9 @@ def tied_operand(result: ir.Value) -> ir.Value | None:
         initial, arguments, _ = traversal.loop_carries(operation)
         if name == "scf.for":
             return initial[result.result_number]
-        leaving = traversal.terminator(traversal.body_of(operation)).operands[1 + result.result_number]
+        leaving = traversal.terminator(traversal.body_of(operation)).operands[
+            1 + result.result_number
+        ]
         return initial[arguments.index(leaving)] if leaving in arguments else None
     return None
 
@@ -57,7 +59,9 @@ class Liveness:
         arrays: list[ir.Value] = []
         for position, operation in enumerate(traversal.operations(block)):
             name = operation.name
-            if name == "tensor.dim" or (name.startswith(("arith.", "math.")) and name != "arith.constant"):
+            if name == "tensor.dim" or (
+                name.startswith(("arith.", "math.")) and name != "arith.constant"
+            ):
                 continue
             used = set(filter(traversal.is_tensor, operation.operands))
             for inner in traversal.blocks(operation):

@@ -24,9 +24,13 @@ class LoopConverter:
         self._attributes = traversal.attributes_of(loop)
         initial, self._arguments, _ = traversal.loop_carries(loop)
         self._outer = self._claim(initial)
-        self._starts = [self._outer[k].memref if k in self._outer else x for k, x in enumerate(initial)]
+        self._starts = [
+            self._outer[k].memref if k in self._outer else x for k, x in enumerate(initial)
+        ]
         # Inside the loop each carried array has a buffer of its own name, which may move.
-        self._inner = {k: Buffer(None, store=place.buffer.store) for k, place in self._outer.items()}
+        self._inner = {
+            k: Buffer(None, store=place.buffer.store) for k, place in self._outer.items()
+        }
         self._leaving: list[Buffer | None] = []  # Where each of the loop's results is.
         self._swapped: list[int] = []
         self._spares: list[int] = []  # The carry that each spare buffer is shaped like.
@@ -44,7 +48,9 @@ class LoopConverter:
             moved = list(loop.results)[len(self._leaving) :]
         group = tuple(self._outer[k].buffer for k in self._swapped)
         after = {
-            self._inner[k]: Buffer.somewhere_in(group, memref) if k in self._swapped else place.buffer
+            self._inner[k]: Buffer.somewhere_in(group, memref)
+            if k in self._swapped
+            else place.buffer
             for (k, place), memref in zip(self._outer.items(), moved)
         }
         self._receive(self._loop.results, loop.results, after)

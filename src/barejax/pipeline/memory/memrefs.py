@@ -25,10 +25,14 @@ def sizes_of(memref: ir.Value) -> list[Size]:
     ]
 
 
-def alloc(shape: Sizes, element: ir.Type, name: str = "memref.alloc", **attributes: ir.Attribute) -> ir.Value:
+def alloc(
+    shape: Sizes, element: ir.Type, name: str = "memref.alloc", **attributes: ir.Attribute
+) -> ir.Value:
     dynamic = tensors.dynamic(shape)
     segments = ops.segments(len(dynamic), 0)
-    return ops.value(name, dynamic, types.memref(shape, element), operandSegmentSizes=segments, **attributes)
+    return ops.value(
+        name, dynamic, types.memref(shape, element), operandSegmentSizes=segments, **attributes
+    )
 
 
 def on_stack(shape: Sequence[int], element: ir.Type, alignment: int = abi.ALIGNMENT) -> ir.Value:
@@ -57,13 +61,17 @@ def reshaped(memref: ir.Value, shape: Sizes) -> ir.Value:
 
 def typed_like(sizes: Sizes, type_: ir.Type) -> list[Size]:
     """`sizes`, static exactly where `type_` has them static."""
-    return [ops.index(x) if fixed == types.DYNAMIC else fixed for x, fixed in zip(sizes, type_.shape)]
+    return [
+        ops.index(x) if fixed == types.DYNAMIC else fixed for x, fixed in zip(sizes, type_.shape)
+    ]
 
 
 def converted_type(value: ir.Value) -> ir.Type:
     """A tensor's type as a memref's. Any other type stays."""
     type_ = value.type
-    return ir.MemRefType.get(type_.shape, type_.element_type) if traversal.is_tensor(value) else type_
+    return (
+        ir.MemRefType.get(type_.shape, type_.element_type) if traversal.is_tensor(value) else type_
+    )
 
 
 def as_type(value: ir.Value, type_: ir.Type) -> ir.Value:
@@ -71,7 +79,9 @@ def as_type(value: ir.Value, type_: ir.Type) -> ir.Value:
     return value if value.type == type_ else reshaped(value, typed_like(sizes_of(value), type_))
 
 
-def subview(memref: ir.Value, offsets: Sizes, sizes: Sizes, strides: Sizes, kept: Sequence[int]) -> ir.Value:
+def subview(
+    memref: ir.Value, offsets: Sizes, sizes: Sizes, strides: Sizes, kept: Sequence[int]
+) -> ir.Value:
     def times(left: Size, right: int) -> int:
         unknown = isinstance(left, ir.Value) or types.DYNAMIC in (left, right)
         return 0 if left == 0 or right == 0 else types.DYNAMIC if unknown else left * right
@@ -122,15 +132,23 @@ class Services:
         self._module = module
         self._declared = set(traversal.functions(module))
 
-    def call(self, name: str, operands: ops.Values, results: Sequence[ir.Type] = ()) -> list[ir.Value]:
+    def call(
+        self, name: str, operands: ops.Values, results: Sequence[ir.Type] = ()
+    ) -> list[ir.Value]:
         if name not in self._declared:
             self._declared.add(name)
             with ir.InsertionPoint(self._module.body):
                 ops.function(name, [operand.type for operand in operands], results)
         return ops.call(name, operands, results)
 
-    def reserve(self, store_number: int, shape: Sizes, element: ir.Type, keep: bool = False) -> ir.Value:
-        operands = [ops.index(store_number), byte_count(shape, element), ops.constant(keep, types.integer(1))]
+    def reserve(
+        self, store_number: int, shape: Sizes, element: ir.Type, keep: bool = False
+    ) -> ir.Value:
+        operands = [
+            ops.index(store_number),
+            byte_count(shape, element),
+            ops.constant(keep, types.integer(1)),
+        ]
         return view(self.call(markers.RESERVE, operands, [raw_type()])[0], 0, shape, element)
 
     def result(self, number: int, shape: Sizes, element: ir.Type) -> ir.Value:

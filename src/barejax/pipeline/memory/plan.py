@@ -40,7 +40,9 @@ class _Slot:
     users: list[Lifetime] = field(default_factory=list)
 
 
-def _share(arrays: Sequence[Lifetime], key: Callable[[Lifetime], object], strict: bool) -> list[_Slot]:
+def _share(
+    arrays: Sequence[Lifetime], key: Callable[[Lifetime], object], strict: bool
+) -> list[_Slot]:
     """Each array goes into a slot that is free by then, if possible one of its own key."""
     slots: list[_Slot] = []
     for array in arrays:
@@ -102,7 +104,9 @@ class _Region:
         for slot in self.slots:
             offsets.update(dict.fromkeys(slot.users, end))
             size = ops.constant(0, i64)
-            kinds = {(self._bounds[x], x.allocation.result.type.element_type): 0 for x in slot.users}
+            kinds = {
+                (self._bounds[x], x.allocation.result.type.element_type): 0 for x in slot.users
+            }
             for shape, element in kinds:
                 needed = memrefs.byte_count(writer.sizes(shape), element)
                 size = ops.value("arith.maxui", [size, needed])
@@ -133,7 +137,10 @@ class _Planner:
         for loop in {array.parallel_loop for array in grown if array.parallel_loop is not None}:
             del loop.attributes[markers.PARALLEL]  # Workers call no service.
         for array in arrays:
-            if array.parallel_loop is not None and markers.PARALLEL not in array.parallel_loop.attributes:
+            if (
+                array.parallel_loop is not None
+                and markers.PARALLEL not in array.parallel_loop.attributes
+            ):
                 array.parallel_loop = None
         stack_bytes = self._use_stack([array for array in arrays if array.parallel_loop is None])
         self._use_stores(grown)
@@ -162,7 +169,9 @@ class _Planner:
                 limits[atom] = known[0] if known else atom
         return tuple(Index.of(limits.get(size.atom, size)) for size in shape)  # type: ignore[arg-type]
 
-    def _place(self, array: Lifetime, memref: ir.Value, where: str, offset: int | None = None) -> None:
+    def _place(
+        self, array: Lifetime, memref: ir.Value, where: str, offset: int | None = None
+    ) -> None:
         self._placed.append((array, memref))
         if _static_bytes(array) != 0:
             source = traversal.source_location(array.allocation)
@@ -195,7 +204,9 @@ class _Planner:
         for number, slot in enumerate(_share(arrays, lambda _: None, strict=False), first):
             for array in slot.users:
                 with ir.InsertionPoint(array.allocation), array.allocation.location:
-                    self._place(array, self._services.reserve(number, *_shape_and_element(array)), "grown")
+                    self._place(
+                        array, self._services.reserve(number, *_shape_and_element(array)), "grown"
+                    )
 
     def _use_workspace(self, shared: _Region, private: _Region) -> None:
         workspace = list(self._body.arguments)[-1]
@@ -218,7 +229,9 @@ class _Planner:
                         own = ops.value("arith.addi", [own, as_index(shared_end)])
                         start = ops.value("arith.addi", [own, start])
                     memref = memrefs.view(workspace, start, *_shape_and_element(array))
-                    self._place(array, memref, "per worker" if region is private else "workspace", fixed)
+                    self._place(
+                        array, memref, "per worker" if region is private else "workspace", fixed
+                    )
 
     def _define_workspace_size(self, shared: _Region, private: _Region) -> None:
         i64 = types.integer(64)

@@ -36,14 +36,20 @@ class Interface:
         pointer, i32 = types.pointer(), types.integer(32)
         self._size_count = sum(list(x.type.shape).count(types.DYNAMIC) for x in arrays)
         inputs = old.attributes[markers.INPUT_COUNT].value
-        self._slots = [*range(inputs), *(inputs + k for k in old.attributes[markers.RESULT_NUMBERS])]
+        self._slots = [
+            *range(inputs),
+            *(inputs + k for k in old.attributes[markers.RESULT_NUMBERS]),
+        ]
         signature = [pointer] * (2 + len(arrays)) + [types.index()] * self._size_count
         with ir.InsertionPoint(old):
             self.function = ops.function(BODY, signature, [i32])
         make_internal(self.function)
         # Inputs may overlap, which `noalias` allows as long as they are only read.
         exclusive = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
-        marks = [exclusive if 0 < k <= len(arrays) + 1 else ir.DictAttr.get() for k in range(len(signature))]
+        marks = [
+            exclusive if 0 < k <= len(arrays) + 1 else ir.DictAttr.get()
+            for k in range(len(signature))
+        ]
         self.function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
         with ops.block(self.function.regions[0], signature) as (self.context, base, *rest):
             self.entry = traversal.body_of(self.function)
@@ -51,7 +57,9 @@ class Interface:
             for array, address in zip(arrays, rest):
                 own = [next(sizes) for size in array.type.shape if size == types.DYNAMIC]
                 array.replace_all_uses_with(pointers.as_memref(address, array.type, own))
-            workspace.replace_all_uses_with(pointers.as_memref(base, workspace.type, [ops.index(0)]))
+            workspace.replace_all_uses_with(
+                pointers.as_memref(base, workspace.type, [ops.index(0)])
+            )
             for operation in traversal.operations(traversal.body_of(old))[:-1]:
                 self.entry.append(operation)
             ops.create("func.return", [ops.constant(Status.OK, i32)])
@@ -66,23 +74,32 @@ class Interface:
         pointer, i32, i64 = types.pointer(), types.integer(32), types.integer(64)
 
         def sizes(array: ir.Value) -> list[ir.Value]:
-            return [pointers.load(pointers.advance(array, k, i64), types.index()) for k in range(self._size_count)]
+            return [
+                pointers.load(pointers.advance(array, k, i64), types.index())
+                for k in range(self._size_count)
+            ]
 
         with ir.InsertionPoint(self.module.body):
             entry = ops.function(abi.ENTRY, [pointer] * 4, [i32], private=False)
             measure = ops.function(abi.WORKSPACE, [pointer, i64], [i64], private=False)
         with ops.block(entry.regions[0], [pointer] * 4) as (context, given, buffers, workspace):
             arrays = [pointers.load_plain(buffers, slot, pointer) for slot in self._slots]
-            ops.create("func.return", ops.call(BODY, [context, workspace, *arrays, *sizes(given)], [i32]))
+            ops.create(
+                "func.return", ops.call(BODY, [context, workspace, *arrays, *sizes(given)], [i32])
+            )
         with ops.block(measure.regions[0], [pointer, i64]) as (given, workers):
-            ops.create("func.return", ops.call(markers.WORKSPACE_SIZE, [*sizes(given), workers], [i64]))
+            ops.create(
+                "func.return", ops.call(markers.WORKSPACE_SIZE, [*sizes(given), workers], [i64])
+            )
         make_internal(traversal.functions(self.module)[markers.WORKSPACE_SIZE])
         for function in (entry, measure):
             set_llvm_attributes(function)
 
     def exit_if(self, condition: ir.Value, status: int | ir.Value) -> None:
         def leave() -> None:
-            code = status if isinstance(status, ir.Value) else ops.constant(status, types.integer(32))
+            code = (
+                status if isinstance(status, ir.Value) else ops.constant(status, types.integer(32))
+            )
             self.services.call(markers.EXIT, [code])
 
         ops.branch(condition, leave)
@@ -108,7 +125,9 @@ class Interface:
         pointer, i64 = types.pointer(), types.integer(64)
         if store not in self._stores:
             with ir.InsertionPoint.at_block_begin(self.entry):
-                self._stores[store] = tuple(pointers.on_stack(self.entry, x) for x in (pointer, i64))
+                self._stores[store] = tuple(
+                    pointers.on_stack(self.entry, x) for x in (pointer, i64)
+                )
                 pointers.store_plain(pointers.null(), self._stores[store][0])
                 pointers.store_plain(ops.constant(0, i64), self._stores[store][1])
         memory, room = self._stores[store]
@@ -129,7 +148,11 @@ class Interface:
         return pointers.load_plain(memory, 0, pointer)
 
     def host_call(
-        self, number: int, operands: Sequence[ir.Value], sizes: Sequence[ir.Value], results: Sequence[ir.Type | ir.Value]
+        self,
+        number: int,
+        operands: Sequence[ir.Value],
+        sizes: Sequence[ir.Value],
+        results: Sequence[ir.Type | ir.Value],
     ) -> list[ir.Value]:
         """An operand is a pointer or a scalar, and a result a pointer or a scalar's type."""
         cells = []
@@ -141,7 +164,11 @@ class Interface:
         buffers = pointers.on_stack(self.entry, types.pointer(), max(len(cells), 1))
         for k, cell in enumerate(cells):
             pointers.store_plain(cell, buffers, k)
-        shape = pointers.on_stack(self.entry, types.integer(64), len(sizes)) if sizes else pointers.null()
+        shape = (
+            pointers.on_stack(self.entry, types.integer(64), len(sizes))
+            if sizes
+            else pointers.null()
+        )
         for k, size in enumerate(sizes):
             pointers.store_plain(pointers.to_stored(size), shape, k)
         self.call_service(abi.HOST, ops.constant(number, types.integer(32)), buffers, shape)

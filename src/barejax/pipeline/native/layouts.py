@@ -53,7 +53,9 @@ class Layouts:
     def element_pointer(self, memref: ir.Value, indices: ops.Values = ()) -> ir.Value:
         layout = self.of(memref)
         offset = layout.offset + expression.address(self.shapes.indices(indices), layout.strides)
-        return pointers.advance(layout.pointer, ScalarWriter().size(offset), memref.type.element_type)
+        return pointers.advance(
+            layout.pointer, ScalarWriter().size(offset), memref.type.element_type
+        )
 
     def is_contiguous(self, memref: ir.Value) -> bool:
         return self.of(memref).strides == self._dense(memref)
@@ -71,7 +73,9 @@ class Layouts:
             return self.of(maker.operands[0])
         if maker.name == "memref.reinterpret_cast":
             (offset,), _, strides = tensors.window_of(maker, 1)
-            return Layout(self.of(maker.operands[0]).pointer, shapes.index(offset), shapes.indices(strides))
+            return Layout(
+                self.of(maker.operands[0]).pointer, shapes.index(offset), shapes.indices(strides)
+            )
         if maker.name == "memref.subview":
             offsets, sizes, steps = tensors.window_of(maker, 1)
             whole, kept = self.of(maker.operands[0]), kept_axes(sizes, memref.type.shape)
@@ -84,10 +88,14 @@ class Layouts:
         """For a memref that a loop carries, or that a user's pass has made."""
         maker, rank = traversal.producer(memref), memref.type.rank
         just_after = (
-            ir.InsertionPoint.after(maker) if maker else ir.InsertionPoint.at_block_begin(memref.owner)
+            ir.InsertionPoint.after(maker)
+            if maker
+            else ir.InsertionPoint.at_block_begin(memref.owner)
         )
         with just_after:
-            descriptor = pointers.reinterpret(memref, pointers.descriptor_type(rank, self._index_bits))
+            descriptor = pointers.reinterpret(
+                memref, pointers.descriptor_type(rank, self._index_bits)
+            )
             pointer = pointers.field(descriptor, types.pointer(), 1)
             if not isinstance(memref.type.layout, ir.StridedLayoutAttr):
                 return Layout(pointer, ZERO, self._dense(memref))
@@ -106,12 +114,16 @@ def build_descriptors(root: ir.Operation, target: Target) -> None:
         pointer, *dynamic = operation.operands
         type_ = operation.result.type
         with ir.InsertionPoint(operation), operation.location:
-            value = ops.value("llvm.mlir.zero", [], pointers.descriptor_type(type_.rank, target.pointer_bits))
+            value = ops.value(
+                "llvm.mlir.zero", [], pointers.descriptor_type(type_.rank, target.pointer_bits)
+            )
             value = pointers.with_field(pointers.with_field(value, pointer, 0), pointer, 1)
             stride, sizes = ops.constant(1, word), tensors.mixed(type_.shape, dynamic)
             for axis in reversed(range(type_.rank)):
                 size = ops.value("arith.index_cast", [ops.index(sizes[axis])], word)
-                value = pointers.with_field(pointers.with_field(value, size, 3, axis), stride, 4, axis)
+                value = pointers.with_field(
+                    pointers.with_field(value, size, 3, axis), stride, 4, axis
+                )
                 stride = ops.value("arith.muli", [stride, size])
             operation.result.replace_all_uses_with(pointers.reinterpret(value, type_))
         operation.erase()

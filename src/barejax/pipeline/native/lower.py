@@ -89,15 +89,24 @@ class _Lowering:
         operands = list(operation.operands)
         if name == "memref.alloca" and type_.has_static_shape:
             count = expression.product(map(expression.Index.of, type_.shape)).offset
-            attributes = {k: v for k, v in traversal.attributes_of(operation).items() if k == "alignment"}
+            attributes = {
+                k: v for k, v in traversal.attributes_of(operation).items() if k == "alignment"
+            }
             if operation.block == interface.entry:
                 memory = pointers.on_stack(interface.entry, type_.element_type, count, **attributes)
                 return pointers.as_memref(memory, type_)
-        elif name == "memref.get_global" and traversal.symbol_name(operation, "name") in self._constants:
+        elif (
+            name == "memref.get_global"
+            and traversal.symbol_name(operation, "name") in self._constants
+        ):
             symbol = operation.attributes["name"]
-            return pointers.as_memref(ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=symbol), type_)
+            return pointers.as_memref(
+                ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=symbol), type_
+            )
         elif name == "memref.view" and (base := _pointer_behind(operands[0])) is not None:
-            return pointers.as_memref(pointers.advance(base, operands[1], types.integer(8)), type_, operands[2:])
+            return pointers.as_memref(
+                pointers.advance(base, operands[1], types.integer(8)), type_, operands[2:]
+            )
         elif name == "func.call":
             callee = traversal.symbol_name(operation, "callee")
             if callee in (markers.RESERVE, markers.RESULT):
@@ -123,13 +132,17 @@ class _Lowering:
                     kernel = read_kernel(operation, shapes)
                 if kernel is not None and kernel.totals:
                     own = {t: fills[t.source] for t in kernel.targets if t.source in fills}
-                    kernel = kernel.rewritten({t: shapes.node(x.operands[0]) for t, x in own.items()})
+                    kernel = kernel.rewritten(
+                        {t: shapes.node(x.operands[0]) for t, x in own.items()}
+                    )
                     absorbed.extend(own.values())
                 if kernel is not None:
                     kernels[operation] = kernel
                 if name == "linalg.fill":
                     fills[operation.operands[1]] = operation
-                elif not name.startswith(("arith.", "builtin.", "llvm.getelementptr", "memref.subview")):
+                elif not name.startswith(
+                    ("arith.", "builtin.", "llvm.getelementptr", "memref.subview")
+                ):
                     fills.clear()
                 if name in traversal.CONTROL_FLOW:
                     for inner in traversal.blocks(operation):
@@ -139,7 +152,9 @@ class _Lowering:
         visit(self._interface.entry)
         return kernels, absorbed
 
-    def _lower_accesses(self, kernels: dict[ir.Operation, Kernel], absorbed: list[ir.Operation]) -> None:
+    def _lower_accesses(
+        self, kernels: dict[ir.Operation, Kernel], absorbed: list[ir.Operation]
+    ) -> None:
         """Old values are replaced last, since the analyses name them."""
         done: list[tuple[ir.Operation, ops.Values]] = []
         skipped = set(absorbed)
@@ -159,7 +174,9 @@ class _Lowering:
                     else:
                         results = []
                         if operation not in skipped:
-                            emit_kernel(flatten(kernels[operation], self._layouts), self._options.target)
+                            emit_kernel(
+                                flatten(kernels[operation], self._layouts), self._options.target
+                            )
                 if results is not None:
                     done.append((operation, results))
 
@@ -182,7 +199,9 @@ class _Lowering:
                 return []
             case "memref.dim":
                 size = layouts.shapes.node(operation.result)
-                is_known = not any(getattr(x, "value", None) == operation.result for x in size.operands)
+                is_known = not any(
+                    getattr(x, "value", None) == operation.result for x in size.operands
+                )
                 return [ScalarWriter().value(size)] if is_known else None
             case "cf.assert":
                 self._interface.assertion(operands[0], operation.attributes["msg"].value)
@@ -224,8 +243,17 @@ class _Lowering:
         names = {operation.name for operation in traversal.nested(self._module.operation)}
         dialects = {name.partition(".")[0] for name in names}
         passes = []
-        if dialects & {"linalg", "affine"} or names & {"memref.subview", "scf.forall", "scf.parallel"}:
-            passes += ["convert-linalg-to-loops", "scf-forall-to-for", "expand-strided-metadata", "lower-affine"]
+        if dialects & {"linalg", "affine"} or names & {
+            "memref.subview",
+            "scf.forall",
+            "scf.parallel",
+        }:
+            passes += [
+                "convert-linalg-to-loops",
+                "scf-forall-to-for",
+                "expand-strided-metadata",
+                "lower-affine",
+            ]
         if any(x.startswith("complex.") and x[8:] not in _DIRECT_COMPLEX for x in names):
             passes.append("convert-complex-to-standard")
         if passes:

@@ -78,7 +78,9 @@ def alignment(scalar: ir.Type, bits: int = 64) -> ir.Attribute:
 
 def load(pointer: ir.Value, scalar: ir.Type, lanes: int = 1) -> ir.Value:
     stored = types.with_lanes(stored_type(scalar), lanes)
-    return from_stored(ops.value("llvm.load", [pointer], stored, alignment=alignment(scalar)), scalar)
+    return from_stored(
+        ops.value("llvm.load", [pointer], stored, alignment=alignment(scalar)), scalar
+    )
 
 
 def store(value: ir.Value, pointer: ir.Value) -> None:
@@ -95,7 +97,9 @@ def store_plain(value: ir.Value, array: ir.Value, position: int = 0) -> None:
     ops.create("llvm.store", [value, advance(array, position, value.type)])
 
 
-def on_stack(entry: ir.Block, element: ir.Type, count: int = 1, **attributes: ir.Attribute) -> ir.Value:
+def on_stack(
+    entry: ir.Block, element: ir.Type, count: int = 1, **attributes: ir.Attribute
+) -> ir.Value:
     """In the entry block, the one place where LLVM makes it part of the frame."""
     with ir.InsertionPoint.at_block_begin(entry):
         size = ops.constant(count, types.integer(64))

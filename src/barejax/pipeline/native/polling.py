@@ -17,7 +17,11 @@ _UNKNOWN_WORK = 1 << 12
 
 class Poller:
     def __init__(
-        self, interface: Interface, shapes: Shapes, kernels: dict[ir.Operation, Kernel], enabled: bool
+        self,
+        interface: Interface,
+        shapes: Shapes,
+        kernels: dict[ir.Operation, Kernel],
+        enabled: bool,
     ) -> None:
         self._interface, self._shapes, self._kernels = interface, shapes, kernels
         self._enabled = enabled
@@ -102,7 +106,9 @@ class Poller:
             return list(loop.results)
 
         with ir.InsertionPoint.after(loop), loop.location:
-            uses = [[(use.owner.operation, use.operand_number) for use in x.uses] for x in loop.results]
+            uses = [
+                [(use.owner.operation, use.operand_number) for use in x.uses] for x in loop.results
+            ]
             for result, places in zip(ops.for_loop(start, stop, length, initial, chunk), uses):
                 for user, number in places:
                     user.operands[number] = result

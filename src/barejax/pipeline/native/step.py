@@ -43,11 +43,16 @@ class Step:
         self._runs: dict[_Run, set[int]] = defaultdict(set)
 
     def values(
-        self, roots: Sequence[Node], points: Sequence[Point], totals: Sequence[dict[Total, ir.Value]] = ()
+        self,
+        roots: Sequence[Node],
+        points: Sequence[Point],
+        totals: Sequence[dict[Total, ir.Value]] = (),
     ) -> list[list[ir.Value]]:
         """Each root at each point: a vector if the point has the vector axis."""
         nodes = [node for node in _computed(roots) if not isinstance(node, Total)]
-        strided = [x for x in nodes if isinstance(x, Load) and self._short_stride(x) not in (None, 1)]
+        strided = [
+            x for x in nodes if isinstance(x, Load) and self._short_stride(x) not in (None, 1)
+        ]
         for point in points:
             for access in strided:
                 if not expression.loads_in(access.operands):
@@ -63,7 +68,9 @@ class Step:
             results.append([self._widened(root, point, lanes) for root in roots])
         return results
 
-    def store(self, targets: Sequence[Load], points: Sequence[Point], values: list[list[ir.Value]]) -> None:
+    def store(
+        self, targets: Sequence[Load], points: Sequence[Point], values: list[list[ir.Value]]
+    ) -> None:
         runs: dict[_Run, dict[int, ir.Value]] = defaultdict(dict)
         for point, row in zip(points, values):
             lanes = self._lanes_at(point)
@@ -80,7 +87,9 @@ class Step:
                     runs[run][start] = value
                 else:
                     for number in range(lanes.active):
-                        pointers.store(vectors.lane(value, number), self._pointer(target, point, number))
+                        pointers.store(
+                            vectors.lane(value, number), self._pointer(target, point, number)
+                        )
         for run, by_start in runs.items():
             self._store_runs(run, by_start)
 
@@ -157,7 +166,9 @@ class Step:
         if isinstance(atom, Apply) and atom.name == "arith.divui":
             dividend, divisor = (self._resolve(Index.of(x), point) for x in atom.operands)
             width = divisor.constant
-            if width and all(factor % width == 0 for term, factor in dividend.terms.items() if term):
+            if width and all(
+                factor % width == 0 for term, factor in dividend.terms.items() if term
+            ):
                 return Index({term: factor // width for term, factor in dividend.terms.items()})
             value = ops.value(atom.name, [self._scalars.value(x) for x in (dividend, divisor)])
         else:
@@ -184,7 +195,9 @@ class Step:
 
     def _lane_pointers(self, access: Load, point: Point) -> ir.Value:
         offsets = self._widened(access.indices[0], point, self._lanes)
-        return pointers.advance(access.source, offsets, expression.mlir_type(access), in_bounds=False)
+        return pointers.advance(
+            access.source, offsets, expression.mlir_type(access), in_bounds=False
+        )
 
     def _stride(self, access: Load) -> Index | None:
         if self._axis is None or self._lanes == 1:
@@ -194,7 +207,9 @@ class Step:
     def _short_stride(self, access: Load) -> int | None:
         stride = self._stride(access)
         step = None if stride is None else stride.constant
-        return step if step and abs(step) <= SHORT_STRIDE and (step == 1 or not access.guard) else None
+        return (
+            step if step and abs(step) <= SHORT_STRIDE and (step == 1 or not access.guard) else None
+        )
 
     def _run(self, access: Load, point: Point) -> tuple[_Run, int]:
         address, stride = self._resolve(access.indices[0], point), self._short_stride(access)

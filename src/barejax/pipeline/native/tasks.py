@@ -41,12 +41,16 @@ def _as(value: ir.Value, type_: ir.Type) -> ir.Value:
 def _outline(loop: ir.Operation, name: str, interface: Interface, target: Target) -> None:
     body, inside = traversal.body_of(loop), traversal.nested(loop)[1:]
     local = {value for operation in inside for value in operation.results}
-    local.update(x for op in (loop, *inside) for block in traversal.blocks(op) for x in block.arguments)
+    local.update(
+        x for op in (loop, *inside) for block in traversal.blocks(op) for x in block.arguments
+    )
     start, stop, step = loop.operands
     uses = [(op, k, x) for op in inside for k, x in enumerate(op.operands) if x not in local]
     outer = list(dict.fromkeys([start, step, *(value for *_, value in uses)]))
     makers = {value: traversal.producer(value) for value in outer}
-    constants = {x: maker for x, maker in makers.items() if maker and maker.name == "arith.constant"}
+    constants = {
+        x: maker for x, maker in makers.items() if maker and maker.name == "arith.constant"
+    }
     captured = [value for value in outer if value not in constants]
     fields = [_llvm_type(value.type, target) for value in captured]
     record = ir.Type.parse(f"!llvm.struct<({', '.join(map(str, fields))})>")

@@ -53,7 +53,9 @@ class _LoopNest:
     def _step(self) -> Step:
         return Step(self._schedule, self._varying, self._target)
 
-    def _nest(self, axes: Sequence[Axis], spots: Spots, carried: list[ir.Value], body: Body) -> list[ir.Value]:
+    def _nest(
+        self, axes: Sequence[Axis], spots: Spots, carried: list[ir.Value], body: Body
+    ) -> list[ir.Value]:
         if not axes:
             return body(spots, carried)
 
@@ -73,7 +75,9 @@ class _LoopNest:
         span = width * self._schedule.unroll.get(axis, 1)
 
         def spots(start: Index, count: int) -> list[Spot]:
-            return [Spot(start + k, Lanes(width, min(width, count - k))) for k in range(0, count, width)]
+            return [
+                Spot(start + k, Lanes(width, min(width, count - k))) for k in range(0, count, width)
+            ]
 
         def whole(counter: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
             return body(spots(Index.of(External(counter)) * span, span), values)
@@ -96,7 +100,9 @@ class _LoopNest:
             mask = None
             if width > 1:
                 left = ops.value("arith.subi", [extent, start])
-                mask = ops.value("vector.create_mask", [left], types.with_lanes(types.integer(1), width))
+                mask = ops.value(
+                    "vector.create_mask", [left], types.with_lanes(types.integer(1), width)
+                )
             return body([Spot(Index.of(External(start)), Lanes(width, width, mask))], values)
 
         done = ops.value("arith.muli", [count, ops.index(span)])
@@ -105,7 +111,9 @@ class _LoopNest:
     def _compute(self, spots: Spots, _: list[ir.Value]) -> list[ir.Value]:
         kernel, step = self._kernel, self._step()
         # The vector axis goes last, so that one broadcast operand at a time needs a register.
-        points = _points(dict(sorted(spots.items(), key=lambda x: x[0] is self._schedule.vector_axis)))
+        points = _points(
+            dict(sorted(spots.items(), key=lambda x: x[0] is self._schedule.vector_axis))
+        )
         if kernel.totals:
             values = self._reduce(points, step.values(kernel.initial, points))
         else:
@@ -128,7 +136,9 @@ class _LoopNest:
         def advance(spots: Spots, flat: list[ir.Value]) -> list[ir.Value]:
             places = [{**point, **inner} for inner in _points(spots) for point in points]
             old = [flat[k * count : (k + 1) * count] for k in range(len(places))]
-            new = self._step().values(kernel.values, places, [dict(zip(kernel.totals, x)) for x in old])
+            new = self._step().values(
+                kernel.values, places, [dict(zip(kernel.totals, x)) for x in old]
+            )
             for k, place in enumerate(places):
                 lanes = place[innermost].lanes
                 if not lanes.is_full:
@@ -147,7 +157,9 @@ class _LoopNest:
                 join = functools.partial(_join, combiners[k])
                 while len(parts) > 1:
                     parts = [*map(join, parts[::2], parts[1::2]), *parts[len(parts) // 2 * 2 :]]
-                row.append(join(initial[p][k], vectors.fold(parts[0], join)) if across_lanes else parts[0])
+                row.append(
+                    join(initial[p][k], vectors.fold(parts[0], join)) if across_lanes else parts[0]
+                )
             results.append(row)
         return results
 

@@ -23,8 +23,12 @@ class Lanes:
             return self.mask
         bit, flags = types.integer(1), np.arange(self.count) < self.active
         type_ = types.with_lanes(bit, self.count)
-        return ops.value("arith.constant", [], type_, value=ir.DenseElementsAttr.get(
-            [ir.BoolAttr.get(bool(flag)) for flag in flags], type_))
+        return ops.value(
+            "arith.constant",
+            [],
+            type_,
+            value=ir.DenseElementsAttr.get([ir.BoolAttr.get(bool(flag)) for flag in flags], type_),
+        )
 
     @property
     def is_full(self) -> bool:
@@ -95,7 +99,9 @@ def load_masked(where: ir.Value, scalar: ir.Type, lanes: Lanes) -> ir.Value:
     name = "gather" if isinstance(where.type, ir.VectorType) else "load"
     zeros = ops.constant(0, types.with_lanes(pointers.stored_type(scalar), lanes.count))
     operands = [where, lanes.as_mask(), zeros]
-    loaded = ops.value(f"llvm.intr.masked.{name}", operands, alignment=pointers.alignment(scalar, 32))
+    loaded = ops.value(
+        f"llvm.intr.masked.{name}", operands, alignment=pointers.alignment(scalar, 32)
+    )
     return pointers.from_stored(loaded, scalar)
 
 

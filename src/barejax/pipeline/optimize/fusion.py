@@ -129,7 +129,9 @@ class _Fusion:
         results = [target.source for target in kernel.targets]
         if not kernel.totals and is_tiny(self._shapes.of(results[0])):
             for k, result in enumerate(results):
-                points = [definition.positions(k, at) for at in all_indices(self._shapes.of(result))]
+                points = [
+                    definition.positions(k, at) for at in all_indices(self._shapes.of(result))
+                ]
                 value = kernel.values[k : k + 1]
                 self._from_scalars(
                     result, [expression.rewrite(value, at, self._element)[0] for at in points]
@@ -159,7 +161,8 @@ class _Fusion:
         writer, points = ScalarWriter(), all_indices(window.sizes)
         own = Definition(kernel)
         elements = [
-            expression.rewrite(kernel.values, own.positions(0, at), self._element)[0] for at in points
+            expression.rewrite(kernel.values, own.positions(0, at), self._element)[0]
+            for at in points
         ]
         for scalar, at in zip([writer.value(element) for element in elements], points):
             array = tensors.insert(scalar, array, writer.sizes(window.in_whole(at)))
@@ -197,7 +200,10 @@ class _Fusion:
             fresh = tensors.empty(ScalarWriter().sizes(shape), array.type.element_type)
             for border in _around(window, shape):
                 copy = elementwise(
-                    None, border.sizes, lambda at, b=border: load(array, b.in_whole(at)), kernel.location
+                    None,
+                    border.sizes,
+                    lambda at, b=border: load(array, b.in_whole(at)),
+                    kernel.location,
                 )
                 fresh = self._write(copy, fresh, border)
             return self._write(kernel, fresh, window)

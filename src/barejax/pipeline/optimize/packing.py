@@ -48,9 +48,8 @@ class Packer:
             panel = self._panel_width(access, kernel, schedule)
             # An argument need not be aligned, and a vector across two cache lines costs two loads.
             misaligned = _is_argument(access.source) and kernel.totals and self._fits_l2(access)
-            if (
-                scheduler.stride(access, axis) != 1
-                or ((panel or misaligned) and reuse[access] >= _REUSE_FOR_ALIGNMENT)
+            if scheduler.stride(access, axis) != 1 or (
+                (panel or misaligned) and reuse[access] >= _REUSE_FOR_ALIGNMENT
             ):
                 leave = hoists[access]
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
@@ -110,7 +109,9 @@ class Packer:
 
             def element(at: Shape) -> Node:
                 position = at[len(outer)] * panel + at[-1]
-                moved = expression.rewrite([access], {**dict(zip(order, at)), vector_axis: position})
+                moved = expression.rewrite(
+                    [access], {**dict(zip(order, at)), vector_axis: position}
+                )
                 is_ragged = extent.constant is None or extent.constant % panel
                 guard = expression.compare("ult", position, extent) if is_ragged else None
                 return load(access.source, moved[0].operands, guard)

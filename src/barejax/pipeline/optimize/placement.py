@@ -92,7 +92,9 @@ class Placement:
             elif name in ("tensor.insert", "tensor.insert_slice"):
                 self._overwritten[self._memory_of(operation.operands[1])].append(step.position)
             elif name in (*traversal.LOOPS, "tensor.concat"):
-                for operand in operation.operands if name != "tensor.concat" else operation.operands[:1]:
+                for operand in (
+                    operation.operands if name != "tensor.concat" else operation.operands[:1]
+                ):
                     self._overwritten[self._memory_of(operand)].append(step.position)
             if name in traversal.CONTROL_FLOW:
                 for inner in traversal.blocks(operation):

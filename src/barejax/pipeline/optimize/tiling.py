@@ -58,7 +58,8 @@ class _Group:
             maker = self.results.get(access.source)
             if maker is not None and (
                 maker.axis.reduced
-                or access.indices[maker.dimension(access.source.result_number)].atom is not member.axis
+                or access.indices[maker.dimension(access.source.result_number)].atom
+                is not member.axis
             ):
                 return False
         return self.results.keys().isdisjoint(member.outputs)
@@ -95,7 +96,9 @@ class _Tiler:
             )
             # Nothing may be moved past an operation that could update an array in place.
             harmless = fresh or name in ("tensor.reshape", "tensor.from_elements", "tensor.cast")
-            read = {v for op in traversal.nested(operation) for v in op.operands} if harmless else ()
+            read = (
+                {v for op in traversal.nested(operation) for v in op.operands} if harmless else ()
+            )
             joined = next((g for g in open_groups if member and fresh and g.accepts(member)), None)
             for group in [g for g in open_groups if g is not joined]:
                 if not harmless or not group.results.keys().isdisjoint(read):
@@ -125,7 +128,10 @@ class _Tiler:
         for k, target in enumerate(kernel.targets):
             filling = traversal.producer(outputs[k])
             if filling is not None and filling.name == "linalg.fill":
-                starts[target], outputs[k] = self._shapes.node(filling.operands[0]), filling.operands[1]
+                starts[target], outputs[k] = (
+                    self._shapes.node(filling.operands[0]),
+                    filling.operands[1],
+                )
             else:
                 starts[target] = Previous(k, target)
         kernel = kernel.rewritten(starts)
@@ -181,7 +187,11 @@ class _Tiler:
             member
             for member in members
             if member.axis.reduced
-            or not all(_is_within(user, inside) for r in member.operation.results for user in traversal.users(r))
+            or not all(
+                _is_within(user, inside)
+                for r in member.operation.results
+                for user in traversal.users(r)
+            )
         ]
         temporaries = [t for m in members if m not in kept for t in m.kernel.targets]
         rows = self._rows(group, temporaries)
@@ -218,7 +228,9 @@ class _Tiler:
             return [current[result] for result in arrays]
 
         marks = {markers.PARALLEL: ir.UnitAttr.get()} if self._options.threaded else None
-        finished = dict(zip(arrays, ops.for_loop(0, writer.size(count), 1, [*arrays.values()], body, marks)))
+        finished = dict(
+            zip(arrays, ops.for_loop(0, writer.size(count), 1, [*arrays.values()], body, marks))
+        )
         for member in kept:
             if member.axis.reduced:
                 partial = [finished[result] for result in member.operation.results]
@@ -260,7 +272,9 @@ class _Tiler:
             kernel = replace(
                 kernel,
                 targets=tuple(Load(None, (ZERO, *t.indices), t.type) for t in targets),
-                initial=tuple(expression.constant(identity(c), c.type) for c in kernel.combiners() or ()),
+                initial=tuple(
+                    expression.constant(identity(c), c.type) for c in kernel.combiners() or ()
+                ),
             )
             offsets = [[number, *[ZERO] * len(target.indices)] for target in targets]
         else:
@@ -278,7 +292,9 @@ def _joining(kernel: Kernel, partial: list[ir.Value], count: Index) -> Kernel:
     totals = tuple(Total(total.type, [tiles]) for total in kernel.totals)
     values = tuple(
         Apply(step.name, (total, load(array, (tiles, *target.indices))), step.type, step.attributes)
-        for step, total, array, target in zip(kernel.combiners() or (), totals, partial, kernel.targets)
+        for step, total, array, target in zip(
+            kernel.combiners() or (), totals, partial, kernel.targets
+        )
     )
     return replace(kernel, axes=(*kernel.parallel, tiles), values=values, totals=totals)
 
