@@ -12,6 +12,7 @@ from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
 from barejax.lowering.walker import Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
+from barejax.transforms.differentiable import expand_regions
 from barejax.transforms.references import with_outer_refs_on_host
 
 
@@ -34,7 +35,7 @@ def lower(captured: Captured, embed_limit: int | None) -> Program:
 
 def _lower(captured: Captured, embed_limit: int | None) -> Program:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
-    jaxpr = jax_internals.without_dead_code(jaxpr)
+    jaxpr = jax_internals.without_dead_code(expand_regions(jaxpr))
     inputs = [stored(aval) for aval in jaxpr.in_avals]
     for aval in (*inputs, *map(stored, jaxpr.out_avals)):
         check_supported(aval)

@@ -6,12 +6,11 @@ from typing import Any
 import jax
 
 from barejax.core import jax_internals
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Equation, core
 from barejax.transforms.differentiable.pruning import REPORTS
-from barejax.transforms.differentiable.reading import rebind
+from barejax.transforms.differentiable.reading import Frame, rebind
 from barejax.transforms.differentiable.region import Function
 from barejax.transforms.differentiable.reverse import all_equations
-from barejax.transforms.differentiable.running import unflatten
 
 _CONTROL = ("while", "scan", "cond", "barejax_bind_size")
 
@@ -23,26 +22,17 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
     """
 
     def sealed(*args: Any, **kwargs: Any) -> Any:
-        results: list[Any] = []
+        returned: list[Any] = []
 
         def arrays() -> list[Any]:
-            leaves, tree = jax.tree.flatten(fn(*args, **kwargs))
-            traced = [isinstance(leaf, core.Tracer) for leaf in leaves]
-            results[:] = (
-                [None if flag else leaf for leaf, flag in zip(leaves, traced)],
-                traced,
-                tree,
-            )
-            return [leaf for leaf, flag in zip(leaves, traced) if flag]
+            returned[:] = jax.tree.flatten(fn(*args, **kwargs))
+            return [leaf for leaf in returned[0] if isinstance(leaf, core.Tracer)]
 
         # The arguments are closed over, so those that are not arrays stay as they are.
         closed = jax.make_jaxpr(arrays)()
-        opened = jax_internals.close(
-            jax_internals.partial_eval.convert_constvars_jaxpr(closed.jaxpr)
-        )
-        others, traced, tree = results
-        found = unflatten(run_sealed(opened, closed.consts, checkpoints), traced)
-        return tree.unflatten([x if flag else y for x, y, flag in zip(found, others, traced)])
+        results = iter(run_sealed(opened(closed), closed.consts, checkpoints))
+        leaves, tree = returned
+        return tree.unflatten([next(results) if isinstance(x, core.Tracer) else x for x in leaves])
 
     for name in ("__name__", "__qualname__", "__doc__"):
         if hasattr(fn, name):
@@ -50,25 +40,21 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
     return sealed
 
 
+def opened(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """`closed` with its constants as its first arguments."""
+    return jax_internals.close(jax_internals.partial_eval.convert_constvars_jaxpr(closed.jaxpr))
+
+
 def run_sealed(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None) -> list[Any]:
     """Runs `closed` as one region if it can be one, and else makes regions of its parts."""
-    equations = closed.jaxpr.eqns
-    if not any(map(_has_control, all_equations(closed))):
+    if not any(map(has_control, all_equations(closed))):
         return core.jaxpr_as_fun(closed)(*arguments)
     if can_be_region(closed):
-        inner = (getattr(e.params.get("program"), "checkpoints", None) for e in equations)
-        return Function(closed, checkpoints or next(filter(None, inner), None))(*arguments)
-    values = dict(
-        zip([*closed.jaxpr.constvars, *closed.jaxpr.invars], [*closed.consts, *arguments])
-    )
-
-    def get(atoms: Sequence[Any]) -> list[Any]:
-        return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
-
-    for equation in equations:
-        results = _run_equation(equation, get(equation.invars), checkpoints)
-        values.update(zip(equation.outvars, results))
-    return get(closed.jaxpr.outvars)
+        return Function(closed, checkpoints)(*arguments)
+    frame = Frame(closed, arguments)
+    for equation in closed.jaxpr.eqns:
+        frame.set(equation, _run_equation(equation, frame.get(equation.invars), checkpoints))
+    return frame.get(closed.jaxpr.outvars)
 
 
 def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | None) -> Any:
@@ -84,20 +70,23 @@ def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | No
 
 def can_be_region(closed: ClosedJaxpr) -> bool:
     """A region can be run twice, and no size that it binds is in the type of a result."""
-    escaping = {name for aval in closed.out_avals for name in _symbols(aval)} - {
-        name for aval in closed.in_avals for name in _symbols(aval)
-    }
-    equations = list(all_equations(closed))
-    for equation in equations:
+    repeatable = all(map(_is_repeatable, all_equations(closed)))
+    return repeatable and not result_sizes_depend_on_data(closed)
+
+
+def result_sizes_depend_on_data(closed: ClosedJaxpr) -> bool:
+    new = _symbols(closed.out_avals) - _symbols(closed.in_avals)
+    for equation in all_equations(closed) if new else ():
         if equation.primitive.name in ("barejax_bind_size", "barejax_retype"):
             dims = equation.params.get("shape") or [equation.params.get("dim")]
-            if any(escaping & jax_internals.dim_variables(dim) for dim in dims):
-                return False
-    return all(map(_is_repeatable, equations))
+            if any(new & jax_internals.dim_variables(dim) for dim in dims):
+                return True
+    return False
 
 
-def _symbols(aval: Any) -> set[str]:
-    return {name for dim in getattr(aval, "shape", ()) for name in jax_internals.dim_variables(dim)}
+def _symbols(avals: Sequence[Aval]) -> set[str]:
+    dims = [dim for aval in avals for dim in getattr(aval, "shape", ())]
+    return {name for dim in dims for name in jax_internals.dim_variables(dim)}
 
 
 def _is_repeatable(equation: Equation) -> bool:
@@ -107,7 +96,7 @@ def _is_repeatable(equation: Equation) -> bool:
     return arrays and all(isinstance(e, (*REPORTS, core.NamedAxisEffect)) for e in equation.effects)
 
 
-def _has_control(equation: Equation) -> bool:
+def has_control(equation: Equation) -> bool:
     if equation.primitive.name == "custom_jvp_call":
         return _rule_has_while(equation)
     return equation.primitive.name in _CONTROL and not equation.params.get("branches_platforms")

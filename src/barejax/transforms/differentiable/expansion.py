@@ -7,7 +7,7 @@ import jax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
-from barejax.transforms.differentiable.reading import at, rebind
+from barejax.transforms.differentiable.reading import Frame, at, rebind
 from barejax.transforms.differentiable.region import (
     Derivative,
     Forward,
@@ -36,15 +36,12 @@ def _holds_region(equation: Equation) -> bool:
 
 def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
     jaxpr = closed.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *arguments]))
+    frame = Frame(closed, arguments)
     equations, live = _live(jaxpr)
     started: dict[int, Any] = {}  # By position: for a derivative, what its function has left it.
 
-    def get(atoms: Sequence[Any]) -> list[Any]:
-        return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
-
     def region(position: int, equation: Equation) -> Sequence[Any]:
-        program, operands = equation.params["program"], get(equation.invars)
+        program, operands = equation.params["program"], frame.get(equation.invars)
         if position in started:
             left = started.pop(position)
             return program.finish(*left, operands) if isinstance(program, Pullback) else left
@@ -58,9 +55,8 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
                 results, scope = sweeps.forward(operands, wanted, reporting=True)
                 started[later] = sweeps, scope
                 return unflatten(results, wanted)
-            ready = all(isinstance(atom, core.Literal) or atom in values for atom in other.invars)
-            if isinstance(derivative, Pushforward) and ready:
-                results = _expand(derivative.with_primal, get(other.invars))
+            if isinstance(derivative, Pushforward) and all(map(frame.has, other.invars)):
+                results = _expand(derivative.with_primal, frame.get(other.invars))
                 started[later] = results[len(equation.outvars) :]
                 return results[: len(equation.outvars)]
         if isinstance(program, Pullback):
@@ -72,9 +68,9 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
             with at(equation), jax.enable_x64(equation.params["program"].x64):
                 results = region(position, equation)
         else:
-            results = rebind(equation, *get(equation.invars), **_expanded_params(equation))
-        values.update(zip(equation.outvars, results))
-    return get(jaxpr.outvars)
+            results = rebind(equation, *frame.get(equation.invars), **_expanded_params(equation))
+        frame.set(equation, results)
+    return frame.get(jaxpr.outvars)
 
 
 def _live(jaxpr: Any) -> tuple[list[Equation], set[Any]]:

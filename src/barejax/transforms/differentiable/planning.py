@@ -47,7 +47,7 @@ from barejax.transforms.differentiable.tapes import Tape
 from barejax.transforms.differentiable.varying_sizes import Sizes
 
 _TYPICAL_TRIPS = 16
-# A branch that saves more than this is counted: room for it on every trip could be absurd.
+# A branch that saves more than this has a tape that grows: room for it on every trip could be absurd.
 _LARGE_ROW_BYTES = 4096
 
 
@@ -105,7 +105,7 @@ class Planner:
         reversal.borrowed = [v for v in kept if v not in own and not isinstance(v, Constant)]
         if saved := [value for value in kept if value in own]:
             large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
-            reversal.tape = Tape(block, saved, None if large else place.visits, self.sizes)
+            reversal.tape = Tape(block, saved, None if large else place.visits, self.sizes, self.final)
             self.tapes[block] = reversal.tape
             reversal.tapes.append(reversal.tape)
         return reversal

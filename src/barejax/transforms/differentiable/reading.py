@@ -15,6 +15,23 @@ REGION = "barejax_region"
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
 
 
+class Frame:
+    """The arrays of a jaxpr's variables, while it is run equation by equation."""
+
+    def __init__(self, closed: ClosedJaxpr, arguments: Sequence[Any]) -> None:
+        variables = [*closed.jaxpr.constvars, *closed.jaxpr.invars]
+        self._arrays = dict(zip(variables, [*closed.consts, *arguments], strict=True))
+
+    def has(self, atom: Any) -> bool:
+        return isinstance(atom, core.Literal) or atom in self._arrays
+
+    def get(self, atoms: Sequence[Any]) -> list[Any]:
+        return [x.val if isinstance(x, core.Literal) else self._arrays[x] for x in atoms]
+
+    def set(self, equation: Equation, results: Sequence[Any]) -> None:
+        self._arrays.update(zip(equation.outvars, results, strict=True))
+
+
 def read(jaxpr: ClosedJaxpr) -> Block:
     params = [Value(aval) for aval in jax_internals.close(jaxpr).in_avals]
     return _block(jaxpr, [], params)

@@ -16,9 +16,10 @@ from barejax.transforms.differentiable.linearizing import Activity
 from barejax.transforms.differentiable.planning import Planner
 from barejax.transforms.differentiable.pruning import pruned, steering
 from barejax.transforms.differentiable.reading import read
+from barejax.transforms.differentiable.recording import recording
 from barejax.transforms.differentiable.running import Scope, run
 from barejax.transforms.differentiable.steps import Maybe, Sweep
-from barejax.transforms.differentiable.tapes import Playback, Tape, recording
+from barejax.transforms.differentiable.tapes import Playback, Tape
 from barejax.transforms.differentiable.varying_sizes import Sizes
 
 

@@ -4,55 +4,100 @@ A block has one tape, however deep it lies, so an inner loop never has to run ag
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
-from barejax.core import effects, jax_internals
-from barejax.core.jax_internals import Dim, core
-from barejax.core.sites import Failure
-from barejax.core.sizes import retype
-from barejax.transforms.differentiable.graph import Block, Branch, Loop, Node, Op, Value, captured
-from barejax.transforms.differentiable.pruning import pruned
-from barejax.transforms.differentiable.running import Scope, call, index, row, with_row
+from barejax.core.jax_internals import Aval, Dim, core
+from barejax.core.sizes import actual_size, retype
+from barejax.transforms.differentiable.graph import Block, Op, Value
+from barejax.transforms.differentiable.running import Scope, index, row, with_row
 from barejax.transforms.differentiable.varying_sizes import Sizes
 
 Cursor = list[Any]  # How many rows are on the tape, and how many elements of each ragged value.
+State = tuple[list[Any], Cursor]
+
+_SMALL = 16  # Elements.
+
+
+class Column:
+    """Values that share an array, with a row for each visit."""
+
+    def __init__(self, values: Sequence[Value]) -> None:
+        self.values = values
+        self.aval: Aval = values[0].aval
+        if len(values) > 1:
+            self.aval = self.aval.update(shape=(sum(value.aval.size for value in values),))
+
+    def pack(self, scope: Scope) -> Any:
+        arrays = scope.get(self.values)
+        return jnp.concatenate(arrays, axis=None) if len(arrays) > 1 else arrays[0]
+
+    def unpack(self, packed: Any, scope: Scope) -> None:
+        avals, parts = [value.aval for value in self.values], [packed]
+        if len(avals) > 1:
+            parts = lax.split(packed, [aval.size for aval in avals])
+        scope.set(self.values, [part.reshape(aval.shape) for part, aval in zip(parts, avals)])
+
+
+def _columns(values: Sequence[Value], final: bool) -> list[Column]:
+    """Small values of one type go together, so that a loop writes few streams of memory."""
+    groups: dict[Any, list[Value]] = {}
+    for value in values:
+        small = isinstance(value.aval.size, int) and 0 < value.aval.size <= _SMALL
+        groups.setdefault(value.aval.dtype if small and final else value, []).append(value)
+    return list(map(Column, groups.values()))
 
 
 class Tape:
-    """Each value has an array with a row for each visit, or a flat one if its size varies."""
+    """Has an array for each column, and a flat one for each value whose size varies.
 
-    def __init__(self, block: Block, saved: Sequence[Value], visits: Dim, sizes: Sizes) -> None:
+    Where the number of visits is not known beforehand, a tape grows. One that may be
+    differentiated is made at its full size instead, after a run that only counts.
+    """
+
+    def __init__(
+        self, block: Block, saved: Sequence[Value], visits: Dim, sizes: Sizes, final: bool
+    ) -> None:
         """`visits` is the most times that the block can run, or None if only running tells."""
         self._sizes = sizes
-        self._regular = [value for value in saved if not sizes.varies(value.aval.shape)]
+        regular = [value for value in saved if not sizes.varies(value.aval.shape)]
         self._ragged: dict[Value, list[Value]] = {}
         for value in saved:
-            if value not in self._regular:
+            if value not in regular:
                 op, self._ragged[value] = sizes.measure(value)
                 block.nodes.append(op)
-                self._regular += op.outputs
-        self.visits = None if self._ragged else visits
+                regular += op.outputs
+        self._columns = _columns(regular, final)
+        self._visits = None if self._ragged else visits
+        self._grows = self._visits is None and final
+        self.is_counted = self._visits is None and not final
 
     def start(self) -> Cursor:
         return [index(0)] * (1 + len(self._ragged))
 
-    def allocate(self, counted: Cursor | None) -> tuple[list[Any], Cursor]:
-        if counted is None:
-            rows, *lengths = [core.max_dim(self.visits, 1)]
-        else:
+    def allocate(self, counted: Sequence[Any] = ()) -> list[State]:
+        if self.is_counted:
             # The counting loop is compiled apart, so rounding may end it a few trips early.
             rows, *lengths = (self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted)
-        arrays = [lax.empty((rows, *x.aval.shape), x.aval.dtype) for x in self._regular]
+        else:
+            rows = 0 if self._grows else core.max_dim(self._visits, 1)
+            lengths = [0] * len(self._ragged)
+        arrays = [lax.empty((rows, *x.aval.shape), x.aval.dtype) for x in self._columns]
         arrays += [lax.empty((n,), x.aval.dtype) for n, x in zip(lengths, self._ragged)]
-        return arrays, self.start()
+        if self._grows:
+            arrays = [_with_length(array, self._sizes.symbol()) for array in arrays]
+        return [(arrays, self.start())]
+
+    def close(self, arrays: list[Any], cursor: Cursor) -> State:
+        if self._grows:
+            arrays = [_with_length(x, self._sizes.fresh(actual_size(x, 0), least=1)) for x in arrays]
+        return arrays, cursor
 
     def overflowed(self, arrays: Sequence[Any], cursor: Cursor) -> Any:
-        stores = [arrays[0], *arrays[len(self._regular) :]]
+        stores = [arrays[0], *arrays[len(self._columns) :]]
         return jnp.stack([n > index(x.shape[0]) for n, x in zip(cursor, stores)]).any()
 
     def count(self, before: Value, after: Value) -> Op:
@@ -62,36 +107,39 @@ class Tape:
         def apply(cursor: Cursor, *arrays: Any) -> list[Cursor]:
             scope = Scope()
             scope.set(extents, arrays)
-            steps = [1] + [math.prod(map(index, self._shape(x, scope))) for x in self._ragged]
+            steps = [1] + [index(math.prod(self._shape(x, scope))) for x in self._ragged]
             return [[position + step for position, step in zip(cursor, steps)]]
 
         return Op(apply, [before, *extents], [after])
 
     def push(self, before: Value, after: Value) -> Op:
-        values = [*self._regular, *self._ragged]
+        values = [*(value for column in self._columns for value in column.values), *self._ragged]
 
-        def apply(state: tuple[list[Any], Cursor], *new: Any) -> list[Any]:
+        def apply(state: State, *new: Any) -> list[State]:
             arrays, cursor = state
             scope = Scope()
             scope.set(values, new)
-            stores = [with_row(x, cursor[0], scope[v]) for x, v in zip(arrays, self._regular)]
-            moved = [cursor[0] + 1]
-            for value, store, start in zip(self._ragged, arrays[len(stores) :], cursor[1:]):
-                flat = retype(scope[value], self._shape(value, scope)).ravel()
-                stores.append(lax.scatter(store, _places(start, flat.size), flat, _WRITE, **_SAFE))
-                moved.append(start + index(flat.size))
-            return [(stores, moved)]
+            rows = [column.pack(scope) for column in self._columns]
+            flats = [retype(scope[x], self._shape(x, scope)).ravel() for x in self._ragged]
+            if self._grows:
+                arrays = list(map(_extended, arrays, [*(jnp.expand_dims(x, 0) for x in rows), *flats]))
+            else:
+                written = [with_row(array, cursor[0], x) for array, x in zip(arrays, rows)]
+                arrays = written + list(map(_write, arrays[len(rows) :], cursor[1:], flats))
+            steps = [1] + [index(flat.size) for flat in flats]
+            return [(arrays, [position + step for position, step in zip(cursor, steps)])]
 
         return Op(apply, [before, *values], [after])
 
     def pop(self, arrays: Sequence[Any], cursor: Cursor, scope: Scope) -> Cursor:
         """Puts the values of the last visit into `scope`."""
         moved = [cursor[0] - 1]
-        scope.set(self._regular, [row(x, moved[0]) for x in arrays[: len(self._regular)]])
-        for value, store, end in zip(self._ragged, arrays[len(self._regular) :], cursor[1:]):
+        for column, array in zip(self._columns, arrays):
+            column.unpack(row(array, moved[0]), scope)
+        for value, array, end in zip(self._ragged, arrays[len(self._columns) :], cursor[1:]):
             shape = self._shape(value, scope)
             moved.append(end - index(math.prod(shape)))
-            flat = lax.gather(store, _places(moved[-1], math.prod(shape)), _READ, (1,), **_SAFE)
+            flat = _read(array, moved[-1], math.prod(shape))
             scope.set([value], [retype(flat.reshape(shape), value.aval.shape)])
         return moved
 
@@ -99,104 +147,30 @@ class Tape:
         return self._sizes.shape(value.aval.shape, scope.get(self._ragged[value]))
 
 
-# JAX cannot tell that a slice of one symbolic size fits in an array of another.
-_WRITE = lax.ScatterDimensionNumbers((), (0,), (0,))
-_READ = lax.GatherDimensionNumbers((), (0,), (0,))
-_SAFE = {"unique_indices": True, "indices_are_sorted": True, "mode": "clip"}
+def _with_length(array: Any, length: Dim) -> Any:
+    return retype(array, (length, *array.shape[1:]))
+
+
+def _extended(array: Any, rows: Any) -> Any:
+    return _with_length(lax.concatenate([array, rows], 0), array.shape[0])
+
+
+# These are no slices, because JAX cannot tell that one symbolic size fits in another.
+_IN_ORDER = {"unique_indices": True, "indices_are_sorted": True, "mode": "clip"}
+
+
+def _write(array: Any, start: Any, flat: Any) -> Any:
+    numbers = lax.ScatterDimensionNumbers((), (0,), (0,))
+    return lax.scatter(array, _places(start, flat.size), flat, numbers, **_IN_ORDER)
+
+
+def _read(array: Any, start: Any, size: Dim) -> Any:
+    numbers = lax.GatherDimensionNumbers((), (0,), (0,))
+    return lax.gather(array, _places(start, size), numbers, (1,), **_IN_ORDER)
 
 
 def _places(start: Any, size: Dim) -> Any:
     return start + lax.broadcasted_iota(start.dtype, (size, 1), 0)
-
-
-def recording(node: Node, tapes: Mapping[Block, Tape]) -> tuple[list[Node], dict[Tape, Value]]:
-    """Nodes that do what `node` does and fill the tapes of its blocks, and the full tapes."""
-    mine = _tapes_in(node, tapes)
-    if not mine:
-        return [node], {}
-    unknown = [tape for tape in mine if tape.visits is None]
-    counts = [Value() for _ in unknown]
-    nodes: list[Node] = [_counting(node, tapes, unknown, counts)] if unknown else []
-    counted = dict(zip(unknown, counts))
-    states = {tape: Value() for tape in mine}
-    for tape, state in states.items():
-        inputs = [counted[tape]] if tape in counted else []
-        nodes.append(Op(lambda n=None, tape=tape: [tape.allocate(n)], inputs, [state]))
-    nodes.append(_threaded(node, tapes, states, Tape.push))
-    for tape in unknown:
-        full, states[tape] = states[tape], Value()
-        nodes.append(Op(_checker(tape, node), [full], [states[tape]]))
-    return nodes, states
-
-
-def _counting(
-    node: Node, tapes: Mapping[Block, Tape], unknown: Sequence[Tape], counts: list[Value]
-) -> Op:
-    cursors = {tape: Value() for tape in unknown}
-    start = Op(lambda: [tape.start() for tape in unknown], [], list(cursors.values()))
-    inputs = list(dict.fromkeys([*node.inputs, *captured(node)]))
-    block = Block(inputs, [start, _threaded(node, tapes, cursors, Tape.count)])
-    block = pruned(block, list(cursors.values()), reporting=False)
-    return Op(lambda *arrays: call(block, Scope(), *arrays), inputs, counts)
-
-
-def _checker(tape: Tape, node: Node) -> Callable[[Any], list[Any]]:
-    message = (
-        "this loop made many more trips when it was recorded for its gradient than when it was "
-        "counted, because rounding decides when it ends; pass `checkpoints` to `barejax.grad`",
-    )
-    failure = Failure(RuntimeError, message, jax_internals.equation_location(node.equation))
-
-    def check(state: Any) -> list[Any]:
-        effects.raise_if(tape.overflowed(*state), failure)
-        return [state]
-
-    return check
-
-
-def _tapes_in(node: Node, tapes: Mapping[Block, Tape]) -> list[Tape]:
-    found = []
-    for block in node.blocks:
-        found += [tapes[block]] if block in tapes else []
-        found += [tape for inner in block.nodes for tape in _tapes_in(inner, tapes)]
-    return found
-
-
-def _threaded(
-    node: Node,
-    tapes: Mapping[Block, Tape],
-    states: dict[Tape, Value],
-    visit: Callable[[Tape, Value, Value], Op],
-) -> Node:
-    """A copy of `node` through which the `states` of tapes pass. Updates `states`."""
-    mine = [tape for tape in _tapes_in(node, tapes) if tape in states]
-    if not mine:
-        return node
-
-    def copy(block: Block, current: dict[Tape, Value]) -> Block:
-        nodes = [_threaded(inner, tapes, current, visit) for inner in block.nodes]
-        if (tape := tapes.get(block)) in current:
-            before, current[tape] = current[tape], Value()
-            nodes.append(visit(tape, before, current[tape]))
-        return Block(list(block.params), nodes, list(block.results))
-
-    outputs = {tape: Value() for tape in mine}
-    if isinstance(node, Branch):
-        blocks = []
-        for block in node.blocks:
-            current = dict(states)
-            blocks.append(copy(block, current))
-            blocks[-1].results += [current[tape] for tape in mine]
-        node = replace(node, blocks=blocks, outputs=[*node.outputs, *outputs.values()])
-    else:
-        assert isinstance(node, Loop)
-        params = {tape: Value() for tape in mine}
-        current = dict(params)
-        node = replace(node.copy(), body=copy(node.body, current))
-        for tape in mine:
-            node.carry(states[tape], params[tape], current[tape], outputs[tape])
-    states.update(outputs)
-    return node
 
 
 class Playback:

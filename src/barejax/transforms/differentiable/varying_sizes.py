@@ -33,10 +33,12 @@ class Sizes:
     def varies(self, shape: Iterable[Dim]) -> bool:
         return not self._varying.isdisjoint(_symbols(shape))
 
+    def symbol(self) -> Dim:
+        return jax.export.symbolic_shape(f"_size{next(_serial)}", scope=self._scope)[0]
+
     def fresh(self, size: Any, least: int = 0) -> Dim:
         """A new symbolic size that equals `size`, which is not below `least`."""
-        (symbol,) = jax.export.symbolic_shape(f"_size{next(_serial)}", scope=self._scope)
-        dim = symbol - 1 + least  # JAX takes every symbol to be positive.
+        dim = self.symbol() - 1 + least  # JAX takes every symbol to be positive.
         sizes.bind_size(size, dim)
         return dim
 
