@@ -17,6 +17,7 @@ from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval, config, core
 from barejax.core.options import Options
 from barejax.driver import shapes
+from barejax.driver.lowered import Lowered
 from barejax.driver.size_checks import SizeDoubt, watching_sizes
 from barejax.runtime.program import Program
 from barejax.runtime.tables import Binding, Conditions
@@ -115,7 +116,7 @@ class Versions:
             version = family.static[sizes] = self._compile(self._lower(self._capture(avals)))
         return version
 
-    def lower(self, avals: Sequence[Aval]) -> Any:
+    def lower(self, avals: Sequence[Aval]) -> Lowered:
         if isinstance(self._options.shapes, tuple) and not shapes.symbols_of(avals):
             symbolic = self._specified(avals)
             if symbolic and (attempt := self._trace_specified(symbolic)).traced_values(avals):
@@ -192,9 +193,7 @@ class Versions:
                 raise ArgumentError(cause, remedy="Pad its rows to one length.") from error
             raise
 
-    def _lower(self, captured: Captured) -> Any:
-        from barejax.driver.lowered import Lowered
-
+    def _lower(self, captured: Captured) -> Lowered:
         # Code is the same for every number of threads, so that results are too.
         options = Options(
             host_target(),
@@ -203,18 +202,16 @@ class Versions:
             interruptible=True,
             embed_limit=_EMBED_LIMIT,
         )
-        return Lowered(captured, options)
+        with compiler_lock:
+            return Lowered(captured, options)
 
-    def _lower_symbolic(self, avals: Sequence[Aval]) -> Any:
+    def _lower_symbolic(self, avals: Sequence[Aval]) -> Lowered:
         """Lowering traces too, so it has a say in which sizes a symbolic version can take."""
         with watching_sizes(avals):
             captured = self._capture(avals)
-        lowered = self._lower(captured)
-        with compiler_lock:
-            lowered.fingerprint()
-        return lowered
+        return self._lower(captured)
 
-    def _compile(self, lowered: Any, largest_symbol: int = _ANY_SIZE) -> Version:
+    def _compile(self, lowered: Lowered, largest_symbol: int = _ANY_SIZE) -> Version:
         workers = worker_count(self._options.threads)
         program = Program(lowered)
         self._on_new(program)

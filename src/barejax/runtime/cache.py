@@ -6,6 +6,7 @@ An entry is one file: a checksum of the key and the payload, then the payload.
 import contextlib
 import functools
 import hashlib
+import importlib.metadata
 import os
 import re
 import sys
@@ -56,8 +57,7 @@ def _toolchain() -> bytes:
     digest = hashlib.sha256()
     for source in sorted(_PACKAGE.rglob("*.py")):
         digest.update(hashlib.sha256(source.read_bytes()).digest())
-    bindings = Path(str(next(iter(__import__("torch_mlir").__path__)))).parent
-    mlir = sorted(path.name for path in bindings.glob("torch_mlir-*"))
+    mlir = importlib.metadata.version("torch-mlir")
     versions = (sys.version, jax.__version__, np.__version__, llvmlite.__version__, mlir)
     digest.update(repr((versions, host_target())).encode())
     return digest.digest()

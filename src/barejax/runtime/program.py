@@ -8,6 +8,7 @@ import numpy as np
 
 from barejax.core import abi
 from barejax.core.errors import Error
+from barejax.driver.lowered import Lowered
 from barejax.runtime import cache
 from barejax.runtime.host_calls import HostCalls
 from barejax.runtime.loader import runtime
@@ -45,7 +46,7 @@ def _frozen(constant: np.ndarray) -> np.ndarray:
 class Program:
     """Made from a `Lowered`, of which it keeps only what calls need. The code dies with it."""
 
-    def __init__(self, lowered: Any) -> None:
+    def __init__(self, lowered: Lowered) -> None:
         with compiler_lock:
             key = lowered.fingerprint() if cache.folder() else None
             payload = cache.read(key) if key else None
