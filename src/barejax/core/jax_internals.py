@@ -31,6 +31,7 @@ from jax._src.lax.control_flow import conditionals, loops, solves
 from jax._src.lib import xla_client
 from jax._src.random import core as random_core
 from jax._src.random import prng, rbg, threefry2x32
+from jax._src.sharding_impls import make_single_device_sharding
 from jax._src.state import discharge
 from jax._src.state import primitives as state_primitives
 from jax._src.state import types as state_types
@@ -62,6 +63,7 @@ __all__ = [
     "linear_util",
     "literals",
     "loops",
+    "make_single_device_sharding",
     "mlir",
     "partial_eval",
     "pjit",

@@ -113,6 +113,7 @@ def solve(symbolic: Sequence[Aval], actual: Sequence[Aval], name: Name) -> dict[
         for index, (wanted, given) in enumerate(zip(symbolic, actual))
         for axis, (dim, size) in enumerate(zip(wanted.shape, given.shape))
     ]
+    pending.sort(key=lambda item: len(dim_variables(item[2])))
     while pending:
         postponed = []
         for index, axis, dim, size in pending:

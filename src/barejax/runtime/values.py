@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax.core.jax_internals import Aval, core, prng, xla_client
+from barejax.core.jax_internals import Aval, core, make_single_device_sharding, prng, xla_client
 
 
 def is_key(dtype: Any) -> bool:
@@ -30,7 +30,7 @@ def is_static(aval: Aval) -> bool:
 @functools.cache
 def _placement() -> tuple[Any, Any]:
     device = jax.local_devices(backend="cpu")[0]
-    return jax.sharding.SingleDeviceSharding(device), device
+    return make_single_device_sharding(device), device
 
 
 def _placer(shape: tuple[int, ...], dtype: Any, weak: bool) -> Callable[[list[np.ndarray]], Any]:
