@@ -1,0 +1,183 @@
+"""`barejax.export`: a function as files that need no Python."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from barejax.api.arguments import Parameters, Structure
+from barejax.api.jit import Jitted
+from barejax.api.options import JitOptions
+from barejax.capture import capture
+from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import Aval
+from barejax.core.options import Options
+from barejax.core.target import Target
+from barejax.driver import shapes
+from barejax.driver.lowered import Lowered
+from barejax.driver.size_checks import SizeDoubt, watching_sizes
+from barejax.exporter import interface, kinds, names, output
+from barejax.exporter.job import Job, Progress
+from barejax.exporter.output import Exported
+from barejax.runtime import forms
+from barejax.runtime.threads import compiler_lock, on_large_stack
+
+StrPath = str | os.PathLike[str]
+
+_DEFAULTS = JitOptions("auto", "static", (), (), None, False, (), None)
+
+
+def export(
+    fn: Callable[..., Any],
+    *examples: Any,
+    name: str,
+    out: StrPath,
+    kind: str = "static",
+    target: str = "host",
+    shapes: Sequence[Any] | None = None,
+    cpu: str | None = None,
+    link: Sequence[StrPath] = (),
+    capture: str | None = None,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+    x64: bool | None = None,
+    checks: bool | None = None,
+    passes: Sequence[Any] | None = None,
+) -> Exported:
+    """Compiles `fn` into files that run without Python, and returns their paths and sizes.
+
+    Args:
+        fn: A function, or one from `barejax.jit`, whose options are then the defaults.
+        *examples: One for each argument: a pytree of arrays, numbers and
+            `jax.ShapeDtypeStruct`s. Only their types matter, unless the argument is static.
+        name: The name of the C function, and of the files.
+        out: The folder to write into. A failed export leaves it as it was.
+        kind: "object", "static", "shared", "executable", "wasm", "llvm" or "mlir".
+        target: "host", "x86_64-linux", "aarch64-linux", "cortex-m4", "cortex-m0", "riscv32",
+            "wasm32" or an LLVM triple.
+        shapes: A spec for each argument, such as `("n, 3", None)`. Each symbol becomes a
+            parameter of the C function.
+        cpu: LLVM's name for the CPU, such as "x86-64-v3" or "cortex-m7".
+        link: Sources, objects and libraries that define C functions which `fn` calls.
+
+    The other options are those of `barejax.jit`.
+    """
+    overrides = {
+        "shapes": shapes,
+        "capture": capture,
+        "static_argnums": static_argnums,
+        "static_argnames": static_argnames,
+        "x64": x64,
+        "checks": checks,
+        "passes": passes,
+    }
+    return export_with(
+        contextlib.nullcontext, fn, examples, name, out, kind, target, cpu, link, overrides
+    )
+
+
+def export_with(
+    progress: Progress,
+    fn: Callable[..., Any],
+    examples: Sequence[Any],
+    name: str,
+    out: StrPath,
+    kind: str,
+    target: str,
+    cpu: str | None,
+    link: Sequence[StrPath],
+    overrides: dict[str, Any],
+) -> Exported:
+    """`export`, telling `progress` of each step. An override that is None changes nothing."""
+    if not callable(fn):
+        raise ArgumentError(f"barejax.export takes a function, not {fn!r}")
+    fn, options = (fn._shared.fn, fn._shared.options) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
+    options = replace(options, **{k: value for k, value in overrides.items() if value is not None})
+    names.check_function_name(name)
+    folder, builder = _path(out, "out"), kinds.find_kind(kind)
+    machine = kinds.target_for(kind, target, cpu)
+    libraries = _libraries(link)
+    if libraries and not builder.links:
+        raise ArgumentError(
+            f"the kind {kind!r} runs no linker, so it has no use for {libraries[0].name}",
+            remedy="Your own functions stay undefined in it: link them into your program.",
+        )
+
+    def run() -> Exported:
+        with progress("tracing"):
+            lowered, described = _lower(fn, options, tuple(examples), machine, name)
+        job = Job(
+            lowered, described, machine, target == "host" and kind != "wasm", libraries, progress
+        )
+        return output.build(job, builder, folder)
+
+    with options.precision():
+        return on_large_stack(run)
+
+
+def _path(value: Any, option: str) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise ArgumentError(f"{option} takes a path, not {value!r}")
+    return Path(value)
+
+
+def _libraries(link: Any) -> tuple[Path, ...]:
+    """Absolute paths, which a linker cannot take for options."""
+    given = link if isinstance(link, list | tuple) else [link]
+    paths = tuple(_path(path, "link").absolute() for path in given)
+    for path in paths:
+        if not path.is_file():
+            raise ArgumentError(f"there is no file {path} to link")
+    return paths
+
+
+def _lower(
+    fn: Callable[..., Any],
+    options: JitOptions,
+    examples: tuple[Any, ...],
+    target: Target,
+    name: str,
+) -> tuple[Lowered, interface.Interface]:
+    parameters = Parameters(fn, options)
+    args, _, statics = parameters.split(examples, {})
+    leaves, tree = jax.tree.flatten((args, {}))
+    structure = Structure(parameters, tree, statics)
+    avals = _symbolic_types(leaves, structure, options.shapes)
+
+    def lower(traced: Sequence[Aval]) -> Lowered:
+        with jax.disable_jit(False), _watching(traced):
+            captured = capture(fn, traced, structure.unflatten, options.capture, options.checks)
+        # Lowering traces too, so it has a say in the least sizes.
+        with compiler_lock:
+            return Lowered(captured, Options(target, options.passes))
+
+    try:
+        lowered, least = shapes.trace_widest(avals, lower)
+    except SizeDoubt as doubt:
+        doubt.remedy = "Give that axis a fixed size, or use `jnp.array(size)`, a run-time value."
+        raise
+    labels = [structure.name(k).removeprefix("argument ") for k in range(len(leaves))]
+    symbols = [interface.Symbol(symbol, low, shift=1 - low) for symbol, low in least.items()]
+    return lowered, interface.describe(name, lowered.captured, labels, symbols)
+
+
+def _watching(avals: Sequence[Aval]) -> contextlib.AbstractContextManager[None]:
+    return watching_sizes(avals) if shapes.symbols_of(avals) else contextlib.nullcontext()
+
+
+def _symbolic_types(leaves: Sequence[Any], structure: Structure, specs: Any) -> list[Aval]:
+    """An example that has symbolic sizes of its own keeps them, whatever its spec says."""
+    avals = [forms.type_of(leaf, partial(structure.name, k)) for k, leaf in enumerate(leaves)]
+    texts = structure.leaf_specs(specs if isinstance(specs, tuple) else ())
+    for k, aval in enumerate(avals):
+        if shapes.symbols_of([aval]):
+            texts[k] = ", ".join(map(str, aval.shape))
+    symbolic = shapes.parse(texts, avals, structure.name)
+    if not shapes.symbols_of(avals):
+        shapes.solve(symbolic, avals, structure.name)
+    return symbolic

@@ -1,0 +1,164 @@
+"""The machines that exported code can be built for."""
+
+import functools
+import re
+from dataclasses import replace
+
+import llvmlite.binding as llvm
+
+from barejax.backend import isolated
+from barejax.backend.codegen import target_machine
+from barejax.backend.host import describe, host_target
+from barejax.core.errors import ArgumentError
+from barejax.core.target import Target
+
+
+def _firmware(triple: str, cpu: str, features: str = "", abi: str = "", **more: int) -> Target:
+    return Target(
+        triple,
+        cpu,
+        features,
+        abi,
+        relocation="static",
+        code_model="medium" if triple.startswith("riscv") else "small",
+        pointer_bits=32,
+        has_sqrt=False,
+        stack_bytes=more.get("stack_bytes", 512),
+        registers=more.get("registers", 8),
+        small_code=True,
+    )
+
+
+NAMED = {
+    "x86_64-linux": describe("x86_64-unknown-linux-gnu", "x86-64", ""),
+    "aarch64-linux": describe("aarch64-unknown-linux-gnu", "generic", "+neon"),
+    "cortex-m4": _firmware("thumbv7em-unknown-none-eabihf", "cortex-m4", registers=32),
+    "cortex-m0": _firmware("thumbv6m-unknown-none-eabi", "cortex-m0", registers=4, stack_bytes=256),
+    "riscv32": _firmware("riscv32-unknown-none-elf", "generic-rv32", "+m,+a,+c", "ilp32"),
+    "wasm32": Target(
+        "wasm32-unknown-unknown",
+        "generic",
+        "+simd128",
+        relocation="static",
+        pointer_bits=32,
+        vector_bits=128,
+        has_rounding=True,
+    ),
+}
+
+# What a CPU lacks shows in this code's assembly as a call to libm.
+_PROBE = """
+define void @probe(ptr %p, ptr %q, ptr %r, ptr %s, double %x, float %y) {
+  %bytes = load volatile <64 x i8>, ptr %p
+  %others = load volatile <64 x i8>, ptr %q
+  %sum = add <64 x i8> %bytes, %others
+  store volatile <64 x i8> %sum, ptr %p
+  %fused = call double @llvm.fma.f64(double %x, double %x, double %x)
+  %root = call double @llvm.sqrt.f64(double %fused)
+  %whole = call double @llvm.floor.f64(double %root)
+  store double %whole, ptr %r
+  %square = fmul float %y, %y
+  store float %square, ptr %s
+  ret void
+}
+"""
+_VECTORS = {
+    r"vpaddb.*zmm": 512,
+    r"vpaddb.*ymm": 256,
+    r"paddb|i8x16\.add|add\s+v\d+\.16b|add\.16b": 128,
+}
+_SYSTEMS = ("linux", "none", "windows", "darwin", "freebsd", "elf", "wasi")
+
+
+def find_target(name: str, cpu: str | None = None) -> Target:
+    """`name` is "host", a key of `NAMED` or an LLVM triple. `cpu` may go on with `+on` and `,-off`."""
+    if not isinstance(name, str) or not isinstance(cpu, str | None):
+        raise ArgumentError(f"a target and a CPU are strings, not {name!r} and {cpu!r}")
+    if name == "host":
+        return host_target() if cpu in (None, "native") else _probed(host_target().triple, cpu)
+    if name in NAMED:
+        named = NAMED[name]
+        return named if cpu in (None, named.cpu) else _probed(named.triple, cpu)
+    parts = name.split("-")
+    if not re.fullmatch(r"[\w.]+(-[\w.]+){1,4}", name) or _parts(name).Arch == "unknown":
+        raise ArgumentError(
+            f"there is no target {name!r}",
+            remedy=f"The targets are host, {', '.join(NAMED)}, or an LLVM triple with a CPU.",
+        )
+    if parts[1] in _SYSTEMS:
+        # The code generator reads a triple by position, and would miss the float ABI.
+        parts.insert(1, "unknown")
+    return _probed("-".join(parts), cpu or "")
+
+
+def _parts(triple: str) -> llvm.Triple:
+    return llvm.get_triple_parts(triple)
+
+
+def is_wasm(target: Target) -> bool:
+    return target.triple.startswith("wasm")
+
+
+def has_operating_system(target: Target) -> bool:
+    return _parts(target.triple).OS not in ("unknown", "none") and not is_wasm(target)
+
+
+def object_format(target: Target) -> str:
+    """One of "ELF", "MachO", "COFF" and "Wasm"."""
+    return _parts(target.triple).ObjectFormat
+
+
+@functools.cache
+def _probed(triple: str, choice: str) -> Target:
+    """A target whose abilities are found by compiling for it."""
+    if not re.fullmatch(r"[\w.-]*((,\+?|\+)[\w.-]+)*", choice):
+        raise ArgumentError(
+            f"{choice!r} is not a CPU", remedy="Give LLVM's name, as in `x86-64-v3` or `cortex-m7`."
+        )
+    cpu, *flags = re.split(r",\+?|\+", choice)
+    features = ",".join(flag if flag.startswith("-") else f"+{flag}" for flag in flags)
+    target = Target(triple, cpu, features)
+    bare = not has_operating_system(target) and not is_wasm(target)
+    if bare:
+        target = _firmware(triple, cpu, features)
+    elif is_wasm(target):
+        target = replace(target, relocation="static")
+    assembly = _probe_assembly(target, choice)
+    layout = str(target_machine(target).target_data)
+    pointer_bits = int(found[1]) if (found := re.search(r"-p:(\d+)", layout)) else 64
+    if layout.startswith("E") or pointer_bits not in (32, 64):
+        raise ArgumentError(f"barejax needs a little-endian 32- or 64-bit machine, unlike {triple}")
+    vector_bits = next((bits for mark, bits in _VECTORS.items() if re.search(mark, assembly)), 0)
+    calls = set(
+        re.findall(r"(?<![\w.])_?(fma|sqrt|floor|_mulsf3|_aeabi_fmul)\b(?![.\w])", assembly)
+    )
+    if calls & {"_mulsf3", "_aeabi_fmul"}:
+        registers = 4 if triple.startswith("thumbv6m") else 8
+    else:
+        registers = 32 if vector_bits == 512 or not triple.startswith(("x86", "wasm")) else 16
+    return replace(
+        target,
+        pointer_bits=pointer_bits,
+        vector_bits=vector_bits,
+        registers=registers,
+        has_fma="fma" not in calls,
+        has_masks=vector_bits == 512,
+        has_rounding="floor" not in calls,
+        has_sqrt="sqrt" not in calls,
+    )
+
+
+def _probe_assembly(target: Target, choice: str) -> str:
+    try:
+        assembly, warnings = isolated.generate(target, _PROBE.encode(), assembly=True)
+    except isolated.GeneratorFailed as failure:
+        assembly, warnings = b"", str(failure)
+    if warnings:
+        on = f" with the CPU {choice!r}" if choice else ""
+        raise ArgumentError(
+            f"LLVM cannot build for {target.triple}{on}: "
+            + re.sub(r" \(ignoring \w+\)", "", warnings.splitlines()[0]),
+            remedy="A CPU goes by LLVM's name for it, as in `x86-64-v3`, `neoverse-n1`, "
+            "`cortex-m7` or `generic-rv32+m+f+c`.",
+        )
+    return assembly.decode()

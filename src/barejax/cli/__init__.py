@@ -1,0 +1,43 @@
+"""The `barejax` command. Each subcommand is a module with `register(commands)`."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+
+import barejax
+from barejax.cli import build, cache
+from barejax.core.errors import Error, debugging, is_user_file
+
+_COMMANDS = (build, cache)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="barejax", description=barejax.__doc__)
+    parser.add_argument("--version", action="version", version=f"barejax {barejax.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.register(commands)
+    request = parser.parse_args(arguments)
+    try:
+        request.run(request)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if debugging():
+            raise
+        print(_report(error), file=sys.stderr)
+        return 1
+    return 0
+
+
+def _report(error: Exception) -> str:
+    """Our own errors say where they arose. Any other is shown with the user's frames."""
+    if isinstance(error, Error):
+        return f"barejax: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    # The first frame is this package's; a fault of ours alone keeps every frame.
+    theirs = [frame for frame in frames if is_user_file(frame.filename)]
+    shown = theirs or ([] if isinstance(error, SyntaxError) else frames)
+    lines = [*traceback.format_list(shown), *traceback.format_exception_only(error)]
+    return "barejax: the function failed\n" + "".join(lines).rstrip()

@@ -1,0 +1,1 @@
+"""A compiled function as files that need no Python: libraries, executables and WebAssembly."""

@@ -1,0 +1,211 @@
+"""The C header, and the CMake file."""
+
+import textwrap
+
+from barejax.core import abi
+from barejax.core.abi import Facts
+from barejax.core.target import Target
+from barejax.exporter.interface import STATUSES, Array, Interface
+from barejax.exporter.names import comment_text
+from barejax.exporter.wrapper import padded_workspace
+
+_WIDTH = 96
+_C_TYPES = {
+    "bool": "bool",
+    "f32": "float",
+    "f64": "double",
+    "f16": "uint16_t",
+    "bf16": "uint16_t",
+    "c64": "float",
+    "c128": "double",
+}
+
+
+def c_type(array: Array) -> str:
+    name = array.dtype_name
+    return _C_TYPES.get(name) or f"{'u' * (name[0] == 'u')}int{name[1:]}_t"
+
+
+def declarations(interface: Interface) -> list[str]:
+    """Declares the function, then its `_workspace_size`, then its `_error`."""
+    sizes = [f"int64_t {symbol.name}" for symbol in interface.symbols]
+    parameters = list(sizes)
+    for array in (*interface.inputs, *interface.outputs):
+        qualifier = "" if array.by_value or array.is_written else "const "
+        parameters.append(f"{qualifier}{c_type(array)} {'' if array.by_value else '*'}{array.name}")
+        if array.has_capacity:
+            parameters += [f"int64_t {array.name}_capacity", f"int64_t *{array.shape_name}"]
+    parameters += ["void *workspace", "size_t workspace_size"]
+    return [
+        _declaration(f"int {interface.name}", parameters),
+        _declaration(f"size_t {interface.name}_workspace_size", sizes or ["void"]),
+        f"const char *{interface.name}_error(int code);",
+    ]
+
+
+def _declaration(start: str, parameters: list[str]) -> str:
+    unbroken = ", ".join(parameter.replace(" ", "~") for parameter in parameters)
+    indent = " " * (len(start) + 1 if len(start) < _WIDTH // 2 else 4)
+    lines = textwrap.wrap(
+        f"{start}({unbroken});", _WIDTH, subsequent_indent=indent, break_long_words=False
+    )
+    return "\n".join(lines).replace("~", " ")
+
+
+def _comment(*paragraphs: str | list[str]) -> str:
+    """A string is filled, and a list of lines is kept as it is."""
+    blocks = [textwrap.wrap(p, _WIDTH - 6) if isinstance(p, str) else p for p in paragraphs if p]
+    lines = [line for block in blocks for line in ["", *block]][1:]
+    if len(lines) == 1:
+        return f"/* {lines[0]} */"
+    return "\n".join([f"/* {lines[0]}", *(f" * {line}".rstrip() for line in lines[1:]), " */"])
+
+
+def _notes(array: Array, is_result: bool) -> str:
+    notes = [comment_text(array.label)] if array.label not in (array.name, "result") else []
+    if array.is_key:
+        notes.append("PRNG key, as from jax.random.key_data")
+    elif array.dtype_name.endswith("f16"):
+        notes.append("each number as its 16 bits")
+    elif array.dtype.kind == "c":
+        notes.append("each number as its real and then its imaginary part")
+    if array.is_written and not is_result:
+        notes.append("updated in place")
+    return "; ".join(notes)
+
+
+def _parameter_table(interface: Interface) -> list[str]:
+    rows = [(symbol.name, "size", f"at least {symbol.minimum}", "") for symbol in interface.symbols]
+    for array in interface.inputs:
+        rows.append(
+            (
+                array.name,
+                "in/out" if array.is_written else "in",
+                array.type_text,
+                _notes(array, False),
+            )
+        )
+    for array in interface.outputs:
+        rows.append((array.name, "out", array.type_text, _notes(array, True)))
+        if array.has_capacity:
+            shape = "i64" if len(array.shape) == 1 else f"i64[{len(array.shape)}]"
+            rows.append(
+                (f"{array.name}_capacity", "in", "i64", f"the elements that {array.name} can hold")
+            )
+            rows.append((array.shape_name, "out", shape, "set even when the capacity is too small"))
+    widths = [max((len(row[k]) for row in rows), default=0) for k in range(3)]
+    return ["  " + "  ".join([*map(str.ljust, row, widths), row[3]]).rstrip() for row in rows]
+
+
+def _machine(target: Target, is_host: bool) -> str:
+    if is_host:
+        return (
+            f"The code is tuned to the machine that built it ({target.triple}, {target.cpu}), and "
+            "may not run on another CPU. For a portable build, name a target or a CPU."
+        )
+    details = [
+        f"CPU {target.cpu or 'generic'}",
+        target.features,
+        target.abi and f"ABI {target.abi}",
+    ]
+    return f"The code is for {target.triple} ({', '.join(filter(None, details))})."
+
+
+def _print_section(name: str) -> list[str]:
+    hook = ["void *user", "const char *text", "const char *dtype", "int rank"]
+    hook += ["const int64_t *shape", "const void *data"]
+    return [
+        _comment(
+            "Each `print` calls the hook once for each of its pieces. Where `dtype` is NULL, the "
+            'piece is `text`. Otherwise it is a value: `dtype` is as in "f32", `shape` has `rank` '
+            "sizes, and `text` is the value's Python format spec. With no hook, nothing is printed."
+        )
+        + "\n"
+        + _declaration(f"typedef void {name}_print_hook", hook),
+        _comment(f"Sets the hook for all threads. Do not call it while {name}() runs.")
+        + f"\nvoid {name}_set_print({name}_print_hook *hook, void *user);",
+        _comment(
+            f"A hook that writes to the FILE * in `user`, or to stdout. It is in {name}_print.c, "
+            "which comes with a library."
+        )
+        + f"\n{name}_print_hook {name}_print_stdio;",
+    ]
+
+
+def header(
+    interface: Interface,
+    facts: Facts,
+    target: Target,
+    is_host: bool,
+    stack_bytes: int | None,
+    prints: bool,
+) -> str:
+    name, prefix = interface.name, interface.name.upper()
+    main, workspace_size, error = declarations(interface)
+    sections = []
+    if facts.workspace_bytes is not None and not facts.grows:
+        size = padded_workspace(facts.workspace_bytes)
+        note = "" if size else " It needs none, so the pointer may be NULL."
+        sections.append(
+            _comment(f"The bytes of workspace that {name}() needs.{note}")
+            + f"\n#define {prefix}_WORKSPACE_SIZE {size}"
+        )
+    if stack_bytes is not None:
+        sections.append(
+            _comment(
+                f"{name}() uses at most this much stack, beside that of the functions it calls: "
+                "memcpy, memmove, memset, the compiler's arithmetic helpers, and any of yours."
+            )
+            + f"\n#define {prefix}_STACK_SIZE {stack_bytes}"
+        )
+    codes = [
+        f"    {prefix}_{word} = {int(code)}, /* {text} */"
+        for code, (word, text) in STATUSES.items()
+    ]
+    last = f"    {prefix}_FIRST_FAILURE = {abi.FIRST_FAILURE} /* and above: the function raised */"
+    sections.append("\n".join(["enum {", *codes, last, "};"]))
+    need = (
+        f"The function's memory depends on the data, so this is a size to start with: if {name}() "
+        f"returns {prefix}_WORKSPACE_TOO_SMALL, call it again with more."
+        if facts.grows
+        else f"The bytes of workspace that {name}() needs."
+    )
+    bad = " SIZE_MAX for a size that is out of range." if interface.symbols else ""
+    sections.append(f"{_comment(need + bad)}\n{workspace_size}")
+    about = _comment(
+        "Returns 0, or an error code. Reentrant, and allocates nothing.",
+        _parameter_table(interface),
+        "Arrays are row-major. What is written, the workspace too, must overlap no other argument. "
+        "The workspace needs no alignment, keeps nothing between calls, and serves one call "
+        "at a time.",
+    )
+    sections += [f"{about}\n{main}", f"{_comment('What a code means, as static text.')}\n{error}"]
+    sections += _print_section(name) if prints else []
+    uses_bool = any(array.dtype.kind == "b" for array in (*interface.inputs, *interface.outputs))
+    includes = ["stdbool.h"] * uses_bool + ["stddef.h", "stdint.h"]
+    return "\n\n".join(
+        [
+            _comment(f"{name}, generated by barejax.", _machine(target, is_host))
+            + f"\n#ifndef BAREJAX_{name}_H\n#define BAREJAX_{name}_H",
+            "\n".join(f"#include <{file}>" for file in includes),
+            '#ifdef __cplusplus\nextern "C" {\n#endif',
+            *sections,
+            "#ifdef __cplusplus\n}\n#endif",
+            "#endif\n",
+        ]
+    )
+
+
+def cmake_file(name: str, library: str, is_shared: bool) -> str:
+    """CMake links an object file as it does a static library."""
+    return textwrap.dedent(f"""\
+        # Generated by barejax. Use it as
+        #   find_package({name} REQUIRED CONFIG PATHS path/to/this/folder)
+        #   target_link_libraries(app PRIVATE {name}::{name})
+        if(NOT TARGET {name}::{name})
+          add_library({name}::{name} {"SHARED" if is_shared else "STATIC"} IMPORTED)
+          set_target_properties({name}::{name} PROPERTIES
+            IMPORTED_LOCATION "${{CMAKE_CURRENT_LIST_DIR}}/{library}"
+            INTERFACE_INCLUDE_DIRECTORIES "${{CMAKE_CURRENT_LIST_DIR}}")
+        endif()
+        """)

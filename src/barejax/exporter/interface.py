@@ -1,0 +1,165 @@
+"""The exported function as its callers see it: parameters, results and error codes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.core import abi, jax_internals
+from barejax.core.captured import Captured
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import Aval, Dim
+from barejax.emit import types
+from barejax.exporter.formulas import Formula
+from barejax.exporter.names import Namer
+
+BAD_POINTER = 5  # The one status that only exported code has.
+STATUSES = {
+    abi.Status.OUT_OF_MEMORY: ("WORKSPACE_TOO_SMALL", "the workspace is too small"),
+    abi.Status.NO_ROOM_FOR_RESULT: ("RESULT_TOO_LARGE", "a result is larger than its capacity"),
+    abi.Status.BAD_SIZE: ("BAD_SIZE", "a size is negative, below its bound or too large"),
+    BAD_POINTER: ("BAD_POINTER", "a pointer is null, or an output overlaps another argument"),
+}
+
+Axis = int | Formula | None  # None where the size depends on the data.
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A symbolic size that the caller gives. It was traced as `name - shift`."""
+
+    name: str
+    minimum: int = 0
+    shift: int = 0
+
+
+@dataclass(frozen=True)
+class Array:
+    name: str  # Safe in C.
+    label: str  # As Python spells it.
+    dtype: np.dtype
+    shape: tuple[Axis, ...]
+    is_key: bool = False  # The last axis then holds each key's words.
+    is_written: bool = False
+
+    @property
+    def dtype_name(self) -> str:
+        special = {"bool": "bool", "bfloat16": "bf16"}
+        return special.get(self.dtype.name, f"{self.dtype.kind}{8 * self.dtype.itemsize}")
+
+    @property
+    def type_text(self) -> str:
+        axes = ", ".join("?" if axis is None else str(axis) for axis in self.shape)
+        return f"{self.dtype_name}[{axes}]" if self.shape else self.dtype_name
+
+    @property
+    def by_value(self) -> bool:
+        """C99 and C++ share no type for a complex number or a 16-bit float."""
+        in_c = self.dtype.kind in "biu" or self.dtype.name in ("float32", "float64")
+        return in_c and not self.shape and not self.is_written
+
+    @property
+    def is_dynamic(self) -> bool:
+        return not all(isinstance(axis, int) for axis in self.shape)
+
+    @property
+    def has_capacity(self) -> bool:
+        return None in self.shape
+
+    @property
+    def shape_name(self) -> str:
+        return f"{self.name}_size" if len(self.shape) == 1 else f"{self.name}_shape"
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The symbol is `(inputs[input].shape[axis] - rest) / slope`."""
+
+    symbol: str
+    input: int
+    axis: int
+    slope: int
+    rest: Formula
+
+
+@dataclass(frozen=True)
+class Interface:
+    name: str
+    symbols: tuple[Symbol, ...]  # Named as in C.
+    inputs: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+
+    @cached_property
+    def solutions(self) -> list[Solution]:
+        """How to find the symbols from the inputs' shapes, each from those before it."""
+        found: dict[str, Solution] = {}
+        for _ in self.symbols:
+            for index, array in enumerate(self.inputs):
+                for axis, size in enumerate(array.shape):
+                    if not isinstance(size, Formula):
+                        continue
+                    unknown = sorted(size.symbols() - found.keys())
+                    if len(unknown) == 1 and (split := size.split(unknown[0])):
+                        found[unknown[0]] = Solution(unknown[0], index, axis, *split)
+        return list(found.values())
+
+    def size_code(self, size: int | Formula) -> str:
+        """A size in C and JavaScript alike, from the symbols' values in `sizes`."""
+        places = {symbol.name: f"sizes[{k}]" for k, symbol in enumerate(self.symbols)}
+        return re.sub(r"(\w+\()", r"size_\1", Formula.of(size).text(places.__getitem__))
+
+    def solving_code(self) -> list[str]:
+        """Statements in C and JavaScript alike that set `sizes` from the shapes of `arrays`."""
+        return [
+            f"{self.size_code(Formula.of(s.symbol))} = size_floordiv("
+            f"arrays[{s.input}].shape[{s.axis}] - ({self.size_code(s.rest)}), {s.slope});"
+            for s in self.solutions
+        ]
+
+
+def describe(
+    name: str, captured: Captured, labels: Sequence[str], symbols: Sequence[Symbol]
+) -> Interface:
+    """`labels` names each input of `captured`, and `symbols` are in order of first appearance."""
+    numbered = captured.result_tree.unflatten(range(captured.result_tree.num_leaves))
+    paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(numbered)]
+    parts = ("", "_capacity", "_size", "_shape")
+    outputs = [f"out{k}{part}" for k in range(len(paths)) for part in parts]
+    namer = Namer("workspace", "workspace_size", *outputs)
+    names = [namer(label) for label in labels]
+    renamed = {symbol.name: replace(symbol, name=namer(symbol.name)) for symbol in symbols}
+    values = {old: Formula.of(new.name) + new.shift for old, new in renamed.items()}
+    inputs = [
+        replace(array_of(aval, values), name=names[k], label=labels[k])
+        for k, aval in enumerate(captured.jaxpr.in_avals)
+    ]
+    for index in captured.updated_inputs:
+        inputs[index] = replace(inputs[index], is_written=True)
+    results = [
+        replace(array_of(aval, values), name=f"out{k}", label=f"result{path}", is_written=True)
+        for k, (aval, path) in enumerate(zip(captured.jaxpr.out_avals, paths))
+    ]
+    return Interface(name, tuple(renamed.values()), tuple(inputs), tuple(results))
+
+
+def array_of(aval: Aval, symbols: dict[str, Formula]) -> Array:
+    """A nameless array. A size that uses other symbols than these depends on the data."""
+    if not types.is_supported(getattr(aval, "dtype", None)):
+        raise CompileError(f"a value of type {aval.str_short()} has no form in C")
+    shape = tuple(_axis(dim, symbols) for dim in aval.shape)
+    if types.is_key(aval.dtype):
+        return Array("", "", np.dtype(np.uint32), (*shape, aval.dtype.itemsize // 4), is_key=True)
+    return Array("", "", aval.dtype, shape)
+
+
+def _axis(dim: Dim, symbols: dict[str, Formula]) -> Axis:
+    def operation(name: str, left: Any, right: Any) -> Formula:
+        return Formula.of((name, Formula.of(left), Formula.of(right)))
+
+    if not jax_internals.dim_variables(dim) <= symbols.keys():
+        return None
+    return jax_internals.evaluate_dim(dim, symbols.__getitem__, operation)

@@ -1,0 +1,184 @@
+const ARRAYS = {
+  bool: Uint8Array, i8: Int8Array, i16: Int16Array, i32: Int32Array, i64: BigInt64Array,
+  u8: Uint8Array, u16: Uint16Array, u32: Uint32Array, u64: BigUint64Array,
+  f16: Uint16Array, bf16: Uint16Array, f32: Float32Array, f64: Float64Array,
+  c64: Float32Array, c128: Float64Array,
+};
+const MOST_BYTES = 2 ** 31 - 1;
+
+// Sizes are written in terms of these.
+const size_floordiv = (a, b) => Math.floor(a / (b || 1));
+const size_mod = (a, b) => a - size_floordiv(a, b) * b;
+const { max: size_max, min: size_min } = Math;
+
+const product = (shape) => shape.reduce((a, b) => a * b, 1);
+const isList = (x) => Array.isArray(x) || ArrayBuffer.isView(x);
+// A complex number takes two elements of a typed array.
+const lanes = (dtype) => (dtype[0] === "c" ? 2 : 1);
+const itemBytes = (dtype) => lanes(dtype) * ARRAYS[dtype].BYTES_PER_ELEMENT;
+
+/**
+ * Resolves to the function. `source` is the .wasm file's URL or bytes, by default the file beside
+ * this one. `print` gets each line that the function prints.
+ */
+export async function load({ source, print = console.log } = {}) {
+  source ??= new URL(`${PROGRAM.name}.wasm`, import.meta.url);
+  const { instance } = await WebAssembly.instantiate(await bytesOf(source));
+  const wasm = instance.exports;
+  const printer = PROGRAM.prints ? new Printer(wasm, print) : null;
+  const state = { wasm, printer, workspace: 0, capacities: PROGRAM.outputs.map(() => 1024) };
+  return (...values) => call(state, values);
+}
+export default load;
+
+async function bytesOf(source) {
+  if (source instanceof ArrayBuffer || ArrayBuffer.isView(source)) return source;
+  if (globalThis.process?.versions?.node && !/^(https?|data):/.test(source)) {
+    const path = String(source).startsWith("file:") ? new URL(source) : source;
+    return (await import("node:fs/promises")).readFile(path);
+  }
+  const response = await fetch(source);
+  if (!response.ok) throw new Error(`cannot fetch ${source}: status ${response.status}`);
+  return response.arrayBuffer();
+}
+
+function refuse(parameter, problem) {
+  throw new TypeError(`${PROGRAM.name}: argument ${parameter.name} (${parameter.type}): ${problem}`);
+}
+
+// Takes a number, nested arrays, a flat array, or either `{data, shape}` or an earlier result.
+function readArgument(parameter, value) {
+  const { dtype, fixed } = parameter;
+  let data = value?.data ?? value;
+  let shape = value?.shape;
+  if (!isList(data)) {
+    [data, shape] = [[data], []];
+  } else if (isList(data[0])) {
+    for (shape = [data.length]; isList(data[0]); data = data.flatMap((row) => [...row])) {
+      const length = data[0].length;
+      if (data.some((row) => row?.length !== length)) refuse(parameter, "its rows differ in length");
+      shape.push(length);
+    }
+    if (lanes(dtype) === 2) shape.pop();
+  }
+  if (!shape) {
+    if (fixed.filter((n) => n === null).length > 1) refuse(parameter, "give it as {data, shape}");
+    const row = lanes(dtype) * product(fixed.map((n) => n ?? 1));
+    shape = fixed.map((n) => n ?? Math.floor(data.length / (row || 1)));
+  }
+  shape = [...shape];
+  const sound = shape.every((n) => Number.isInteger(n) && n >= 0);
+  if (!sound || shape.length !== fixed.length) refuse(parameter, `[${shape}] is the wrong shape`);
+  if (data.length !== lanes(dtype) * product(shape))
+    refuse(parameter, `${data.length} elements do not make the shape [${shape}]`);
+  return { data: converted(parameter, data), shape };
+}
+
+function converted(parameter, data) {
+  const Typed = ARRAYS[parameter.dtype];
+  if (data instanceof Typed && parameter.dtype !== "bool") return data;
+  if (parameter.dtype.endsWith("f16")) refuse(parameter, "give its bits in a Uint16Array");
+  const whole = !"fc".includes(parameter.dtype[0]);
+  const result = new Typed(data.length);
+  data.forEach((x, k) => {
+    if (!["number", "bigint", "boolean"].includes(typeof x)) refuse(parameter, `${x} is not a number`);
+    if (whole && !Number.isInteger(Number(x))) refuse(parameter, `${x} is not a whole number`);
+    result[k] = typeof result[k] === "bigint" ? BigInt(x) : Number(x);
+    if (whole && (result[k] != x || (parameter.dtype === "bool" && x > 1)))
+      refuse(parameter, `${x} is out of range`);
+  });
+  return result;
+}
+
+function solve(inputs) {
+  const sizes = PROGRAM.solve(inputs);
+  PROGRAM.symbols.forEach(({ name, minimum, input }, k) => {
+    if (sizes[k] < minimum) refuse(PROGRAM.inputs[input], `${name} must be at least ${minimum}`);
+  });
+  PROGRAM.inputs.forEach((parameter, k) => {
+    const wanted = parameter.shape(sizes);
+    if (wanted.some((n, axis) => n !== inputs[k].shape[axis]))
+      refuse(parameter, `its shape is [${inputs[k].shape}] instead of [${wanted}]`);
+  });
+  return sizes;
+}
+
+function call(state, values) {
+  const { name, inputs: parameters, outputs } = PROGRAM;
+  if (values.length !== parameters.length)
+    throw new TypeError(`${name} takes (${parameters.map((p) => p.name).join(", ")})`);
+  const inputs = parameters.map((parameter, k) => readArgument(parameter, values[k]));
+  const sizes = solve(inputs);
+  const { wasm, printer } = state;
+  const least = wasm[`${name}_workspace_size`](...sizes.map(BigInt)) >>> 0;
+  printer?.start();
+  for (state.workspace = Math.max(least, PROGRAM.grows ? state.workspace : 0); ; printer?.repeat()) {
+    const { code, places, results } = attempt(state, sizes, inputs);
+    const cramped = results.filter((r, k) => r.sizeAt && product(r.shape) > state.capacities[k]);
+    if (code === PROGRAM.outOfMemory && PROGRAM.grows && state.workspace < MOST_BYTES / 2) {
+      state.workspace *= 2;
+    } else if (code === PROGRAM.noRoom && cramped.length) {
+      for (const result of cramped) state.capacities[results.indexOf(result)] = product(result.shape);
+    } else {
+      printer?.flush();
+      if (code) {
+        const text = cString(wasm, wasm[`${name}_error`](code));
+        throw Object.assign(new Error(`${name}: ${text}`), { code });
+      }
+      parameters.forEach(({ isWritten, dtype }, k) => {
+        const given = values[k]?.data ?? values[k];
+        if (isWritten && given instanceof ARRAYS[dtype]) given.set(view(wasm, dtype, places[k], inputs[k].shape));
+      });
+      const returned = results.map(({ at, shape }, k) => resultOf(wasm, outputs[k].dtype, at, shape));
+      return returned.length === 1 ? returned[0] : returned;
+    }
+  }
+}
+
+// Lays the arguments, the results and the workspace out after the module's own memory, and calls.
+function attempt({ wasm, workspace, capacities }, sizes, inputs) {
+  let top = wasm.__heap_base.value;
+  const reserve = (bytes) => {
+    const at = Math.ceil(top / 64) * 64;
+    top = at + bytes;
+    return at;
+  };
+  const places = PROGRAM.inputs.map((_, k) => reserve(inputs[k].data.byteLength));
+  const results = PROGRAM.outputs.map((output, k) => {
+    const shape = output.shape(sizes);
+    const open = shape.includes(null);
+    const at = reserve((open ? capacities[k] : product(shape)) * itemBytes(output.dtype));
+    return { shape, at, sizeAt: open ? reserve(8 * shape.length) : 0 };
+  });
+  const workspaceAt = reserve(workspace);
+  if (top > MOST_BYTES) throw new RangeError(`${PROGRAM.name}: this call needs more than 2 GiB`);
+  wasm.memory.grow(Math.max(0, Math.ceil((top - wasm.memory.buffer.byteLength) / 65536)));
+  const given = PROGRAM.inputs.map(({ byValue, dtype }, k) => {
+    view(wasm, dtype, places[k], inputs[k].shape).set(inputs[k].data);
+    return byValue ? inputs[k].data[0] : places[k];
+  });
+  const taken = results.flatMap(({ at, sizeAt }, k) => (sizeAt ? [at, BigInt(capacities[k]), sizeAt] : [at]));
+  const code = wasm[PROGRAM.name](...sizes.map(BigInt), ...given, ...taken, workspaceAt, workspace);
+  for (const result of results)
+    if (result.sizeAt) result.shape = shapeAt(wasm, result.sizeAt, result.shape.length);
+  return { code, places, results };
+}
+
+function view(wasm, dtype, at, shape) {
+  return new ARRAYS[dtype](wasm.memory.buffer, at, lanes(dtype) * product(shape));
+}
+
+function shapeAt(wasm, at, rank) {
+  return Array.from(view(wasm, "i64", at, [rank]), Number);
+}
+
+function resultOf(wasm, dtype, at, shape) {
+  const data = view(wasm, dtype, at, shape).slice();
+  if (shape.length || data.length > 1) return Object.assign(data, { shape });
+  return dtype === "bool" ? data[0] !== 0 : data[0];
+}
+
+function cString(wasm, at) {
+  const bytes = new Uint8Array(wasm.memory.buffer, at);
+  return new TextDecoder().decode(bytes.subarray(0, bytes.indexOf(0)));
+}

@@ -1,0 +1,100 @@
+"""Names that are safe in C, C++ and JavaScript."""
+
+import re
+import unicodedata
+
+from barejax.core.errors import ArgumentError
+
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
+    co_return co_yield compl concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum explicit export extern false float for
+    friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or
+    or_eq private protected public register reinterpret_cast requires restrict return short signed
+    sizeof static static_assert static_cast struct switch template this thread_local throw true try
+    typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while
+    xor xor_eq
+"""
+# What the standard headers, or a compiler on its own, may have defined as a macro.
+_MACROS = """
+    BUFSIZ DOMAIN EDOM EOF ERANGE FILE HUGE I INFINITY NAN NULL OVERFLOW complex errno far i386
+    imaginary linux mips near noreturn sparc stderr stdin stdout sun unix
+"""
+_MACRO_FAMILIES = re.compile(r".*_t|[A-Z0-9_]+_(MAX|MIN)|(M|FP|FLT|DBL|SEEK|EXIT)_[A-Z0-9_]+")
+# A function by one of these names would clash with the C library's, or replace it.
+_LIBM = """
+    acos acosh asin asinh atan atan2 atanh cbrt ceil conj copysign cos cosh erf erfc exp exp2 expm1
+    fabs fdim floor fma fmax fmin fmod frexp gamma hypot isfinite isinf isnan j0 j1 jn ldexp lgamma
+    log log10 log1p log2 logb modf nan nearbyint nextafter pow remainder rint round signbit sin
+    sinh sqrt tan tanh tgamma trunc y0 y1 yn
+"""
+_LIBC = """
+    abort abs access assert atexit bsearch calloc clock close div exit fclose fopen fprintf fputs
+    fread free fwrite getc getchar gets index labs link main malloc memcmp memcpy memmove memset
+    open pause pipe poll printf putc putchar puts qsort raise rand random read realloc remove
+    rename rewind scanf select signal sleep snprintf sprintf srand stat std strcmp strcpy strlen
+    sync system time wait write
+"""
+_RESERVED = frozenset((_KEYWORDS + _MACROS).split())
+_TAKEN_FUNCTIONS = frozenset(
+    [*_LIBC.split(), *(name + width for name in _LIBM.split() for width in ("", "f", "l"))]
+)
+
+
+def _is_reserved(name: str) -> bool:
+    return name in _RESERVED or bool(_MACRO_FAMILIES.fullmatch(name))
+
+
+def check_function_name(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
+        problem = "is not up to 100 ASCII letters, digits and underscores that start with a letter"
+    elif _is_reserved(name) or name.startswith("barejax_"):
+        problem = "is reserved"
+    elif name in _TAKEN_FUNCTIONS:
+        problem = "belongs to the C library"
+    else:
+        return name
+    raise ArgumentError(
+        f"{name!r} cannot name a C function: it {problem}",
+        remedy="Choose another with `name=`, or with `--name` on the command line.",
+    )
+
+
+class Namer:
+    """Hands out identifiers that resemble the wanted ones, and differ from one another."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = set(taken)
+
+    def __call__(self, wanted: str) -> str:
+        letters = "".join(_spelled(c) for c in unicodedata.normalize("NFKD", wanted))
+        base = "_".join(re.findall(r"[A-Za-z0-9]+", letters)) or "arg"
+        if base[0].isdigit():
+            base = f"arg{base}"
+        name, count = f"{base}_" if _is_reserved(base) else base, 1
+        while name in self._taken:
+            count += 1
+            name = f"{base}_{count}"
+        self._taken.add(name)
+        return name
+
+
+def _spelled(character: str) -> str:
+    """Greek letters by name, and accented ones without their accents."""
+    described = unicodedata.name(character, "")
+    if described.startswith("GREEK"):
+        return described.split()[-1].lower().replace("lamda", "lambda")
+    return "" if unicodedata.combining(character) else character
+
+
+def c_string(text: str) -> str:
+    """A literal with no trigraph, whatever the text holds."""
+    data = text.encode(errors="backslashreplace")
+    plain = [32 <= byte < 127 and byte not in b'"\\?' for byte in data]
+    return '"' + "".join(chr(b) if ok else f"\\{b:03o}" for b, ok in zip(data, plain)) + '"'
+
+
+def comment_text(text: str) -> str:
+    """The text on one line, unable to end a comment, open one or join the next line to it."""
+    visible = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)|(?<=\\)$", " ", visible)

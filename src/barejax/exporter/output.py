@@ -1,0 +1,87 @@
+"""Puts a build's files in place, and reports on them."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from barejax.core.errors import Error
+from barejax.exporter import builder, wrapper
+from barejax.exporter.job import Job
+from barejax.exporter.kinds import Files, Kind
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What `barejax.export` wrote. Printing it gives a table."""
+
+    files: tuple[Path, ...]  # The kind's own file comes first.
+    # These three are None for a kind that holds no machine code.
+    code_bytes: int | None = None
+    weight_bytes: int | None = None  # Arrays that the function closes over, and other constants.
+    stack_bytes: int | None = None  # An upper bound.
+    workspace_bytes: int | None = None  # None where it depends on the sizes or the data.
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        sizes = {
+            "code": self.code_bytes,
+            "weights": self.weight_bytes,
+            "workspace": self.workspace_bytes,
+            "stack": self.stack_bytes,
+        }
+        files = [(str(path), path.stat().st_size) for path in self.files if path.exists()]
+        measured = [(label, size) for label, size in sizes.items() if size is not None]
+        width = max((len(label) for label, _ in files + measured), default=0)
+        blocks = [
+            [f"{label:<{width}}  {n:>11,} bytes" for label, n in rows] for rows in (files, measured)
+        ]
+        return "\n\n".join("\n".join(block) for block in (*blocks, self.notes) if block)
+
+
+def build(job: Job, kind: Kind, folder: Path) -> Exported:
+    paths = _publish(kind.build(job), folder, kind.runnable)
+    if not job.is_compiled:
+        return Exported(paths)
+    facts, workspace = job.facts, None
+    bounded = [symbol for symbol in job.interface.symbols if symbol.minimum]
+    notes = [f"The size {symbol.name} must be at least {symbol.minimum}." for symbol in bounded]
+    if facts.grows or facts.workspace_bytes is None:
+        cause = "data" if facts.grows else "sizes"
+        notes.append(f"The workspace depends on the {cause}: see {job.name}_workspace_size.")
+    else:
+        workspace = wrapper.padded_workspace(facts.workspace_bytes)
+    if job.is_tuned:
+        notes.append(
+            f"The code is tuned to this machine ({job.target.cpu}). To run it on others, name a "
+            "target or a CPU."
+        )
+    if job.code is None:
+        return Exported(paths, workspace_bytes=workspace, notes=tuple(notes))
+    messages = sum(len(builder.encoded(text)) for text in wrapper.messages(facts))
+    weights = max(job.code.constant_bytes - messages, 0)
+    return Exported(
+        paths, job.code.code_bytes, weights, job.code.stack_bytes, workspace, tuple(notes)
+    )
+
+
+def _publish(files: Files, folder: Path, runnable: bool) -> tuple[Path, ...]:
+    """No file is replaced until all are written, and each is then replaced in one step."""
+    paths = tuple(folder / name for name in files)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in paths:
+            if path.is_dir():
+                raise Error(f"cannot write {path}: it is a folder", remedy="Choose another name.")
+        with tempfile.TemporaryDirectory(prefix=".barejax-", dir=folder) as drafts:
+            for index, (name, data) in enumerate(files.items()):
+                mode = 0o777 if runnable and not index else 0o666
+                flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+                with open(os.open(Path(drafts, name), flags, mode), "wb") as file:
+                    file.write(data.encode() if isinstance(data, str) else data)
+            for path in paths:
+                os.replace(Path(drafts, path.name), path)
+    except OSError as error:
+        reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise Error(f"cannot write into {folder}: {reason}") from None
+    return paths
