@@ -1,4 +1,4 @@
-"""Fits the polynomials of `barejax.pipeline.vector_math`, and writes its `coefficients.py`.
+"""Fits the polynomials of the vector math and the special functions, and writes their modules.
 
 Run `python tools/fit_coefficients.py` after changing an interval or a length below.
 """
@@ -11,7 +11,8 @@ from pathlib import Path
 
 from mpmath import mp, mpf
 
-OUTPUT = Path(__file__).parents[1] / "src/barejax/pipeline/vector_math/coefficients.py"
+PACKAGE = Path(__file__).parents[1] / "src/barejax"
+HEADER = '"""Written by tools/fit_coefficients.py: change that script, not this file."""'
 PRECISION = {32: 24, 64: 53}
 GRID_POINTS = 500
 REFITTED = 3  # So many leading coefficients have their rounding made up for by the others.
@@ -41,7 +42,7 @@ def odd_fit(name, function, reach, length):
     )
 
 
-def fits(bits):
+def elementary_fits(bits):
     def choose(single, double):
         return single if bits == 32 else double
 
@@ -123,6 +124,28 @@ def fits(bits):
     }
 
 
+def special_fits(bits):
+    def relative(formula, function, low, high, single, double):
+        length = single if bits == 32 else double
+        return Fit(formula, function, lambda v: 1 / abs(function(v)), low, high, length)
+
+    def near_i1(z):
+        return mp.besseli(1, mp.sqrt(z)) / mp.sqrt(z)
+
+    def far_i1e(t):
+        a = 16 / (1 + t)
+        return mp.sqrt(a) * mp.exp(-a) * mp.besseli(1, a)
+
+    return {
+        "lgamma": relative(
+            "lgamma(2 + t) = t P(t)", lambda t: mp.loggamma(2 + t) / t, -0.5, 0.5, 9, 18
+        ),
+        "digamma": relative("digamma(2 + t) = P(t)", lambda t: mp.psi(0, 2 + t), -0.5, 0.5, 11, 22),
+        "i1": relative("I1(a) = a P(a^2)", near_i1, 0, 64, 10, 15),
+        "i1e": relative("sqrt(a) exp(-a) I1(a) = P(16 / a - 1)", far_i1e, -1, 1, 6, 23),
+    }
+
+
 def evaluate(coefficients, v):
     total = mpf(0)
     for coefficient in reversed(coefficients):
@@ -180,22 +203,21 @@ def wrapped(text, indent):
     return textwrap.wrap(text, 100, initial_indent=" " * indent, subsequent_indent=" " * indent)
 
 
-def main():
-    lines = [
-        '"""Written by tools/fit_coefficients.py: change that script, not this file."""',
-        "",
-        "from fractions import Fraction",
-        "",
-        "# fmt: off",
-    ]
+def constant_lines():
+    lines = []
     for name, value in (("PI", mp.pi), ("LN2", mp.ln2), ("LN10", mp.ln10)):
         lines.append(f"{name} = Fraction({int(mp.ldexp(value, 192)):#x}, 2**192)")
     with mp.workprec(1400):
         digits = f"{int(mp.ldexp(2 / mp.pi, 1280)):x}"
     lines += ["", "# The hexadecimal digits of 2 / pi.", "TWO_OVER_PI = ("]
-    lines += [f'    "{row}"' for row in textwrap.wrap(digits, 80)]
-    lines += [")", "", "# By name and float width, lowest power first."]
-    lines.append("POLYNOMIALS: dict[tuple[str, int], tuple[float, ...]] = {")
+    return lines + [f'    "{row}"' for row in textwrap.wrap(digits, 80)] + [")"]
+
+
+def polynomial_lines(fits):
+    lines = [
+        "# By name and float width, lowest power first.",
+        "POLYNOMIALS: dict[tuple[str, int], tuple[float, ...]] = {",
+    ]
     for name, bits in itertools.product(fits(32), PRECISION):
         fit = fits(bits)[name]
         coefficients, error = solve(fit, PRECISION[bits])
@@ -203,7 +225,17 @@ def main():
         print(lines[-1].strip("# "))
         lines.append(f'    ("{name}", {bits}): (')
         lines += [*wrapped(" ".join(f"{number!r}," for number in coefficients), 8), "    ),"]
-    OUTPUT.write_text("\n".join([*lines, "}", ""]))
+    return [*lines, "}"]
+
+
+def main():
+    elementary = ["from fractions import Fraction", "", "# fmt: off", *constant_lines(), ""]
+    modules = {
+        "pipeline/vector_math/coefficients.py": elementary + polynomial_lines(elementary_fits),
+        "transforms/special_coefficients.py": ["# fmt: off", *polynomial_lines(special_fits)],
+    }
+    for path, lines in modules.items():
+        (PACKAGE / path).write_text("\n".join([HEADER, "", *lines, ""]))
 
 
 if __name__ == "__main__":

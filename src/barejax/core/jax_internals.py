@@ -223,3 +223,16 @@ def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Any]]:
 def ref_contents(ref: Any) -> Any:
     """The array behind a `Ref`, whose buffer JAX replaces when the `Ref` is assigned to."""
     return ref._refs._buf
+
+
+def erf_inv_formula(x: Any) -> Any:
+    """What this JAX computes for `erf_inv` of f32 or f64, in simpler primitives."""
+    if hasattr(special, "erf_inv_impl"):
+        return special.erf_inv_impl(x)
+    from jax._src.pallas.utils import erf_inv_lowering_helper
+
+    return erf_inv_lowering_helper(x)
+
+
+# Older JAX gives NaN there.
+DIGAMMA_OF_ZERO_IS_INFINITE = hasattr(special, "digamma_impl")

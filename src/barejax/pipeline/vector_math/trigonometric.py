@@ -69,10 +69,8 @@ def _reduce(m: Arithmetic, x: Number, offset: int = 0) -> tuple[Number, Number, 
     shifter = x.like(m.shifter + offset)
     # A huge lane comes back small, with its quadrant in the shifter, and then goes on as usual.
     huge = abs(x) > _reduction_limit(m)
-    body, given = functools.partial(_reduce_huge, m), [x, shifter]
-    x, shifter = unless_rare(
-        huge, given, lambda: m.call_cold("reduce_angle", body, *given, count=2)
-    )
+    body, pair = functools.partial(_reduce_huge, m), [x, shifter]
+    x, shifter = unless_rare(huge, pair, lambda: m.call_cold("reduce_angle", body, *pair, count=2))
     shifted = m.fma(x, float(2 / PI), shifter)
     n = shifted - shifter
     lengths = [m.precision] * 2 if m.target.has_fma else [m.precision // 2] * 4
