@@ -110,7 +110,6 @@ class Runtime:
             new_array=numpy_api[_NEW_FROM_DESCR],
             set_allocator=numpy_api[_SET_HANDLER],
             array_allocator=id(_array_allocator(functions)),
-            value_name=id(_immortal("value")),
         )
         self._services = {service.name: functions[service.name] for service in _SERVICES}
         entry = functions[dispatch.dispatch.name]

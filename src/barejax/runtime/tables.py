@@ -119,7 +119,7 @@ def bind(
         for index, row in enumerate(zip(program.inputs, avals, arrivals))
     ]
     settings = [
-        Setting.pack(holder=packer.reference(holder), expected=id(value))
+        Setting.pack(getter=id(type(holder).value.fget), holder=id(holder), expected=id(value))
         for holder, value in conditions.settings
     ]
     counts = len(parameters), len(program.constants), len(program.results)

@@ -19,7 +19,6 @@ from barejax.runtime.native.dsl import (
 from barejax.runtime.native.layout import (
     ALIGNED,
     C_CONTIGUOUS,
-    PROCESS,
     WRITEABLE,
     ArrayBody,
     Axis,
@@ -29,7 +28,6 @@ from barejax.runtime.native.layout import (
     ListBody,
     Narrowing,
     Parameter,
-    Process,
     Result,
     Setting,
     Slot,
@@ -62,6 +60,16 @@ def _is_clean(array: ArrayBody) -> Word:
     return ((array.flags & flags) == flags) & (swapped == 0)
 
 
+def _expect(found: Word, expected: Word) -> None:
+    """Ends the match unless `found`, a new reference or null, equals `expected`."""
+    leave_if(found == 0, RAISED)
+    same = Variable(1)
+    with when(found != expected):
+        same.set(c.PyObject_RichCompareBool(found, expected, _EQUAL).low())
+    c.Py_DecRef(found)
+    leave_if(same <= 0, select(same, RAISED, MISMATCH))
+
+
 def _match_axis(call: Call, axis: Axis, size: Word, next_size: Variable) -> None:
     expected = Variable(axis.offset)
     with when(axis.slope):
@@ -78,11 +86,7 @@ def _match_axis(call: Call, axis: Axis, size: Word, next_size: Variable) -> None
 
 def _match_array(call: Call, parameter: Parameter, slot: Slot, next_size: Variable) -> None:
     with when(parameter.view):
-        found = c.PyObject_CallOneArg(parameter.probe, slot.array)
-        leave_if(found == 0, RAISED)
-        same = c.PyObject_RichCompareBool(found, parameter.expected, _EQUAL).low()
-        c.Py_DecRef(found)
-        leave_if(same <= 0, select(same, RAISED, MISMATCH))
+        _expect(c.PyObject_CallOneArg(parameter.probe, slot.array), parameter.expected)
         slot.array = slot.owned = c.PyObject_CallOneArg(parameter.view, slot.array)
         leave_if(slot.array == 0, RAISED)
     array = ArrayBody(body_of(slot.array))
@@ -109,11 +113,8 @@ def match(call: Call, arguments: Word) -> Word | int:
             _match_array(call, parameter, slot, next_size)
     with counting(table.setting_count) as index:
         setting = Setting.at(table.settings, index)
-        value = c.PyObject_GetAttr(setting.holder, Process(PROCESS).value_name)
-        leave_if(value == 0, RAISED)
-        same = c.PyObject_RichCompareBool(value, setting.expected, _EQUAL).low()
-        c.Py_DecRef(value)
-        leave_if(same <= 0, select(same, RAISED, MISMATCH))
+        value = c.PyObject_Vectorcall(setting.getter, setting.address_of("holder"), 1, 0)
+        _expect(value, setting.expected)
     return FINE
 
 
@@ -275,7 +276,8 @@ def attempt(table: Table, arguments: Word) -> Word:
     call.symbols = call.sizes + table.size_count * WORD_BYTES
     outcome = run(call, arguments)
     with counting(slot_count) as index:
-        c.Py_DecRef(Slot.at(call.slots, index).owned)
+        with when(owned := Slot.at(call.slots, index).owned):
+            c.Py_DecRef(owned)
     release_grown(call)
     return outcome
 

@@ -51,7 +51,6 @@ class Process(Record):
     new_array: Word  # `PyArray_NewFromDescr`.
     set_allocator: Word  # `PyDataMem_SetHandler`.
     array_allocator: Word  # The handler through which large results get recycled blocks.
-    value_name: Word  # The string "value".
 
 
 PROCESS = Symbol("barejax_process")
@@ -109,6 +108,7 @@ class Result(Record):
 class Setting(Record):
     """A JAX setting, and the value that it had when the code was compiled."""
 
+    getter: Word  # That of the property `value`.
     holder: Word
     expected: Word
 
