@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from barejax.core.abi import Facts
 from barejax.core.options import Options
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline import markers, traversal
 from barejax.pipeline.memory.bufferize import bufferize
 from barejax.pipeline.memory.plan import plan_memory
 from barejax.pipeline.native.lower import lower_to_native
@@ -41,6 +41,10 @@ def _tile(unit: Compilation) -> None:
 
 def _bufferize(unit: Compilation) -> None:
     bufferize(unit.module)
+    if not unit.options.threaded:
+        for operation in traversal.nested(unit.module.operation):
+            if markers.PARALLEL in operation.attributes:
+                del operation.attributes[markers.PARALLEL]
     run_upstream(unit.module, "canonicalize,cse")
 
 

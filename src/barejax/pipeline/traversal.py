@@ -1,4 +1,8 @@
-"""Small questions about MLIR operations that every pass asks."""
+"""Small questions about MLIR operations that every pass asks.
+
+An operation hashes by its operands and attributes, so a table that outlives a change to those
+must be keyed by values or blocks instead.
+"""
 
 import re
 from collections.abc import Iterator

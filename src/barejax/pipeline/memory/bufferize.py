@@ -44,7 +44,6 @@ class _Bufferizer:
         resized, foreseen = _foresee_shapes(old)
         self._buffers = Buffers(Liveness(self._body), self._services)
         self._buffers.resized, self._buffers.foreseen = resized, foreseen
-        self._windows: dict[ir.Operation, Placed] = {}
         self._early_results: dict[ir.Value, int] = {}
         self._constants = 0
         self._converters: dict[str, Callable[[ir.Operation], None]] = {
@@ -215,10 +214,10 @@ class _Bufferizer:
 
     def _extract_slice(self, operation: ir.Operation) -> None:
         buffers, source, result = self._buffers, operation.operands[0], operation.result
-        put_back = buffers.liveness.round_trips.get(operation)
+        put_back = buffers.liveness.round_trips.get(result)
         if put_back is not None:
-            whole = self._windows[put_back] = buffers.for_update(source, put_back.result)
-            buffers.put(put_back.result, whole)
+            whole = buffers.for_update(source, put_back)
+            buffers.put(put_back, whole)
             window = self._window(operation, whole.memref, result)
             buffers.put(result, Placed(Buffer(window), window))
             return
@@ -229,7 +228,7 @@ class _Bufferizer:
 
     def _insert_slice(self, operation: ir.Operation) -> None:
         buffers, part, array = self._buffers, operation.operands[0], operation.operands[1]
-        if operation in self._windows:
+        if operation.result in buffers.places:  # Its window has been written where it is.
             return
         place = buffers.for_update(array, operation.result, {part})
         memrefs.copy(buffers.read(part), self._window(operation, place.memref, part))

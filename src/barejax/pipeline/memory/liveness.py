@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from barejax.emit import tensors
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline import markers, traversal
 from barejax.pipeline.optimize.definitions import RESHAPES
 
 # A block, and the number of one of its terminator's operands.
@@ -48,8 +48,8 @@ class Liveness:
         self._last_use: dict[ir.Block, dict[ir.Value, int]] = {}
         self._frames: list[_Frame] = []
         self.headed_for: dict[ir.Value, Exit] = {}
-        # From an `extract_slice` that is written and then put back, to that `insert_slice`.
-        self.round_trips: dict[ir.Operation, ir.Operation] = {}
+        # From a slice that is written and then put back, to the array that results.
+        self.round_trips: dict[ir.Value, ir.Value] = {}
         self._scan(body)
 
     def _scan(self, block: ir.Block) -> set[ir.Value]:
@@ -69,7 +69,7 @@ class Liveness:
             if name == "tensor.insert_slice":
                 taken = previous_use.get(operation.operands[1])
                 if taken is not None and _is_round_trip(taken, operation):
-                    self.round_trips[taken] = operation
+                    self.round_trips[taken.result] = operation.result
                     used.discard(operation.operands[1])
             last_use.update(dict.fromkeys(used, position))
             previous_use.update(dict.fromkeys(used, operation))
@@ -120,5 +120,7 @@ def _is_round_trip(taken: ir.Operation, put_back: ir.Operation) -> bool:
         if value == taken.result:
             return True
         maker = traversal.producer(value)
-        value = tied_operand(value) if maker is not None and maker.name not in RESHAPES else None
+        # These write a strided window where it is.
+        in_place = maker and (maker.name.startswith("linalg.") or markers.PARALLEL in maker.attributes)
+        value = tied_operand(value) if in_place else None
     return False

@@ -76,7 +76,9 @@ def converted_type(value: ir.Value) -> ir.Type:
 
 def as_type(value: ir.Value, type_: ir.Type) -> ir.Value:
     """`value` under a type that differs at most in which sizes are static."""
-    return value if value.type == type_ else reshaped(value, typed_like(sizes_of(value), type_))
+    if value.type == type_ or value.type.shape == type_.shape:
+        return value
+    return reshaped(value, typed_like(sizes_of(value), type_))
 
 
 def subview(

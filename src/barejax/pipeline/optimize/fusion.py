@@ -149,7 +149,7 @@ class _Fusion:
 
     def _write(self, kernel: Kernel, array: ir.Value, window: Window) -> ir.Value:
         """Runs an elementwise kernel, which does not read `array`, into a window of it."""
-        if static_size(window.sizes) == 0:
+        if any(size == 0 for size in window.sizes):
             return array
         if not is_tiny(window.sizes) or expression.cost(expression.postorder(kernel.values)) > 64:
             kernel = self._packer.packed(kernel)

@@ -227,7 +227,7 @@ class _Tiler:
                 self._emit_tile(member, group, kept, current, shapes.index(counter), first, height)
             return [current[result] for result in arrays]
 
-        marks = {markers.PARALLEL: ir.UnitAttr.get()} if self._options.threaded else None
+        marks = {markers.PARALLEL: ir.UnitAttr.get()}
         finished = dict(
             zip(arrays, ops.for_loop(0, writer.size(count), 1, [*arrays.values()], body, marks))
         )
