@@ -129,12 +129,13 @@ def definitions(a, b):
 
     @functools.cache
     def add(x: int, /, y=a, *rest, scale: float = b or 2, **more) -> int:
+        """Adds."""
         nonlocal total
         total += (x + y) * scale
         return total
 
     twice = lambda f, n=2: lambda x: f(x) * n if x else None
-    return add(1), add(1), twice(add)(b), add.__annotations__, total
+    return add(1), add(1), twice(add)(b), add.__annotations__, add.__doc__, total
 
 
 def global_names(a, b):
@@ -156,7 +157,8 @@ def unreachable_code_still_decides_scope(a, b):
 
     if False:
         counter = 1
-    return list(empty()) if a else counter
+        shadow = 1
+    return [shadow for shadow in empty()] if a else counter if b else shadow
 
 
 def deletion(a, b):

@@ -74,6 +74,8 @@ class _Scope(ast.NodeTransformer):
     def definition(self, name: str, parameters: ast.arguments) -> ast.FunctionDef:
         body = self._body()
         body = [*self._declarations(body), *body] or [ast.Pass()]
+        if isinstance(docstring := next(iter(self.code.co_consts), None), str):
+            body.insert(0, ast.Expr(ast.Constant(docstring)))
         function = make(ast.FunctionDef, name=name, args=parameters, body=body, decorator_list=[])
         vars(function).update(returns=None, type_comment=None, type_params=[])
         return function
@@ -98,13 +100,22 @@ class _Scope(ast.NodeTransformer):
         if names := assigned.intersection(code.co_freevars):
             yield ast.Nonlocal(sorted(names))
         # Code that CPython dropped as unreachable may have made a name local, or this a generator.
-        parameters = {node.arg for node in ast.walk(_parameters(code)) if isinstance(node, ast.arg)}
-        unbound = {*code.co_varnames, *code.co_cellvars} - assigned - parameters
+        hidden = self._variables("hide_variable")  # Those of inlined comprehensions.
+        own = [node for statement in body for node in _own_nodes(statement)]
+        names_used = [node for node in own if isinstance(node, ast.Name)]
+        read = {name.id for name in names_used if isinstance(name.ctx, ast.Load)}
+        bound = {name.id for name in names_used if isinstance(name.ctx, ast.Store)}
+        bound |= assigned - hidden
+        bound |= {node.arg for node in ast.walk(_parameters(code)) if isinstance(node, ast.arg)}
+        local = (read | self._variables("load") - hidden) - self._variables("load_global")
+        local &= set(code.co_varnames)
+        local |= set(code.co_cellvars) - hidden
         dead: list[ast.stmt] = [
             nodes.assign(nodes.store(name), ast.Constant(None))
-            for name in sorted(unbound & (self._variables("load") | set(code.co_cellvars)))
+            for name in sorted(local - bound - set(code.co_freevars))
         ]
-        if code.co_flags & inspect.CO_GENERATOR and not any(map(_yields, body)):
+        yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own)
+        if code.co_flags & inspect.CO_GENERATOR and not yields:
             dead.append(ast.Expr(ast.Yield(None)))
         if dead:
             yield ast.If(ast.Constant(False), dead, [])
@@ -193,12 +204,12 @@ def _globals_read(code: CodeType) -> set[str]:
     return {each.arg for each in instructions if each.op == "load_global"}
 
 
-def _yields(node: ast.AST) -> bool:
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
-        return False
-    return isinstance(node, ast.Yield | ast.YieldFrom) or any(
-        map(_yields, ast.iter_child_nodes(node))
-    )
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """`node` and its parts, short of those that are in a scope of their own."""
+    yield node
+    if not isinstance(node, ast.FunctionDef | ast.Lambda) and not hasattr(node, "generators"):
+        for child in ast.iter_child_nodes(node):
+            yield from _own_nodes(child)
 
 
 def _check(tree: ast.AST) -> None:
