@@ -242,6 +242,19 @@ def handlers(a, b):
     return steps
 
 
+def loop_that_never_repeats(a, b):
+    while True:
+        for i in range(a):
+            try:
+                b //= i + b
+            except ZeroDivisionError as error:
+                b = str(error)
+            except TypeError:
+                pass
+            return b
+        a += 1
+
+
 def generator(a, b):
     def inner():
         yield a

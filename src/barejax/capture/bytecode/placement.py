@@ -93,7 +93,7 @@ class Placement:
         if self.order[0] in members and header is not self.order[0]:
             raise Unrecoverable("this loop has two ways in", header.end)
         # Loops and regions inside are inside whole, with the parts that never come back.
-        for member in list(members):
+        for member in (block for block in self.order if block in members):
             if isinstance(member.end, ast.Try | ast.With):
                 members |= self._guarded(member)
             elif isinstance(member.end, ast.For):
