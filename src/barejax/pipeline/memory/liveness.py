@@ -121,6 +121,8 @@ def _is_round_trip(taken: ir.Operation, put_back: ir.Operation) -> bool:
             return True
         maker = traversal.producer(value)
         # These write a strided window where it is.
-        in_place = maker and (maker.name.startswith("linalg.") or markers.PARALLEL in maker.attributes)
+        in_place = maker and (
+            maker.name.startswith("linalg.") or markers.PARALLEL in maker.attributes
+        )
         value = tied_operand(value) if in_place else None
     return False

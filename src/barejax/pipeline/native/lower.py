@@ -199,9 +199,7 @@ class _Lowering:
                 return []
             case "memref.dim":
                 size = layouts.shapes.node(operation.result)
-                is_known = not any(
-                    getattr(x, "value", None) == operation.result for x in size.operands
-                )
+                is_known = layouts.shapes.index(operands[1]).constant is not None
                 return [ScalarWriter().value(size)] if is_known else None
             case "cf.assert":
                 self._interface.assertion(operands[0], operation.attributes["msg"].value)

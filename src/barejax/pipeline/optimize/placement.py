@@ -154,7 +154,7 @@ class Placement:
                     return True
         if any(d.chain > _MAX_CHAIN or d.cost + definition.cost > _MAX_COST for d in demands):
             return True
-        if definition.cost == 0 and len(definition.loads) <= 1:
+        if definition.cost == 0 and len({load.source for load in definition.loads}) <= 1:
             return False
         if len(demands) > _MAX_COPIES or any(d.root.loop_depth > step.loop_depth for d in demands):
             return True

@@ -1,8 +1,9 @@
 """Brings a module into the few forms that fusion reads, with upstream's clean-ups."""
 
 import math
+import re
 
-from barejax.emit import ops
+from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.upstream import run_upstream
@@ -17,11 +18,39 @@ def prepare(module: ir.Module) -> None:
     main, has_elementwise = traversal.main_function(module), False
     for operation in traversal.nested(main):
         name = operation.name
-        if name.startswith(("arith.", "math.")) and name != "arith.constant":
+        if name == "arith.constant":
+            _complex_as_pairs(operation)
+        elif name.startswith(("arith.", "math.")):
             if traversal.is_tensor(operation.results[0]) and not _select_as_branch(operation):
                 has_elementwise = True
     elementwise = "convert-elementwise-to-linalg," if has_elementwise else ""
     run_upstream(module, f"{elementwise}linalg-generalize-named-ops")
+
+
+def _complex_as_pairs(constant: ir.Operation) -> None:
+    """The bindings cannot hand out a complex array attribute, so it is read again as reals."""
+    type_ = constant.result.type
+    if not traversal.is_tensor(constant.result) or not isinstance(
+        type_.element_type, ir.ComplexType
+    ):
+        return
+    (literal,) = re.findall(r"dense<([^>]*)>", constant.get_asm(use_local_scope=True))
+    shape = [] if literal.startswith("(") else type_.shape  # A splat is one pair.
+    pairs = types.tensor([*shape, 2], type_.element_type.element_type)
+    literal = literal.replace("(", "[").replace(")", "]")
+
+    def element(_: list[ir.Value]) -> list[ir.Value]:
+        at = [tensors.counter(axis) for axis in range(len(shape))]
+        parts = [tensors.extract(reals, [*at, part]) for part in (0, 1)]
+        return [ops.value("complex.create", parts, type_.element_type)]
+
+    with ir.InsertionPoint(constant), constant.location:
+        numbers = ir.Attribute.parse(f"dense<{literal}> : {pairs}")
+        reals = ops.value("arith.constant", [], pairs, value=numbers)
+        output, axes = tensors.empty(type_.shape, type_.element_type), range(type_.rank)
+        (array,) = tensors.generic([], [output], [axes], [False] * type_.rank, element)
+    constant.result.replace_all_uses_with(array)
+    constant.erase()
 
 
 def _select_as_branch(operation: ir.Operation) -> bool:
