@@ -1,13 +1,32 @@
 """The two ways in: trace a function on its own, or run it inside another trace."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
+from barejax.capture import callbacks, diagnosis, dispatch, operations, registry  # noqa: F401
+from barejax.capture.state import failures, owners
+from barejax.capture.state.buffers import Buffer, buffer_of
+from barejax.capture.state.reading import read, read_all
+from barejax.capture.state.region import Region
+from barejax.capture.state.session import Session, Unreachable, active, current, opened
+from barejax.capture.state.text import is_marked
+from barejax.capture.state.values import (
+    Conflict,
+    StandIn,
+    holds_run_time,
+    is_array,
+    is_numeric,
+    traceable,
+)
 from barejax.core.captured import Captured
-from barejax.core.errors import Location
-from barejax.core.jax_internals import Aval, trace_flat
+from barejax.core.errors import CompileError, Error, Location
+from barejax.core.jax_internals import Aval, trace_flat, traced_equations
 
 MODES = ("auto", "ast", "bytecode", "trace")
 
@@ -22,18 +41,26 @@ def capture(
     checks: bool = False,
 ) -> Captured:
     """Traces `fn`. `unflatten` builds its arguments, static ones too, from one leaf per aval."""
-    trees = []
+    location = _location(fn)
 
-    def flat(*leaves: Any) -> list[Any]:
-        args, kwargs = unflatten(leaves)
-        results, tree = jax.tree.flatten(inline(fn, args, kwargs, mode, checks))
-        trees.append(tree)
-        return results
+    def attempt(session: Session) -> Captured:
+        found: dict[str, Any] = {}
 
-    jaxpr = trace_flat(flat, avals)
-    code = getattr(fn, "__code__", None)
-    location = Location(code.co_filename, code.co_firstlineno) if code else None
-    return Captured(jaxpr, trees[0], (), getattr(fn, "__name__", "function"), location, str)
+        def flat(*leaves: Any) -> list[Any]:
+            results, found["tree"] = jax.tree.flatten(_run(fn, *unflatten(leaves), is_whole=True))
+            updated = {i: _final(leaf) for i, leaf in enumerate(leaves) if _is_updated(leaf)}
+            found["updated"] = tuple(updated)
+            return [*(_result(result, location) for result in results), *updated.values()]
+
+        with opened(session), _diagnosed():
+            jaxpr = trace_flat(flat, avals)
+        conversions = list(session.conversions.values())
+        name = getattr(fn, "__name__", "function")
+        return Captured(
+            jaxpr, found["tree"], found["updated"], name, location, lambda: _source(fn, conversions)
+        )
+
+    return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn, unflatten)))
 
 
 def inline(
@@ -44,4 +71,167 @@ def inline(
     checks: bool = False,
 ) -> Any:
     """Runs `fn` on arguments among which are the tracers of some JAX transformation."""
-    return fn(*args, **kwargs)
+    if (outer := active()) is not None and not outer.plain:
+        return _inline_in(outer, fn, args, kwargs, mode, checks)
+
+    def attempt(session: Session) -> Any:
+        with opened(session), _diagnosed():
+            # Rebuilt containers and JAX arrays keep the function from changing its arguments.
+            own_args, own_kwargs = jax.tree.map(_as_jax, (args, kwargs))
+            return _run(fn, own_args, own_kwargs, is_whole=False)
+
+    return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn,)))
+
+
+def _inline_in(session: Session, fn: Any, args: Any, kwargs: Any, mode: str, checks: bool) -> Any:
+    outer = session.mode, session.checks, session.packages
+    session.mode, session.checks = mode, checks or session.checks
+    session.packages |= _packages(fn)
+    try:
+        if mode == "trace":
+            return fn(*read_all(args), **read_all(kwargs))
+        return callbacks.call_back(fn, args, kwargs)
+    finally:
+        session.mode, session.checks, session.packages = outer
+
+
+def _as_jax(leaf: Any) -> Any:
+    return jnp.asarray(leaf) if isinstance(leaf, np.ndarray) and is_numeric(leaf) else leaf
+
+
+def _with_second_try(attempt: Callable[[Session], Any], new_session: Callable[[], Session]) -> Any:
+    """Code after a loop may need as constants what the loop, kept as one, computes at run time."""
+    session = new_session()
+    while True:
+        try:
+            return attempt(session)
+        except CompileError:
+            if session.hid_constants <= session.unrolled or session.had_side_effect:
+                raise
+        failed, session = session, new_session()
+        session.unrolled = failed.unrolled | failed.hid_constants
+
+
+@contextmanager
+def _diagnosed() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        is_own = failures.is_programs(error) or diagnosis.comes_from_user(error)
+        if (
+            is_own
+            and not isinstance(error, Error)
+            and (failures.is_programs(error) or not current().hid_constants)
+        ):
+            vars(error).pop(failures.RAISED_AT, None)
+            raise diagnosis.hide_our_frames(error) from error.__cause__
+        fault = diagnosis.hide_our_frames(diagnosis.diagnose(error))
+        raise fault from fault.__cause__
+
+
+def _run(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
+    session = current()
+    if session.mode == "trace":
+        return fn(*args, **kwargs)
+    region = Region(session.roots, is_control=False)
+    session.regions.append(region)
+    try:
+        result = _result_of(fn, args, kwargs, is_whole)
+        if is_whole:
+            _check_nothing_escapes(region)
+        return result
+    except BaseException as error:
+        if isinstance(error, Error) or not failures.is_programs(error):
+            region.undo()
+        raise
+    finally:
+        session.regions.pop()
+
+
+def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
+    try:
+        return read_all(dispatch.call(fn, *args, **kwargs))
+    except Unreachable:
+        return None
+    except Exception as error:
+        # The function always gets here, but what it prints or raises on the way comes first.
+        is_late = any(getattr(equation, "effects", None) for equation in traced_equations())
+        shows_values = holds_run_time(error.args) or any(map(is_marked, error.args))
+        if not failures.is_programs(error) or not (shows_values or (is_late and is_whole)):
+            raise
+        failures.defer(error, diagnosis.raised_at(error))
+        return None
+
+
+def _check_nothing_escapes(region: Region) -> None:
+    """Compiled code cannot store a run-time value in an object that outlives the call."""
+    holders = []
+    for owner, before in region.before.values():
+        new = [v for key, v in owners.snapshot(owner).items() if v is not before.get(key)]
+        leaves = jax.tree.leaves(new, is_leaf=lambda leaf: isinstance(leaf, StandIn))
+        is_dynamic = holds_run_time(leaves) or any(isinstance(leaf, StandIn) for leaf in leaves)
+        if is_dynamic and not isinstance(owner, Buffer):
+            holders.append(owner)
+    escaped = owners.reachable(region.roots, holders) | region.known_outer
+    for owner in holders:
+        if id(owner) in escaped:
+            raise CompileError(
+                "this stores a run-time value in a global, a closed-over variable or an object "
+                "that outlives the call",
+                region.location(owner),
+                "Pass the state as an argument, and return its new value.",
+            )
+
+
+def _is_updated(leaf: Any) -> bool:
+    return is_array(leaf) and buffer_of(leaf).value is not leaf
+
+
+def _final(leaf: Any) -> Any:
+    value = buffer_of(leaf).value
+    if isinstance(value, Conflict):
+        raise CompileError(
+            "this assignment may or may not change an argument, depending on a run-time branch "
+            "or loop, or on what `+=` means",
+            value.location,
+            "Start from a `.copy()` of the argument.",
+        )
+    return read(leaf)
+
+
+def _result(leaf: Any, location: Location | None) -> Any:
+    if not is_numeric(leaf):
+        raise CompileError(
+            f"the function returns a {type(leaf).__name__}, which compiled code cannot",
+            location,
+            "Return arrays and numbers, in tuples, lists, dicts or other pytrees.",
+        )
+    return traceable(leaf)
+
+
+def _innermost(fn: Any) -> Any:
+    fn = inspect.unwrap(fn)
+    inner = getattr(fn, "func", None) or getattr(fn, "__func__", None)
+    if inner is not None:
+        return _innermost(inner)
+    return fn if inspect.isroutine(fn) or isinstance(fn, type) else type(fn).__call__
+
+
+def _location(fn: Any) -> Location | None:
+    code = getattr(_innermost(fn), "__code__", None)
+    return Location(code.co_filename, code.co_firstlineno) if code else None
+
+
+def _packages(fn: Any) -> frozenset[str]:
+    """The function's own package is the user's code, even where it is installed."""
+    module = registry.module_of(_innermost(fn))
+    return frozenset(() if registry.is_known_library(module) else [module.partition(".")[0]])
+
+
+def _source(fn: Any, conversions: Sequence[Any]) -> str:
+    if conversions:
+        return "\n\n\n".join(conversion.text() for conversion in conversions) + "\n"
+    try:
+        return inspect.getsource(_innermost(fn))
+    except (OSError, TypeError):
+        return f"# {fn!r} is traced as it is, and has no source.\n"

@@ -1,10 +1,17 @@
 """The JAX primitives that raise and print at run time."""
 
+import functools
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from barejax.core import jax_internals
-from barejax.core.jax_internals import core
-from barejax.core.sites import Failure, Print
+from barejax.core.jax_internals import ad, batching, core, mlir
+from barejax.core.sites import Failure, Print, render
 
 
 class RunTimeEffect(jax_internals.effects.Effect):
@@ -38,3 +45,76 @@ def raise_if(condition: Any, site: Failure, *values: Any) -> None:
 def print_if(condition: Any, site: Print, *values: Any) -> None:
     """Prints where the scalar `condition` holds; `values` fill the site's message."""
     print_if_p.bind(condition, *values, site=site)
+
+
+def _raise(site: Failure, values: Sequence[Any]) -> None:
+    raise site.exception(values)
+
+
+def _print(site: Print, values: Sequence[Any]) -> None:
+    sys.stdout.write(render(site.message, values))
+
+
+def _on_host(action: Callable[..., None], site: Any, values: Sequence[Any]) -> Callable[..., None]:
+    are_weak = [jax.typeof(value).weak_type for value in values]
+
+    def act(*arrays: Any) -> None:
+        known = [np.asarray(array)[()] for array in arrays]
+        action(site, [v.item() if w and not v.shape else v for v, w in zip(known, are_weak)])
+
+    return act
+
+
+def _run_now(action: Callable[..., None], condition: Any, *values: Any, site: Any) -> list[Any]:
+    if condition:
+        _on_host(action, site, values)(*values)
+    return []
+
+
+def _run_in_xla(action: Callable[..., None], condition: Any, *values: Any, site: Any) -> list[Any]:
+    act = _on_host(action, site, values)
+    jax.lax.cond(condition, lambda: jax.debug.callback(act, *values), lambda: None)
+    return []
+
+
+def _batch_first(arguments: Sequence[Any], axes: Sequence[int | None]) -> list[Any]:
+    size = next(a.shape[axis] for a, axis in zip(arguments, axes) if axis is not None)
+    return [
+        jax.lax.broadcast(a, (size,)) if axis is None else jnp.moveaxis(a, axis, 0)
+        for a, axis in zip(arguments, axes)
+    ]
+
+
+def _batched_raise(arguments: Sequence[Any], axes: Sequence[int | None], site: Failure) -> Any:
+    """Raises for the first lane that fails, as a loop over the lanes would."""
+    conditions, *values = _batch_first(arguments, axes)
+    if not core.definitely_equal(conditions.shape[0], 0):
+        lane = jnp.argmax(conditions) if values else 0
+        raise_if(jnp.any(conditions), site, *(value[lane] for value in values))
+    return [], []
+
+
+def _batched_print(arguments: Sequence[Any], axes: Sequence[int | None], site: Print) -> Any:
+    jax.lax.map(lambda lane: print_if(lane[0], site, *lane[1:]), _batch_first(arguments, axes))
+    return [], []
+
+
+def _on_primals(primitive: Any, primals: Sequence[Any], _: Any, site: Any) -> Any:
+    return primitive.bind(*primals, site=site), []
+
+
+def _transposed(_: Any, *arguments: Any, site: Any) -> list[None]:
+    # The forward pass has had the effect.
+    return [None] * len(arguments)
+
+
+for _primitive, _action, _batched in (
+    (raise_if_p, _raise, _batched_raise),
+    (print_if_p, _print, _batched_print),
+):
+    _primitive.def_impl(functools.partial(_run_now, _action))
+    _lowering = mlir.lower_fun(functools.partial(_run_in_xla, _action), multiple_results=True)
+    mlir.register_lowering(_primitive, _lowering)
+    batching.primitive_batchers[_primitive] = _batched
+    ad.primitive_jvps[_primitive] = functools.partial(_on_primals, _primitive)
+    ad.primitive_transposes[_primitive] = _transposed

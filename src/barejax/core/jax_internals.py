@@ -236,3 +236,44 @@ def erf_inv_formula(x: Any) -> Any:
 
 # Older JAX gives NaN there.
 DIGAMMA_OF_ZERO_IS_INFINITE = hasattr(special, "digamma_impl")
+
+
+class OpenJaxpr:
+    """A jaxpr with the values that it closes over. Calling it binds its equations again."""
+
+    def __init__(self, jaxpr: Any, consts: Sequence[Any], inputs: int) -> None:
+        self.jaxpr, self.consts, self.equations = jaxpr, consts, jaxpr.eqns
+        # Newer JAX counts the constants among the inputs.
+        variables = list(dict.fromkeys([*jaxpr.constvars, *jaxpr.invars]))
+        self.const_variables = variables[: len(variables) - inputs]
+        self.input_variables = variables[len(variables) - inputs :]
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        return core.eval_jaxpr(self.jaxpr, self.consts, *arguments)
+
+
+class OpenTrace:
+    """A jaxpr under construction, which code may enter any number of times."""
+
+    def __init__(self) -> None:
+        self._debug_info = linear_util.DebugInfo("barejax", "a branch or loop", None, None)
+        self.trace = partial_eval.DynamicJaxprTrace(self._debug_info, core.trace_ctx.trace)
+        self._inputs = 0
+
+    def entered(self) -> Any:
+        return core.set_current_trace(self.trace)
+
+    def argument(self, aval: Aval) -> Any:
+        self._inputs += 1
+        return self.trace.new_arg(aval, source_info_util.current())
+
+    def finish(self, results: Sequence[Any]) -> OpenJaxpr:
+        source = source_info_util.current()
+        tracers = [self.trace.to_jaxpr_tracer(result, source) for result in results]
+        return OpenJaxpr(*self.trace.to_jaxpr(tracers, self._debug_info, source), self._inputs)
+
+
+def traced_equations() -> Sequence[Any]:
+    """What the current trace has recorded so far, if it is one that builds a jaxpr."""
+    frame = getattr(core.trace_ctx.trace, "frame", None)
+    return frame.tracing_eqns if frame else ()

@@ -1,7 +1,9 @@
 """The places where compiled code needs the outside world: to raise, print or call Python."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import TracebackType
 from typing import Any
 
 from barejax.core.errors import Location
@@ -37,6 +39,17 @@ def template(message: Message) -> str:
     return "".join(part if isinstance(part, str) else "{}" for part in message)
 
 
+def _traceback_at(location: Location | None) -> TracebackType | None:
+    """A traceback of one frame, which shows the line that compiled code raised at."""
+    if location is None:
+        return None
+    code = compile("frame = here()", location.file, "exec")
+    code = code.replace(co_name="<compiled>", co_firstlineno=location.line)
+    scope: dict[str, Any] = {"here": sys._getframe}
+    exec(code, scope)
+    return TracebackType(None, scope["frame"], -1, location.line)
+
+
 @dataclass(frozen=True, eq=False)
 class Failure:
     """Raises. Exported code has no exceptions, and reports `kind` and `message` by error code."""
@@ -48,7 +61,8 @@ class Failure:
     build: Callable[..., BaseException] | None = None
 
     def exception(self, values: Sequence[Any]) -> BaseException:
-        return self.build(*values) if self.build else self.kind(render(self.message, values))
+        error = self.build(*values) if self.build else self.kind(render(self.message, values))
+        return error.with_traceback(_traceback_at(self.location))
 
     def summary(self) -> str:
         where = f" ({self.location})" if self.location else ""

@@ -1,0 +1,359 @@
+"""`for` and `while`.
+
+A loop whose trips depend on run-time values must become one of JAX's. One that Python could run
+is still kept as a loop if it can be, so that the time to compile does not grow with its count.
+Tracing the body changes nothing that cannot be undone, so Python can take over if that fails.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence, Sized
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture.control import branches, rolling, steps
+from barejax.capture.control.constants import constant_part
+from barejax.capture.control.rolling import Hints, Loop, Roller, Trip
+from barejax.capture.state import kinds, numbers, slots
+from barejax.capture.state.buffers import Buffer, buffer_of
+from barejax.capture.state.reading import force, read
+from barejax.capture.state.region import Region, path_condition
+from barejax.capture.state.session import (
+    FEW_TRIPS,
+    MOST_UNROLLED_TRIPS,
+    Speculation,
+    Unreachable,
+    Unroll,
+    current,
+    refusal,
+)
+from barejax.capture.state.slots import Variables
+from barejax.capture.state.values import (
+    Conflict,
+    Dimension,
+    Tracer,
+    cast,
+    default_dtype,
+    is_run_time,
+)
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import core, traced_equations
+
+# How many trips of loops on constants alone one capture leaves to Python, which is exact but slow.
+_PYTHON_TRIPS = 20_000
+
+
+def for_(
+    iterable: Any,
+    body: Callable[[Any], Any],
+    live: Sequence[str] = (),
+    dead: Sequence[str] = (),
+    written: Sequence[str] = (),
+    stop: str | None = None,
+) -> None:
+    variables = Variables.of([body], live, dead)
+    run_for(Loop(body, variables, written, variables.live.get(stop or "")), iterable)
+
+
+def run_for(loop: Loop, iterable: Any) -> None:
+    iterable = force(iterable)
+    source = None if current().plain else steps.as_steps(iterable)
+    if source is None:
+        _iterate(loop, steps.iterate(iterable))
+    else:
+        _Driver(loop, source).run()
+
+
+def while_(
+    test: Callable[[], Any],
+    body: Callable[[], Any],
+    live: Sequence[str] = (),
+    dead: Sequence[str] = (),
+    written: Sequence[str] = (),
+    stop: str | None = None,
+) -> None:
+    variables = Variables.of([body], live, dead)
+    _Driver(Loop(body, variables, written, variables.live.get(stop or ""), test), None).run()
+
+
+def _not_stopped(loop: Loop) -> Any:
+    return branches.not_(loop.stop.get()) if loop.stop else True
+
+
+def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any]) -> None:
+    if is_run_time(go):
+        branches.branch(go, trip, lambda: None, loop.variables)
+    else:
+        trip()
+
+
+def _iterate(loop: Loop, items: Iterable[Any]) -> None:
+    """Runs over a Python container or iterator, a copy of the body for each item."""
+    go, guarded = True, 0
+    for item in items:
+        guarded += is_run_time(go)
+        if guarded > FEW_TRIPS and not isinstance(items, Sized):
+            raise refusal(
+                "this loop over an iterator or generator ends on a run-time condition",
+                "Loop over a `range` or an array, or use `while`.",
+            )
+        _trip_if(go, loop, lambda: loop.body(item))  # noqa: B023
+        if (go := _not_stopped(loop)) is False:
+            break
+
+
+class _NoNeed(Exception):
+    """The loop works on constants alone."""
+
+
+class _Driver:
+    """Decides which trips Python runs now, and leaves the rest to the compiled program."""
+
+    def __init__(self, loop: Loop, source: steps.Steps | None) -> None:
+        self._loop = loop
+        self._source = source
+        self._session = current()
+        self._length = source.length if source else math.inf
+        self._key = loop.site, None if is_run_time(self._length) else self._length
+        self._hints = Hints.for_loop(loop.site)
+        self._done = 0
+        self._failures = 2 * (self._session.plain or self._key in self._session.unrolled)
+        self._on_constants = False
+        self._did_arrays = False
+
+    def run(self) -> None:
+        while (go := self._goes_on()) is not False:
+            if self._should_roll(go) and self._try_to_roll(go):
+                return
+            self._python_trip(go)
+
+    def _goes_on(self) -> Any:
+        if self._loop.test:
+            return branches.both(_not_stopped(self._loop), self._loop.test)
+        if not is_run_time(self._length) and self._done >= self._length:
+            return False
+        return _not_stopped(self._loop)
+
+    def _is_optional(self, go: Any) -> bool:
+        """Whether Python can make the next trip, and knows when to stop."""
+        return not is_run_time(go if self._length is math.inf else self._length)
+
+    def _should_roll(self, go: Any) -> bool:
+        if not self._is_optional(go):
+            return True
+        if self._on_constants and not self._did_arrays:
+            return self._session.python_trips > _PYTHON_TRIPS and self._failures < 2
+        return self._failures < 2 and self._length - self._done > 1
+
+    def _python_trip(self, go: Any) -> None:
+        loop, source, position = self._loop, self._source, self._done
+        if source and is_run_time(self._length):
+            go = branches.both(go, lambda: jnp.less(position, self._length))
+        before = len(traced_equations())
+        _trip_if(go, loop, (lambda: loop.body(source.item(position, {}))) if source else loop.body)
+        self._done += 1
+        self._session.python_trips += 1
+        self._did_arrays |= len(traced_equations()) != before
+
+    def _try_to_roll(self, go: Any) -> bool:
+        speculation, speculations = None, self._session.speculations
+        if self._is_optional(go):
+            trips = None if self._length is math.inf else self._length - self._done
+            speculation = Speculation(trips, len(speculations))
+            speculations.append(speculation)
+        try:
+            self._roll(go, speculation)
+        except _NoNeed:
+            self._on_constants = True
+            return False
+        except (CompileError, Unroll, OverflowError) as error:
+            if isinstance(error, Unroll) and error.loop is not speculation:
+                raise
+            # The first trip is often the odd one, so we try again once Python has made it.
+            self._failures += 1
+            if speculation is None and self._failures > 1:
+                raise
+            if self._failures > 1:
+                self._session.unrolled.add(self._key)
+            return False
+        finally:
+            if speculation:
+                speculations.pop()
+        return True
+
+    def _roll(self, go: Any, speculation: Speculation | None) -> None:
+        native = _NativeLoop(self._loop, self._source, self._done, speculation)
+        roller = Roller(self._loop, native.start, speculation, self._hints)
+        try:
+            trip = roller.settle(guess=True)
+        except (CompileError, Unroll, OverflowError):
+            if not any(map(_holds_constant, self._loop.variables.live.values())):
+                raise
+            trip = roller.settle(guess=False)
+        native.finish(trip)
+        if speculation:
+            self._check_is_faithful(trip, native, go, speculation)
+        arrays = native.emit(go)
+        ran = go is True and not is_run_time(self._length)
+        if ran and not trip.ends:
+            raise Unreachable
+        rolling.leave(self._loop, trip, arrays, ran)
+
+    def _check_is_faithful(
+        self, trip: Trip, native: "_NativeLoop", go: Any, loop: Speculation
+    ) -> None:
+        """Gives the loop back to Python if that would get further, or get a more exact answer."""
+        for slot, kind in trip.plan:
+            if isinstance(slot.owner, Buffer) or not kinds.depends_on_path(kind):
+                continue
+            has_conflict = any(isinstance(part.origin, Conflict) for part in kinds.parts(kind))
+            if has_conflict or (slot.identity not in trip.always_set and loop.fits(FEW_TRIPS)):
+                raise Unroll(loop)
+        part = constant_part(native.body, native.inputs_vary(), len(trip.first.arrays))
+        budget = _PYTHON_TRIPS - self._session.python_trips
+        if part.is_everything and go is True and not self._on_constants and loop.fits(budget):
+            raise _NoNeed
+        if loop.fits(MOST_UNROLLED_TRIPS):
+            if part.may_overflow:
+                raise Unroll(loop)
+            if not all(trip.first.vary) or any(
+                isinstance(k.origin, Conflict) for _, k in trip.plan
+            ):
+                self._session.hid_constants.add(self._key)
+
+
+def _holds_constant(slot: Any) -> bool:
+    kind = slots.describe(slot)
+    is_users = not slot.label.startswith("`_bj")
+    return is_users and not isinstance(kind, kinds.Opaque) and not isinstance(kind.origin, Tracer)
+
+
+class _NativeLoop:
+    """Builds a `scan` where the count is known before the loop starts, and else a `while`.
+
+    The body takes a flag that it should run, the trip's number, the trip's item of each array, and
+    what it carries. It returns the flag for the next trip, and what it carries.
+    """
+
+    def __init__(
+        self, loop: Loop, source: steps.Steps | None, first: int, speculation: Speculation | None
+    ) -> None:
+        self._loop = loop
+        self._source = source
+        self._first = first
+        self._speculation = speculation
+        self._length = source.length if source else math.inf
+        arrays = source.arrays() if source and not isinstance(self._length, Tracer) else []
+        self._arrays = list({id(array): array for array in arrays}.values())
+        self._values = [read(array) for array in self._arrays]
+        self._stamps = [buffer_of(array).root.value for array in self._arrays]
+
+    def start(self, region: Region) -> Callable[[], Any]:
+        loop, source, length = self._loop, self._source, self._length
+        argument = region.open_trace.argument  # type: ignore[union-attr]
+        go = argument(core.ShapedArray((), np.dtype(bool)))
+        position = argument(core.ShapedArray((), default_dtype(int), weak_type=True))
+        self._note_position(position)
+        rows = {}
+        for array, value, stamp in zip(self._arrays, self._values, self._stamps):
+            aval = jax.typeof(value)
+            rows[id(array)] = argument(aval.update(shape=aval.shape[1:])), stamp
+        if isinstance(length, Tracer):
+            region.condition = lambda: go & (position < length)
+        elif loop.stop or loop.test:
+            region.condition = lambda: go if length is math.inf else go & (position < length)
+
+        def trip() -> Any:
+            if loop.stop:
+                loop.stop.set(False)
+            loop.body(source.item(position, rows)) if source else loop.body()
+            going = _not_stopped(loop)
+            return branches.both(going, loop.test) if loop.test else going
+
+        return trip
+
+    def _note_position(self, position: Tracer) -> None:
+        most, loop = self._length, self._speculation
+        if isinstance(most, Tracer):
+            known = numbers.facts(most)
+            most, loop = known.bounds[1] if known.bounds else None, known.loop
+        if not isinstance(most, int):
+            most = np.iinfo(position.dtype).max // 2  # Only the sign is of use.
+        bounds = self._first, max(most - 1, self._first)
+        numbers.note(position, is_python=True, loop=loop, bounds=bounds)
+
+    def finish(self, trip: Trip) -> None:
+        self._trip = trip
+        self._is_counted = trip.goes_on is True or not trip.ends
+        flag = np.dtype(bool)
+        with trip.region.entered():
+            stop = self._loop.stop
+            stopped = cast(stop.get() if stop and trip.ends else False, flag)
+            outputs = [cast(trip.ends and trip.goes_on, flag), stopped, *trip.last.arrays]
+        self.body = trip.region.open_trace.finish(outputs)  # type: ignore[union-attr]
+
+    def inputs_vary(self) -> list[bool]:
+        return [
+            False,
+            False,
+            *(isinstance(v, Tracer) for v in self._values),
+            *self._trip.first.vary,
+        ]
+
+    def emit(self, go: Any) -> list[Any]:
+        length = self._length
+        position = cast(self._first, default_dtype(int), weak=True)
+        if self._is_counted and go is True and isinstance(length, int | Dimension):
+            return self._scan(position)
+        return self._while(go, position)
+
+    def _scan(self, position: Any) -> list[Any]:
+        def step(carry: Any, items: Any) -> Any:
+            position, *carried = carry
+            rows = items[: len(self._values)]
+            return [jax.lax.add(position, 1), *self.body(True, position, *rows, *carried)[2:]], None
+
+        first, length = self._first, self._length
+        count = core.max_dim(length - first, 0) if first else length
+        items = [
+            value
+            if not first and core.definitely_equal(value.shape[0], length)
+            else value[first:][:count]
+            for value in self._values
+        ]
+        initial = [position, *self._trip.first.arrays]
+        if isinstance(count, Dimension):
+            return jax.lax.scan(step, initial, items or [jnp.arange(count)])[0][1:]
+        return jax.lax.scan(step, initial, items, length=count)[0][1:]
+
+    def _while(self, go: Any, position: Any) -> list[Any]:
+        length, stop = self._length, self._loop.stop
+        if length is not math.inf:
+            length = cast(length, default_dtype(int), weak=True)
+
+        def goes_on(state: Any) -> Any:
+            return (
+                state[0] if length is math.inf else jax.lax.bitwise_and(state[0], state[2] < length)
+            )
+
+        def step(state: Any) -> Any:
+            go, _, position, *carried = state
+            rows = [
+                jax.lax.dynamic_index_in_dim(
+                    v, position, keepdims=False, allow_negative_indices=False
+                )
+                for v in self._values
+            ]
+            go, stopped, *carried = self.body(go, position, *rows, *carried)
+            return [go, stopped, jax.lax.add(position, 1) if self._source else position, *carried]
+
+        # Under `vmap`, a loop in a branch that is not taken must not start: it might never end.
+        path, flag = path_condition(), np.dtype(bool)
+        go = cast(go if path is True else jnp.logical_and(path, go), flag)
+        stopped = cast(stop.get() if stop else False, flag)
+        state = jax.lax.while_loop(goes_on, step, [go, stopped, position, *self._trip.first.arrays])
+        if stop:
+            stop.set(state[1])
+        return state[3:]

@@ -1,0 +1,235 @@
+"""Traces the body of a loop until the kinds of what it carries stop changing."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from barejax.capture.control.blocks import run_block
+from barejax.capture.state import kinds, slots
+from barejax.capture.state.buffers import Buffer, buffer_of, link
+from barejax.capture.state.kinds import Kind, Packed, Unpacker
+from barejax.capture.state.owners import Slot
+from barejax.capture.state.region import Region
+from barejax.capture.state.session import Speculation, current, refusal
+from barejax.capture.state.slots import Plan, Variables
+from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array
+
+_MOST_ATTEMPTS = 16
+
+
+@dataclass(frozen=True)
+class Loop:
+    body: Callable[..., Any]
+    variables: Variables
+    written: Sequence[str] = ()  # The names whose items the body assigns.
+    stop: Slot | None = None  # The flag that `break` sets.
+    test: Callable[[], Any] | None = None
+
+    @property
+    def site(self) -> Any:
+        return self.body.__code__
+
+
+@dataclass
+class Hints:
+    """What the last trace of a loop found.
+
+    Each time that a loop is traced again, so are those inside it. They start from their hints,
+    which keeps the work from doubling with each level of nesting.
+    """
+
+    found: dict[Any, tuple[Slot, Kind]] = field(default_factory=dict)
+    pinned: set[str] = field(default_factory=set)
+    inner: dict[Any, "Hints"] = field(default_factory=dict)
+    visits: Counter[Any] = field(default_factory=Counter)
+
+    @staticmethod
+    def for_loop(site: Any) -> "Hints":
+        if not (stack := current().hints):
+            return Hints()
+        outer: Hints = stack[-1]
+        outer.visits[site] += 1
+        return outer.inner.setdefault((site, outer.visits[site]), Hints())
+
+
+@dataclass
+class Trip:
+    """One trace of the body. Its inputs are those that `start` made, and then what is carried."""
+
+    region: Region
+    plan: list[tuple[Slot, Kind]]
+    ends: bool
+    goes_on: Any  # Whether there is another trip, as far as the body knows.
+    entry: Unpacker
+    first: Packed = field(default_factory=Packed)
+    last: Packed = field(default_factory=Packed)
+    always_set: set[Any] = field(default_factory=set)
+
+
+# Makes the loop's own inputs in the region, and returns the trip, which says whether to go on.
+Start = Callable[[Region], Callable[[], Any]]
+
+
+class Roller:
+    def __init__(
+        self, loop: Loop, start: Start, speculation: Speculation | None, hints: Hints
+    ) -> None:
+        self._loop = loop
+        self._start = start
+        self._speculation = speculation
+        self._hints = hints
+        self._links: list[set[Any]] = []
+
+    def settle(self, guess: bool) -> Trip:
+        """With `guess`, starts from the likely outcome, and otherwise from carrying nothing."""
+        plan = self._guess() if guess else {}
+        for _ in range(_MOST_ATTEMPTS):
+            trip, needed = self._attempt(plan)
+            if needed is None:
+                self._hints.found = {_hint_key(slot): (slot, kind) for slot, kind in trip.plan}
+                return trip
+            plan = needed
+        raise refusal(
+            "the types of this loop's variables change on every trip",
+            "Give each variable its final type and shape before the loop.",
+        )
+
+    def _guess(self) -> Plan:
+        loop, plan = self._loop, {}
+        for name, slot in loop.variables.live.items():
+            if (
+                name not in loop.written
+                and name not in self._hints.pinned
+                and not self._is_stop(slot)
+            ):
+                kind = slots.describe(slot)
+                if not isinstance(kind, kinds.Opaque):
+                    plan[slot.identity] = slot, kinds.loosened(kind)
+        visible = slots.free_variables(loop.body)
+        arrays = [visible[name].get() for name in loop.written if name in visible]
+        written = [
+            Slot(buffer_of(array).root, None, "an array") for array in arrays if is_array(array)
+        ]
+        for slot, _ in self._hints.found.values():
+            if isinstance(slot.owner, Buffer) and not slot.owner.is_gone():
+                written.append(slot)
+        for slot in written:
+            plan[slot.identity] = slot, slots.describe(slot)
+        for identity, (slot, kind) in plan.items():
+            hinted = self._hints.found.get(_hint_key(slot), (None, None))[1]
+            if isinstance(kind, kinds.Array) and isinstance(hinted, kinds.Array):
+                plan[identity] = slot, kinds.unify(kind, kinds.loosened(hinted), slot.label)
+        return plan
+
+    def _is_stop(self, slot: Slot) -> bool:
+        return self._loop.stop is not None and slot.owner is self._loop.stop.owner
+
+    def _attempt(self, plan: Plan) -> tuple[Trip, Plan | None]:
+        """Traces a trip. Returns with it a better plan, if it needs one."""
+        loop, session = self._loop, current()
+        entries = list(plan.values())
+        first = slots.pack(entries)
+        region = Region([loop.body, loop.test])
+        loop.variables.watch(region)
+        self._hints.visits.clear()
+        session.hints.append(self._hints)
+        try:
+            with region.entered():
+                run = self._start(region)
+                types = [aval for _, kind in entries for aval in kinds.avals(kind)]
+                entry = Unpacker(map(region.open_trace.argument, types), self._speculation)  # type: ignore[union-attr]
+                slots.unpack(entries, entry, loop.variables)
+                loop.variables.forget_dead()
+                self._link(entry, first)
+                given = {identity: slot.get() for identity, (slot, _) in plan.items()}
+                ends, goes_on = run_block(run)
+            trip = Trip(region, entries, ends, goes_on, entry, first)
+            needed = self._revise(trip, plan, given) if ends else None
+            if needed is None:
+                with region.entered():
+                    trip.last = slots.pack(entries, Slot.get if ends else lambda _: NOTHING)
+                    trip.always_set = {i for i, (slot, _) in plan.items() if _is_set(slot.get())}
+                needed = plan if self._needs_links(trip) else None
+            else:
+                self._links = []
+            return trip, needed
+        finally:
+            session.hints.pop()
+            region.close()
+
+    def _revise(self, trip: Trip, plan: Plan, given: dict[Any, Any]) -> Plan | None:
+        revised = dict(plan)
+        for slot in self._loop.variables.changes(trip.region):
+            if slot.identity not in plan and not self._is_stop(slot):
+                revised[slot.identity] = slot, slots.describe(slot)
+        with trip.region.entered():
+            for identity, (slot, kind) in list(revised.items()):
+                if identity in plan and slot.get() is given[identity] and self._unguess(slot):
+                    del revised[identity]
+                else:
+                    now = slots.describe(slot, trip.region)
+                    revised[identity] = slot, kinds.unify(kind, now, slot.label)
+        settled = revised.keys() == plan.keys() and all(revised[i][1] is plan[i][1] for i in plan)
+        return None if settled else revised
+
+    def _unguess(self, slot: Slot) -> bool:
+        """Whether a variable that the body left alone should stop being carried."""
+        for name, variable in self._loop.variables.live.items():
+            if variable is slot and name not in self._hints.pinned:
+                self._hints.pinned.add(name)
+                return True
+        return False
+
+    def _link(self, entry: Unpacker, first: Packed) -> None:
+        slots.link_arrays(entry, [first])
+        slots.link_containers(entry, [first])
+        for buffer, others in zip(entry.buffers, self._links):
+            if buffer is not None:
+                link(buffer, (entry.buffers[o] if isinstance(o, int) else o for o in others))  # type: ignore[misc]
+
+    def _needs_links(self, trip: Trip) -> bool:
+        """Finds which arrays the carried ones may be on later trips, and whether that matters."""
+        trip.region.close()
+        buffers, last, news = trip.entry.buffers, trip.last, set()
+        while True:
+            last.sources = [{root, *root.aliases} if root else set() for root in last.roots]
+            if not (added := slots.link_arrays(trip.entry, [last])):
+                break
+            news |= added
+        self._links = [
+            {
+                buffers.index(o) if o in buffers else o
+                for o in b.aliases
+                if o in buffers or not o.is_gone()
+            }
+            if b
+            else set()
+            for b in buffers
+        ]
+        written = {
+            owner for owner, _, _ in trip.region.changed_owners() if isinstance(owner, Buffer)
+        }
+        written |= {b for b in buffers if b is not None and b.value is not b.origin}
+        return bool(news & written)
+
+
+def _hint_key(slot: Slot) -> Any:
+    return slot.identity if isinstance(slot.owner, Buffer) else slot.label
+
+
+def _is_set(value: Any) -> bool:
+    return not isinstance(value, Maybe | Conflict) and value is not UNBOUND and value is not None
+
+
+def leave(loop: Loop, trip: Trip, arrays: Sequence[Any], ran: bool) -> None:
+    """Assigns what the loop carried out. `ran` says that it made at least one trip."""
+    unpacker = Unpacker(iter(arrays))
+    slots.unpack(trip.plan, unpacker, loop.variables)
+    paths = [trip.last] if ran else [trip.first, trip.last]
+    slots.link_arrays(unpacker, paths)
+    slots.link_containers(unpacker, [trip.first, trip.last])
+    for slot, _ in trip.plan if ran else ():
+        while slot.identity in trip.always_set and isinstance(value := slot.get(), Maybe):
+            slot.set(value.value)
+    loop.variables.forget_dead()

@@ -1,0 +1,219 @@
+"""What a `for` can run over without Python's help: ranges, arrays and their combinations."""
+
+import builtins
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture import dispatch, indexing, operators
+from barejax.capture.state import numbers
+from barejax.capture.state.failures import check
+from barejax.capture.state.iterators import require_own
+from barejax.capture.state.reading import force, read
+from barejax.capture.state.session import current, refusal
+from barejax.capture.state.values import (
+    Dimension,
+    Tracer,
+    cast,
+    default_dtype,
+    is_array,
+    is_integer,
+    is_kind,
+    is_run_time,
+)
+from barejax.core.jax_internals import core
+
+
+class Steps:
+    """`length` items. That is an int, a symbolic size, a run-time value, or infinite."""
+
+    length: Any
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        """`rows` has the item at `position` of some of the `arrays`, by id."""
+        raise NotImplementedError
+
+    def arrays(self) -> list[Any]:
+        """The arrays of which each trip takes the next item."""
+        return []
+
+    def __iter__(self) -> Iterator[Any]:
+        if is_run_time(self.length):
+            raise refusal(
+                "the number of items here is known only at run time, "
+                "so they cannot be collected or handed out one by one",
+                "Use a `for` statement, and assign to the items of an array that is large enough.",
+            )
+        positions = itertools.count() if self.length == math.inf else range(self.length)
+        return (self.item(position, {}) for position in positions)
+
+
+def _shifted(start: Any, position: Any, step: Any) -> Any:
+    if is_run_time(step) or step != 1:
+        position = operators.binary("mul", position, step)
+    return operators.binary("add", start, position) if is_run_time(start) or start else position
+
+
+@dataclass
+class Range(Steps):
+    start: Any
+    step: Any
+    length: Any
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return _shifted(self.start, position, self.step)
+
+
+@dataclass
+class _Rows(Steps):
+    array: Any
+
+    def __post_init__(self) -> None:
+        self.length = self.array.shape[0]
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        if id(self.array) in rows:
+            return indexing.scanned_row(self.array, position, *rows[id(self.array)])
+        return indexing.get_item(self.array, position)
+
+    def arrays(self) -> list[Any]:
+        return [self.array]
+
+
+@dataclass
+class _Zip(Steps):
+    parts: Sequence[Steps]
+    length: Any
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return tuple(part.item(position, rows) for part in self.parts)
+
+    def arrays(self) -> list[Any]:
+        return [array for part in self.parts for array in part.arrays()]
+
+
+@dataclass
+class _Reversed(Steps):
+    inner: Steps
+
+    def __post_init__(self) -> None:
+        self.length = self.inner.length
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        last = operators.binary("sub", self.length, 1)
+        return self.inner.item(operators.binary("sub", last, position), {})
+
+
+def _bound(value: Any) -> Any:
+    value = read(value)
+    if not isinstance(value, Tracer):
+        return value if isinstance(value, Dimension) else range(value).stop
+    if not is_integer(value) and not (is_kind(value, "b") and not value.shape):
+        raise refusal(
+            f"`range` needs integers, and this is {value.aval.str_short()}",
+            "Convert it with `int(...)`.",
+        )
+    known = numbers.facts(value)
+    converted = cast(value, default_dtype(int), weak=True)
+    if converted is value and not known.is_python:
+        converted = jax.lax.add(value, 0)  # The argument itself keeps JAX's meaning.
+    return numbers.note(converted, is_python=True, bounds=known.bounds, loop=known.loop)
+
+
+def make_range(*bounds: Any) -> Any:
+    if not 1 <= len(bounds) <= 3 or not any(is_run_time(read(bound)) for bound in bounds):
+        return range(*map(read, bounds))
+    known = list(map(_bound, bounds))
+    start, stop, step = (0, known[0], 1) if len(known) == 1 else (*known, 1)[:3]
+    is_zero = operators.compare("eq", step, 0)
+    check(is_zero, lambda: ValueError("range() arg 3 must not be zero"))
+    span = numbers.distance(read(bounds[0]), read(bounds[1])) if len(bounds) > 1 else None
+    if span is not None and not is_run_time(step):
+        return Range(start, step, len(range(0, span, step)))
+    span = operators.binary("sub", stop, start) if is_run_time(start) or start else stop
+    if is_run_time(step):
+        step = cast(step, default_dtype(int), weak=True)
+        length = (span + step - jnp.sign(step)) // step
+    elif abs(step) == 1:
+        length = span if step == 1 else operators.unary("neg", span)
+    else:
+        length = (span * (1 if step > 0 else -1) + abs(step) - 1) // abs(step)
+    return Range(start, step, core.max_dim(length, 0) if isinstance(length, Dimension) else length)
+
+
+def range_length(steps: Steps) -> Any:
+    if isinstance(steps.length, Tracer):
+        return numbers.as_python(jnp.maximum(steps.length, 0), steps.length)
+    return steps.length
+
+
+def as_steps(iterable: Any) -> Steps | None:
+    if isinstance(iterable, Steps):
+        return iterable
+    if isinstance(iterable, range):
+        return Range(iterable.start, iterable.step, len(iterable))
+    if is_array(iterable) and type(iterable) is not np.matrix:
+        return _Rows(iterable)
+    return None
+
+
+def _shortest(lengths: Sequence[Any]) -> Any:
+    finite = [length for length in lengths if length is not math.inf]
+    if not finite:
+        return math.inf
+    least = finite[0]
+    for length in finite[1:]:
+        is_traced = isinstance(least, Tracer) or isinstance(length, Tracer)
+        least = jnp.minimum(least, length) if is_traced else core.min_dim(least, length)
+    return least
+
+
+def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of `enumerate`, `zip`, `reversed` or `itertools.count` that only a loop will see."""
+    if current().plain:
+        return function(*args, **kwargs)
+    if function is itertools.count and not kwargs:
+        start, step = (*map(read, args), *(0, 1)[len(args) :])
+        return Range(start, step, math.inf)
+    parts: list[Any] = [as_steps(force(arg)) for arg in args]
+    if function is builtins.enumerate and parts and parts[0] and set(kwargs) <= {"start"}:
+        start = read(args[1] if len(args) > 1 else kwargs.get("start", 0))
+        return _Zip([Range(start, 1, math.inf), parts[0]], parts[0].length)
+    if function is builtins.reversed and len(parts) == 1 and parts[0]:
+        return _Reversed(parts[0])
+    if function is builtins.zip and parts and all(parts) and set(kwargs) <= {"strict"}:
+        for part in parts[1:] if kwargs.get("strict") else ():
+            differ = operators.compare("ne", range_length(part), range_length(parts[0]))
+            check(differ, lambda: ValueError("zip() arguments have different lengths"))
+        return _Zip(parts, _shortest([part.length for part in parts]))
+    return dispatch.call(function, *args, **kwargs)
+
+
+def iterate(iterable: Any, pattern: Any = None) -> Any:
+    """Something that Python can iterate over, whose items fit the target that `pattern` shows."""
+    iterable = force(iterable)
+    if isinstance(iterable, Iterator):
+        require_own(iterable)
+    elif not isinstance(iterable, range) and not current().plain:
+        method = dispatch.users_method(iterable, "__iter__")
+        iterable = dispatch.call(method, iterable) if method else as_steps(iterable) or iterable
+    return (unpack(item, pattern) for item in iterable) if pattern else iterable
+
+
+def unpack(value: Any, pattern: Any = None) -> Any:
+    if not pattern:
+        return value
+    value = iterate(value)
+    if not any(isinstance(part, tuple) for part in pattern):
+        return value
+    items = list(value)
+    if "*" in pattern:
+        star = pattern.index("*")
+        pattern = pattern[:star] + (None,) * (len(items) - len(pattern) + 1) + pattern[star + 1 :]
+    return list(map(unpack, items, pattern)) if len(items) == len(pattern) else items

@@ -1,0 +1,206 @@
+"""Rewrites expressions into calls of the run-time library."""
+
+import ast
+from typing import Any
+
+from barejax.capture.convert.names import bound_names
+from barejax.capture.convert.syntax import (
+    RUNTIME,
+    at,
+    load,
+    operation,
+    parameter_names,
+    suspends,
+    thunk,
+)
+
+OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Is: "is",
+    ast.IsNot: "is_not",
+    ast.In: "in",
+    ast.NotIn: "not_in",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+}
+_REDUCTIONS = ("sum", "any", "all", "min", "max")
+_ITERATION_HELPERS = ("enumerate", "zip", "reversed", "count")
+
+
+def target_pattern(target: ast.expr) -> Any:
+    """How an assignment takes its value apart: None, or a tuple with "*" for a starred name."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple(map(target_pattern, target.elts))
+    return "*" if isinstance(target, ast.Starred) else None
+
+
+def _is_runtime(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == RUNTIME
+
+
+class ExpressionConverter(ast.NodeVisitor):
+    """Builds new nodes, and never changes the old ones, which may be shared."""
+
+    def visit(self, node: ast.AST) -> Any:
+        converted = super().visit(node)
+        return at(converted, node) if isinstance(converted, ast.expr) else converted
+
+    def generic_visit(self, node: ast.AST) -> Any:
+        def convert(field: Any) -> Any:
+            if isinstance(field, list):
+                return [convert(item) for item in field]
+            return self.visit(field) if isinstance(field, ast.AST) else field
+
+        fields = {name: convert(field) for name, field in ast.iter_fields(node)}
+        return at(type(node)(**fields), node)
+
+    def test(self, node: ast.expr) -> ast.expr:
+        """Converts an expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp) and not suspends([node]):
+            name = "both" if isinstance(node.op, ast.And) else "either"
+            first, *others = map(self.test, node.values)
+            return at(operation(name, first, *map(thunk, others)), node)
+        return self.visit(node)
+
+    def constant_test(self, node: ast.expr, place: str) -> ast.expr:
+        return at(operation("constant_truth", self.test(node), ast.Constant(place)), node)
+
+    def iterable(self, node: ast.expr) -> ast.expr:
+        """Converts what a loop runs over, so that `zip` and kin keep their structure."""
+        function = getattr(node, "func", None)
+        name = getattr(function, "id", None) or getattr(function, "attr", None)
+        if not isinstance(node, ast.Call) or name not in _ITERATION_HELPERS:
+            return self.visit(node)
+        call = operation("combine", self.visit(node.func), *map(self.iterable, node.args))
+        call.keywords = [self.visit(keyword) for keyword in node.keywords]
+        return at(call, node)
+
+    def iterator(self, node: ast.expr, target: ast.expr) -> ast.expr:
+        return at(operation("iterate", self.visit(node), pattern=target_pattern(target)), node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        name = ast.Constant(OPERATORS[type(node.op)])
+        return operation("binary", name, self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.operand, ast.Constant):
+            return node
+        if isinstance(node.op, ast.Not):
+            return operation("not_", self.test(node.operand))
+        return operation("unary", ast.Constant(OPERATORS[type(node.op)]), self.visit(node.operand))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        names = tuple(OPERATORS[type(op)] for op in node.ops)
+        left, *others = map(self.visit, [node.left, *node.comparators])
+        if len(names) == 1:
+            return operation("compare", ast.Constant(names[0]), left, others[0])
+        if suspends([node]):
+            return ast.Compare(left, node.ops, others)
+        return operation("chain", ast.Constant(names), left, *map(thunk, others))  # type: ignore[arg-type]
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        if suspends([node]):
+            return self.generic_visit(node)
+        first, *others = map(self.visit, node.values)
+        return operation(
+            "and_" if isinstance(node.op, ast.And) else "or_", first, *map(thunk, others)
+        )
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        if suspends([node]):
+            return self.generic_visit(node)
+        arms = thunk(self.visit(node.body)), thunk(self.visit(node.orelse))
+        return operation("choose", self.test(node.test), *arms)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
+        # The expression may end up in a lambda, from where only a closure reaches the variable.
+        name = node.target.id
+        return operation("bind", ast.Constant(name), thunk(load(name)), self.visit(node.value))
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        body = self.visit(node.body)
+        if names := sorted(bound_names([node.body]) - parameter_names(node.args)):
+            body = ast.Call(thunk(body, *names), [ast.Constant(None) for _ in names], [])
+        return operation("defined", at(ast.Lambda(self.visit(node.args), body), node))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if _is_runtime(node):
+            return node
+        owner = self.visit(node.value)
+        if isinstance(node.ctx, ast.Load):
+            return operation("attribute", owner, ast.Constant(node.attr))
+        return ast.Attribute(operation("Attributes", owner), node.attr, node.ctx)
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        items = operation("Items", self.visit(node.value))
+        return ast.Subscript(items, self.visit(node.slice), node.ctx)
+
+    def visit_Starred(self, node: ast.Starred) -> ast.AST:
+        if not isinstance(node.ctx, ast.Load):
+            return self.generic_visit(node)
+        return ast.Starred(operation("iterate", self.visit(node.value)), node.ctx)
+
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
+        return ast.YieldFrom(operation("iterate", self.visit(node.value)))
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
+        shown = operation("shown", self.visit(node.value))
+        spec = self.visit(node.format_spec) if node.format_spec else None
+        return ast.FormattedValue(shown, node.conversion, spec)
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        tests = [self.constant_test(test, "a comprehension") for test in node.ifs]
+        source = self.iterator(node.iter, node.target)
+        return ast.comprehension(self.visit(node.target), source, tests, node.is_async)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        return operation("new_iterator", self.generic_visit(node))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if _is_runtime(node.func):
+            return self.generic_visit(node)
+        function, first = self.visit(node.func), node.args[0] if node.args else None
+        is_reduction = getattr(node.func, "id", "") in _REDUCTIONS
+        if is_reduction and isinstance(first, ast.GeneratorExp | ast.ListComp):
+            emitted = operation("emit", load("_bj_sink"), self.visit(first.elt))
+            producer = thunk(self._clauses(first.generators, emitted), "_bj_sink")
+            is_lazy = ast.Constant(isinstance(first, ast.GeneratorExp))
+            rest = map(self.visit, node.args[1:])
+            call = operation("reduce", function, producer, is_lazy, *rest)
+        else:
+            call = operation("call", function, *map(self.visit, node.args))
+        call.keywords = [self.visit(keyword) for keyword in node.keywords]
+        return call
+
+    def _clauses(self, clauses: list[ast.comprehension], body: ast.expr) -> ast.expr:
+        """The clauses of a comprehension as loops that may run at run time."""
+        for clause in reversed(clauses):
+            for test in reversed(clause.ifs):
+                body = operation("choose", self.test(test), thunk(body), thunk(ast.Constant(None)))
+            item = operation("unpack", load("_bj_item"), pattern=target_pattern(clause.target))
+            once = ast.comprehension(self.visit(clause.target), ast.List([item], ast.Load()), [], 0)
+            trip = thunk(ast.ListComp(body, [once]), "_bj_item")
+            body = operation("feed", load("_bj_sink"), self.iterable(clause.iter), trip)
+        return body

@@ -1,0 +1,96 @@
+"""Spells out what depends on a function's place in its class, and `match` on values."""
+
+import ast
+
+from barejax.capture.convert.syntax import assign, at, load, runtime
+
+_STRUCTURAL = (ast.MatchClass, ast.MatchMapping, ast.MatchStar)
+
+
+class Preparer(ast.NodeTransformer):
+    """Leaves code that means the same when its blocks move into functions of their own."""
+
+    def __init__(self, class_name: str) -> None:
+        self._class_name = class_name.lstrip("_")
+        self._self_name = ""
+        self._matches = 0
+
+    def _mangle(self, name: str) -> str:
+        is_private = name.startswith("__") and not name.endswith("__")
+        return f"_{self._class_name}{name}" if is_private and self._class_name else name
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        node.id = self._mangle(node.id)
+        return node
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        node.arg = self._mangle(node.arg)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        node.attr = self._mangle(node.attr)
+        return self.generic_visit(node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        outer, self._class_name = self._class_name, node.name.lstrip("_")
+        fields = [item for item in node.body if isinstance(item, ast.AnnAssign)]
+        node.body = [item if item in fields else self.visit(item) for item in node.body]
+        self._class_name = outer
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        positional = [*node.args.posonlyargs, *node.args.args]
+        outer, self._self_name = self._self_name, positional[0].arg if positional else ""
+        self.generic_visit(node)
+        self._self_name = outer
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_super = isinstance(node.func, ast.Name) and node.func.id == "super"
+        if is_super and not node.args and self._self_name:
+            node.args = [load("__class__"), load(self._self_name)]
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        return self.generic_visit(at(plain, node))
+
+    def visit_Match(self, node: ast.Match) -> ast.AST | list[ast.stmt]:
+        self.generic_visit(node)
+        if any(isinstance(part, _STRUCTURAL) for c in node.cases for part in ast.walk(c.pattern)):
+            return node
+        self._matches += 1
+        subject = f"_bj_subject{self._matches}"
+        chain: list[ast.stmt] = []
+        for case in reversed(node.cases):
+            test = _test(case.pattern, load(subject))
+            if case.guard:
+                test = ast.BoolOp(ast.And(), [test, case.guard])
+            if isinstance(test, ast.Constant):
+                chain = case.body
+            else:
+                chain = [at(ast.If(test, case.body, chain), case.pattern)]
+        return [at(assign(subject, node.subject), node), *chain]
+
+
+def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:
+    if isinstance(pattern, ast.MatchValue):
+        return ast.Compare(subject, [ast.Eq()], [pattern.value])
+    if isinstance(pattern, ast.MatchSingleton):
+        return ast.Compare(subject, [ast.Is()], [ast.Constant(pattern.value)])
+    if isinstance(pattern, ast.MatchOr):
+        return ast.BoolOp(ast.Or(), [_test(option, subject) for option in pattern.patterns])
+    if isinstance(pattern, ast.MatchSequence):
+        tests: list[ast.expr] = [
+            ast.Call(runtime("is_sequence"), [subject, ast.Constant(len(pattern.patterns))], [])
+        ]
+        for position, part in enumerate(pattern.patterns):
+            tests.append(_test(part, ast.Subscript(subject, ast.Constant(position), ast.Load())))
+        return ast.BoolOp(ast.And(), tests) if pattern.patterns else tests[0]
+    assert isinstance(pattern, ast.MatchAs)
+    test = _test(pattern.pattern, subject) if pattern.pattern else ast.Constant(True)
+    if pattern.name is None:
+        return test
+    # A list of one item is true whatever the item.
+    binding = ast.List([ast.NamedExpr(ast.Name(pattern.name, ast.Store()), subject)], ast.Load())
+    return ast.BoolOp(ast.And(), [test, binding])

@@ -1,0 +1,98 @@
+"""Small builders and queries for syntax trees."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+RUNTIME = "_bj"  # The name by which converted code knows `capture.operations`.
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+Node = TypeVar("Node", bound=ast.AST)
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def assign(name: str, value: ast.expr) -> ast.Assign:
+    return ast.Assign([ast.Name(name, ast.Store())], value, lineno=None)  # type: ignore[arg-type]
+
+
+def runtime(name: str) -> ast.Attribute:
+    return ast.Attribute(load(RUNTIME), name, ast.Load())
+
+
+def operation(name: str, /, *args: ast.expr, **constants: Any) -> ast.Call:
+    """A call of the run-time library. Keywords that are empty are left out."""
+    keywords = [ast.keyword(key, ast.Constant(value)) for key, value in constants.items() if value]
+    return ast.Call(runtime(name), list(args), keywords)
+
+
+def parameters(*names: str) -> ast.arguments:
+    return ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+
+
+def thunk(body: ast.expr, *names: str) -> ast.Lambda:
+    return ast.Lambda(parameters(*names), body)
+
+
+def define(name: str, arguments: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
+    template = ast.parse("def f(): pass").body[0]
+    assert isinstance(template, ast.FunctionDef)
+    node = ast.FunctionDef(**dict(ast.iter_fields(template)))
+    node.name, node.args, node.body = name, arguments, body or [ast.Pass()]
+    return node
+
+
+def at(node: Node, source: ast.AST) -> Node:
+    """`node`, placed where `source` starts."""
+    if getattr(source, "lineno", None) is not None:
+        ast.copy_location(node, source)
+    return node
+
+
+def place_everything(node: ast.AST, line: int = 1, column: int = 0) -> None:
+    """Gives each node that has no position the start of its parent, and each an end."""
+    if "lineno" in node._attributes:
+        placed: Any = node
+        if getattr(node, "lineno", None) is None:
+            placed.lineno, placed.col_offset = line, column
+        line, column = placed.lineno, getattr(node, "col_offset", None) or 0
+        placed.col_offset = column
+        end = getattr(node, "end_lineno", None), getattr(node, "end_col_offset", None)
+        if None in end or end < (line, column):
+            placed.end_lineno, placed.end_col_offset = line, column
+    for child in ast.iter_child_nodes(node):
+        place_everything(child, line, column)
+
+
+def parameter_names(arguments: ast.arguments) -> set[str]:
+    starred = [arg for arg in (arguments.vararg, arguments.kwarg) if arg]
+    return {
+        a.arg for a in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *starred)
+    }
+
+
+def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes that run in this scope or its comprehensions: not the bodies of definitions."""
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, FUNCTIONS):
+            pending += [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+            pending += getattr(node, "decorator_list", [])
+        elif isinstance(node, ast.ClassDef):
+            pending += [*node.bases, *node.keywords, *node.decorator_list]
+        else:
+            pending += ast.iter_child_nodes(node)
+
+
+def contains(nodes: Iterable[ast.AST], *kinds: type) -> bool:
+    return any(isinstance(node, kinds) for node in in_scope(nodes))
+
+
+def suspends(nodes: Iterable[ast.AST]) -> bool:
+    return contains(nodes, ast.Yield, ast.YieldFrom, ast.Await)

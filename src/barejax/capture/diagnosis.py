@@ -1,0 +1,99 @@
+"""Turns a fault met while tracing into an error at the user's line, with a way forward."""
+
+from types import TracebackType
+
+import jax
+
+from barejax.capture.state.session import current
+from barejax.core.errors import (
+    CompileError,
+    Error,
+    Location,
+    caller_location,
+    debugging,
+    innermost_user_frame,
+    is_user_file,
+)
+from barejax.core.jax_internals import core
+
+SIZE_REMEDY = "Use a constant or a static argument for the size, or mask with `jnp.where`."
+_NOT_CONVERTED = (
+    "It reached code that barejax does not convert, such as a library's. "
+    "Use a JAX function there, or make the value a constant or a static argument."
+)
+_TRACE_ONLY = 'With capture="trace" the function runs as under `jax.jit`. Use capture="auto".'
+
+
+def _entries(error: BaseException) -> list[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def raised_at(error: BaseException) -> Location | None:
+    frames = [(entry.tb_frame.f_code, entry.tb_lineno) for entry in reversed(_entries(error))]
+    found = innermost_user_frame(frames)
+    return Location(found[0].co_filename, found[1]) if found else caller_location()
+
+
+def comes_from_user(error: BaseException) -> bool:
+    """Whether plain Python would have raised the same: no JAX operation has refused."""
+    entries = _entries(error)
+    files = [entry.tb_frame.f_code.co_filename for entry in entries]
+    last_users = max((i for i, file in enumerate(files) if is_user_file(file)), default=-1)
+    below = [entry.tb_frame.f_globals.get("__name__", "") for entry in entries[last_users + 1 :]]
+    in_jax = any(module.startswith("jax.") for module in below)
+    return not in_jax and not _explain(error) and "racer" not in str(error)
+
+
+def _explain(error: BaseException) -> tuple[str, str] | None:
+    text = str(error)
+    remedy = _TRACE_ONLY if current().mode == "trace" else _NOT_CONVERTED
+    if isinstance(error, jax.errors.NonConcreteBooleanIndexError):
+        return "the size of this selection depends on run-time values", SIZE_REMEDY
+    if isinstance(error, jax.errors.TracerBoolConversionError):
+        return "Python needs the truth of a value that is known only at run time", remedy
+    if isinstance(error, jax.errors.TracerArrayConversionError):
+        return "NumPy needs an array that is known only at run time", remedy
+    if "Shapes must be 1D sequences of concrete" in text or "argument 'stop'" in text:
+        return "the size of this array depends on a run-time value", SIZE_REMEDY
+    if isinstance(
+        error, jax.errors.ConcretizationTypeError | jax.errors.TracerIntegerConversionError
+    ):
+        return "a constant is needed here, and this value is known only at run time", remedy
+    if isinstance(error, jax.errors.UnexpectedTracerError):
+        return (
+            "this value was made in a run-time branch or loop, and left it by a route that "
+            "barejax cannot follow",
+            "Keep it in a variable, a list, a dict or an attribute.",
+        )
+    if isinstance(error, core.InconclusiveDimensionOperation):
+        return text.partition("\n")[0], "Give this axis a fixed size in `shapes`."
+    if isinstance(error, TypeError) and "unhashable" in text and "Tracer" in text:
+        return "a run-time value cannot be a key of a dict or set", "Index an array instead."
+    if isinstance(error, RecursionError):
+        return "the recursion is too deep to compile", "Write it as a loop."
+    return None
+
+
+def diagnose(error: BaseException) -> BaseException:
+    if isinstance(error, Error):
+        return error
+    general = f"{type(error).__name__}: {error}", "Check the shapes and types of the values here."
+    cause, remedy = _explain(error) or general
+    diagnosed = CompileError(cause, raised_at(error), remedy)
+    diagnosed.__context__ = error
+    diagnosed.__cause__ = error if debugging() else None
+    return diagnosed.with_traceback(error.__traceback__)
+
+
+def hide_our_frames(error: BaseException) -> BaseException:
+    if debugging():
+        return error
+    kept = None
+    for entry in reversed(_entries(error)):
+        if is_user_file(entry.tb_frame.f_code.co_filename):
+            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return error.with_traceback(kept)

@@ -1,0 +1,352 @@
+"""The one place where items are read and assigned."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.capture import dispatch, operators, tables, windows
+from barejax.capture.diagnosis import SIZE_REMEDY
+from barejax.capture.state import numbers
+from barejax.capture.state.buffers import Buffer, View, buffer_of, fresh, make_view
+from barejax.capture.state.failures import check, raised
+from barejax.capture.state.reading import force, read, read_all
+from barejax.capture.state.region import touch
+from barejax.capture.state.session import FEW_TRIPS, current, refusal, unroll_if_within
+from barejax.capture.state.text import require_constant_text
+from barejax.capture.state.values import (
+    ARRAYS,
+    Tracer,
+    default_dtype,
+    holds_run_time,
+    is_array,
+    is_integer,
+    is_kind,
+    is_numeric,
+    is_run_time,
+    traceable,
+    type_text,
+)
+from barejax.core.jax_internals import core
+
+Index = tuple[Any, ...]
+
+
+def _index(index: Any) -> Index:
+    def part(item: Any) -> Any:
+        if isinstance(item, list | tuple | range):
+            return (
+                jnp.asarray(item)
+                if holds_run_time(item)
+                else np.asarray(item, None if item else int)
+            )
+        return item
+
+    index = read_all(index)
+    return tuple(map(part, index if isinstance(index, tuple) else (index,)))
+
+
+def _is_basic(index: Index) -> bool:
+    return all(p is None or p is Ellipsis or isinstance(p, slice) or is_integer(p) for p in index)
+
+
+def _holds(index: Index, test: Callable[[Any], bool]) -> bool:
+    parts = (
+        p
+        for part in index
+        for p in ((part.start, part.stop, part.step) if isinstance(part, slice) else (part,))
+    )
+    return any(map(test, parts))
+
+
+def _is_traced(index: Index) -> bool:
+    return _holds(index, lambda part: isinstance(part, Tracer))
+
+
+def get_item(container: Any, index: Any) -> Any:
+    container = force(container)
+    if is_array(container) and not current().plain:
+        return _get_from_array(buffer_of(container), _index(index))
+    if method := dispatch.users_method(container, "__getitem__"):
+        return dispatch.call(method, container, index)
+    index = read_all(index)
+    require_constant_text(index)
+    if is_run_time(index) and isinstance(container, tables.TABLES):
+        return tables.look_up(container, traceable(index))
+    if isinstance(container, dict) and hasattr(container, "__missing__"):
+        touch(container)
+    return container[index]
+
+
+def _get_from_array(buffer: Buffer, index: Index) -> Any:
+    if not _is_basic(index):
+        array = buffer.read()
+        if current().checks:
+            _check_index_arrays(array.shape, index)
+        is_constant = isinstance(array, np.ndarray) and not _holds(index, is_run_time)
+        result = array[index] if is_constant else jnp.asarray(array)[index]
+        return fresh(result) if result is array else result
+    view = buffer.view
+    is_row = view and view.index is not None and all(map(is_integer, view.index))
+    if view and is_row and not (view.is_scanned and buffer.value is buffer.root.value):
+        return _get_from_array(view.base, (*view.index, *index))  # type: ignore[misc]
+    result = _select(buffer.read(), index)
+    return make_view(result, _view(buffer, index)) if is_array(result) else result
+
+
+def _select(array: Any, index: Index) -> Any:
+    if isinstance(array, np.ndarray) and not _holds(index, is_run_time):
+        try:
+            return array[index]
+        except IndexError as error:
+            raise raised(error) from None
+    if not _is_traced(index):
+        if current().checks:
+            windows.select(array.shape, index, is_checked=True)
+        return jnp.asarray(array)[index]
+    if isinstance(array, np.ndarray) and is_kind(array, "biu") and array.size <= FEW_TRIPS:
+        # Small tables of integers tend to hold sizes and axes.
+        unroll_if_within(numbers.common_loop(*index) if array.ndim == len(index) else None, 8)
+    window = windows.select(array.shape, index, current().checks)
+    return lax.reshape(windows.read(traceable(array), window), windows.shape_of(window, index))
+
+
+def _view(base: Buffer, index: Index, is_scanned: bool = False) -> View:
+    parts = windows.spelled_out(index, base.origin.ndim)
+    first = next(i for i, part in enumerate([*parts, None]) if not is_integer(part))
+    is_run = all(isinstance(p, slice) and p.step is None for p in parts[first:])
+    is_dense = is_run and all(p.start is None and p.stop is None for p in parts[first + 1 :])
+
+    def write(whole: Any, part: Any) -> Any:
+        return _assigned(whole, index, part)
+
+    contiguous = is_dense and (base.view is None or base.view.contiguous)
+    return View(base, lambda whole: _select(whole, index), write, index, contiguous, is_scanned)
+
+
+def scanned_row(array: Any, position: Any, row: Any, stamp: Any) -> Any:
+    """`array[position]`. It is `row`, unless the array has been assigned to since `stamp`."""
+    buffer = buffer_of(array)
+    if buffer.root.value is not stamp:
+        return get_item(array, position)
+    return make_view(row, _view(buffer, (position,), is_scanned=True)) if row.shape else row
+
+
+def _check_index_arrays(shape: Sequence[Any], index: Index) -> None:
+    axis = 0
+    for part in windows.spelled_out(index, len(shape)):
+        if is_integer(part) or (
+            is_array(part) and is_kind(part, "iu") and not core.definitely_equal(part.size, 0)
+        ):
+            _check_indices(traceable(part), axis, shape[axis])
+        axis += windows.axes_taken(part)
+
+
+def check_index(shape: Sequence[Any], index: Any) -> None:
+    _check_index_arrays(shape, _index(index))
+
+
+def _check_indices(indices: Any, axis: int, size: Any) -> None:
+    xp: Any = jnp if is_run_time(indices) or is_run_time(size) else np
+    flat = xp.ravel(xp.asarray(indices)).astype(default_dtype(int))
+    outside = (flat < -traceable(size)) | (flat >= traceable(size))
+    check(outside.any(), lambda: windows.out_of_range(flat[outside.argmax()], axis, size))
+
+
+def set_item(container: Any, index: Any, value: Any) -> None:
+    container = force(container)
+    is_plain = current().plain and not isinstance(container, jax.Array)
+    if is_array(container) and not is_plain:
+        _set_in_array(buffer_of(container), _index(index), read_all(value))
+    elif method := dispatch.users_method(container, "__setitem__"):
+        dispatch.call(method, container, index, value)
+    elif isinstance(container, ARRAYS) and is_numeric(container) and not is_plain:
+        raise refusal("an array with no axes cannot be assigned to", "Assign to the variable.")
+    elif is_run_time(index := read_all(index)) and isinstance(container, list):
+        tables.assign(container, traceable(index), value)
+    else:
+        require_constant_text(index)
+        is_reference = isinstance(container, Tracer | jax.Ref)
+        if not is_reference:
+            touch(container)
+        container[index] = read_all(value) if is_reference else value
+
+
+def delete_item(container: Any, index: Any) -> None:
+    container = force(container)
+    if method := dispatch.users_method(container, "__delitem__"):
+        dispatch.call(method, container, index)
+    else:
+        touch(container)
+        del container[read_all(index)]
+
+
+def _set_in_array(buffer: Buffer, index: Index, value: Any) -> None:
+    if is_masked(index):
+        update_masked(buffer, index, value, lambda _: value)
+        return
+    is_constant = isinstance(buffer.root.value, np.ndarray) and not holds_run_time(value)
+    if not _is_basic(index) or (is_constant and not _holds(index, is_run_time)):
+        buffer.write(_assigned(buffer.read(), index, value))
+        return
+    # The window moves out to the array that has the data, so that only these items are written.
+    window = windows.select(buffer.origin.shape, index, is_checked=True)
+    block = _fitted(value, buffer.origin, windows.shape_of(window, index))
+    block = lax.reshape(block, windows.shape_of(window))
+    while (
+        (view := buffer.view) and view.index is not None and not any(p is None for p in view.index)
+    ):
+        window = windows.compose(windows.select(view.base.origin.shape, view.index, True), window)
+        buffer = view.base
+    buffer.write(windows.write(traceable(buffer.read()), window, block))
+
+
+def _assigned(array: Any, index: Index, value: Any) -> Any:
+    """A copy of `array` after `array[index] = value`."""
+    if (
+        isinstance(array, np.ndarray)
+        and not holds_run_time(value)
+        and not _holds(index, is_run_time)
+    ):
+        array = array.copy()
+        current().python_trips += array.size >> 14
+        try:
+            array[index] = value
+        except IndexError as error:
+            raise raised(error) from None
+        return array
+    array = jnp.asarray(traceable(array))
+    if _is_basic(index):
+        window = windows.select(array.shape, index, is_checked=True)
+        block = _fitted(value, array, windows.shape_of(window, index))
+        return windows.write(array, window, lax.reshape(block, windows.shape_of(window)))
+    _check_index_arrays(array.shape, index)
+    return array.at[index].set(_converted(value, array))
+
+
+def _converted(value: Any, array: Any) -> Any:
+    value = jnp.asarray(value) if isinstance(value, list | tuple | range) else traceable(value)
+    if not is_numeric(value):
+        raise TypeError(f"an array of numbers cannot hold a {type(value).__name__}")
+    if is_kind(array, "iuf") and jnp.iscomplexobj(value):
+        raise refusal(
+            f"this assigns a complex value to an array of {array.dtype}",
+            "Make the array complex, or assign the value's `.real`.",
+        )
+    if type(value) is int and is_kind(array, "iu"):
+        value = default_dtype(array.dtype).type(value)
+    return operators.like(value, array)
+
+
+def _fitted(value: Any, array: Any, shape: tuple[Any, ...]) -> Any:
+    value = _converted(value, array)
+    extra = max(value.ndim - len(shape), 0)
+    if all(core.definitely_equal(size, 1) for size in value.shape[:extra]):
+        value = lax.reshape(value, value.shape[extra:])
+        if all(
+            core.definitely_equal_one_of_dim(a, (1, b))
+            for a, b in zip(value.shape[::-1], shape[::-1])
+        ):
+            return value if value.shape == shape else jnp.broadcast_to(value, shape)
+    raise refusal(
+        f"a value of type {type_text(value.shape, value.dtype)} does not fit "
+        f"the selection, of type {type_text(shape, value.dtype)}",
+        "Give the value a shape that broadcasts to the selection's.",
+    )
+
+
+def _is_mask(part: Any) -> bool:
+    if isinstance(part, slice):
+        return not windows.has_constant_size(part)
+    return isinstance(part, Tracer) and is_kind(part, "b")
+
+
+def is_masked(index: Any) -> bool:
+    """Whether the number of items that `index` selects is known only at run time."""
+    return any(map(_is_mask, _index(index)))
+
+
+def update_masked(buffer: Buffer, index: Any, operand: Any, update: Callable[[Any], Any]) -> None:
+    """Assigns `update(items)` to a selection of run-time size, whose items all get `operand`."""
+    shape = buffer.origin.shape
+    parts = windows.spelled_out(_index(index), len(shape))
+    loose = [part for part in parts if _is_mask(part)]
+    bounds = [b for p in loose if isinstance(p, slice) for b in (p.start, p.stop, p.step)]
+    unroll_if_within(numbers.common_loop(*bounds), FEW_TRIPS)
+    last = max(i for i, part in enumerate(parts) if _is_mask(part))
+    is_uniform = jnp.ndim(traceable(operand)) <= sum(
+        isinstance(p, slice) for p in parts[last + 1 :]
+    )
+    others = tuple(part for part in parts if not _is_mask(part))
+    if not is_uniform or not _is_basic(others) or sum(isinstance(p, Tracer) for p in loose) > 1:
+        raise refusal("the size of this selection depends on run-time values", SIZE_REMEDY)
+    whole: list[Any] = []
+    mask, axis, kept = jnp.asarray(True), 0, 0
+    rank = sum(1 if p is None else windows.axes_taken(p) for p in parts if not is_integer(p))
+    for part in parts:
+        taken = windows.axes_taken(part)
+        whole += [slice(None)] * taken if _is_mask(part) else [part]
+        if _is_mask(part):
+            own = _slice_mask(part, shape[axis]) if isinstance(part, slice) else part
+            if not core.definitely_equal_shape(own.shape, shape[axis : axis + taken]):
+                raise IndexError(f"a mask of shape {own.shape} does not fit the shape {shape}")
+            mask = mask & own.reshape(own.shape + (1,) * (rank - kept - taken))
+        axis += taken
+        kept += 1 if part is None else 0 if is_integer(part) else taken
+    items = jnp.asarray(_select(buffer.read(), tuple(whole)))
+    _set_in_array(
+        buffer, tuple(whole), jnp.where(mask, _fitted(update(items), items, items.shape), items)
+    )
+
+
+def _slice_mask(part: slice, size: Any) -> Any:
+    step = 1 if part.step is None else traceable(part.step)
+    check(step == 0, lambda: ValueError("slice step cannot be zero"))
+    places, size = jnp.arange(size), traceable(size)
+    low = jnp.where(step > 0, 0, -1)
+
+    def bound(value: Any, default: Any) -> Any:
+        if value is None:
+            return default
+        value = traceable(value)
+        return jnp.clip(jnp.where(value < 0, value + size, value), low, size + low)
+
+    start = bound(part.start, jnp.where(step > 0, 0, size - 1))
+    stop = bound(part.stop, jnp.where(step > 0, size, -1))
+    inside = jnp.where(
+        step > 0, (places >= start) & (places < stop), (places <= start) & (places > stop)
+    )
+    return inside if part.step is None else inside & ((places - start) % step == 0)
+
+
+def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
+    """The first half of `container[index] += operand`. The second takes the operator and operand."""
+    container = force(container)
+    is_numeric_array = is_array(container) and not current().plain
+    if is_numeric_array and is_masked(index):
+        return lambda name, operand: update_masked(
+            buffer_of(container),
+            index,
+            read(operand),
+            lambda old: operators.binary(name, old, operand),
+        )
+    item = get_item(container, index)
+
+    def finish(name: str, operand: Any) -> None:
+        combine: Any = operators.binary if is_numeric_array else operators.augment
+        result = combine(name, item, operand)
+        if (
+            is_numeric_array
+            and is_array(item)
+            and not jnp.can_cast(result.dtype, item.dtype, "same_kind")
+        ):
+            raise refusal(
+                f"a result of {result.dtype} cannot be stored in an array of {item.dtype}",
+                "Make the array with that type, or convert the result with `.astype`.",
+            )
+        set_item(container, index, result)
+
+    return finish

@@ -1,0 +1,167 @@
+"""NumPy and SciPy functions on run-time values become their JAX namesakes."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture import indexing, registry
+from barejax.capture.library import arrays
+from barejax.capture.state.buffers import buffer_of
+from barejax.capture.state.reading import force, read, read_all
+from barejax.capture.state.session import refusal
+from barejax.capture.state.values import (
+    Dimension,
+    Tracer,
+    cast,
+    default_dtype,
+    holds_run_time,
+    is_array,
+    is_kind,
+    is_run_time,
+    traceable,
+)
+
+_RENAMED = {
+    "empty": "zeros",
+    "empty_like": "zeros_like",
+    "asanyarray": "asarray",
+    "ascontiguousarray": "asarray",
+}
+# On integers, these compute in NumPy's widest float and in the narrowest that JAX finds to fit.
+_IN_FLOATS = frozenset(
+    ("mean", "std", "var", "median", "average", "norm", "interp", "quantile", "percentile")
+)
+
+
+def _namesake(callee: Any) -> Callable[..., Any] | None:
+    name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return getattr(_namesake(owner), name, None)
+    if isinstance(callee, np.ufunc):
+        module = "numpy" if getattr(np, name, None) is callee else "scipy.special"
+    else:
+        module = getattr(callee, "__module__", None) or "numpy"
+    public = [part for part in module.split(".")[:2] if not part.startswith("_")]
+    try:
+        return getattr(
+            importlib.import_module(".".join(["jax", *public])), _RENAMED.get(name, name), None
+        )
+    except ImportError:
+        return None
+
+
+def _as_numpy_types(callee: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arguments in the types in which NumPy computes, where JAX promotes differently."""
+    if (
+        getattr(callee, "__name__", "") in _IN_FLOATS
+        and isinstance(args[0], Tracer)
+        and is_kind(args[0], "biu")
+    ):
+        return cast(args[0], default_dtype(float)), *args[1:]
+    if not isinstance(callee, np.ufunc) or len(args) != callee.nin:
+        return args
+    operands = [jnp.asarray(a) if isinstance(a, list | tuple) else traceable(a) for a in args]
+    weak = {"i": int, "f": float, "c": complex}
+    types = [np.asarray(a).dtype if not hasattr(a, "dtype") else a.dtype for a in operands]
+    given = [
+        weak.get(t.kind, t) if getattr(a, "weak_type", not hasattr(a, "dtype")) else t
+        for a, t in zip(operands, types)
+    ]
+    try:
+        resolved = callee.resolve_dtypes((*given, *[None] * callee.nout))
+    except TypeError:
+        return tuple(operands)
+    return tuple(
+        a if type(a) is int and callee is np.power else cast(a, default_dtype(t))  # type: ignore[arg-type]
+        for a, t in zip(operands, resolved)
+    )
+
+
+@registry.overload_package("scipy")
+@registry.overload_package("numpy")
+def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = getattr(callee, "__name__", "")
+    if isinstance(callee, np.ufunc) and len(args) == callee.nin + 1:
+        args, kwargs = args[:-1], {**kwargs, "out": args[-1]}
+    if (out := kwargs.pop("out", None)) is not None:
+        (out,) = out if isinstance(out, tuple) else (out,)
+        where = kwargs.pop("where", True) if isinstance(callee, np.ufunc) else True
+        _copy_to(out, _call(callee, *args, **kwargs), where=where)
+        return out
+    if name == "at" and isinstance(getattr(callee, "__self__", None), np.ufunc):
+        return _in_place(callee, *args, inplace=False)
+    if not holds_run_time(read_all((args, kwargs))):
+        # What `empty` holds is arbitrary, and zeros need not be stored in the program.
+        callee = (
+            getattr(np, _RENAMED[name]) if callee is np.empty or callee is np.empty_like else callee
+        )
+        return arrays.apply(name, callee, args, kwargs)
+    if isinstance(callee, type) and issubclass(callee, np.generic):
+        return jnp.array(traceable(read_all(args[0])), default_dtype(callee))
+    function = _namesake(callee)
+    if function is None:
+        raise refusal(
+            f"`{name}` has no counterpart in JAX, so it cannot take run-time values",
+            "Write it with other array operations, or call it through `jax.pure_callback`.",
+        )
+    result = arrays.apply(
+        name, lambda *a, **k: _leniently(function, _as_numpy_types(callee, a), k), args, kwargs
+    )
+    if is_array(result) and not any(result is arg for arg in args) and not buffer_of(result).view:
+        buffer_of(result).is_numpy = True
+    return result
+
+
+def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if kwargs.get("dtype") is not None:
+        kwargs = {**kwargs, "dtype": default_dtype(kwargs["dtype"])}
+    try:
+        return function(*args, **kwargs)
+    except TypeError as error:
+        # NumPy takes a list wherever it takes an array.
+        if "requires ndarray or scalar" not in str(error) and "Dimension" not in str(error):
+            raise
+    return function(
+        *(jnp.asarray(a) if isinstance(a, list | tuple | Dimension) else a for a in args), **kwargs
+    )
+
+
+def _in_place(callee: Any, target: Any, *args: Any, **jax_options: Any) -> None:
+    """For a function that changes its first argument, and whose namesake returns a new array."""
+    array, values = read(target), read_all(args)
+    if holds_run_time((array, values)):
+        if callee.__name__ == "at":
+            indexing.check_index(array.shape, values[0])
+        array = _namesake(callee)(array, *values, **jax_options)  # type: ignore[misc]
+    else:
+        callee(array := np.array(array), *values)
+    indexing.set_item(target, ..., array)
+
+
+@registry.overload(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any) -> None:
+    _in_place(np.fill_diagonal, a, val, inplace=False)
+
+
+@registry.overload(np.copyto)
+def _copy_to(dst: Any, src: Any, where: Any = True) -> None:
+    indexing.set_item(dst, ..., src if where is True else _call(np.where, where, src, dst))
+
+
+def _refuse_unless_constant(function: Any) -> None:
+    @registry.overload(function)
+    def handler(target: Any, *args: Any, **kwargs: Any) -> None:
+        if is_run_time(read(force(target))) or holds_run_time(read_all((args, kwargs))):
+            raise refusal(
+                f"`{function.__name__}` cannot take run-time values",
+                "Assign to the array's items, as in `a[indices] = values`.",
+            )
+        function(array := np.array(read(target)), *read_all(args), **read_all(kwargs))
+        indexing.set_item(target, ..., array)
+
+
+for _function in (np.put, np.place, np.putmask, np.put_along_axis):
+    _refuse_unless_constant(_function)

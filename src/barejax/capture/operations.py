@@ -1,0 +1,235 @@
+"""The run-time library of converted code, which knows it as `_bj`."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+from barejax.capture import attributes, dispatch, indexing
+from barejax.capture.attributes import attribute
+from barejax.capture.callbacks import as_callback as defined
+from barejax.capture.control.branches import (
+    and_,
+    both,
+    choose,
+    constant_truth,
+    either,
+    if_,
+    not_,
+    or_,
+)
+from barejax.capture.control.loops import for_, while_
+from barejax.capture.control.steps import combine, iterate, unpack
+from barejax.capture.convert.expressions import OPERATORS
+from barejax.capture.dispatch import call
+from barejax.capture.formatting import shown
+from barejax.capture.library import builtin_calls, jax_calls, math_calls, numpy_calls  # noqa: F401
+from barejax.capture.library.reductions import Sink, reduce
+from barejax.capture.operators import augment, binary, chain, compare, unary
+from barejax.capture.state.failures import raised
+from barejax.capture.state.iterators import new_iterator
+from barejax.capture.state.reading import force
+from barejax.capture.state.region import touch
+from barejax.capture.state.session import current
+from barejax.capture.state.slots import free_variables
+from barejax.capture.state.values import NOTHING
+from barejax.core.errors import CompileError
+
+__all__ = [
+    "NOTHING",
+    "UNCATCHABLE",
+    "Attributes",
+    "AugmentedAttributes",
+    "AugmentedItems",
+    "Items",
+    "and_",
+    "assert_",
+    "attribute",
+    "augment",
+    "binary",
+    "bind",
+    "both",
+    "call",
+    "chain",
+    "choose",
+    "combine",
+    "compare",
+    "constant_truth",
+    "context",
+    "decorator",
+    "defined",
+    "either",
+    "emit",
+    "feed",
+    "for_",
+    "guarded",
+    "if_",
+    "is_sequence",
+    "iterate",
+    "may_assign",
+    "new_iterator",
+    "not_",
+    "or_",
+    "raised",
+    "reduce",
+    "shown",
+    "unary",
+    "unpack",
+    "while_",
+]
+
+# A handler must not take a refusal for an exception of the program.
+UNCATCHABLE = CompileError
+
+emit = Sink.__call__
+feed = Sink.feed
+
+
+class Items:
+    """`Items(x)[i]` is `x[i]`, to read, assign or delete."""
+
+    __slots__ = ("_container",)
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, index: Any) -> Any:
+        return indexing.get_item(self._container, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        indexing.set_item(self._container, index, value)
+
+    def __delitem__(self, index: Any) -> None:
+        indexing.delete_item(self._container, index)
+
+
+class Attributes:
+    """`Attributes(x).name` is `x.name`, to assign or delete."""
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes.set_attribute(self.owner, name, value)  # type: ignore[attr-defined]
+
+    def __delattr__(self, name: str) -> None:
+        attributes.delete_attribute(self.owner, name)  # type: ignore[attr-defined]
+
+
+class _Update:
+    """The target of an augmented assignment. Its operator does all of the work."""
+
+    def __init__(self, finish: Callable[[str, Any], None]) -> None:
+        self._finish = finish
+
+    def apply(self, name: str, operand: Any) -> None:
+        self._finish(name, operand)
+
+
+for _name in OPERATORS.values():
+    setattr(_Update, f"__i{_name}__", functools.partialmethod(_Update.apply, _name))
+
+
+class AugmentedItems(Items):
+    def __getitem__(self, index: Any) -> _Update:
+        return _Update(indexing.update_item(self._container, index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """`_Update` has made the assignment."""
+
+
+class AugmentedAttributes(Attributes):
+    def __getattribute__(self, name: str) -> _Update:
+        owner = object.__getattribute__(self, "owner")
+        old = attribute(owner, name)
+        return _Update(
+            lambda op, operand: attributes.set_attribute(owner, name, augment(op, old, operand))
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`_Update` has made the assignment."""
+
+
+def bind(name: str, variable: FunctionType, value: Any) -> Any:
+    """`name := value`. `variable` is a function that reads the name."""
+    if slot := free_variables(variable).get(name):
+        touch(slot.owner)
+        slot.set(value)
+    else:
+        touch(variable.__globals__, is_outer=True)
+        variable.__globals__[name] = value
+    return value
+
+
+def may_assign(nonlocals: FunctionType, has_globals: bool = False) -> None:
+    """Starts a function that declares names `nonlocal`, which `nonlocals` reads, or `global`."""
+    for slot in free_variables(nonlocals).values():
+        touch(slot.owner)
+    if has_globals:
+        touch(nonlocals.__globals__, is_outer=True)
+
+
+def assert_(test: Any, message: Callable[[], Any] | None = None) -> None:
+    def fail() -> None:
+        raise raised(AssertionError(message()) if message else AssertionError())
+
+    if_(test, lambda: None, fail)
+
+
+def decorator(function: Any) -> Callable[[Any], Any]:
+    return functools.partial(call, function)
+
+
+def is_sequence(value: Any, length: int) -> bool:
+    value = force(value)
+    is_text = isinstance(value, str | bytes | bytearray)
+    return isinstance(value, Sequence) and not is_text and len(value) == length
+
+
+class guarded:
+    """Surrounds the body of a `try`. `caught` gives the types of its handlers, None for any."""
+
+    def __init__(self, caught: Callable[[], list[Any]]) -> None:
+        self._caught = caught
+        self._handlers = current().handlers
+
+    def __enter__(self) -> None:
+        self._handlers.append(self._caught)
+
+    def __exit__(self, *_: object) -> None:
+        self._handlers.pop()
+
+
+def context(manager: Any) -> Any:
+    """What a `with` statement enters in place of `manager`."""
+    manager = force(manager)
+    if isinstance(manager, contextlib.suppress):
+        return _suppressing(manager._exceptions)  # type: ignore[attr-defined]
+    return _UsersContext(manager) if dispatch.users_method(manager, "__exit__") else manager
+
+
+@contextlib.contextmanager
+def _suppressing(kinds: tuple[type[BaseException], ...]) -> Iterator[None]:
+    try:
+        with guarded(lambda: [kinds]):
+            yield
+    except UNCATCHABLE:
+        raise
+    except kinds:
+        pass
+
+
+class _UsersContext:
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+
+    def __enter__(self) -> Any:
+        return call(type(self._manager).__enter__, self._manager)
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
+        if error is not None and (
+            isinstance(error, UNCATCHABLE) or not isinstance(error, Exception)
+        ):
+            return False
+        return call(type(self._manager).__exit__, self._manager, kind, error, traceback)

@@ -1,0 +1,310 @@
+"""Arithmetic and comparison. JAX's meaning holds, and Python's for numbers that only Python has."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture import dispatch, formatting
+from barejax.capture.control import branches
+from barejax.capture.diagnosis import SIZE_REMEDY
+from barejax.capture.state import numbers, owners
+from barejax.capture.state.buffers import buffer_of, fresh, is_foreign, link
+from barejax.capture.state.failures import check
+from barejax.capture.state.reading import force, read, read_all
+from barejax.capture.state.region import touch
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_if_within
+from barejax.capture.state.text import require_constant_text
+from barejax.capture.state.values import (
+    ARRAYS,
+    PYTHON_NUMBERS,
+    SCALAR,
+    UNBOUND,
+    Conflict,
+    Dimension,
+    Maybe,
+    Tracer,
+    cast,
+    default_dtype,
+    holds_run_time,
+    is_array,
+    is_integer,
+    is_kind,
+    is_numeric,
+    is_run_time,
+    traceable,
+)
+from barejax.core.errors import CompileError, caller_location
+
+_ON_SIZES = frozenset(("add", "sub", "mul", "floordiv", "mod"))
+_BITWISE = frozenset(("and", "or", "xor"))
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+def _native(name: str) -> Callable[..., Any]:
+    return getattr(operator, f"__{name}__")
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or (isinstance(value, ARRAYS) and is_kind(value, "b"))
+
+
+def _users_operator(name: str, mirrored: str, left: Any, right: Any) -> Any:
+    if method := dispatch.users_method(left, f"__{name}__"):
+        result = dispatch.call(method, left, right)
+        if result is not NotImplemented:
+            return result
+    defers = is_numeric(left) or method
+    if defers and (method := dispatch.users_method(right, f"__{mirrored}__")):
+        return dispatch.call(method, right, left)
+    return NotImplemented
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
+        return _native(name)(left, right)
+    if name != "matmul" and (result := _on_number_or_array(name, left, right)) is not None:
+        return result
+    left, right = read(left), read(right)
+    if name == "mod" and isinstance(left, str):
+        return formatting.percent(left, right)
+    if (result := _users_operator(name, f"r{name}", left, right)) is not NotImplemented:
+        return result
+    if name == "mul" and any(
+        is_run_time(b) and is_integer(b) and isinstance(a, list | tuple | str)
+        for a, b in ((left, right), (right, left))
+    ):
+        raise refusal("the length of this sequence depends on a run-time value", SIZE_REMEDY)
+    left, right = _beside(left, right), _beside(right, left)
+    if not (is_run_time(left) or is_run_time(right)) or not (
+        is_numeric(left) and is_numeric(right)
+    ):
+        return _native(name)(left, right)
+    if is_array(left) or is_array(right):
+        result = _native(name)(traceable(left), traceable(right))
+        return fresh(result) if result is left or result is right else result
+    return _on_scalars(name, left, right)
+
+
+def _beside(value: Any, other: Any) -> Any:
+    """Next to an array, a list is an array."""
+    if not isinstance(value, list | tuple) or not isinstance(other, ARRAYS):
+        return value
+    value = read_all(value)
+    return jnp.asarray(value) if is_run_time(other) or holds_run_time(value) else value
+
+
+def _on_number_or_array(name: str, left: Any, right: Any) -> Any:
+    """Where a value is a number on some paths and an array on others, broadcasting hides that."""
+    for maybe, other in ((left, right), (right, left)):
+        if not isinstance(maybe, Maybe) or maybe.absent is not SCALAR or isinstance(other, Maybe):
+            continue
+        shape = np.shape(other) if is_numeric(other) else None
+        if shape == () or shape == maybe.value.shape:
+            result = binary(
+                name, *((maybe.value, other) if maybe is left else (other, maybe.value))
+            )
+            return result if shape else Maybe(result, maybe.present, SCALAR, maybe.label)
+    return None
+
+
+def _on_scalars(name: str, left: Any, right: Any) -> Any:
+    is_python = numbers.facts(left).is_python and numbers.facts(right).is_python
+    are_integers = is_integer(left) and is_integer(right)
+    a, b = left, right
+    is_size = name in _ON_SIZES or (name == "pow" and type(right) is int and right >= 0)
+    if not (are_integers and is_size) or isinstance(a, Tracer) or isinstance(b, Tracer):
+        a, b = traceable(a), traceable(b)
+    if _is_bool(a) and _is_bool(b) and name not in _BITWISE and (is_python or name == "sub"):
+        a = cast(a, default_dtype(int), weak=True)
+    if is_python and name in ("truediv", "floordiv", "mod") and not isinstance(right, Dimension):
+        _check_divisor(right)
+    if are_integers and name in ("pow", "lshift") and isinstance(right, Tracer):
+        _check_exponent(name, left, right)
+    result = _native(name)(a, b)
+    if is_python and isinstance(result, Tracer) and not is_kind(result, "b"):
+        result = cast(result, result.dtype, weak=True)
+    if result is not left and result is not right:
+        numbers.derive(name, result, left, right)
+    return result
+
+
+def _check_divisor(divisor: Any) -> None:
+    bounds = numbers.facts(divisor).bounds
+    if bounds is None or bounds[0] <= 0 <= bounds[1]:
+        check(divisor == 0, lambda: ZeroDivisionError("division by zero"))
+
+
+def _check_exponent(name: str, base: Any, exponent: Tracer) -> None:
+    known = numbers.facts(exponent)
+    if known.bounds is not None and known.bounds[0] >= 0:
+        return
+    unroll_if_within(numbers.common_loop(base, exponent), MOST_UNROLLED_TRIPS)
+    if name == "pow" and known.is_python:
+        cause = "an integer to a negative power is a float, and this was compiled for integers"
+        remedy = "Make the base a float, as in `2.0 ** n`."
+        check(exponent < 0, lambda: CompileError(cause, caller_location(), remedy))
+
+
+def unary(name: str, operand: Any) -> Any:
+    value = read(operand)
+    if method := dispatch.users_method(value, f"__{name}__"):
+        return dispatch.call(method, value)
+    if not isinstance(value, Tracer):
+        return _native(name)(traceable(value) if name == "invert" else value)
+    if value.shape:
+        result = _native(name)(value)
+        return fresh(result) if result is value else result
+    is_python = numbers.facts(value).is_python
+    if _is_bool(value) and (is_python or name == "neg"):
+        value = numbers.as_python(cast(value, default_dtype(int), weak=True), value)
+    if name == "neg" and is_kind(value, "i"):
+        return _on_scalars("sub", 0, value)
+    result = _native(name)(value)
+    return numbers.as_python(result, value) if is_python else result
+
+
+def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any:
+    """`target += operand` and its kin. `in_place` says that the function assigns to its items."""
+    if not isinstance(target, Maybe) or target.absent is not SCALAR:
+        target = force(target)
+    if is_array(target) and not current().plain:
+        return _augment_array(target, binary(name, target, operand), in_place)
+    if method := dispatch.users_method(target, f"__i{name}__"):
+        return dispatch.call(method, target, operand)
+    if isinstance(target, Tracer) or not hasattr(type(target), f"__i{name}__"):
+        return binary(name, target, operand)
+    if isinstance(target, np.ndarray) and not current().plain:
+        return binary(name, target, operand)
+    touch(target)
+    is_container = isinstance(target, owners.CONTAINERS)
+    return _native(f"i{name}")(target, read(operand) if is_container else read_all(operand))
+
+
+def _augment_array(target: Any, result: Any, in_place: bool) -> Any:
+    """JAX makes a new array. An array that is NumPy's, or is assigned to, changes in place."""
+    buffer = buffer_of(target)
+    if not is_array(result) or result.shape != target.shape:
+        return result
+    if not jnp.can_cast(result.dtype, target.dtype, "same_kind"):
+        return result
+    if isinstance(result, Tracer) and is_foreign(buffer.root):
+        return result
+    if in_place or buffer.is_numpy or buffer.root.is_numpy:
+        is_constant = isinstance(result, np.ndarray)
+        buffer.write(result.astype(target.dtype) if is_constant else like(result, target))
+        return target
+    others = {buffer.root, *buffer.root.aliases}
+    link(buffer_of(result), (other for other in others if not other.is_gone()))
+    buffer.root.was_rebound = True
+    return result
+
+
+def like(value: Any, array: Any) -> Any:
+    """`value`, as the type of the items of `array`."""
+    dtype = array.dtype if isinstance(array, Tracer) else default_dtype(array.dtype)
+    return cast(value, dtype, bool(getattr(array, "weak_type", False)))
+
+
+def compare(name: str, left: Any, right: Any) -> Any:
+    if name in ("is", "in"):
+        return _is(left, right) if name == "is" else _contains(right, left)
+    if name in ("is_not", "not_in"):
+        return branches.not_(compare(name[:2] if name == "is_not" else "in", left, right))
+    if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
+        return _native(name)(left, right)
+    if name in ("eq", "ne") and (left is None or right is None) and not is_array(left):
+        return compare("is" if name == "eq" else "is_not", left, right)
+    left, right = read(left), read(right)
+    require_constant_text(left, right)
+    if (result := _users_operator(name, _MIRRORED[name], left, right)) is not NotImplemented:
+        return result
+    are_sequences = any(
+        isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)
+    )
+    if are_sequences and holds_run_time(read_all((left, right))):
+        return _compare_sequences(name, left, right)
+    left, right = _beside(left, right), _beside(right, left)
+    if not (is_run_time(left) or is_run_time(right)) or not (
+        is_numeric(left) and is_numeric(right)
+    ):
+        return _native(name)(left, right)
+    if (
+        not isinstance(left, ARRAYS)
+        and not isinstance(right, ARRAYS)
+        and is_integer(left)
+        and is_integer(right)
+    ):
+        difference = left - right
+        if not isinstance(difference, Dimension):
+            return _native(name)(difference, 0)
+    result = _native(name)(traceable(left), traceable(right))
+    if not is_array(result):
+        numbers.derive(name, result, left, right)
+    return result
+
+
+def _compare_sequences(name: str, left: Sequence[Any], right: Sequence[Any]) -> Any:
+    if not left or not right or (name in ("eq", "ne") and len(left) != len(right)):
+        return _native(name)(len(left), len(right))
+    return branches.choose(
+        left[0] is right[0] or compare("eq", left[0], right[0]),
+        lambda: _compare_sequences(name, left[1:], right[1:]),
+        lambda: name == "ne" if name in ("eq", "ne") else compare(name, left[0], right[0]),
+    )
+
+
+def _is(left: Any, right: Any) -> Any:
+    if left is None or isinstance(left, bool):
+        left, right = right, left
+    if (
+        isinstance(left, Maybe)
+        and left.absent is UNBOUND
+        and isinstance(left.value, Maybe | type(None))
+    ):
+        force(Maybe(0, left.present, UNBOUND, left.label))
+        left = left.value
+    if right is None and isinstance(left, Maybe) and left.absent is not UNBOUND:
+        return branches.not_(left.present) if left.absent is None else False
+    left, right = force(left), force(right)
+    if isinstance(right, bool) and isinstance(left, Tracer) and _is_bool(left) and not left.shape:
+        if numbers.facts(left).is_python:
+            return left if right else branches.not_(left)
+        return False
+    if is_array(left) and is_array(right):
+        first, second = buffer_of(left), buffer_of(right)
+        if first in second.aliases:
+            cause = "whether these are the same array depends on a run-time branch or loop"
+            Conflict(cause, "Keep a flag that says so.").read()
+        return first is second
+    return left is right
+
+
+def _contains(container: Any, item: Any) -> Any:
+    container, item = read(container), read(item)
+    require_constant_text(item)
+    if method := dispatch.users_method(container, "__contains__"):
+        return branches.truth(dispatch.call(method, container, item))
+    if isinstance(container, ARRAYS) and (is_run_time(container) or is_run_time(item)):
+        return numbers.as_python(jnp.any(jnp.asarray(container) == traceable(item)))
+    if isinstance(container, range) and is_run_time(item) and container:
+        low, high = sorted((container[0], container[-1]))
+        item = traceable(item)
+        inside = (item >= low) & (item <= high) & ((item - low) % abs(container.step) == 0)
+        return numbers.as_python(inside, item)
+    is_listed = isinstance(container, list | tuple) and holds_run_time(read_all(container))
+    if not is_listed and not holds_run_time(item):
+        return item in container
+    found: Any = False
+    for candidate in container:
+        equal = candidate is item or branches.truth(compare("eq", item, candidate))
+        found = binary("or", found, equal)
+    return found
+
+
+def chain(names: Sequence[str], left: Any, following: Callable[[], Any], *others: Any) -> Any:
+    right = following()
+    outcome = compare(names[0], left, right)
+    return branches.and_(outcome, lambda: chain(names[1:], right, *others)) if others else outcome

@@ -1,0 +1,212 @@
+"""Mutable arrays on top of JAX's immutable ones.
+
+A variable keeps whichever array object it was given. Every such object is a handle on a `Buffer`,
+which has the value now, so that a write needs no search for the array's other names.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.state import owners
+from barejax.capture.state.region import touch
+from barejax.capture.state.session import current, refusal
+from barejax.capture.state.values import Conflict, Tracer
+from barejax.core.errors import caller_location
+from barejax.core.jax_internals import lax
+
+
+@dataclass(frozen=True)
+class View:
+    """How an array shows part of another. `read` and `write` are None if we cannot follow it."""
+
+    base: "Buffer"
+    read: Callable[[Any], Any] | None
+    write: Callable[[Any, Any], Any] | None  # From the base and the view's new value, the base.
+    index: tuple[Any, ...] | None = None  # Where the view is `base[index]`.
+    contiguous: bool = False
+    is_scanned: bool = (
+        False  # A loop hands out the view itself, which is the cheap way to its items.
+    )
+
+
+class Buffer(owners.Storage):
+    def __init__(self, origin: Any, view: View | None = None) -> None:
+        self.origin = origin
+        self.view = view
+        self.root: Buffer = view.base.root if view else self
+        # A view has no value of its own: this is the root's value when the view was made.
+        self.value = self.root.value if view else origin
+        self.is_numpy = isinstance(origin, np.ndarray)  # `+=` changes it in place.
+        self.is_local = False  # Known to have been made during the call.
+        self.was_rebound = False  # `+=` gave a new array, where NumPy would have changed this one.
+        self.aliases: set[Buffer] = set()  # Others that may be this same array at run time.
+
+    def is_gone(self) -> bool:
+        trace = self.origin._trace if isinstance(self.origin, Tracer) else None
+        return id(trace) in current().memory.closed_traces
+
+    def read(self) -> Any:
+        if self.view is None:
+            return self.value.read() if isinstance(self.value, Conflict) else self.value
+        if self.value is self.root.value:
+            return self.origin
+        if self.view.read is None:
+            raise refusal(
+                "this array may be a view of another, which has been assigned to since",
+                "Take a `.copy()` where the view is made, or make the view after the assignment.",
+            )
+        return _adopt(self.view.read(self.view.base.read()), self)
+
+    def write(self, value: Any) -> None:
+        if self.view is None:
+            self._store(value)
+        elif self.view.write is None:
+            raise refusal(
+                "this array may be a view of another, and a write through it cannot be followed",
+                "Assign to the items of the original array, or to a `.copy()`.",
+            )
+        else:
+            self.view.base.write(self.view.write(self.view.base.read(), value))
+
+    def _store(self, value: Any) -> None:
+        session = current()
+        self._check_is_local()
+        if self.was_rebound:
+            raise refusal(
+                "this array was the target of `+=` or the like under another name, "
+                "which makes a new array in JAX and changes the array in NumPy",
+                "Write `x = x + y` for a new array, or `x[...] += y` to change it.",
+            )
+        session.memory.indirect = True
+        touch(self)
+        self.value, self.is_numpy = _adopt(value, self), True
+        self.aliases = {other for other in self.aliases if not other.is_gone()}
+        for other in self.aliases:
+            if not isinstance(other.value, Conflict):
+                touch(other)
+                other.value = Conflict(
+                    "this assignment may or may not change another array that is used later, "
+                    "depending on a run-time branch or loop",
+                    "Take a `.copy()` where the two names part, so that each has its own array.",
+                    caller_location(),
+                )
+
+    def _check_is_local(self) -> None:
+        for buffer in (self, *self.aliases):
+            origin = buffer.origin
+            if buffer.is_local or isinstance(origin, Tracer):
+                continue
+            if isinstance(origin, np.ndarray) and not origin.flags.writeable and buffer is self:
+                raise refusal("this array is read-only", "Assign to a `.copy()` of it.")
+            if is_foreign(buffer):
+                raise refusal(
+                    "this assigns to an array that is global or closed over, "
+                    "which compiled code holds as a constant",
+                    "Pass the array as an argument, or assign to a `.copy()` of it.",
+                )
+
+
+def is_foreign(buffer: Buffer) -> bool:
+    """Whether a constant array existed before the call."""
+    if buffer.is_local or isinstance(buffer.origin, Tracer):
+        return False
+    session = current()
+    journal = [entry for region in reversed(session.regions) for entry in region.before.values()]
+    now = [(owner, owners.snapshot(owner)) for owner, _ in journal]
+    for owner, state in journal:
+        owners.restore(owner, state)
+    buffer.is_local = not owners.reachable(session.roots, [buffer])
+    for owner, state in now:
+        owners.restore(owner, state)
+    return not buffer.is_local
+
+
+def fresh(array: Any) -> Any:
+    """The same value as an object that nothing else refers to."""
+    return array.copy() if isinstance(array, np.ndarray) else lax.copy_p.bind(array)
+
+
+def _adopt(value: Any, buffer: Buffer) -> Any:
+    buffers = current().memory.buffers
+    if id(value) in buffers:
+        if buffers[id(value)][1] is buffer and buffer.view:
+            return value
+        value = fresh(value)
+    buffers[id(value)] = value, buffer
+    return value
+
+
+def known_buffer(array: Any) -> Buffer | None:
+    entry = current().memory.buffers.get(id(array))
+    if entry is None and isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+        return buffer_of(array)
+    return entry[1] if entry else None
+
+
+def buffer_of(array: Any) -> Buffer:
+    buffers = current().memory.buffers
+    if id(array) not in buffers:
+        buffers[id(array)] = array, Buffer(array)
+        if isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+            _follow_numpy_view(array, array.base)
+    return buffers[id(array)][1]
+
+
+def _follow_numpy_view(array: np.ndarray, base: np.ndarray) -> None:
+    """NumPy made this view out of our sight, but its strides say what it shows."""
+    offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+
+    def positions() -> Any:
+        flat = np.arange(base.size)
+        scale = flat.itemsize / array.itemsize
+        strides = [int(stride * scale) for stride in array.strides]
+        return np.ndarray(array.shape, flat.dtype, flat, int(offset * scale), strides).copy()
+
+    def write(whole: Any, part: Any) -> Any:
+        if isinstance(whole, np.ndarray) and isinstance(part, np.ndarray):
+            whole = whole.copy()
+            whole.reshape(-1)[positions()] = part
+            return whole
+        flat = lax.reshape(whole, (whole.size,))
+        return flat.at[positions()].set(part).reshape(whole.shape)
+
+    parent = buffer_of(base)
+    view = View(parent, None, None)
+    is_whole = array.flags.c_contiguous and array.flags.writeable and array.size == base.size
+    if base.flags.c_contiguous and base.dtype == array.dtype and is_whole:
+        view = reshaped_view(parent, array.shape)
+    elif base.flags.c_contiguous and base.dtype == array.dtype:
+        writes = write if array.flags.writeable else None
+        view = View(parent, lambda whole: whole.reshape(-1)[positions()], writes)
+    buffer = Buffer(array, view)
+    # The view shows `base` as it was when NumPy last saw it.
+    buffer.value = base if parent.view is None else parent.value
+    current().memory.buffers[id(array)] = array, buffer
+
+
+def reshaped_view(base: Buffer, shape: tuple[Any, ...]) -> View:
+    def write(whole: Any, part: Any) -> Any:
+        return part.reshape(whole.shape)
+
+    return View(base, lambda whole: whole.reshape(shape), write, contiguous=True)
+
+
+def make_view(array: Any, view: View) -> Any:
+    """Registers `array`, which was just read from the base, as a view of it."""
+    buffers = current().memory.buffers
+    if id(array) in buffers:
+        array = array.view() if isinstance(array, np.ndarray) else fresh(array)
+    buffers[id(array)] = array, Buffer(array, view)
+    return array
+
+
+def link(buffer: Buffer, others: Iterable[Buffer]) -> set[Buffer]:
+    """Notes that `buffer` may be any of `others`. Returns those of which that is news."""
+    new = set(others) - buffer.aliases - {buffer}
+    buffer.aliases |= new
+    for other in new:
+        other.aliases.add(buffer)
+    return new

@@ -1,0 +1,106 @@
+"""Exceptions that the compiled program raises when it runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from barejax.capture.state.region import path_condition
+from barejax.capture.state.session import Unreachable, current
+from barejax.capture.state.text import Placeholder, is_marked, to_message
+from barejax.capture.state.values import is_run_time
+from barejax.core import effects
+from barejax.core.errors import CompileError, Error, Location, caller_location
+from barejax.core.sites import Failure, render
+
+RAISED_AT = "__barejax_raised_at__"
+
+
+def fail_if(condition: Any, error: BaseException, location: Location | None = None) -> None:
+    """Raises a copy of `error` at run time. Its arguments may hold run-time values."""
+    if not is_run_time(condition) and not condition:
+        return
+    location = location or caller_location()
+    _check_not_handled(error, location)
+    values: list[Any] = []
+    arguments = [_recipe(argument, values) for argument in error.args]
+    attributes = {name: _recipe(value, values) for name, value in vars(error).items()}
+    attributes.pop(RAISED_AT, None)
+    kind = type(error)
+
+    def build(*known: Any) -> BaseException:
+        # The class's own `__init__` has run already, and may take other arguments than `args`.
+        filled = [argument(known) for argument in arguments]
+        copy = kind.__new__(kind, *filled)
+        next(c for c in kind.__mro__ if c.__module__ == "builtins").__init__(copy, *filled)  # type: ignore[misc]
+        vars(copy).update({name: value(known) for name, value in attributes.items()})
+        return copy
+
+    if len(error.args) == 1 and is_run_time(error.args[0]):
+        text = str(Placeholder(error.args[0]))
+    else:
+        text = error.cause if isinstance(error, Error) else str(error)
+    site = Failure(kind, to_message(text, values), location, build)
+    path = path_condition()
+    condition = condition if path is True else jnp.logical_and(path, condition)
+    effects.raise_if(condition, site, *values)
+
+
+def _recipe(value: Any, values: list[Any]) -> Callable[[Sequence[Any]], Any]:
+    if is_marked(value):
+        message = to_message(value, values)
+        return lambda known: render(message, known)
+    if is_run_time(value):
+        values.append(Placeholder(value).value)
+        position = len(values) - 1
+        return lambda known: known[position]
+    if type(value) in (tuple, list):
+        parts = [_recipe(part, values) for part in value]
+        return lambda known: type(value)(part(known) for part in parts)
+    return lambda _: value
+
+
+def _check_not_handled(error: BaseException, location: Location | None) -> None:
+    for caught in current().handlers:
+        if any(kind is None or isinstance(error, kind) for kind in caught()):
+            raise CompileError(
+                f"this may raise {type(error).__name__} at run time, "
+                "and compiled code cannot catch an exception or run `finally` for it",
+                location,
+                "Test the condition with `if`, or move the `try` outside the compiled function.",
+            )
+
+
+def raised(error: Any) -> Any:
+    """Marks an exception as the program's own, as opposed to a fault met while tracing."""
+    if isinstance(error, type) and issubclass(error, BaseException):
+        error = error()
+    if isinstance(error, BaseException) and not current().plain:
+        vars(error)[RAISED_AT] = caller_location()
+    return error
+
+
+def is_programs(error: BaseException) -> bool:
+    """Whether Python would raise `error` too, if it came this way."""
+    unbound = isinstance(error, NameError) and "cannot access" in str(error)
+    return RAISED_AT in vars(error) or unbound or isinstance(error, ZeroDivisionError)
+
+
+def defer(error: BaseException, location: Location | None) -> Unreachable:
+    """Turns an exception of the program into one that is raised at run time."""
+    if type(error) is NameError and RAISED_AT not in vars(error):
+        # Blocks see the function's variables as free ones, which Python reports differently.
+        message = (
+            f"cannot access local variable '{error.name}' where it is not associated with a value"
+        )
+        error = UnboundLocalError(message)
+    fail_if(True, error, vars(error).get(RAISED_AT) or location)
+    return Unreachable()
+
+
+def check(failed: Any, make_error: Callable[[], BaseException]) -> None:
+    """Raises where `failed` holds: now if that is a constant, else at run time."""
+    if is_run_time(failed):
+        fail_if(failed, make_error())
+    elif failed:
+        raise raised(make_error())

@@ -1,0 +1,149 @@
+"""What is known about run-time scalars: their ranges, and how integers relate to each other."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.state.session import (
+    MOST_UNROLLED_TRIPS,
+    Speculation,
+    current,
+    unroll_if_within,
+)
+from barejax.capture.state.values import PYTHON_NUMBERS, Dimension, Tracer, is_integer
+
+Bounds = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Number:
+    value: Any
+    # Python would hold an `int`, `float` or `bool` here, where JAX would not have a value at all.
+    is_python: bool = False
+    # Unrolling this loop, and maybe others around it, would make the value a constant.
+    loop: Speculation | None = None
+    bounds: Bounds | None = None
+    # An integer is `constant` plus a multiple of each of some others, which are named by id.
+    terms: frozenset[tuple[int, int]] = frozenset()
+    constant: int = 0
+
+
+def facts(value: Any) -> Number:
+    if isinstance(value, Tracer | Dimension):
+        numbers = current().memory.numbers
+        if id(value) not in numbers:
+            note(value, is_python=isinstance(value, Dimension))
+        return numbers[id(value)]
+    if is_integer(value) or isinstance(value, bool):
+        known = int(value)
+        return Number(value, type(value) in PYTHON_NUMBERS, bounds=(known, known), constant=known)
+    return Number(value, type(value) in PYTHON_NUMBERS)
+
+
+def note(value: Any, **known: Any) -> Any:
+    if isinstance(value, Tracer | Dimension):
+        number = Number(value, **{"terms": frozenset({(id(value), 1)}), **known})
+        current().memory.numbers[id(value)] = number
+    return value
+
+
+def as_python(value: Any, *sources: Any) -> Any:
+    """Marks a result that is Python's own kind of number, such as that of `int` or `not`."""
+    if isinstance(value, Tracer):
+        current().memory.numbers[id(value)] = replace(
+            facts(value), is_python=True, loop=common_loop(*sources)
+        )
+    return value
+
+
+def common_loop(*values: Any) -> Speculation | None:
+    """The innermost loop to unroll, if unrolling can make all of `values` constants."""
+    loops = [facts(value).loop for value in values if isinstance(value, Tracer | Dimension)]
+    if not loops or None in loops:
+        return None
+    return max(loops, key=lambda loop: loop.depth)  # type: ignore[union-attr]
+
+
+def distance(start: Any, stop: Any) -> int | None:
+    """`stop - start`, where that is the same on every run."""
+    first, last = facts(start), facts(stop)
+    return last.constant - first.constant if first.terms == last.terms else None
+
+
+def within(value: Any, low: Any, high: Any) -> bool:
+    """Whether `low <= value <= high` is sure."""
+    bounds = facts(value).bounds
+    if bounds is None or isinstance(low, Dimension) or isinstance(high, Dimension):
+        return False
+    return bool(low <= bounds[0] and bounds[1] <= high)
+
+
+def derive(name: str, result: Any, left: Any, right: Any) -> None:
+    """Notes what follows for `result`, the scalar that the operator `name` gave."""
+    a, b = facts(left), facts(right)
+    known: dict[str, Any] = {"is_python": a.is_python and b.is_python}
+    known["loop"] = common_loop(left, right)
+    if is_integer(result) and is_integer(left) and is_integer(right):
+        known["bounds"] = _bounds(name, a.bounds, b.bounds)
+        known.update(_linear(name, a, b))
+        if isinstance(result, Tracer) and _overflows(known["bounds"], result.dtype):
+            # Python's integers have no limit.
+            unroll_if_within(known["loop"], MOST_UNROLLED_TRIPS)
+            known["bounds"] = None
+    note(result, **known)
+
+
+def _overflows(bounds: Bounds | None, dtype: Any) -> bool:
+    return bounds is not None and (
+        bounds[0] < np.iinfo(dtype).min or bounds[1] > np.iinfo(dtype).max
+    )
+
+
+def _linear(name: str, a: Number, b: Number) -> dict[str, Any]:
+    if name in ("add", "sub"):
+        parts = [(a, 1), (b, 1 if name == "add" else -1)]
+    elif name == "mul" and not (a.terms and b.terms):
+        parts = [(a, b.constant) if a.terms else (b, a.constant)]
+    else:
+        return {}
+    terms: dict[int, int] = {}
+    for number, factor in parts:
+        for atom, multiple in number.terms:
+            terms[atom] = terms.get(atom, 0) + factor * multiple
+    return {
+        "terms": frozenset(term for term in terms.items() if term[1]),
+        "constant": sum(number.constant * factor for number, factor in parts),
+    }
+
+
+def _bounds(name: str, a: Bounds | None, b: Bounds | None) -> Bounds | None:
+    if b is None:
+        return None
+    if name == "mod" and b[0] > 0:
+        return 0, b[1] - 1
+    if a is None:
+        return None
+    if name in ("add", "sub", "mul") or (name == "floordiv" and b[0] * b[1] > 0):
+        return _corners(getattr(operator, name), a, b)
+    if name in ("min", "max"):
+        return _corners(min if name == "min" else max, a, b)
+    if b[0] < 0:
+        return None
+    # Beyond this power anything but 0 and 1 overflows, and the exact bound does not matter.
+    powers = min(b[0], 65), min(b[1], 65)
+    if name in ("lshift", "rshift"):
+        return _corners(getattr(operator, name), a, powers)
+    if name == "pow":
+        largest = max(1, *map(abs, a)) ** powers[1]
+        return (0 if a[0] >= 0 else -largest), largest
+    if name in ("and", "or", "xor") and a[0] >= 0:
+        return 0, (1 << max(a[1], b[1]).bit_length()) - 1
+    return None
+
+
+def _corners(function: Callable[[int, int], int], a: Bounds, b: Bounds) -> Bounds:
+    values = [function(x, y) for x in a for y in b]
+    return min(values), max(values)

@@ -1,0 +1,200 @@
+"""One view of everything that holds state: cells, containers, objects and arrays."""
+
+import gc
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import CellType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.state.session import current
+from barejax.capture.state.values import UNBOUND, StandIn, Tracer
+from barejax.core.errors import is_user_file
+
+CONTAINERS = (list, dict, set, deque, bytearray)
+_ATOMS = (int, float, complex, str, bytes, type(None), Tracer, CodeType, FrameType)
+
+Snapshot = dict[Any, Any]
+
+
+class Storage:
+    """An owner of ours, with a single value."""
+
+    value: Any
+
+    def is_gone(self) -> bool:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    owner: Any
+    key: Any = None
+    label: str = field(default="a value")
+
+    @property
+    def identity(self) -> tuple[int, Any]:
+        return id(self.owner), self.key
+
+    def get(self) -> Any:
+        if isinstance(self.owner, list | dict | deque | bytearray):
+            return self.owner[self.key] if self.key in _keys(self.owner) else UNBOUND
+        return snapshot(self.owner).get(self.key, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        owner = self.owner
+        if isinstance(owner, list | dict | deque | bytearray):
+            _base(owner).__setitem__(owner, self.key, value)
+        else:
+            restore(owner, {**snapshot(owner), self.key: value})
+
+
+def _keys(container: Any) -> Any:
+    return container if isinstance(container, dict) else range(len(container))
+
+
+def _base(container: Any) -> Any:
+    """The class whose methods change `container` without running any of the user's code."""
+    return next(c for c in type(container).__mro__ if c.__module__ in ("builtins", "collections"))
+
+
+def _slots(owner: Any) -> Iterator[tuple[str, Any]]:
+    for cls in type(owner).__mro__:
+        if "__slots__" in vars(cls):
+            yield from (item for item in vars(cls).items() if type(item[1]) is MemberDescriptorType)
+
+
+def snapshot(owner: Any) -> Snapshot:
+    if isinstance(owner, Storage):
+        return {None: owner.value}
+    if isinstance(owner, CellType):
+        try:
+            return {None: owner.cell_contents}
+        except ValueError:
+            return {None: UNBOUND}
+    if isinstance(owner, dict):
+        return dict(owner.items())
+    if isinstance(owner, set):
+        return dict.fromkeys(owner)
+    if isinstance(owner, CONTAINERS):
+        return dict(enumerate(owner))
+    state = dict(getattr(owner, "__dict__", {}))
+    for name, member in _slots(owner):
+        try:
+            state[name] = member.__get__(owner)
+        except AttributeError:
+            continue
+    return state
+
+
+def restore(owner: Any, state: Snapshot) -> None:
+    if isinstance(owner, Storage):
+        owner.value = state[None]
+    elif isinstance(owner, CellType):
+        owner.cell_contents = state[None]
+        if state[None] is UNBOUND:
+            del owner.cell_contents
+    elif isinstance(owner, dict):
+        _restore_items(owner, state)
+    elif isinstance(owner, CONTAINERS):
+        base = _base(owner)
+        base.clear(owner)
+        base.update(owner, state) if base is set else base.extend(owner, state.values())
+    else:
+        _restore_attributes(owner, state)
+
+
+def _restore_items(owner: dict[Any, Any], state: Snapshot) -> None:
+    base = _base(owner)
+    # Other threads may be reading a module's globals, so what is unchanged stays in place.
+    for key in [key for key in owner if key not in state]:
+        base.__delitem__(owner, key)
+    if list(owner) != list(state):
+        base.clear(owner)
+    for key, value in state.items():
+        base.__setitem__(owner, key, value)
+
+
+def _restore_attributes(owner: Any, state: Snapshot) -> None:
+    base: Any = type if isinstance(owner, type) else object
+    now = snapshot(owner)
+    for name in now.keys() - state.keys():
+        base.__delattr__(owner, name)
+    for name, value in state.items():
+        if now.get(name, UNBOUND) is value:
+            continue
+        if isinstance(getattr(owner, "__dict__", None), dict) and name in vars(owner):
+            vars(owner)[name] = value
+        else:
+            base.__setattr__(owner, name, value)
+
+
+def reachable(roots: Iterable[Any], targets: Iterable[Any]) -> set[int]:
+    """The ids of those `targets` that the user's code can get at from `roots`."""
+    missing, found = set(map(id, targets)), set()
+    pending, seen = deque(roots), set()
+    buffers = current().memory.buffers
+    while pending and missing:
+        item = pending.popleft()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if id(item) in missing:
+            missing.remove(id(item))
+            found.add(id(item))
+        if id(item) in buffers:
+            pending.append(buffers[id(item)][1].root)
+        if not isinstance(item, _ATOMS):
+            pending.extend(_referents(item))
+    return found
+
+
+def _is_users(module: Any) -> bool:
+    name = getattr(module, "__name__", "")
+    if name == "__main__" or name.partition(".")[0] in current().packages:
+        return True
+    file = getattr(module, "__file__", None)
+    return bool(file) and is_user_file(file) and "-packages" not in file  # type: ignore[arg-type,operator]
+
+
+def is_users_class(cls: type) -> bool:
+    module = sys.modules.get(cls.__module__)
+    return module is None or _is_users(module)
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+def _referents(item: Any) -> Iterable[Any]:
+    if isinstance(item, FunctionType):
+        held = [*(item.__closure__ or ()), item.__defaults__, item.__kwdefaults__, item.__dict__]
+        if is_user_file(item.__code__.co_filename):
+            held += [item.__globals__.get(name) for name in _global_names(item.__code__)]
+        return held
+    if isinstance(item, ModuleType):
+        return [vars(item)] if _is_users(item) else []
+    if isinstance(item, type):
+        return [*vars(item).values(), *item.__bases__] if is_users_class(item) else []
+    if isinstance(item, np.ndarray):
+        return [item.base]
+    if type(item).__module__.startswith(("jax", "barejax.capture")) and not callable(item):
+        return [getattr(item, "value", None)] if isinstance(item, StandIn) else []
+    return gc.get_referents(item)
+
+
+def converted_frames() -> list[Any]:
+    """The variables of the converted functions that are running."""
+    values: list[Any] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if "_bj" in frame.f_code.co_freevars:
+            values += frame.f_locals.values()
+        frame = frame.f_back
+    return values

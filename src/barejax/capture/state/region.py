@@ -1,0 +1,179 @@
+"""A stretch of code that is traced apart, and whose changes to outer state can be undone."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from types import CellType
+from typing import Any
+
+import jax.numpy as jnp
+
+from barejax.capture.state import owners
+from barejax.capture.state.owners import Slot, Snapshot, Storage
+from barejax.capture.state.session import current, refusal
+from barejax.capture.state.values import UNBOUND, Tracer
+from barejax.core.errors import CompileError, Location, caller_location
+from barejax.core.jax_internals import OpenTrace, core
+
+
+class Region:
+    def __init__(
+        self,
+        roots: Sequence[Any],
+        condition: Callable[[], Any] | None = None,
+        is_control: bool = True,
+    ) -> None:
+        self.roots = roots  # All that the code can change is reachable from these.
+        self.is_control = is_control  # A run-time branch or loop, with a trace of its own.
+        self.open_trace = OpenTrace() if is_control else None
+        self.trace = self.open_trace.trace if self.open_trace else core.trace_ctx.trace
+        self.condition = condition
+        self.before: dict[int, tuple[Any, Snapshot]] = {}
+        self._after: list[tuple[Any, Snapshot]] = []
+        self._locations: dict[int, Location | None] = {}
+        self._outer: set[int] = set()
+        self._inner: dict[int, Any] = {}
+        self._path: Any = None
+
+    def watch(self, owner: Any, is_outer: bool = False) -> None:
+        """Notes the state of `owner`, which may be about to change."""
+        if id(owner) not in self.before:
+            self.before[id(owner)] = owner, owners.snapshot(owner)
+            if is_outer:
+                self._outer.add(id(owner))
+            if not isinstance(owner, Storage | CellType) or not is_outer:
+                self._locations[id(owner)] = caller_location()
+
+    @property
+    def known_outer(self) -> set[int]:
+        return self._outer
+
+    def location(self, owner: Any) -> Location | None:
+        return self._locations.get(id(owner)) or caller_location()
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Runs code in the region, from the state that it last left. Outer state is put back."""
+        session = current()
+        for owner, state in self._after:
+            owners.restore(owner, state)
+        session.regions.append(self)
+        try:
+            with self.open_trace.entered() if self.open_trace else nullcontext():
+                yield
+        finally:
+            session.regions.pop()
+            self.undo()
+
+    def undo(self) -> None:
+        """Puts back what existed before the region. What was made in it stays as it is."""
+        self._after = [(owner, owners.snapshot(owner)) for owner, _ in self.before.values()]
+        changed = [pair for pair in self._after if _differs(self.before[id(pair[0])][1], pair[1])]
+        for owner, _ in changed:
+            owners.restore(owner, self.before[id(owner)][1])
+        self._classify([owner for owner, _ in changed])
+        self._after = [pair for pair in changed if id(pair[0]) in self._outer]
+        for owner, state in changed:
+            if id(owner) not in self._outer:
+                owners.restore(owner, state)
+                del self.before[id(owner)]
+
+    def _classify(self, changed: Iterable[Any]) -> None:
+        unsure = []
+        for owner in changed:
+            if id(owner) in self._outer or id(owner) in self._inner:
+                continue
+            origin = getattr(owner, "origin", None) if isinstance(owner, Storage) else None
+            if isinstance(origin, Tracer) and self.is_control:
+                is_inner = origin._trace is self.trace or owner.is_gone()
+                self._inner.setdefault(id(owner), owner) if is_inner else self._outer.add(id(owner))
+            else:
+                unsure.append(owner)
+        if unsure:
+            self._outer |= owners.reachable(self.roots, unsure)
+            self._inner.update((id(o), o) for o in unsure if id(o) not in self._outer)
+
+    def made(self, value: Any) -> bool:
+        """Whether `value`, a tracer or the storage of an array, comes from this region."""
+        if isinstance(value, Storage):
+            return id(value) in self._inner or self.made(value.origin)  # type: ignore[attr-defined]
+        return isinstance(value, Tracer) and value._trace is self.trace
+
+    def changed_owners(self) -> list[tuple[Any, Snapshot, Snapshot]]:
+        return [(owner, self.before[id(owner)][1], state) for owner, state in self._after]
+
+    def changes(self, labels: dict[int, str]) -> list[Slot]:
+        """The outer slots that hold something new. `labels` names cells by their ids."""
+        slots = []
+        for owner, before, after in self.changed_owners():
+            if before.keys() != after.keys():
+                raise self._reshaped(owner)
+            for key, value in after.items():
+                if value is not before[key]:
+                    slots.append(Slot(owner, key, _label(owner, key, labels)))
+        return slots
+
+    def _reshaped(self, owner: Any) -> CompileError:
+        if isinstance(owner, dict):
+            what, remedy = "the keys of a dict", "Give the dict all of its keys beforehand."
+        elif isinstance(owner, owners.CONTAINERS):
+            what = f"the length of a {type(owner).__name__}"
+            remedy = "Make an array of the greatest size beforehand, and assign to its items."
+        else:
+            what, remedy = "the attributes that an object has", "Set the attribute beforehand."
+        cause = f"{what} would depend on a run-time branch or loop"
+        return CompileError(cause, self.location(owner), remedy)
+
+    def close(self) -> None:
+        current().memory.closed_traces[id(self.trace)] = self.trace
+
+
+def _differs(before: Snapshot, after: Snapshot) -> bool:
+    return len(before) != len(after) or any(
+        before.get(key, UNBOUND) is not value for key, value in after.items()
+    )
+
+
+def _label(owner: Any, key: Any, labels: dict[int, str]) -> str:
+    if isinstance(owner, CellType):
+        return labels.get(id(owner), "a variable")
+    if isinstance(owner, Storage):
+        return "an array"
+    return (
+        f"the item `{key!r}`" if isinstance(owner, owners.CONTAINERS) else f"the attribute `{key}`"
+    )
+
+
+def touch(owner: Any, is_outer: bool = False) -> None:
+    """To be called before `owner` is changed."""
+    session = current()
+    if id(owner) in session.memory.twins:
+        _check_twins(owner)
+    if session.regions:
+        session.regions[-1].watch(owner, is_outer)
+
+
+def _check_twins(owner: Any) -> None:
+    _, twins = current().memory.twins[id(owner)]
+    if owners.reachable(owners.converted_frames(), twins):
+        raise refusal(
+            f"this {type(owner).__name__} may or may not be the same object as another, "
+            "depending on a run-time branch or loop, so it cannot be changed",
+            "Change a copy of it, or change it inside the branch.",
+        )
+
+
+def path_condition() -> Any:
+    """Whether this point is reached.
+
+    It is always so, except under `vmap`, where untaken branches and finished loops run as well.
+    """
+    path: Any = True
+    for region in current().regions:
+        if region.condition is None or region.open_trace is None:
+            continue
+        if region._path is None:
+            with region.open_trace.entered():
+                own = region.condition()
+                region._path = own if path is True else jnp.logical_and(path, own)
+        path = region._path
+    return path

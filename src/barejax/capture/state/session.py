@@ -1,0 +1,118 @@
+"""The state of one capture."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from barejax.core.errors import CompileError, caller_location
+
+if TYPE_CHECKING:
+    from barejax.capture.state.buffers import Buffer
+    from barejax.capture.state.numbers import Number
+    from barejax.capture.state.region import Region
+
+# A loop is unrolled for the sake of an exact answer up to this many trips...
+MOST_UNROLLED_TRIPS = 2000
+# ...and up to this many where there is a good way to do the same at run time.
+FEW_TRIPS = 64
+
+
+@dataclass(eq=False)
+class Speculation:
+    """A loop that Python could run now, and that we try to keep as a loop."""
+
+    trips: int | None  # None for a `while`.
+    depth: int
+
+    def fits(self, limit: int) -> bool:
+        return limit >= (self.trips if self.trips is not None else MOST_UNROLLED_TRIPS)
+
+
+class Unroll(BaseException):
+    """The body of `loop` needs its values as constants."""
+
+    def __init__(self, loop: Speculation) -> None:
+        self.loop = loop
+
+
+class Unreachable(BaseException):
+    """Every path to this point raises at run time."""
+
+
+@dataclass
+class Memory:
+    """What outlives a call from a library into converted code. Each entry keeps its key alive."""
+
+    buffers: dict[int, tuple[Any, Buffer]] = field(default_factory=dict)
+    numbers: dict[int, Number] = field(default_factory=dict)
+    results: dict[int, Any] = field(default_factory=dict)  # Arrays that libraries returned.
+    texts: list[tuple[Any, str, str]] = field(default_factory=list)  # Values in strings.
+    # For a container, those that may be the same object at run time.
+    twins: dict[int, tuple[Any, list[Any]]] = field(default_factory=dict)
+    closed_traces: dict[int, Any] = field(default_factory=dict)
+    # Whether any object stands for another value, so that libraries' arguments need a look.
+    indirect: bool = False
+
+
+@dataclass
+class Session:
+    mode: str = "auto"
+    checks: bool = False
+    packages: frozenset[str] = frozenset()  # Installed packages that count as the user's code.
+    roots: tuple[Any, ...] = ()  # What existed before the call is reachable from these.
+    # Nothing is traced, as in a callback from compiled code: operations are Python's own.
+    plain: bool = False
+    memory: Memory = field(default_factory=Memory)
+    regions: list[Region] = field(default_factory=list)
+    speculations: list[Speculation] = field(default_factory=list)
+    handlers: list[Callable[[], list[Any]]] = field(default_factory=list)
+    calls: list[tuple[Any, Any, int]] = field(default_factory=list)
+    iterators: dict[int, tuple[Any, Region | None]] = field(default_factory=dict)
+    conversions: dict[Any, Any] = field(default_factory=dict)
+    hints: list[Any] = field(default_factory=list)
+    unrolled: set[Any] = field(default_factory=set)
+    hid_constants: set[Any] = field(default_factory=set)  # Loops that made constants run-time.
+    python_trips: int = 0
+    had_side_effect: bool = False
+
+    def control(self) -> Region | None:
+        """The innermost run-time branch or loop."""
+        return next((region for region in reversed(self.regions) if region.is_control), None)
+
+
+class _Local(threading.local):
+    session: Session | None = None
+
+
+_local = _Local()
+
+
+def active() -> Session | None:
+    return _local.session
+
+
+def current() -> Session:
+    """The running capture. A generator that outlives its capture runs as plain Python."""
+    return _local.session or Session(plain=True)
+
+
+@contextmanager
+def opened(session: Session) -> Iterator[Session]:
+    outer, _local.session = _local.session, session
+    try:
+        yield session
+    finally:
+        _local.session = outer
+
+
+def refusal(cause: str, remedy: str) -> CompileError:
+    return CompileError(cause, caller_location(), remedy)
+
+
+def unroll_if_within(loop: Speculation | None, limit: int) -> None:
+    if loop is not None and loop.fits(limit) and loop in current().speculations:
+        raise Unroll(loop)

@@ -1,0 +1,132 @@
+"""Reads and assigns the slots that a branch or loop changes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from barejax.capture.state import kinds
+from barejax.capture.state.buffers import Buffer, link
+from barejax.capture.state.kinds import Kind, Packed, Unpacker
+from barejax.capture.state.owners import Slot
+from barejax.capture.state.region import Region, touch
+from barejax.capture.state.session import current
+from barejax.capture.state.values import NOTHING, Conflict
+
+Plan = dict[Any, tuple[Slot, Kind]]  # By the slot's identity.
+
+_DEAD = Conflict(
+    "a closure reads a variable of a run-time branch or loop that has ended",
+    "Pass the value to the closure as an argument.",
+)
+
+
+@dataclass(frozen=True)
+class Variables:
+    """The names that a statement assigns. Nothing reads a dead one before assigning it again."""
+
+    live: dict[str, Slot]
+    dead: dict[str, Slot]
+
+    @staticmethod
+    def of(blocks: Sequence[Any], live: Iterable[str], dead: Iterable[str]) -> "Variables":
+        slots = {name: slot for block in blocks for name, slot in free_variables(block).items()}
+        return Variables(*({n: slots[n] for n in names if n in slots} for names in (live, dead)))
+
+    def watch(self, region: Region) -> None:
+        for slot in (*self.live.values(), *self.dead.values()):
+            region.watch(slot.owner, is_outer=True)
+
+    def changes(self, region: Region) -> list[Slot]:
+        labels = {id(slot.owner): slot.label for slot in self.live.values()}
+        dead = {id(slot.owner) for slot in self.dead.values()}
+        return [slot for slot in region.changes(labels) if id(slot.owner) not in dead]
+
+    def assign(self, slot: Slot, value: Any) -> None:
+        # Whichever region needs to know of a variable's change is watching it already.
+        if not any(slot.owner is own.owner for own in self.live.values()):
+            touch(slot.owner)
+        if isinstance(slot.owner, Buffer):
+            memory = current().memory
+            memory.indirect = True
+            if not isinstance(value, Conflict):
+                memory.buffers[id(value)] = value, slot.owner
+        slot.set(value)
+
+    def forget_dead(self) -> None:
+        for slot in self.dead.values():
+            slot.set(_DEAD)
+
+
+def free_variables(function: Any) -> dict[str, Slot]:
+    if not isinstance(function, FunctionType):
+        return {}
+    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+    return {name: Slot(cell, None, _label(name)) for name, cell in cells}
+
+
+def _label(name: str) -> str:
+    return "the result" if name == "_bj_result" else f"`{name}`"
+
+
+def describe(slot: Slot, region: Region | None = None) -> Kind:
+    value = slot.get()
+    if isinstance(slot.owner, Buffer) and not isinstance(value, Conflict):
+        return kinds.loosened(kinds.describe(value))
+    return kinds.describe(value, region)
+
+
+def pack(plan: Iterable[tuple[Slot, Kind]], get: Callable[[Slot], Any] = Slot.get) -> Packed:
+    packed = Packed()
+    for slot, kind in plan:
+        value = get(slot)
+        if (
+            isinstance(slot.owner, Buffer)
+            and isinstance(kind, kinds.Array)
+            and value is not NOTHING
+        ):
+            packed.add(value, kind)
+        else:
+            kinds.pack(kind, value, packed)
+    return packed
+
+
+def unpack(plan: Iterable[tuple[Slot, Kind]], unpacker: Unpacker, variables: Variables) -> None:
+    for slot, kind in plan:
+        variables.assign(slot, unpacker.unpack(kind, slot.label, isinstance(slot.owner, Buffer)))
+
+
+def link_arrays(unpacker: Unpacker, paths: Sequence[Packed]) -> set[Buffer]:
+    """Notes which arrays each unpacked one may be. Returns the buffers at the ends of new links."""
+    news: set[Buffer] = set()
+    for position, buffer in enumerate(unpacker.buffers):
+        if buffer is None:
+            continue
+        others: set[Buffer] = set()
+        for path in paths:
+            sources = path.sources[position]
+            others.update(source for source in sources if not source.is_gone())
+            others.update(
+                sibling
+                for sibling, root in zip(unpacker.buffers, path.roots)
+                if sibling is not None and root in sources
+            )
+        if added := link(buffer, others):
+            news |= {buffer, *added}
+    return news
+
+
+def link_containers(unpacker: Unpacker, paths: Sequence[Packed]) -> None:
+    twins = current().memory.twins
+    for position, made in enumerate(unpacker.containers):
+        if isinstance(made, tuple):
+            continue
+        for path in paths:
+            source = path.containers[position]
+            if source is NOTHING:
+                continue
+            siblings = [c for c, s in zip(unpacker.containers, path.containers) if s is source]
+            for other in (source, *siblings, *twins.get(id(source), (None, []))[1]):
+                if other is not made:
+                    twins.setdefault(id(made), (made, []))[1].append(other)
+                    twins.setdefault(id(other), (other, []))[1].append(made)

@@ -1,0 +1,77 @@
+"""Strings that show run-time values.
+
+Such a value leaves a mark in an ordinary string, so that joining and formatting strings works
+unaided. `print` and `raise` turn the marks back into values.
+"""
+
+import re
+from typing import Any
+
+from barejax.capture.state.session import current, refusal
+from barejax.capture.state.values import traceable
+from barejax.core.sites import Field, Message
+
+# Unicode sets these two aside for a program's internal use.
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
+_MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
+
+
+class Placeholder:
+    """Formats as a mark for `value`."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = traceable(value)
+
+    def mark(self, conversion: str, spec: str) -> str:
+        require_constant_text(spec)
+        texts = current().memory.texts
+        texts.append((self.value, conversion, spec))
+        return f"{_OPEN}{len(texts) - 1}{_CLOSE}"
+
+    def __format__(self, spec: str) -> str:
+        return self.mark("", spec)
+
+    def __str__(self) -> str:
+        return _Converted(self, "s")
+
+    def __repr__(self) -> str:
+        return _Converted(self, "r")
+
+
+class _Converted(str):
+    """The result of `!s` or `!r`, which a format such as `>8` may still follow."""
+
+    _source: tuple[Placeholder, str]
+
+    def __new__(cls, placeholder: Placeholder, conversion: str) -> "_Converted":
+        text = super().__new__(cls, placeholder.mark(conversion, ""))
+        text._source = placeholder, conversion
+        return text
+
+    def __format__(self, spec: str) -> str:
+        return self._source[0].mark(self._source[1], spec)
+
+
+def is_marked(value: Any) -> bool:
+    return isinstance(value, str) and _OPEN in value
+
+
+def require_constant_text(*values: Any) -> None:
+    if any(map(is_marked, values)):
+        raise refusal(
+            "this string holds a run-time value, so it can only be printed or raised",
+            "Work with the value itself, and format it in `print` or in an exception's message.",
+        )
+
+
+def to_message(text: str, values: list[Any]) -> Message:
+    """`text` with a field for each mark. The fields' values are appended to `values`."""
+    parts: list[str | Field] = []
+    for position, piece in enumerate(_MARK.split(text)):
+        if position % 2:
+            value, conversion, spec = current().memory.texts[int(piece)]
+            parts.append(Field(len(values), conversion, spec))
+            values.append(value)
+        elif piece:
+            parts.append(piece)
+    return tuple(parts)

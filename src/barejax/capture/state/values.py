@@ -1,0 +1,135 @@
+"""Kinds of value that capture tells apart, and the stand-ins that a join leaves in a variable."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import jax
+import numpy as np
+
+from barejax.capture.state.session import refusal
+from barejax.core.errors import CompileError, Location, caller_location
+from barejax.core.jax_internals import core, dtypes, lax, shape_poly
+
+Tracer = core.Tracer
+Dimension = shape_poly._DimExpr
+PYTHON_NUMBERS = (bool, int, float, complex)
+ARRAYS = (Tracer, np.ndarray, jax.Array)
+
+
+class _Marker:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+UNBOUND = _Marker("UNBOUND")
+NOTHING = _Marker("NOTHING")  # A value that no path reads. It joins with anything.
+SCALAR = _Marker("SCALAR")
+
+
+class StandIn:
+    """Converted code looks through these. Other code must not mistake one for a value."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise refusal(
+            "this value's type depends on the path taken, and it reached unconverted code",
+            "Give the variable a value of one type on every path.",
+        )
+
+    __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
+
+
+@dataclass(frozen=True, eq=False)
+class Maybe(StandIn):
+    """`value` where `present` holds. Elsewhere: unbound, None, or the number that fills `value`."""
+
+    value: Any
+    present: Any
+    absent: Any
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Conflict(StandIn):
+    """A value that cannot be had. It is an error only if the program reads it."""
+
+    cause: str
+    remedy: str
+    location: Location | None = None
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise CompileError(self.cause, self.location or caller_location(), self.remedy)
+
+    read = __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
+
+
+def is_run_time(value: Any) -> bool:
+    return isinstance(value, Tracer | Dimension)
+
+
+def holds_run_time(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return any(map(holds_run_time, value.values() if isinstance(value, dict) else value))
+    return is_run_time(value)
+
+
+def is_array(value: Any) -> bool:
+    """Whether `value` has items, and so an identity that a write can be seen through."""
+    return isinstance(value, ARRAYS) and is_numeric(value) and bool(value.shape)
+
+
+def is_numeric(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind not in "OSUMm" and value.dtype.names is None
+    if isinstance(value, Tracer):
+        return isinstance(value.aval, core.ShapedArray)
+    return (
+        type(value) in PYTHON_NUMBERS
+        or isinstance(value, jax.Array | Dimension)
+        or _is_literal(value)
+    )
+
+
+def _is_literal(value: Any) -> bool:
+    return type(value).__module__.startswith("jax.") and isinstance(value, PYTHON_NUMBERS)
+
+
+def is_integer(value: Any) -> bool:
+    """Whether `value` can be an index."""
+    if isinstance(value, ARRAYS):
+        return not value.shape and is_kind(value, "iu")
+    return isinstance(value, int | np.integer | Dimension) and not isinstance(value, bool)
+
+
+def is_kind(array: Any, kinds: str) -> bool:
+    return getattr(array.dtype, "kind", "V") in kinds
+
+
+def default_dtype(kind: type) -> np.dtype:
+    return dtypes.canonicalize_dtype(kind)
+
+
+def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
+    value = traceable(value)
+    if isinstance(value, Tracer) and (value.dtype, value.aval.weak_type) == (dtype, weak):
+        return value
+    if dtypes.issubdtype(dtype, dtypes.extended):
+        return value
+    return lax._convert_element_type(value, dtype, weak_type=weak)
+
+
+def traceable(value: Any) -> Any:
+    """`value` for a JAX operation. A uniform NumPy array need not be stored in the program."""
+    if isinstance(value, Dimension):
+        return value.dimension_as_value()
+    if isinstance(value, np.ndarray) and value.size > 1 and is_kind(value, "biufc"):
+        words = np.ascontiguousarray(value).reshape(-1, 1).view(np.uint8)
+        if (words[-1] == words[0]).all() and (words == words[0]).all():
+            return jax.lax.full(value.shape, value.flat[0], default_dtype(value.dtype))  # type: ignore[arg-type]
+    return value
+
+
+def type_text(shape: tuple[Any, ...], dtype: Any) -> str:
+    return f"{dtype}[{', '.join(map(str, shape))}]"

@@ -1,0 +1,93 @@
+"""Python lists, tuples and dicts that are indexed by a run-time value."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture import operators
+from barejax.capture.control import branches
+from barejax.capture.state import numbers
+from barejax.capture.state.failures import check, raised
+from barejax.capture.state.reading import read
+from barejax.capture.state.region import touch
+from barejax.capture.state.session import (
+    FEW_TRIPS,
+    MOST_UNROLLED_TRIPS,
+    refusal,
+    unroll_if_within,
+)
+from barejax.capture.state.values import (
+    PYTHON_NUMBERS,
+    Tracer,
+    cast,
+    default_dtype,
+    is_array,
+    is_kind,
+    is_numeric,
+    traceable,
+)
+
+TABLES = (list, tuple, range, dict)
+
+
+def _are_scalars(items: Sequence[Any]) -> bool:
+    return all(is_numeric(item) and not is_array(item) for item in items)
+
+
+def _position(table: Sequence[Any], index: Tracer) -> Any:
+    name = type(table).__name__
+    if index.shape or not is_kind(index, "biu"):
+        raise refusal(
+            f"a {name} needs an integer index, and this is {index.aval.str_short()}",
+            "Convert the index with `int(...)`, or the items with `jnp.array(...)`.",
+        )
+    if not table:
+        raise raised(IndexError(f"{name} index out of range"))
+    if numbers.within(index, 0, len(table) - 1):
+        return index
+    index = cast(index, default_dtype(int), weak=True)
+    outside = (index < -len(table)) | (index >= len(table))
+    check(outside, lambda: IndexError(f"{name} index out of range"))
+    return jnp.where(index < 0, index + len(table), index)
+
+
+def look_up(table: Any, index: Tracer) -> Any:
+    items = [read(item) for item in (table.values() if isinstance(table, dict) else table)]
+    loop = numbers.facts(index).loop
+    unroll_if_within(loop, FEW_TRIPS if _are_scalars(items) else MOST_UNROLLED_TRIPS)
+    if isinstance(table, dict):
+        matches = [operators.compare("eq", index, key) for key in table]
+        check(
+            branches.not_(functools.reduce(jnp.logical_or, matches, False)), lambda: KeyError(index)
+        )
+        position = jnp.argmax(jnp.asarray(matches))
+    else:
+        position = _position(table, index)
+    if not _are_scalars(items):
+        return _choose(items, position, 0)
+    if not all(type(item) in PYTHON_NUMBERS for item in items):
+        return jnp.stack([traceable(item) for item in items])[position]
+    found = jnp.asarray(np.array(items))[position]
+    return numbers.as_python(cast(found, found.dtype, weak=not is_kind(found, "b")), index)
+
+
+def _choose(items: Sequence[Any], position: Any, first: int) -> Any:
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    return branches.choose(
+        position < first + half,
+        lambda: _choose(items[:half], position, first),
+        lambda: _choose(items[half:], position, first + half),
+    )
+
+
+def assign(table: list[Any], index: Tracer, value: Any) -> None:
+    unroll_if_within(numbers.facts(index).loop, MOST_UNROLLED_TRIPS)
+    position = _position(table, index)
+    touch(table)
+    for place, old in enumerate(table):
+        table[place] = branches.choose(position == place, lambda: value, lambda: old)  # noqa: B023
