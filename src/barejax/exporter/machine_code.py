@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
-from barejax.backend import isolated
+from barejax.backend import isolated, targets
 from barejax.backend.codegen import LlvmModule
 from barejax.core import abi
 from barejax.core.errors import CompileError
@@ -58,6 +58,9 @@ def generate(linked: LlvmModule, target: Target) -> MachineCode:
         raise CompileError(
             f"LLVM cannot generate this function for {target.triple}: " + "\n".join(said[:3])
         ) from None
+    if not targets.has_operating_system(target):
+        # GNU ld warns if only some objects have this empty section, and bare-metal GCC's do not.
+        object_file = b".note.any-stack".join(object_file.rsplit(b".note.GNU-stack", 1))
     code_bytes = constant_bytes = 0
     for section in llvm.ObjectFileRef.from_data(object_file).sections():
         name = section.name() or b""
