@@ -55,7 +55,7 @@ def network(image, kernel, w):
 
 def spectra(a):
     z = jnp.fft.fft(a)
-    square = a @ a.T + jnp.eye(len(a))
+    square = a @ a.T + jnp.eye(a.shape[0])
     return jnp.exp(z / 4) / (z + 9), jnp.linalg.svdvals(a), jnp.linalg.cholesky(square), a.T @ a
 
 

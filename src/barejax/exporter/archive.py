@@ -14,12 +14,17 @@ def static_library(name: str, object_file: bytes, symbols: Sequence[str], apple:
 
 def _member(name: str, data: bytes) -> bytes:
     header = f"{name:<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(data):<10}`\n"
-    return header.encode() + data + b"\n" * (len(data) % 2)
+    return header.encode() + _even(data, b"\n")
+
+
+def _even(data: bytes, padding: bytes) -> bytes:
+    return data + padding * (len(data) % 2)
 
 
 def _gnu(member: str, object_file: bytes, symbols: Sequence[str]) -> bytes:
-    long_names = _member("//", f"{member}/\n".encode())
-    names = b"".join(symbol.encode() + b"\0" for symbol in symbols)
+    # readelf expects the sizes of these two tables to include their padding.
+    long_names = _member("//", _even(f"{member}/\n".encode(), b"\n"))
+    names = _even(b"".join(symbol.encode() + b"\0" for symbol in symbols), b"\0")
 
     def index(offset: int) -> bytes:
         offsets = struct.pack(f">{len(symbols) + 1}I", len(symbols), *[offset] * len(symbols))
