@@ -14,6 +14,7 @@ from barejax.core.errors import ArgumentError, debugging
 from barejax.core.options import STAGES, Options
 from barejax.emit import ops
 from barejax.lowering import lower
+from barejax.lowering.registry import USER_RULES
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
 from barejax.pipeline.stages import PASSES, Compilation
@@ -32,7 +33,7 @@ class Lowered:
     def __init__(self, captured: Captured, options: Options) -> None:
         self.captured = captured
         self.options = options
-        with ops.new_context():
+        with ops.new_context(all_dialects=bool(USER_RULES)):
             program = lower(captured, options.embed_limit)
             program.module.operation.verify()
             stream = io.BytesIO()
@@ -76,7 +77,10 @@ class Lowered:
 
     @contextmanager
     def _through(self, last: str) -> Iterator[Compilation]:
-        with ops.new_context(), mlir_location(self.captured.location):
+        with (
+            ops.new_context(all_dialects=bool(self.options.passes)),
+            mlir_location(self.captured.location),
+        ):
             unit = Compilation(ir.Module.parse(self._bytecode), self.options)
             for stage in STAGES[STAGES.index("optimized") : STAGES.index(last) + 1]:
                 for run in PASSES[stage].values():

@@ -17,6 +17,20 @@ FLOAT_PREDICATES = (
     *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 )
 
+_DIALECTS = (
+    "arith",
+    "cf",
+    "complex",
+    "func",
+    "linalg",
+    "llvm",
+    "math",
+    "memref",
+    "scf",
+    "tensor",
+    "vector",
+)
+
 Values = Sequence[ir.Value]
 
 
@@ -159,8 +173,11 @@ def call(name: str, operands: Values, results: Sequence[ir.Type] = ()) -> list[i
     return list(create("func.call", operands, results, callee).results)
 
 
-def new_context() -> ir.Context:
+def new_context(all_dialects: bool = False) -> ir.Context:
     """Each compilation has its own, so that threads share nothing and its memory is freed."""
-    context = ir.Context()
+    # Loading every dialect takes a tenth of a short compilation. Parsing loads others on demand.
+    context = ir.Context(load_on_create_dialects=None if all_dialects else [])
+    for name in _DIALECTS:
+        context.get_dialect_descriptor(name)
     context.enable_multithreading(False)
     return context

@@ -356,9 +356,9 @@ _COSTS = {
 
 
 def cost(nodes: Iterable[Node]) -> int:
-    """Roughly, the instructions that computing these nodes takes, without their loads."""
+    """Roughly, the instructions that computing these nodes takes, without loads and addresses."""
     return sum(
         _COSTS.get(node.name, 24 if node.name.startswith("math.") else 1)
         for node in nodes
-        if isinstance(node, Apply)
+        if isinstance(node, Apply) and node.type is not None
     )

@@ -64,10 +64,11 @@ class Kernel:
     def iterations(self) -> float:
         return expression.volume(axis.extent for axis in self.axes)
 
-    def work(self) -> float:
-        """Roughly, the scalar instructions of one run."""
+    def step_work(self, per_access: int = 1) -> int:
+        """Roughly, the scalar instructions of one iteration."""
         nodes = expression.postorder(self.values)
-        return self.iterations * (expression.cost(nodes) + sum(type(n) is Load for n in nodes) + 1)
+        accesses = sum(type(node) is Load for node in nodes) + (not self.totals)
+        return expression.cost(nodes) + per_access * accesses
 
     def rewritten(
         self, replacements: Mapping[Any, Node], visit: Callable[[Load], Node] | None = None

@@ -142,7 +142,9 @@ class _Planner:
                 and markers.PARALLEL not in array.parallel_loop.attributes
             ):
                 array.parallel_loop = None
-        stack_bytes = self._use_stack([array for array in arrays if array.parallel_loop is None])
+        stack_bytes = self._use_stack(
+            [x for x in arrays if x.parallel_loop is None or _static_bytes(x) == 0]
+        )
         self._use_stores(grown)
         done = {array for array, _ in self._placed}
         rest = [array for array in arrays if array not in done]

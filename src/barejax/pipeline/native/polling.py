@@ -53,11 +53,11 @@ class Poller:
     def _kernel(self, operation: ir.Operation, kernel: Kernel, in_loop: bool) -> float:
         count = expression.product(axis.extent for axis in kernel.axes)
         if count.constant is not None:
-            return kernel.work()
+            return count.constant * kernel.step_work()
         self.is_bounded = False
         if in_loop and self._enabled:
             with ir.InsertionPoint(operation):
-                self._spend(ScalarWriter().value(count * int(kernel.work() / kernel.iterations)))
+                self._spend(ScalarWriter().value(count * kernel.step_work()))
         return 1
 
     def _loop(self, loop: ir.Operation) -> float:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -74,6 +74,32 @@ def define(operation: ir.Operation, shapes: Shapes) -> Definition | None:
         return None
     result = operation.result
     return Definition(elementwise(result, shapes.of(result), element, operation.location))
+
+
+def with_transposition_folded(
+    copy: Definition, earlier: Mapping[ir.Value, Definition]
+) -> Definition:
+    """A reduction that is only ever transposed, as gradients of products are, is computed so."""
+    kernel, value = copy.kernel, copy.kernel.values[0]
+    if len(kernel.values) > 1 or not isinstance(value, Load) or value.source not in earlier:
+        return copy
+    source, picked = earlier[value.source], [i.atom for i in value.indices if i != 0]
+    if (
+        not source.kernel.totals
+        or len(source.kernel.totals) > 1
+        or len(list(value.source.uses)) > 1
+    ):
+        return copy
+    positions = source.positions(0, value.indices)
+    is_permutation = len(picked) == len(kernel.axes) and set(picked) == set(kernel.axes)
+    if not is_permutation or picked == list(kernel.axes) or value.guard:
+        return copy
+    if any(
+        getattr(Index.of(at).atom, "extent", None) != axis.extent for axis, at in positions.items()
+    ):
+        return copy
+    moved = source.kernel.over([*kernel.axes, *source.kernel.reduced], positions)
+    return Definition(replace(moved, targets=kernel.targets))
 
 
 def _unrolled_if_short(kernel: Kernel) -> Kernel:

@@ -18,6 +18,7 @@ from barejax.pipeline.optimize.definitions import (
     all_indices,
     define,
     is_tiny,
+    with_transposition_folded,
 )
 
 # Limits on one kernel, which keep compile time linear in the size of the program.
@@ -82,6 +83,7 @@ class Placement:
             if name.startswith(("arith.", "math.", "complex.")) and name != "arith.constant":
                 continue
             definition = define(operation, self.shapes)
+            definition = definition and with_transposition_folded(definition, self.definitions)
             step = Step(operation, name, len(self.steps), loop_depth, definition)
             self.steps.append(step)
             if definition:

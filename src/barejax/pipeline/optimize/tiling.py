@@ -26,6 +26,7 @@ from barejax.pipeline.kernel.writer import (
 # In vector instructions: about 20 microseconds, against a few for handing work to a thread.
 _WORTH_TILING = 120_000
 _TASK = 60_000
+_ACCESS_COST = 3  # A vector that comes from beyond the first-level cache.
 _SMALL_OPERAND = 64
 _FEW_RESULTS = 64
 _MAX_MEMBERS = 32
@@ -151,7 +152,7 @@ class _Tiler:
             bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
             lanes = min(max(self._options.target.vector_bits // bits, 1), 16)
             # A register tile shares the loads of a product among its multiply-adds.
-            step = 1 if _is_product(kernel) else kernel.work() / kernel.iterations
+            step = 1 if _is_product(kernel) else kernel.step_work(per_access=_ACCESS_COST)
             others = expression.product(a.extent for a in kernel.axes if a is not member.axis)
             total = total + others * math.ceil(16 * step / lanes)
         return total
