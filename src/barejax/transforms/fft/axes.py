@@ -19,6 +19,7 @@ from barejax.transforms.linalg.numerics import times_real
 
 Kind = lax.FftType
 _OWN_PASS = 512  # A batch is taken one signal at a time from this size on, to stay in cache.
+_HALVED = 16
 
 
 @composite("fft")
@@ -78,7 +79,7 @@ def _backward(x: Array) -> Array:
 
 def _halves(n: Dim) -> bool:
     """Whether a real signal is best taken as a complex one of half the length."""
-    return is_static(n) and n % 2 == 0 and n > fixed_length.LARGEST_RADIX
+    return is_static(n) and n % 2 == 0 and n >= _HALVED
 
 
 def _forward_real(x: Array) -> Array:

@@ -15,7 +15,7 @@ from barejax.transforms.fft.roots import exact_roots, roots
 from barejax.transforms.linalg.arrays import Array, resize
 from barejax.transforms.linalg.numerics import matmul
 
-LARGEST_RADIX = 16
+_LARGEST_RADIX = 8
 _LARGEST_PRIME = 127  # One pass for a larger prime costs more than the convolution.
 
 
@@ -62,12 +62,12 @@ def _prime_factors(n: int) -> list[int]:
 
 
 def _radices(primes: list[int]) -> list[int]:
-    """The primes gathered into as few, and as even, passes as `LARGEST_RADIX` allows."""
+    """The primes gathered into as few, and as even, passes as `_LARGEST_RADIX` allows."""
     for count in itertools.count(min(len(primes), 1)):
         radices = [1] * count
         for prime in primes:
             radices[radices.index(min(radices))] *= prime
-        if all(radix <= LARGEST_RADIX or radix in primes for radix in radices):
+        if all(radix <= _LARGEST_RADIX or radix in primes for radix in radices):
             break
     return sorted(radices, reverse=True)
 
