@@ -1,4 +1,4 @@
-"""The formulas run under XLA here, against mpmath for values and JAX for special cases."""
+"""The formulas, against mpmath for values and JAX for special cases. Most run under XLA."""
 
 import itertools
 
@@ -9,6 +9,7 @@ import pytest
 from jax import lax
 from mpmath import mp
 
+import barejax
 from barejax.transforms.composite import COMPOSITES
 
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -123,3 +124,15 @@ def test_incomplete_beta():
         return mp.betainc(a, b, 0, x, regularized=True)
 
     check("regularized_incomplete_beta", reference, a, b, x, units=1000)
+
+
+@each_float
+@pytest.mark.parametrize(
+    "name", ["lgamma", "digamma", "erf_inv", "bessel_i0e", "bessel_i1e", "zeta", "igamma"]
+)
+def test_compiled(name, dtype):
+    x = np.concatenate([EDGES, np.random.default_rng(6).uniform(-1, 12, 50)]).astype(dtype)
+    operands = (dtype(3), x) if name in ("zeta", "igamma") else (x,)
+    result = barejax.jit(lambda *operands: getattr(lax, name)(*operands))(*operands)
+    tolerance = 32 * np.finfo(dtype).eps
+    np.testing.assert_allclose(result, expanded(name, *operands), rtol=tolerance, atol=tolerance)

@@ -32,7 +32,7 @@ def _math(*functions: Function) -> Functions:
     return {f"math.{function.__name__}": function for function in functions}
 
 
-_EVERYWHERE = {
+_EVERYWHERE: Functions = {
     **_math(exponential.exp, exponential.exp2, exponential.expm1),
     **_math(exponential.sinh, exponential.cosh, exponential.tanh),
     **_math(logarithm.log, logarithm.log2, logarithm.log10, logarithm.log1p),

@@ -102,10 +102,11 @@ def cos(m: Arithmetic, x: Number) -> Number:
 
 def tan(m: Arithmetic, x: Number) -> Number:
     r, square, quadrant = _reduce(m, x)
-    sine = m.fma(m.fma(r, square, 0), m.polynomial("sin", square), r)
-    cosine = m.fma(square, m.polynomial("cos", square), 1)
-    even = (quadrant & 1) == 0
-    return even.where(sine, -cosine) / even.where(cosine, sine)
+    # Only the excess of tan(r) over r is a quotient, which keeps its rounding errors small.
+    cosine = m.polynomial("cos", square)
+    excess = (m.polynomial("sin", square) - cosine) / m.fma(square, cosine, 1)
+    tangent = m.fma(r * square, excess, r)
+    return ((quadrant & 1) == 0).where(tangent, -1 / tangent)
 
 
 def _arcsine(m: Arithmetic, x: Number) -> tuple[Number, Number, Number]:
