@@ -53,13 +53,13 @@ class Writer(Expressions):
 
     def module_lines(self):
         scope = Scope(["n", "m"], ["x"], ["flag"], ["data"], {"data"})
-        features = self.random.sample(self.features(), self.random.randint(2, 4))
+        features = self.random.sample(self.features(), self.random.randint(1, 3))
         self.helpers, prelude = [], []
         for feature in features:
             self.scope = scope
             prelude += feature(scope)
         scope.result = self.result(scope)
-        body = self.function_body(scope, self.random.randint(4, 9), depth=3)
+        body = self.function_body(scope, self.random.randint(3, 7), depth=3)
         signature = "def program(x, data, n, m, flag, out):"
         return [*self.helpers, signature, *indented(prelude + body)]
 

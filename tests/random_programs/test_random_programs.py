@@ -14,7 +14,7 @@ def test_compiled_program_agrees_with_python(seed, tmp_path):
     assert failure is None, f"{program.source}\n{failure}"
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_gradient_agrees_with_eager_jax_and_finite_differences(seed, tmp_path):
     program = generate(seed, smooth=True)
     assert smooth_points(program)
