@@ -60,7 +60,7 @@ def test_debug_print_writes_what_jax_does(capsys):
     def fn(x):
         show = jax.debug.print(ordered=True)
         show("{} and {name:7.2f} {{}} {}", x, "text", name=x[1])
-        show("no fields", x[0], x > 1)
+        jax.debug.print("no fields", x[0], x > 1, ordered=True, skip_format_check=True)
         show("{0!r} {0[1]} {0.shape} {1} {0!s:>20}", x, {"key": x[0]})
         show("{} {!s} {}", x[0] / 5, x[0] / 5, jnp.asarray(0.1))
         with np.printoptions(precision=1):

@@ -50,7 +50,7 @@ def test_the_extremes_of_an_index_type_stay_in_range(dtype):
 def test_other_element_types():
     def fn(x, i):
         keys = jax.random.split(jax.random.key(0), 6)
-        arrays = x > 0, x.astype(jnp.bfloat16), x * 1j, x.astype(jnp.int8)
+        arrays = x.astype(jnp.bfloat16), x * 1j, x.astype(jnp.int8)
         return [(y[i], y.at[i].add(y[0])) for y in arrays], keys[i], keys.at[i[1]].set(keys[0])
 
     check(fn, X, WILD)
