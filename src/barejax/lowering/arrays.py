@@ -11,7 +11,7 @@ from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.emit.tensors import Size, Sizes
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, is_empty
 from barejax.mlir import ir
 
 Numbers = Sequence[Number]
@@ -107,12 +107,24 @@ def read(array: ir.Value, aval: Aval, positions: Sequence[Number | Size]) -> Num
     return Number(tensors.extract(array, plain(positions)), aval.dtype)
 
 
-def with_row(ctx: Context, array: ir.Value, at: Numbers, row: ir.Value, aval: Aval) -> ir.Value:
-    """`array` with `array[at] = row`, where `row` has the type `aval`."""
-    if not aval.shape:
-        return tensors.insert(row, array, plain(at))
-    sizes = [*[1] * len(at), *ctx.sizes(aval.shape)]
-    return tensors.insert_slice(reshape(row, sizes), array, plain([*at, *[0] * aval.ndim]), sizes)
+def row_of(ctx: Context, array: ir.Value, aval: Aval, at: Numbers) -> ir.Value:
+    """`array[*at]`, where `at` indexes the leading axes."""
+    sizes = ctx.sizes(aval.shape[len(at) :])
+    if is_empty(aval):
+        return tensors.empty(sizes, types.element(aval.dtype))
+    part = tensors.extract_slice(array, plain([*at, *[0] * len(sizes)]), [1] * len(at) + sizes)
+    return reshape(part, sizes)
+
+
+def with_row(ctx: Context, array: ir.Value, aval: Aval, at: Numbers, row: ir.Value) -> ir.Value:
+    """`array` with `array[*at] = row`."""
+    sizes = ctx.sizes(aval.shape[len(at) :])
+    if is_empty(aval):
+        return array
+    offsets, sizes = plain([*at, *[0] * len(sizes)]), [1] * len(at) + sizes
+    if len(at) == aval.ndim:
+        return tensors.insert(row, array, offsets)
+    return tensors.insert_slice(reshape(row, sizes), array, offsets, sizes)
 
 
 def plain(positions: Sequence[Number | Size]) -> list[Size]:

@@ -9,7 +9,7 @@ from jax import lax
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Dim, core
-from barejax.emit import ops, tensors
+from barejax.emit import ops
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
@@ -109,18 +109,12 @@ def _scan(
         return [*initial, *outputs]
 
     def body(counter: ir.Value, state: list[ir.Value]) -> ops.Values:
-        row = (position(trips) - 1 - position(counter)).value if reverse else counter
-        rows = []
-        for array, aval in zip(operands[first_input:], ctx.avals_in[first_input:]):
-            sizes = ctx.sizes(aval.shape[1:])
-            part = tensors.extract_slice(array, [row] + [0] * len(sizes), [1, *sizes])
-            rows.append(arrays.reshape(part, sizes))
+        row = position(trips) - 1 - position(counter) if reverse else position(counter)
+        inputs = zip(operands[first_input:], ctx.avals_in[first_input:])
+        rows = [arrays.row_of(ctx, array, aval, [row]) for array, aval in inputs]
         results = ctx.inline_in_region(jaxpr, [*consts, *state[:carry_count], *rows])
         for k in range(carry_count, len(results)):
-            sizes = [1, *ctx.sizes(ctx.avals_out[k].shape[1:])]
-            offsets = [row] + [0] * (len(sizes) - 1)
-            part = arrays.reshape(results[k], sizes)
-            results[k] = tensors.insert_slice(part, state[k], offsets, sizes)
+            results[k] = arrays.with_row(ctx, state[k], ctx.avals_out[k], [row], results[k])
         return results
 
     carried_dims = [dim for aval in ctx.avals_out[:carry_count] for dim in aval.shape]

@@ -43,10 +43,10 @@ def _cumulative(ctx: Context, x: ir.Value, *, axis: int, reverse: bool, **params
         def run(start: Size, stop: Size, base: ir.Value | None, result: ir.Value) -> ops.Values:
             def step(i: ir.Value, state: list[ir.Value]) -> ops.Values:
                 at = [*outer, position(length) - 1 - position(i) if reverse else position(i)]
-                term = arrays.generate(ctx, row, lambda rest: arrays.read(x, aval, at + rest))
+                term = arrays.row_of(ctx, x, aval, at)
                 total = combine(state[0], term)
                 entry = total if base is None else combine(base, total)
-                return [total, arrays.with_row(ctx, state[1], at, entry, row)]
+                return [total, arrays.with_row(ctx, state[1], aval, at, entry)]
 
             return ops.for_loop(start, stop, 1, [neutral(), result], step)
 

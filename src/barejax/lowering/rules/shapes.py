@@ -13,7 +13,7 @@ from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.conversions import convert
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context, array_aval
+from barejax.lowering.walker import Context, array_aval, is_empty
 from barejax.mlir import ir
 
 
@@ -76,7 +76,8 @@ def _concatenated(ctx: Context, parts: ops.Values, axis: int) -> ir.Value:
 
 @rule("concatenate")
 def _concatenate(ctx: Context, *parts: ir.Value, dimension: int) -> ir.Value:
-    return _concatenated(ctx, parts, dimension)
+    filled = [part for part, aval in zip(parts, ctx.avals_in) if not is_empty(aval)]
+    return _concatenated(ctx, filled, dimension)
 
 
 @rule("stack")
@@ -92,7 +93,10 @@ def _pieces(ctx: Context, x: ir.Value, axis: int, lengths: Sequence[Dim]) -> lis
     for start, length in zip(itertools.accumulate(lengths, initial=0), lengths):
         offsets = [ctx.size(start) if k == axis else 0 for k in range(len(shape))]
         sizes = [ctx.size(length) if k == axis else size for k, size in enumerate(shape)]
-        pieces.append(tensors.extract_slice(x, offsets, sizes))
+        if any(isinstance(size, int) and size == 0 for size in sizes):
+            pieces.append(tensors.empty(sizes, x.type.element_type))
+        else:
+            pieces.append(tensors.extract_slice(x, offsets, sizes))
     return pieces
 
 
@@ -133,15 +137,17 @@ def grown(
     if all(core.definitely_equal(amount, 0) for amounts in config for amount in amounts):
         return x, [0] * aval.ndim
     lows, highs, gaps = zip(*config)
-    shape = list(aval.shape)
-    if not all(core.definitely_equal(gap, 0) for gap in gaps):
-        shape = [core.dilate_dim(dim, gap + 1) for dim, gap in zip(shape, gaps)]
+    shape = [core.dilate_dim(dim, gap + 1) for dim, gap in zip(aval.shape, gaps)]
+    if not is_empty(aval) and not all(core.definitely_equal(gap, 0) for gap in gaps):
         strides = ctx.sizes([gap + 1 for gap in gaps])
         spread = tensors.fill(filler, ctx.sizes(shape))
         x = tensors.insert_slice(x, spread, [0] * aval.ndim, ctx.sizes(aval.shape), strides)
     before, after = ([core.max_dim(edge, 0) for edge in edges] for edges in (lows, highs))
     padded = ctx.sizes([sum(parts) for parts in zip(before, shape, after)])
-    x = _padded(x, filler, ctx.sizes(before), ctx.sizes(after), padded)
+    if is_empty(aval):
+        x = tensors.fill(filler, padded)
+    else:
+        x = _padded(x, filler, ctx.sizes(before), ctx.sizes(after), padded)
     return x, ctx.sizes([core.max_dim(-low, 0) for low in lows])
 
 

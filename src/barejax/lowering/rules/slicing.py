@@ -9,7 +9,7 @@ from barejax.emit.number import Number
 from barejax.emit.tensors import Size
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, is_empty
 from barejax.mlir import ir
 
 
@@ -47,4 +47,6 @@ def _dynamic_update_slice(ctx: Context, x: ir.Value, update: ir.Value, *starts: 
     if not starts:
         return update
     part = ctx.avals_in[1]
+    if is_empty(part):
+        return x
     return tensors.insert_slice(update, x, _starts(ctx, starts, part), ctx.sizes(part.shape))
