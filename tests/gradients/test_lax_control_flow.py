@@ -12,12 +12,6 @@ from barejax.transforms.differentiable import differentiable
 X = np.array([0.7, -1.3, 2.1])
 
 
-@pytest.fixture(autouse=True)
-def double_precision():
-    with jax.enable_x64():
-        yield
-
-
 def compiled(fn):
     return barejax.jit(fn, capture="trace")
 

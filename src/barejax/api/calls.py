@@ -11,6 +11,7 @@ import numpy as np
 from barejax.api import pickling
 from barejax.api.arguments import Structure
 from barejax.api.options import JitOptions
+from barejax.api.transformed import Transformed
 from barejax.api.versions import Version, Versions
 from barejax.core.errors import Error
 from barejax.core.jax_internals import Aval
@@ -69,6 +70,7 @@ class Route:
         self._versions = Versions(shared.fn, shared.options, structure, shared.count)
         self.call: Callable[..., Any] = self._call_slowly
         self.explain = self._versions.explain
+        self.transformed = Transformed(shared.fn, shared.options, structure)
 
     @functools.cached_property
     def _dispatcher(self) -> Dispatcher:

@@ -13,7 +13,7 @@ from barejax.api.arguments import Parameters, Structure
 from barejax.api.calls import CacheInfo, Route, Shared
 from barejax.api.options import JitOptions
 from barejax.api.static_keys import snapshot
-from barejax.capture import inline
+from barejax.api.transformed import inline_in_capture, is_capturing
 from barejax.core.errors import ArgumentError, Error, debugging, is_user_file
 from barejax.core.jax_internals import core
 from barejax.runtime.tables import Binding, Dispatcher
@@ -104,7 +104,10 @@ class Jitted(functools.partial[_R], Generic[_P, _R]):
         """Under a JAX transformation, or in another compiled function, the function inlines."""
         fn, options = self._shared.fn, self._shared.options
         with options.precision():
-            return inline(fn, args, kwargs, options.capture, options.checks)
+            if is_capturing():
+                return inline_in_capture(fn, args, kwargs, options)
+            route, leaves = self._route(args, kwargs)
+            return route.transformed.call(leaves)
 
     def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Route, list[Any]]:
         parameters = self._parameters

@@ -1,6 +1,7 @@
 """Turns a function's control flow into regions."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -13,6 +14,8 @@ from barejax.transforms.differentiable.region import Function
 from barejax.transforms.differentiable.reverse import all_equations
 
 _CONTROL = ("while", "scan", "cond", "barejax_bind_size")
+
+_differentiating = ContextVar("differentiating", default=False)
 
 
 def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Callable[..., Any]:
@@ -29,7 +32,11 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
             return [leaf for leaf in returned[0] if isinstance(leaf, core.Tracer)]
 
         # The arguments are closed over, so those that are not arrays stay as they are.
-        closed = jax.make_jaxpr(arrays)()
+        token = _differentiating.set(True)
+        try:
+            closed = jax.make_jaxpr(arrays)()
+        finally:
+            _differentiating.reset(token)
         results = iter(run_sealed(opened(closed), closed.consts, checkpoints))
         leaves, tree = returned
         return tree.unflatten([next(results) if isinstance(x, core.Tracer) else x for x in leaves])
@@ -38,6 +45,11 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
         if hasattr(fn, name):
             setattr(sealed, name, getattr(fn, name))
     return sealed
+
+
+def mappable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn` for `vmap`. Under a derivative, no example then runs a trip that is not its own."""
+    return differentiable(fn) if _differentiating.get() else fn
 
 
 def opened(closed: ClosedJaxpr) -> ClosedJaxpr:

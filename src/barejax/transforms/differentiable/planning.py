@@ -14,7 +14,6 @@ from barejax.transforms.differentiable import indexing, saving
 from barejax.transforms.differentiable.checkpoints import CheckpointedLoop
 from barejax.transforms.differentiable.graph import (
     Block,
-    Branch,
     Constant,
     Loop,
     Node,
@@ -105,7 +104,9 @@ class Planner:
         reversal.borrowed = [v for v in kept if v not in own and not isinstance(v, Constant)]
         if saved := [value for value in kept if value in own]:
             large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
-            reversal.tape = Tape(block, saved, None if large else place.visits, self.sizes, self.final)
+            reversal.tape = Tape(
+                block, saved, None if large else place.visits, self.sizes, self.final
+            )
             self.tapes[block] = reversal.tape
             reversal.tapes.append(reversal.tape)
         return reversal

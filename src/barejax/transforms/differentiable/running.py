@@ -11,6 +11,7 @@ from jax import lax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim
+from barejax.core.sizes import retype
 from barejax.transforms.differentiable.graph import Block, Branch, Constant, Loop, Node, Op, Value
 from barejax.transforms.differentiable.reading import at
 
@@ -119,7 +120,14 @@ def index(value: Any) -> Any:
     return jnp.asarray(value, index_aval().dtype)
 
 
+def _with_a_row(array: Any) -> Any:
+    """JAX indexes only an axis that it knows not to be empty."""
+    length = jax_internals.core.max_dim(array.shape[0], 1)
+    return array if length == array.shape[0] else retype(array, (length, *array.shape[1:]))
+
+
 def row(array: Any, position: Any) -> Any:
+    array = _with_a_row(array)
     starts = [position] + [index(0)] * (array.ndim - 1)
     sizes = (1, *array.shape[1:])
     return lax.squeeze(lax.dynamic_slice_p.bind(array, *starts, slice_sizes=sizes), [0])
@@ -127,7 +135,8 @@ def row(array: Any, position: Any) -> Any:
 
 def with_row(array: Any, position: Any, new: Any) -> Any:
     starts = [position] + [index(0)] * (array.ndim - 1)
-    return lax.dynamic_update_slice_p.bind(array, lax.expand_dims(new, [0]), *starts)
+    result = lax.dynamic_update_slice_p.bind(_with_a_row(array), lax.expand_dims(new, [0]), *starts)
+    return result if result.shape == array.shape else retype(result, array.shape)
 
 
 def unflatten(values: Sequence[Any], present: Iterable[bool], missing: Any = None) -> list[Any]:

@@ -93,7 +93,9 @@ class Tape:
 
     def close(self, arrays: list[Any], cursor: Cursor) -> State:
         if self._grows:
-            arrays = [_with_length(x, self._sizes.fresh(actual_size(x, 0), least=1)) for x in arrays]
+            arrays = [
+                _with_length(x, self._sizes.fresh(actual_size(x, 0), least=1)) for x in arrays
+            ]
         return arrays, cursor
 
     def overflowed(self, arrays: Sequence[Any], cursor: Cursor) -> Any:
@@ -122,7 +124,9 @@ class Tape:
             rows = [column.pack(scope) for column in self._columns]
             flats = [retype(scope[x], self._shape(x, scope)).ravel() for x in self._ragged]
             if self._grows:
-                arrays = list(map(_extended, arrays, [*(jnp.expand_dims(x, 0) for x in rows), *flats]))
+                arrays = list(
+                    map(_extended, arrays, [*(jnp.expand_dims(x, 0) for x in rows), *flats])
+                )
             else:
                 written = [with_row(array, cursor[0], x) for array, x in zip(arrays, rows)]
                 arrays = written + list(map(_write, arrays[len(rows) :], cursor[1:], flats))
