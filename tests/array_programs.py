@@ -1,4 +1,4 @@
-"""Random JAX programs on arrays, aimed at fusion, in-place updates, buffer swaps and ragged vectors.
+"""Random JAX programs on arrays, aimed at fusion, updates, buffer swaps and ragged vectors.
 
 The choices are made while tracing, from the seed alone, so every trace gives the same program.
 """

@@ -1,14 +1,14 @@
 """Builders for tensor and linalg operations, whose sizes mix ints and run-time values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from barejax.emit import ops, types
 from barejax.mlir import ir
 
-Size = int | ir.Value
+Size: TypeAlias = int | ir.Value
 Sizes = Sequence[Size]
 
 

@@ -35,9 +35,8 @@ def varying_nodes(nodes: Iterable[Node], axis: Axis | None, lanes: int) -> set[N
     if axis is None or lanes == 1:
         return varying
     for node in nodes:
-        if node is axis or isinstance(node, Total):
-            varying.add(node)
-        elif not varying.isdisjoint(node.operands) and not _is_panel(node, axis, lanes):
+        inherits = not varying.isdisjoint(node.operands) and not _is_panel(node, axis, lanes)
+        if node is axis or isinstance(node, Total) or inherits:
             varying.add(node)
     return varying
 
@@ -99,9 +98,9 @@ class Scheduler:
         bits = 8
         for node in self._nodes:
             scalar = node.type.element_type if isinstance(node.type, ir.ComplexType) else node.type
-            if scalar is not None and node.axes:
-                if isinstance(node, Load) or isinstance(scalar, ir.FloatType):
-                    bits = max(bits, 8 * types.byte_size(scalar))
+            is_data = isinstance(node, Load) or isinstance(scalar, ir.FloatType)
+            if is_data and scalar is not None and node.axes:
+                bits = max(bits, 8 * types.byte_size(scalar))
         return 1 if bits > 64 else max(1, min(self._target.vector_bits // bits, _MAX_LANES))
 
     def _lanes(self, axis: Axis) -> int:

@@ -1,6 +1,7 @@
 """The sizes of a function's tensors and memrefs, and its `index` values, as polynomials."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from barejax.emit import tensors, types
 from barejax.emit.tensors import Size
@@ -209,9 +210,8 @@ class Shapes:
             if found == [list(sizes) for sizes in supposed]:
                 break
             supposed = list(found)
-            for table, count in zip((self._shapes, self._nodes), known):
-                while len(table) > count:
-                    table.popitem()
+            _truncate(self._shapes, known[0])
+            _truncate(self._nodes, known[1])
         self._hand_over(leaving, list(loop.results), first)
 
     def _hand_over(
@@ -229,6 +229,11 @@ class Shapes:
             if _is_dynamic(receiver):
                 sizes = [size if visible(size) else None for size in self.of(value)]
                 self._shapes[receiver] = self._known(receiver, sizes)
+
+
+def _truncate(table: dict[ir.Value, Any], count: int) -> None:
+    while len(table) > count:
+        table.popitem()
 
 
 def _common(left: Sequence[Index | None], right: Sequence[Index | None]) -> list[Index | None]:

@@ -96,7 +96,7 @@ def _write_start(kernel: Kernel, k: int, output: ir.Value, shapes: Shapes) -> ir
 
 
 def _write_generic(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[ir.Value]:
-    loops = {axis: k for k, axis in enumerate(kernel.axes)}
+    loops: dict[Node | None, int] = {axis: k for k, axis in enumerate(kernel.axes)}
 
     def picks(indices: Sequence[Index], shape: Sequence[Index]) -> list[int | None] | None:
         """The loops that run over the whole of each axis, if the indices are that simple."""
@@ -105,7 +105,7 @@ def _write_generic(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[
             axis = index.atom
             if not (axis.extent == size if isinstance(axis, Axis) else index == 0 and size == 1):
                 return None
-            found.append(loops.get(axis))  # type: ignore[arg-type]
+            found.append(loops.get(axis))
         return found
 
     inputs: dict[tuple[ir.Value, tuple[int | None, ...]], list[Node]] = {}
@@ -131,7 +131,7 @@ def _write_generic(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[
         writer = ScalarWriter(known)
         return [writer.value(value) for value in kernel.values]
 
-    output_axes = [[loops.get(i.atom) for i in target.indices] for target in kernel.targets]  # type: ignore[arg-type]
+    output_axes = [[loops.get(i.atom) for i in target.indices] for target in kernel.targets]
     return tensors.generic(
         [source for source, _ in inputs],
         outputs,

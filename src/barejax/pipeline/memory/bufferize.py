@@ -317,7 +317,8 @@ def _foresee_shapes(function: ir.Operation) -> tuple[set[ir.Value], dict[ir.Valu
     """Finds the arrays that change size, and computes in advance the shapes that need memory
     before their arrays exist: those of branches' results, and of the function's own."""
     shapes, body = Shapes(function), traversal.body_of(function)
-    resized, foreseen = set(), {}
+    resized: set[ir.Value] = set()
+    foreseen = {}
 
     def foresee(value: ir.Value, before: ir.Operation) -> None:
         with ir.InsertionPoint(before):

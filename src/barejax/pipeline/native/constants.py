@@ -1,4 +1,4 @@
-"""Defines constant arrays by their bytes, which pass through LLVM's text much faster than numbers."""
+"""Defines constant arrays by their bytes, which LLVM parses much faster than numbers."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Prepares a kernel for vector code: flat addresses, real numbers only, and as few loops as can be."""
+"""Prepares a kernel for vector code: flat addresses, real numbers only, and few loops."""
 
 import itertools
 from dataclasses import replace

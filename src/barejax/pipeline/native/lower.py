@@ -120,14 +120,15 @@ class _Lowering:
 
     def _read_kernels(self) -> tuple[dict[ir.Operation, Kernel], list[ir.Operation]]:
         """Also returns the fills that only start a reduction, which its kernel does itself."""
-        shapes, kernels, absorbed = self._layouts.shapes, {}, []
+        shapes, kernels = self._layouts.shapes, {}
+        absorbed: list[ir.Operation] = []
         fills: dict[ir.Value, ir.Operation] = {}  # Those that nothing can have read since.
 
         def visit(block: ir.Block) -> None:
             for operation in traversal.operations(block):
                 name, kernel = operation.name, None
                 if name in ("linalg.fill", "memref.copy"):
-                    kernel = _assignment(*operation.operands, shapes)
+                    kernel = _assignment(operation.operands[0], operation.operands[1], shapes)
                 elif name == "linalg.generic":
                     kernel = read_kernel(operation, shapes)
                 if kernel is not None and kernel.totals:

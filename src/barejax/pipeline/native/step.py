@@ -243,7 +243,7 @@ class Step:
         return self._load_from_run(*self._run(access, point), lanes)
 
     def _load_from_run(self, run: _Run, start: int, lanes: Lanes) -> ir.Value:
-        """One wide load, which neighbours share, reaches exactly from the first element to the last."""
+        """Neighbours share one wide load, which reaches from the first element to the last."""
         base, scalar, address, stride, active = run
         starts = next(x for x in _neighbours({start, *self._runs[run]}, abs(stride)) if start in x)
         reach = (active - 1) * stride

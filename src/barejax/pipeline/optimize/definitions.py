@@ -1,4 +1,4 @@
-"""Describes tensor operations element by element, so that they can be computed inside their users."""
+"""Describes tensor operations element by element, so that their users can compute them."""
 
 import itertools
 import math
@@ -110,7 +110,7 @@ def _unrolled_if_short(kernel: Kernel) -> Kernel:
         return kernel
     totals = list(kernel.initial)
     for point in all_indices([axis.extent for axis in reduced]) if steps else ():
-        replacements = {**dict(zip(reduced, point)), **dict(zip(kernel.totals, totals))}
+        replacements = dict(zip([*reduced, *kernel.totals], [*point, *totals]))
         totals = expression.rewrite(kernel.values, replacements)
     return Kernel(tuple(kernel.parallel), kernel.targets, tuple(totals), kernel.location)
 

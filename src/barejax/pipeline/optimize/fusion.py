@@ -199,13 +199,7 @@ class _Fusion:
             # A stencil: a second array costs only its border, and a loop then swaps the two.
             fresh = tensors.empty(ScalarWriter().sizes(shape), array.type.element_type)
             for border in _around(window, shape):
-                copy = elementwise(
-                    None,
-                    border.sizes,
-                    lambda at, b=border: load(array, b.in_whole(at)),
-                    kernel.location,
-                )
-                fresh = self._write(copy, fresh, border)
+                fresh = self._write(_reading(array, border), fresh, border)
             return self._write(kernel, fresh, window)
         (staged,) = write_fresh(kernel, self._shapes)
         return self._write(replace(kernel, values=(load(staged, target.indices),)), array, window)
@@ -230,6 +224,13 @@ class _Fusion:
         for part, window in zip(operation.operands, windows):
             array = self._write(self._copy_of(part, window), array, window)
         self._replace(result, array)
+
+
+def _reading(array: ir.Value, window: Window) -> Kernel:
+    def element(indices: Shape) -> Node:
+        return load(array, window.in_whole(indices))
+
+    return elementwise(None, window.sizes, element, ir.Location.current)
 
 
 def _around(window: Window, shape: Shape) -> list[Window]:

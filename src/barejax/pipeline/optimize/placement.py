@@ -151,9 +151,9 @@ class Placement:
             # Reading an array after it has been updated would force a copy of all of it.
             writes = self._overwritten.get(self._memory_of(load.source), [])
             at = bisect.bisect(writes, step.position)
-            if at < len(writes) and writes[at] < last_read:
-                if size <= expression.volume(self.shapes.of(load.source)):
-                    return True
+            is_stale = at < len(writes) and writes[at] < last_read
+            if is_stale and size <= expression.volume(self.shapes.of(load.source)):
+                return True
         if any(d.chain > _MAX_CHAIN or d.cost + definition.cost > _MAX_COST for d in demands):
             return True
         if definition.cost == 0 and len({load.source for load in definition.loads}) <= 1:

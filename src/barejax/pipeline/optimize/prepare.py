@@ -20,9 +20,8 @@ def prepare(module: ir.Module) -> None:
         name = operation.name
         if name == "arith.constant":
             _complex_as_pairs(operation)
-        elif name.startswith(("arith.", "math.")):
-            if traversal.is_tensor(operation.results[0]) and not _select_as_branch(operation):
-                has_elementwise = True
+        elif name.startswith(("arith.", "math.")) and traversal.is_tensor(operation.results[0]):
+            has_elementwise |= not _select_as_branch(operation)
     elementwise = "convert-elementwise-to-linalg," if has_elementwise else ""
     run_upstream(module, f"{elementwise}linalg-generalize-named-ops")
 

@@ -330,7 +330,7 @@ def _shares_across(member: _Member) -> bool:
 
 
 def _round_height(wanted: int, extent: int | None) -> int:
-    """Near `wanted`: a divisor of the extent if there is one, and whole vectors and register tiles."""
+    """Near `wanted`: whole vectors and register tiles, and if possible a divisor of the extent."""
     step = 64 if wanted >= 256 else 4 if wanted >= 8 else 1
     if extent is not None:
         wanted = min(wanted, max(extent // 2, 1))
