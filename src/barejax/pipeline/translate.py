@@ -1,20 +1,40 @@
 """The last step in MLIR: upstream's conversions to the LLVM dialect, and on to LLVM IR text."""
 
+from barejax.core.errors import CompileError
 from barejax.core.target import Target
 from barejax.mlir import ir
 from barejax.mlir._mlir_libs._mlirDialectsLLVM import translate_module_to_llvmir
+from barejax.pipeline import traversal
 from barejax.pipeline.float_literals import rewrite_float_literals
 from barejax.pipeline.upstream import run_upstream
 
 
 def to_llvm_text(module: ir.Module, target: Target) -> str:
     """Converts `module` in place. It holds scf, cf, arith, math, vector, memref, func and llvm."""
-    width = f"{{index-bitwidth={target.pointer_bits}}}"
+    width, narrow = f"{{index-bitwidth={target.pointer_bits}}}", ""
+    if target.pointer_bits != 64:
+        # The conversion of vectors has no option for the width of `index`, but heeds the layout.
+        layout = f"#dlti.dl_spec<index = {target.pointer_bits} : i64>"
+        module.operation.attributes["dlti.dl_spec"] = ir.Attribute.parse(layout)
+        narrow = "convert-to-llvm{dynamic=true}," if target.vector_bits else ""
     run_upstream(
         module,
-        f"convert-scf-to-cf,convert-vector-to-llvm,finalize-memref-to-llvm{width},"
+        f"convert-scf-to-cf,{narrow}convert-vector-to-llvm,finalize-memref-to-llvm{width},"
         f"convert-math-to-llvm,convert-arith-to-llvm{width},convert-func-to-llvm{width},"
         f"convert-cf-to-llvm{width},convert-complex-to-llvm,convert-ub-to-llvm,"
         "reconcile-unrealized-casts",
     )
+    _require_only_llvm(module)
     return rewrite_float_literals(translate_module_to_llvmir(module.operation))
+
+
+def _require_only_llvm(module: ir.Module) -> None:
+    """The translation crashes the process on anything else."""
+    left = [x for x in traversal.nested(module.operation)[1:] if not x.name.startswith("llvm.")]
+    if left:
+        culprit = next((x for x in left if not x.name.startswith("builtin.")), left[0])
+        raise CompileError(
+            f"`{culprit.name}` has no lowering to LLVM",
+            traversal.source_location(culprit),
+            "Lower it to standard dialects in a pass of your own.",
+        )

@@ -75,7 +75,10 @@ class Buffers:
 
     def headed_for(self, value: ir.Value) -> Buffer | None:
         exit_ = self.liveness.headed_for.get(value)
-        return self.targets.get(exit_) if exit_ else None
+        if exit_ is None:
+            return None
+        is_result = exit_[0].owner.operation.name == "func.func"
+        return None if is_result and memrefs.fits_registers(value.type) else self.targets.get(exit_)
 
     def new_store(self) -> Buffer:
         self._stores += 1

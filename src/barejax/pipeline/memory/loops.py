@@ -4,18 +4,14 @@ Each carried array gets a buffer that the loop owns. A large array that is made 
 is not copied back: the loop carries a spare buffer, and swaps the two.
 """
 
-import math
 from collections.abc import Sequence
 
-from barejax.emit import ops, tensors, types
+from barejax.emit import ops, tensors
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
 from barejax.pipeline.memory import memrefs
 from barejax.pipeline.memory.buffers import Buffer, Buffers, ConvertBlock, Placed
 from barejax.pipeline.memory.liveness import tied_operand
-
-# Copying a smaller array beats swapping pointers, which would keep it out of registers.
-_WORTH_SWAPPING_BYTES = 512
 
 
 class LoopConverter:
@@ -173,7 +169,7 @@ class LoopConverter:
             source = self._buffers.buffer_of(yielded[k])
             if source is None or source is own or source in chosen.values():
                 continue
-            if own.memref is None or source.memref is None or not _is_large(own.memref.type):
+            if own.memref is None or source.memref is None or memrefs.fits_registers(own.memref.type):
                 continue
             maker = traversal.producer(source.memref)
             is_local = maker is not None and maker.name == "memref.alloc" and maker.block == body
@@ -205,9 +201,3 @@ class LoopConverter:
             block.append_to(region)
         scaffold.erase()
         return loop
-
-
-def _is_large(type_: ir.Type) -> bool:
-    if not type_.has_static_shape:
-        return True
-    return math.prod(type_.shape) * types.byte_size(type_.element_type) > _WORTH_SWAPPING_BYTES

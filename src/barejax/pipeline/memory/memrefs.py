@@ -1,5 +1,6 @@
 """Builders for the memref operations that bufferization and the memory plan emit."""
 
+import math
 from collections.abc import Sequence
 
 from barejax.core import abi
@@ -10,6 +11,13 @@ from barejax.pipeline import markers, traversal
 
 # More bytes than any machine has, yet sums of such counts do not overflow.
 TOO_MANY_BYTES = 1 << 48
+_REGISTER_BYTES = 512
+
+
+def fits_registers(type_: ir.Type) -> bool:
+    """Such an array is best copied about on the stack, where LLVM can dissolve it."""
+    size = types.byte_size(type_.element_type)
+    return type_.has_static_shape and math.prod(type_.shape) * size <= _REGISTER_BYTES
 
 
 def raw_type() -> ir.Type:

@@ -18,6 +18,7 @@ from barejax.pipeline.native.flatten import flatten
 from barejax.pipeline.native.interface import Interface, set_llvm_attributes
 from barejax.pipeline.native.layouts import Layouts, build_descriptors
 from barejax.pipeline.native.polling import Poller
+from barejax.pipeline.native.speculation import keep_late_branches
 from barejax.pipeline.native.tasks import outline_parallel_loops
 from barejax.pipeline.native.vectorize import emit_kernel
 from barejax.pipeline.upstream import run_upstream
@@ -50,6 +51,7 @@ class _Lowering:
 
     def run(self) -> NativeFacts:
         module, interface, target = self._module, self._interface, self._options.target
+        keep_late_branches(self._function)
         self._make_pointers()
         self._layouts = Layouts(Shapes(self._function), target)
         kernels, absorbed = self._read_kernels()

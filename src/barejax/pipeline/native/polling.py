@@ -81,7 +81,7 @@ class Poller:
                     return 1
         self.is_bounded = False
         if self._enabled:
-            with ir.InsertionPoint(traversal.terminator(blocks[-1])), loop.location:
+            with ir.InsertionPoint.at_block_begin(blocks[-1]), loop.location:
                 self._spend_and_poll(ops.index(int(min(trip, _BUDGET))))
         return 1
 

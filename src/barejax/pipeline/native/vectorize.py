@@ -21,7 +21,7 @@ Spots = dict[Axis, list[Spot]]
 Body = Callable[[Spots, list[ir.Value]], list[ir.Value]]
 
 # The loops are as the schedule wants them, and LLVM would only spend time on them.
-_FINISHED = "#llvm.loop_annotation<vectorize = <disable = true>, unroll = <disable = true>>"
+_FINISHED = "#llvm.loop_annotation<unroll = <disable = true>, isVectorized = true>"
 
 
 def emit_kernel(kernel: Kernel, target: Target) -> None:
@@ -73,6 +73,7 @@ class _LoopNest:
         """Whole steps first, and then the ragged end."""
         width = self._schedule.lanes if axis is self._schedule.vector_axis else 1
         span = width * self._schedule.unroll.get(axis, 1)
+        head = self._unaligned_head(axis, width)
 
         def spots(start: Index, count: int) -> list[Spot]:
             return [
@@ -80,15 +81,17 @@ class _LoopNest:
             ]
 
         def whole(counter: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
-            return body(spots(Index.of(External(counter)) * span, span), values)
+            return body(spots(Index.of(External(counter)) * span + head, span), values)
 
         if axis.extent.constant is not None:
-            steps, rest = divmod(axis.extent.constant, span)
+            if head:
+                carried = body(spots(ZERO, head), carried)
+            steps, rest = divmod(axis.extent.constant - head, span)
             if steps == 1:
-                carried = body(spots(ZERO, span), carried)
+                carried = body(spots(Index.of(head), span), carried)
             elif steps > 1:
                 carried = ops.for_loop(0, steps, 1, carried, whole, self._marks)
-            return body(spots(Index.of(steps * span), rest), carried) if rest else carried
+            return body(spots(Index.of(head + steps * span), rest), carried) if rest else carried
 
         extent = ScalarWriter().value(axis.extent)
         count = ops.value("arith.divsi", [extent, ops.index(span)]) if span > 1 else extent
@@ -107,6 +110,14 @@ class _LoopNest:
 
         done = ops.value("arith.muli", [count, ops.index(span)])
         return ops.for_loop(done, extent, width, carried, ragged, self._marks)
+
+    def _unaligned_head(self, axis: Axis, width: int) -> int:
+        """How many elements to do apart so that no later store crosses a cache line."""
+        address, extent = self._kernel.targets[0].indices[0], axis.extent.constant
+        if self._kernel.totals or extent is None or extent < 8 * width or address.slope(axis) != 1:
+            return 0
+        rest = address - axis - address.offset
+        return 0 if any(x % width for x in rest.terms.values()) else -address.offset % width
 
     def _compute(self, spots: Spots, _: list[ir.Value]) -> list[ir.Value]:
         kernel, step = self._kernel, self._step()
