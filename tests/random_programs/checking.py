@@ -1,5 +1,6 @@
 """Compares compiled programs with their oracles."""
 
+import re
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,7 +60,9 @@ def check(program, folder, captures=CAPTURES):
                 if not agree(actual, expected, 1e-7):
                     return _difference("wrong gradient", capture, arguments, actual, expected)
         except Exception as error:
-            return Failure(type(error).__name__, capture, traceback.format_exc(limit=-6))
+            cause = re.sub(r"\d+", "N", getattr(error, "cause", str(error)).partition("\n")[0])
+            kind = f"{type(error).__name__} ({cause[:60]})"
+            return Failure(kind, capture, traceback.format_exc(limit=-6))
     return None
 
 

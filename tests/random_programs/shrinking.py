@@ -65,7 +65,9 @@ def _expression_edits(tree):
     for parent in ast.walk(tree):
         for name, node in ast.iter_fields(parent):
             for operand in _operands(node):
-                yield parent, name, operand
+                # `a = b` would give an array a second name, which may be refused with reason.
+                if not (isinstance(parent, ast.Assign) and isinstance(operand, ast.Name)):
+                    yield parent, name, operand
     for parent, name, items in _lists(tree, ast.expr):
         for index, node in enumerate(items):
             for operand in _operands(node):
