@@ -1,0 +1,73 @@
+"""Compares a compiled function with the same function run by Python on NumPy arrays."""
+
+import contextlib
+import copy
+import io
+
+import jax
+import numpy as np
+import pytest
+
+import barejax
+
+
+def outcome(fn, args):
+    """What a call returns or raises, what it prints, and what it leaves in its arguments."""
+    args, printed = copy.deepcopy(args), io.StringIO()
+    with contextlib.redirect_stdout(printed):
+        try:
+            return (fn(*args), args), None, printed.getvalue()
+        except barejax.Error:
+            raise
+        except Exception as error:
+            return None, error, printed.getvalue()
+
+
+def assert_like_python(fn, calls, **options):
+    compiled = barejax.jit(fn, x64=True, **options)
+    for args in calls:
+        args = args if isinstance(args, tuple) else (args,)
+        with jax.enable_x64():
+            want, want_error, want_text = outcome(fn, args)
+        got, error, text = outcome(compiled, args)
+        if error is not None and type(error) is not type(want_error):
+            raise error
+        assert (type(error), text) == (type(want_error), want_text)
+        assert jax.tree.structure(got) == jax.tree.structure(want)
+        for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want)):
+            assert np.shape(a) == np.shape(b)
+            np.testing.assert_allclose(a, b, rtol=1e-11, atol=1e-13, err_msg=f"for {args}")
+    return compiled
+
+
+def like_python(*calls, **options):
+    """Turns a program into a test that runs it on each of `calls`."""
+
+    def decorate(fn):
+        def test():
+            assert_like_python(fn, calls, **options)
+
+        return test
+
+    return decorate
+
+
+def refused(*args, match, **options):
+    """Turns a program into a test that it is refused, at the line that is marked `# here`."""
+
+    def decorate(fn):
+        def test():
+            with pytest.raises(barejax.Error, match=match) as caught:
+                barejax.jit(fn, **options)(*copy.deepcopy(args))
+            error = caught.value
+            assert error.location.file == fn.__code__.co_filename
+            assert error.location.excerpt().endswith("# here")
+            assert error.remedy
+
+        return test
+
+    return decorate
+
+
+def rand(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape)

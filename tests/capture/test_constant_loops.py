@@ -1,0 +1,167 @@
+"""A loop of constant count stays a loop, unless Python must run it to get the same answer."""
+
+import random
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from against_python import like_python, rand
+
+import barejax
+
+
+def jaxpr_of(fn, *args):
+    return barejax.jit(fn).lower(*args).as_text("jaxpr")
+
+
+def counted_for(x):
+    t = 0.0
+    for i in range(100_000):
+        x = jnp.sin(x) + t * i
+        t += 0.5
+    return x
+
+
+def counted_while(x):
+    i = 0
+    while i < 100_000:
+        x = jnp.sin(x)
+        i += 1
+    return x
+
+
+def filled_table(x):
+    table = np.zeros(50_000)
+    for i in range(50_000):
+        table[i] = i * 0.5
+    return jnp.sin(table * x)
+
+
+def summed_generator(x):
+    return sum(jnp.sin(x * i) for i in range(100_000))
+
+
+@pytest.mark.parametrize("fn", [counted_for, counted_while, filled_table, summed_generator])
+def test_the_program_does_not_grow_with_the_count(fn):
+    text = jaxpr_of(fn, 1.0)
+    assert text.count(" sin ") == 1
+    assert len(text) < 3000
+
+
+def test_tracing_is_not_exponential_in_depth():
+    def nested(x, n):
+        total = 0
+        for _ in range(n):
+            a = 0
+            for _ in range(n):
+                b = 0
+                for _ in range(n):
+                    c = 0
+                    for _ in range(n):
+                        d = 0
+                        for _ in range(n):
+                            d = d + count(x)
+                        c = c + d
+                    b = b + c
+                a = a + b
+            total = total + a
+        return total
+
+    traces = []
+    count = jax.custom_jvp(lambda x: x)
+    barejax.capture.registry.overload(count)(lambda x: traces.append(1) or x)
+    assert barejax.jit(nested)(0.5, 2) == 16
+    assert len(traces) <= 6
+
+
+@like_python(rand(2))
+def test_unrolls_where_the_body_needs_constants(x):
+    layers, parts = [np.ones((3, 2)), np.ones((1, 3))], []
+    y = x
+    for i in range(2):
+        y = layers[i] @ y
+    for i in range(3):
+        parts.append(x[:i].sum())
+        x = jnp.concatenate([x, -x])
+    named = {}
+    for i in range(2):
+        named[f"row{i}"] = x[i]
+    return y, parts, x, named
+
+
+@like_python(rand(10))
+def test_ragged_last_block(x):
+    total = 0.0
+    for start in range(0, 10, 4):
+        total += x[start : start + 4].mean()
+    return total
+
+
+@like_python(rand(3))
+def test_constants_stay_constants(x):
+    size, width, debug = 1, 0, False
+    while size < 5:
+        size *= 2
+    for _ in range(3):
+        x = x * 2
+        width += 2
+    rank = 2
+    while x[0] ** 2 < 100:
+        x = x * 2
+        if debug:
+            rank = 3
+        x = x + jnp.zeros(rank).sum()
+    return jnp.zeros((size, width, rank)) + x[0]
+
+
+@like_python(1.0)
+def test_python_integers_do_not_overflow(x):
+    product, digest = 1, 7
+    for i in range(1, 30):
+        product *= i
+    for i in range(70):
+        x = x + 1 / 2**i + 2**-i
+    for i in range(9):
+        digest = (digest * 6364136223846793005 + i) % 1000003
+        x = x * 0.5
+    return x + product / 1e30 + digest
+
+
+def test_constant_floats_count_trips_as_python_does():
+    def integrate(x):
+        t = 0.0
+        while t < 1.0:
+            x, t = x + 1, t + 0.1
+        return x
+
+    assert barejax.jit(integrate)(np.float32(0)) == integrate(0) == 11
+
+
+def test_no_side_effect_happens_twice_or_is_lost():
+    log = []
+
+    def noisy(x, source):
+        for i in range(4):
+            log.append("trip")
+            x = x + source.random()
+        return x
+
+    got = barejax.jit(lambda x: noisy(x, random.Random(1)), x64=True)(0.0)
+    assert log == ["trip"] * 4
+    assert got == pytest.approx(noisy(0.0, random.Random(1)))
+
+
+@like_python(1.0)
+def test_iterators_advance_once_a_trip(x):
+    values = iter([1.0, 2.0, 4.0, 8.0])
+    for _ in range(3):
+        x = x * next(values)
+    return x + next(values)
+
+
+@like_python(1.0)
+def test_the_index_is_a_python_integer(x):
+    for i in range(5):
+        x = x + ((i > 1) + (i > 2)) * isinstance(i, int) + ~(i > 3 and 1) + (-1) ** i
+    return x

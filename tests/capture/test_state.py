@@ -1,0 +1,153 @@
+"""Containers, objects and closures that branches and loops change."""
+
+import collections
+import dataclasses
+import functools
+import typing
+
+import numpy as np
+from against_python import like_python, rand
+
+
+@like_python((2.0, 3), (-2.0, 0))
+def test_dict_entries_and_list_slots(x, n):
+    state = {"gain": 1, "history": [0.0, 0.0], "name": "a"}
+    alias = state["history"]
+    if x > 0:
+        state["gain"] = 2.5
+        state.update(name="a")
+    for i in range(n):
+        state["history"][0] += state["gain"]
+        alias[1] = i
+        scratch = [x]
+        scratch.append(i)
+        x = sum(scratch)
+    return state["gain"], alias, x
+
+
+@like_python(4, 0)
+def test_nonlocal_in_called_functions(n):
+    calls = total = 0
+
+    def add(value):
+        nonlocal calls, total
+        calls += 1
+        if value % 2:
+            total += value / 2
+
+    for i in range(n):
+        add(i)
+    return calls, total
+
+
+class Base:
+    def step(self, x):
+        return x if x > 0 else 0.0
+
+
+class Filter(Base):
+    def __init__(self, x):
+        self.__level = 0
+        self.sign = 1 if x > 0 else -1
+
+    @property
+    def level(self):
+        return self.__level if self.__level < 2 else 2
+
+    def step(self, x):
+        if x > self.__level:
+            self.__level += super().step(x)
+
+    def __call__(self, x):
+        self.step(x)
+        return self.level
+
+    def __getitem__(self, k):
+        return self.sign if k else 0
+
+    def __add__(self, other):
+        return max(self.level, other)
+
+
+@like_python(rand(6), -rand(6))
+def test_methods_and_attributes(x):
+    smooth, total = Filter(x[0]), 0.0
+    for v in x:
+        total += smooth(v)
+    return total, smooth[x[1] > 0], smooth + x[2]
+
+
+@dataclasses.dataclass(slots=True)
+class Particle:
+    position: float
+    bounces: int = 0
+
+
+class Pair(typing.NamedTuple):
+    low: float
+    high: float
+
+    def widened(self, v):
+        return Pair(min(self.low, v), max(self.high, v))
+
+
+@like_python(rand(6))
+def test_objects_made_in_branches_and_loops(x):
+    particle, pair = Particle(0.0), Pair(0, 0)
+    for v in x:
+        pair = pair.widened(v)
+        if v > 0:
+            particle = Particle(v, particle.bounces)
+        particle.bounces += 1
+    chosen = {"b": 1, "a": x[0]} if x[0] > 0 else {"a": 0, "b": 2}
+    return particle.position, particle.bounces, pair, chosen
+
+
+@like_python((rand(4), 3))
+def test_a_window_of_fixed_length(x, n):
+    recent = collections.deque([0.0, 0.0], maxlen=2)
+    queue = [1.0, 2.0]
+    for i in range(n):
+        recent.append(x[i])
+        queue.append(queue.pop(0) + x[i])
+    return list(recent), queue
+
+
+def scaled(fn):
+    @functools.wraps(fn)
+    def wrapper(x, *, by=2):
+        return by * fn(x)
+
+    return wrapper
+
+
+@scaled
+def ramp(x):
+    return x if x > 0 else 0
+
+
+@like_python(rand(3), -rand(3))
+def test_decorators_partials_and_lambdas(x):
+    half, double = (lambda v: v / 2 if v > 0 else v), (lambda v: v * 2 if v > 0 else v)
+    return (
+        functools.partial(ramp, by=3)(x[0]),
+        list(map(half, x)),
+        functools.reduce(lambda a, b: a if a > b else double(b), x),
+        sorted(x, key=abs),
+    )
+
+
+class Grid:
+    def __init__(self):
+        self.cells = np.zeros(4)
+
+    def mark(self, k):
+        self.cells[k] += 1
+
+
+@like_python(6)
+def test_arrays_in_objects(n):
+    grid = Grid()
+    for i in range(n):
+        grid.mark(i % 4)
+    return grid.cells
