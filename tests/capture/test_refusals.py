@@ -56,8 +56,8 @@ def test_strings_differ(x):
 
 
 @refused(-1.0, match="the result is None on the path taken")
-def test_none_on_the_path_taken(x):  # here
-    if x > 0:
+def test_none_on_the_path_taken(x):
+    if x > 0:  # here
         return x
 
 

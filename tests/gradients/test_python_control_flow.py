@@ -66,7 +66,6 @@ def test_an_untaken_branch_adds_no_nan_under_vmap():
         np.testing.assert_allclose(got, [jax.grad(guarded)(x) for x in POINTS], equal_nan=False)
 
 
-@pytest.mark.xfail(reason="capture does not yet hand the function of a vmap to `mappable`")
 def test_an_example_that_makes_no_trip_adds_no_nan():
     def shared(scale, x):
         while x > 1:

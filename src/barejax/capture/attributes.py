@@ -6,6 +6,7 @@ import numpy as np
 
 from barejax.capture import dispatch, indexing
 from barejax.capture.library import arrays
+from barejax.capture.state.buffers import buffer_of
 from barejax.capture.state.reading import force
 from barejax.capture.state.region import touch
 from barejax.capture.state.session import current, refusal
@@ -33,6 +34,13 @@ def attribute(owner: Any, name: str) -> Any:
     if getter := _users_property(owner, name, "fget"):
         return dispatch.call(getter, owner)
     return getattr(owner, name)
+
+
+def discarded_method(owner: Any, name: str) -> Any:
+    """The method of a call whose result is not used, and which is thus meant to work in place."""
+    if is_array(owner := force(owner)) and not current().plain:
+        buffer_of(owner).root.is_numpy = True
+    return attribute(owner, name)
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:

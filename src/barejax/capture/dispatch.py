@@ -197,8 +197,9 @@ def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     elif effects is Effects.UNKNOWN:
         for loop in reversed(session.speculations):
             unroll_if_within(loop, MOST_UNROLLED_TRIPS)
-    if name not in _PASS_TEXT_ON:
-        require_constant_text(*args, getattr(callee, "__self__", None))
+    owner = getattr(callee, "__self__", None)
+    if name not in _PASS_TEXT_ON and name != "__init__":
+        require_constant_text(*args, owner)
     for argument in (*args, *kwargs.values()):
         if isinstance(argument, Iterator):
             iterators.require_own(argument)

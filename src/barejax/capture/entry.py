@@ -14,7 +14,15 @@ from barejax.capture.state import failures, owners
 from barejax.capture.state.buffers import Buffer, buffer_of
 from barejax.capture.state.reading import read, read_all
 from barejax.capture.state.region import Region
-from barejax.capture.state.session import Session, Unreachable, active, current, opened
+from barejax.capture.state.session import (
+    MOST_UNROLLED_TRIPS,
+    Session,
+    TooManyTrips,
+    Unreachable,
+    active,
+    current,
+    opened,
+)
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     Conflict,
@@ -46,14 +54,24 @@ def capture(
     def attempt(session: Session) -> Captured:
         found: dict[str, Any] = {}
 
-        def flat(*leaves: Any) -> list[Any]:
+        def outputs(leaves: Sequence[Any]) -> list[Any]:
             results, found["tree"] = jax.tree.flatten(_run(fn, *unflatten(leaves), is_whole=True))
             updated = {i: _final(leaf) for i, leaf in enumerate(leaves) if _is_updated(leaf)}
             found["updated"] = tuple(updated)
             return [*(_result(result, location) for result in results), *updated.values()]
 
+        def flat(*leaves: Any) -> list[Any]:
+            try:
+                return outputs(leaves)
+            except Exception as error:
+                # On its way through JAX it would lose the frames that say whose fault it is.
+                found["error"] = error
+                return []
+
         with opened(session), _diagnosed():
             jaxpr = trace_flat(flat, avals)
+            if "error" in found:
+                raise found.pop("error")
         conversions = list(session.conversions.values())
         name = getattr(fn, "__name__", "function")
         return Captured(
@@ -74,13 +92,15 @@ def inline(
     if (outer := active()) is not None and not outer.plain:
         return _inline_in(outer, fn, args, kwargs, mode, checks)
 
+    objects = [leaf for leaf in jax.tree.leaves((args, kwargs)) if not is_numeric(leaf)]
+
     def attempt(session: Session) -> Any:
         with opened(session), _diagnosed():
             # Rebuilt containers and JAX arrays keep the function from changing its arguments.
             own_args, own_kwargs = jax.tree.map(_as_jax, (args, kwargs))
             return _run(fn, own_args, own_kwargs, is_whole=False)
 
-    return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn,)))
+    return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn, objects)))
 
 
 def _inline_in(session: Session, fn: Any, args: Any, kwargs: Any, mode: str, checks: bool) -> Any:
@@ -101,15 +121,19 @@ def _as_jax(leaf: Any) -> Any:
 
 def _with_second_try(attempt: Callable[[Session], Any], new_session: Callable[[], Session]) -> Any:
     """Code after a loop may need as constants what the loop, kept as one, computes at run time."""
-    session = new_session()
+    session, first_error = new_session(), None
     while True:
         try:
             return attempt(session)
-        except CompileError:
+        except TooManyTrips as error:
+            raise (first_error or error) from None
+        except Exception as error:
             if session.hid_constants <= session.unrolled or session.had_side_effect:
                 raise
+            first_error = first_error or error
         failed, session = session, new_session()
         session.unrolled = failed.unrolled | failed.hid_constants
+        session.trips_to_unroll = 2 * MOST_UNROLLED_TRIPS
 
 
 @contextmanager
@@ -118,14 +142,8 @@ def _diagnosed() -> Iterator[None]:
         yield
     except Exception as error:
         is_own = failures.is_programs(error) or diagnosis.comes_from_user(error)
-        if (
-            is_own
-            and not isinstance(error, Error)
-            and (failures.is_programs(error) or not current().hid_constants)
-        ):
-            vars(error).pop(failures.RAISED_AT, None)
-            raise diagnosis.hide_our_frames(error) from error.__cause__
-        fault = diagnosis.hide_our_frames(diagnosis.diagnose(error))
+        vars(error).pop(failures.RAISED_AT, None)
+        fault = diagnosis.hide_our_frames(error if is_own else diagnosis.diagnose(error))
         raise fault from fault.__cause__
 
 
@@ -137,8 +155,7 @@ def _run(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
     session.regions.append(region)
     try:
         result = _result_of(fn, args, kwargs, is_whole)
-        if is_whole:
-            _check_nothing_escapes(region)
+        _check_nothing_escapes(region)
         return result
     except BaseException as error:
         if isinstance(error, Error) or not failures.is_programs(error):

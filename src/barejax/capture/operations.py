@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from barejax.capture import attributes, dispatch, indexing
-from barejax.capture.attributes import attribute
+from barejax.capture.attributes import attribute, discarded_method
 from barejax.capture.callbacks import as_callback as defined
 from barejax.capture.control.branches import (
     and_,
@@ -59,6 +59,7 @@ __all__ = [
     "context",
     "decorator",
     "defined",
+    "discarded_method",
     "either",
     "emit",
     "feed",

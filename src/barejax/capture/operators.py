@@ -15,7 +15,13 @@ from barejax.capture.state.buffers import buffer_of, fresh, is_foreign, link
 from barejax.capture.state.failures import check
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
-from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_if_within
+from barejax.capture.state.session import (
+    FEW_TRIPS,
+    MOST_UNROLLED_TRIPS,
+    current,
+    refusal,
+    unroll_if_within,
+)
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     ARRAYS,
@@ -240,10 +246,18 @@ def compare(name: str, left: Any, right: Any) -> Any:
         difference = left - right
         if not isinstance(difference, Dimension):
             return _native(name)(difference, 0)
+    unroll_if_narrowed(left, right)
     result = _native(name)(traceable(left), traceable(right))
     if not is_array(result):
         numbers.derive(name, result, left, right)
     return result
+
+
+def unroll_if_narrowed(*values: Any) -> None:
+    """A comparison or rounding of Python floats may go the other way in 32 bits."""
+    narrow = [v for v in values if isinstance(v, Tracer) and v.dtype == np.float32 and not v.shape]
+    if narrow:
+        unroll_if_within(numbers.common_loop(*values), FEW_TRIPS)
 
 
 def _compare_sequences(name: str, left: Sequence[Any], right: Sequence[Any]) -> Any:

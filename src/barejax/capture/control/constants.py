@@ -1,12 +1,29 @@
 """Finds the part of a loop that Python could have computed while tracing."""
 
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from barejax.capture.state.values import Tracer, is_kind
+import numpy as np
+
+from barejax.capture.state.values import PYTHON_NUMBERS, Tracer, is_kind
 from barejax.core.jax_internals import OpenJaxpr, core
 
 _GROWS_FAST = frozenset(("mul", "pow", "integer_pow", "shift_left"))
+_ON_DOUBLES: dict[str, Callable[..., Any]] = {
+    name: getattr(operator, name)
+    for name in ("add", "sub", "mul", "neg", "abs", "lt", "le", "gt", "ge", "eq", "ne")
+}
+_ON_DOUBLES |= {
+    "div": operator.truediv,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.not_,
+    "select_n": lambda which, *cases: cases[which],
+    "convert_element_type": lambda value: value,
+}
+_MOST_COUNTED_TRIPS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,56 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
     }
     _spread(jaxpr, grown, [])
     return ConstantPart(everything, bool(grown.intersection(_variables([o for _, o in integers]))))
+
+
+def exact_trip_count(body: OpenJaxpr, initial: Sequence[Any]) -> int | None:
+    """The trips of a `while` whose test is on Python floats, which have more bits than we carry.
+
+    `while t < 1: t += 0.1` makes 11 trips in Python, and would make 10 in 32 bits.
+    """
+    jaxpr, carried = body.jaxpr, len(initial)
+    inputs = body.input_variables[len(body.input_variables) - carried :]
+    following = dict(zip(inputs, jaxpr.outvars[len(jaxpr.outvars) - carried :]))
+    needed, size = set(_variables(jaxpr.outvars[:1])), -1
+    while size != len(needed):
+        size = len(needed)
+        for equation in reversed(jaxpr.eqns):
+            if needed.intersection(equation.outvars):
+                needed.update(_variables(equation.invars))
+        needed.update(_variables([following[var] for var in needed if var in following]))
+    equations = [equation for equation in jaxpr.eqns if needed.intersection(equation.outvars)]
+    state = {var: value for var, value in zip(inputs, initial) if var in needed}
+    if (
+        not any(var.aval.dtype == "float32" for var in state)
+        or not all(type(value) in PYTHON_NUMBERS for value in state.values())
+        or not all(map(_is_on_doubles, equations))
+        or len(state) + len(equations) != len(needed)
+    ):
+        return None
+
+    def get(atom: Any) -> Any:
+        return _python_value(atom.val) if isinstance(atom, core.Literal) else state[atom]
+
+    for trips in range(1, _MOST_COUNTED_TRIPS):
+        for equation in equations:
+            compute = _ON_DOUBLES[equation.primitive.name]
+            state[equation.outvars[0]] = compute(*map(get, equation.invars))
+        if not get(jaxpr.outvars[0]):
+            return trips
+        state = {var: get(following[var]) for var in inputs if var in needed}
+    return None
+
+
+def _is_on_doubles(equation: Any) -> bool:
+    name, result = equation.primitive.name, equation.outvars[0].aval
+    is_pythons = not result.shape and (result.weak_type or is_kind(result, "b"))
+    if name == "convert_element_type":
+        return is_pythons and is_kind(result, "f" + equation.invars[0].aval.dtype.kind)
+    return name in _ON_DOUBLES and is_pythons and (name != "div" or is_kind(result, "f"))
+
+
+def _python_value(literal: Any) -> Any:
+    return literal if isinstance(literal, PYTHON_NUMBERS) else np.asarray(literal).item()
 
 
 def _variables(atoms: Any) -> list[Any]:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.control import branches, rolling, steps
-from barejax.capture.control.constants import constant_part
+from barejax.capture.control.constants import constant_part, exact_trip_count
 from barejax.capture.control.rolling import Hints, Loop, Roller, Trip
 from barejax.capture.state import kinds, numbers, slots
 from barejax.capture.state.buffers import Buffer, buffer_of
@@ -24,6 +24,7 @@ from barejax.capture.state.session import (
     FEW_TRIPS,
     MOST_UNROLLED_TRIPS,
     Speculation,
+    TooManyTrips,
     Unreachable,
     Unroll,
     current,
@@ -60,7 +61,12 @@ def for_(
 def run_for(loop: Loop, iterable: Any) -> None:
     iterable = force(iterable)
     source = None if current().plain else steps.as_steps(iterable)
-    if source is None:
+    if source is None and not current().plain and steps.is_long_table(iterable):
+        table = steps.Table(iterable, len(iterable))
+        _Driver(loop, table).run()
+        if len(iterable) != table.length:
+            raise refusal("this loop changes the length of its list", "Use a `while` loop.")
+    elif source is None:
         _iterate(loop, steps.iterate(iterable))
     else:
         _Driver(loop, source).run()
@@ -122,6 +128,7 @@ class _Driver:
         self._failures = 2 * (self._session.plain or self._key in self._session.unrolled)
         self._on_constants = False
         self._did_arrays = False
+        self._reason: CompileError | None = None
 
     def run(self) -> None:
         while (go := self._goes_on()) is not False:
@@ -155,7 +162,19 @@ class _Driver:
         _trip_if(go, loop, (lambda: loop.body(source.item(position, {}))) if source else loop.body)
         self._done += 1
         self._session.python_trips += 1
-        self._did_arrays |= len(traced_equations()) != before
+        if len(traced_equations()) != before:
+            self._did_arrays = True
+            self._charge_for_trip()
+
+    def _charge_for_trip(self) -> None:
+        self._session.trips_to_unroll -= 1
+        if self._failures < 2:
+            return
+        to_come = 0 if self._length is math.inf or self._loop.stop else self._length - self._done
+        if to_come > self._session.trips_to_unroll:
+            reason = self._reason or refusal("its body needs constants", "Make the count smaller.")
+            cause = f"a loop has too many trips to unroll, and cannot stay a loop: {reason.cause}"
+            raise TooManyTrips(cause, reason.location, reason.remedy)
 
     def _try_to_roll(self, go: Any) -> bool:
         speculation, speculations = None, self._session.speculations
@@ -171,6 +190,7 @@ class _Driver:
         except (CompileError, Unroll, OverflowError) as error:
             if isinstance(error, Unroll) and error.loop is not speculation:
                 raise
+            self._reason = error if isinstance(error, CompileError) else None
             # The first trip is often the odd one, so we try again once Python has made it.
             self._failures += 1
             if speculation is None and self._failures > 1:
@@ -195,6 +215,8 @@ class _Driver:
         native.finish(trip)
         if speculation:
             self._check_is_faithful(trip, native, go, speculation)
+            if self._loop.test and not self._loop.stop:
+                native.fix_count(exact_trip_count(native.body, trip.first.values))
         arrays = native.emit(go)
         ran = go is True and not is_run_time(self._length)
         if ran and not trip.ends:
@@ -218,7 +240,7 @@ class _Driver:
         if loop.fits(MOST_UNROLLED_TRIPS):
             if part.may_overflow:
                 raise Unroll(loop)
-            if not all(trip.first.vary) or any(
+            if not all(map(is_run_time, trip.first.values)) or any(
                 isinstance(k.origin, Conflict) for _, k in trip.plan
             ):
                 self._session.hid_constants.add(self._key)
@@ -298,9 +320,13 @@ class _NativeLoop:
         return [
             False,
             False,
-            *(isinstance(v, Tracer) for v in self._values),
-            *self._trip.first.vary,
+            *map(is_run_time, self._values),
+            *map(is_run_time, self._trip.first.values),
         ]
+
+    def fix_count(self, trips: int | None) -> None:
+        if trips is not None:
+            self._is_counted, self._length = True, self._first + trips
 
     def emit(self, go: Any) -> list[Any]:
         length = self._length

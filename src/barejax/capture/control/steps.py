@@ -16,7 +16,7 @@ from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
 from barejax.capture.state.iterators import require_own
 from barejax.capture.state.reading import force, read
-from barejax.capture.state.session import current, refusal
+from barejax.capture.state.session import FEW_TRIPS, current, refusal
 from barejax.capture.state.values import (
     Dimension,
     Tracer,
@@ -84,6 +84,20 @@ class _Rows(Steps):
 
     def arrays(self) -> list[Any]:
         return [self.array]
+
+
+@dataclass
+class Table(Steps):
+    items: Sequence[Any]
+    length: int
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return indexing.get_item(self.items, position)
+
+
+def is_long_table(items: Any) -> bool:
+    is_long = type(items) in (list, tuple) and len(items) > FEW_TRIPS
+    return is_long and set(map(type, items)) in ({int}, {float}, {complex})
 
 
 @dataclass

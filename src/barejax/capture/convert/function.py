@@ -52,7 +52,7 @@ def convert(function: FunctionType, mode: str) -> Conversion:
     flags = code.co_flags & source.POSTPONED_ANNOTATIONS
     compiled = compile(module, code.co_filename, "exec", flags, dont_inherit=True)
     converted = next(c for c in source.nested_codes(compiled) if c.co_name == tree.name)
-    tree.name = code.co_name.strip("<>")
+    tree.name = code.co_name.replace("<lambda>", "anonymous")
     return Conversion(_renamed(converted, code.co_name, code.co_qualname), tree)
 
 

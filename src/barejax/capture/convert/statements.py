@@ -157,6 +157,13 @@ class _BodyConverter:
         converted.value.func.attr = f"Augmented{converted.value.func.attr}"
         return [ast.AugAssign(converted, node.op, value)]
 
+    def _on_Expr(self, node: ast.Expr) -> list[ast.stmt]:
+        converted = _expressions.visit(node)
+        if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") == "sort":
+            # JAX's method returns a sorted copy. With that thrown away, NumPy's is meant.
+            converted.value.args[0].func.attr = "discarded_method"
+        return [converted]
+
     def _on_Raise(self, node: ast.Raise) -> list[ast.stmt]:
         if node.exc is None:
             return [node]

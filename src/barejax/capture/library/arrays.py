@@ -113,7 +113,9 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     first = force(args[0]) if args else None
     values, options = read_all(tuple(args)), read_all(kwargs)
     result = function(*values, **options)
-    if not is_array(first) or isinstance(result, np.ndarray):
+    # NumPy's own views say what they show, through their `base` and strides.
+    is_numpys = isinstance(result[0] if type(result) is list and result else result, np.ndarray)
+    if not is_array(first) or is_numpys:
         return _as_new(result, values)
     keeps_array = name in _SAME_ARRAY or options.get("copy") is False
     if keeps_array and result is values[0]:

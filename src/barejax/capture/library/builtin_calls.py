@@ -1,5 +1,6 @@
 """Python's builtins on run-time values."""
 
+import copy
 import functools
 import itertools
 import operator
@@ -14,11 +15,12 @@ from barejax.capture import attributes, dispatch, formatting, indexing, operator
 from barejax.capture.control import branches, steps
 from barejax.capture.library import arrays
 from barejax.capture.registry import overload, overload_type
-from barejax.capture.state import iterators, numbers
+from barejax.capture.state import iterators, numbers, owners
+from barejax.capture.state.buffers import fresh
 from barejax.capture.state.failures import check
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
-from barejax.capture.state.session import FEW_TRIPS, MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.session import FEW_TRIPS, MOST_UNROLLED_TRIPS, current, unroll_if_within
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     Dimension,
@@ -87,6 +89,7 @@ def _to_bool(value: Any = False) -> Any:
 def to_int(value: Any) -> Any:
     if isinstance(value, Dimension):
         return value
+    operators.unroll_if_narrowed(value)
     value, dtype = _scalar(value), default_dtype(int)
     if is_kind(value, "iu"):
         return arrays.python_number(value)
@@ -270,3 +273,12 @@ def _sorted(iterable: Any, key: Any = None, reverse: Any = False) -> Any:
         return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
     order = jnp.argsort(jnp.asarray(keys), stable=True, descending=bool(reverse))
     return [indexing.get_item(items, position) for position in order]
+
+
+@overload(copy.deepcopy)
+def _deep_copy(value: Any) -> Any:
+    """An object may hold an array as it was before an assignment to its items."""
+    handles = [handle for handle, _ in current().memory.buffers.values()]
+    held = owners.reachable([value], handles)
+    copies = {id(handle): fresh(read(handle)) for handle in handles if id(handle) in held}
+    return copy.deepcopy(force(value), copies)

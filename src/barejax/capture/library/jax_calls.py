@@ -1,7 +1,7 @@
 """Calls of JAX and its kin: the user's functions that they are given are converted too."""
 
-import copy
 import functools
+import weakref
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -13,7 +13,7 @@ from barejax.capture.callbacks import as_callback
 from barejax.capture.library import arrays
 from barejax.capture.state.reading import force, read_all
 from barejax.core.errors import Error
-from barejax.transforms.differentiable import differentiable
+from barejax.transforms.differentiable import differentiable, mappable
 
 _PACKAGES = ("jax", "jaxlib", "equinox", "diffrax", "optax", "optimistix")
 # Their first argument is a function to differentiate, perhaps in reverse.
@@ -31,8 +31,11 @@ _RUN_ON_HOST = frozenset(
 )
 # Where the results of transformations keep the function that they were given.
 _DIFFERENTIATED_IN = ("value_and_grad.<locals>", "jacrev.<locals>", "_ValueAndGradWrapper")
+_MAPPED_IN = ("vmap.<locals>", "_VmapWrapper")
 _FUNCTION_FIELDS = frozenset(("fun", "f", "fwd", "bwd", "jvp", "_fun", "_fun_value_and_grad"))
 _DEEPEST_WRAPPING = 24
+
+_adaptations: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def _is_users(callee: Any) -> bool:
@@ -41,20 +44,17 @@ def _is_users(callee: Any) -> bool:
     return dispatch.is_users(callee.__func__ if isinstance(callee, MethodType) else callee)
 
 
-def _for_reverse(function: Any) -> Callable[..., Any]:
-    if getattr(function, "__code__", None) is _REVERSIBLE:
+def _adapted(adapt: Callable[[Any], Any], function: Any) -> Callable[..., Any]:
+    """`adapt(function)`, unless that is what `function` is."""
+    if isinstance(function, FunctionType) and _adaptations.get(function) is adapt:
         return function
-    return _reversible(differentiable(function), function)
+    inner = adapt(function)
 
+    def adapted(*args: Any, **kwargs: Any) -> Any:
+        return inner(*args, **kwargs)
 
-def _reversible(function: Callable[..., Any], original: Any) -> Callable[..., Any]:
-    def reversible(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs)
-
-    return functools.update_wrapper(reversible, original, updated=())
-
-
-_REVERSIBLE = _reversible(print, print).__code__
+    _adaptations[adapted] = adapt
+    return functools.update_wrapper(adapted, function, updated=())
 
 
 def _converting(callee: Any, is_function: bool, depth: int = 0) -> Any:
@@ -77,8 +77,8 @@ def _converting(callee: Any, is_function: bool, depth: int = 0) -> Any:
     fields = {n: v for n, v in getattr(callee, "__dict__", {}).items() if n in _FUNCTION_FIELDS}
     changed = _converting_fields(fields, type(callee).__name__, depth)
     if changed:
-        callee = copy.copy(callee)
-        vars(callee).update(changed)
+        original, callee = callee, object.__new__(type(callee))
+        vars(callee).update(vars(original), **changed)
     return callee
 
 
@@ -87,7 +87,9 @@ def _converting_fields(fields: dict[str, Any], owner: str, depth: int) -> dict[s
     for name, value in fields.items():
         new = _converting(value, name in _FUNCTION_FIELDS, depth + 1)
         if name in ("fun", "_fun") and owner.startswith(_DIFFERENTIATED_IN):
-            new = _for_reverse(new)
+            new = _adapted(differentiable, new)
+        elif name in ("fun", "_fun") and owner.startswith(_MAPPED_IN):
+            new = _adapted(mappable, new)
         if new is not value:
             changed[name] = new
     return changed
@@ -117,7 +119,7 @@ def _is_jitted(callee: Any) -> bool:
 
 
 def _argument(value: Any, is_transform: bool) -> Any:
-    if is_transform and type(value) in (list, tuple) and value and all(map(_is_users, value)):
+    if is_transform and type(value) in (list, tuple) and any(map(_is_users, value)):
         return [as_callback(function) for function in value]
     is_function = isinstance(value, FunctionType | MethodType | functools.partial)
     return _converting(value, is_transform) if is_transform or is_function else value
@@ -143,7 +145,9 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             for key, value in kwargs.items()
         }
         if name in _DIFFERENTIATE and args and callable(args[0]):
-            args = (_for_reverse(args[0]), *args[1:])
+            args = (_adapted(differentiable, args[0]), *args[1:])
+        if name in ("vmap", "filter_vmap") and args and callable(args[0]):
+            args = (_adapted(mappable, args[0]), *args[1:])
     callee = _converting(callee, False)
     if is_tree:
         return callee(*read_all(args), **read_all(kwargs))

@@ -155,6 +155,7 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     values = [traceable(arg) for arg in args]
     if name in _ROUNDINGS:
         (x,) = values
+        operators.unroll_if_narrowed(x)
         return builtin_calls.to_int(x if is_kind(x, "biu") else _ROUNDINGS[name](x))
     if name in _ON_INTEGERS:
         builtin_calls.unroll_for(args, always=name == "factorial")

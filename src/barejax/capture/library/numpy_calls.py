@@ -34,6 +34,7 @@ _RENAMED = {
 _IN_FLOATS = frozenset(
     ("mean", "std", "var", "median", "average", "norm", "interp", "quantile", "percentile")
 )
+_JOINS = (jnp.concatenate, jnp.stack, jnp.hstack, jnp.vstack, jnp.dstack, jnp.column_stack)
 
 
 def _namesake(callee: Any) -> Callable[..., Any] | None:
@@ -118,6 +119,8 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kwargs.get("dtype") is not None:
         kwargs = {**kwargs, "dtype": default_dtype(kwargs["dtype"])}
+    if function in _JOINS and isinstance(args[0], list | tuple):
+        args = ([jnp.asarray(part) for part in args[0]], *args[1:])
     try:
         return function(*args, **kwargs)
     except TypeError as error:

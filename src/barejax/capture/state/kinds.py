@@ -33,7 +33,6 @@ from barejax.capture.state.values import (
     default_dtype,
     is_array,
     is_numeric,
-    is_run_time,
     type_text,
 )
 from barejax.core.errors import caller_location
@@ -99,7 +98,7 @@ class Packed:
     """The arrays of some values, and what each array or container may be the same object as."""
 
     arrays: list[Any] = field(default_factory=list)
-    vary: list[bool] = field(default_factory=list)  # Whether each was a run-time value before.
+    values: list[Any] = field(default_factory=list)  # What each array was made from.
     roots: list[Buffer | None] = field(default_factory=list)
     sources: list[set[Buffer]] = field(default_factory=list)
     containers: list[Any] = field(default_factory=list)
@@ -108,7 +107,7 @@ class Packed:
         array = cast(value, kind.dtype, kind.weak)
         is_number = kind.shape and not array.shape
         self.arrays.append(jax.lax.broadcast(array, kind.shape) if is_number else array)
-        self.vary.append(is_run_time(value))
+        self.values.append(value)
         self.roots.append(root)
         self.sources.append({root, *root.aliases} if root else set())
 
@@ -373,7 +372,9 @@ class Unpacker:
         self.buffers.append(None)
         if isinstance(kind, Optional):
             memory.indirect = True
-            return Maybe(self.unpack(kind.inner, label), array, kind.absent, label)
+            return Maybe(
+                self.unpack(kind.inner, label), array, kind.absent, label, caller_location()
+            )
         assert isinstance(kind, Array)
         # JAX hands back the very array that went in, where a loop or branch leaves it alone.
         if id(array) in memory.buffers or id(array) in memory.numbers:

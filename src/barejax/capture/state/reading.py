@@ -33,12 +33,13 @@ def _require(maybe: Maybe) -> None:
         for loop in reversed(current().speculations):
             unroll_if_within(loop, MOST_UNROLLED_TRIPS)
     other = "a single number" if maybe.absent is SCALAR else "None"
+    location = caller_location() if current().calls else maybe.location
     error = CompileError(
         f"{maybe.label} is {other} on the path taken, and has another type on other paths",
-        caller_location(),
+        location,
         "Give it a value of one type and shape on every path.",
     )
-    fail_if(jnp.logical_not(maybe.present), error)
+    fail_if(jnp.logical_not(maybe.present), error, location)
 
 
 def read(value: Any) -> Any:

@@ -39,6 +39,10 @@ class Unroll(BaseException):
         self.loop = loop
 
 
+class TooManyTrips(CompileError):
+    """Unrolling would make the program too large to compile."""
+
+
 class Unreachable(BaseException):
     """Every path to this point raises at run time."""
 
@@ -77,6 +81,7 @@ class Session:
     unrolled: set[Any] = field(default_factory=set)
     hid_constants: set[Any] = field(default_factory=set)  # Loops that made constants run-time.
     python_trips: int = 0
+    trips_to_unroll: int = 10_000  # How many more copies of loop bodies the program may get.
     had_side_effect: bool = False
 
     def control(self) -> Region | None:

@@ -49,6 +49,7 @@ class Maybe(StandIn):
     present: Any
     absent: Any
     label: str
+    location: Location | None = None  # Where the paths met.
 
 
 @dataclass(frozen=True, eq=False)
