@@ -11,7 +11,14 @@ SPECIAL = [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1.0, 1.0]
 
 @pytest.mark.parametrize(
     ("dtype", "length"),
-    [("float32", 11), ("float32", 700), ("float64", 90), ("float16", 90), ("int8", 700)],
+    [
+        ("float32", 9),
+        ("float32", 11),
+        ("float32", 700),
+        ("float64", 90),
+        ("float16", 90),
+        ("int8", 700),
+    ],
 )
 def test_sort_is_stable_and_keeps_every_bit(dtype, length):
     rng = np.random.default_rng(0)
@@ -24,7 +31,7 @@ def test_sort_is_stable_and_keeps_every_bit(dtype, length):
     assert values.tobytes() == np.take_along_axis(x, want, 1).tobytes()
 
 
-@pytest.mark.parametrize("length", [9, 200])
+@pytest.mark.parametrize("length", [4, 20, 200])
 def test_many_keys(length):
     rng = np.random.default_rng(1)
     flags, small = rng.random(length) < 0.5, rng.integers(0, 3, length, np.uint16)
@@ -33,9 +40,9 @@ def test_many_keys(length):
     np.testing.assert_array_equal(got, np.lexsort((z, small, flags)))
 
 
-@pytest.mark.parametrize("k", [0, 3, 60])
-def test_top_k_prefers_the_first_of_equals(k):
-    x = np.random.default_rng(2).integers(-9, 9, (100, 2)).astype(np.float32)
+@pytest.mark.parametrize(("k", "length"), [(2, 5), (3, 100), (60, 100)])
+def test_top_k_prefers_the_first_of_equals(k, length):
+    x = np.random.default_rng(2).integers(-2, 2, (length, 11)).astype(np.float32)
     values, places = compiled(lambda x: lax.top_k(x, k, axis=0))(x)
     want = np.argsort(-x, 0, kind="stable")[:k]
     np.testing.assert_array_equal(places, want)

@@ -66,6 +66,18 @@ def test_wrapped_jaxprs():
     check(jax.value_and_grad(fn), X)
 
 
+def test_a_while_loop_drops_only_the_state_that_nothing_needs():
+    def step(state):
+        count, a, b, c, dead = state
+        return count + 1, a + b, b * c, c + 1, jnp.sin(dead) + a
+
+    def fn(x):
+        return lax.while_loop(lambda state: state[0] < 3, step, (0, x, x, x, x))[1]
+
+    check(fn, X)
+    assert "math.sin" not in compiled(fn).lower(X).as_text("mlir")
+
+
 def test_strict_promotion_applies_to_the_users_code_alone():
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         check(lambda x: (x.argmax(), lax.cumlogsumexp(x)), X)

@@ -185,9 +185,16 @@ def linear_dim(dim: Dim) -> tuple[str, int, int] | None:
     return (names[0], split[0], int(split[1])) if split else None
 
 
-def without_dead_code(closed: ClosedJaxpr) -> ClosedJaxpr:
-    """Drops unused equations and loop outputs at every depth, and keeps the signature."""
-    used = [True] * len(closed.out_avals)
+def inputs_needed(closed: ClosedJaxpr, used: Sequence[bool]) -> list[bool]:
+    """Which inputs the effects and the `used` results depend on."""
+    opened = partial_eval.convert_constvars_jaxpr(closed.jaxpr)
+    return partial_eval.dce_jaxpr(opened, list(used))[1][len(closed.consts) :]
+
+
+def without_dead_code(closed: ClosedJaxpr, used: Sequence[bool] | None = None) -> ClosedJaxpr:
+    """Drops unused equations and loop outputs at every depth, and the results that are not
+    `used`. Every input stays."""
+    used = [True] * len(closed.out_avals) if used is None else list(used)
     opened = partial_eval.convert_constvars_jaxpr(closed.jaxpr)
     pruned, _ = partial_eval.dce_jaxpr(opened, used, instantiate=True)
     if not closed.consts:

@@ -60,13 +60,22 @@ def generate(ctx: Context, aval: Aval, element: Callable[[list[Number]], Number]
 
     The entries should be straight-line code, which fuses and vectorises, and must `read` in range.
     """
+    return generate_several(ctx, [aval], lambda at: [element(at)])[0]
+
+
+def generate_several(
+    ctx: Context, avals: Sequence[Aval], elements: Callable[[list[Number]], Numbers]
+) -> list[ir.Value]:
+    """As `generate`, for arrays of one shape whose entries are computed together."""
+    axes = range(avals[0].ndim)
 
     def body(_: list[ir.Value]) -> list[ir.Value]:
-        return [element([position(tensors.counter(axis)) for axis in range(aval.ndim)]).value]
+        return _values(elements([position(tensors.counter(axis)) for axis in axes]))
 
-    if not aval.shape:
-        return body([])[0]
-    return tensors.generic([], [ctx.empty(aval)], [range(aval.ndim)], [False] * aval.ndim, body)[0]
+    if not axes:
+        return body([])
+    outputs = [ctx.empty(aval) for aval in avals]
+    return tensors.generic([], outputs, [axes] * len(avals), [False] * len(axes), body)
 
 
 def accumulate(

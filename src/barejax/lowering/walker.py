@@ -48,16 +48,13 @@ class Walker:
                 return self.constants.emit(atom.val, stored(atom.aval), self.location)
             return values[atom]
 
-        for equation in _live_equations(jaxpr):
+        for equation, used in _live_equations(jaxpr):
             with self._at(equation):
-                results = self._lower(equation, [read(atom) for atom in equation.invars])
+                results = self._lower(equation, [read(atom) for atom in equation.invars], used)
             values.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def walk_function(
-        self, fn: Callable[..., Any], arguments: Sequence[ir.Value], avals: Sequence[Aval], key: Any
-    ) -> list[ir.Value]:
-        """Traces and lowers `fn`. All that it emits is put down to the current line."""
+    def trace(self, fn: Callable[..., Any], avals: Sequence[Aval], key: Any = None) -> ClosedJaxpr:
         try:
             key = None if key is None else (key, *avals)
             jaxpr = self._composites.get(key)
@@ -68,6 +65,10 @@ class Walker:
                 jaxpr = jax_internals.of_plain_arrays(jax_internals.trace_flat(fn, avals))
             if key is not None:
                 self._composites[key] = jaxpr
+        return jaxpr
+
+    def walk_composite(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+        """All that it emits is put down to the current line."""
         outer, self._in_composite = self._in_composite, True
         try:
             return self.walk(jaxpr, arguments)
@@ -96,11 +97,13 @@ class Walker:
         finally:
             self.location = outer
 
-    def _lower(self, equation: Equation, operands: list[ir.Value]) -> list[ir.Value]:
+    def _lower(
+        self, equation: Equation, operands: list[ir.Value], used: list[bool]
+    ) -> list[ir.Value]:
         primitive, params = equation.primitive, equation.params
         avals_in = [stored(atom.aval) for atom in equation.invars]
         avals_out = [stored(variable.aval) for variable in equation.outvars]
-        ctx = Context(self, equation, avals_in, avals_out)
+        ctx = Context(self, equation, avals_in, avals_out, used)
         for aval in avals_out:
             check_supported(aval)
         if all(map(is_empty, avals_out)) and not equation.effects:
@@ -112,7 +115,8 @@ class Walker:
         elif results is NotImplemented:
             results = RULES[ANY_OTHER](ctx, *operands, **params)
         results = [results] if isinstance(results, ir.Value) else list(results)
-        return [_typed(*pair, primitive) for pair in zip(results, avals_out, strict=True)]
+        triples = zip(results, avals_out, used, strict=True)
+        return [_typed(x, aval, primitive) if wanted else None for x, aval, wanted in triples]
 
 
 ANY_OTHER = "*"  # The name of the rule for a primitive that has neither rule nor composite.
@@ -126,6 +130,7 @@ class Context:
     equation: Equation
     avals_in: list[Aval]
     avals_out: list[Aval]
+    used: list[bool]  # A rule may give None for a result that is not used.
 
     @property
     def primitive(self) -> Any:
@@ -169,9 +174,8 @@ class Context:
         avals: Sequence[Aval] | None = None,
     ) -> list[ir.Value]:
         """Lowers a JAX function of `arguments`, which by default are typed as the operands."""
-        return self.walker.walk_function(
-            fn, arguments, self.avals_in if avals is None else avals, None
-        )
+        jaxpr = self.walker.trace(fn, self.avals_in if avals is None else avals)
+        return self.walker.walk_composite(jaxpr, arguments)
 
     def expand(
         self, fn: Callable[..., Any], operands: Sequence[ir.Value], params: dict[str, Any]
@@ -179,12 +183,21 @@ class Context:
         """Lowers `fn(*operands, **params)` in place of the equation. Like ones share a trace."""
         key = (self.primitive, self.equation.ctx, *params.items())
         avals = [atom.aval for atom in self.equation.invars]
-        return self.walker.walk_function(functools.partial(fn, **params), operands, avals, key)
+        jaxpr = self.walker.trace(functools.partial(fn, **params), avals, key)
+        if not all(self.used):
+            jaxpr = jax_internals.without_dead_code(jaxpr, self.used)
+        return spread(self.walker.walk_composite(jaxpr, operands), self.used)
 
     def declare(self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]) -> Any:
         """Declares an external function in the module, for `func.call`."""
         with ir.InsertionPoint(self.walker.module.body):
             return ops.function(name, arguments, results)
+
+
+def spread(values: Sequence[Any], present: Sequence[bool]) -> list[Any]:
+    """Undoes `itertools.compress`, with None in the gaps."""
+    rest = iter(values)
+    return [next(rest) if flag else None for flag in present]
 
 
 def mlir_location(location: Location | None) -> ir.Location:
@@ -230,13 +243,13 @@ def _typed(value: ir.Value, aval: Aval, primitive: Any) -> ir.Value:
     raise CompileError(f"the rule for `{primitive.name}` gave {actual} where {expected} is due")
 
 
-def _live_equations(jaxpr: Any) -> list[Equation]:
-    """Dead equations are skipped, so that they may hold anything."""
+def _live_equations(jaxpr: Any) -> list[tuple[Equation, list[bool]]]:
+    """Each with which of its results are used. Dead ones are skipped, and so may hold anything."""
     live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
     kept = []
     for equation in reversed(jaxpr.eqns):
         if equation.effects or not live.isdisjoint(equation.outvars):
-            kept.append(equation)
+            kept.append((equation, [variable in live for variable in equation.outvars]))
             live.update(atom for atom in equation.invars if not isinstance(atom, core.Literal))
     return kept[::-1]
 

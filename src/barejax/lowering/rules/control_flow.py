@@ -1,5 +1,6 @@
 """`cond`, `while` and `scan`, as structured control flow."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, spread
 from barejax.mlir import ir
 
 
@@ -69,11 +70,28 @@ def _while(
     if cond_jaxpr.out_avals[0].shape:
         return ctx.call(lambda *xs: _batched_while(cond_jaxpr, body_jaxpr, *split(xs)), operands)
     cond_consts, body_consts, initial = split(operands)
-    return ops.while_loop(
-        initial,
-        lambda state: ctx.inline_in_region(cond_jaxpr, [*cond_consts, *state])[0],
-        lambda state: ctx.inline_in_region(body_jaxpr, [*body_consts, *state]),
+    kept = ctx.used
+    if not all(kept):  # JAX removes dead results from every kind of loop but this one.
+        kept = _needed_state(cond_jaxpr, body_jaxpr, kept)
+        cond_jaxpr = jax_internals.without_dead_code(cond_jaxpr)
+        body_jaxpr = jax_internals.without_dead_code(body_jaxpr, kept)
+    results = ops.while_loop(
+        list(itertools.compress(initial, kept)),
+        lambda state: ctx.inline_in_region(cond_jaxpr, [*cond_consts, *spread(state, kept)])[0],
+        lambda state: ctx.inline_in_region(body_jaxpr, [*body_consts, *spread(state, kept)]),
     )
+    return spread(results, kept)
+
+
+def _needed_state(cond: ClosedJaxpr, body: ClosedJaxpr, used: list[bool]) -> list[bool]:
+    def with_inputs(jaxpr: ClosedJaxpr, results: list[bool], state: list[bool]) -> list[bool]:
+        inputs = jax_internals.inputs_needed(jaxpr, results)[-len(state) :]
+        return [a or b for a, b in zip(state, inputs)]
+
+    needed = with_inputs(cond, [True], used)
+    while (more := with_inputs(body, needed, needed)) != needed:
+        needed = more
+    return needed
 
 
 def _batched_while(

@@ -66,10 +66,7 @@ def _threefry_primitive(ctx: Context, *operands: ir.Value) -> list[ir.Value]:
 
 @rule("iota_2x32_shape")
 def _counters(ctx: Context, *, shape: Sequence[Dim], **_: Any) -> list[ir.Value]:
-    def word(which: int) -> ir.Value:
-        return arrays.generate(ctx, ctx.aval_out, lambda at: _counter(ctx, at, shape)[which])
-
-    return [word(0), word(1)]
+    return arrays.generate_several(ctx, ctx.avals_out, lambda at: _counter(ctx, at, shape))
 
 
 @rule("random_wrap")

@@ -69,22 +69,26 @@ def _empty(ctx: Context, **_: Any) -> ir.Value:
     return ctx.empty(aval) if aval.shape else ops.constant(0, types.element(aval.dtype))
 
 
-def _concatenated(ctx: Context, parts: ops.Values, axis: int) -> ir.Value:
+def _concatenated(parts: ops.Values, aval: Aval, axis: int) -> ir.Value:
     dim = ops.integer_attribute(int(axis))
-    return ops.value("tensor.concat", parts, ctx.result_types[0], dim=dim)
+    return ops.value("tensor.concat", parts, types.of_aval(aval), dim=dim)
 
 
 @rule("concatenate")
 def _concatenate(ctx: Context, *parts: ir.Value, dimension: int) -> ir.Value:
     filled = [part for part, aval in zip(parts, ctx.avals_in) if not is_empty(aval)]
-    return _concatenated(ctx, filled, dimension)
+    return _concatenated(filled, ctx.aval_out, dimension)
 
 
 @rule("stack")
 def _stack(ctx: Context, *parts: ir.Value, axis: int) -> ir.Value:
-    shape = ctx.sizes(ctx.aval_out.shape)
+    return stacked(ctx, parts, ctx.aval_out, axis)
+
+
+def stacked(ctx: Context, parts: ops.Values, aval: Aval, axis: int) -> ir.Value:
+    shape = ctx.sizes(aval.shape)
     shape[axis] = 1
-    return _concatenated(ctx, [arrays.reshape(part, shape) for part in parts], axis)
+    return _concatenated([arrays.reshape(part, shape) for part in parts], aval, axis)
 
 
 def _pieces(ctx: Context, x: ir.Value, axis: int, lengths: Sequence[Dim]) -> list[ir.Value]:

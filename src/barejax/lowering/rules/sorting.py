@@ -1,7 +1,8 @@
-"""`sort` and `top_k`, both stable: by insertion where few items are kept, else by radix.
+"""`sort` and `top_k`, both stable.
 
-Every key is mapped to an unsigned integer of the same order, so neither method can be led out of
-range by NaN. An item is one element from each operand.
+Very short rows go through a fixed network of exchanges, which vectorises across rows. Otherwise
+the method is insertion where few items are kept, and a radix sort where many are. An item is one
+element from each operand. Each key is mapped to an unsigned integer of the same order.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,14 +19,16 @@ from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.bits import ordinal
 from barejax.lowering.rules.conversions import bits_of
+from barejax.lowering.rules.shapes import stacked
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, array_aval
 from barejax.mlir import ir
 
 Item = list[Number]
 Tensors = list[ir.Value]
 Index = Sequence[Number | Size]
 
+_LONGEST_BY_NETWORK = 9
 _MOST_BY_INSERTION = 48
 _BUCKETS = 256
 
@@ -44,6 +47,30 @@ class _Rows:
         return self.ctx.avals_in[0].shape[self.axis]
 
     def ordered(self) -> Tensors:
+        is_short = isinstance(self.length, int) and self.length <= _LONGEST_BY_NETWORK
+        return self._by_network() if is_short else self._row_by_row()
+
+    def _by_network(self) -> Tensors:
+        """Only neighbours are exchanged, which keeps equal items in order."""
+        ctx, axis = self.ctx, self.axis
+        shape, count = ctx.aval_out.shape, len(ctx.avals_out)
+
+        def row(batch: list[Number]) -> list[Number]:
+            places = ([*batch[:axis], position(i), *batch[axis:]] for i in range(self.length))
+            entries = [[*item, *self.keys(item)] for item in map(self.item_at, places)]
+            for turn in range(self.length):
+                for i in range(turn % 2, self.length - 1, 2):
+                    pairs = list(zip(entries[i], entries[i + 1]))
+                    swap = _precedes(entries[i + 1][count:], entries[i][count:])
+                    entries[i] = [swap.where(y, x) for x, y in pairs]
+                    entries[i + 1] = [swap.where(x, y) for x, y in pairs]
+            return [x for entry in entries[: shape[axis]] for x in entry[:count]]
+
+        column = [array_aval(shape[:axis] + shape[axis + 1 :], a.dtype) for a in ctx.avals_out]
+        parts = arrays.generate_several(ctx, column * shape[axis], row)
+        return [stacked(ctx, parts[k::count], aval, axis) for k, aval in enumerate(ctx.avals_out)]
+
+    def _row_by_row(self) -> Tensors:
         ctx, axis = self.ctx, self.axis
         shape, count = ctx.aval_out.shape, len(ctx.avals_out)
         kept = shape[axis]
