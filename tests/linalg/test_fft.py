@@ -45,7 +45,9 @@ def test_inverse_real_transform_of_odd_length():
     assert_accurate(compiled(lambda x: jnp.fft.irfft(x, 21))(x), np.fft.irfft(x, 21))
 
 
-@pytest.mark.parametrize(("name", "dtype"), [("ifft", C64), ("rfft", F64)])
+@pytest.mark.parametrize(
+    ("name", "dtype"), [pytest.param("ifft", C64, marks=pytest.mark.sweep), ("rfft", F64)]
+)
 def test_any_length(name, dtype):
     transform = compiled(getattr(jnp.fft, name), "b, n")
     for n in [12, 1, 2, 3, 31, 37, 64, 74, 128, 1155, 50_021]:
@@ -54,6 +56,7 @@ def test_any_length(name, dtype):
     assert transform(random((0, 4), dtype)).shape[0] == 0
 
 
+@pytest.mark.sweep
 def test_any_shape_there_and_back():
     round_trip = compiled(lambda x: jax.lax.fft(jnp.fft.rfft2(x), "irfft", x.shape), "m, n")
     for shape in [(4, 6), (1, 1), (37, 5), (3, 41)]:

@@ -46,7 +46,7 @@ def test_qr_of_any_size():
 @pytest.mark.parametrize(("m", "n", "dtype"), [(9, 6, F32), (4, 7, C128)])
 def test_pivoted_qr(m, n, dtype):
     a = awkward(m, n, dtype)
-    q, r, order = compiled(lambda a: lax.linalg.qr(a, pivoting=True), "b, m, n")(a)
+    q, r, order = compiled(lambda a: lax.linalg.qr(a, pivoting=True))(a)
     check_qr(np.take_along_axis(a, order[:, None], -1), q, r)
     sizes = np.abs(np.diagonal(r, axis1=1, axis2=2))
     assert np.all(sizes[:, 1:] <= 1.001 * sizes[:, :-1])

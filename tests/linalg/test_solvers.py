@@ -102,7 +102,7 @@ SIZES = [(3, 2, C64), (9, 1, C128), (9, 5, F32), (70, 3, F64), (4, 1, F64)]
 
 
 @pytest.mark.parametrize(
-    "number", [pytest.param(i, marks=[pytest.mark.sweep] * (i % 3 != 0)) for i in range(32)]
+    "number", [pytest.param(i, marks=[pytest.mark.sweep] * (i % 6 != 1)) for i in range(32)]
 )
 def test_triangular_solve(number):
     options = VARIANTS[number]
@@ -110,7 +110,9 @@ def test_triangular_solve(number):
     check_triangular(solve, *SIZES[number % len(SIZES)], options)
 
 
-@pytest.mark.parametrize("options", [VARIANTS[16], VARIANTS[25]])
+@pytest.mark.parametrize(
+    "options", [VARIANTS[16], pytest.param(VARIANTS[25], marks=pytest.mark.sweep)]
+)
 def test_triangular_solve_of_any_size(options):
     solve = compiled(
         lambda a, b: lax.linalg.triangular_solve(a, b, **options), "2, n, n", "2, n, k"

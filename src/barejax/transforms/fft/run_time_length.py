@@ -134,9 +134,18 @@ def _by_convolution(x: Array) -> Array:
     )
     chirp = resize(chirp, (length, 1))
     roots = _roots(indices(capacity), size, x.dtype)
-    response = times_real(_passes(kernel, size, roots), 1 / size.astype(np.finfo(x.dtype).dtype))
-    spectrum = _passes(resize(x * chirp, (capacity, width)), size, roots) * response
-    return lax.conj(resize(_passes(lax.conj(spectrum), size, roots), x.shape)) * chirp
+    signal, inverse = resize(x * chirp, (capacity, width)), 1 / size.astype(np.finfo(x.dtype).dtype)
+
+    # Three transforms, in a loop so that their code is compiled once: of the kernel, of the
+    # signal, and of the product of those two.
+    def transform_next(number: Index, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        pending, previous = state
+        result = _passes(pending, size, roots)
+        return where(number == 0, signal, lax.conj(result * previous)), result
+
+    kernel = lax.broadcast_in_dim(times_real(kernel, inverse), signal.shape, (0, 1))
+    _, result = loop(0, 3, transform_next, (kernel, signal))
+    return lax.conj(resize(result, x.shape)) * chirp
 
 
 def _squares(count: Dim, modulus: Index) -> Array:
