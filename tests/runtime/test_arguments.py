@@ -130,6 +130,13 @@ def test_keys_go_in_and_come_out():
     assert_array_equal(jax.random.key_data(barejax.jit(jax.random.key)(5)), [0, 5])
 
 
+def test_a_symbolic_number_of_keys():
+    f = barejax.jit(lambda keys: keys[::-1], shapes=("n",))
+    for count in (3, 1, 8):
+        keys = jax.random.split(jax.random.key(0), count)
+        assert_array_equal(jax.random.key_data(f(keys)), jax.random.key_data(keys)[::-1])
+
+
 def test_pytrees_and_keywords():
     Pair = collections.namedtuple("Pair", "low high")
 

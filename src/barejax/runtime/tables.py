@@ -88,7 +88,7 @@ class _Packer:
             dtype=self.reference(data.dtype),
             item_bytes=data.dtype.itemsize,
             rank=data.ndim,
-            shape=self.array(data.shape) if is_static(aval) else 0,
+            shape=self.array([-1 if jax.export.is_symbolic_dim(d) else d for d in data.shape]),
             dynamic=not is_static(aval),
             finish=self.reference(jax_array_maker(aval) if wrapped else None),
         )

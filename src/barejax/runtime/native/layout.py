@@ -100,8 +100,8 @@ class Result(Record):
     dtype: Word
     item_bytes: Word
     rank: Word
-    shape: Word
-    dynamic: Word  # The generated code supplies the shape.
+    shape: Word  # Negative on each dynamic axis.
+    dynamic: Word  # It is made when the generated code asks for it.
     finish: Word  # Null, or a callable that turns `[array]` into the result.
 
 
