@@ -102,6 +102,11 @@ def odd_through_a_name(x):
     return x.sum() if odd else -x.sum()
 
 
+def type_through_a_name(x):
+    n = len(x)
+    return x.sum() * (2 if type(n) is int else 3)
+
+
 def swallows_the_refusal(x):
     try:
         return x.sum() * int(x.shape[0])
@@ -119,6 +124,7 @@ TRAPS = {
     "key": lambda x: x.sum() * {10: 2.0}.get(x.shape[0], 1.0),
     "set": lambda x: x.sum() * (x.shape[0] in {10, 11}),
     "type": lambda x: x.sum() * isinstance(x.shape[0], int),
+    "type through a name": type_through_a_name,
     "text": lambda x: x.sum() * len(f"{x.shape[0]}"),
     "refusal": swallows_the_refusal,
     "rounding": lambda x: x.sum() * (x.shape[0] * 0.29 // 1),
@@ -136,6 +142,25 @@ def test_auto_never_changes_a_result(trap, capture):
         got = compiled(ramp(n))
         assert got.dtype == want.dtype
         assert_allclose(got, TRAPS[trap](ramp(n)), rtol=1e-3)
+
+
+def test_a_spec_that_cannot_be_trusted_warns():
+    compiled = barejax.jit(TRAPS["even"], shapes=("n",), capture="trace")
+    with pytest.warns(RuntimeWarning, match="a size is tested for equality"):
+        assert [compiled(ramp(n)) for n in (2, 3)] == [3, -6]
+
+
+def test_ordinary_uses_of_sizes_raise_no_doubt():
+    def f(x, axis=0):
+        axes = (axis,) if isinstance(axis, int) else axis
+        return (
+            jnp.einsum("i,i,i", x, x, x) / x.shape[0] + jnp.median(x, axes) + (x.shape == x.shape)
+        )
+
+    compiled = barejax.jit(f)
+    for n in (3, 4, 5, 8, 11):
+        assert_allclose(compiled(ramp(n)), f(ramp(n)), rtol=1e-6)
+    assert compiled.cache_info().compiles == 3
 
 
 @pytest.mark.parametrize("capture", ["trace", "auto"])

@@ -35,7 +35,7 @@ class Shared:
     def __init__(self, fn: Callable[..., Any], options: JitOptions) -> None:
         self.fn, self.options = fn, options
         self.compiles = self.disk_hits = 0
-        self.hits = np.zeros(1, np.int64)  # Native code counts here.
+        self.runs = np.zeros(1, np.int64)  # Native code counts here.
         self._locks: dict[int, threading.RLock] = {}
 
     @functools.cached_property
@@ -50,10 +50,10 @@ class Shared:
     def count(self, program: Program) -> None:
         self.disk_hits += program.from_disk
         self.compiles += not program.from_disk
-        self.hits[0] -= 1  # The call that caused this is no hit.
 
     def info(self) -> CacheInfo:
-        return CacheInfo(self.compiles, max(int(self.hits[0]), 0), self.disk_hits)
+        hits = int(self.runs[0]) - self.compiles - self.disk_hits
+        return CacheInfo(self.compiles, max(hits, 0), self.disk_hits)
 
 
 def _changed_meanwhile(*_: Any) -> None:
@@ -113,10 +113,10 @@ class Route:
         if binding is None:
             if len(version.bindings) >= _BINDINGS_PER_VERSION:
                 version.bindings.clear()
-            name, hits = self._structure.name, self._shared.hits
+            name, runs = self._structure.name, self._shared.runs
             program, conditions = version.program, version.conditions
             binding = bind(
-                program, conditions, avals, arrivals, name, as_jax, version.workers, hits
+                program, conditions, avals, arrivals, name, as_jax, version.workers, runs
             )
             version.bindings[exact_key if binding.exact else key] = binding
         return binding

@@ -38,34 +38,34 @@ def _users_frames(traceback: types.TracebackType | None) -> types.TracebackType 
     return traceback
 
 
-class Jitted(functools.partial[_R], Generic[_P, _R]):
-    """A function that is compiled for the types of its arguments when it is called.
+class Jitted(Generic[_P, _R]):
+    """A function that is compiled for the types of its arguments when it is called."""
 
-    It is a `partial` because that has a native `__call__` whose target can be replaced: by the
-    native dispatcher, once there is code to dispatch to.
-    """
+    # With `__call__` as a slot, each instance holds what a call of it runs, and no bytecode lies
+    # between the caller and the native dispatcher. `functools.wraps` does not copy slots either.
+    __slots__ = (
+        "__call__",
+        "__dict__",
+        "__weakref__",
+        "_flat",
+        "_is_method",
+        "_parameters",
+        "_routes",
+        "_shared",
+        "_token",
+    )
 
-    # Slots, so that `functools.wraps` does not copy them to a wrapper.
-    __slots__ = ("_flat", "_is_method", "_parameters", "_routes", "_shared", "_token")
-
-    def __new__(cls, fn: Callable[_P, _R], options: JitOptions) -> Self:
-        self = super().__new__(cls, fn)
+    def __init__(self, fn: Callable[_P, _R], options: JitOptions) -> None:
         self._shared = Shared(fn, options)
         self._parameters = Parameters(fn, options)
-        self._routes = {}
-        self._flat = self._token = None
+        self._routes: dict[Hashable, Route] = {}
+        self._flat: Dispatcher | None = None
+        self._token: str | None = None
         self._is_method = False
+        self.__call__ = self._call  # type: ignore[method-assign]
         functools.update_wrapper(self, fn, updated=("__dict__",) * inspect.isfunction(fn))
-        self._aim_at(self._call)
-        return self
 
     if TYPE_CHECKING:
-        _shared: Shared
-        _parameters: Parameters
-        _routes: dict[Hashable, Route]
-        _flat: Dispatcher | None
-        _token: str | None
-        _is_method: bool
 
         def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
 
@@ -84,9 +84,6 @@ class Jitted(functools.partial[_R], Generic[_P, _R]):
     def explain_shapes(self) -> str:
         """The versions compiled so far, and why any that should serve many sizes does not."""
         return "\n".join(line for route in list(self._routes.values()) for line in route.explain())
-
-    def _aim_at(self, target: Callable[..., Any]) -> None:
-        functools.partial.__setstate__(self, (target, (), {}, vars(self)))  # type: ignore[attr-defined]
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes every call but those on flat arguments of types that have been seen before."""
@@ -129,10 +126,10 @@ class Jitted(functools.partial[_R], Generic[_P, _R]):
         with self._shared.lock():
             if self._flat is None:
                 self._flat = Dispatcher(self._call)
-                self._aim_at(self._flat.call)
+                self.__call__ = self._flat.call  # type: ignore[method-assign]
         self._flat.prefer(binding)
 
-    @overload  # type: ignore[override]
+    @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
     @overload
     def __get__(

@@ -1,5 +1,6 @@
 """Decides which compiled version of a function serves which shapes, and compiles it."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -138,6 +139,7 @@ class Versions:
         try:
             lowered, least = shapes.trace_widest(symbolic, self._lower_symbolic)
         except SizeDoubt as doubt:
+            warnings.warn(f"{doubt}\nEach size is compiled apart.", RuntimeWarning, stacklevel=1)
             return _Symbolic(symbolic, failure=doubt.with_traceback(None))
         return _Symbolic(symbolic, least, lowered=lowered)
 

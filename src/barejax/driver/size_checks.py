@@ -31,6 +31,10 @@ _GROWTHS = frozenset({"mul", "integer_pow", "pow", "shift_left", "square"})
 is_symbolic = jax.export.is_symbolic_dim
 
 
+def _is_watched(file: str) -> bool:
+    return is_user_file(file) and f"{os.sep}opt_einsum{os.sep}" not in file  # A part of `einsum`.
+
+
 class SizeDoubt(CompileError):
     """The symbolic trace might not do what a trace for one size does."""
 
@@ -52,7 +56,8 @@ class _Tests:
     names: frozenset[str]  # Variables whose truth it tests.
     offsets: frozenset[int]  # Instructions whose result's truth it tests.
     shape: bool  # It tests the truth of `x.size` or `x.shape[i]`.
-    int_type: bool
+    typed_names: frozenset[str]  # Variables that it tests for being an int.
+    typed_shape: bool  # It tests whether `x.shape[i]` or the like is an int.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -66,9 +71,19 @@ def _tests(code: CodeType) -> _Tests:
                 names.add(step.argval[-1] if isinstance(step.argval, tuple) else step.argval)
             indexed = step.opname.startswith("BINARY") and steps[index - 2].argval == "shape"
             shape |= indexed or (step.opname == "LOAD_ATTR" and step.argval == "size")
-    used = set(code.co_names)
-    int_type = bool(used & {"isinstance", "type"} and used & _INT_TYPES)
-    return _Tests(frozenset(names), frozenset(offsets), shape, int_type)
+    typed = frozenset(name for names in _type_tests(steps) for name in names)
+    typed_shape = bool(typed & _SIZE_NAMES.difference(code.co_varnames))
+    return _Tests(frozenset(names), frozenset(offsets), shape, typed, typed_shape)
+
+
+def _type_tests(steps: Sequence[dis.Instruction]) -> Iterator[list[str]]:
+    """For each `isinstance(..., int)` and `type(...) is int`, the names that stand for the dots."""
+    loaded = [step.argval for step in steps if step.opname.startswith("LOAD_")]
+    for index, name in enumerate(loaded):
+        if name in ("isinstance", "type"):
+            following = [n for n in loaded[index + 1 : index + 7] if isinstance(n, str)]
+            if end := next((i for i, n in enumerate(following) if n in _INT_TYPES), 0):
+                yield following[:end]
 
 
 def _is_calling(frame: FrameType) -> bool:
@@ -93,7 +108,7 @@ class _Watcher:
             if file == _DIM_FILE and caller is not None:
                 use = self._method_use(frame, caller, value)
             else:
-                use = self._frame_use(frame) if is_user_file(file) else None
+                use = self._frame_use(frame) if _is_watched(file) else None
             if use:
                 self.doubt = SizeDoubt(
                     f"{use}, which a symbolic size would get wrong",
@@ -102,7 +117,7 @@ class _Watcher:
 
     def _method_use(self, frame: FrameType, caller: FrameType, result: Any) -> str | None:
         method, file = frame.f_code.co_name, caller.f_code.co_filename
-        is_users = is_user_file(file)
+        is_users = _is_watched(file)
         # Converted code does some of its work in the operators of `capture`.
         if not (is_users or file.startswith(_CAPTURE_FOLDER)):
             return None
@@ -117,10 +132,10 @@ class _Watcher:
                 is_number = isinstance(other, int | float | np.integer) and -(2**62) < other < 2**62
                 unsure = is_number and _may_be_zero(size - int(other))
             return "a size is tested for equality" if unsure else None
-        if not is_users:
-            return None
         if method == "__hash__" and (self._in_lookup is caller or not _is_calling(caller)):
             return "a size is used as a key"
+        if not is_users:
+            return None
         if method in ("__str__", "__repr__"):
             return "a size is turned into text"
         if method in _REFUSALS and result is None:
@@ -135,11 +150,8 @@ class _Watcher:
             return "the truth of a size is tested"
         if tests.names and any(_may_be_zero(frame.f_locals.get(name)) for name in tests.names):
             return "the truth of a size is tested"
-        if tests.int_type and (
-            _SIZE_NAMES.intersection(frame.f_code.co_names)
-            or any(map(is_symbolic, frame.f_locals.values()))
-        ):
-            return "the type of a size may be tested"
+        if tests.typed_shape or any(is_symbolic(frame.f_locals.get(n)) for n in tests.typed_names):
+            return "the type of a size is tested"
         return None
 
 

@@ -108,7 +108,7 @@ def bind(
     name: Callable[[int], str],
     as_jax: bool,
     workers: int,
-    hits: np.ndarray,
+    runs: np.ndarray,
 ) -> Binding:
     """The table for calling `program` on arguments in the given forms, like those of `avals`."""
     packer = _Packer()
@@ -137,7 +137,7 @@ def bind(
         size_count=packer.size_count,
         largest_symbol=conditions.largest_symbol,
         writes=bool(program.updated_inputs),
-        hits=hits.ctypes.data,
+        runs=runs.ctypes.data,
         entry=program.symbols[abi.ENTRY],
         workspace=program.symbols[abi.WORKSPACE],
         workers=workers,
@@ -146,7 +146,7 @@ def bind(
         fail=packer.reference(program.fail),
     )
     binding = np.array(words, np.int64).view(Binding)
-    binding.referents, binding.exact = [packer.referents, program, conditions, hits], packer.exact
+    binding.referents, binding.exact = [packer.referents, program, conditions, runs], packer.exact
     binding.is_symbolic = packer.size_count > 0
     return binding
 

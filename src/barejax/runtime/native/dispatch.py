@@ -241,7 +241,7 @@ def run(call: Call, arguments: Word) -> Word:
     leave_if(outcome != FINE, outcome)
     with when(table.writes):
         leave_if(written_overlaps(call), MISMATCH)
-    table.hits[0] += 1
+    table.runs[0] += 1
     _fill_buffers(call, arguments)
     _run_entry(call)
     with when(table.build == 0):

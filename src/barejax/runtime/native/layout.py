@@ -129,7 +129,7 @@ class Table(Record):
     size_count: Word
     largest_symbol: Word
     writes: Word
-    hits: Word  # The address of a counter.
+    runs: Word  # The address of a counter.
     entry: Word
     workspace: Word
     workers: Word
