@@ -118,19 +118,20 @@ def failing_allocation(number):
 
 
 def test_each_allocation_may_fail():
-    def f(x, small, n):
-        total = jnp.cumsum(jnp.sort(x))
-        return total, jnp.arange(n)[::-1].cumsum() + small[0]
+    """Here: room to narrow `small`, a result of fixed size, the workspace and a dynamic result."""
 
-    compiled = barejax.jit(f)
-    arguments = np.ones(20_000, np.float32), np.arange(1, 5), 30_000
-    want = np.arange(1, 20_001), np.arange(30_000)[::-1].cumsum() + 1
+    def f(x, small):
+        return jnp.sort(x)[::-1] + small[0], jnp.arange(30_000)
+
+    compiled = barejax.jit(f, shapes=("n", None))
+    arguments = np.arange(20_000, dtype=np.float32), np.arange(1, 5)
+    want = np.arange(20_000, 0, -1), np.arange(30_000)
     compiled(*arguments)
     for number in itertools.count():
         with failing_allocation(number), contextlib.suppress(MemoryError):
             got = compiled(*arguments)
             break
-    assert number >= 3
+    assert number >= 4
     for pair in zip(got, want):
         assert_array_equal(*pair)
 

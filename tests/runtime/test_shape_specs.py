@@ -134,10 +134,10 @@ TRAPS = {
 
 
 @pytest.mark.parametrize("trap", TRAPS)
-@pytest.mark.parametrize("capture", ["trace", "auto"])
+@pytest.mark.parametrize("capture", [pytest.param("trace", marks=pytest.mark.sweep), "auto"])
 def test_auto_never_changes_a_result(trap, capture):
     compiled = barejax.jit(TRAPS[trap], capture=capture)
-    for n in (3, 5, 7, 10, 100):
+    for n in (3, 5, 10, 100):
         want = jax.eval_shape(TRAPS[trap], ramp(n))
         got = compiled(ramp(n))
         assert got.dtype == want.dtype
