@@ -25,6 +25,18 @@ def target_machine(target: Target) -> llvm.TargetMachine:
     )
 
 
+def _clean_up() -> llvm.ModulePassManager:
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_always_inliner_pass()
+    manager.add_global_dead_code_eliminate_pass()
+    manager.add_sroa_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_instruction_combine_pass()
+    manager.add_loop_rotate_pass()
+    manager.add_simplify_cfg_pass()
+    return manager
+
+
 class LlvmModule:
     """IR texts linked into one module, in an LLVM context that is freed with it."""
 
@@ -41,11 +53,14 @@ class LlvmModule:
             self.module.link_in(part)
         self.module.verify()
 
-    def optimize(self) -> "LlvmModule":
+    def optimize(self, loops: bool = True) -> "LlvmModule":
+        """Code without `loops` of the user's is all finished kernels. It runs as fast after a
+        clean-up as after the whole optimiser, which takes several times as long."""
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_unrolling = not self._target.small_code
         builder = llvm.create_pass_builder(self._machine, tuning)
-        builder.getModulePassManager().run(self.module, builder)
+        manager = builder.getModulePassManager() if loops else _clean_up()
+        manager.run(self.module, builder)
         return self
 
     def text(self) -> str:

@@ -82,4 +82,5 @@ class Facts:
     grows: bool = False  # Some memory depends on the data.
     parallel: bool = False
     brief: bool = False  # Sure to take only microseconds, and calls no service.
+    loops: bool = True  # Some loop is the user's own, rather than a finished kernel's.
     buffers: tuple[PlannedBuffer, ...] = ()

@@ -58,7 +58,7 @@ class Lowered:
         if stage == "jaxpr":
             return str(self.captured.jaxpr)
         if stage in ("llvm", "asm"):
-            module = LlvmModule(self.options.target, *self.llvm_ir()[0]).optimize()
+            module, _ = self._optimized()
             return module.text() if stage == "llvm" else module.assembly()
         with self._through(stage) as unit:
             return str(unit.module)
@@ -72,8 +72,12 @@ class Lowered:
         return ((text, helpers) if helpers else (text,)), unit.finished_facts()
 
     def compile(self) -> Compiled:
+        module, facts = self._optimized()
+        return Compiled(module.object_code(), facts)
+
+    def _optimized(self) -> tuple[LlvmModule, Facts]:
         texts, facts = self.llvm_ir()
-        return Compiled(LlvmModule(self.options.target, *texts).optimize().object_code(), facts)
+        return LlvmModule(self.options.target, *texts).optimize(facts.loops), facts
 
     @contextmanager
     def _through(self, last: str) -> Iterator[Compilation]:

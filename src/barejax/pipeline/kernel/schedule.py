@@ -84,7 +84,7 @@ class Scheduler:
             return Schedule(None, 1, {}, kernel.axes)
         axis = min(reversed(candidates), key=self._cost_along)
         lanes = self._lanes(axis)
-        if self._cost_along(axis) > self._cost + len(self._loads) + len(kernel.targets):
+        if self._cost_along(axis) > 0.7 * (self._cost + len(self._loads) + len(kernel.targets)):
             axis, lanes = candidates[-1], 1
         return self._tiled(axis, lanes) if kernel.totals else self._streamed(axis, lanes)
 
@@ -143,7 +143,8 @@ class Scheduler:
 
     def _streamed(self, axis: Axis, lanes: int) -> Schedule:
         others = [other for other in self._kernel.axes if other is not axis]
-        size = self._cost + len(self._loads) + len(self._kernel.targets)
+        accesses = (*self._loads, *self._kernel.targets)
+        size = self._cost + sum(self._access_cost(x, axis) if lanes > 1 else 1 for x in accesses)
         counts = {other: other.extent.constant or math.inf for other in others}
         counts[axis] = math.ceil(axis.extent.constant / lanes) if axis.extent.constant else math.inf
         budget = _UNROLL_BUDGET // (4 if self._target.small_code else 1)

@@ -34,6 +34,7 @@ class NativeFacts:
     grows: bool
     parallel: bool
     brief: bool
+    loops: bool
 
 
 def lower_to_native(module: ir.Module, options: Options) -> NativeFacts:
@@ -55,6 +56,11 @@ class _Lowering:
         self._make_pointers()
         self._layouts = Layouts(Shapes(self._function), target)
         kernels, absorbed = self._read_kernels()
+        loops = any(
+            markers.PARALLEL not in x.attributes and x not in kernels
+            for x in traversal.nested(self._function)
+            if x.name in traversal.LOOPS or x.name == "linalg.generic"
+        )
         poller = Poller(interface, self._layouts.shapes, kernels, self._options.interruptible)
         work = poller.run()
         self._lower_accesses(kernels, absorbed)
@@ -74,7 +80,7 @@ class _Lowering:
         interface.finish_exits()
         run_upstream(module, "symbol-dce")
         brief = poller.is_bounded and work < _BRIEF_WORK and not interface.grows
-        return NativeFacts(tuple(interface.failures), interface.grows, parallel, brief)
+        return NativeFacts(tuple(interface.failures), interface.grows, parallel, brief, loops)
 
     def _make_pointers(self) -> None:
         """Every memref that is fresh memory becomes a pointer with sizes."""
