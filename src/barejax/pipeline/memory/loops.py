@@ -169,7 +169,11 @@ class LoopConverter:
             source = self._buffers.buffer_of(yielded[k])
             if source is None or source is own or source in chosen.values():
                 continue
-            if own.memref is None or source.memref is None or memrefs.fits_registers(own.memref.type):
+            if (
+                own.memref is None
+                or source.memref is None
+                or memrefs.fits_registers(own.memref.type)
+            ):
                 continue
             maker = traversal.producer(source.memref)
             is_local = maker is not None and maker.name == "memref.alloc" and maker.block == body

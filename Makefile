@@ -1,0 +1,41 @@
+# Each target sets up what it needs in a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python
+
+.PHONY: demo test lint sweep bench clean
+
+demo: $(VENV)/with-base
+	$(RUN) examples/iterative_layer.py
+
+test: lint
+	$(RUN) -m pytest -q -n auto --dist worksteal
+
+lint: $(VENV)/with-test
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+
+# The long runs: every conformance case, and thousands of random programs. Allow two hours.
+sweep: $(VENV)/with-test
+	$(RUN) -m pytest -q -n auto --dist worksteal -m sweep
+
+# Nothing else should run meanwhile.
+bench: $(VENV)/with-bench
+	for name in race call_overhead compile_time peak_memory dynamic_shapes gradients linalg vector_math; do \
+		echo "== $$name"; $(RUN) benchmarks/$$name.py || exit 1; \
+	done
+
+clean:
+	rm -rf $(VENV) build dist .mypy_cache .pytest_cache .ruff_cache
+
+$(RUN):
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/with-base: pyproject.toml | $(RUN)
+	$(RUN) -m pip install -q -e .
+	touch $@
+
+$(VENV)/with-%: pyproject.toml | $(RUN)
+	$(RUN) -m pip install -q -e '.[$*]'
+	touch $@
