@@ -31,17 +31,15 @@ def prefixes(x):
 
 def two_sizes_under_one_symbol(x):
     count = jnp.int32(x[2])
-    with jax.ensure_compile_time_eval():
-        count = int(count) if jax.config.jax_disable_jit else count
     return jnp.sum(first(x, count) ** 3) * jnp.sum(jnp.cos(first(x, count + 1)))
 
 
-def growing(x):
+def history(x):
     if jax.config.jax_disable_jit:
-        items = x[:1]
+        items = jnp.ones(1)
         for i in range(4):
             items = jnp.append(items, jnp.sin(items).sum() * x[i])
-        return items @ items
+        return items
 
     def sized(items):
         bind_size(actual_size(items, 0), N)
@@ -51,7 +49,11 @@ def growing(x):
         i, items = state[0], sized(state[1])
         return i + 1, retype(jnp.append(items, jnp.sin(items).sum() * x[i]), (M,))
 
-    items = sized(lax.while_loop(lambda s: s[0] < 4, trip, (0, retype(x[:1], (M,))))[1])
+    return sized(lax.while_loop(lambda s: s[0] < 4, trip, (0, retype(jnp.ones(1), (M,))))[1])
+
+
+def growing(x):
+    items = history(x)
     return items @ items
 
 
@@ -68,6 +70,17 @@ def test_sizes_from_data(fn, transform):
     got = barejax.jit(transform(differentiable(fn)), capture="trace")(X)
     with jax.disable_jit():
         np.testing.assert_allclose(got, transform(fn)(jnp.asarray(X)), rtol=1e-9)
+
+
+def test_results_whose_size_comes_from_the_data():
+    def derivatives(fn, x):
+        items, pullback = jax.vjp(fn, x)
+        return items, pullback(jnp.cos(items))[0], jax.jvp(fn, (x,), (x,))[1]
+
+    got = barejax.jit(lambda x: derivatives(differentiable(history), x), capture="trace")(X)
+    with jax.disable_jit():
+        for ours, theirs in zip(got, derivatives(history, jnp.asarray(X))):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
 @pytest.mark.parametrize("checkpoints", [None, 3])

@@ -22,8 +22,9 @@ from barejax.core.jax_internals import Aval, ad, callback, core, mlir
 from barejax.runtime import forms
 from barejax.runtime.values import is_key
 from barejax.transforms.differentiable import entry
+from barejax.transforms.differentiable.reading import all_equations
 from barejax.transforms.differentiable.region import Function, Program, in_its_precision, region_p
-from barejax.transforms.differentiable.reverse import all_equations
+from barejax.transforms.differentiable.varying_sizes import data_sized_results
 
 
 def is_capturing() -> bool:
@@ -82,9 +83,9 @@ class Transformed:
         jaxpr, consts = found.jaxpr, []
         if any(isinstance(const, core.Tracer) for const in jaxpr.consts):
             jaxpr, consts = entry.opened(jaxpr), list(jaxpr.consts)
-        if entry.result_sizes_depend_on_data(jaxpr):
+        if data_sized_results(jaxpr):
             raise CompileError(
-                f"the size of a result of `{found.name}` depends on the data, which JAX cannot follow",
+                f"JAX cannot transform `{found.name}`: the size of a result depends on the data",
                 found.location,
                 "Apply the JAX transformation inside a function that barejax compiles.",
             )

@@ -56,7 +56,11 @@ def _actual_size_batch(operands: Sequence[Any], dims: Sequence[int], *, axis: in
 
 
 def _bind_size_batch(operands: Sequence[Any], dims: Sequence[int], *, dim: Dim) -> Any:
-    raise CompileError(
+    raise differing_sizes()
+
+
+def differing_sizes() -> CompileError:
+    return CompileError(
         "the size of this array would differ between the examples of a `vmap`",
         caller_location(),
         "Loop over the examples, or keep the size fixed and mask with `jnp.where`.",

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 
 from barejax.core import jax_internals
-from barejax.core.jax_internals import Aval, ClosedJaxpr, Equation, core
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.sizes import actual_size, bind_size, retype
 from barejax.transforms.differentiable.pruning import REPORTS
-from barejax.transforms.differentiable.reading import Frame, rebind
+from barejax.transforms.differentiable.reading import Frame, all_equations, rebind
 from barejax.transforms.differentiable.region import Function
-from barejax.transforms.differentiable.reverse import all_equations
+from barejax.transforms.differentiable.varying_sizes import data_sized_results, new_symbol
 
 _CONTROL = ("while", "scan", "cond", "barejax_bind_size")
 
@@ -37,7 +38,10 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
             closed = jax.make_jaxpr(arrays)()
         finally:
             _differentiating.reset(token)
-        results = iter(run_sealed(opened(closed), closed.consts, checkpoints))
+        jaxpr = opened(closed)
+        resized = data_sized_results(jaxpr) and all(map(_is_repeatable, all_equations(jaxpr)))
+        run = _run_with_new_sizes if resized else run_sealed
+        results = iter(run(jaxpr, closed.consts, checkpoints))
         leaves, tree = returned
         return tree.unflatten([next(results) if isinstance(x, core.Tracer) else x for x in leaves])
 
@@ -82,23 +86,28 @@ def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | No
 
 def can_be_region(closed: ClosedJaxpr) -> bool:
     """A region can be run twice, and no size that it binds is in the type of a result."""
-    repeatable = all(map(_is_repeatable, all_equations(closed)))
-    return repeatable and not result_sizes_depend_on_data(closed)
+    return all(map(_is_repeatable, all_equations(closed))) and not data_sized_results(closed)
 
 
-def result_sizes_depend_on_data(closed: ClosedJaxpr) -> bool:
-    new = _symbols(closed.out_avals) - _symbols(closed.in_avals)
-    for equation in all_equations(closed) if new else ():
-        if equation.primitive.name in ("barejax_bind_size", "barejax_retype"):
-            dims = equation.params.get("shape") or [equation.params.get("dim")]
-            if any(new & jax_internals.dim_variables(dim) for dim in dims):
-                return True
-    return False
+def _run_with_new_sizes(
+    closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None
+) -> list[Any]:
+    """The sizes that a region binds end with it, so its results get symbols of their own."""
+    names = {dim: new_symbol(dim.scope) - 1 for dim in data_sized_results(closed)}
 
+    def renamed(*arguments: Any) -> list[Any]:
+        results = core.jaxpr_as_fun(closed)(*arguments)
+        return [
+            retype(x, [names.get(dim, dim) for dim in x.shape]) if names.keys() & x.shape else x
+            for x in results
+        ]
 
-def _symbols(avals: Sequence[Aval]) -> set[str]:
-    dims = [dim for aval in avals for dim in getattr(aval, "shape", ())]
-    return {name for dim in dims for name in jax_internals.dim_variables(dim)}
+    results = Function(jax_internals.trace_flat(renamed, closed.in_avals), checkpoints)(*arguments)
+    for result, aval in zip(results, closed.out_avals):
+        for axis, dim in enumerate(aval.shape):
+            if dim in names:
+                bind_size(actual_size(result, axis), names.pop(dim))
+    return results
 
 
 def _is_repeatable(equation: Equation) -> bool:

@@ -38,7 +38,7 @@ class Activity:
     def __init__(self, jaxpr: ClosedJaxpr, varied: Iterable[bool]) -> None:
         self.block = read(jaxpr)
         self._linearized = _LINEARIZED.setdefault(jaxpr, {})
-        self.varied = set(filter(_is_inexact, compress(self.block.params, varied)))
+        self.varied = set(filter(is_inexact, compress(self.block.params, varied)))
         self._spread(self.block.nodes)
 
     def active(self, results: Iterable[Value]) -> set[Value]:
@@ -71,7 +71,7 @@ class Activity:
                 found.append(replace(node, body=self._block_by_rules(node.body)))
             elif isinstance(node, Branch):
                 found.append(replace(node, blocks=list(map(self._block_by_rules, node.blocks))))
-            elif self.varied.isdisjoint(node.inputs) or not any(map(_is_inexact, node.outputs)):
+            elif self.varied.isdisjoint(node.inputs) or not any(map(is_inexact, node.outputs)):
                 found.append(node)
             elif node.name in CUSTOM_RULES:
                 self.forward(node, found)
@@ -102,10 +102,10 @@ class Activity:
                 for block in node.blocks:
                     self._spread(block.nodes)
                     self._copy(block.results, node.outputs)
-            elif not self.varied.isdisjoint(node.inputs) and any(map(_is_inexact, node.outputs)):
+            elif not self.varied.isdisjoint(node.inputs) and any(map(is_inexact, node.outputs)):
                 flags = self._varied_outputs(node)
                 self.varied.update(
-                    value for value, flag in zip(node.outputs, flags) if flag and _is_inexact(value)
+                    value for value, flag in zip(node.outputs, flags) if flag and is_inexact(value)
                 )
 
     def _varied_outputs(self, op: Op) -> Sequence[bool]:
@@ -144,7 +144,7 @@ def is_checkpoint(op: Op) -> bool:
     return op.name == "remat2"
 
 
-def _is_inexact(value: Value) -> bool:
+def is_inexact(value: Value) -> bool:
     return _is_inexact_type(value.aval.dtype)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 from jax import lax
 
-from barejax.core.sizes import retype
 from barejax.transforms.differentiable.cotangents import Cotangent, unused, with_flag
 from barejax.transforms.differentiable.graph import Block, Branch, Loop, Op, Value
 from barejax.transforms.differentiable.reading import at
@@ -38,9 +38,7 @@ class Blanks:
     def make(self, value: Value, scope: Scope) -> Cotangent:
         if value not in self._extents:
             return unused(value.aval)
-        shape = self._sizes.shape(value.aval.shape, scope.get(self._extents[value]))
-        zeros, flag = unused(value.aval.update(shape=shape))
-        return Cotangent(retype(zeros, value.aval.shape), flag)
+        return Cotangent(self._sizes.zeros(value.aval, scope.get(self._extents[value])), np.False_)
 
     def take(self, sweep: Sweep, values: Sequence[Value]) -> list[Cotangent]:
         return [t or self.make(v, sweep.scope) for t, v in zip(sweep.take(values), values)]

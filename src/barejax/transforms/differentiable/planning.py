@@ -23,7 +23,7 @@ from barejax.transforms.differentiable.graph import (
     captured,
     is_alias,
 )
-from barejax.transforms.differentiable.linearizing import Activity, is_checkpoint
+from barejax.transforms.differentiable.linearizing import Activity, is_checkpoint, is_inexact
 from barejax.transforms.differentiable.nested_steps import (
     Blanks,
     Reversal,
@@ -46,7 +46,7 @@ from barejax.transforms.differentiable.tapes import Tape
 from barejax.transforms.differentiable.varying_sizes import Sizes
 
 _TYPICAL_TRIPS = 16
-# A branch that saves more than this has a tape that grows: room for it on every trip could be absurd.
+# Above this, a branch's tape grows as needed: room for every trip could be far too much.
 _LARGE_ROW_BYTES = 4096
 
 
@@ -272,9 +272,15 @@ def _is_pure(op: Op) -> bool:
 
 def _is_repeatable(op: Op, place: Place) -> bool:
     """Cheap, or the same on every trip, which would fill a tape with copies of one value."""
-    if is_alias(op) or saving.is_cheap(op):
-        return True
-    return _is_pure(op) and place.changing is not None and place.changing.isdisjoint(op.inputs)
+    invariant = place.changing is not None and place.changing.isdisjoint(op.inputs)
+    if _decides(op):
+        return invariant and _is_pure(op) and bool(op.outputs[0].aval.shape)
+    return is_alias(op) or saving.is_cheap(op) or (invariant and _is_pure(op))
+
+
+def _decides(op: Op) -> bool:
+    """Floats that are computed again may round otherwise, which must not change a decision."""
+    return _is_pure(op) and any(map(is_inexact, op.inputs)) and not all(map(is_inexact, op.outputs))
 
 
 def _symbol(binder: Op) -> frozenset[str]:

@@ -1,6 +1,6 @@
 """From a jaxpr to blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -56,6 +56,17 @@ def splice(jaxpr: ClosedJaxpr, inputs: Sequence[Value], nodes: list[Node]) -> li
 def called_jaxpr(equation: Equation) -> ClosedJaxpr:
     """The function that a call, a checkpoint or a custom derivative wraps, or None."""
     return equation.params.get("call_jaxpr", equation.params.get("jaxpr"))
+
+
+def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
+    """The equations at every depth, apart from the solvers of implicit functions."""
+    for equation in jax_internals.close(jaxpr).jaxpr.eqns:
+        yield equation
+        if equation.primitive.name == REGION:
+            yield from all_equations(equation.params["program"].jaxpr)
+        elif equation.primitive.name != "custom_linear_solve":
+            for inner in core.jaxprs_in_params(equation.params):
+                yield from all_equations(inner)
 
 
 def at(equation: Equation) -> Any:

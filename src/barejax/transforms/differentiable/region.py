@@ -14,11 +14,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from barejax.core import jax_internals
+from barejax.core import jax_internals, sizes
 from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, batching, core
 from barejax.transforms.composite import composite
 from barejax.transforms.differentiable import reverse
 from barejax.transforms.differentiable.cotangents import Cotangent
+from barejax.transforms.differentiable.forward import with_tangents
 from barejax.transforms.differentiable.graph import Branch, Loop, Node, binds_size, is_while, walk
 from barejax.transforms.differentiable.linearizing import (
     CUSTOM_RULES,
@@ -26,8 +27,9 @@ from barejax.transforms.differentiable.linearizing import (
     varied_results,
 )
 from barejax.transforms.differentiable.pruning import REPORTS, reports, silent, steering
-from barejax.transforms.differentiable.reading import REGION, read
+from barejax.transforms.differentiable.reading import REGION, all_equations, read
 from barejax.transforms.differentiable.running import Scope, scan, unflatten
+from barejax.transforms.differentiable.varying_sizes import data_sized_results
 
 Mask = tuple[bool, ...]
 
@@ -62,7 +64,7 @@ class Program:
 
     @cached_property
     def primitives(self) -> set[str]:
-        return {equation.primitive.name for equation in reverse.all_equations(self.jaxpr)}
+        return {equation.primitive.name for equation in all_equations(self.jaxpr)}
 
     @cached_property
     def effects(self) -> frozenset[Any]:
@@ -106,11 +108,7 @@ class Pushforward(Derivative):
     @cached_property
     def with_primal(self) -> ClosedJaxpr:
         """Gives the results of `primal`, and then those of this program."""
-        both, nonzero = ad.jvp_jaxpr(self.primal.jaxpr, self.varied, self.results)
-        wanted = [True] * len(nonzero) + list(compress(self.results, nonzero))
-        return jax_internals.trace_flat(
-            lambda *xs: list(compress(core.jaxpr_as_fun(both)(*xs), wanted)), self.in_avals
-        )
+        return with_tangents(self.primal.jaxpr, self.varied, self.results)
 
     @cached_property
     def jaxpr(self) -> ClosedJaxpr:
@@ -194,9 +192,14 @@ def _batch(axis: Any, arguments: Sequence[Any], dims: Sequence[Any], *, program:
     if not any(mapped) and not collective:
         return program(*arguments), [None] * len(program.out_avals)
     arguments = [x if d is None else batching.moveaxis(x, d, 0) for x, d in zip(arguments, dims)]
-    if collective or not any(compress(program.derived(_steering), mapped)):
+    in_step = not any(compress(program.derived(_steering), mapped))
+    # JAX would broadcast an array that changes size by its type, which does not tell the size.
+    resizes = sizes.retype_p.name in program.primitives and not data_sized_results(program.jaxpr)
+    if collective or (in_step and not resizes):
         batched, results = program.derived(_vectorized, axis, mapped)
         return batched(*arguments), [0 if result else None for result in results]
+    if data_sized_results(program.jaxpr):
+        raise sizes.differing_sizes()
     looped = program.derived(_one_by_one, axis.size, mapped)
     return looped(*arguments), [0] * len(program.out_avals)
 

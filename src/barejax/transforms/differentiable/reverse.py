@@ -15,7 +15,7 @@ from barejax.transforms.differentiable.graph import Block, Value, is_while, walk
 from barejax.transforms.differentiable.linearizing import Activity
 from barejax.transforms.differentiable.planning import Planner
 from barejax.transforms.differentiable.pruning import pruned, steering
-from barejax.transforms.differentiable.reading import read
+from barejax.transforms.differentiable.reading import all_equations, read
 from barejax.transforms.differentiable.recording import recording
 from barejax.transforms.differentiable.running import Scope, run
 from barejax.transforms.differentiable.steps import Maybe, Sweep
@@ -123,14 +123,3 @@ def check_transposable(jaxpr: ClosedJaxpr, linear: Sequence[bool]) -> None:
                 jax_internals.equation_location(loop.equation),
                 "Give the derivative with `jax.custom_vjp` or `jax.lax.custom_linear_solve`.",
             )
-
-
-def all_equations(jaxpr: ClosedJaxpr) -> Iterable[jax_internals.Equation]:
-    """The equations at every depth, apart from the solvers of implicit functions."""
-    for equation in jax_internals.close(jaxpr).jaxpr.eqns:
-        yield equation
-        if equation.primitive.name == "barejax_region":
-            yield from all_equations(equation.params["program"].jaxpr)
-        elif equation.primitive.name != "custom_linear_solve":
-            for inner in jax_internals.core.jaxprs_in_params(equation.params):
-                yield from all_equations(inner)

@@ -5,13 +5,29 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from barejax.core import jax_internals, sizes
-from barejax.core.jax_internals import Dim
-from barejax.transforms.differentiable.graph import Block, Op, Value, binds_size, walk
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Equation
+from barejax.transforms.differentiable.graph import Block, Op, Value, walk
+from barejax.transforms.differentiable.reading import all_equations
 from barejax.transforms.differentiable.running import index_aval
 
 _serial = itertools.count()
+
+
+def new_symbol(scope: Any) -> Dim:
+    return jax.export.symbolic_shape(f"_size{next(_serial)}", scope=scope)[0]
+
+
+def data_sized_results(closed: ClosedJaxpr) -> list[Dim]:
+    """The sizes in the types of the results that only running `closed` finds."""
+    dims = [dim for aval in closed.out_avals for dim in getattr(aval, "shape", ())]
+    new = _symbols(dims) - _symbols(
+        d for aval in closed.in_avals for d in getattr(aval, "shape", ())
+    )
+    inside = _symbols(d for e in all_equations(closed) for d in _dims_set_by(e)) if new else set()
+    return [dim for dim in dims if _symbols([dim]) & new & inside]
 
 
 class Sizes:
@@ -26,15 +42,15 @@ class Sizes:
         self._varying: set[str] = set()
         outermost = set(program.nodes)
         for node in nodes:
-            if isinstance(node, Op) and node not in outermost:
-                self._varying |= _symbols(_dims_set_by(node))
+            if node.equation and node not in outermost:
+                self._varying |= _symbols(_dims_set_by(node.equation))
         self._measured: dict[Value, list[Value]] = {}
 
     def varies(self, shape: Iterable[Dim]) -> bool:
         return not self._varying.isdisjoint(_symbols(shape))
 
     def symbol(self) -> Dim:
-        return jax.export.symbolic_shape(f"_size{next(_serial)}", scope=self._scope)[0]
+        return new_symbol(self._scope)
 
     def fresh(self, size: Any, least: int = 0) -> Dim:
         """A new symbolic size that equals `size`, which is not below `least`."""
@@ -50,20 +66,22 @@ class Sizes:
             lambda x: [sizes.actual_size(x, axis) for axis in axes], [value], extents
         ), extents
 
+    def zeros(self, aval: Aval, extents: Sequence[Any]) -> Any:
+        return sizes.retype(jnp.zeros(self.shape(aval.shape, extents), aval.dtype), aval.shape)
+
     def shape(self, declared: Sequence[Dim], extents: Sequence[Any]) -> tuple[Dim, ...]:
         """A shape that is true of an array of the `declared` shape and these measured sizes."""
         remaining = iter(extents)
         return tuple(self.fresh(next(remaining)) if self.varies([d]) else d for d in declared)
 
 
-def _dims_set_by(op: Op) -> Sequence[Dim]:
-    if binds_size(op):
-        return [op.equation.params["dim"]]
-    if op.name != "barejax_retype":
+def _dims_set_by(equation: Equation) -> Sequence[Dim]:
+    if equation.primitive is sizes.bind_size_p:
+        return [equation.params["dim"]]
+    if equation.primitive is not sizes.retype_p:
         return []
-    return [
-        new for new, old in zip(op.outputs[0].aval.shape, op.inputs[0].aval.shape) if new != old
-    ]
+    shapes = equation.params["shape"], equation.invars[0].aval.shape
+    return [new for new, old in zip(*shapes) if new != old]
 
 
 def _symbols(dims: Iterable[Dim]) -> set[str]:
