@@ -18,8 +18,8 @@ from barejax.transforms.linalg.arrays import Array, as_index, grid, is_static, r
 from barejax.transforms.linalg.numerics import times_real
 
 Kind = lax.FftType
-_OWN_PASS = 512  # A batch is taken one signal at a time from this size on, to stay in cache.
-_HALVED = 16
+_OWN_PASS = 16  # From this size on, a batch is faster one signal at a time, in cache.
+_HALVED = 16  # The shortest real signal that is paired into complex numbers.
 
 
 @composite("fft")
