@@ -3,6 +3,7 @@
 import functools
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from barejax.core.target import Target
 
@@ -61,6 +62,9 @@ class LlvmModule:
         builder = llvm.create_pass_builder(self._machine, tuning)
         manager = builder.getModulePassManager() if loops else _clean_up()
         manager.run(self.module, builder)
+        # llvmlite's `close` finds a `_dispose` that does nothing first, and leaks the passes.
+        NewPassManager._dispose(manager)
+        manager.detach()
         return self
 
     def text(self) -> str:

@@ -199,6 +199,9 @@ class Index(Node):
             return self.operands[0]
         return None
 
+    def is_multiple_of(self, number: int) -> bool:
+        return all(factor % number == 0 for factor in self.terms.values())
+
     def slope(self, atom: Node) -> Index:
         """The factor of `atom`, where it stands in the polynomial itself."""
         terms = {}

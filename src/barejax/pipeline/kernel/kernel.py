@@ -70,6 +70,12 @@ class Kernel:
         accesses = sum(type(node) is Load for node in nodes) + (not self.totals)
         return expression.cost(nodes) + per_access * accesses
 
+    def is_product(self) -> bool:
+        """Whether this is a light reduction in which every load serves several results."""
+        nodes, parallel = expression.postorder(self.values), set(self.parallel)
+        shared = all(not parallel <= node.axes for node in nodes if isinstance(node, Load))
+        return bool(self.totals) and shared and expression.cost(nodes) <= 8
+
     def rewritten(
         self, replacements: Mapping[Any, Node], visit: Callable[[Load], Node] | None = None
     ) -> Kernel:

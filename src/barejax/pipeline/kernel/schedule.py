@@ -15,6 +15,7 @@ from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, N
 from barejax.pipeline.kernel.kernel import Kernel
 
 SHORT_STRIDE = 8  # Up to this stride, lanes are shuffled out of one wide load.
+TRANSPOSED_ROWS = 8  # Neighbouring loads of a long stride that are transposed in registers.
 _SHORT_AXIS = 4
 _MAX_LANES = 16
 _CHAINS = 8  # Independent sums that keep two multiply-add units of latency 4 busy.
@@ -46,7 +47,12 @@ def _is_panel(node: Node, axis: Axis, lanes: int) -> bool:
     if not isinstance(node, Apply) or node.name != "arith.divui":
         return False
     position, width = map(Index.of, node.operands)
-    return position.atom is axis and width.constant is not None and width.constant % lanes == 0
+    start = position - axis
+    return (
+        width.constant is not None
+        and not start.axes
+        and all(x.is_multiple_of(lanes) for x in (start, width))
+    )
 
 
 def lane_stride(address: Index, axis: Axis, varying: set[Node]) -> Index | None:
@@ -84,7 +90,8 @@ class Scheduler:
             return Schedule(None, 1, {}, kernel.axes)
         axis = min(reversed(candidates), key=self._cost_along)
         lanes = self._lanes(axis)
-        if self._cost_along(axis) > 0.7 * (self._cost + len(self._loads) + len(kernel.targets)):
+        scalar_cost = self._cost + len(self._loads) + len(kernel.targets)
+        if self._cost_along(axis) > 0.7 * scalar_cost:
             axis, lanes = candidates[-1], 1
         return self._tiled(axis, lanes) if kernel.totals else self._streamed(axis, lanes)
 
@@ -121,7 +128,7 @@ class Scheduler:
         total = float(self._cost)
         for load in self._loads:
             direct = self._access_cost(load, axis)
-            total += min(direct, 1 + direct / self._reuse(load)) if self._reuse else direct
+            total += min(direct, 1 + 2 * direct / self._reuse(load)) if self._reuse else direct
         for target in self._kernel.targets:
             if axis.reduced:
                 total += (2 * math.log2(lanes) + 2) * useful / steps
@@ -141,6 +148,17 @@ class Scheduler:
             unroll[axis] = extent
         return unroll
 
+    def _transposed_axis(self, axis: Axis, lanes: int) -> Axis | None:
+        """The axis along which a load that is scattered across the lanes is contiguous."""
+        if lanes < 4 or lanes & (lanes - 1) or self._kernel.iterations < 4096 or self._cost > 40:
+            return None
+        for load in self._loads:
+            if self.stride(load, axis) is not None and self._access_cost(load, axis) > lanes:
+                for other in self._kernel.axes:
+                    if other.extent.estimate() >= 16 and self.stride(load, other) == 1:
+                        return other
+        return None
+
     def _streamed(self, axis: Axis, lanes: int) -> Schedule:
         others = [other for other in self._kernel.axes if other is not axis]
         accesses = (*self._loads, *self._kernel.targets)
@@ -152,6 +170,9 @@ class Scheduler:
             # With constant addresses throughout, small arrays end up in registers.
             return Schedule(axis, lanes, {a: int(n) for a, n in counts.items()}, (*others, axis))
         unroll = self._short_axes(axis)
+        if not unroll and (across := self._transposed_axis(axis, lanes)) is not None:
+            unroll[across] = min(lanes, TRANSPOSED_ROWS)
+            others = [*(other for other in others if other is not across), across]
         if not unroll and size <= 12 and counts[axis] >= 4 and not self._target.small_code:
             unroll[axis] = 2
         return Schedule(axis, lanes, unroll, (*others, axis))

@@ -13,6 +13,7 @@ from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.native import pointers
+from barejax.pipeline.native.blocking import emit_blocked
 from barejax.pipeline.native.constants import define_constants
 from barejax.pipeline.native.flatten import flatten
 from barejax.pipeline.native.interface import Interface, set_llvm_attributes
@@ -20,7 +21,6 @@ from barejax.pipeline.native.layouts import Layouts, build_descriptors
 from barejax.pipeline.native.polling import Poller
 from barejax.pipeline.native.speculation import keep_late_branches
 from barejax.pipeline.native.tasks import outline_parallel_loops
-from barejax.pipeline.native.vectorize import emit_kernel
 from barejax.pipeline.upstream import run_upstream
 
 _BRIEF_WORK = 200_000
@@ -76,6 +76,7 @@ class _Lowering:
         for name, function in traversal.functions(module).items():
             if name in (abi.POLL, abi.GROW):
                 set_llvm_attributes(function, "cold")
+        module.operation.verify()  # Upstream's conversions crash the process on invalid IR.
         run_upstream(module, "convert-scf-to-cf")
         interface.finish_exits()
         run_upstream(module, "symbol-dce")
@@ -183,7 +184,7 @@ class _Lowering:
                     else:
                         results = []
                         if operation not in skipped:
-                            emit_kernel(
+                            emit_blocked(
                                 flatten(kernels[operation], self._layouts), self._options.target
                             )
                 if results is not None:

@@ -9,7 +9,7 @@ from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, External, Index, Load, Node, Total
-from barejax.pipeline.kernel.schedule import SHORT_STRIDE, Schedule, lane_stride
+from barejax.pipeline.kernel.schedule import SHORT_STRIDE, TRANSPOSED_ROWS, Schedule, lane_stride
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply, write_polynomial
 from barejax.pipeline.native import pointers, vectors
 from barejax.pipeline.native.vectors import Lanes
@@ -27,7 +27,7 @@ class Spot:
 
 Point = dict[Axis, Spot]
 # A pointer, an element type, an address without its constant part, a stride and a lane count.
-_Run = tuple[ir.Value, ir.Type, Index, int, int]
+_Run = tuple[ir.Value, ir.Type, Index, Index, int]
 
 
 class Step:
@@ -39,6 +39,7 @@ class Step:
         self._varying, self._target = varying, target
         self._values: dict[tuple[object, ...], ir.Value] = {}
         self._externals: dict[ir.Value, External] = {}
+        self._blocks: dict[tuple[_Run, int], list[ir.Value]] = {}
         self._scalars = ScalarWriter()
         self._runs: dict[_Run, set[int]] = defaultdict(set)
 
@@ -50,13 +51,11 @@ class Step:
     ) -> list[list[ir.Value]]:
         """Each root at each point: a vector if the point has the vector axis."""
         nodes = [node for node in _computed(roots) if not isinstance(node, Total)]
-        strided = [
-            x for x in nodes if isinstance(x, Load) and self._short_stride(x) not in (None, 1)
-        ]
-        for point in points:
-            for access in strided:
-                if not expression.loads_in(access.operands):
-                    run, start = self._run(access, point)
+        for access in (x for x in nodes if isinstance(x, Load) and x.guard is None):
+            if self._stride(access) not in (None, 0, 1) and not expression.loads_in(
+                access.operands
+            ):
+                for run, start in (self._run(access, point) for point in points):
                     self._runs[run].add(start)
         results = []
         for number, point in enumerate(points):
@@ -100,7 +99,8 @@ class Step:
             pointers.store(vectors.pick(value, range(lanes.active)), pointer)
 
     def _store_runs(self, run: _Run, by_start: dict[int, ir.Value]) -> None:
-        base, scalar, address, stride, active = run
+        base, scalar, address, spacing, active = run
+        stride = spacing.offset
         for starts in _neighbours(by_start, stride):
             if len(starts) == stride:
                 whole = vectors.interleave([by_start[start] for start in starts], active)
@@ -138,7 +138,8 @@ class Step:
 
     def _emit(self, node: Node, point: Point) -> ir.Value:
         lanes = self._lanes if node in self._varying else 1
-        if isinstance(node, Apply):
+        is_panel = lanes == 1 and not self._varying.isdisjoint(node.operands)
+        if isinstance(node, Apply) and not is_panel:
             operands = [self._widened(operand, point, lanes) for operand in node.operands]
             return write_apply(node, operands, types.with_lanes(expression.mlir_type(node), lanes))
         if isinstance(node, Load):
@@ -212,10 +213,16 @@ class Step:
         )
 
     def _run(self, access: Load, point: Point) -> tuple[_Run, int]:
-        address, stride = self._resolve(access.indices[0], point), self._short_stride(access)
-        assert stride
+        address, stride = self._resolve(access.indices[0], point), self._stride(access)
+        assert stride is not None
         scalar, active = expression.mlir_type(access), self._lanes_at(point).active
-        return (access.source, scalar, address - address.offset, stride, active), address.offset
+        return (
+            access.source,
+            scalar,
+            address - address.offset,
+            self._resolve(stride, point),
+            active,
+        ), address.offset
 
     def _load_scalar(self, access: Load, point: Point) -> ir.Value:
         pointer, scalar = self._pointer(access, point), expression.mlir_type(access)
@@ -237,14 +244,33 @@ class Step:
             return vectors.pick(loaded, range(lanes.active), lanes.count)
         if lanes.mask is not None or self._stride(access) is None:
             return vectors.load_masked(self._lane_pointers(access, point), scalar, lanes)
-        if stride is None:
-            places = [self._pointer(access, point, number) for number in range(lanes.active)]
-            return vectors.from_lanes([pointers.load(x, scalar) for x in places], lanes.count)
-        return self._load_from_run(*self._run(access, point), lanes)
+        load = self._load_scattered if stride is None else self._load_from_run
+        return load(*self._run(access, point), lanes)
+
+    def _load_scattered(self, run: _Run, start: int, lanes: Lanes) -> ir.Value:
+        """Each lane has a load of its own. Neighbours share those, and transpose what they get."""
+        base, scalar, address, stride, active = run
+        starts = next(
+            x for x in _neighbours({start, *self._runs[run]}, TRANSPOSED_ROWS) if start in x
+        )
+        width = len(starts)
+        is_block = (
+            starts[-1] - starts[0] == width - 1
+            and width in (4, 8)
+            and lanes.count in (width, 2 * width, 4 * width)
+        )
+        first, width = (starts[0], width) if is_block else (start, 1)
+        if (run, first) not in self._blocks:
+            places = [self._at(base, address + stride * k + first, scalar) for k in range(active)]
+            rows = [pointers.load(place, scalar, width) for place in places]
+            rows += rows[-1:] * (lanes.count - active)
+            self._blocks[run, first] = vectors.transpose(rows)
+        return self._blocks[run, first][start - first]
 
     def _load_from_run(self, run: _Run, start: int, lanes: Lanes) -> ir.Value:
         """Neighbours share one wide load, which reaches from the first element to the last."""
-        base, scalar, address, stride, active = run
+        base, scalar, address, spacing, active = run
+        stride = spacing.offset
         starts = next(x for x in _neighbours({start, *self._runs[run]}, abs(stride)) if start in x)
         reach = (active - 1) * stride
         low, high = starts[0] + min(reach, 0), starts[-1] + max(reach, 0)

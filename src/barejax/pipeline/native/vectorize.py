@@ -83,6 +83,9 @@ class _LoopNest:
         def whole(counter: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
             return body(spots(Index.of(External(counter)) * span + head, span), values)
 
+        def single(counter: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
+            return body(spots(Index.of(External(counter)), 1), values)
+
         if axis.extent.constant is not None:
             if head:
                 carried = body(spots(ZERO, head), carried)
@@ -91,7 +94,10 @@ class _LoopNest:
                 carried = body(spots(Index.of(head), span), carried)
             elif steps > 1:
                 carried = ops.for_loop(0, steps, 1, carried, whole, self._marks)
-            return body(spots(Index.of(head + steps * span), rest), carried) if rest else carried
+            done = head + steps * span
+            if rest > 1 and width == 1 and not self._kernel.totals:
+                return ops.for_loop(done, done + rest, 1, carried, single, self._marks)
+            return body(spots(Index.of(done), rest), carried) if rest else carried
 
         extent = ScalarWriter().value(axis.extent)
         count = ops.value("arith.divsi", [extent, ops.index(span)]) if span > 1 else extent
@@ -108,8 +114,8 @@ class _LoopNest:
                 )
             return body([Spot(Index.of(External(start)), Lanes(width, width, mask))], values)
 
-        done = ops.value("arith.muli", [count, ops.index(span)])
-        return ops.for_loop(done, extent, width, carried, ragged, self._marks)
+        first = ops.value("arith.muli", [count, ops.index(span)])
+        return ops.for_loop(first, extent, width, carried, ragged, self._marks)
 
     def _unaligned_head(self, axis: Axis, width: int) -> int:
         """How many elements to do apart so that no later store crosses a cache line."""
@@ -117,7 +123,7 @@ class _LoopNest:
         if self._kernel.totals or extent is None or extent < 8 * width or address.slope(axis) != 1:
             return 0
         rest = address - axis - address.offset
-        return 0 if any(x % width for x in rest.terms.values()) else -address.offset % width
+        return -address.offset % width if rest.is_multiple_of(width) else 0
 
     def _compute(self, spots: Spots, _: list[ir.Value]) -> list[ir.Value]:
         kernel, step = self._kernel, self._step()

@@ -69,18 +69,29 @@ def pick(vector: ir.Value, picks: Sequence[int], lanes: int | None = None) -> ir
     return vector if picks == list(range(vector.type.shape[0])) else shuffle(vector, vector, picks)
 
 
-def from_lanes(scalars: ops.Values, lanes: int) -> ir.Value:
-    padded = [*scalars, *[scalars[-1]] * (lanes - len(scalars))]
-    return ops.value("vector.from_elements", padded, types.with_lanes(scalars[0].type, lanes))
+def _join_pairs(vectors: ops.Values) -> list[ir.Value]:
+    joined = range(2 * vectors[0].type.shape[0])
+    return [shuffle(a, b, joined) for a, b in zip(vectors[::2], vectors[1::2])]
+
+
+def transpose(rows: ops.Values) -> list[ir.Value]:
+    """Vector `k` has lane `k` of each row. Rows are scalars, or number a power of two."""
+    lanes, parts = len(rows), list(rows)
+    if not isinstance(rows[0].type, ir.VectorType):
+        return [ops.value("vector.from_elements", rows, types.with_lanes(rows[0].type, lanes))]
+    while parts[0].type.shape[0] < lanes:
+        parts = _join_pairs(parts)
+    for _ in range(len(parts).bit_length() - 1):  # Each round sorts by one more bit of the lane.
+        pairs = list(zip(parts[::2], parts[1::2]))
+        parts = [shuffle(a, b, range(bit, 2 * lanes, 2)) for bit in (0, 1) for a, b in pairs]
+    return parts
 
 
 def interleave(vectors: ops.Values, active: int) -> ir.Value:
     """Lane 0 of each, then lane 1 of each, and so on."""
     lanes, parts = vectors[0].type.shape[0], list(vectors)
     while len(parts) > 1:
-        parts += parts[-1:] * (len(parts) % 2)
-        joined = range(2 * parts[0].type.shape[0])
-        parts = [shuffle(a, b, joined) for a, b in zip(parts[::2], parts[1::2])]
+        parts = _join_pairs(parts + parts[-1:] * (len(parts) % 2))
     return pick(parts[0], [k * lanes + i for i in range(active) for k in range(len(vectors))])
 
 

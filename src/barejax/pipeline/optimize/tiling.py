@@ -32,6 +32,7 @@ _FEW_RESULTS = 64
 _MAX_MEMBERS = 32
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
 _PRODUCT_ROWS = 48
+_ALIGNED = 64  # A multiple of every vector width, and of the widest register tile.
 
 
 @dataclass(eq=False)
@@ -142,7 +143,14 @@ class _Tiler:
             fresh = not any(start.axes for start in kernel.initial)
             if kernel.combiners() and fresh and axis.extent.estimate() > results:
                 return _Member(operation, kernel, axis, outputs)
-        return _Member(operation, kernel, kernel.parallel[0], outputs) if kernel.parallel else None
+        if not kernel.parallel:
+            return None
+        axis, last = kernel.parallel[0], kernel.parallel[-1]
+        # Few rows cannot be shared out without each thread reading all of the other operand.
+        rows = expression.volume(a.extent for a in kernel.parallel[:-1])
+        if kernel.is_product() and rows < _PRODUCT_ROWS and last.extent.estimate() >= 8 * _ALIGNED:
+            axis = last if last.extent.constant else axis
+        return _Member(operation, kernel, axis, outputs)
 
     def _row_work(self, group: _Group) -> Index:
         """Sixteen times the vector instructions that one row takes."""
@@ -152,7 +160,7 @@ class _Tiler:
             bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
             lanes = min(max(self._options.target.vector_bits // bits, 1), 16)
             # A register tile shares the loads of a product among its multiply-adds.
-            step = 1 if _is_product(kernel) else kernel.step_work(per_access=_ACCESS_COST)
+            step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
             others = expression.product(a.extent for a in kernel.axes if a is not member.axis)
             total = total + others * math.ceil(16 * step / lanes)
         return total
@@ -161,8 +169,14 @@ class _Tiler:
         """The height of a tile, or None where tiling would not pay."""
         row_work, extent = self._row_work(group), group.extent.constant
         least = 1
-        if any(_is_product(m.kernel) and _shares_across(m) for m in group.members):
-            least = _PRODUCT_ROWS
+        if any(m.kernel.is_product() and _shares_across(m) for m in group.members):
+            least = _PRODUCT_ROWS * min(max((extent or 0) // (16 * _PRODUCT_ROWS), 1), 4)
+        if any(
+            member.axis is member.kernel.parallel[-1]
+            for member in group.members
+            if not member.axis.reduced
+        ):
+            least = _ALIGNED
         if row_work.constant is None:
             divisor = self._shapes.shared("arith.maxsi", row_work, expression.ONE)
             rows = self._shapes.shared("arith.divsi", Index.of(16 * _TASK // least), divisor)
@@ -178,6 +192,10 @@ class _Tiler:
             wanted = min(wanted, self._options.target.l1_bytes / row_bytes)
         elif row_bytes:
             wanted = min(wanted, self._options.target.l2_bytes / 4 / row_bytes)
+        if least == _ALIGNED and (extent is None or extent > _ALIGNED):
+            return Index.of(
+                _ALIGNED * _round_height(int(wanted) // _ALIGNED, extent and -(-extent // _ALIGNED))
+            )
         wanted = max(wanted, least if extent is None else min(least, max(extent // 4, 12)))
         return Index.of(_round_height(int(wanted), extent))
 
@@ -313,14 +331,6 @@ def _is_within(user: ir.Operation, members: set[ir.Operation]) -> bool:
     return user in members
 
 
-def _is_product(kernel: Kernel) -> bool:
-    """A reduction in which every load serves several results."""
-    loads = expression.loads_in(kernel.values)
-    parallel = set(kernel.parallel)
-    is_light = expression.cost(expression.postorder(kernel.values)) <= 3
-    return bool(kernel.totals) and is_light and all(not parallel <= x.axes for x in loads)
-
-
 def _shares_across(member: _Member) -> bool:
     """Whether a single row leaves no other axis along which to share the loads."""
     kernel = member.kernel
@@ -331,7 +341,8 @@ def _shares_across(member: _Member) -> bool:
 
 def _round_height(wanted: int, extent: int | None) -> int:
     """Near `wanted`: whole vectors and register tiles, and if possible a divisor of the extent."""
-    step = 64 if wanted >= 256 else 4 if wanted >= 8 else 1
+    wanted = max(wanted, 1)
+    step = _ALIGNED if wanted >= 4 * _ALIGNED else 4 if wanted >= 8 else 1
     if extent is not None:
         wanted = min(wanted, max(extent // 2, 1))
         step = step if wanted >= 2 * step else 1
