@@ -8,7 +8,7 @@ DT, SOFTENING = 0.005, 0.15
 def pull(x, y):
     """The acceleration of each body. The first two are the cores, of mass one."""
     dx, dy = x[:2, None] - x, y[:2, None] - y
-    strength = (dx**2 + dy**2 + SOFTENING**2) ** -1.5
+    strength = 1 / jnp.sqrt(dx**2 + dy**2 + SOFTENING**2) ** 3
     return (strength * dx).sum(0), (strength * dy).sum(0)
 
 

@@ -25,6 +25,9 @@ def predict(x, scale):
 
 def broken(x):
     return x.no_such_method()
+
+import barejax
+repeat = barejax.jit(lambda x, times: jnp.tile(x, times), static_argnums=1)
 """
 
 
@@ -47,6 +50,11 @@ def test_build_ends_with_a_table(folder, capsys):
     assert list(table) == [*files, "code", "weights", "workspace", "stack"]
     assert table[files[0]] == f"{os.path.getsize(files[0]):,}" and table["weights"].startswith("3,")
     assert "const float *x, double scale, double *out0" in (folder / files[1]).read_text()
+
+
+def test_a_static_argument_is_a_literal(folder):
+    assert main("build model.py:repeat --arg i8[n] --arg 3 --kind mlir -o out".split()) == 0
+    assert "i8[3*n]" in (folder / "out" / "repeat.h").read_text()
 
 
 def test_the_same_input_gives_the_same_bytes(tmp_path):
@@ -82,6 +90,7 @@ for kind in ("static", "shared", "executable", "wasm", "llvm", "mlir"):
         ("model.py:NOT_A_FUNCTION", "not a function"),
         ("typo.py:f", r'typo.py", line 1'),
         ("model.py:predict --arg f32", "missing a required argument: 'scale'"),
+        ("model.py:repeat --arg f32 --arg i32", "times is static"),
         ("model.py:broken --arg f33", "The dtypes are bool"),
         ("model.py:broken --arg f32[n", "cannot read --arg"),
         ("model.py:broken --arg f32[n+]", "cannot read the shape"),

@@ -94,4 +94,4 @@ def test_the_page_animates_in_chromium(example, tmp_path):
         finally:
             server.shutdown()
     found = re.search(r"<pre>time ([\d.]+),.*; (\d+) lit", page)
-    assert found and float(found[1]) >= 6 and int(found[2]) > 10_000, page
+    assert found and float(found[1]) > 6 and int(found[2]) > 10_000, page

@@ -212,7 +212,7 @@ def test_a_callback_is_refused_at_its_line(tmp_path):
     [
         *(
             ({"name": name}, "cannot name a C function")
-            for name in ("", "2x", "a-b", "../f", "int", "main", "tanh", "f\n", None)
+            for name in ("", "2x", "a-b", "../f", "int", "main", "tanh", "features", "f\n", None)
         ),
         ({"kind": "dll"}, "The kinds are object, static"),
         ({"target": "z80"}, "The targets are host"),

@@ -145,6 +145,9 @@ def _lower(
 ) -> tuple[Lowered, interface.Interface]:
     parameters = Parameters(fn, options)
     args, _, statics = parameters.split(examples, {})
+    for place, value in statics.items():
+        if isinstance(value, jax.ShapeDtypeStruct):
+            raise ArgumentError(f"{parameters.name(place)} is static, so it needs a value, not a type")
     leaves, tree = jax.tree.flatten((args, {}))
     structure = Structure(parameters, tree, statics)
     avals = _symbolic_types(leaves, structure, options.shapes)

@@ -1,6 +1,8 @@
 """What the subcommands that compile share: `FILE.py:FUNC`, `--arg` and the options of `jit`."""
 
 import argparse
+import ast
+import contextlib
 import functools
 import importlib.util
 import inspect
@@ -34,7 +36,7 @@ _WIDE = {np.dtype(name) for name in ("int64", "uint64", "float64", "complex128")
 class Request(NamedTuple):
     fn: Callable[..., Any]
     name: str
-    examples: list[jax.ShapeDtypeStruct]  # Their sizes may be symbolic.
+    examples: list[Any]  # Literals, and `jax.ShapeDtypeStruct`s whose sizes may be symbolic.
     options: dict[str, Any]  # For `jit`, and only those that were given.
 
 
@@ -45,7 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="TYPE",
-        help="the type of the next argument, such as f32, 'f32[n,8]' or key",
+        help="the type of the next argument, such as f32, 'f32[n,8]' or key; "
+        "for a static argument, a Python literal",
     )
     parser.add_argument(
         "--x64", action="store_true", help="compute in 64 bits (implied by f64 and i64)"
@@ -59,12 +62,14 @@ def read(arguments: argparse.Namespace) -> Request:
     examples = [_example(text, scope) for text in arguments.arg]
     fn, name = _load(arguments.function)
     _check_count(fn, name, len(examples))
-    x64 = arguments.x64 or any(example.dtype in _WIDE for example in examples)
+    x64 = arguments.x64 or any(getattr(example, "dtype", "") in _WIDE for example in examples)
     options = {"x64": x64, "checks": arguments.checks, "capture": arguments.capture}
     return Request(fn, name, examples, {key: value for key, value in options.items() if value})
 
 
-def _example(text: str, scope: Any) -> jax.ShapeDtypeStruct:
+def _example(text: str, scope: Any) -> Any:
+    with contextlib.suppress(ValueError, TypeError, SyntaxError):
+        return ast.literal_eval(text)
     found = re.fullmatch(r"\s*(\w+)\s*(?:\[([^\[\]]*)\])?\s*", text)
     dtypes = _DTYPES | {dtype.name: dtype for dtype in _DTYPES.values()}
     if not found or found[1] not in (*dtypes, "key"):

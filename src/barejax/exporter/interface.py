@@ -16,6 +16,7 @@ from barejax.core.jax_internals import Aval, Dim
 from barejax.emit import types
 from barejax.exporter.formulas import Formula
 from barejax.exporter.names import Namer
+from barejax.lowering.walker import stored
 
 BAD_POINTER = 5  # The one status that only exported code has.
 STATUSES = {
@@ -148,6 +149,7 @@ def describe(
 
 def array_of(aval: Aval, symbols: dict[str, Formula]) -> Array:
     """A nameless array. A size that uses other symbols than these depends on the data."""
+    aval = stored(aval)
     if not types.is_supported(getattr(aval, "dtype", None)):
         raise CompileError(f"a value of type {aval.str_short()} has no form in C")
     shape = tuple(_axis(dim, symbols) for dim in aval.shape)

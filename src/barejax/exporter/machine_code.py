@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
@@ -17,6 +17,8 @@ _DEFINITION = re.compile(r"^define [^\n]*\)(?: (?:local_)?unnamed_addr)?", re.MU
 _REPORT_FRAMES = '"warn-stack-size"="0"'
 _FRAME = re.compile(r"stack frame size \((\d+)\)")
 _CONSTANT_SECTIONS = (b".rodata", b".srodata", b".rdata", b"__const", b"__literal", b"__cstring")
+# With SIMD on, LLVM 22's WebAssembly code generator can loop for ever on code that has this.
+_HALF_FABS = re.compile(r"llvm\.fabs\.v\d+f16")
 _RED_ZONE = 128
 
 
@@ -51,6 +53,8 @@ def portable_text(linked: LlvmModule, target: Target) -> str:
 
 
 def generate(linked: LlvmModule, target: Target) -> MachineCode:
+    if targets.is_wasm(target) and any(_HALF_FABS.match(f.name) for f in linked.module.functions):
+        target = replace(target, features=f"{target.features},-simd128".lstrip(","))
     try:
         object_file, warnings = isolated.generate(target, linked.module.as_bitcode())
     except isolated.GeneratorFailed as failure:

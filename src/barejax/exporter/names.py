@@ -35,9 +35,14 @@ _LIBC = """
     rename rewind scanf select signal sleep snprintf sprintf srand stat std strcmp strcpy strlen
     sync system time wait write
 """
+# NAME.h would hide a system header. A WebAssembly module also exports "memory".
+_HEADERS = """
+    alloca ctype endian features fenv inttypes limits locale math memory stdarg stdbool stddef
+    stdint stdio stdlib string strings unistd wchar
+"""
 _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
 _TAKEN_FUNCTIONS = frozenset(
-    [*_LIBC.split(), *(name + width for name in _LIBM.split() for width in ("", "f", "l"))]
+    (_LIBC + _HEADERS).split() + [name + width for name in _LIBM.split() for width in ("", "f", "l")]
 )
 
 
