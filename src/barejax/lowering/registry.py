@@ -1,7 +1,14 @@
 """The table from primitive to lowering rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from barejax.core.errors import CompileError, Error
+from barejax.core.jax_internals import core
+from barejax.mlir import ir
 
 # `rule(ctx, *operands, **params)` returns the result, a list of them, or `NotImplemented`.
 Rule = Callable[..., Any]
@@ -19,3 +26,71 @@ def rule(*names: str) -> Callable[[_Rule], _Rule]:
         return fn
 
     return register
+
+
+@dataclass
+class Additions:
+    """What the users' rules that one program has run ask of its compilation."""
+
+    passes: list[Any] = field(default_factory=list)
+    any_rule: bool = False
+
+
+_additions: ContextVar[Additions] = ContextVar("additions")
+
+
+@contextmanager
+def collecting_additions() -> Iterator[Additions]:
+    token = _additions.set(Additions())
+    try:
+        yield _additions.get()
+    finally:
+        _additions.reset(token)
+
+
+def add_user_rule(primitive: Any, fn: Rule, passes: Sequence[Any], dialects: Sequence[Any]) -> None:
+    def guarded(ctx: Any, /, *operands: ir.Value, **params: Any) -> Any:
+        additions, name = _additions.get(), f"the rule for `{primitive.name}`"
+        if not additions.any_rule:
+            additions.any_rule = True
+            ir.Context.current.load_all_available_dialects()
+        additions.passes.extend(x for x in passes if x not in additions.passes)
+        try:
+            load_dialects(dialects)
+            results = fn(ctx, *operands, **params)
+        except (Error, core.InconclusiveDimensionOperation):
+            raise
+        except Exception as error:
+            raise CompileError(f"{name} raised {type(error).__name__}: {error}") from error
+        return results if results is NotImplemented else _values(results, ctx.used, name)
+
+    USER_RULES[primitive] = guarded
+
+
+def _values(results: Any, used: Sequence[bool], rule_name: str) -> list[ir.Value]:
+    """A rule may give an operation for its results, and nothing where there are none."""
+    if isinstance(results, ir.Operation | ir.OpView):
+        results = results.results
+    if results is None:
+        results = []
+    values = list(results) if isinstance(results, Sequence) else [results]
+    if len(values) != len(used) or not all(
+        isinstance(value, ir.Value) or not wanted for value, wanted in zip(values, used)
+    ):
+        raise CompileError(f"{rule_name} must return {len(used)} MLIR value(s), not {results!r}")
+    return values
+
+
+def load_dialects(dialects: Sequence[Any]) -> None:
+    """Makes dialects that are defined in Python known to the current context."""
+    for dialect in dialects:
+        if not ir.Context.current.is_dialect_loaded(dialect.DIALECT_NAMESPACE):
+            dialect.load()
+
+
+def loaded_dialects() -> list[Any]:
+    """The dialects defined in Python that the current context has loaded, by whatever means."""
+    from barejax.mlir.dialects.ext import Dialect
+
+    modules = ((x, getattr(x, "_mlir_module", None)) for x in Dialect.__subclasses__())
+    return [x for x, module in modules if module and module.context is ir.Context.current]

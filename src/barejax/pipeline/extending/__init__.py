@@ -1,0 +1,1 @@
+"""What the pipeline does only for programs with passes or rules of the user's."""
