@@ -208,3 +208,16 @@ def test_reads_clamp_unless_checked():
     assert checked(x, -3) == 0
     with pytest.raises(IndexError, match="index 7 is out of bounds for axis 0 with size 3"):
         checked(x, 7)
+
+
+@like_python((rand(3), 0.5), (rand(3), -9.0), (rand(3), 9.0))
+def test_an_early_return_is_no_alias(x, limit):
+    work, log = x * 1, [0.0]
+    for _ in range(3):
+        if work.sum() > limit:
+            return work, x, log
+        x[0] += 1
+        work[1] = x[0]
+        log[0] += 1
+        work = work + 0.5
+    return x, work, [-1.0]

@@ -52,7 +52,7 @@ def test_shapes_differ(x):
 
 @refused(1.0, match="'up' on one run-time path and 'down' on another")
 def test_strings_differ(x):
-    return len("up" if x > 0 else "down")  # here
+    return "up" if x > 0 else "down"  # here
 
 
 @refused(-1.0, match="the result is None on the path taken")

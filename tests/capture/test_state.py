@@ -1,7 +1,9 @@
 """Containers, objects and closures that branches and loops change."""
 
 import collections
+import copy
 import dataclasses
+import enum
 import functools
 import typing
 
@@ -151,3 +153,37 @@ def test_arrays_in_objects(n):
     for i in range(n):
         grid.mark(i % 4)
     return grid.cells
+
+
+class Phase(enum.Enum):
+    REST = 0
+    RISE = 2
+    FALL = -1
+
+
+@like_python(rand(7), rand(7, seed=1), -abs(rand(7)))
+def test_enums_strings_and_functions_chosen_at_run_time(x):
+    phase, word, total, counts = Phase.REST, "none", 0.0, {"none": 0, "up": 0, "down": 0}
+    for v in x:
+        match phase:
+            case Phase.REST | Phase.FALL if v > 0:
+                phase, word = Phase.RISE, "up"
+            case Phase.RISE if v < 0:
+                phase, word = Phase.FALL, "down"
+        total += phase.value * (np.sin if v > 0 else ramp)(v) + len(word.upper())
+        counts[word] += 1
+    print(word, f"{phase.name:>6} {phase}", "odd" if counts["up"] % 2 else "even")
+    if phase is Phase.REST:
+        raise ValueError(f"still {word}")
+    return total, counts
+
+
+@like_python(rand(3))
+def test_a_deep_copy_has_the_latest_writes(x):
+    grid = Grid()
+    grid.cells[0] = x[0]
+    other = copy.deepcopy(grid)
+    other.mark(1)
+    ordered = x.copy()
+    ordered.sort()
+    return grid.cells, other.cells, ordered

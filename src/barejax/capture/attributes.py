@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from barejax.capture import dispatch, indexing
+from barejax.capture.control import cases
 from barejax.capture.library import arrays
 from barejax.capture.state.buffers import buffer_of
 from barejax.capture.state.reading import force
 from barejax.capture.state.region import touch
 from barejax.capture.state.session import current, refusal
-from barejax.capture.state.values import Dimension, Tracer, is_array, is_numeric, traceable
+from barejax.capture.state.values import Choice, Dimension, Tracer, is_array, is_numeric, traceable
 
 
 def _users_property(owner: Any, name: str, role: str) -> Any:
@@ -22,6 +23,12 @@ def _users_property(owner: Any, name: str, role: str) -> Any:
 
 
 def attribute(owner: Any, name: str) -> Any:
+    if cases.has_choice(owner):
+        if callable(getattr(owner.options[0], name, None)):
+            return Choice(
+                tuple(getattr(o, name) for o in owner.options), owner.index, owner.conflict
+            )
+        return cases.by_case(attribute, owner, name)
     owner = force(owner)
     if current().plain:
         return getattr(owner, name)

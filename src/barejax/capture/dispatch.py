@@ -11,6 +11,7 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodW
 from typing import Any
 
 from barejax.capture import registry
+from barejax.capture.control import cases
 from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
 from barejax.capture.registry import Effects
 from barejax.capture.state import iterators, owners
@@ -31,6 +32,8 @@ _conversions: dict[tuple[int, str], Conversion] = {}
 
 
 def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if cases.has_choice(callee) or (cases.has_choice(*args) and not _takes_choices(callee)):
+        return cases.by_case(functools.partial(call, **kwargs), callee, *args)
     callee = force(callee)
     if current().plain:
         return callee(*args, **kwargs)
@@ -52,6 +55,14 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             call(type(made).__init__, made, *args, **kwargs)
         return made
     return _call_library(callee, args, kwargs)
+
+
+def _takes_choices(callee: Any) -> bool:
+    return callee is print or is_users(callee) or runs_users_code(callee) or _is_exception(callee)
+
+
+def _is_exception(callee: Any) -> bool:
+    return isinstance(callee, type) and issubclass(callee, BaseException)
 
 
 def mark_wrapper(wrapper: Any, callee: Any) -> None:
@@ -185,10 +196,10 @@ def require_no_hidden_effect(name: str) -> None:
 
 def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     module, session = registry.module_of(callee), current()
-    if module.startswith("barejax.") or (
-        isinstance(callee, type) and issubclass(callee, BaseException)
-    ):
+    if module.startswith("barejax."):
         return callee(*args, **kwargs)
+    if _is_exception(callee):
+        return callee(*(a if cases.has_choice(a) else read_all(a) for a in args), **kwargs)
     name = getattr(callee, "__name__", type(callee).__name__)
     is_generated = isinstance(callee, type) and owners.is_users_class(callee)
     effects = Effects.NONE if is_generated else registry.effects_of(callee, module)

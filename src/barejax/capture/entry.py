@@ -173,7 +173,9 @@ def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
     except Exception as error:
         # The function always gets here, but what it prints or raises on the way comes first.
         is_late = any(getattr(equation, "effects", None) for equation in traced_equations())
-        shows_values = holds_run_time(error.args) or any(map(is_marked, error.args))
+        shows_values = holds_run_time(error.args) or any(
+            is_marked(arg) or isinstance(arg, StandIn) for arg in error.args
+        )
         if not failures.is_programs(error) or not (shows_values or (is_late and is_whole)):
             raise
         failures.defer(error, diagnosis.raised_at(error))

@@ -10,8 +10,8 @@ from barejax.capture import dispatch
 from barejax.capture.state.reading import read_all
 from barejax.capture.state.region import path_condition
 from barejax.capture.state.session import current
-from barejax.capture.state.text import Placeholder, require_constant_text, to_message
-from barejax.capture.state.values import holds_run_time, is_run_time
+from barejax.capture.state.text import Placeholder, require_constant_text, to_message, variants
+from barejax.capture.state.values import Choice, holds_run_time, is_run_time
 from barejax.core import effects
 from barejax.core.errors import caller_location
 from barejax.core.jax_internals import dtypes
@@ -40,6 +40,8 @@ class _UsersObject:
 
 def shown(value: Any) -> Any:
     """What to format in place of `value`."""
+    if isinstance(value, Choice):
+        return Placeholder(value)
     value = read_all(value)
     if is_run_time(value):
         is_key = dtypes.issubdtype(getattr(value, "dtype", int), dtypes.prng_key)
@@ -81,9 +83,10 @@ def percent(template: str, operands: Any) -> str:
 
 def write(text: str) -> None:
     """Prints `text` when the compiled program gets here."""
-    values: list[Any] = []
-    site = Print(to_message(text, values), caller_location())
-    effects.print_if(path_condition(), site, *values)
+    for condition, variant in variants(text, path_condition()):
+        values: list[Any] = []
+        site = Print(to_message(variant, values), caller_location())
+        effects.print_if(condition, site, *values)
 
 
 def print_(

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from barejax.capture import dispatch, operators, tables, windows
+from barejax.capture.control import cases
 from barejax.capture.diagnosis import SIZE_REMEDY
 from barejax.capture.state import numbers
 from barejax.capture.state.buffers import Buffer, View, buffer_of, fresh, make_view
@@ -67,6 +68,8 @@ def _is_traced(index: Index) -> bool:
 
 
 def get_item(container: Any, index: Any) -> Any:
+    if cases.has_choice(container, index):
+        return cases.by_case(get_item, container, index)
     container = force(container)
     if is_array(container) and not current().plain:
         return _get_from_array(buffer_of(container), _index(index))
@@ -157,6 +160,9 @@ def _check_indices(indices: Any, axis: int, size: Any) -> None:
 
 
 def set_item(container: Any, index: Any, value: Any) -> None:
+    if cases.has_choice(index):
+        cases.by_case(lambda key: set_item(container, key, value), index)
+        return
     container = force(container)
     is_plain = current().plain and not isinstance(container, jax.Array)
     if is_array(container) and not is_plain:
@@ -323,10 +329,10 @@ def _slice_mask(part: slice, size: Any) -> Any:
 
 
 def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
-    """The first half of `container[index] += operand`. The second takes the operator and operand."""
+    """Starts `container[index] += operand`. The result takes the operator and the operand."""
     container = force(container)
     is_numeric_array = is_array(container) and not current().plain
-    if is_numeric_array and is_masked(index):
+    if is_numeric_array and not cases.has_choice(index) and is_masked(index):
         return lambda name, operand: update_masked(
             buffer_of(container),
             index,

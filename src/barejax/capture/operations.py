@@ -33,7 +33,7 @@ from barejax.capture.state.reading import force
 from barejax.capture.state.region import touch
 from barejax.capture.state.session import current
 from barejax.capture.state.slots import free_variables
-from barejax.capture.state.values import NOTHING
+from barejax.capture.state.values import NOTHING, RETURNED
 from barejax.core.errors import CompileError
 
 __all__ = [
@@ -74,6 +74,7 @@ __all__ = [
     "or_",
     "raised",
     "reduce",
+    "returned",
     "shown",
     "unary",
     "unpack",
@@ -169,6 +170,14 @@ def may_assign(nonlocals: FunctionType, has_globals: bool = False) -> None:
         touch(slot.owner)
     if has_globals:
         touch(nonlocals.__globals__, is_outer=True)
+
+
+def returned(variable: FunctionType) -> Any:
+    """The value of the variable that the `return` statements of a function assign."""
+    (slot,) = free_variables(variable).values()
+    value = slot.get()
+    slot.set(RETURNED)
+    return value
 
 
 def assert_(test: Any, message: Callable[[], Any] | None = None) -> None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import dispatch, formatting
-from barejax.capture.control import branches
+from barejax.capture.control import branches, cases
 from barejax.capture.diagnosis import SIZE_REMEDY
 from barejax.capture.state import numbers, owners
 from barejax.capture.state.buffers import buffer_of, fresh, is_foreign, link
@@ -71,6 +71,8 @@ def _users_operator(name: str, mirrored: str, left: Any, right: Any) -> Any:
 def binary(name: str, left: Any, right: Any) -> Any:
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
         return _native(name)(left, right)
+    if cases.has_choice(left, right):
+        return cases.by_case(binary, name, left, right)
     if name != "matmul" and (result := _on_number_or_array(name, left, right)) is not None:
         return result
     left, right = read(left), read(right)
@@ -174,6 +176,8 @@ def unary(name: str, operand: Any) -> Any:
 
 def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any:
     """`target += operand` and its kin. `in_place` says that the function assigns to its items."""
+    if cases.has_choice(target):
+        return binary(name, target, operand)
     if not isinstance(target, Maybe) or target.absent is not SCALAR:
         target = force(target)
     if is_array(target) and not current().plain:
@@ -215,6 +219,8 @@ def like(value: Any, array: Any) -> Any:
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
+    if cases.has_choice(left, right):
+        return cases.by_case(compare, name, left, right)
     if name in ("is", "in"):
         return _is(left, right) if name == "is" else _contains(right, left)
     if name in ("is_not", "not_in"):

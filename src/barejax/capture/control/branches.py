@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from barejax.capture import dispatch
+from barejax.capture.control import cases
 from barejax.capture.control.blocks import run_block
-from barejax.capture.state import kinds, numbers, slots
+from barejax.capture.state import kinds, numbers, packing, slots
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.reading import read
 from barejax.capture.state.region import Region
@@ -31,6 +32,8 @@ def truth(value: Any) -> Any:
     """A Python bool, or a run-time one."""
     if type(value) is bool:
         return value
+    if cases.has_choice(value):
+        return cases.by_case(truth, value)
     if isinstance(value, Maybe) and value.absent is None:
         return both(value.present, lambda: value.value)
     value = read(value)
@@ -97,7 +100,8 @@ def _go_on_unless(
     elif isinstance(first, Maybe) and stops_on:
         first = first.value
     arms = (lambda: first), (lambda: _short_circuit(stops_on, keep, others[0](), *others[1:]))
-    return branch(decided, *(arms if stops_on else reversed(arms)), Variables({}, {}))
+    then, otherwise = arms if stops_on else arms[::-1]
+    return branch(decided, then, otherwise, Variables({}, {}))
 
 
 def and_(first: Any, *others: Block) -> Any:
@@ -137,7 +141,7 @@ def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) ->
     loop = numbers.facts(test).loop
     if any(kinds.depends_on_path(kind) for _, kind in plan):
         unroll_if_within(loop, FEW_TRIPS)
-    unpacker = kinds.Unpacker(iter(_emit(test, arms, packed)), loop)
+    unpacker = packing.Unpacker(iter(_emit(test, arms, packed)), loop)
     if not any(ends):
         raise Unreachable
     slots.unpack(plan, unpacker, variables)
@@ -166,7 +170,7 @@ def _plan(arms: Sequence[Region], variables: Variables) -> list[tuple[Slot, kind
     return [(slot, joined[identity]) for identity, slot in changed.items()]
 
 
-def _emit(test: Tracer, arms: Sequence[Region], packed: Sequence[kinds.Packed]) -> list[Any]:
+def _emit(test: Tracer, arms: Sequence[Region], packed: Sequence[packing.Packed]) -> list[Any]:
     then, otherwise = (arm.open_trace.finish(path.arrays) for arm, path in zip(arms, packed))  # type: ignore[union-attr]
     equations = [*then.equations, *otherwise.equations]
     if not packed[0].arrays and not any(equation.effects for equation in equations):

@@ -121,7 +121,7 @@ class _Driver:
         self._loop = loop
         self._source = source
         self._session = current()
-        self._length = source.length if source else math.inf
+        self._length: Any = source.length if source else math.inf
         self._key = loop.site, None if is_run_time(self._length) else self._length
         self._hints = Hints.for_loop(loop.site)
         self._done = 0
@@ -266,7 +266,7 @@ class _NativeLoop:
         self._source = source
         self._first = first
         self._speculation = speculation
-        self._length = source.length if source else math.inf
+        self._length: Any = source.length if source else math.inf
         arrays = source.arrays() if source and not isinstance(self._length, Tracer) else []
         self._arrays = list({id(array): array for array in arrays}.values())
         self._values = [read(array) for array in self._arrays]

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from barejax.capture.control.blocks import run_block
-from barejax.capture.state import kinds, slots
+from barejax.capture.state import kinds, packing, slots
 from barejax.capture.state.buffers import Buffer, buffer_of, link
-from barejax.capture.state.kinds import Kind, Packed, Unpacker
+from barejax.capture.state.kinds import Kind
 from barejax.capture.state.owners import Slot
+from barejax.capture.state.packing import Packed, Unpacker
 from barejax.capture.state.region import Region
 from barejax.capture.state.session import Speculation, current, refusal
 from barejax.capture.state.slots import Plan, Variables
@@ -137,7 +138,7 @@ class Roller:
         try:
             with region.entered():
                 run = self._start(region)
-                types = [aval for _, kind in entries for aval in kinds.avals(kind)]
+                types = [aval for _, kind in entries for aval in packing.avals(kind)]
                 entry = Unpacker(map(region.open_trace.argument, types), self._speculation)  # type: ignore[union-attr]
                 slots.unpack(entries, entry, loop.variables)
                 loop.variables.forget_dead()

@@ -193,7 +193,7 @@ def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if current().plain:
         return function(*args, **kwargs)
     if function is itertools.count and not kwargs:
-        start, step = (*map(read, args), *(0, 1)[len(args) :])
+        start, step = [*map(read, args), *[0, 1][len(args) :]]
         return Range(start, step, math.inf)
     parts: list[Any] = [as_steps(force(arg)) for arg in args]
     if function is builtins.enumerate and parts and parts[0] and set(kwargs) <= {"start"}:

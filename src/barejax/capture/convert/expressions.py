@@ -180,7 +180,7 @@ class ExpressionConverter(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if _is_runtime(node.func):
-            return self.generic_visit(node)
+            return node if node.func.attr == "returned" else self.generic_visit(node)  # type: ignore[attr-defined]
         function, first = self.visit(node.func), node.args[0] if node.args else None
         is_reduction = getattr(node.func, "id", "") in _REDUCTIONS
         if is_reduction and isinstance(first, ast.GeneratorExp | ast.ListComp):

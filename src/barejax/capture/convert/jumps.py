@@ -3,9 +3,18 @@
 import ast
 from dataclasses import dataclass
 
-from barejax.capture.convert.syntax import assign, at, load, runtime
+from barejax.capture.convert.syntax import (
+    PENDING_RESULT,
+    RESULT,
+    assign,
+    at,
+    in_scope,
+    load,
+    operation,
+    runtime,
+    thunk,
+)
 
-RESULT = "_bj_result"
 _RETURNED = "_bj_returned"
 
 
@@ -58,6 +67,7 @@ class JumpRemover:
         self.stop_flags: dict[ast.stmt, str] = {}
         self._loops: list[_Loop] = []
         self._count = 0
+        self._result = PENDING_RESULT
 
     def function(self, body: list[ast.stmt]) -> list[ast.stmt]:
         """`body`, with at most one `return`, at its end."""
@@ -68,11 +78,13 @@ class JumpRemover:
             return self._block(body)
         end = getattr(last, "end_lineno", None) or last.lineno
         fall_off = ast.Return(None, lineno=end, col_offset=0)
+        if any(getattr(node, "finalbody", None) for node in in_scope(body)):
+            self._result = RESULT  # Code runs after `return`, and may change what is returned.
         return [
             assign(_RETURNED, ast.Constant(False)),
-            assign(RESULT, runtime("NOTHING")),
+            assign(self._result, runtime("NOTHING")),
             *self._block([*body, fall_off]),
-            at(ast.Return(load(RESULT)), fall_off),
+            at(ast.Return(operation("returned", thunk(load(self._result)))), fall_off),
         ]
 
     def _block(self, body: list[ast.stmt]) -> list[ast.stmt]:
@@ -106,7 +118,7 @@ class JumpRemover:
             return self._set(node, self._loops[-1].stop, self._loops[-1].skip)
         if isinstance(node, ast.Return):
             flags = [flag for loop in self._loops for flag in (loop.stop, loop.skip)]
-            result = at(assign(RESULT, node.value or ast.Constant(None)), node)
+            result = at(assign(self._result, node.value or ast.Constant(None)), node)
             return [result, *self._set(node, _RETURNED, *flags)]
         skips_else = isinstance(node, ast.Try) and node.orelse and escapes(node.body)
         for part, field in _blocks(node):

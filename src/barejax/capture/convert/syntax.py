@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 RUNTIME = "_bj"  # The name by which converted code knows `capture.operations`.
+RESULT = "_bj_outcome"
+PENDING_RESULT = "_bj_result"  # Once this is set, the function runs no more of the user's code.
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -17,7 +19,7 @@ def load(name: str) -> ast.Name:
 
 
 def assign(name: str, value: ast.expr) -> ast.Assign:
-    return ast.Assign([ast.Name(name, ast.Store())], value, lineno=None)  # type: ignore[arg-type]
+    return ast.Assign([ast.Name(name, ast.Store())], value)
 
 
 def runtime(name: str) -> ast.Attribute:

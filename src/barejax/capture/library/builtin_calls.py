@@ -244,10 +244,8 @@ def _takes_iterables(builtin: Any, first: int = 0) -> None:
         )
 
 
-for _builtin in (list, tuple, zip, enumerate, itertools.chain):
-    _takes_iterables(_builtin)
-for _builtin in (map, filter):
-    _takes_iterables(_builtin, first=1)
+for _consumer in (list, tuple, zip, enumerate, itertools.chain, map, filter):
+    _takes_iterables(_consumer, first=int(_consumer in (map, filter)))
 
 
 @overload(reversed)

@@ -177,7 +177,8 @@ def _overload_quantifier(builtin: Any, on_array: Callable[[Any], Any]) -> None:
 def _overload_extreme(builtin: Any, position: Callable[[Any], Any]) -> None:
     @overload(builtin)
     def call(*args: Any, **kwargs: Any) -> Any:
-        name, value = builtin.__name__, read(args[0]) if len(args) == 1 else args
+        name = builtin.__name__
+        value: Any = read(args[0]) if len(args) == 1 else args
         if len(args) == 2 and not kwargs:
             return _pick(name, *args)
         if isinstance(value, range) and not kwargs:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from barejax.capture.state import owners
-from barejax.capture.state.region import touch
+from barejax.capture.state.region import is_pending, touch
 from barejax.capture.state.session import current, refusal
 from barejax.capture.state.values import Conflict, Tracer
 from barejax.core.errors import caller_location
@@ -85,7 +85,7 @@ class Buffer(owners.Storage):
         self.value, self.is_numpy = _adopt(value, self), True
         self.aliases = {other for other in self.aliases if not other.is_gone()}
         for other in self.aliases:
-            if not isinstance(other.value, Conflict):
+            if not isinstance(other.value, Conflict) and not is_pending(other):
                 touch(other)
                 other.value = Conflict(
                     "this assignment may or may not change another array that is used later, "

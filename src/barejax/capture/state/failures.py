@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 from barejax.capture.state.region import path_condition
 from barejax.capture.state.session import Unreachable, current
-from barejax.capture.state.text import Placeholder, is_marked, to_message
-from barejax.capture.state.values import is_run_time
+from barejax.capture.state.text import Placeholder, is_marked, to_message, variants
+from barejax.capture.state.values import Choice, StandIn, is_run_time
 from barejax.core import effects
 from barejax.core.errors import CompileError, Error, Location, caller_location
 from barejax.core.sites import Failure, render
@@ -21,6 +21,17 @@ def fail_if(condition: Any, error: BaseException, location: Location | None = No
     if not is_run_time(condition) and not condition:
         return
     location = location or caller_location()
+    if len(error.args) == 1 and (is_marked(error.args[0]) or isinstance(error.args[0], Choice)):
+        message = error.args[0]
+        text = str(Placeholder(message)) if isinstance(message, Choice) else message
+        for case, variant in variants(text, condition):
+            error.args = (variant,)
+            _emit(case, error, location)
+    else:
+        _emit(condition, error, location)
+
+
+def _emit(condition: Any, error: BaseException, location: Location | None) -> None:
     _check_not_handled(error, location)
     values: list[Any] = []
     arguments = [_recipe(argument, values) for argument in error.args]
@@ -47,6 +58,8 @@ def fail_if(condition: Any, error: BaseException, location: Location | None = No
 
 
 def _recipe(value: Any, values: list[Any]) -> Callable[[Sequence[Any]], Any]:
+    if isinstance(value, StandIn):
+        value._refuse()
     if is_marked(value):
         message = to_message(value, values)
         return lambda known: render(message, known)

@@ -6,30 +6,29 @@ JAX to choose from or carry, and unpacks the outcome.
 """
 
 import copy
+import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.state import numbers, owners
-from barejax.capture.state.buffers import Buffer, buffer_of, fresh
-from barejax.capture.state.reading import flatten_once, read
+from barejax.capture.state.buffers import buffer_of
+from barejax.capture.state.reading import flatten_once
 from barejax.capture.state.region import Region
-from barejax.capture.state.session import Speculation, current
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     NOTHING,
     PYTHON_NUMBERS,
     SCALAR,
     UNBOUND,
+    Choice,
     Conflict,
     Dimension,
     Maybe,
     Tracer,
-    cast,
     default_dtype,
     is_array,
     is_numeric,
@@ -76,7 +75,13 @@ class Optional(Kind):
     absent: Any
 
 
-_FLAG = Array(NOTHING, (), np.dtype(bool), False)
+@dataclass(frozen=True, eq=False)
+class OneOf(Kind):
+    options: tuple[Any, ...]
+    conflict: Conflict
+
+
+_MOST_OPTIONS = 12
 
 
 @dataclass(frozen=True)
@@ -93,27 +98,8 @@ class _Fields:
         return made
 
 
-@dataclass
-class Packed:
-    """The arrays of some values, and what each array or container may be the same object as."""
-
-    arrays: list[Any] = field(default_factory=list)
-    values: list[Any] = field(default_factory=list)  # What each array was made from.
-    roots: list[Buffer | None] = field(default_factory=list)
-    sources: list[set[Buffer]] = field(default_factory=list)
-    containers: list[Any] = field(default_factory=list)
-
-    def add(self, value: Any, kind: Array, root: Buffer | None = None) -> None:
-        array = cast(value, kind.dtype, kind.weak)
-        is_number = kind.shape and not array.shape
-        self.arrays.append(jax.lax.broadcast(array, kind.shape) if is_number else array)
-        self.values.append(value)
-        self.roots.append(root)
-        self.sources.append({root, *root.aliases} if root else set())
-
-
 def _take_apart(value: Any) -> tuple[list[Any], Any]:
-    if value is None or isinstance(value, (str, type, Conflict)):
+    if value is None or isinstance(value, (str, type, enum.Enum, Conflict)):
         return [], None
     if not isinstance(value, dict):
         children, structure = flatten_once(value)
@@ -124,7 +110,7 @@ def _take_apart(value: Any) -> tuple[list[Any], Any]:
     return list(state.values()), _Fields(type(value), tuple(state), value)
 
 
-def _children(value: Any, structure: Any) -> list[Any]:
+def children_of(value: Any, structure: Any) -> list[Any]:
     if isinstance(structure, _Fields):
         state = owners.snapshot(value)
         return [state[name] for name in structure.names]
@@ -137,6 +123,9 @@ def describe(value: Any, region: Region | None = None, outer: tuple[int, ...] = 
         is_inner = region is not None and region.made(value.present)
         inner = describe(value.value, region, outer)
         return Optional(NOTHING if is_inner else value, inner, value.absent)
+    if isinstance(value, Choice):
+        is_inner = region is not None and region.made(value.index)
+        return OneOf(NOTHING if is_inner else value, value.options, value.conflict)
     if is_numeric(value):
         return _describe_array(value, region)
     if is_marked(value):
@@ -174,7 +163,7 @@ def _describe_array(value: Any, region: Region | None) -> Kind:
     return Array(origin, (), aval.dtype, aval.weak_type, numbers.facts(value).is_python)
 
 
-def _same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     if a is b:
         return a is not NOTHING
     if type(a) is not type(b):
@@ -205,12 +194,12 @@ def loosened(kind: Kind) -> Kind:
         return Tree(NOTHING, kind.structure, tuple(map(loosened, kind.children)))
     if isinstance(kind, Optional):
         return Optional(NOTHING, loosened(kind.inner), kind.absent)
-    return replace(kind, origin=NOTHING) if isinstance(kind, Array) else kind
+    return replace(kind, origin=NOTHING) if isinstance(kind, Array | OneOf) else kind
 
 
 def unify(a: Kind, b: Kind, label: str) -> Kind:
     """The kind that holds both. That is `a` itself if `a` does."""
-    if _same(a.origin, b.origin) or _is(b, NOTHING) or isinstance(a.origin, Conflict):
+    if is_same(a.origin, b.origin) or _is(b, NOTHING) or isinstance(a.origin, Conflict):
         return a
     if _is(a, NOTHING) or isinstance(b.origin, Conflict):
         return _exported(b)
@@ -229,7 +218,29 @@ def unify(a: Kind, b: Kind, label: str) -> Kind:
         children = tuple(unify(x, y, label) for x, y in zip(a.children, others))
         settled = a.origin is NOTHING and all(x is y for x, y in zip(children, a.children))
         return a if settled else Tree(NOTHING, a.structure, children)
-    return _conflict(a, b, label)
+    return _unify_constants(a, b, label)
+
+
+def _options(kind: Kind) -> tuple[Any, ...]:
+    """The constants that `kind` may be, if they are of a sort that lasts from trace to trace."""
+    if isinstance(kind, OneOf):
+        return kind.options
+    value = kind.origin
+    is_function = callable(value) and "<locals>" not in getattr(value, "__qualname__", "<locals>")
+    is_function |= type(value).__module__.startswith(("jax", "numpy")) and callable(value)
+    lasts = isinstance(value, str | enum.Enum) or (is_function and not hasattr(value, "__self__"))
+    return (value,) if isinstance(kind, Opaque) and lasts else ()
+
+
+def _unify_constants(a: Kind, b: Kind, label: str) -> Kind:
+    first, second = _options(a), _options(b)
+    options = (*first, *(x for x in second if not any(is_same(x, known) for known in first)))
+    if not first or not second or len(options) > _MOST_OPTIONS:
+        return _conflict(a, b, label)
+    if isinstance(a, OneOf):
+        is_settled = a.origin is NOTHING and len(options) == len(first)
+        return a if is_settled else OneOf(NOTHING, options, a.conflict)
+    return OneOf(NOTHING, options, _conflict(a, b, label).origin)
 
 
 def _may_be(kind: Kind, absent: Any) -> bool:
@@ -275,6 +286,8 @@ def _unify_arrays(a: Array, b: Array, label: str) -> Kind:
 def _text(kind: Kind) -> str:
     if isinstance(kind, Array):
         return type_text(kind.shape, kind.dtype)
+    if isinstance(kind, OneOf):
+        return _text(Opaque(kind.options[0]))
     if isinstance(kind, Tree):
         structure = kind.structure
         cls = structure.cls if isinstance(structure, _Fields) else structure.node_data()[0]
@@ -300,90 +313,8 @@ def depends_on_path(kind: Kind) -> bool:
     """Whether the very type of a value differs between paths."""
     return any(
         isinstance(part.origin, Conflict)
+        or isinstance(part, OneOf)
         or (isinstance(part, Optional) and part.absent is not UNBOUND)
         for part in parts(kind)
-        if not isinstance(part.origin, Maybe)
+        if not isinstance(part.origin, Maybe | Choice)
     )
-
-
-def avals(kind: Kind) -> list[Any]:
-    """The types of the arrays that `pack` gives."""
-    varying = [part for part in parts(kind) if part.origin is NOTHING]
-    return [
-        (p if isinstance(p, Array) else _FLAG).aval
-        for p in varying
-        if isinstance(p, Array | Optional)
-    ]
-
-
-def pack(kind: Kind, value: Any, packed: Packed) -> None:
-    if kind.origin is not NOTHING:
-        return
-    if isinstance(kind, Optional):
-        _pack_optional(kind, value, packed)
-    elif isinstance(kind, Tree):
-        is_blank = value is NOTHING
-        packed.containers.append(value)
-        children = [value] * len(kind.children) if is_blank else _children(value, kind.structure)
-        for child_kind, child in zip(kind.children, children):
-            pack(child_kind, child, packed)
-    elif isinstance(kind, Array):
-        if value is not NOTHING:
-            packed.add(read(value), kind, buffer_of(value).root if is_array(value) else None)
-        elif dtypes.issubdtype(kind.dtype, dtypes.extended):
-            packed.add(jnp.zeros(kind.shape, kind.dtype), kind)
-        else:
-            packed.add(np.zeros((), kind.dtype), kind)
-
-
-def _pack_optional(kind: Optional, value: Any, packed: Packed) -> None:
-    if isinstance(value, Maybe) and value.absent is kind.absent:
-        present, value = value.present, value.value
-    elif kind.absent is SCALAR:
-        present = is_array(value)
-    else:
-        present = value is not kind.absent and value is not NOTHING
-        value = value if present else NOTHING
-    packed.add(present, _FLAG)
-    pack(kind.inner, value, packed)
-
-
-@dataclass
-class Unpacker:
-    """Builds values from a run of arrays, each with an identity of its own."""
-
-    arrays: Iterator[Any]
-    loop: Speculation | None = None
-    buffers: list[Buffer | None] = field(default_factory=list)
-    containers: list[Any] = field(default_factory=list)
-
-    def unpack(self, kind: Kind, label: str, is_storage: bool = False) -> Any:
-        memory = current().memory
-        if isinstance(kind, Opaque) or kind.origin is not NOTHING:
-            memory.indirect |= isinstance(kind.origin, Conflict)
-            return kind.origin
-        if isinstance(kind, Tree):
-            position = len(self.containers)
-            self.containers.append(None)
-            children = [self.unpack(child, label) for child in kind.children]
-            self.containers[position] = kind.structure.unflatten(children)
-            return self.containers[position]
-        array = next(self.arrays)
-        self.buffers.append(None)
-        if isinstance(kind, Optional):
-            memory.indirect = True
-            return Maybe(
-                self.unpack(kind.inner, label), array, kind.absent, label, caller_location()
-            )
-        assert isinstance(kind, Array)
-        # JAX hands back the very array that went in, where a loop or branch leaves it alone.
-        if id(array) in memory.buffers or id(array) in memory.numbers:
-            array = fresh(array)
-        if not kind.shape:
-            return numbers.note(
-                array, is_python=kind.is_python, loop=self.loop if kind.is_python else None
-            )
-        if not is_storage:
-            self.buffers[-1] = buffer = buffer_of(array)
-            buffer.is_numpy, buffer.is_local = kind.is_numpy, True
-        return array

@@ -4,12 +4,13 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import CellType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from barejax.capture.convert.syntax import RUNTIME
 from barejax.capture.state.session import current
 from barejax.capture.state.values import UNBOUND, StandIn, Tracer
 from barejax.core.errors import is_user_file
@@ -33,7 +34,8 @@ class Storage:
 class Slot:
     owner: Any
     key: Any = None
-    label: str = field(default="a value")
+    label: str = "a value"
+    is_pending: bool = False  # Holds what a function will return, on paths where it has stopped.
 
     @property
     def identity(self) -> tuple[int, Any]:
@@ -102,7 +104,10 @@ def restore(owner: Any, state: Snapshot) -> None:
     elif isinstance(owner, CONTAINERS):
         base = _base(owner)
         base.clear(owner)
-        base.update(owner, state) if base is set else base.extend(owner, state.values())
+        if isinstance(owner, set):
+            base.update(owner, state)
+        else:
+            base.extend(owner, state.values())
     else:
         _restore_attributes(owner, state)
 
@@ -194,7 +199,7 @@ def converted_frames() -> list[Any]:
     values: list[Any] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if "_bj" in frame.f_code.co_freevars:
+        if RUNTIME in frame.f_code.co_freevars:
             values += frame.f_locals.values()
         frame = frame.f_back
     return values

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from barejax.capture.state import owners
 from barejax.capture.state.owners import Slot, Snapshot, Storage
 from barejax.capture.state.session import current, refusal
-from barejax.capture.state.values import UNBOUND, Tracer
+from barejax.capture.state.values import RETURNED, UNBOUND, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import OpenTrace, core
 
@@ -152,8 +152,14 @@ def touch(owner: Any, is_outer: bool = False) -> None:
         session.regions[-1].watch(owner, is_outer)
 
 
+def is_pending(owner: Any) -> bool:
+    """Whether `owner` exists only on paths that have returned, and so see no more changes."""
+    entry = current().memory.pending.get(id(owner))
+    return entry is not None and entry[1].get() is not RETURNED
+
+
 def _check_twins(owner: Any) -> None:
-    _, twins = current().memory.twins[id(owner)]
+    twins = [twin for twin in current().memory.twins[id(owner)][1] if not is_pending(twin)]
     if owners.reachable(owners.converted_frames(), twins):
         raise refusal(
             f"this {type(owner).__name__} may or may not be the same object as another, "

@@ -57,6 +57,8 @@ class Memory:
     texts: list[tuple[Any, str, str]] = field(default_factory=list)  # Values in strings.
     # For a container, those that may be the same object at run time.
     twins: dict[int, tuple[Any, list[Any]]] = field(default_factory=dict)
+    # Buffers and containers that a function will return, and the slots that hold them.
+    pending: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     closed_traces: dict[int, Any] = field(default_factory=dict)
     # Whether any object stands for another value, so that libraries' arguments need a look.
     indirect: bool = False

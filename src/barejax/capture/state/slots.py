@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from barejax.capture.state import kinds
+from barejax.capture.convert.syntax import PENDING_RESULT, RESULT
+from barejax.capture.state import kinds, packing
 from barejax.capture.state.buffers import Buffer, link
-from barejax.capture.state.kinds import Kind, Packed, Unpacker
+from barejax.capture.state.kinds import Kind
 from barejax.capture.state.owners import Slot
+from barejax.capture.state.packing import Packed, Unpacker
 from barejax.capture.state.region import Region, touch
 from barejax.capture.state.session import current
 from barejax.capture.state.values import NOTHING, Conflict
@@ -62,11 +64,11 @@ def free_variables(function: Any) -> dict[str, Slot]:
     if not isinstance(function, FunctionType):
         return {}
     cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-    return {name: Slot(cell, None, _label(name)) for name, cell in cells}
+    return {name: Slot(cell, None, _label(name), name == PENDING_RESULT) for name, cell in cells}
 
 
 def _label(name: str) -> str:
-    return "the result" if name == "_bj_result" else f"`{name}`"
+    return "the result" if name in (RESULT, PENDING_RESULT) else f"`{name}`"
 
 
 def describe(slot: Slot, region: Region | None = None) -> Kind:
@@ -87,13 +89,17 @@ def pack(plan: Iterable[tuple[Slot, Kind]], get: Callable[[Slot], Any] = Slot.ge
         ):
             packed.add(value, kind)
         else:
-            kinds.pack(kind, value, packed)
+            packing.pack(kind, value, packed)
     return packed
 
 
 def unpack(plan: Iterable[tuple[Slot, Kind]], unpacker: Unpacker, variables: Variables) -> None:
     for slot, kind in plan:
+        arrays, containers = len(unpacker.buffers), len(unpacker.containers)
         variables.assign(slot, unpacker.unpack(kind, slot.label, isinstance(slot.owner, Buffer)))
+        if slot.is_pending:
+            for made in (*unpacker.buffers[arrays:], *unpacker.containers[containers:]):
+                current().memory.pending[id(made)] = made, slot
 
 
 def link_arrays(unpacker: Unpacker, paths: Sequence[Packed]) -> set[Buffer]:

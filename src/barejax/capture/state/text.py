@@ -5,11 +5,12 @@ unaided. `print` and `raise` turn the marks back into values.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from barejax.capture.state.session import current, refusal
-from barejax.capture.state.values import traceable
-from barejax.core.sites import Field, Message
+from barejax.capture.state.values import Choice, traceable
+from barejax.core.sites import Field, Message, render
 
 # Unicode sets these two aside for a program's internal use.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
@@ -64,12 +65,26 @@ def require_constant_text(*values: Any) -> None:
         )
 
 
+def variants(text: str, condition: Any) -> Iterator[tuple[Any, str]]:
+    """Each text that the choices in `text` allow, and when it is the one."""
+    for mark in _MARK.finditer(text):
+        choice, conversion, spec = current().memory.texts[int(mark[1])]
+        if isinstance(choice, Choice):
+            for number, option in enumerate(choice.options):
+                chosen = text.replace(mark[0], render((Field(0, conversion, spec),), [option]))
+                yield from variants(chosen, condition & (choice.index == number))
+            return
+    yield condition, text
+
+
 def to_message(text: str, values: list[Any]) -> Message:
     """`text` with a field for each mark. The fields' values are appended to `values`."""
     parts: list[str | Field] = []
     for position, piece in enumerate(_MARK.split(text)):
         if position % 2:
             value, conversion, spec = current().memory.texts[int(piece)]
+            if isinstance(value, Choice):
+                value.conflict.read()
             parts.append(Field(len(values), conversion, spec))
             values.append(value)
         elif piece:

@@ -27,6 +27,7 @@ class _Marker:
 UNBOUND = _Marker("UNBOUND")
 NOTHING = _Marker("NOTHING")  # A value that no path reads. It joins with anything.
 SCALAR = _Marker("SCALAR")
+RETURNED = _Marker("RETURNED")  # Takes the place of a pending result that has been handed over.
 
 
 class StandIn:
@@ -64,6 +65,15 @@ class Conflict(StandIn):
         raise CompileError(self.cause, self.location or caller_location(), self.remedy)
 
     read = __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
+
+
+@dataclass(frozen=True, eq=False)
+class Choice(StandIn):
+    """One of some constants that are not numbers, as the run-time `index` says."""
+
+    options: tuple[Any, ...]
+    index: Any
+    conflict: Conflict  # For what cannot be done case by case.
 
 
 def is_run_time(value: Any) -> bool:
