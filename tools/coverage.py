@@ -26,9 +26,9 @@ BORROWED = """
 """
 # By the start of their names.
 MISSING = {
-    "Collectives across devices. Under `jax.vmap` with an `axis_name` they work.": """
-        all_gather all_to_all axis_index pbroadcast pmax pmin ppermute precv preduced psend psum
-        pxor ragged_all_to_all reduce_scatter reduced_vary unreduced vary_unreduced
+    "Collectives that are asynchronous, ragged or unreduced.": """
+        all_gather_ all_to_all_ pbroadcast pmax_ pmin_ ppermute_ precv preduced psend psum_ pxor
+        ragged_all_to_all reduce_scatter_ reduced_vary unreduced vary_unreduced
     """,
     "Compiled code has no sharding to report.": "inspect_sharding",
     "These call cuDNN. `jax.nn.dot_product_attention` works without it.": "dot_product_attention",

@@ -51,6 +51,10 @@ def test_other_element_types():
     def fn(x, i):
         keys = jax.random.split(jax.random.key(0), 6)
         arrays = x.astype(jnp.bfloat16), x * 1j, x.astype(jnp.int8)
-        return [(y[i], y.at[i].add(y[0])) for y in arrays], keys[i], keys.at[i[1]].set(keys[0])
+        return (
+            [(y[i], y.at[i].add(y[0])) for y in arrays],
+            jnp.take(keys, i),
+            keys.at[i[1]].set(keys[0]),
+        )
 
     check(fn, X, WILD)

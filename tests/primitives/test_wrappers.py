@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from against_xla import check, compiled
 from jax import lax
+from jax.experimental import sparse
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jaxlib.mlir.dialects import stablehlo
@@ -76,6 +77,25 @@ def test_a_while_loop_drops_only_the_state_that_nothing_needs():
 
     check(fn, X)
     assert "math.sin" not in compiled(fn).lower(X).as_text("mlir")
+
+
+def test_shard_map_on_one_device():
+    mesh = jax.make_mesh((1,), ("i",), (jax.sharding.AxisType.Auto,), devices=jax.devices()[:1])
+
+    @jax.shard_map(mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"))
+    def fn(x):
+        moved = lax.ppermute(x, "i", [(0, 0)]) + lax.ppermute(x, "i", []) + lax.axis_index("i")
+        return lax.all_gather(moved, "i") * lax.pmean(x, "i") + x.argmax()
+
+    check(fn, X)
+
+
+def test_sparse_matrices():
+    def fn(x):
+        dense = jnp.outer(x, x > 0)
+        return [kind.fromdense(dense, nse=12) @ x for kind in (sparse.BCOO, sparse.BCSR)]
+
+    check(fn, X)
 
 
 def test_strict_promotion_applies_to_the_users_code_alone():

@@ -204,12 +204,10 @@ def without_dead_code(closed: ClosedJaxpr, used: Sequence[bool] | None = None) -
     return close(pruned, closed.consts)
 
 
-def cpu_lowering(primitive: Any) -> Callable[..., Any] | None:
-    """The rule by which JAX lowers `primitive` for the CPU."""
-    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings.get(
-        primitive
-    )
-    return entry and entry.rule
+def cpu_lowerings(primitive: Any) -> list[Callable[..., Any]]:
+    """JAX's lowering rules for `primitive`: that for the CPU, and that for any platform."""
+    tables = mlir._platform_specific_lowerings["cpu"], mlir._lowerings
+    return [table[primitive].rule for table in tables if primitive in table]
 
 
 def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:

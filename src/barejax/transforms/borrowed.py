@@ -5,6 +5,7 @@ rule, in which `lower_fun` simply calls the function, can be traced like any oth
 is changed, and XLA plays no part. A rule that builds StableHLO fails on tracers.
 """
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -38,16 +39,20 @@ class _RuleContext:
 
 
 def borrow(primitive: Any, avals_out: Sequence[Aval]) -> Callable[..., Any] | None:
-    """`fn(*operands, **params)` from the primitive's rule for the CPU, if it has one."""
-    rule = jax_internals.cpu_lowering(primitive)
-    if rule is None:
-        return None
+    """`fn(*operands, **params)` from the primitive's rules for the CPU, if it has any."""
+    rules = jax_internals.cpu_lowerings(primitive)
 
     def fn(*operands: Any, **params: Any) -> list[Any]:
-        ctx = _RuleContext(primitive, [jax.typeof(x) for x in operands], avals_out)
-        return _stored_as(_rebound(rule)(ctx, *operands, **params), avals_out)
+        def read(rule: Callable[..., Any]) -> list[Any]:
+            ctx = _RuleContext(primitive, [jax.typeof(x) for x in operands], avals_out)
+            return _stored_as(_rebound(rule)(ctx, *operands, **params), avals_out)
 
-    return fn
+        for rule in rules[:-1]:
+            with contextlib.suppress(Exception):  # It may call a library, and the next not.
+                return read(rule)
+        return read(rules[-1])
+
+    return fn if rules else None
 
 
 def _stored_as(values: Sequence[Any], avals: Sequence[Aval]) -> list[Any]:

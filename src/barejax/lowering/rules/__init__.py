@@ -5,6 +5,7 @@ from barejax.lowering.rules import (  # noqa: F401
     bits,
     callbacks,
     calls,
+    collectives,
     control_flow,
     conversions,
     cumulative,

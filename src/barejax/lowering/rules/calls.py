@@ -45,7 +45,7 @@ REMEDIES = {
     "custom_lin": "A `custom_vjp` function cannot be differentiated in forward mode.",
     "ffi_call": "A foreign call needs XLA's runtime. Use `jax.pure_callback`.",
     "rng_uniform": "It draws from a hidden state in XLA. Use `jax.random.uniform`.",
-    "shard_map": "Compiled code runs on one device. Use `jax.vmap`.",
+    "shard_map": "Compiled code runs on one device. Use a mesh of one device, or `jax.vmap`.",
 }
 
 

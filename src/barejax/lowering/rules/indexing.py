@@ -8,13 +8,13 @@ from typing import Any
 from jax import lax
 
 from barejax.core.jax_internals import Dim, close, core
-from barejax.emit import tensors
+from barejax.emit import tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules import elementwise
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context, is_empty
+from barejax.lowering.walker import Context, array_aval, is_empty
 from barejax.mlir import ir
 
 Mode = lax.GatherScatterMode
@@ -39,6 +39,14 @@ def _window_start(
     return starts, functools.reduce(operator.and_, checks) if checks else Number.constant(1, bool)
 
 
+def _filler(ctx: Context, value: Any) -> ir.Value:
+    dtype = ctx.aval_out.dtype
+    if types.is_key(dtype) and isinstance(value, int):  # It stands for each word.
+        words = (value << shift for shift in range(0, 8 * dtype.itemsize, 32))
+        return Number.constant(sum(words), dtype).value
+    return ctx.walker.constants.emit(value, array_aval((), dtype), ctx.location)
+
+
 @rule("gather")
 def _gather(
     ctx: Context,
@@ -56,8 +64,7 @@ def _gather(
     dropped = (*numbers.collapsed_slice_dims, *batched)
     window_axes = [axis for axis in range(operand.ndim) if axis not in dropped]
     if mode == Mode.FILL_OR_DROP:
-        scalar = operand.update(shape=(), sharding=None)
-        filler = ctx.walker.constants.emit(fill_value, scalar, ctx.location)
+        filler = _filler(ctx, fill_value)
 
     def element(at: list[Number]) -> Number:
         batch = [i for axis, i in enumerate(at) if axis not in numbers.offset_dims]
