@@ -73,7 +73,9 @@ def histogram(counts, values):
 
 def dtypes(flag, small, wide, mask, half, brain, z):
     chosen = jnp.where(mask ^ flag, half * small, 1) + brain.astype(jnp.float16)
-    return chosen, brain * 3, jnp.abs(z) > 1, z * z, wide // 7 + small
+    while brain[0] < 5:
+        brain = jnp.where(brain == 0, jnp.inf, abs(brain) + 1)
+    return jnp.nextafter(chosen, half), brain, jnp.abs(z) > 1, z * z, wide // 7 + small
 
 
 class Case(NamedTuple):

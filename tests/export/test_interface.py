@@ -1,11 +1,13 @@
 """`barejax.export` as Python and C users meet it: options, headers, files and refusals."""
 
 import ctypes
+import functools
 import os
 import re
 import sys
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -205,6 +207,32 @@ def test_a_callback_is_refused_at_its_line(tmp_path):
     ):
         barejax.export(f, X, name="f", out=tmp_path / "out")
     assert not os.listdir(tmp_path)
+
+
+def test_the_users_c_functions_are_linked_or_left_undefined(tmp_path, monkeypatch):
+    gain = jax.extend.core.Primitive("gain")
+    gain.def_abstract_eval(lambda x: x)
+
+    def call_gain(ctx, x):
+        ctx.declare("gain", [x.type], [x.type])
+        return ops.call("gain", [x], [x.type])
+
+    monkeypatch.setitem(USER_RULES, gain, call_gain)
+    source = tmp_path / "-my gain.c"
+    source.write_text("#include <math.h>\nfloat gain(float x) { return cbrtf(x); }\n")
+    export = functools.partial(barejax.export, lambda x: gain.bind(x) + 1, X[0], name="f", out=tmp_path)
+    assert tools.undefined_symbols(export(kind="object").files[0]) == {"gain"}
+    with pytest.raises(barejax.Error, match=r"(?s)gain.*link="):
+        export(kind="shared")
+    assert tools.run(export(kind="executable", link=[source]).files[0], 8) == "3.0\n"
+
+
+def test_a_size_that_python_would_treat_otherwise_is_refused(tmp_path):
+    def f(x):
+        return x if x.shape[0] % 2 == 0 else -x
+
+    with pytest.raises(barejax.Error, match=r"(?s)test_interface.py.*fixed size"):
+        barejax.export(f, X, name="f", out=tmp_path, shapes=("n",), capture="trace")
 
 
 @pytest.mark.parametrize(

@@ -78,8 +78,8 @@ CASES = {
 
 @functools.cache
 def _jit_results(name):
-    fn, arguments, _ = CASES[name]
-    return barejax.jit(fn, x64=True)(*arguments)
+    fn, arguments, shapes = CASES[name]
+    return barejax.jit(fn, shapes=shapes or "static", x64=True)(*arguments)
 
 
 @pytest.mark.sweep

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
@@ -11,14 +11,13 @@ from barejax.backend.codegen import LlvmModule
 from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.target import Target
+from barejax.exporter import narrow_bits
 
 _DEFINITION = re.compile(r"^define [^\n]*\)(?: (?:local_)?unnamed_addr)?", re.MULTILINE)
 # With this attribute LLVM reports the size of every frame.
 _REPORT_FRAMES = '"warn-stack-size"="0"'
 _FRAME = re.compile(r"stack frame size \((\d+)\)")
 _CONSTANT_SECTIONS = (b".rodata", b".srodata", b".rdata", b"__const", b"__literal", b"__cstring")
-# With SIMD on, LLVM 22's WebAssembly code generator can loop for ever on code that has this.
-_HALF_FABS = re.compile(r"llvm\.fabs\.v\d+f16")
 _RED_ZONE = 128
 
 
@@ -31,10 +30,12 @@ class MachineCode:
 
 
 def link(target: Target, texts: Sequence[str], public: Collection[str]) -> LlvmModule:
-    """The optimised module, in which only `public` can be seen from outside."""
-    # Without "no-builtins", LLVM turns loops into calls of strlen, bcmp and the like.
+    """The optimised module, in which only `public` is visible. The first text is the program."""
+    # LLVM would turn some loops into calls of these two functions of the C library.
     attributes = f' nounwind "no-builtin-strlen" "no-builtin-bcmp" {_REPORT_FRAMES}'
     attributes += " optsize" if target.small_code else ""
+    if targets.is_wasm(target):
+        texts = [narrow_bits.as_integers(texts[0]), *texts[1:]]
     linked = LlvmModule(target, *(_DEFINITION.sub(rf"\g<0>{attributes}", text) for text in texts))
     for value in (*linked.module.functions, *linked.module.global_variables):
         if value.is_declaration or value.name in public or value.name.startswith("llvm."):
@@ -53,8 +54,6 @@ def portable_text(linked: LlvmModule, target: Target) -> str:
 
 
 def generate(linked: LlvmModule, target: Target) -> MachineCode:
-    if targets.is_wasm(target) and any(_HALF_FABS.match(f.name) for f in linked.module.functions):
-        target = replace(target, features=f"{target.features},-simd128".lstrip(","))
     try:
         object_file, warnings = isolated.generate(target, linked.module.as_bitcode())
     except isolated.GeneratorFailed as failure:
