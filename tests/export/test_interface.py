@@ -16,6 +16,7 @@ from export.programs import iterative_layer, normal, policy
 
 import barejax
 from barejax.backend.targets import NAMED, find_target
+from barejax.emit import ops
 
 X = np.arange(3, dtype=np.float32)
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -209,18 +210,20 @@ def test_a_callback_is_refused_at_its_line(tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_the_users_c_functions_are_linked_or_left_undefined(tmp_path, monkeypatch):
+def test_the_users_c_functions_are_linked_or_left_undefined(tmp_path):
     gain = jax.extend.core.Primitive("gain")
     gain.def_abstract_eval(lambda x: x)
 
+    @barejax.register_lowering(gain)
     def call_gain(ctx, x):
         ctx.declare("gain", [x.type], [x.type])
         return ops.call("gain", [x], [x.type])
 
-    monkeypatch.setitem(USER_RULES, gain, call_gain)
     source = tmp_path / "-my gain.c"
     source.write_text("#include <math.h>\nfloat gain(float x) { return cbrtf(x); }\n")
-    export = functools.partial(barejax.export, lambda x: gain.bind(x) + 1, X[0], name="f", out=tmp_path)
+    export = functools.partial(
+        barejax.export, lambda x: gain.bind(x) + 1, X[0], name="f", out=tmp_path
+    )
     assert tools.undefined_symbols(export(kind="object").files[0]) == {"gain"}
     with pytest.raises(barejax.Error, match=r"(?s)gain.*link="):
         export(kind="shared")

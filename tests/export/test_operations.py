@@ -8,13 +8,15 @@ import jax.numpy as jnp
 import jax.scipy.special as special
 import numpy as np
 import pytest
+from export import machines, test_targets
+from export.programs import normal
 from jax import lax
 
 import barejax
-from export import machines, test_targets
-from export.programs import normal
 
-_ELEMENTARY = "sin cos tan exp expm1 exp2 sinh cosh tanh arctan arcsinh cbrt floor ceil rint trunc sign"
+_ELEMENTARY = (
+    "sin cos tan exp expm1 exp2 sinh cosh tanh arctan arcsinh cbrt floor ceil rint trunc sign"
+)
 _POSITIVE = "log log1p log2 log10 sqrt"
 _BINARY = "arctan2 hypot fmod mod floor_divide maximum minimum logaddexp nextafter copysign"
 
@@ -24,13 +26,26 @@ def floats(x, y):
         [getattr(jnp, name)(x) for name in _ELEMENTARY.split()]
         + [getattr(jnp, name)(abs(x)) for name in _POSITIVE.split()]
         + [getattr(jnp, name)(x, y) for name in _BINARY.split()]
-        + [abs(x) ** y, x**-3, 2**x, lax.rsqrt(abs(x)), lax.round(x), special.erf(x), jnp.ldexp(x, 3)]
+        + [
+            abs(x) ** y,
+            x**-3,
+            2**x,
+            lax.rsqrt(abs(x)),
+            lax.round(x),
+            special.erf(x),
+            jnp.ldexp(x, 3),
+        ]
     ), (x.max(), x.min(), x.argmax(), x.prod(), jnp.cumsum(x), x @ y)
 
 
 def specials(x):
     y = abs(x) + 0.5
-    return special.gammaln(y), special.digamma(y), special.erfinv(jnp.tanh(x)), special.gammainc(y, y)
+    return (
+        special.gammaln(y),
+        special.digamma(y),
+        special.erfinv(jnp.tanh(x)),
+        special.gammainc(y, y),
+    )
 
 
 def integers(x, y):
@@ -68,7 +83,10 @@ CASES = {
         f"floats{k}": (floats, [normal(19, dtype=dtype), normal(19, dtype=dtype)], ("n", "n"))
         for k, dtype in enumerate((np.float32, np.float64, np.float16, jnp.bfloat16))
     },
-    **{f"integers_{name}": (integers, _whole(name), ("n", "n")) for name in ("i1", "u2", "i4", "i8", "u8")},
+    **{
+        f"integers_{name}": (integers, _whole(name), ("n", "n"))
+        for name in ("i1", "u2", "i4", "i8", "u8")
+    },
     "specials": (specials, [normal(19, dtype=float)], ("n",)),
     "moves": (moves, [normal(19, 5), np.array([3, -2, 2**32 + 1, -(2**40)])], ("n, 5", None)),
     "network": (network, [normal(2, 3, 8, 8), normal(4, 3, 3, 3) / 5, normal(64, 10) / 8], None),

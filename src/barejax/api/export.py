@@ -147,7 +147,9 @@ def _lower(
     args, _, statics = parameters.split(examples, {})
     for place, value in statics.items():
         if isinstance(value, jax.ShapeDtypeStruct):
-            raise ArgumentError(f"{parameters.name(place)} is static, so it needs a value, not a type")
+            raise ArgumentError(
+                f"{parameters.name(place)} is static, so it needs a value, not a type"
+            )
     leaves, tree = jax.tree.flatten((args, {}))
     structure = Structure(parameters, tree, statics)
     avals = _symbolic_types(leaves, structure, options.shapes)

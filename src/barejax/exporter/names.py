@@ -42,7 +42,8 @@ _HEADERS = """
 """
 _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
 _TAKEN_FUNCTIONS = frozenset(
-    (_LIBC + _HEADERS).split() + [name + width for name in _LIBM.split() for width in ("", "f", "l")]
+    (_LIBC + _HEADERS).split()
+    + [name + width for name in _LIBM.split() for width in ("", "f", "l")]
 )
 
 

@@ -21,7 +21,15 @@ def as_integers(ir_text: str) -> str:
 
     def rewrite(token: re.Match[str]) -> str:
         type_, bits, intrinsic = token.groups()
-        return "i16" if type_ else f"u0x{bits}" if bits else f"{intrinsic}i16" if intrinsic else token[0]
+        return (
+            "i16"
+            if type_
+            else f"u0x{bits}"
+            if bits
+            else f"{intrinsic}i16"
+            if intrinsic
+            else token[0]
+        )
 
     # LLVM declares an intrinsic itself, and the new name may be declared already.
     return _TOKEN.sub(rewrite, _DECLARATION.sub("", ir_text))
