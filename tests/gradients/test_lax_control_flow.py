@@ -190,6 +190,25 @@ def test_hessian_with_checkpoints():
     check(jax.hessian, with_custom_vjp, X, checkpoints=2)
 
 
+@pytest.mark.parametrize("trips", [0, 70])
+def test_weights_that_every_trip_shares(trips):
+    def network(w, u, x, trips):
+        def trip(i, h):
+            h = jnp.tanh(h @ jnp.sqrt(w).T / 20 + u @ x)
+            return lax.cond(i % 3 == 0, lambda: jnp.sin(h @ w) + u.sum(1) / 9, lambda: h)
+
+        return lax.fori_loop(0, trips, trip, jnp.ones(17)).sum()
+
+    rng = np.random.default_rng(0)
+    arguments = rng.uniform(0, 0.2, (17, 17)), rng.normal(size=(17, 20)), rng.normal(size=20) / 9
+    arguments[0][0, 0] *= trips > 0
+    want = jax.grad(network, (0, 1))(*arguments, trips) if trips else (0, 0)
+    for ours, theirs in zip(
+        compiled(jax.grad(differentiable(network), (0, 1)))(*arguments, trips), want
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-14, equal_nan=False)
+
+
 def test_forward_mode():
     check(lambda fn: lambda x: jax.jvp(fn, (x,), (x * x,)), nested, X)
 

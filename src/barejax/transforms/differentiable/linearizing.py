@@ -47,8 +47,8 @@ class Activity:
         )
         return {item for item in found if isinstance(item, Value)}
 
-    def linearized(self, op: Op) -> Linearized:
-        varied = self._mask(op.inputs)
+    def linearized(self, op: Op, fixed: Value | None = None) -> Linearized:
+        varied = tuple(value in self.varied and value is not fixed for value in op.inputs)
         avals = tuple(value.aval for value in op.inputs)
         key: Any = (op.equation.primitive, *op.equation.params.items(), avals, varied)
         try:
@@ -82,9 +82,9 @@ class Activity:
                 found.append(node)
         return found
 
-    def forward(self, op: Op, nodes: list[Node]) -> list[Value]:
+    def forward(self, op: Op, nodes: list[Node], fixed: Value | None = None) -> list[Value]:
         """Appends to `nodes` the forward part of `op`, and gives its residuals."""
-        results = splice(self.linearized(op).forward, op.inputs, nodes)
+        results = splice(self.linearized(op, fixed).forward, op.inputs, nodes)
         nodes += map(alias, results, op.outputs)
         return results[len(op.outputs) :]
 

@@ -55,7 +55,8 @@ class Reversal:
     tape: Tape | None = None
     recomputed: list[Op] = field(default_factory=list)
     borrowed: list[Value] = field(default_factory=list)  # What it needs of the blocks around it.
-    tapes: list[Tape] = field(default_factory=list)  # Its own and those inside it.
+    # What has a cursor to pass along: its own tape, and the tapes and products inside it.
+    tapes: list[Any] = field(default_factory=list)
 
     def pull(self, sweep: Sweep, results: Sequence[Value], seeds: Maybe) -> None:
         if self.tape:

@@ -10,7 +10,7 @@ from typing import Any
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Dim
-from barejax.transforms.differentiable import indexing, saving
+from barejax.transforms.differentiable import indexing, saving, weights
 from barejax.transforms.differentiable.checkpoints import CheckpointedLoop
 from barejax.transforms.differentiable.graph import (
     Block,
@@ -72,6 +72,7 @@ class Planner:
 
     def __post_init__(self) -> None:
         self.tapes: dict[Block, Tape] = {}
+        self._weights: set[Value] = set()  # Active, and from outside all loops around the op.
         self._free: set[Value] = set()  # To be had in the backward sweep with no memory per trip.
 
     def outermost(self, block: Block) -> Reversal:
@@ -152,13 +153,14 @@ class Planner:
         elif all(value in self._free or isinstance(value, Constant) for value in node.inputs):
             self._free.update(node.outputs)
 
-    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Tape]) -> Step:
+    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Any]) -> Step:
         """Appends to `nodes` what the forward sweep runs in place of `node`."""
         if isinstance(node, Op):
             with at(node.equation):
-                return self._op(node, nodes)
+                return self._op(node, nodes, tapes)
         if isinstance(node, Loop):
-            return self._loop(node, place, nodes, tapes)
+            plan = self._outermost_loop if place.changing is None and self.final else self._loop
+            return plan(node, place, nodes, tapes)
         inputs = self._active(captured(node))
         place = replace(place, rare=place.changing is not None)
         reversals = [self._inner(block, place, set(), []) for block in node.blocks]
@@ -170,7 +172,7 @@ class Planner:
         outputs = self._active(node.outputs)
         return ReversedBranch(inputs, outputs, node, reversals, blanks, needs=needs)
 
-    def _op(self, op: Op, nodes: list[Node]) -> Step:
+    def _op(self, op: Op, nodes: list[Node], tapes: list[Any]) -> Step:
         inputs = self._active(op.inputs)
         if read := indexing.read_rule(op):
             nodes.append(op)
@@ -184,12 +186,37 @@ class Planner:
         if is_checkpoint(op):
             nodes += self.activity.by_rules([op])
             return Recomputed(inputs, op.outputs, op, self.rerun, needs=list(op.inputs))
-        rules = self.activity.linearized(op)
-        residuals = self.activity.forward(op, nodes)
+        side = weights.weights_operand(op, self._weights)
+        if side is None:
+            return self._transposed(op, nodes)
+        matrix, vector = op.inputs[side], op.inputs[1 - side]
+        by_vector = self._transposed(op, nodes, fixed=matrix) if vector in self.active else None
+        nodes += [] if by_vector else [op]
+        needs = [vector, *(by_vector.needs if by_vector else ())]
+        inputs = self._active([matrix, vector])
+        step = weights.OuterProducts(inputs, op.outputs, op, side, by_vector, needs=needs)
+        tapes.append(step)
+        return step
+
+    def _transposed(self, op: Op, nodes: list[Node], fixed: Value | None = None) -> Step:
+        inputs = [value for value in self._active(op.inputs) if value is not fixed]
+        rules = self.activity.linearized(op, fixed)
+        residuals = self.activity.forward(op, nodes, fixed)
         outputs = list(compress(op.outputs, rules.varied_outputs))
         return Transposed(inputs, outputs, rules, self.transpose, self.final, needs=residuals)
 
-    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Tape]) -> Step:
+    def _outermost_loop(
+        self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]
+    ) -> Step:
+        self._weights = set(self._active(captured(loop)))
+        inside: list[Any] = []
+        step = self._loop(loop, place, nodes, inside)
+        self._weights = set()
+        tapes += [tape for tape in inside if isinstance(tape, Tape)]
+        products = [each for each in inside if not isinstance(each, Tape)]
+        return weights.Gathering(step.inputs, step.outputs, step, products, needs=step.needs)
+
+    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]) -> Step:
         body, carries = loop.body, len(loop.initial)
         outer = captured(loop)
         shared = self._active(outer)

@@ -21,6 +21,7 @@ from barejax.transforms.differentiable.running import Scope, run
 from barejax.transforms.differentiable.steps import Maybe, Sweep
 from barejax.transforms.differentiable.tapes import Playback, Tape
 from barejax.transforms.differentiable.varying_sizes import Sizes
+from barejax.transforms.differentiable.weights import hoist_invariants
 
 
 class Sweeps:
@@ -39,6 +40,7 @@ class Sweeps:
     ) -> None:
         activity = Activity(jaxpr, varied)
         block = activity.block
+        hoist_invariants(block, activity.varied)
         planner = Planner(
             activity,
             activity.active(compress(block.results, seeded)),

@@ -180,17 +180,17 @@ def _places(start: Any, size: Dim) -> Any:
 class Playback:
     """The full tapes, and how far the backward sweep has unwound each."""
 
-    def __init__(self, arrays: Mapping[Tape, Any], cursors: dict[Tape, Cursor]) -> None:
+    def __init__(self, arrays: Mapping[Tape, Any], cursors: dict[Any, Any]) -> None:
         self._arrays = arrays
         self._cursors = cursors
 
     def pop(self, tape: Tape, scope: Scope) -> None:
         self._cursors[tape] = tape.pop(self._arrays[tape], self._cursors[tape], scope)
 
-    def cursors(self, tapes: Sequence[Tape]) -> list[Cursor]:
+    def cursors(self, tapes: Sequence[Any]) -> list[Any]:
         return [self._cursors[tape] for tape in tapes]
 
-    def move(self, tapes: Sequence[Tape], cursors: Sequence[Cursor]) -> None:
+    def move(self, tapes: Sequence[Any], cursors: Sequence[Any]) -> None:
         self._cursors.update(zip(tapes, cursors))
 
     def copy(self) -> "Playback":
