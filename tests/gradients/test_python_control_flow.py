@@ -76,6 +76,18 @@ def test_an_example_that_makes_no_trip_adds_no_nan():
     np.testing.assert_allclose(got, sum(jax.grad(shared)(0.5, x) for x in POINTS), equal_nan=False)
 
 
+def test_assignment_to_the_argument():
+    def product(x):
+        for i in range(1, len(x)):
+            x[i] *= x[i - 1]
+        return x[-1]
+
+    for gradient in (barejax.grad(product), barejax.jit(jax.grad(product))):
+        x = X.copy()
+        np.testing.assert_allclose(gradient(x), X.prod() / X)
+        np.testing.assert_array_equal(x, X)
+
+
 def halving(x):
     while x > 1:
         print(f"x = {x:.0f}")

@@ -94,6 +94,13 @@ def test_single_precision():
             np.testing.assert_allclose(gradient(8.0), slope(8.0), rtol=1e-4)
 
 
+def test_double_precision_for_one_function():
+    with jax.enable_x64(False):
+        wide = barejax.jit(root, x64=True)
+        got = jax.grad(lambda a: wide(a).astype(np.float32))(8.0)
+    np.testing.assert_allclose(got, slope(8.0), rtol=1e-4)
+
+
 def test_value_aux_pytrees_and_options():
     def loss(params, scale, power):
         value = root(params["a"]) * params["b"] ** power * scale

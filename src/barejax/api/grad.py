@@ -25,7 +25,7 @@ class _Gradient:
         checkpoints: int | None,
         options: dict[str, Any],
     ) -> None:
-        self._fn, self._with_value, self._checkpoints = fn, with_value, checkpoints
+        self.func, self._with_value, self._checkpoints = fn, with_value, checkpoints
         self._choices = {"argnums": argnums, "has_aux": has_aux}
         self._capture = options.get("capture", "auto"), options.get("checks", False)
         prefix = "value_and_grad" if with_value else "grad"
@@ -33,7 +33,7 @@ class _Gradient:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return inspect.signature(self._fn)
+        return inspect.signature(self.func)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         transform = jax.value_and_grad if self._with_value else jax.grad
@@ -41,7 +41,7 @@ class _Gradient:
         return transform(function, **self._choices)(*args, **kwargs)
 
     def _converted(self, /, *args: Any, **kwargs: Any) -> Any:
-        return inline(self._fn, args, kwargs, *self._capture)
+        return inline(self.func, args, kwargs, *self._capture)
 
 
 def _compiled(

@@ -37,11 +37,11 @@ def inline_in_capture(
 ) -> Any:
     """A library may have applied the transformation, where capture does not see it."""
 
-    def inlined() -> Any:
+    def inlined(*args: Any, **kwargs: Any) -> Any:
         return inline(fn, args, kwargs, options.capture, options.checks)
 
     differentiating = any(isinstance(t, ad.JVPTrace | ad.LinearizeTrace) for t in _traces())
-    return (entry.differentiable(inlined) if differentiating else inlined)()
+    return (entry.differentiable(inlined) if differentiating else inlined)(*args, **kwargs)
 
 
 class Transformed:
@@ -135,7 +135,12 @@ def _compile(program: Program) -> Callable[..., Sequence[Any]]:
 
 def _run(*arguments: Any, program: Program) -> list[Any]:
     with core.eval_context():
-        results = program.derived(_compile)(*arguments)
+        # A Python number takes the type that it was traced with.
+        typed = [
+            x if isinstance(x, jax.Array) else np.asarray(x, aval.dtype)
+            for x, aval in zip(arguments, program.in_avals)
+        ]
+        results = program.derived(_compile)(*typed)
     return [jnp.asarray(result) for result in results]
 
 

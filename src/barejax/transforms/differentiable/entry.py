@@ -26,22 +26,28 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
     """
 
     def sealed(*args: Any, **kwargs: Any) -> Any:
+        given, structure = jax.tree.flatten((args, kwargs))
+        # What the transformation traces is passed in, so that `fn` may assign to its items.
+        # The rest is closed over, and stays as it is.
+        trace = core.trace_ctx.trace
+        own = {id(x): x for x in given if isinstance(x, core.Tracer) and x._trace is trace}
         returned: list[Any] = []
 
-        def arrays() -> list[Any]:
+        def arrays(*inputs: Any) -> list[Any]:
+            inner = dict(zip(own, inputs))
+            args, kwargs = structure.unflatten([inner.get(id(x), x) for x in given])
             returned[:] = jax.tree.flatten(fn(*args, **kwargs))
             return [leaf for leaf in returned[0] if isinstance(leaf, core.Tracer)]
 
-        # The arguments are closed over, so those that are not arrays stay as they are.
         token = _differentiating.set(True)
         try:
-            closed = jax.make_jaxpr(arrays)()
+            closed = jax.make_jaxpr(arrays)(*own.values())
         finally:
             _differentiating.reset(token)
         jaxpr = opened(closed)
         resized = data_sized_results(jaxpr) and all(map(_is_repeatable, all_equations(jaxpr)))
         run = _run_with_new_sizes if resized else run_sealed
-        results = iter(run(jaxpr, closed.consts, checkpoints))
+        results = iter(run(jaxpr, [*closed.consts, *own.values()], checkpoints))
         leaves, tree = returned
         return tree.unflatten([next(results) if isinstance(x, core.Tracer) else x for x in leaves])
 

@@ -7,7 +7,7 @@ import jax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
-from barejax.transforms.differentiable.reading import Frame, at, rebind
+from barejax.transforms.differentiable.reading import Frame, at, equations_of, rebind
 from barejax.transforms.differentiable.region import (
     Derivative,
     Forward,
@@ -26,7 +26,7 @@ def expand_regions(closed: ClosedJaxpr) -> ClosedJaxpr:
 
 
 def _has_region(jaxpr: Any) -> bool:
-    return any(map(_holds_region, jax_internals.close(jaxpr).jaxpr.eqns))
+    return any(map(_holds_region, equations_of(jaxpr)))
 
 
 def _holds_region(equation: Equation) -> bool:

@@ -58,9 +58,14 @@ def called_jaxpr(equation: Equation) -> ClosedJaxpr:
     return equation.params.get("call_jaxpr", equation.params.get("jaxpr"))
 
 
+def equations_of(jaxpr: Any) -> Sequence[Equation]:
+    """Of a jaxpr, closed or not."""
+    return getattr(jaxpr, "jaxpr", jaxpr).eqns
+
+
 def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
     """The equations at every depth, apart from the solvers of implicit functions."""
-    for equation in jax_internals.close(jaxpr).jaxpr.eqns:
+    for equation in equations_of(jaxpr):
         yield equation
         if equation.primitive.name == REGION:
             yield from all_equations(equation.params["program"].jaxpr)
