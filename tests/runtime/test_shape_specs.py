@@ -28,7 +28,7 @@ def test_sizes_below_what_the_trace_needs_get_their_own_version():
         assert f(ramp(n)) == 3 + n
     assert f.cache_info().compiles == 1
     assert "n >= 3" in f.explain_shapes()
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises(barejax.Error, match="limit_indices"):
         f(ramp(2))
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax.core.errors import Error, Location
+from barejax.core.errors import Error
 from barejax.core.jax_internals import Aval
-from barejax.core.sites import Callback, Failure, HostCall, Print, render
+from barejax.core.sites import Callback, HostCall, Print, render
 from barejax.runtime.values import as_jax_array, is_key, key_words, physical
 
 _Words = ctypes.POINTER(ctypes.c_int64)
@@ -43,7 +43,7 @@ class HostCalls:
             if sys.stdout is not None:
                 sys.stdout.write(render(site.message, shown))
         else:
-            _raise(site, shown)
+            raise site.exception(shown)
 
 
 def _views(avals: Sequence[Aval], buffers: int, sizes: int) -> Iterator[np.ndarray]:
@@ -92,13 +92,3 @@ def _store(
                 site.location,
             )
         targets[index][...] = array
-
-
-def _raise(failure: Failure, values: Sequence[Any]) -> None:
-    """Raises from a frame that stands for the user's line."""
-    location = failure.location or Location("<compiled code>", 1)
-    code = compile("raise make()", location.file, "exec")
-    # One line table entry for each instruction: this line, with no columns to underline.
-    lines = bytes([0x80 | 13 << 3, 0]) * (len(code.co_code) // 2)
-    code = code.replace(co_firstlineno=location.line, co_linetable=lines, co_name="<compiled>")
-    exec(code, {"make": lambda: failure.exception(values)})

@@ -104,13 +104,14 @@ class Runtime:
             ctypes.c_void_p,
         )
         numpy_api = open_capsule(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]
-        self.process[:] = layout.Process.pack(
+        fields: list[Any] = layout.Process.pack(
             allocate=ctypes.cast(ctypes.CDLL(None).malloc, ctypes.c_void_p).value or 0,
             array_type=id(np.ndarray),
             new_array=numpy_api[_NEW_FROM_DESCR],
             set_allocator=numpy_api[_SET_HANDLER],
             array_allocator=id(_array_allocator(functions)),
         )
+        self.process[:] = fields
         self._services = {service.name: functions[service.name] for service in _SERVICES}
         entry = functions[dispatch.dispatch.name]
         self._method = _permanent([_permanent(b"dispatch"), entry, _FASTCALL_WITH_KEYWORDS, 0])
