@@ -13,12 +13,12 @@ from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.native import pointers
-from barejax.pipeline.native.blocking import emit_blocked
 from barejax.pipeline.native.constants import define_constants
 from barejax.pipeline.native.flatten import flatten
 from barejax.pipeline.native.interface import Interface, set_llvm_attributes
 from barejax.pipeline.native.layouts import Layouts, build_descriptors
 from barejax.pipeline.native.polling import Poller
+from barejax.pipeline.native.sharing import KernelEmitter
 from barejax.pipeline.native.speculation import keep_late_branches
 from barejax.pipeline.native.tasks import outline_parallel_loops
 from barejax.pipeline.upstream import run_upstream
@@ -127,10 +127,10 @@ class _Lowering:
                 return pointers.as_memref(memory, type_, [ops.index(0)])
         return None
 
-    def _read_kernels(self) -> tuple[dict[ir.Operation, Kernel], list[ir.Operation]]:
+    def _read_kernels(self) -> tuple[dict[ir.Operation, Kernel], set[ir.Operation]]:
         """Also returns the fills that only start a reduction, which its kernel does itself."""
         shapes, kernels = self._layouts.shapes, {}
-        absorbed: list[ir.Operation] = []
+        absorbed: set[ir.Operation] = set()
         fills: dict[ir.Value, ir.Operation] = {}  # Those that nothing can have read since.
 
         def visit(block: ir.Block) -> None:
@@ -145,7 +145,7 @@ class _Lowering:
                     kernel = kernel.rewritten(
                         {t: shapes.node(x.operands[0]) for t, x in own.items()}
                     )
-                    absorbed.extend(own.values())
+                    absorbed.update(own.values())
                 if kernel is not None:
                     kernels[operation] = kernel
                 if name == "linalg.fill":
@@ -163,11 +163,12 @@ class _Lowering:
         return kernels, absorbed
 
     def _lower_accesses(
-        self, kernels: dict[ir.Operation, Kernel], absorbed: list[ir.Operation]
+        self, kernels: dict[ir.Operation, Kernel], absorbed: set[ir.Operation]
     ) -> None:
         """Old values are replaced last, since the analyses name them."""
         done: list[tuple[ir.Operation, ops.Values]] = []
-        skipped = set(absorbed)
+        flat = {key: flatten(x, self._layouts) for key, x in kernels.items() if key not in absorbed}
+        emitter = KernelEmitter(self._module, flat.values(), self._options.target)
 
         def visit(block: ir.Block) -> None:
             for operation in traversal.operations(block):
@@ -183,10 +184,8 @@ class _Lowering:
                         results = self._lower(operation)
                     else:
                         results = []
-                        if operation not in skipped:
-                            emit_blocked(
-                                flatten(kernels[operation], self._layouts), self._options.target
-                            )
+                        if operation in flat:
+                            emitter.emit(flat[operation])
                 if results is not None:
                     done.append((operation, results))
 
