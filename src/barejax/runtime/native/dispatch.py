@@ -276,7 +276,8 @@ def attempt(table: Table, arguments: Word) -> Word:
     call.symbols = call.sizes + table.size_count * WORD_BYTES
     outcome = run(call, arguments)
     with counting(slot_count) as index:
-        with when(owned := Slot.at(call.slots, index).owned):
+        owned = Slot.at(call.slots, index).owned
+        with when(owned):
             c.Py_DecRef(owned)
     release_grown(call)
     return outcome
