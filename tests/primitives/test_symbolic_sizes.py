@@ -104,7 +104,8 @@ def pooling(x, i):
         return lax.reduce_window(x, -np.inf, lax.max, (3, 2), (2, 1), ((1, 1), (0, 0)))
 
     total = lax.reduce_window(x, 0.0, lax.add, (2, 1), (1, 2), ((2, 1), (0, 0)), (2, 1), (2, 1))
-    return largest(x), jax.grad(lambda x: (largest(x) ** 2).sum())(x), total
+    offset = lax.reduce_window(x, 1.0, lax.add, (2, 2), (1, 1), ((1, 1), (0, 1)), (1, 2))
+    return offset, largest(x), jax.grad(lambda x: (largest(x) ** 2).sum())(x), total
 
 
 @family()

@@ -55,11 +55,11 @@ def _slide(
 @rule("reduce_window", "reduce_window_sum", "reduce_window_max", "reduce_window_min")
 def _reduce_window(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
     count, dtype = len(ctx.avals_out), ctx.aval_out.dtype
-    combine: Callable[..., Number | Numbers]
+    combine: Callable[..., Any]
     if "jaxpr" in params:
         initial = [Number(x, aval.dtype) for x, aval in zip(operands[count:], ctx.avals_out)]
 
-        def combine(*numbers: Number) -> Number | Numbers:
+        def combine(*numbers: Number) -> Numbers:
             jaxpr = close(params["jaxpr"], params["consts"])
             results = ctx.inline_in_region(jaxpr, [x.value for x in numbers])
             return [Number(x, aval.dtype) for x, aval in zip(results, ctx.avals_out)]
@@ -69,14 +69,23 @@ def _reduce_window(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Valu
     else:
         combine, identity = COMBINERS[ctx.primitive.name.removeprefix("reduce_window_")]
         initial = [Number.constant(identity(dtype), dtype)]
+    layout = params["padding"], params["base_dilation"]
     sources = [
-        _Padded(ctx, x, aval, start.value, params["padding"], params["base_dilation"])
+        _Padded(ctx, x, aval, start.value, *layout)
         for x, aval, start in zip(operands, ctx.avals_in, initial)
     ]
+    is_real = None
+    if "jaxpr" in params:  # The user's initial value may be no identity, and XLA skips padding.
+        flags = array_aval(ctx.avals_in[0].shape, bool)
+        yes, no = (Number.constant(flag, bool).value for flag in (True, False))
+        is_real = _Padded(ctx, arrays.full(ctx, flags, yes), flags, no, *layout)
 
-    def step(totals: Numbers, at: Numbers, taps: Numbers) -> Number | Numbers:
+    def step(totals: Numbers, at: Numbers, taps: Numbers) -> Any:
         at = _slide(ctx, at, params["window_strides"], taps, params["window_dilation"])
-        return combine(*totals, *(source[at] for source in sources))
+        combined = combine(*totals, *(source[at] for source in sources))
+        if is_real is None:
+            return combined
+        return [is_real[at].where(new, old) for new, old in zip(combined, totals)]
 
     return arrays.accumulate(ctx, ctx.avals_out, initial, params["window_dimensions"], step)
 
