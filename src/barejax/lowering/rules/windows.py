@@ -82,7 +82,7 @@ def _reduce_window(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Valu
 
     def step(totals: Numbers, at: Numbers, taps: Numbers) -> Any:
         at = _slide(ctx, at, params["window_strides"], taps, params["window_dilation"])
-        combined = combine(*totals, *(source[at] for source in sources))
+        combined: Any = combine(*totals, *(source[at] for source in sources))
         if is_real is None:
             return combined
         return [is_real[at].where(new, old) for new, old in zip(combined, totals)]
