@@ -100,6 +100,15 @@ def random_walk(x):
     return lax.while_loop(lambda s: abs(s[1][0]) < 9, trip, (jax.random.key(1), x))[1].sum()
 
 
+def looking_up(x):
+    def trip(y):
+        return y * 0.5 * x[jnp.searchsorted(jnp.array([0.0, 0.5]), y[0]) % 2] + 0.01 * jnp.ldexp(
+            x, 1
+        )
+
+    return lax.while_loop(lambda y: y @ y > 0.3, trip, x).sum()
+
+
 @jax.custom_vjp
 def doubled_slope(x):
     return jnp.sin(x)
@@ -129,6 +138,7 @@ PROGRAMS = [
     checkpointed,
     complex_values,
     random_walk,
+    looking_up,
     with_custom_vjp,
     with_stop_gradient,
 ]
@@ -207,6 +217,14 @@ def test_weights_that_every_trip_shares(trips):
         compiled(jax.grad(differentiable(network), (0, 1)))(*arguments, trips), want
     ):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-14, equal_nan=False)
+
+
+def test_derivative_inside_a_function_with_a_custom_rule():
+    slope = jax.custom_jvp(jax.grad(differentiable(looking_up)))
+    slope.defjvps(lambda tangent, *_: tangent)
+    with jax.disable_jit():
+        want = jax.grad(looking_up)(jnp.asarray(X))
+    np.testing.assert_allclose(compiled(slope)(X), want, rtol=1e-9)
 
 
 def test_forward_mode():

@@ -26,17 +26,20 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
     """
 
     def sealed(*args: Any, **kwargs: Any) -> Any:
-        given, structure = jax.tree.flatten((args, kwargs))
         # What the transformation traces is passed in, so that `fn` may assign to its items.
         # The rest is closed over, and stays as it is.
         trace = core.trace_ctx.trace
-        own = {id(x): x for x in given if isinstance(x, core.Tracer) and x._trace is trace}
+        own = {
+            id(x): x
+            for x in jax.tree.leaves((args, kwargs))
+            if isinstance(x, core.Tracer) and x._trace is trace
+        }
         returned: list[Any] = []
 
         def arrays(*inputs: Any) -> list[Any]:
             inner = dict(zip(own, inputs))
-            args, kwargs = structure.unflatten([inner.get(id(x), x) for x in given])
-            returned[:] = jax.tree.flatten(fn(*args, **kwargs))
+            named = {name: _replaced(value, inner) for name, value in kwargs.items()}
+            returned[:] = jax.tree.flatten(fn(*(_replaced(x, inner) for x in args), **named))
             return [leaf for leaf in returned[0] if isinstance(leaf, core.Tracer)]
 
         token = _differentiating.set(True)
@@ -55,6 +58,12 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
         if hasattr(fn, name):
             setattr(sealed, name, getattr(fn, name))
     return sealed
+
+
+def _replaced(tree: Any, by_id: dict[int, Any]) -> Any:
+    if by_id.keys().isdisjoint(map(id, jax.tree.leaves(tree))):
+        return tree
+    return jax.tree.map(lambda leaf: by_id.get(id(leaf), leaf), tree)
 
 
 def mappable(fn: Callable[..., Any]) -> Callable[..., Any]:

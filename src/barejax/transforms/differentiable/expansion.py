@@ -7,10 +7,12 @@ import jax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.transforms.composite import composite
 from barejax.transforms.differentiable.reading import Frame, at, equations_of, rebind
 from barejax.transforms.differentiable.region import (
     Derivative,
     Forward,
+    Program,
     Pullback,
     Pushforward,
     region_p,
@@ -22,7 +24,14 @@ def expand_regions(closed: ClosedJaxpr) -> ClosedJaxpr:
     """`closed` with no regions. A function and its derivative share one forward sweep."""
     if not _has_region(closed):
         return closed
-    return jax_internals.trace_flat(lambda *xs: _expand(closed, xs), closed.in_avals)
+    expanded = jax_internals.trace_flat(lambda *xs: _expand(closed, xs), closed.in_avals)
+    return jax_internals.of_plain_arrays(expanded)
+
+
+@composite(region_p.name)
+def _region(*arguments: Any, program: Program) -> Sequence[Any]:
+    alone = jax_internals.trace_flat(program, program.in_avals)
+    return core.jaxpr_as_fun(expand_regions(alone))(*arguments)
 
 
 def _has_region(jaxpr: Any) -> bool:

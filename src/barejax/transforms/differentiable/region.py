@@ -16,7 +16,6 @@ import jax.numpy as jnp
 
 from barejax.core import jax_internals, sizes
 from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, batching, core
-from barejax.transforms.composite import composite
 from barejax.transforms.differentiable import reverse
 from barejax.transforms.differentiable.cotangents import Cotangent
 from barejax.transforms.differentiable.forward import with_tangents
@@ -57,10 +56,6 @@ class Program:
         if key not in self._derived:
             self._derived[key] = make(self, *choices)
         return self._derived[key]
-
-    def inline(self, *arguments: Any) -> Sequence[Any]:
-        """Runs the program on tracers, for compiling with no further transformation."""
-        return core.jaxpr_as_fun(self.jaxpr)(*arguments)
 
     @cached_property
     def primitives(self) -> set[str]:
@@ -253,7 +248,6 @@ def in_its_precision(rule: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-composite(REGION)(in_its_precision(lambda *arguments, program: program.inline(*arguments)))
 ad.primitive_jvps[region_p] = in_its_precision(_jvp)
 ad.primitive_transposes[region_p] = in_its_precision(_transpose)
 batching.fancy_primitive_batchers[region_p] = in_its_precision(_batch)
