@@ -221,3 +221,13 @@ def test_an_early_return_is_no_alias(x, limit):
         log[0] += 1
         work = work + 0.5
     return x, work, [-1.0]
+
+
+@like_python(1.0, -1.0)
+def test_names_that_share_an_array_on_every_path(x):
+    if x > 0:
+        a = b = np.zeros(2)
+    else:
+        a = b = np.ones(2) * x
+    a[0] = 5
+    return b

@@ -165,3 +165,15 @@ def test_the_index_is_a_python_integer(x):
     for i in range(5):
         x = x + ((i > 1) + (i > 2)) * isinstance(i, int) + ~(i > 3 and 1) + (-1) ** i
     return x
+
+
+def test_running_sums_of_python_integers_do_not_overflow():
+    def sums(x):
+        a, b, cubes = 0, 1, 0
+        for _ in range(60):
+            a, b, x = b, a + b, x / 2
+        for i in range(1000, 1010):
+            cubes, x = cubes + i**3, x / 2
+        return x + a / 1e12, x + cubes / 1e9
+
+    assert barejax.jit(sums)(1.0) == pytest.approx(sums(1.0))

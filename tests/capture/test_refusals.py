@@ -239,3 +239,13 @@ def test_the_users_own_exception_passes_through():
 
     with pytest.raises(LookupError, match="a matrix, please"):
         barejax.jit(strict)(X)
+
+
+@refused(3, match="may or may not be the same object")
+def test_lists_that_become_one_on_a_later_trip(n):
+    a, b, total = [1.0], [2.0], 0.0
+    for _ in range(n):
+        a[0] += 1  # here
+        total += b[0]
+        b = a
+    return total

@@ -187,3 +187,14 @@ def test_a_deep_copy_has_the_latest_writes(x):
     ordered = x.copy()
     ordered.sort()
     return grid.cells, other.cells, ordered
+
+
+@like_python(0, 3, 4)
+def test_two_lists_that_swap(n):
+    previous, row = [1, 0, 0], [0, 0, 0]
+    for _ in range(n):
+        row[0] = 1
+        for j in range(1, 3):
+            row[j] = previous[j - 1] + previous[j]
+        previous, row = row, previous
+    return previous

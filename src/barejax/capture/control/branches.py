@@ -141,7 +141,9 @@ def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) ->
     loop = numbers.facts(test).loop
     if any(kinds.depends_on_path(kind) for _, kind in plan):
         unroll_if_within(loop, FEW_TRIPS)
-    unpacker = packing.Unpacker(iter(_emit(test, arms, packed)), loop)
+    unpacker = packing.Unpacker(
+        iter(_emit(test, arms, packed)), loop, packing.identity_keys(packed)
+    )
     if not any(ends):
         raise Unreachable
     slots.unpack(plan, unpacker, variables)

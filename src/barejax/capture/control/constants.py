@@ -29,7 +29,7 @@ _MOST_COUNTED_TRIPS = 1_000_000
 @dataclass(frozen=True)
 class ConstantPart:
     is_everything: bool
-    may_overflow: bool  # It multiplies integers from trip to trip, where Python's have no limit.
+    may_overflow: bool  # It compounds integers from trip to trip, where Python's have no limit.
 
 
 def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> ConstantPart:
@@ -48,12 +48,17 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
     grown = {
         var
         for equation in jaxpr.eqns
-        if equation.primitive.name in _GROWS_FAST
+        if _grows_fast(equation, recurrent)
         for var in equation.outvars
         if var in recurrent and var not in varying and is_kind(var.aval, "iu")
     }
     _spread(jaxpr, grown, [])
     return ConstantPart(everything, bool(grown.intersection(_variables([o for _, o in integers]))))
+
+
+def _grows_fast(equation: Any, recurrent: set[Any]) -> bool:
+    name, operands = equation.primitive.name, _variables(equation.invars)
+    return name in _GROWS_FAST or (name == "add" and sum(var in recurrent for var in operands) > 1)
 
 
 def exact_trip_count(body: OpenJaxpr, initial: Sequence[Any]) -> int | None:

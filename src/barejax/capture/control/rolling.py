@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from barejax.capture.control.blocks import run_block
-from barejax.capture.state import kinds, packing, slots
+from barejax.capture.state import kinds, owners, packing, slots
 from barejax.capture.state.buffers import Buffer, buffer_of, link
 from barejax.capture.state.kinds import Kind
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.packing import Packed, Unpacker
-from barejax.capture.state.region import Region
+from barejax.capture.state.region import Region, check_twins, is_pending, uncertain_identity
 from barejax.capture.state.session import Speculation, current, refusal
 from barejax.capture.state.slots import Plan, Variables
 from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array
@@ -88,6 +88,7 @@ class Roller:
         for _ in range(_MOST_ATTEMPTS):
             trip, needed = self._attempt(plan)
             if needed is None:
+                _check_containers(trip)
                 self._hints.found = {_hint_key(slot): (slot, kind) for slot, kind in trip.plan}
                 return trip
             plan = needed
@@ -213,6 +214,30 @@ class Roller:
         }
         written |= {b for b in buffers if b is not None and b.value is not b.origin}
         return bool(news & written)
+
+
+def _check_containers(trip: Trip) -> None:
+    """A carried container is a copy. On no trip may that hide a change to the original."""
+    region, carried, sources = trip.region, trip.entry.containers, trip.last.containers
+    pairs = [
+        (copy, source)
+        for copy, source in zip(carried, sources)
+        if not isinstance(copy, tuple) and source is not NOTHING and not is_pending(copy)
+    ]
+    changed = {id(copy): copy for copy, _ in pairs if region.changed(copy)}
+    for _ in pairs:  # What one variable holds on this trip, another held on the last.
+        changed.update({id(source): source for copy, source in pairs if id(copy) in changed})
+    suspects = [source for _, source in pairs if id(source) in changed or region.changed(source)]
+    outer = owners.reachable(region.roots, suspects)
+    for copy, source in pairs:
+        is_shared = sum(source is other for _, other in pairs) > 1
+        if id(source) in outer or (is_shared and id(copy) in changed):
+            raise uncertain_identity(
+                source, region.location(copy if id(copy) in changed else source)
+            )
+        if id(copy) in changed and not region.changed(copy):
+            with region.entered():
+                check_twins(copy)
 
 
 def _hint_key(slot: Slot) -> Any:

@@ -193,8 +193,7 @@ def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if current().plain:
         return function(*args, **kwargs)
     if function is itertools.count and not kwargs:
-        start, step = [*map(read, args), *[0, 1][len(args) :]]
-        return Range(start, step, math.inf)
+        return Range(read(args[0]) if args else 0, read(args[1]) if args[1:] else 1, math.inf)
     parts: list[Any] = [as_steps(force(arg)) for arg in args]
     if function is builtins.enumerate and parts and parts[0] and set(kwargs) <= {"start"}:
         start = read(args[1] if len(args) > 1 else kwargs.get("start", 0))

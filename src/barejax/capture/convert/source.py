@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from barejax.capture.convert.syntax import at, define
+from barejax.capture.convert.syntax import at, define, parse
 
 POSTPONED_ANNOTATIONS = __future__.annotations.compiler_flag
 
@@ -39,14 +39,14 @@ def definition(code: CodeType, module_globals: dict[str, Any]) -> ast.FunctionDe
 
 def _find(text: str, code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
     flags = code.co_flags & POSTPONED_ANNOTATIONS
-    for statement in _parse(text):
+    for statement in _statements(text):
         if not _first_line(statement) <= code.co_firstlineno <= (statement.end_lineno or 0):
             continue
         found = [node for node in ast.walk(statement) if _defines(node, code)]
         if not found:
             continue
         # Some tools compile a file statement by statement, which can give other instructions.
-        units = (statement,), _parse(text)
+        units = (statement,), _statements(text)
         compiled = (_codes(unit, code.co_filename, flags) for unit in units)
         if any(_same(code, other) for codes in compiled for other in codes):
             return found[-1]  # type: ignore[return-value]
@@ -54,10 +54,10 @@ def _find(text: str, code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
 
 
 @functools.lru_cache(maxsize=16)
-def _parse(text: str) -> tuple[ast.stmt, ...]:
+def _statements(text: str) -> tuple[ast.stmt, ...]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return tuple(ast.parse(text).body)
+            return tuple(parse(text).body)
     except (SyntaxError, ValueError):
         return ()
 

@@ -1,6 +1,7 @@
 """Small builders and queries for syntax trees."""
 
 import ast
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -41,11 +42,17 @@ def thunk(body: ast.expr, *names: str) -> ast.Lambda:
 
 
 def define(name: str, arguments: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
-    template = ast.parse("def f(): pass").body[0]
-    assert isinstance(template, ast.FunctionDef)
-    node = ast.FunctionDef(**dict(ast.iter_fields(template)))
-    node.name, node.args, node.body = name, arguments, body or [ast.Pass()]
-    return node
+    # Python 3.11 has no type parameters, and keeps the field as a plain attribute.
+    rest: dict[str, Any] = {"decorator_list": [], "returns": None, "type_params": []}
+    return ast.FunctionDef(name=name, args=arguments, body=body or [ast.Pass()], **rest)
+
+
+def parse(text: str) -> ast.Module:
+    """`ast.parse`, which Python 3.11 fails if another thread parses at the same time."""
+    for _ in range(100):
+        with contextlib.suppress(SystemError):
+            return ast.parse(text)
+    return ast.parse(text)
 
 
 def at(node: Node, source: ast.AST) -> Node:

@@ -1,6 +1,7 @@
 """NumPy and SciPy functions on run-time values become their JAX namesakes."""
 
 import importlib
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -119,6 +120,7 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kwargs.get("dtype") is not None:
         kwargs = {**kwargs, "dtype": default_dtype(kwargs["dtype"])}
+    args = tuple(list(arg) if type(arg) is deque else arg for arg in args)
     if function in _JOINS and isinstance(args[0], list | tuple):
         args = ([jnp.asarray(part) for part in args[0]], *args[1:])
     try:

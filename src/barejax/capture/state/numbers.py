@@ -89,11 +89,22 @@ def derive(name: str, result: Any, left: Any, right: Any) -> None:
     if is_integer(result) and is_integer(left) and is_integer(right):
         known["bounds"] = _bounds(name, a.bounds, b.bounds)
         known.update(_linear(name, a, b))
+        if isinstance(result, Tracer) and name in ("add", "sub"):
+            _check_running_sum(a, b, known["loop"], result.dtype)
         if isinstance(result, Tracer) and _overflows(known["bounds"], result.dtype):
             # Python's integers have no limit.
             unroll_if_within(known["loop"], MOST_UNROLLED_TRIPS)
             known["bounds"] = None
     note(result, **known)
+
+
+def _check_running_sum(a: Number, b: Number, loop: Speculation | None, dtype: Any) -> None:
+    """What a loop carries has no known bounds, but what each trip adds to it may have."""
+    term = a.bounds or b.bounds
+    if loop is None or term is None or (a.bounds and b.bounds):
+        return
+    if _overflows((term[0] * (loop.trips or 1), term[1] * (loop.trips or 1)), dtype):
+        unroll_if_within(loop, MOST_UNROLLED_TRIPS)
 
 
 def _overflows(bounds: Bounds | None, dtype: Any) -> bool:

@@ -1,6 +1,6 @@
 """Values to arrays that JAX can choose from or carry, and back, as their kind lays them out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,7 +50,7 @@ class Packed:
     containers: list[Any] = field(default_factory=list)
 
     def add(self, value: Any, kind: Array, root: Buffer | None = None) -> None:
-        array = cast(value, kind.dtype, kind.weak)
+        array = cast(_blank(kind) if value is NOTHING else value, kind.dtype, kind.weak)
         is_number = kind.shape and not array.shape
         self.arrays.append(jax.lax.broadcast(array, kind.shape) if is_number else array)
         self.values.append(value)
@@ -80,12 +80,12 @@ def pack(kind: Kind, value: Any, packed: Packed) -> None:
         for child_kind, child in zip(kind.children, children):
             pack(child_kind, child, packed)
     elif isinstance(kind, Array):
-        if value is not NOTHING:
-            packed.add(read(value), kind, buffer_of(value).root if is_array(value) else None)
-        elif dtypes.issubdtype(kind.dtype, dtypes.extended):
-            packed.add(jnp.zeros(kind.shape, kind.dtype), kind)
-        else:
-            packed.add(np.zeros((), kind.dtype), kind)
+        packed.add(read(value), kind, buffer_of(value).root if is_array(value) else None)
+
+
+def _blank(kind: Array) -> Any:
+    is_extended = dtypes.issubdtype(kind.dtype, dtypes.extended)
+    return jnp.zeros(kind.shape, kind.dtype) if is_extended else np.zeros((), kind.dtype)
 
 
 def _option_number(kind: OneOf, value: Any) -> Any:
@@ -111,12 +111,26 @@ def _pack_optional(kind: Optional, value: Any, packed: Packed) -> None:
     pack(kind.inner, value, packed)
 
 
+def identity_keys(paths: Sequence[Packed]) -> list[Any]:
+    """The `keys` of an `Unpacker` that joins `paths`."""
+
+    def key(position: int) -> Any:
+        ids = tuple(id(path.values[position]) if path.roots[position] else None for path in paths)
+        has_scalar = any(not p.roots[position] and p.values[position] is not NOTHING for p in paths)
+        return ids if any(ids) and not has_scalar else None
+
+    return [key(position) for position in range(len(paths[0].arrays))]
+
+
 @dataclass
 class Unpacker:
     """Builds values from a run of arrays, each with an identity of its own."""
 
     arrays: Iterator[Any]
     loop: Speculation | None = None
+    # For each array, what tells it apart: those with the same key are one array on every path.
+    keys: Sequence[Any] = ()
+    made: dict[Any, Any] = field(default_factory=dict)
     buffers: list[Buffer | None] = field(default_factory=list)
     containers: list[Any] = field(default_factory=list)
 
@@ -149,6 +163,9 @@ class Unpacker:
             return numbers.note(
                 array, is_python=kind.is_python, loop=self.loop if kind.is_python else None
             )
+        key = self.keys[len(self.buffers) - 1] if self.keys else None
+        if key is not None and self.made.setdefault(key, array) is not array:
+            return self.made[key]
         if not is_storage:
             self.buffers[-1] = buffer = buffer_of(array)
             buffer.is_numpy, buffer.is_local = kind.is_numpy, True

@@ -1,5 +1,6 @@
 """From what a variable holds to the value that it stands for."""
 
+from collections import deque
 from typing import Any
 
 import jax
@@ -61,6 +62,9 @@ def read_all(tree: Any) -> Any:
         return tree
     if type(tree) is slice:
         return slice(read(tree.start), read(tree.stop), read(tree.step))
+    if type(tree) is deque:
+        items = read_all(old := list(tree))
+        return tree if items is old else deque(items, tree.maxlen)
     if type(tree) is dict:
         values = read_all(old := list(tree.values()))
         return tree if values is old else dict(zip(tree, values))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from barejax.capture.state import owners
 from barejax.capture.state.owners import Slot, Snapshot, Storage
-from barejax.capture.state.session import current, refusal
+from barejax.capture.state.session import current
 from barejax.capture.state.values import RETURNED, UNBOUND, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import OpenTrace, core
@@ -98,6 +98,10 @@ class Region:
             return id(value) in self._inner or self.made(value.origin)  # type: ignore[attr-defined]
         return isinstance(value, Tracer) and value._trace is self.trace
 
+    def changed(self, owner: Any) -> bool:
+        """Whether the region changed `owner`, be that its own or an outer one."""
+        return id(owner) in self._inner or any(owner is other for other, _ in self._after)
+
     def changed_owners(self) -> list[tuple[Any, Snapshot, Snapshot]]:
         return [(owner, self.before[id(owner)][1], state) for owner, state in self._after]
 
@@ -147,7 +151,7 @@ def touch(owner: Any, is_outer: bool = False) -> None:
     """To be called before `owner` is changed."""
     session = current()
     if id(owner) in session.memory.twins:
-        _check_twins(owner)
+        check_twins(owner)
     if session.regions:
         session.regions[-1].watch(owner, is_outer)
 
@@ -158,14 +162,23 @@ def is_pending(owner: Any) -> bool:
     return entry is not None and entry[1].get() is not RETURNED
 
 
-def _check_twins(owner: Any) -> None:
-    twins = [twin for twin in current().memory.twins[id(owner)][1] if not is_pending(twin)]
+def check_twins(owner: Any) -> None:
+    twins = [
+        twin
+        for twin in current().memory.twins.get(id(owner), (owner, []))[1]
+        if not is_pending(twin)
+    ]
     if owners.reachable(owners.converted_frames(), twins):
-        raise refusal(
-            f"this {type(owner).__name__} may or may not be the same object as another, "
-            "depending on a run-time branch or loop, so it cannot be changed",
-            "Change a copy of it, or change it inside the branch.",
-        )
+        raise uncertain_identity(owner, caller_location())
+
+
+def uncertain_identity(owner: Any, location: Location | None) -> CompileError:
+    return CompileError(
+        f"this {type(owner).__name__} may or may not be the same object as another, "
+        "depending on a run-time branch or loop, so it cannot be changed",
+        location,
+        "Change a copy of it, or change it inside the branch.",
+    )
 
 
 def path_condition() -> Any:

@@ -1,5 +1,6 @@
 """Kinds of value that capture tells apart, and the stand-ins that a join leaves in a variable."""
 
+from collections import deque
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -81,7 +82,7 @@ def is_run_time(value: Any) -> bool:
 
 
 def holds_run_time(value: Any) -> bool:
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, list | tuple | dict | deque):
         return any(map(holds_run_time, value.values() if isinstance(value, dict) else value))
     return is_run_time(value)
 
