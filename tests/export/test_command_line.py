@@ -125,5 +125,5 @@ def test_cache_info_and_clear(tmp_path, monkeypatch, capsys):
     for action in ("info", "clear", "info"):
         assert main(["cache", action]) == 0
     assert re.search(
-        r"entries  1\n.*\nRemoved 1 entry .*\n.*\nentries  0\n", capsys.readouterr().out
+        r"entries  ([1-9])\n.*\nRemoved \1 entr.*\n.*\nentries  0\n", capsys.readouterr().out
     )

@@ -71,7 +71,7 @@ _SYSTEMS = ("linux", "none", "windows", "darwin", "freebsd", "elf", "wasi")
 
 
 def find_target(name: str, cpu: str | None = None) -> Target:
-    """`name` is "host", a key of `NAMED` or an LLVM triple. `cpu` may go on with `+on` and `,-off`."""
+    """`name` is "host", a key of `NAMED` or an LLVM triple. `cpu` may add `+on` and `,-off`."""
     if not isinstance(name, str) or not isinstance(cpu, str | None):
         raise ArgumentError(f"a target and a CPU are strings, not {name!r} and {cpu!r}")
     if name == "host":

@@ -6,30 +6,27 @@ optimiser makes float operations of that again, on which its WebAssembly back en
 
 import re
 
-_TYPE = r"(?<![\w.@%])(?:half|bfloat)\b"
 _ARITHMETIC = re.compile(r"= (f[a-z]+|[su]itofp) (?<!freeze )|@llvm\.(?!masked)")
-_DECLARATION = re.compile(r"^declare .*@llvm\.masked\.\w+\.v\d+b?f16.*$", re.MULTILINE)
-_TOKEN = re.compile(rf'"[^"]*"|({_TYPE})|\b0x[HR](\w{{4}})\b|(@llvm\.masked\.\w+\.v\d+)b?f16')
 
 
 def as_integers(ir_text: str) -> str:
-    """The text with i16 for both types, unless it computes on one, as a user's pass may."""
-    mentions = [line for line in ir_text.splitlines() if "half" in line or "bfloat" in line]
-    typed = [line for line in mentions if re.search(_TYPE, line)]
+    """The text with i16 for each of the two types that it does not compute on."""
+    return _replace(_replace(ir_text, "half", "f16", "H"), "bfloat", "bf16", "R")
+
+
+def _replace(ir_text: str, name: str, suffix: str, literal_mark: str) -> str:
+    type_, intrinsic = rf"(?<![\w.@%]){name}\b", rf"(@llvm\.masked\.\w+\.v\d+){suffix}"
+    typed = [line for line in ir_text.splitlines() if name in line and re.search(type_, line)]
     if not typed or any(_ARITHMETIC.search(line) for line in typed):
         return ir_text
 
     def rewrite(token: re.Match[str]) -> str:
-        type_, bits, intrinsic = token.groups()
-        return (
-            "i16"
-            if type_
-            else f"u0x{bits}"
-            if bits
-            else f"{intrinsic}i16"
-            if intrinsic
-            else token[0]
-        )
+        if token[0].startswith('"'):
+            return token[0]
+        return f"u0x{token[1]}" if token[1] else f"{token[2] or ''}i16"
 
     # LLVM declares an intrinsic itself, and the new name may be declared already.
-    return _TOKEN.sub(rewrite, _DECLARATION.sub("", ir_text))
+    undeclared = re.sub(rf"(?m)^declare .*{intrinsic}.*$", "", ir_text)
+    return re.sub(
+        rf'"[^"]*"|{type_}|\b0x{literal_mark}(\w{{4}})\b|{intrinsic}', rewrite, undeclared
+    )
