@@ -135,3 +135,37 @@ def test_repeated_layers_share_their_code():
     sizes = [len(stage("asm", network, x, weights[:depth])) for depth in (3, 12)]
     assert sizes[1] < 1.5 * sizes[0]
     np.testing.assert_allclose(barejax.jit(network)(x, weights), network(x, weights), atol=1e-4)
+
+
+def prefix_table(a, b):
+    table = jnp.zeros((len(a) + 1, len(b) + 1), a.dtype)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            table[i + 1, j + 1] = table[i, j] + a[i] * b[j]
+    return table
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_checks_that_the_bounds_settle_are_gone(x64):
+    compiled = barejax.jit(prefix_table, shapes=("n", "m"), x64=x64)
+    a, b = f32(5), f32(7)
+    (body,) = loop_bodies(compiled.lower(a, b).as_text("optimized"))[-1:]
+    assert "tensor.insert" in body
+    assert not re.search("minsi|maxsi|host_call", body)
+    np.testing.assert_allclose(np.diagonal(compiled(a, b))[1:], np.cumsum(a * b[:5]), 1e-5)
+
+
+def test_checks_that_the_bounds_do_not_settle_stay():
+    def overreach(x, n):
+        total = 0
+        for i in range(len(x)):
+            total += x[i + 1] + x[i - 1] + (i * 1_500_000_000 < 0)
+        for i in range(n):
+            x[i] = total
+        return x
+
+    compiled = barejax.jit(overreach, shapes=("n", None))
+    # Reads clamp at the end and wrap at the start, and the product overflows at i = 2.
+    assert compiled(np.array([1, 10, 100], np.int32), 3)[0] == (10 + 100 + 100) + 111 + 1
+    with pytest.raises(IndexError):
+        compiled(np.array([1, 10, 100], np.int32), 4)

@@ -1,6 +1,7 @@
 """The names by which one pass leaves work for a later one."""
 
-# On an `scf.for` whose trips are independent, and may run on several threads.
+# On an `scf.for` whose trips are independent, and may run on several threads: the fewest
+# trips for which that pays.
 PARALLEL = "barejax.parallel"
 
 # Functions that the "bufferized" stage declares, and that the native stage expands in place.

@@ -91,6 +91,12 @@ def _outline(loop: ir.Operation, name: str, interface: Interface, target: Target
             function = ops.value("func.constant", [], type_, value=ir.FlatSymbolRefAttr.get(name))
             interface.call_service(abi.PARALLEL, _as(function, types.pointer()), closure, count)
 
-        is_single = ops.compare("eq", count, ops.constant(1, i64))
-        ops.branch(is_single, lambda: ops.call(name, [closure, zero, zero]), share)
+        def run_here(counter: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+            return ops.call(name, [closure, counter, zero])
+
+        fewest = ops.constant(loop.attributes[markers.PARALLEL].value, i64)
+        is_short = ops.compare("slt", count, fewest)
+        ops.branch(
+            is_short, lambda: ops.for_loop(zero, count, ops.constant(1, i64), [], run_here), share
+        )
     loop.erase()

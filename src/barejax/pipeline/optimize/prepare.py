@@ -6,16 +6,21 @@ import re
 from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
+from barejax.pipeline.optimize.ranges import remove_needless_checks
 from barejax.pipeline.upstream import run_upstream
 
 _FEW_ELEMENTS = 16
+_CLEAN_UP = "canonicalize,loop-invariant-code-motion,cse"
 
 
 def prepare(module: ir.Module) -> None:
     if sum(bool(traversal.blocks(x)) for x in traversal.functions(module).values()) > 1:
         run_upstream(module, "inline")
-    run_upstream(module, "canonicalize,loop-invariant-code-motion,cse")
+    run_upstream(module, _CLEAN_UP)
     main, has_elementwise = traversal.main_function(module), False
+    has_loops = any(operation.name in traversal.LOOPS for operation in traversal.nested(main))
+    if has_loops and remove_needless_checks(main):
+        run_upstream(module, _CLEAN_UP)
     for operation in traversal.nested(main):
         name = operation.name
         if name == "arith.constant":

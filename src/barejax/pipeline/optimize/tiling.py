@@ -30,6 +30,7 @@ _ACCESS_COST = 3  # A vector that comes from beyond the first-level cache.
 _SMALL_OPERAND = 64
 _FEW_RESULTS = 64
 _MAX_MEMBERS = 32
+_SIZES_ONLY = ("tensor.empty", "tensor.dim")
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
 _PRODUCT_ROWS = 48
 _ALIGNED = 64  # A multiple of every vector width, and of the widest register tile.
@@ -88,7 +89,7 @@ class _Tiler:
         open_groups: list[_Group] = []
         for operation in traversal.operations(block):
             name = operation.name
-            if name.startswith(("arith.", "math.", "complex.")) or name == "tensor.empty":
+            if name.startswith(("arith.", "math.", "complex.")) or name in _SIZES_ONLY:
                 continue
             member = self._member(operation) if name == "linalg.generic" else None
             if not open_groups and not member and name not in traversal.CONTROL_FLOW:
@@ -171,11 +172,7 @@ class _Tiler:
         least = 1
         if any(m.kernel.is_product() and _shares_across(m) for m in group.members):
             least = _PRODUCT_ROWS * min(max((extent or 0) // (16 * _PRODUCT_ROWS), 1), 4)
-        if any(
-            member.axis is member.kernel.parallel[-1]
-            for member in group.members
-            if not member.axis.reduced
-        ):
+        if any(map(_cuts_vectors, group.members)):
             least = _ALIGNED
         if row_work.constant is None:
             divisor = self._shapes.shared("arith.maxsi", row_work, expression.ONE)
@@ -188,10 +185,8 @@ class _Tiler:
             expression.volume(target_shape(x)) * types.byte_size(expression.mlir_type(x))
             for x in temporaries
         ) / max(group.extent.estimate(), 1)
-        if row_bytes and extent is not None:
+        if row_bytes:
             wanted = min(wanted, self._options.target.l1_bytes / row_bytes)
-        elif row_bytes:
-            wanted = min(wanted, self._options.target.l2_bytes / 4 / row_bytes)
         if least == _ALIGNED and (extent is None or extent > _ALIGNED):
             return Index.of(
                 _ALIGNED * _round_height(int(wanted) // _ALIGNED, extent and -(-extent // _ALIGNED))
@@ -246,7 +241,9 @@ class _Tiler:
                 self._emit_tile(member, group, kept, current, shapes.index(counter), first, height)
             return [current[result] for result in arrays]
 
-        marks = {markers.PARALLEL: ir.UnitAttr.get()}
+        tile_work = (rows * self._row_work(group)).constant or 16 * _TASK
+        fewest = 2 if is_static else max(2, math.ceil(16 * _WORTH_TILING / tile_work))
+        marks = {markers.PARALLEL: ops.integer_attribute(fewest)}
         finished = dict(
             zip(arrays, ops.for_loop(0, writer.size(count), 1, [*arrays.values()], body, marks))
         )
@@ -329,6 +326,15 @@ def _is_within(user: ir.Operation, members: set[ir.Operation]) -> bool:
     while user not in members and user.name in ("tensor.extract", "scf.if"):
         user = user.parent.operation
     return user in members
+
+
+def _cuts_vectors(member: _Member) -> bool:
+    """Whether tiles run along the axis on which the kernel's panels or register tiles lie."""
+    kernel, axis = member.kernel, member.axis
+    if len(kernel.parallel) > 1 and axis is kernel.parallel[-1]:
+        return True
+    nodes = expression.postorder(kernel.values)
+    return any(type(x) is Apply and x.name == "arith.divui" and axis in x.axes for x in nodes)
 
 
 def _shares_across(member: _Member) -> bool:

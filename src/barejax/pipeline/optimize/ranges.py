@@ -1,0 +1,228 @@
+"""Removes the clamps and range checks that a loop's bounds make needless.
+
+LLVM does this for constant bounds only. Here an integer is a polynomial in sizes and loop
+counters, as long as it cannot have wrapped around, so `i + 1 < n + 1` follows from `i < n`.
+"""
+
+from dataclasses import dataclass
+
+from barejax.emit import ops, types
+from barejax.mlir import ir
+from barejax.pipeline import traversal
+from barejax.pipeline.kernel.expression import Dimension, External, Index, Node
+from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
+
+_LONGEST_AXIS = 2**40
+# Where 32-bit counters run over an axis, the program checks on entry that it is no longer.
+_LONGEST_NARROW_AXIS = 2**31 - 2**20
+_CASTS = ("arith.index_cast", "arith.extsi", "arith.trunci")
+# For `a predicate b`: the sign and the margin in `sign * (b - a) >= margin`.
+_ORDERINGS = {"slt": (1, 1), "sle": (1, 0), "sgt": (-1, 1), "sge": (-1, 0)}
+
+
+@dataclass(frozen=True)
+class _Counter:
+    low: Index
+    high: Index
+
+
+def remove_needless_checks(function: ir.Operation) -> bool:
+    """Returns whether it changed anything."""
+    return _Ranges(function).run()
+
+
+def _bits(value: ir.Value) -> int:
+    type_ = value.type
+    if isinstance(type_, ir.IndexType):
+        return 64
+    return type_.width if isinstance(type_, ir.IntegerType) and type_.width in (32, 64) else 0
+
+
+class _Ranges:
+    def __init__(self, function: ir.Operation) -> None:
+        self._body, self._shapes = traversal.body_of(function), Shapes(function)
+        self._values: dict[ir.Value, Index] = {}
+        self._counters: dict[Node, _Counter] = {}
+        self._narrow_axes: dict[Dimension, None] = {}
+        self._replacements: list[tuple[ir.Value, ir.Value]] = []
+        self._truths: dict[ir.Value, bool] = {}
+
+    def run(self) -> bool:
+        self._visit(self._body)
+        for old, new in reversed(self._replacements):
+            old.replace_all_uses_with(new)
+        for size in self._narrow_axes if self._replacements else ():
+            with ir.InsertionPoint.at_block_begin(self._body):
+                length = ops.value("tensor.dim", [size.source, ops.index(size.axis)], types.index())
+                fits = ops.compare("sle", length, ops.index(_LONGEST_NARROW_AXIS))
+                message = "OverflowError: an axis is too long for 32-bit indices; use x64=True"
+                ops.create("cf.assert", [fits], attributes={"msg": ir.StringAttr.get(message)})
+        return bool(self._replacements)
+
+    def _of(self, value: ir.Value) -> Index:
+        if value not in self._values:
+            self._values[value] = Index.of(External(value))
+        return self._values[value]
+
+    def _least(self, index: Index, longest: int = _LONGEST_AXIS) -> float:
+        """A lower bound. Each counter goes to the worse of its ends, the innermost first."""
+        while counters := [atom for atom in index.operands if atom in self._counters]:
+            counter = max(counters, key=lambda atom: atom.serial)
+            slope, ends = index.slope(counter).constant, self._counters[counter]
+            if slope is None:
+                return -float("inf")
+            index = index + ((ends.low if slope > 0 else ends.high) - counter) * slope
+        least = 0
+        for monomial, factor in index.terms.items():
+            low = high = factor
+            for atom in monomial:
+                half = 1 << (_bits(atom.value) - 1) if isinstance(atom, External) else 0
+                span = (-half, half - 1) if half else (0, longest)
+                if not half and not isinstance(atom, Dimension):
+                    return -float("inf")
+                corners = [a * b for a in (low, high) for b in span]
+                low, high = min(corners), max(corners)
+            least += low
+        return least
+
+    def _fits(self, index: Index, bits: int) -> bool:
+        def within(longest: int) -> bool:
+            half = 1 << (bits - 1)
+            return self._least(index, longest) >= -half and self._least(index * -1, longest) > -half
+
+        if within(_LONGEST_AXIS):
+            return True
+        sizes = self._sizes_behind(index)
+        if not self._shapes.follows_from_arguments(sizes) or not within(_LONGEST_NARROW_AXIS):
+            return False
+        self._narrow_axes.update(dict.fromkeys(size.atom for size in sizes))  # type: ignore[misc]
+        return True
+
+    def _sizes_behind(self, index: Index) -> list[Index]:
+        sizes = [Index.of(atom) for atom in index.operands if isinstance(atom, Dimension)]
+        for ends in filter(None, map(self._counters.get, index.operands)):
+            sizes += self._sizes_behind(ends.low) + self._sizes_behind(ends.high)
+        return sizes
+
+    def _visit(self, block: ir.Block) -> None:
+        for operation in traversal.operations(block):
+            name = operation.name
+            if name in traversal.CONTROL_FLOW:
+                self._visit_regions(operation)
+            elif name == "arith.cmpi" and _bits(operation.operands[0]):
+                self._compare(operation)
+            elif len(operation.results) == 1 and _bits(operation.result):
+                index = self._evaluate(operation)
+                if index is not None:
+                    self._values[operation.result] = index
+
+    def _evaluate(self, operation: ir.Operation) -> Index | None:
+        name, operands, result = operation.name, list(operation.operands), operation.result
+        if name == "arith.constant":
+            return Index.of(operation.attributes["value"].value)
+        if name == "tensor.dim":
+            size = self._shapes.index(result)
+            return size if all(isinstance(atom, Dimension) for atom in size.operands) else None
+        if name == "arith.select" and operands[0] in self._truths:
+            return self._of(operands[1 if self._truths[operands[0]] else 2])
+        if not name.startswith("arith.") or not all(map(_bits, operands)):
+            return None
+        known = [self._of(operand) for operand in operands]
+        if name in ("arith.minsi", "arith.maxsi"):
+            for lower in (0, 1):
+                if self._least(known[1 - lower] - known[lower]) >= 0:
+                    chosen = lower if name == "arith.minsi" else 1 - lower
+                    self._replacements.append((result, operands[chosen]))
+                    return known[chosen]
+        index = known[0] if name in _CASTS else index_arithmetic(name, known)
+        if index is None or len(index.terms) > 8:
+            return None
+        # Arithmetic on `index` values is on sizes, which do not wrap.
+        is_size = isinstance(result.type, ir.IndexType)
+        return index if is_size or self._fits(index, _bits(result)) else None
+
+    def _compare(self, operation: ir.Operation) -> None:
+        left, right = map(self._of, operation.operands)
+        predicate = _predicate(operation)
+        if predicate[0] == "u" and min(self._least(left), self._least(right)) >= 0:
+            predicate = "s" + predicate[1:]
+        if predicate not in _ORDERINGS:
+            return
+        sign, margin = _ORDERINGS[predicate]
+        excess = (right - left) * sign - margin
+        holds = self._least(excess) >= 0
+        if holds or self._least(excess * -1) > 0:
+            self._truths[operation.result] = holds
+            with ir.InsertionPoint(operation):
+                self._replacements.append((operation.result, ops.constant(holds, types.integer(1))))
+
+    def _visit_regions(self, operation: ir.Operation) -> None:
+        first, *rest = traversal.blocks(operation)
+        if operation.name == "scf.for":
+            self._bound_for(operation)
+        self._visit(first)
+        if operation.name == "scf.while":
+            self._bound_while(operation)
+        for block in rest:
+            self._visit(block)
+
+    def _count(self, value: ir.Value, low: Index, high: Index) -> Index:
+        atom = External(value)
+        self._counters[atom] = _Counter(low, high)
+        self._values[value] = Index.of(atom)
+        return self._values[value]
+
+    def _bound_for(self, loop: ir.Operation) -> None:
+        start, stop, step = map(self._of, list(loop.operands)[:3])
+        counter = self._count(traversal.body_of(loop).arguments[0], start, stop - 1)
+        for initial, argument, last in zip(*traversal.loop_carries(loop)):
+            stride = _stride(argument, last) if step == 1 else None
+            if stride is not None:
+                index = self._of(initial) + (counter - start) * stride
+                if self._fits(index, _bits(argument)):
+                    self._values[argument] = index
+
+    def _bound_while(self, loop: ir.Operation) -> None:
+        """Finds the values that step by one towards a fixed limit, which the condition tests."""
+        before, after = traversal.blocks(loop)
+        condition, *passed = traversal.terminator(before).operands
+        tests = _conjuncts(condition)
+        for initial, argument, last in zip(*traversal.loop_carries(loop)):
+            inside = after.arguments[passed.index(argument)] if argument in passed else None
+            stride = None if inside is None else _stride(inside, last)
+            for test in tests if stride in (1, -1) else ():
+                moving, limit = test.operands
+                is_fixed = traversal.home(limit) != before
+                if (
+                    moving == argument
+                    and is_fixed
+                    and _ORDERINGS.get(_predicate(test)) == (stride, 1)
+                ):
+                    ends = self._of(initial), self._of(limit) - stride
+                    self._count(inside, *ends[::stride])
+
+
+def _predicate(comparison: ir.Operation) -> str:
+    return ops.INTEGER_PREDICATES[comparison.attributes["predicate"].value]
+
+
+def _conjuncts(condition: ir.Value) -> list[ir.Operation]:
+    maker = traversal.producer(condition)
+    if maker is not None and maker.name == "arith.andi":
+        return [test for side in maker.operands for test in _conjuncts(side)]
+    return [maker] if maker is not None and maker.name == "arith.cmpi" else []
+
+
+def _stride(value: ir.Value, last: ir.Value) -> int | None:
+    """The constant `c`, where `last` is `value + c`."""
+    maker = traversal.producer(last) if _bits(value) else None
+    if (
+        maker is None
+        or maker.name not in ("arith.addi", "arith.subi")
+        or maker.operands[0] != value
+    ):
+        return None
+    amount = traversal.producer(maker.operands[1])
+    if amount is None or amount.name != "arith.constant":
+        return None
+    return amount.attributes["value"].value * (1 if maker.name == "arith.addi" else -1)
