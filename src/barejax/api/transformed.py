@@ -76,7 +76,7 @@ class Transformed:
     def _trace(self, avals: Sequence[Aval]) -> tuple[Function, Any, list[Any]]:
         """Also gives what the function closes over, if a tracer is among that."""
         options = self._options
-        with jax.disable_jit(False):
+        with jax.disable_jit(False), entry.differentiating():
             found = capture(
                 self._fn, avals, self._structure.unflatten, options.capture, options.checks
             )

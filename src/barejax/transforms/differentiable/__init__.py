@@ -4,7 +4,7 @@
 regions into other regions, and `expand_regions` makes loops and tapes of them before lowering.
 """
 
-from barejax.transforms.differentiable.entry import differentiable, mappable
+from barejax.transforms.differentiable.entry import differentiable, is_differentiating, mappable
 from barejax.transforms.differentiable.expansion import expand_regions
 
-__all__ = ["differentiable", "expand_regions", "mappable"]
+__all__ = ["differentiable", "expand_regions", "is_differentiating", "mappable"]

@@ -1,6 +1,7 @@
 """Turns a function's control flow into regions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,6 +18,20 @@ from barejax.transforms.differentiable.varying_sizes import data_sized_results, 
 _CONTROL = ("while", "scan", "cond", "barejax_bind_size")
 
 _differentiating = ContextVar("differentiating", default=False)
+
+
+def is_differentiating() -> bool:
+    """Whether what is being traced may be differentiated."""
+    return _differentiating.get()
+
+
+@contextmanager
+def differentiating() -> Iterator[None]:
+    token = _differentiating.set(True)
+    try:
+        yield
+    finally:
+        _differentiating.reset(token)
 
 
 def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Callable[..., Any]:
@@ -42,11 +57,8 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
             returned[:] = jax.tree.flatten(fn(*(_replaced(x, inner) for x in args), **named))
             return [leaf for leaf in returned[0] if isinstance(leaf, core.Tracer)]
 
-        token = _differentiating.set(True)
-        try:
+        with differentiating():
             closed = jax.make_jaxpr(arrays)(*own.values())
-        finally:
-            _differentiating.reset(token)
         jaxpr = opened(closed)
         resized = data_sized_results(jaxpr) and all(map(_is_repeatable, all_equations(jaxpr)))
         run = _run_with_new_sizes if resized else run_sealed
@@ -68,7 +80,7 @@ def _replaced(tree: Any, by_id: dict[int, Any]) -> Any:
 
 def mappable(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn` for `vmap`. Under a derivative, no example then runs a trip that is not its own."""
-    return differentiable(fn) if _differentiating.get() else fn
+    return differentiable(fn) if is_differentiating() else fn
 
 
 def opened(closed: ClosedJaxpr) -> ClosedJaxpr:

@@ -1,6 +1,7 @@
 """Replaces regions by ordinary equations, once every transformation has been applied."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -53,7 +54,7 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
         program, operands = equation.params["program"], frame.get(equation.invars)
         if position in started:
             left = started.pop(position)
-            return program.finish(*left, operands) if isinstance(program, Pullback) else left
+            return left(operands) if isinstance(program, Pullback) else left
         for later in range(position + 1, len(equations)):
             other = equations[later]
             if later in started or not _is_derivative(other, equation):
@@ -62,7 +63,7 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
             if isinstance(derivative, Pullback):
                 sweeps, wanted = derivative.sweeps(), [v in live for v in equation.outvars]
                 results, scope = sweeps.forward(operands, wanted, reporting=True)
-                started[later] = sweeps, scope
+                started[later] = partial(derivative.finish, sweeps, scope)
                 return unflatten(results, wanted)
             if isinstance(derivative, Pushforward) and all(map(frame.has, other.invars)):
                 results = _expand(derivative.with_primal, frame.get(other.invars))

@@ -73,7 +73,8 @@ def read_rule(op: Op) -> Read | None:
     if op.name == "slice":
         strides = op.equation.params["strides"] or ()
         return _slice if all(stride == 1 for stride in strides) and _is_small_part(op) else None
-    return {"dynamic_slice": _dynamic_slice, "gather": _gather}.get(op.name)
+    rules: dict[str, Read] = {"dynamic_slice": _dynamic_slice, "gather": _gather}
+    return rules.get(op.name)
 
 
 def write_rule(op: Op) -> Write | None:

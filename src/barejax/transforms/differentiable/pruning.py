@@ -44,7 +44,7 @@ class Dependence:
         for block in node.blocks:
             for inner in block.nodes:
                 needs[inner].append(node)
-            needs[node] += filter(binds_size, block.nodes)
+            needs[node] += [inner for inner in block.nodes if binds_size(inner)]
         if isinstance(node, Loop):
             carries, body = len(node.initial), node.body
             needs[node] += node.test.results if node.test else []
@@ -84,7 +84,7 @@ def pruned(block: Block, results: Sequence[Value], reporting: bool = True) -> Bl
     """A copy of `block` that gives `results` and does nothing that they do not need."""
     roots: list[Item] = [*results, *filter(binds_size, block.nodes)]
     if reporting:
-        roots += filter(reports, walk(block.nodes))
+        roots += [node for node in walk(block.nodes) if reports(node)]
     live = Dependence(block).of(roots)
 
     def kept(values: Sequence[Value], like: Sequence[Value]) -> list[Value]:
