@@ -229,4 +229,5 @@ def test_symbolic_sizes(x):
         total[i % 3] += x[i - 1, 0] / x.shape[0]
     if len(x) == 2:
         total = -total
+    total += x[len(x) // 2] * {7: 2.0}.get(len(x), 1)
     return total, len(x) * 2 if x.shape[0] > 3 else 0, np.zeros(len(x)) + x[:, 0]

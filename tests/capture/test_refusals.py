@@ -249,3 +249,30 @@ def test_lists_that_become_one_on_a_later_trip(n):
         total += b[0]
         b = a
     return total
+
+
+@refused(X, match="too many trips to unroll, and cannot stay a loop")
+def test_long_loop_that_needs_constants(x):
+    parts = []
+    for i in range(1_000_000):
+        parts.append(x[0] * i)  # here
+    return sum(parts)
+
+
+@refused(3, match="cannot be a key")
+def test_run_time_key(n):
+    seen = {}
+    seen[n] = 1  # here
+
+
+@refused(-1, match="an integer to a negative power")
+def test_negative_integer_power(n):
+    return 2 ** int(n)  # here
+
+
+@refused(1.0, match="`n` is a single number on the path taken")
+def test_number_where_other_paths_have_an_array(x):
+    n = 0
+    if x < 0:
+        n = n + x * np.ones(3)
+    return np.sum(n)  # here

@@ -79,6 +79,8 @@ def get_item(container: Any, index: Any) -> Any:
     require_constant_text(index)
     if is_run_time(index) and isinstance(container, tables.TABLES):
         return tables.look_up(container, traceable(index))
+    if isinstance(container, dict):
+        tables.require_constant_key(index)
     if isinstance(container, dict) and hasattr(container, "__missing__"):
         touch(container)
     return container[index]
@@ -106,7 +108,7 @@ def _select(array: Any, index: Index) -> Any:
             return array[index]
         except IndexError as error:
             raise raised(error) from None
-    if not _is_traced(index):
+    if not _is_traced(index) and not any(map(is_run_time, index)):
         if current().checks:
             windows.select(array.shape, index, is_checked=True)
         return jnp.asarray(array)[index]
@@ -175,6 +177,8 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         tables.assign(container, traceable(index), value)
     else:
         require_constant_text(index)
+        if isinstance(container, dict):
+            tables.require_constant_key(index)
         is_reference = isinstance(container, Tracer | jax.Ref)
         if not is_reference:
             touch(container)

@@ -24,6 +24,7 @@ from barejax.capture.state.values import (
     Tracer,
     cast,
     default_dtype,
+    holds_run_time,
     is_array,
     is_kind,
     is_numeric,
@@ -31,6 +32,15 @@ from barejax.capture.state.values import (
 )
 
 TABLES = (list, tuple, range, dict)
+
+
+def require_constant_key(key: Any) -> None:
+    # A symbolic size can be hashed and compared, but equals no number.
+    if holds_run_time(key):
+        raise refusal(
+            "a run-time value cannot be a key, or be searched for in a Python container",
+            "Index an array instead, or compare with `==` or `in`.",
+        )
 
 
 def _are_scalars(items: Sequence[Any]) -> bool:

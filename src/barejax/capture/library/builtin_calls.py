@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture import attributes, dispatch, formatting, indexing, operators
+from barejax.capture import attributes, dispatch, formatting, indexing, operators, tables
 from barejax.capture.control import branches, steps
 from barejax.capture.library import arrays
 from barejax.capture.registry import overload, overload_type
@@ -34,6 +34,8 @@ from barejax.capture.state.values import (
     is_run_time,
     traceable,
 )
+
+_SEARCHES = frozenset(("get", "setdefault", "pop", "index", "count", "remove", "add", "discard"))
 
 overload(print)(formatting.print_)
 overload(range)(steps.make_range)
@@ -222,6 +224,13 @@ for _builtin in (str, repr, format):
 def _builtin_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if method.__name__ == "format" and isinstance(method.__self__, str):
         return formatting.fill(method.__self__, *args, **kwargs)
+    owner, name = method.__self__, method.__name__
+    if isinstance(owner, dict) and name == "get" and args and is_run_time(read(args[0])):
+        key, default = (*args, None)[:2]
+        is_known = operators.compare("in", key, owner)
+        return branches.choose(is_known, lambda: indexing.get_item(owner, key), lambda: default)
+    if isinstance(owner, dict | set | list | tuple) and name in _SEARCHES and args:
+        tables.require_constant_key(read_all(args[0]))
     return NotImplemented
 
 
