@@ -122,3 +122,11 @@ def test_overloads_of_a_class_of_callables():
     registry.overload_type(Gate)(lambda gate, x: jnp.negative(x))
     gate = Gate()
     assert barejax.jit(lambda x: gate(x))(X).tolist() == (-X).tolist()
+
+
+def test_a_value_that_is_not_chosen_adds_no_nan_to_the_gradient():
+    def guarded(x):
+        norm = jnp.sqrt(x @ x)
+        return (norm if norm > 0 else 0.0) + max(norm, 1e-6)
+
+    assert barejax.jit(jax.grad(guarded))(np.zeros(2, np.float32)).tolist() == [0, 0]

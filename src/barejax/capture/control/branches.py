@@ -19,10 +19,11 @@ from barejax.capture.state.slots import Variables
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import NOTHING, Maybe, Tracer, is_run_time, traceable, type_text
 from barejax.core.jax_internals import core
+from barejax.transforms.differentiable import is_differentiating
 
 Block = Callable[[], Any]
 
-# Arms made of these are so cheap and harmless, also to gradients, that both can run.
+# Arms made of these are so cheap and harmless that both can run.
 _TRIVIAL = frozenset(
     ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "convert_element_type", "select_n")
 )
@@ -172,12 +173,19 @@ def _plan(arms: Sequence[Region], variables: Variables) -> list[tuple[Slot, kind
     return [(slot, joined[identity]) for identity, slot in changed.items()]
 
 
+def can_select(*values: Any) -> bool:
+    """A `select` passes a zero gradient to the value that it leaves, where that may become NaN."""
+    is_inexact = any(jnp.issubdtype(jnp.result_type(value), jnp.inexact) for value in values)
+    return not (is_inexact and is_differentiating())
+
+
 def _emit(test: Tracer, arms: Sequence[Region], packed: Sequence[packing.Packed]) -> list[Any]:
     then, otherwise = (arm.open_trace.finish(path.arrays) for arm, path in zip(arms, packed))  # type: ignore[union-attr]
     equations = [*then.equations, *otherwise.equations]
     if not packed[0].arrays and not any(equation.effects for equation in equations):
         return []
     values = [*packed[0].arrays, *(var.aval for e in equations for var in e.outvars)]
-    if all(e.primitive.name in _TRIVIAL for e in equations) and not any(v.shape for v in values):
+    is_trivial = all(equation.primitive.name in _TRIVIAL for equation in equations)
+    if is_trivial and not any(v.shape for v in values) and can_select(*packed[0].arrays):
         return [jax.lax.select(test, a, b) for a, b in zip(then(), otherwise())]
     return jax.lax.cond(test, then.__call__, otherwise.__call__)

@@ -74,7 +74,11 @@ def _pick(name: str, best: Any, item: Any) -> Any:
     best, item = read(best), read(item)
     is_better = operators.compare("lt" if name == "min" else "gt", item, best)
     are_scalars = all(is_numeric(x) and not is_array(x) for x in (best, item))
-    if not is_run_time(is_better) or not are_scalars:
+    if not (
+        is_run_time(is_better)
+        and are_scalars
+        and branches.can_select(traceable(best), traceable(item))
+    ):
         return branches.choose(is_better, lambda: item, lambda: best)
     if (
         is_integer(best)
