@@ -1,6 +1,8 @@
 """Runs LLVM: IR text in, optimised IR, assembly or an object file out."""
 
 import functools
+import weakref
+from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
@@ -38,6 +40,11 @@ def _clean_up() -> llvm.ModulePassManager:
     return manager
 
 
+def _close_in_order(*objects: Any) -> None:
+    for item in objects:
+        item.close()
+
+
 class LlvmModule:
     """IR texts linked into one module, in an LLVM context that is freed with it."""
 
@@ -46,6 +53,8 @@ class LlvmModule:
         self._machine = target_machine(target)
         self._context = llvm.create_context()
         parts = [llvm.parse_assembly(text, self._context) for text in texts]
+        # In a reference cycle the context could otherwise be freed before its modules.
+        weakref.finalize(self, _close_in_order, *parts, self._context)
         for part in parts:
             part.triple = target.triple
             part.data_layout = str(self._machine.target_data)

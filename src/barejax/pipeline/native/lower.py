@@ -24,7 +24,7 @@ from barejax.pipeline.native.tasks import outline_parallel_loops
 from barejax.pipeline.upstream import run_upstream
 
 _BRIEF_WORK = 200_000
-_FUSABLE = ("arith.addf", "arith.subf", "arith.mulf", "complex.add", "complex.sub", "complex.mul")
+_FUSABLE = ("arith.addf", "arith.subf", "arith.mulf", "complex.add", "complex.sub")
 _DIRECT_COMPLEX = ("create", "re", "im", "add", "sub", "mul", "constant")
 
 
@@ -69,9 +69,11 @@ class _Lowering:
         build_descriptors(self._function, target)
         parallel = outline_parallel_loops(interface, target)
         interface.define_entry_points()
+        # Upstream makes an explicit `fma` of a complex product, which may be a call of libm.
+        fusable = (*_FUSABLE, "complex.mul") if target.has_fma else _FUSABLE
         contract = ir.Attribute.parse("#arith.fastmath<contract>")
         for operation in traversal.nested(module.operation):
-            if operation.name in _FUSABLE:
+            if operation.name in fusable:
                 operation.attributes["fastmath"] = contract
         for name, function in traversal.functions(module).items():
             if name in (abi.POLL, abi.GROW):

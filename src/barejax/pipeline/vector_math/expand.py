@@ -71,6 +71,9 @@ def expand_math(module: ir.Module, target: Target) -> None:
     library = Library(module)
     formats = {dtype: Arithmetic(dtype, target, library) for dtype in (_SINGLE, _DOUBLE)}
     with module.context:
+        for conversion in _find(module, ["arith.sitofp", "arith.uitofp"]):
+            if _dtype(conversion.result) in _NARROW:
+                _go_through_single(conversion)
         for operation in _find(module, [*functions, "arith.extf", "arith.truncf"]):
             function = functions.get(operation.name)
             ends = {_dtype(operation.operands[0]), _dtype(operation.result)}
@@ -80,6 +83,17 @@ def expand_math(module: ir.Module, target: Target) -> None:
                 result = _expand(operation, function, formats)
             operation.result.replace_all_uses_with(result)
             operation.erase()
+
+
+def _go_through_single(conversion: ir.Operation) -> None:
+    """Upstream merges an integer's conversion with the narrowing after it: part them again."""
+    lanes = types.lanes_of(conversion.result.type)
+    with ir.InsertionPoint(conversion), conversion.location:
+        single = types.with_lanes(types.element(_SINGLE), lanes)
+        wide = ops.value(conversion.name, list(conversion.operands), single)
+        narrowed = ops.value("arith.truncf", [wide], conversion.result.type)
+    conversion.result.replace_all_uses_with(narrowed)
+    conversion.erase()
 
 
 def _find(module: ir.Module, names: list[str]) -> list[ir.Operation]:
