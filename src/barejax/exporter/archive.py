@@ -22,8 +22,8 @@ def _even(data: bytes, padding: bytes) -> bytes:
 
 
 def _gnu(member: str, object_file: bytes, symbols: Sequence[str]) -> bytes:
-    # readelf expects the sizes of these two tables to include their padding.
-    long_names = _member("//", _even(f"{member}/\n".encode(), b"\n"))
+    # readelf expects these two tables to include their padding, and the first to have 8 bytes.
+    long_names = _member("//", _even(f"{member}/\n".encode().ljust(8, b"\n"), b"\n"))
     names = _even(b"".join(symbol.encode() + b"\0" for symbol in symbols), b"\0")
 
     def index(offset: int) -> bytes:
