@@ -61,21 +61,21 @@ CASES = [
 ]
 
 
-def exported_call(fn, arrays, shapes, result, folder: Path) -> Callable[[int], int]:
-    """A function that calls the exported one so many times, in a C loop."""
+def exported_call(fn, arrays, shapes, folder: Path) -> Callable[..., int]:
+    """A C function that calls the exported one so many times, given the result's address."""
     name = fn.__name__
     barejax.export(fn, *arrays, name=name, out=folder, shapes=shapes)
     sizes = [] if shapes == "static" else [str(size) for size in arrays[0].shape]
-    pointers = [f"(void *){array.ctypes.data}" for array in (*arrays, result)]
+    pointers = [f"(void *){array.ctypes.data}" for array in arrays]
     (folder / "loop.c").write_text(f"""
         #include <stdlib.h>
         #include "{name}.h"
-        int repeat(int count) {{
+        int repeat(int count, float *result) {{
             static void *workspace;
             size_t size = {name}_workspace_size({", ".join(sizes)});
             int code = 0;
             if (!workspace) workspace = malloc(size);
-            while (count--) code |= {name}({", ".join(sizes + pointers)}, workspace, size);
+            while (count--) code |= {name}({", ".join(sizes + pointers)}, result, workspace, size);
             return code;
         }}""")
     command = ["cc", "-O2", "-shared", "-fPIC", "loop.c", f"lib{name}.a", "-o", f"{name}.so"]
@@ -87,17 +87,24 @@ def compare(fn, arrays, shapes, folder: Path) -> tuple[float, float]:
     """The best seconds of a call, exported and jitted. The two take turns."""
     jitted = barejax.jit(fn, shapes=shapes, threads=1)
     expected = jitted(*arrays)
-    result = np.empty_like(expected)
-    repeat = exported_call(fn, arrays, shapes, result, folder)
-    assert repeat(1) == 0
-    np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-5)
+    loop = exported_call(fn, arrays, shapes, folder)
+
+    def repeat(count: int) -> np.ndarray:
+        # Where a result lies in memory can change the time by a fifth: allocate as the JIT does.
+        result = np.empty_like(expected)
+        assert loop(count, ctypes.c_void_p(result.ctypes.data)) == 0
+        return result
+
+    np.testing.assert_allclose(repeat(1), expected, rtol=1e-3, atol=1e-5)
 
     def repeat_jitted(count: int) -> None:
         for _ in range(count):
             jitted(*arrays)
 
     best = [np.inf, np.inf]
-    for _ in range(40):
+    taken = []
+    for turn in range(40):
+        taken.append(np.empty(expected.size + turn, expected.dtype))  # Moves the next results.
         for k, run in enumerate((repeat, repeat_jitted)):
             start = time.perf_counter()
             run(10)
