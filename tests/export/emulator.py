@@ -71,10 +71,14 @@ class Emulator:
         """The depth that the last call wrote to."""
         return len(self.cpu.mem_read(_STACK, _STACK_BYTES).lstrip(_PAINT))
 
+    def on_instruction(self, callback):
+        hook = self.cpu.hook_add(unicorn.UC_HOOK_CODE, callback)
+        self.cpu.ctl_flush_tb()
+        return hook
+
     def count_instructions(self, *arguments):
         executed = []
-        hook = self.cpu.hook_add(unicorn.UC_HOOK_CODE, lambda *_: executed.append(None))
-        self.cpu.ctl_flush_tb()
+        hook = self.on_instruction(lambda *_: executed.append(None))
         self.call(*arguments)
         self.cpu.hook_del(hook)
         return len(executed)

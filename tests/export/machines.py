@@ -167,6 +167,7 @@ class Chip(Machine):
         tools.run(*tools.zig(), *flags, *sources, "-o", self.folder / "all.elf")
         self._chip = emulator.Emulator(self.target, (self.folder / "all.elf").read_bytes())
         self._slots_at, self.stack_used = emulator.RAM, self._chip.stack_used
+        self.on_instruction = self._chip.on_instruction
         return self
 
     def start(self, name):

@@ -158,3 +158,11 @@ def test_null_and_overlapping_pointers_give_a_code(machine, edit):
     (sizes, arguments), (results, _) = CASES["rows"].calls[0], _expected("rows")[0]
     outcome = machine.call("rows", sizes, arguments, results, workspace=4096, edit=edit)
     assert outcome.message.startswith("a pointer is null")
+
+
+def test_the_policy_takes_fewer_instructions_than_plain_c(tmp_path):
+    plain_c = 37_449  # From benchmarks/firmware.py, with GCC 12.2 and newlib.
+    chip, executed = _build("cortex-m4", ["policy"], tmp_path), []
+    chip.on_instruction(lambda *_: executed.append(None))
+    assert chip.call("policy", [], normal(8), normal(2)).code == 0
+    assert 4736 < len(executed) <= 0.8 * plain_c  # There are 4736 products.

@@ -11,10 +11,10 @@ from typing import Any
 import jax
 
 from barejax.api.arguments import Parameters, Structure
-from barejax.api.jit import Jitted
+from barejax.api.jit import Jitted, _users_frames
 from barejax.api.options import JitOptions
 from barejax.capture import capture
-from barejax.core.errors import ArgumentError
+from barejax.core.errors import ArgumentError, Error, debugging
 from barejax.core.jax_internals import Aval
 from barejax.core.options import Options
 from barejax.core.target import Target
@@ -76,9 +76,13 @@ def export(
         "checks": checks,
         "passes": passes,
     }
-    return export_with(
-        contextlib.nullcontext, fn, examples, name, out, kind, target, cpu, link, overrides
-    )
+    quiet = contextlib.nullcontext
+    try:
+        return export_with(quiet, fn, examples, name, out, kind, target, cpu, link, overrides)
+    except Error as error:
+        if not debugging():
+            error.__traceback__ = _users_frames(error.__traceback__)
+        raise
 
 
 def export_with(
