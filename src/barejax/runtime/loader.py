@@ -61,12 +61,12 @@ def _load_native(functions: tuple[dsl.Function, ...], imports: Mapping[str, int]
     code = cache.read(key)
     if code is None:
         target = host_target()
-        module = LlvmModule(target, dsl.module_text(target.triple, functions)).module
+        parsed = LlvmModule(target, dsl.module_text(target.triple, functions))
         # Optimising this code would add much to the first call, and take little from the others.
         machine = llvm.Target.from_triple(target.triple).create_target_machine(
             opt=0, reloc=target.relocation, codemodel=target.code_model
         )
-        code = machine.emit_object(module)
+        code = machine.emit_object(parsed.module)
         cache.write(key, code)
     library = _immortal(_link(code, names, imports))
     return {name: library[name] for name in names}
