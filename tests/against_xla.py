@@ -36,5 +36,10 @@ def compiled(fn, **options):
     return barejax.jit(fn, capture="trace", **options)
 
 
+def reference(fn):
+    """XLA's answer, without the time that it takes to optimise."""
+    return jax.jit(fn, compiler_options={"xla_backend_optimization_level": 0})
+
+
 def check(fn, *args, tolerance=None):
-    assert_same(compiled(fn)(*args), jax.jit(fn)(*args), tolerance)
+    assert_same(compiled(fn)(*args), reference(fn)(*args), tolerance)

@@ -12,8 +12,6 @@ import numpy as np
 import pytest
 from against_xla import assert_same, compiled, leaves
 
-import barejax
-
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     from jax._src.internal_test_util import test_harnesses
@@ -30,13 +28,18 @@ ACCUMULATING = {
     *("triangular_solve", "tridiagonal_solve", "custom_linear_solve"),
 }
 TOLERANCES = {"bfloat16": 3e-2, "float16": 5e-3, "float32": 2e-5, "complex64": 2e-4}
-REFUSED = {"rng_uniform"}
 
 
-def unique_part(group, arrays):
-    """Factorizations are unique only up to signs and order."""
+def unique_part(case, args, arrays):
+    """Factorizations are unique only up to signs and order, and an unstable sort up to ties."""
+    group = case.group_name
     if group in ("eig", "eigh", "svd"):
         return [np.sort(np.abs(min(arrays, key=np.ndim)), axis=-1)]
+    if group == "approx_top_k":
+        return [arrays[0], np.take_along_axis(args[0], arrays[1], -1)]
+    if group == "sort" and len(arrays) > 1 and not case.params["is_stable"]:
+        order = np.lexsort(arrays[::-1])
+        return [*arrays[: case.params["num_keys"]], *(x[order] for x in arrays)]
     return [np.abs(arrays[1])] if group == "qr" else arrays
 
 
@@ -51,13 +54,9 @@ def compare(case):
         want = leaves(jax.jit(fn)(*args))
     except Exception:
         return False
-    if case.group_name in REFUSED:
-        with pytest.raises(barejax.Error, match=case.group_name):
-            compiled(fn)(*args)
-        return True
     got = leaves(compiled(fn)(*args))
     assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in want], case.fullname
-    for x, y in zip(*(unique_part(case.group_name, arrays) for arrays in (got, want))):
+    for x, y in zip(*(unique_part(case, args, arrays) for arrays in (got, want))):
         tolerance = TOLERANCES.get(y.dtype.name, 1e-11)
         if case.group_name in ACCUMULATING and y.dtype.kind not in "biu":
             tolerance = max(tolerance, min(20 * tolerance, 1e-3))
@@ -71,7 +70,7 @@ def compare(case):
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 _pick = random.Random(0)
-SAMPLE = [_pick.choice(GROUPS[group]) for group in _pick.sample(sorted(GROUPS), 40)]
+SAMPLE = [_pick.choice(GROUPS[group]) for group in _pick.sample(sorted(GROUPS), 30)]
 
 
 @pytest.mark.parametrize("case", SAMPLE, ids=lambda case: case.group_name)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from against_xla import assert_same, compiled
+from against_xla import assert_same, compiled, reference
 from jax import lax
 
 FAMILIES = {}
@@ -138,7 +138,7 @@ def control_flow(x, i):
 
 def run(name, sizes):
     fn, least = FAMILIES[name]
-    ours, theirs, rng = compiled(fn, shapes=("n, 5", "n")), jax.jit(fn), np.random.default_rng(0)
+    ours, theirs, rng = compiled(fn, shapes=("n, 5", "n")), reference(fn), np.random.default_rng(0)
     for n in sizes:
         if n >= least:
             x = rng.standard_normal((n, 5), np.float32)
