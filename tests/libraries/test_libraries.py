@@ -15,7 +15,7 @@ INPUTS, TARGETS = _rng.standard_normal((2, 6, 3), np.float32)
 
 
 def check(fn, *args, tolerance=1e-4):
-    assert_same(barereference(fn)(*args), jax.jit(fn)(*args), tolerance)
+    assert_same(barejax.jit(fn)(*args), reference(fn)(*args), tolerance)
 
 
 def filled(shapes):
