@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental import io_callback
 
 import barejax
 
@@ -137,6 +138,17 @@ def test_a_print_in_a_custom_rule_happens(capsys):
 
     assert barejax.grad(loop)(3.0) == 0.25
     assert capsys.readouterr().out == "0.5\n0.25\n"
+
+
+def test_a_loop_with_input_has_only_forward_mode():
+    def scaled(x):
+        while x > 1:
+            x = x * io_callback(lambda: np.float32(0.5), jax.ShapeDtypeStruct((), np.float32))
+        return x
+
+    assert jax.jvp(barejax.jit(scaled), (3.0,), (1.0,))[1] == 0.25
+    with pytest.raises(barejax.Error, match=r"no reverse mode\n +while x > 1"):
+        barejax.grad(scaled)(3.0)
 
 
 def test_gradient_descent_inside_a_differentiated_loop():

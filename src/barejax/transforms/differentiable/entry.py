@@ -10,6 +10,7 @@ import jax
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.core.sizes import actual_size, bind_size, retype
+from barejax.transforms.differentiable.one_way import one_way
 from barejax.transforms.differentiable.pruning import REPORTS
 from barejax.transforms.differentiable.reading import Frame, all_equations, rebind
 from barejax.transforms.differentiable.region import Function
@@ -108,7 +109,10 @@ def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | No
         alone = jax_internals.trace_flat(lambda *xs: rebind(equation, *xs), avals)
         if can_be_region(alone):
             return run_sealed(alone, operands, checkpoints)
-    return rebind(equation, *operands)
+    results = rebind(equation, *operands)
+    if equation.primitive.name == "while" and not _is_repeatable(equation):
+        return [one_way(result, equation) for result in results]
+    return results
 
 
 def can_be_region(closed: ClosedJaxpr) -> bool:
