@@ -126,7 +126,7 @@ def test_a_result_that_does_not_fit_reports_its_size(machine):
 
 def test_every_workspace_either_serves_or_gives_a_code(machine):
     x = abs(normal(50))
-    sizes = range(0, 3000, 97)
+    sizes = [*range(0, 3000, 97), 1 << 19]
     outcomes = [machine.call("above", (50,), (x, -1.0), (x, 0.0), workspace=size) for size in sizes]
     assert {outcome.message for outcome in outcomes} == {"success", "the workspace is too small"}
     for outcome in outcomes:
@@ -156,7 +156,7 @@ def test_a_size_out_of_range_gives_a_code(machine, size):
 )
 def test_null_and_overlapping_pointers_give_a_code(machine, edit):
     (sizes, arguments), (results, _) = CASES["rows"].calls[0], _expected("rows")[0]
-    outcome = machine.call("rows", sizes, arguments, results, workspace=4096, edit=edit)
+    outcome = machine.call("rows", sizes, arguments, results, workspace=1 << 19, edit=edit)
     assert outcome.message.startswith("a pointer is null")
 
 
