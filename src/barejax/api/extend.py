@@ -6,7 +6,13 @@ from typing import Any, TypeVar
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import core
 from barejax.lowering.registry import add_user_rule
-from barejax.pipeline.extending.passes import Pass, as_pass
+from barejax.pipeline.extending.passes import (
+    Pass,
+    as_pass,
+    as_tuple,
+    checked_dialects,
+    checked_links,
+)
 
 __all__ = ["Pass", "register_lowering"]
 
@@ -14,7 +20,10 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
 
 def register_lowering(
-    primitive: Any, passes: Sequence[Any] = (), dialects: Sequence[Any] = ()
+    primitive: Any,
+    passes: Sequence[Any] = (),
+    dialects: Sequence[Any] = (),
+    link: Sequence[Any] = (),
 ) -> Callable[[_Rule], _Rule]:
     """Decorates `rule(ctx, *operands, **params)`, which emits MLIR for a JAX primitive.
 
@@ -26,19 +35,22 @@ def register_lowering(
     - `ctx.size(dim)`: an int for a static size, and an `index` value for a symbolic one;
     - `ctx.empty(aval)`: a tensor with undefined contents, to serve as an output;
     - `ctx.call(fn, operands)`: the results of a JAX function, lowered in place;
+    - `ctx.declare(name, argument_types, result_types)`: declares a C function, for `func.call`;
     - `ctx.location`: the user's line.
 
     Args:
         primitive: A `jax.extend.core.Primitive`.
         passes: They run on every program that holds the primitive, after that program's own.
         dialects: The dialects defined in Python that the rule uses.
+        link: Where the JIT finds the C functions that the rule calls, as for `Pass`.
     """
     if not isinstance(primitive, core.Primitive):
         raise ArgumentError(f"barejax.register_lowering takes a JAX primitive, not {primitive!r}")
-    own = tuple(map(as_pass, passes if isinstance(passes, list | tuple) else [passes]))
+    own = tuple(map(as_pass, as_tuple(passes)))
+    dialects, link = checked_dialects(dialects), checked_links(link)
 
     def register(rule: _Rule) -> _Rule:
-        add_user_rule(primitive, rule, own, tuple(dialects))
+        add_user_rule(primitive, rule, own, dialects, link)
         return rule
 
     return register

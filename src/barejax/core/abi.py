@@ -84,3 +84,4 @@ class Facts:
     brief: bool = False  # Sure to take only microseconds, and calls no service.
     loops: bool = True  # Some loop is the user's own, rather than a finished kernel's.
     buffers: tuple[PlannedBuffer, ...] = ()
+    externals: tuple[str, ...] = ()  # The C symbols that users' passes and rules refer to.

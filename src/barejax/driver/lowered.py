@@ -2,24 +2,32 @@
 
 import hashlib
 import io
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
+from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
 from barejax.core.abi import Facts
 from barejax.core.captured import Captured
-from barejax.core.errors import ArgumentError, debugging
+from barejax.core.errors import ArgumentError, CompileError, Error, debugging
 from barejax.core.options import STAGES, Options
+from barejax.driver import linking
 from barejax.emit import ops
 from barejax.lowering import lower
 from barejax.lowering.registry import collecting_additions, load_dialects, loaded_dialects
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
-from barejax.pipeline.extending.passes import apply_pass, as_pass
-from barejax.pipeline.stages import PASSES, Compilation
-from barejax.pipeline.translate import to_llvm_text
+from barejax.pipeline.extending.passes import Edit, Pass, as_pass
+from barejax.pipeline.extending.running import merge_declarations
+from barejax.pipeline.stages import Compilation, Step, extended_steps, standard_steps
+from barejax.pipeline.translate import add_debug_lines, translate
+
+_EDITABLE = ("mlir", "optimized", "bufferized", "llvm")
 
 
 @dataclass(frozen=True)
@@ -28,35 +36,71 @@ class Compiled:
     facts: Facts
 
 
+@dataclass(frozen=True)
+class Timing:
+    stage: str
+    name: str
+    seconds: float
+    is_users: bool = False
+
+
+@dataclass(frozen=True)
+class Tour:
+    """One compilation, with every stage from "mlir" on kept as text with its locations."""
+
+    texts: dict[str, str]
+    timings: list[Timing]
+    facts: Facts
+
+
+@contextmanager
+def _timed(timings: list[Timing], stage: str, name: str, is_users: bool = False) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    timings.append(Timing(stage, name, time.perf_counter() - start, is_users))
+
+
 class Lowered:
     """A function lowered for one signature. Every later stage is derived from the "mlir" one."""
+
+    # Set by `barejax.explorer`, which lies above this layer.
+    write_page: ClassVar[Callable[["Lowered"], str]]
+    write_frame: ClassVar[Callable[["Lowered"], str]]
 
     def __init__(self, captured: Captured, options: Options) -> None:
         self.captured = captured
         self.options = options
-        with ops.new_context(), collecting_additions() as additions:
+        self._lowering: list[Timing] = []
+        with (
+            ops.new_context(),
+            collecting_additions() as additions,
+            _timed(self._lowering, "mlir", "lower"),
+        ):
             program = lower(captured, options.embed_limit)
-            program.module.operation.verify()
-            self._dialects = loaded_dialects() if additions.any_rule else []
+            self._rules = [f"the rule for `{name}`" for name in additions.rules]
+            self._dialects = loaded_dialects() if self._rules else []
+            with self._blaming(self._rules):
+                if self._rules:
+                    merge_declarations(program.module)
+                program.module.operation.verify()
             stream = io.BytesIO()
             program.module.operation.write_bytecode(stream)
         self._bytecode = stream.getvalue()
-        self._passes = (*map(as_pass, options.passes), *additions.passes)
-        self._is_extended = additions.any_rule or bool(self._passes)
+        given = (*map(as_pass, options.passes), *additions.passes)
+        # An edit is of the stage as it is shown, which is before the passes that run on it.
+        self._passes = sorted(given, key=lambda own: not isinstance(own.run, Edit))
+        self._is_extended = bool(self._rules or self._passes)
+        self._link = [*(item for own in given for item in own.link), *additions.link]
         self.host_calls = program.host_calls
         self.constants = program.constants
+        self._check_edits()
 
-    def fingerprint(self) -> bytes | None:
-        """Covers all that shapes the code but the compiler itself. None means do not cache."""
-        keys = [x.key for x in self._passes]
-        if None in keys:
-            return None
-        options = replace(self.options, passes=tuple(keys))
-        return hashlib.sha256(self._bytecode + repr(options).encode()).digest()
-
-    def as_text(self, stage: str = "mlir") -> str:
+    def as_text(self, stage: str = "mlir", locations: bool | None = None) -> str:
         """The function at a stage: "python", "jaxpr", "mlir", "optimized", "bufferized", "llvm"
-        (after LLVM's optimiser) or "asm"."""
+        (after LLVM's optimiser) or "asm".
+
+        `locations` shows the source line of each operation. By default "llvm" and "asm" do.
+        """
         if stage not in STAGES:
             raise ArgumentError(f"there is no stage {stage!r}", remedy=f"Choose from {STAGES}.")
         if stage == "python":
@@ -64,41 +108,194 @@ class Lowered:
         if stage == "jaxpr":
             return str(self.captured.jaxpr)
         if stage in ("llvm", "asm"):
-            module, _ = self._optimized()
-            return module.text() if stage == "llvm" else module.assembly()
-        with self._through(stage) as unit:
+            texts, facts = self._translated(locations is not False, edited=stage == "asm")
+            module = self._optimized(texts, facts)
+            return module.text() if stage == "llvm" else self._assembly(module)
+        with self._unit() as unit:
+            self._advance(unit, STAGES[: STAGES.index(stage) + 1])
+            return unit.module.operation.get_asm(enable_debug_info=bool(locations))
+
+    def as_html(self) -> str:
+        """A page that shows the source beside every stage, and needs no other file."""
+        return Lowered.write_page(self)
+
+    def _repr_html_(self) -> str:
+        return Lowered.write_frame(self)
+
+    def edit(self, stage: str, text: str) -> Pass:
+        """A pass that puts `text`, an edited `as_text(stage)`, in that stage's place.
+
+        Add it to the `passes` of the same function. It refuses any other program.
+        """
+        if stage not in _EDITABLE:
+            raise ArgumentError(f"{stage!r} cannot be edited", remedy=f"Choose from {_EDITABLE}.")
+        if not isinstance(text, str):
+            raise ArgumentError(f"an edit is a string, not {type(text).__name__}")
+        before = STAGES[STAGES.index(stage) + 1]
+        return Pass(Edit(stage, text, self._origin(stage)), before, f"edited {stage}")
+
+    def mlir_after_passes(self) -> str:
+        """The "mlir" stage once the user's passes on it have run."""
+        with self._unit() as unit:
+            for step in self._steps():
+                if not step.is_users:
+                    break
+                step.run(unit)
             return str(unit.module)
+
+    def tour(self) -> Tour:
+        texts, timings = {}, list(self._lowering)
+        with self._unit() as unit:
+            for stage in ("mlir", "optimized", "bufferized"):
+                self._advance(unit, (stage,), timings)
+                texts[stage] = unit.module.operation.get_asm(enable_debug_info=True)
+            self._advance(unit, ("llvm",), timings)
+            with _timed(timings, "llvm", "translate"):
+                parts, facts = self._translate(unit, debug_lines=True)
+        with _timed(timings, "llvm", "LLVM's optimiser"):
+            module = self._optimized(parts, facts)
+        texts["llvm"] = module.text()
+        if edited := self._edited_llvm():
+            module = self._optimized(edited, facts)
+        with _timed(timings, "asm", "code generation"):
+            texts["asm"] = self._assembly(module)
+        return Tour(texts, timings, facts)
+
+    def fingerprint(self) -> bytes:
+        """Covers all that shapes the code but the compiler itself."""
+        keys = tuple(own.key for own in self._passes)
+        # What a function does cannot be known, but what it has done can.
+        content = repr(self.llvm_ir()).encode() if None in keys else self._bytecode
+        return hashlib.sha256(content + repr(replace(self.options, passes=keys)).encode()).digest()
 
     def llvm_ir(self) -> tuple[tuple[str, ...], Facts]:
         """Texts to link and optimise. They define the functions of `core.abi`."""
-        target = self.options.target
-        with self._through("llvm") as unit:
-            text = to_llvm_text(unit.module, target)
-        helpers = missing_helpers(text, target)
-        return ((text, helpers) if helpers else (text,)), unit.finished_facts()
+        return self._llvm_ir
 
     def compile(self) -> Compiled:
-        module, facts = self._optimized()
+        texts, facts = self.llvm_ir()
+        module = self._optimized(texts, facts)
+        if self._is_handwritten(texts):
+            return Compiled(self._generate_apart(module.module.as_bitcode()), facts)
         return Compiled(module.object_code(), facts)
 
-    def _optimized(self) -> tuple[LlvmModule, Facts]:
-        texts, facts = self.llvm_ir()
-        return LlvmModule(self.options.target, *texts).optimize(facts.loops), facts
+    def link(self, facts: Facts) -> linking.Linked:
+        """Finds in this process the C symbols that the compiled code needs."""
+        return linking.resolve(facts.externals, self._link, self.captured.location)
+
+    @cached_property
+    def _llvm_ir(self) -> tuple[tuple[str, ...], Facts]:
+        return self._translated(debug_lines=False, edited=True)
+
+    def _translated(self, debug_lines: bool, edited: bool) -> tuple[tuple[str, ...], Facts]:
+        with self._unit() as unit:
+            self._advance(unit, STAGES)
+            texts, facts = self._translate(unit, debug_lines)
+        if self._is_extended:
+            texts = (edited and self._edited_llvm()) or texts
+            facts = replace(facts, externals=linking.undefined_symbols(texts))
+        return texts, facts
+
+    def _translate(self, unit: Compilation, debug_lines: bool) -> tuple[tuple[str, ...], Facts]:
+        if debug_lines:
+            add_debug_lines(unit.module)
+        with self._blaming(self._suspects()):
+            text = translate(unit.module)
+        helpers, facts = missing_helpers(text, self.options.target), unit.finished_facts()
+        if self._is_extended:  # Nothing is known of the code that users have added.
+            facts = replace(facts, loops=True, brief=False)
+        return ((text, helpers) if helpers else (text,)), facts
+
+    def _optimized(self, texts: tuple[str, ...], facts: Facts) -> LlvmModule:
+        with self._blaming(self._suspects()):
+            return LlvmModule(self.options.target, *texts).optimize(facts.loops)
+
+    def _assembly(self, module: LlvmModule) -> str:
+        if self._is_extended and self._is_handwritten((module.text(),)):
+            return self._generate_apart(module.module.as_bitcode(), assembly=True).decode()
+        return module.assembly()
+
+    def _is_handwritten(self, texts: tuple[str, ...]) -> bool:
+        """Whether it may hold an instruction that the target lacks, which LLVM does not survive."""
+        return self._is_extended and any(map(linking.names_instructions, texts))
+
+    def _generate_apart(self, code: bytes, assembly: bool = False) -> bytes:
+        try:
+            return isolated.generate(self.options.target, code, assembly)[0]
+        except isolated.GeneratorFailed as failure:
+            said = str(failure).rpartition("RuntimeError: ")[2]
+            suspects = ", ".join(self._suspects())
+            raise CompileError(f"LLVM cannot compile the result of {suspects}: {said}") from None
+
+    def _edited_llvm(self) -> tuple[str, ...]:
+        edits = [x.run for x in self._passes if isinstance(x.run, Edit) and x.run.stage == "llvm"]
+        for edit in edits:
+            self._generate_apart(edit.text.encode())  # LLVM ends its process over some faults.
+            linking.require_entry_points(edit.text)
+        return tuple(edit.text for edit in edits)
+
+    def _origin(self, stage: str) -> str:
+        """A digest of all that the text of `stage` comes from, bar the positions in the source."""
+        earlier = [
+            own.key or own.name
+            for own in self._passes
+            if STAGES.index(own.before) <= STAGES.index(stage)
+            or (stage == "llvm" and not isinstance(own.run, Edit))
+        ]
+        options = None if stage == "mlir" else replace(self.options, passes=tuple(earlier))
+        return hashlib.sha256(repr((self.as_text("mlir"), options)).encode()).hexdigest()
+
+    def _check_edits(self) -> None:
+        edits = [own.run for own in self._passes if isinstance(own.run, Edit)]
+        for edit in edits:
+            if sum(other.stage == edit.stage for other in edits) > 1:
+                raise ArgumentError(f"passes holds more than one edit of {edit.stage!r}")
+            if edit.origin != self._origin(edit.stage):
+                raise CompileError(
+                    f"the pass `edited {edit.stage}` was made from another program",
+                    self.captured.location,
+                    "An edit holds for one function, with the same argument types, options and "
+                    "earlier passes. Only an edit of 'mlir' serves both the JIT and export.",
+                )
+
+    def _steps(self) -> list[Step]:
+        if not self._is_extended:
+            return standard_steps()
+        on_mlir = [x for x in self._passes if getattr(x.run, "stage", None) != "llvm"]
+        return list(extended_steps(on_mlir))
 
     @contextmanager
-    def _through(self, last: str) -> Iterator[Compilation]:
-        with (
-            ops.new_context(all_dialects=self._is_extended),
-            mlir_location(self.captured.location),
-        ):
+    def _unit(self) -> Iterator[Compilation]:
+        with ops.new_context(all_dialects=self._is_extended), mlir_location(self.captured.location):
             load_dialects(self._dialects)
-            unit = Compilation(ir.Module.parse(self._bytecode), self.options)
-            for stage in STAGES[STAGES.index("optimized") : STAGES.index(last) + 1]:
-                for own in self._passes:
-                    if own.before == stage:
-                        unit.module = apply_pass(own, unit.module)
-                for run in PASSES[stage].values():
-                    run(unit)
-                    if debugging():
-                        unit.module.operation.verify()
-            yield unit
+            yield Compilation(ir.Module.parse(self._bytecode), self.options)
+
+    def _advance(
+        self, unit: Compilation, stages: tuple[str, ...], timings: list[Timing] | None = None
+    ) -> None:
+        suspects, verify = self._suspects(), self._is_extended or debugging()
+        for step in (step for step in self._steps() if step.stage in stages):
+            with (
+                _timed([] if timings is None else timings, step.stage, step.name, step.is_users),
+                self._blaming(suspects, f" in the step `{step.name}`"),
+            ):
+                step.run(unit)
+                if verify:  # MLIR's own passes crash on invalid IR.
+                    unit.module.operation.verify()
+
+    def _suspects(self) -> list[str]:
+        return [*self._rules, *(f"the pass `{own.name}`" for own in self._passes)]
+
+    @contextmanager
+    def _blaming(self, suspects: list[str], where: str = "") -> Iterator[None]:
+        """Our own steps are not written for everything that users' code can leave."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, Error) or not suspects:
+                raise
+            raise CompileError(
+                f"what {' and '.join(suspects)} left cannot be compiled{where}: "
+                f"{type(error).__name__}: {error}",
+                self.captured.location,
+            ) from error

@@ -33,7 +33,8 @@ class Additions:
     """What the users' rules that one program has run ask of its compilation."""
 
     passes: list[Any] = field(default_factory=list)
-    any_rule: bool = False
+    link: list[Any] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # The names of their primitives.
 
 
 _additions: ContextVar[Additions] = ContextVar("additions")
@@ -48,13 +49,17 @@ def collecting_additions() -> Iterator[Additions]:
         _additions.reset(token)
 
 
-def add_user_rule(primitive: Any, fn: Rule, passes: Sequence[Any], dialects: Sequence[Any]) -> None:
+def add_user_rule(
+    primitive: Any, fn: Rule, passes: Sequence[Any], dialects: Sequence[Any], link: Sequence[Any]
+) -> None:
     def guarded(ctx: Any, /, *operands: ir.Value, **params: Any) -> Any:
         additions, name = _additions.get(), f"the rule for `{primitive.name}`"
-        if not additions.any_rule:
-            additions.any_rule = True
+        if not additions.rules:
             ir.Context.current.load_all_available_dialects()
+        if primitive.name not in additions.rules:
+            additions.rules.append(primitive.name)
         additions.passes.extend(x for x in passes if x not in additions.passes)
+        additions.link.extend(x for x in link if x not in additions.link)
         try:
             load_dialects(dialects)
             results = fn(ctx, *operands, **params)
@@ -67,13 +72,17 @@ def add_user_rule(primitive: Any, fn: Rule, passes: Sequence[Any], dialects: Seq
     USER_RULES[primitive] = guarded
 
 
-def _values(results: Any, used: Sequence[bool], rule_name: str) -> list[ir.Value]:
-    """A rule may give an operation for its results, and nothing where there are none."""
+def as_values(results: Any) -> list[Any]:
+    """Users may give an operation for its results, and nothing where there are none."""
     if isinstance(results, ir.Operation | ir.OpView):
-        results = results.results
-    if results is None:
-        results = []
-    values = list(results) if isinstance(results, Sequence) else [results]
+        return list(results.results)
+    if isinstance(results, Sequence):
+        return [x.result if isinstance(x, ir.Operation | ir.OpView) else x for x in results]
+    return [] if results is None else [results]
+
+
+def _values(results: Any, used: Sequence[bool], rule_name: str) -> list[ir.Value]:
+    values = as_values(results)
     if len(values) != len(used) or not all(
         isinstance(value, ir.Value) or not wanted for value, wanted in zip(values, used)
     ):

@@ -1,18 +1,25 @@
 """The pipeline: the passes that lead from each named stage to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 from barejax.core.abi import Facts
 from barejax.core.options import Options
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
+from barejax.pipeline.extending import normal_form
+from barejax.pipeline.extending.passes import Edit, Pass
+from barejax.pipeline.extending.running import apply_pass
+from barejax.pipeline.extending.vectors import lower_vectors
 from barejax.pipeline.memory.bufferize import bufferize
 from barejax.pipeline.memory.plan import plan_memory
 from barejax.pipeline.native.lower import lower_to_native
 from barejax.pipeline.optimize.fusion import fuse
 from barejax.pipeline.optimize.prepare import prepare
 from barejax.pipeline.optimize.tiling import tile
+from barejax.pipeline.translate import to_llvm_dialect
 from barejax.pipeline.upstream import run_upstream
 from barejax.pipeline.vector_math import expand_math
 
@@ -63,5 +70,65 @@ PASSES: dict[str, dict[str, Callable[[Compilation], None]]] = {
     "llvm": {
         "vectorize": _vectorize,
         "expand math": lambda unit: expand_math(unit.module, unit.options.target),
+        "convert to LLVM": lambda unit: to_llvm_dialect(unit.module, unit.options.target),
     },
 }
+
+
+class Step(NamedTuple):
+    stage: str  # The stage that it leads to.
+    name: str
+    run: Callable[[Compilation], None]
+    is_users: bool = False
+
+
+def standard_steps() -> list[Step]:
+    return [Step(stage, *item) for stage, passes in PASSES.items() for item in passes.items()]
+
+
+def extended_steps(passes: Sequence[Pass]) -> Iterator[Step]:
+    """The steps for a program that may hold any operation, with the user's passes among them."""
+
+    def users(before: str, stage: str) -> list[Step]:
+        own = (x for x in passes if x.before == before)
+        return [Step(stage, str(x.name), partial(_apply, x), is_users=True) for x in own]
+
+    def normalize(stage: str, run: Callable[[ir.Module], None]) -> Step:
+        return Step(stage, "normalize", lambda unit: run(unit.module))
+
+    # Planned arrays overlap, which upstream's passes do not expect. So those come first.
+    plan_late = any(x.before == "llvm" and not isinstance(x.run, Edit) for x in passes)
+    postponed = []
+    for step in standard_steps():
+        stage = step.stage
+        match step.name:
+            case "prepare":
+                yield from users(stage, stage)
+                yield normalize(stage, normal_form.normalize_tensors)
+            case "fuse" | "tile":
+                step = step._replace(run=partial(_unless_mixed, step.run))
+            case "bufferize":
+                yield from users(stage, stage)
+                yield normalize(stage, normal_form.normalize_optimized)
+            case "plan memory":
+                yield normalize(stage, normal_form.normalize_memrefs)
+                if plan_late:
+                    postponed.append(step._replace(stage="llvm"))
+                    continue
+            case "vectorize" if own := users(stage, stage):
+                yield from own
+                yield normalize(stage, normal_form.normalize_memrefs)
+                yield from postponed
+            case "expand math":
+                yield Step(stage, "lower vectors", lambda unit: lower_vectors(unit.module))
+        yield step
+    yield from users("asm", "llvm")
+
+
+def _apply(own: Pass, unit: Compilation) -> None:
+    unit.module = apply_pass(own, unit.module)
+
+
+def _unless_mixed(run: Callable[[Compilation], None], unit: Compilation) -> None:
+    if not normal_form.mixes_tensors_and_memrefs(unit.module):
+        run(unit)

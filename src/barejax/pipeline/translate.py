@@ -10,6 +10,11 @@ from barejax.pipeline.upstream import run_upstream
 
 
 def to_llvm_text(module: ir.Module, target: Target) -> str:
+    to_llvm_dialect(module, target)
+    return translate(module)
+
+
+def to_llvm_dialect(module: ir.Module, target: Target) -> None:
     """Converts `module` in place. It holds scf, cf, arith, math, vector, memref, func and llvm."""
     width, narrow = f"{{index-bitwidth={target.pointer_bits}}}", ""
     if target.pointer_bits != 64:
@@ -24,8 +29,20 @@ def to_llvm_text(module: ir.Module, target: Target) -> str:
         f"convert-cf-to-llvm{width},convert-complex-to-llvm,convert-ub-to-llvm,"
         "reconcile-unrealized-casts",
     )
+
+
+def translate(module: ir.Module) -> str:
     _require_only_llvm(module)
     return rewrite_float_literals(translate_module_to_llvmir(module.operation))
+
+
+def add_debug_lines(module: ir.Module) -> None:
+    """Our math functions get none, so that once inlined they count as their caller's line."""
+    run_upstream(module, "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}")
+    for function in traversal.operations(module.body):
+        if function.name == "llvm.func" and traversal.symbol_name(function).startswith("barejax."):
+            for operation in traversal.nested(function):
+                operation.location = ir.Location.unknown()
 
 
 def _require_only_llvm(module: ir.Module) -> None:

@@ -127,13 +127,13 @@ class Runtime:
         """The native dispatcher over `choices`, a list that may change later."""
         return self._new_builtin(self._method, choices, None)
 
-    def load(self, code: bytes) -> Any:
+    def load(self, code: bytes, externals: Mapping[str, int] | None = None) -> Any:
         """Maps the names of the two entry points to addresses, which last as long as it does."""
         with compiler_lock:
             if abi.PARALLEL.encode() in code and abi.PARALLEL not in self._services:
                 imports = {**self._services, pool.POOL.name: _shared_state(pool.POOL_BYTES)}
                 self._services |= _load_native((pool.parallel,), imports)
-            return _link(code, (abi.ENTRY, abi.WORKSPACE), self._services)
+            return _link(code, (abi.ENTRY, abi.WORKSPACE), {**self._services, **(externals or {})})
 
 
 _runtimes: list[Runtime] = []

@@ -57,7 +57,8 @@ class Program:
                 if key:
                     cache.write(key, payload)
         code, self.facts = _decode(payload)
-        self.symbols = runtime().load(code)
+        self._linked = lowered.link(self.facts) if self.facts.externals else None
+        self.symbols = runtime().load(code, self._linked.addresses if self._linked else None)
         captured = lowered.captured
         self.name, self.location = captured.name, captured.location
         self.inputs = tuple(captured.jaxpr.in_avals)

@@ -14,6 +14,7 @@ from barejax.core.errors import CompileError
 from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
+from barejax.pipeline.extending.foreign import convert_foreign, holds_tensors
 from barejax.pipeline.kernel.shapes import Shapes, kept_axes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.memory import memrefs
@@ -112,7 +113,8 @@ class _Bufferizer:
             for frame.position, operation in enumerate(computation):
                 name = operation.name
                 values = (*operation.operands, *operation.results)
-                if name not in traversal.CONTROL_FLOW and not any(map(traversal.is_tensor, values)):
+                on_tensors = name in traversal.CONTROL_FLOW or any(map(traversal.is_tensor, values))
+                if not on_tensors and not holds_tensors(operation):
                     self._convert_reads_within(operation)
                     ir.InsertionPoint.current.insert(operation.detach_from_parent())
                     continue
@@ -123,8 +125,10 @@ class _Bufferizer:
                         LoopConverter(operation, self._buffers, self._convert).run()
                     elif name == "linalg.generic" or name == "linalg.fill":
                         self._structured(operation)
+                    elif name in self._converters:
+                        self._converters[name](operation)
                     else:
-                        self._converters.get(name, _refuse)(operation)
+                        convert_foreign(operation, self._buffers)
             frame.position = len(computation)
             finish(list(last.operands))
 
@@ -281,12 +285,20 @@ class _Bufferizer:
         return self._buffers.read(value)
 
     def _call(self, operation: ir.Operation) -> None:
-        """An external function gets its array results as further arguments to fill."""
+        """An external function gets its array results as further arguments to fill, but for
+        those that update an operand."""
         buffers, name = self._buffers, traversal.symbol_name(operation, "callee")
         operands = [buffers.read(x) if traversal.is_tensor(x) else x for x in operation.operands]
         arrays = [result for result in operation.results if traversal.is_tensor(result)]
         scalars = [result for result in operation.results if not traversal.is_tensor(result)]
         declaration = self._functions[name]
+        if traversal.blocks(declaration):
+            _refuse(operation, "its function cannot be inlined")
+        for k in reversed(conventions.updated_inputs(declaration)):
+            result, others = arrays.pop(), [x for j, x in enumerate(operation.operands) if j != k]
+            place = buffers.for_update(operation.operands[k], result, {*others, *operation.results})
+            buffers.put(result, place)
+            operands[k] = place.memref
         declaration.attributes[markers.ARRAY_RESULTS] = ir.DenseI64ArrayAttr.get(
             [result.result_number for result in arrays]
         )

@@ -1,0 +1,49 @@
+"""Moves operations into functions of their own, where upstream's passes can deal with them."""
+
+from barejax.emit import ops
+from barejax.mlir import ir
+from barejax.pipeline import traversal
+
+
+def free_values(operation: ir.Operation) -> list[ir.Value]:
+    """What it and the operations inside it use from outside."""
+    inside = traversal.nested(operation)
+    own = {result for x in inside for result in x.results}
+    own.update(value for x in inside for block in traversal.blocks(x) for value in block.arguments)
+    return list(dict.fromkeys(value for x in inside for value in x.operands if value not in own))
+
+
+def clone_with(operation: ir.Operation, values: dict[ir.Value, ir.Value]) -> ir.Operation:
+    """A copy at the insertion point, which uses other values from outside."""
+    copy = operation.clone().operation
+    for inner in traversal.nested(copy):
+        for k, operand in enumerate(inner.operands):
+            if operand in values:
+                inner.operands[k] = values[operand]
+    return copy
+
+
+def outline_for_affine(module: ir.Module) -> None:
+    """An affine loop's bounds must be fixed throughout its function, which a size that is
+    computed inside a loop or a branch is not. The functions are inlined again later."""
+    symbols, replaced = ir.SymbolTable(module.operation), []
+    for operation in traversal.nested(module.operation):
+        is_structured = operation.name.startswith("linalg.") and len(operation.regions)
+        if not is_structured or len(operation.results) or operation.parent.name == "func.func":
+            continue
+        if all(x.type.has_static_shape for x in operation.operands if traversal.is_memref(x)):
+            continue
+        given = free_values(operation)
+        signature = [value.type for value in given]
+        with operation.location:
+            with ir.InsertionPoint(module.body):
+                function = ops.function("kernel", signature, []).detach_from_parent()
+            name = symbols.insert(function).value
+            with ops.block(function.regions[0], signature) as arguments:
+                clone_with(operation, dict(zip(given, arguments)))
+                ops.create("func.return")
+            with ir.InsertionPoint(operation):
+                ops.call(name, given)
+        replaced.append(operation)
+    for operation in replaced:
+        operation.erase()

@@ -1,0 +1,80 @@
+"""Lowers the vector and memref operations that only users' passes bring in."""
+
+import math
+
+from barejax.emit import ops, types
+from barejax.mlir import ir
+from barejax.pipeline import traversal
+from barejax.pipeline.native import pointers
+from barejax.pipeline.upstream import run_upstream
+
+# With the position of the memref. A write's first operand is the vector.
+_ACCESSES = {
+    "vector.transfer_read": 0,
+    "vector.load": 0,
+    "vector.transfer_write": 1,
+    "vector.store": 1,
+}
+_EXPANDED = ("math.", "arith.remf", "arith.m", "arith.extf", "arith.truncf")
+_HIGH_LEVEL = {
+    *_ACCESSES,
+    *("vector.mask", "vector.multi_reduction", "vector.contract", "vector.gather"),
+    *("memref.expand_shape", "memref.collapse_shape", "memref.extract_strided_metadata"),
+}
+
+
+def lower_vectors(module: ir.Module) -> None:
+    """Leaves what the expansion of math and the final conversion can take."""
+    names = {operation.name for operation in traversal.nested(module.operation)}
+    if names & _HIGH_LEVEL:
+        run_upstream(module, "func.func(lower-vector-mask,lower-vector-multi-reduction)")
+        for operation in traversal.nested(module.operation):
+            _access_as_stored(operation)
+        run_upstream(
+            module, "convert-vector-to-scf{full-unroll=true},expand-strided-metadata,lower-affine"
+        )
+    if any(name.startswith("index.") for name in names):
+        run_upstream(module, "convert-index-to-llvm")
+    for operation in traversal.nested(module.operation):
+        if operation.name.startswith(_EXPANDED) and len(operation.results) == 1:
+            _flatten(operation)
+
+
+def _access_as_stored(access: ir.Operation) -> None:
+    """Upstream would pack a vector of booleans into bits, where an array has a byte for each."""
+    position = _ACCESSES.get(access.name)
+    if position is None or access.operands[position].type.element_type != types.integer(1):
+        return
+    byte, memref, operands = types.integer(8), access.operands[position], list(access.operands)
+    with ir.InsertionPoint(access), access.location:
+        as_bytes = ir.MemRefType.get(memref.type.shape, byte, memref.type.layout)
+        access.operands[position] = pointers.reinterpret(memref, as_bytes)
+        if position:
+            wide = ir.VectorType.get(operands[0].type.shape, byte)
+            access.operands[0] = ops.value("arith.extui", operands[:1], wide)
+            return
+        if access.name == "vector.transfer_read":
+            padding = 1 + memref.type.rank
+            access.operands[padding] = ops.value("arith.extui", [operands[padding]], byte)
+        result, narrow = access.result, access.result.type
+        result.set_type(ir.VectorType.get(narrow.shape, byte))
+        with ir.InsertionPoint.after(access):
+            bits = ops.value("arith.trunci", [result], narrow)
+        result.replace_all_uses_except(bits, bits.owner.operation)
+
+
+def _flatten(operation: ir.Operation) -> None:
+    """Our math functions take vectors of one axis."""
+    type_ = operation.result.type
+    if not isinstance(type_, ir.VectorType) or type_.rank == 1:
+        return
+
+    def flat(vector: ir.Type) -> ir.Type:
+        return ir.VectorType.get([math.prod(vector.shape)], vector.element_type)
+
+    with ir.InsertionPoint(operation), operation.location:
+        operands = [ops.value("vector.shape_cast", [x], flat(x.type)) for x in operation.operands]
+        attributes = traversal.attributes_of(operation)
+        result = ops.create(operation.name, operands, [flat(type_)], attributes).result
+        operation.result.replace_all_uses_with(ops.value("vector.shape_cast", [result], type_))
+    operation.erase()
