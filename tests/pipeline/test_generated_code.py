@@ -24,9 +24,8 @@ def stage(name, fn, *args, **options):
 
 def loop_bodies(text):
     """The text of each outermost loop."""
-    return re.findall(
-        r"^    \S.*scf\.(?:while|for).*\n(?:     .*\n|    } do {\n)*", text, re.MULTILINE
-    )
+    loop = r"^( +)(?:%.*)?scf\.(?:while|for).*\n(?:\1 .*\n|\1} do {\n|\1\^.*\n)*"
+    return [found[0] for found in re.finditer(loop, text, re.MULTILINE)]
 
 
 def iterative_layer(weights, inputs, threshold):
@@ -111,8 +110,8 @@ def leapfrogs(u, steps):
 @pytest.mark.parametrize("fn", [swaps_rows, writes_in_a_branch, diffuses, leapfrogs])
 def test_a_carried_array_is_not_copied(fn):
     table = f32(60, 50)
-    (body,) = loop_bodies(stage("bufferized", fn, table, 9))
-    assert not re.search(r"memref\.copy.*60x50", body)
+    bodies = "".join(loop_bodies(stage("bufferized", fn, table, 9)))
+    assert "memref" in bodies and not re.search(r"memref\.copy.*60x50", bodies)
     for steps in (0, 1, 2, 9):
         np.testing.assert_allclose(
             barejax.jit(fn)(table, steps), jax.jit(fn)(table, steps), 1e-5, 1e-5

@@ -65,7 +65,7 @@ def _vectorize(unit: Compilation) -> None:
 
 # For each stage after "mlir", its passes by name.
 PASSES: dict[str, dict[str, Callable[[Compilation], None]]] = {
-    "optimized": {"prepare": lambda unit: prepare(unit.module), "fuse": _fuse, "tile": _tile},
+    "optimized": {"prepare": lambda unit: prepare(unit.module, unit.options.target), "fuse": _fuse, "tile": _tile},
     "bufferized": {"bufferize": _bufferize, "plan memory": _plan_memory},
     "llvm": {
         "vectorize": _vectorize,

@@ -3,24 +3,30 @@
 import math
 import re
 
+from barejax.core.target import Target
 from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
+from barejax.pipeline.optimize.counted_loops import normalize_counted_loops
 from barejax.pipeline.optimize.ranges import remove_needless_checks
+from barejax.pipeline.optimize.versioning import version_loops
 from barejax.pipeline.upstream import run_upstream
 
 _FEW_ELEMENTS = 16
 _CLEAN_UP = "canonicalize,loop-invariant-code-motion,cse"
 
 
-def prepare(module: ir.Module) -> None:
+def prepare(module: ir.Module, target: Target) -> None:
     if sum(bool(traversal.blocks(x)) for x in traversal.functions(module).values()) > 1:
         run_upstream(module, "inline")
     run_upstream(module, _CLEAN_UP)
     main, has_elementwise = traversal.main_function(module), False
-    has_loops = any(operation.name in traversal.LOOPS for operation in traversal.nested(main))
-    if has_loops and remove_needless_checks(main):
+    if any(operation.name in traversal.LOOPS for operation in traversal.nested(main)):
+        normalize_counted_loops(main, target.pointer_bits)
+        remove_needless_checks(main)
         run_upstream(module, _CLEAN_UP)
+        if not target.small_code and version_loops(main):
+            run_upstream(module, "canonicalize")
     for operation in traversal.nested(main):
         name = operation.name
         if name == "arith.constant":

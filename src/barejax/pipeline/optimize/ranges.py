@@ -11,6 +11,7 @@ from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.kernel.expression import Dimension, External, Index, Node
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
+from barejax.pipeline.optimize.counted_loops import integer_bits, predicate_of, stride_of
 
 _LONGEST_AXIS = 2**40
 # Where 32-bit counters run over an axis, the program checks on entry that it is no longer.
@@ -26,16 +27,8 @@ class _Counter:
     high: Index
 
 
-def remove_needless_checks(function: ir.Operation) -> bool:
-    """Returns whether it changed anything."""
-    return _Ranges(function).run()
-
-
-def _bits(value: ir.Value) -> int:
-    type_ = value.type
-    if isinstance(type_, ir.IndexType):
-        return 64
-    return type_.width if isinstance(type_, ir.IntegerType) and type_.width in (32, 64) else 0
+def remove_needless_checks(function: ir.Operation) -> None:
+    _Ranges(function).run()
 
 
 class _Ranges:
@@ -47,7 +40,7 @@ class _Ranges:
         self._replacements: list[tuple[ir.Value, ir.Value]] = []
         self._truths: dict[ir.Value, bool] = {}
 
-    def run(self) -> bool:
+    def run(self) -> None:
         self._visit(self._body)
         for old, new in reversed(self._replacements):
             old.replace_all_uses_with(new)
@@ -57,7 +50,6 @@ class _Ranges:
                 fits = ops.compare("sle", length, ops.index(_LONGEST_NARROW_AXIS))
                 message = "OverflowError: an axis is too long for 32-bit indices; use x64=True"
                 ops.create("cf.assert", [fits], attributes={"msg": ir.StringAttr.get(message)})
-        return bool(self._replacements)
 
     def _of(self, value: ir.Value) -> Index:
         if value not in self._values:
@@ -76,7 +68,7 @@ class _Ranges:
         for monomial, factor in index.terms.items():
             low = high = factor
             for atom in monomial:
-                half = 1 << (_bits(atom.value) - 1) if isinstance(atom, External) else 0
+                half = 1 << (integer_bits(atom.value) - 1) if isinstance(atom, External) else 0
                 span = (-half, half - 1) if half else (0, longest)
                 if not half and not isinstance(atom, Dimension):
                     return -float("inf")
@@ -109,9 +101,9 @@ class _Ranges:
             name = operation.name
             if name in traversal.CONTROL_FLOW:
                 self._visit_regions(operation)
-            elif name == "arith.cmpi" and _bits(operation.operands[0]):
+            elif name == "arith.cmpi" and integer_bits(operation.operands[0]):
                 self._compare(operation)
-            elif len(operation.results) == 1 and _bits(operation.result):
+            elif len(operation.results) == 1 and integer_bits(operation.result):
                 index = self._evaluate(operation)
                 if index is not None:
                     self._values[operation.result] = index
@@ -125,7 +117,7 @@ class _Ranges:
             return size if all(isinstance(atom, Dimension) for atom in size.operands) else None
         if name == "arith.select" and operands[0] in self._truths:
             return self._of(operands[1 if self._truths[operands[0]] else 2])
-        if not name.startswith("arith.") or not all(map(_bits, operands)):
+        if not name.startswith("arith.") or not all(map(integer_bits, operands)):
             return None
         known = [self._of(operand) for operand in operands]
         if name in ("arith.minsi", "arith.maxsi"):
@@ -139,11 +131,11 @@ class _Ranges:
             return None
         # Arithmetic on `index` values is on sizes, which do not wrap.
         is_size = isinstance(result.type, ir.IndexType)
-        return index if is_size or self._fits(index, _bits(result)) else None
+        return index if is_size or self._fits(index, integer_bits(result)) else None
 
     def _compare(self, operation: ir.Operation) -> None:
         left, right = map(self._of, operation.operands)
-        predicate = _predicate(operation)
+        predicate = predicate_of(operation)
         if predicate[0] == "u" and min(self._least(left), self._least(right)) >= 0:
             predicate = "s" + predicate[1:]
         if predicate not in _ORDERINGS:
@@ -159,28 +151,18 @@ class _Ranges:
     def _visit_regions(self, operation: ir.Operation) -> None:
         first, *rest = traversal.blocks(operation)
         if operation.name == "scf.for":
-            self._bound_for(operation)
+            start, stop = map(self._of, list(operation.operands)[:2])
+            self._count(first.arguments[0], start, stop - 1)
         self._visit(first)
         if operation.name == "scf.while":
             self._bound_while(operation)
         for block in rest:
             self._visit(block)
 
-    def _count(self, value: ir.Value, low: Index, high: Index) -> Index:
+    def _count(self, value: ir.Value, low: Index, high: Index) -> None:
         atom = External(value)
         self._counters[atom] = _Counter(low, high)
         self._values[value] = Index.of(atom)
-        return self._values[value]
-
-    def _bound_for(self, loop: ir.Operation) -> None:
-        start, stop, step = map(self._of, list(loop.operands)[:3])
-        counter = self._count(traversal.body_of(loop).arguments[0], start, stop - 1)
-        for initial, argument, last in zip(*traversal.loop_carries(loop)):
-            stride = _stride(argument, last) if step == 1 else None
-            if stride is not None:
-                index = self._of(initial) + (counter - start) * stride
-                if self._fits(index, _bits(argument)):
-                    self._values[argument] = index
 
     def _bound_while(self, loop: ir.Operation) -> None:
         """Finds the values that step by one towards a fixed limit, which the condition tests."""
@@ -189,21 +171,17 @@ class _Ranges:
         tests = _conjuncts(condition)
         for initial, argument, last in zip(*traversal.loop_carries(loop)):
             inside = after.arguments[passed.index(argument)] if argument in passed else None
-            stride = None if inside is None else _stride(inside, last)
+            stride = None if inside is None else stride_of(inside, last)
             for test in tests if stride in (1, -1) else ():
                 moving, limit = test.operands
                 is_fixed = traversal.home(limit) != before
                 if (
                     moving == argument
                     and is_fixed
-                    and _ORDERINGS.get(_predicate(test)) == (stride, 1)
+                    and _ORDERINGS.get(predicate_of(test)) == (stride, 1)
                 ):
                     ends = self._of(initial), self._of(limit) - stride
                     self._count(inside, *ends[::stride])
-
-
-def _predicate(comparison: ir.Operation) -> str:
-    return ops.INTEGER_PREDICATES[comparison.attributes["predicate"].value]
 
 
 def _conjuncts(condition: ir.Value) -> list[ir.Operation]:
@@ -211,18 +189,3 @@ def _conjuncts(condition: ir.Value) -> list[ir.Operation]:
     if maker is not None and maker.name == "arith.andi":
         return [test for side in maker.operands for test in _conjuncts(side)]
     return [maker] if maker is not None and maker.name == "arith.cmpi" else []
-
-
-def _stride(value: ir.Value, last: ir.Value) -> int | None:
-    """The constant `c`, where `last` is `value + c`."""
-    maker = traversal.producer(last) if _bits(value) else None
-    if (
-        maker is None
-        or maker.name not in ("arith.addi", "arith.subi")
-        or maker.operands[0] != value
-    ):
-        return None
-    amount = traversal.producer(maker.operands[1])
-    if amount is None or amount.name != "arith.constant":
-        return None
-    return amount.attributes["value"].value * (1 if maker.name == "arith.addi" else -1)
