@@ -68,3 +68,10 @@ def test_complex_products_with_symbolic_sizes():
         for n in (1, 5, 70):
             a = np.arange(n * n).reshape(n, n) % 7 + 1j * np.eye(n)
             np.testing.assert_allclose(gram(a), a @ a.conj().T)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+def test_strided_reads_of_narrow_floats(dtype):
+    x = np.arange(20).reshape(5, 4).astype(dtype)
+    got = barejax.jit(lambda x: x[:, 1] + x.max(1))(x)
+    np.testing.assert_array_equal(got, x[:, 1] + x.max(1))

@@ -11,7 +11,6 @@ from barejax.backend.codegen import LlvmModule
 from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.target import Target
-from barejax.exporter import narrow_bits
 
 _DEFINITION = re.compile(r"^define [^\n]*\)(?: (?:local_)?unnamed_addr)?", re.MULTILINE)
 # With this attribute LLVM reports the size of every frame.
@@ -34,8 +33,6 @@ def link(target: Target, texts: Sequence[str], public: Collection[str]) -> LlvmM
     # LLVM would turn some loops into calls of these two functions of the C library.
     attributes = f' nounwind "no-builtin-strlen" "no-builtin-bcmp" {_REPORT_FRAMES}'
     attributes += " optsize" if target.small_code else ""
-    if targets.is_wasm(target):
-        texts = [narrow_bits.as_integers(texts[0]), *texts[1:]]
     linked = LlvmModule(target, *(_DEFINITION.sub(rf"\g<0>{attributes}", text) for text in texts))
     for value in (*linked.module.functions, *linked.module.global_variables):
         if value.is_declaration or value.name in public or value.name.startswith("llvm."):

@@ -1,12 +1,15 @@
-"""Hides f16 and bf16 from LLVM, for WebAssembly.
+"""Hides f16 and bf16 from LLVM.
 
 The pipeline computes on these types with integer operations, and otherwise only moves them. LLVM's
-optimiser makes float operations of that again, on which its WebAssembly back end fails or hangs.
+back ends abort on some shuffles of them, and the one for WebAssembly on much more.
 """
 
 import re
 
-_ARITHMETIC = re.compile(r"= (f[a-z]+|[su]itofp) (?<!freeze )|@llvm\.(?!masked)")
+# An external function takes a float in another register than an integer.
+_ARITHMETIC = re.compile(
+    r"= (f[a-z]+|[su]itofp) (?<!freeze )|@llvm\.(?!masked)|^declare (?!.*@llvm\.masked)"
+)
 
 
 def as_integers(ir_text: str) -> str:
