@@ -87,6 +87,11 @@ def test_types_are_those_of_jax(x64):
                 assert_array_equal(got, want, strict=True)
 
 
+def test_any_byte_but_zero_is_true():
+    mask = np.array([0, 1, 2, 255] * 20, np.uint8).view(bool)
+    assert barejax.jit(lambda mask: mask.sum())(mask) == 60
+
+
 def test_python_scalars_are_weakly_typed():
     scale = barejax.jit(lambda x, factor: x * factor)
     x = np.ones(3, np.float16)

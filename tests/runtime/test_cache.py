@@ -50,6 +50,12 @@ def test_another_processor_misses(folder, monkeypatch):
     assert call_afresh() == (6, False)
 
 
+def test_an_upgrade_under_a_running_process_turns_the_cache_off(folder, monkeypatch):
+    monkeypatch.setattr(cache, "_IMPORTED_AT", 0)
+    monkeypatch.setattr(cache, "_toolchain", cache._toolchain.__wrapped__)
+    assert call_afresh() == call_afresh() == (6, False)
+
+
 def test_damage_is_a_miss(folder):
     call_afresh()
     (entry,) = folder.iterdir()

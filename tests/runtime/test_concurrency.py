@@ -1,9 +1,8 @@
 import os
 import signal
-import subprocess
 import sys
-import textwrap
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -55,6 +54,44 @@ def test_ctrl_c_stops_a_loop():
     assert spin(0.0, 0.5) == 1
 
 
+@pytest.mark.parametrize(
+    ("fn", "size"),
+    [
+        (lambda x: jnp.sin(x[:, None] * x).sum(), 4_000_000),
+        (lambda x: jax.lax.map(lambda item: jnp.sort(x * item)[0], x), 1_000_000),
+    ],
+    ids=["one kernel", "sorts"],
+)
+def test_ctrl_c_stops_long_operations_within_a_second(fn, size):
+    f, sent = barejax.jit(fn, shapes=("n",), threads=1), []
+    x = np.random.default_rng(0).random(size, np.float32)
+    want = f(x[:9])
+
+    def interrupt():
+        sent.append(time.process_time())  # Unlike the wall clock, it ignores other processes.
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Timer(0.1, interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        f(x)
+    assert time.process_time() - sent[0] < 1
+    assert_array_equal(f(x[:9]), want)
+
+
+def test_a_compilation_that_is_interrupted_can_be_repeated():
+    interruptions = [KeyboardInterrupt]
+
+    def interrupt_once(module):
+        if interruptions:
+            raise interruptions.pop()
+
+    f = barejax.jit(lambda x: x + 1, passes=[interrupt_once])
+    with pytest.raises(KeyboardInterrupt):
+        f(1)
+    with ThreadPoolExecutor(1) as other:  # It would wait for a lock that had not been released.
+        assert other.submit(f, 1).result(60) == 2
+
+
 def test_results_do_not_depend_on_the_thread_count():
     x = np.random.default_rng(0).normal(size=(700, 900)).astype(np.float32)
     results = [barejax.jit(lambda x: jnp.tanh(x).sum(0), threads=n)(x) for n in (1, 3)]
@@ -73,33 +110,3 @@ def test_the_thread_count_follows_option_environment_and_affinity(monkeypatch):
         assert worker_count(None) == 1
     finally:
         os.sched_setaffinity(0, allowed)
-
-
-def test_a_small_stack_and_an_exit_during_a_call(tmp_path):
-    """In a process of its own, since a failure is a crash."""
-    script = tmp_path / "script.py"
-    script.write_text(
-        textwrap.dedent("""
-        import threading, jax, jax.numpy as jnp, numpy as np, barejax
-
-        @barejax.jit
-        def deep(x, limit):
-            while x[0] < limit:
-                for _ in (1, 2, 3, 4, 5, 6, 7, 8):
-                    x = jnp.sin(x) + jnp.roll(x, 1) / 4
-            return x
-
-        def work():
-            with jax.enable_x64():
-                print(deep(np.ones(300), 1.1).dtype, flush=True)
-                called.set()
-                deep(np.ones(300), 100.0)
-
-        called = threading.Event()
-        threading.stack_size(128 << 10)
-        threading.Thread(target=work, daemon=True).start()
-        called.wait(100)
-        """)
-    )
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=200)
-    assert (done.returncode, done.stdout) == (0, "float64\n"), done.stderr

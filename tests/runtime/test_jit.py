@@ -79,6 +79,18 @@ def test_a_warm_call_runs_none_of_our_bytecode(place):
     assert_array_equal([results[0][0], results[1][0]], [2 * X, X])
 
 
+def test_a_strided_argument_that_is_narrowed_gets_the_warm_path(monkeypatch):
+    f, strided = barejax.jit(double), np.arange(8.0)[::2]
+    f(strided)
+    monkeypatch.delattr("barejax.api.calls.on_large_stack")
+    assert_array_equal(f(strided), 2 * strided)
+
+
+def test_a_result_with_more_axes_than_numpy_has_is_refused():
+    with pytest.raises(barejax.Error, match="more than 64 axes"):
+        barejax.jit(lambda x: x.reshape((1,) * 65))(X[:1])
+
+
 def test_xla_compiles_nothing():
     key, x, events = jax.random.key(0), jax.device_put(X), []
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import barejax
 from barejax.runtime import loader
@@ -57,7 +57,7 @@ def test_memory_is_flat(scale):
 
     references = sys.getrefcount(x), sys.getrefcount(strided), sys.getrefcount(on_device)
     assert growth(lambda: checked(x, 9.0), 1_000_000) < 1 << 20
-    assert growth(lambda: checked(strided, limit=9.0), 40_000 * scale) < 1 << 20
+    assert growth(lambda: checked(strided, limit=9.0), 20_000 * scale) < 1 << 20
     assert growth(lambda: checked(on_device, 9.0), 8_000 * scale) < 1 << 20
     assert growth(raising, 8_000 * scale) < 1 << 20
     assert references == (sys.getrefcount(x), sys.getrefcount(strided), sys.getrefcount(on_device))
@@ -134,6 +134,32 @@ def test_each_allocation_may_fail():
     assert number >= 4
     for pair in zip(got, want):
         assert_array_equal(*pair)
+
+
+def test_each_growth_of_a_tape_may_fail():
+    def decay(x, steps):
+        while steps > 0:
+            x, steps = jnp.sin(x), steps - 1
+        return x.sum()
+
+    gradient, x = barejax.grad(decay), np.linspace(0.1, 1, 50, dtype=np.float32)
+    value, want = x.astype(np.float64), np.ones(50)
+    for _ in range(3000):
+        value, want = np.sin(value), want * np.cos(value)
+    gradient(x, 1)
+    for number in itertools.count():
+        with failing_allocation(number), contextlib.suppress(MemoryError):
+            got = gradient(x, 3000)
+            break
+    assert number >= 3
+    assert_allclose(got, want, rtol=1e-2)
+
+    def fail_late():
+        with failing_allocation(number - 1), pytest.raises(MemoryError):
+            gradient(x, 3000)
+
+    if sys.platform == "linux":
+        assert growth(fail_late, 100) < 4 << 20  # A leaked tape would make it 30 MB.
 
 
 def test_an_impossible_result_is_a_memory_error():

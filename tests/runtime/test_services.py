@@ -1,6 +1,7 @@
 """The caller's side of `core.abi`, against programs written by hand."""
 
 import os
+import platform
 import signal
 import threading
 import time
@@ -153,6 +154,33 @@ def test_a_failure_status_becomes_an_error(by_hand):
     facts = abi.Facts(failures=("first", "second"))
     with pytest.raises(barejax.Error, match="second"):
         by_hand(lambda x: x, returning(abi.FIRST_FAILURE + 1), facts=facts)(1)
+
+
+def test_a_failure_may_name_a_built_in_exception(by_hand):
+    facts = abi.Facts(failures=("OverflowError: too much", "SystemExit: 1", "print: no"))
+    with pytest.raises(OverflowError, match=r"^too much$"):
+        by_hand(lambda x: x, returning(abi.FIRST_FAILURE), facts=facts)(1)
+    for number in (1, 2):
+        with pytest.raises(barejax.Error, match=facts.failures[number]):
+            by_hand(lambda x: x, returning(abi.FIRST_FAILURE + number), facts=facts)(1)
+
+
+def test_helpers_round_as_their_caller_does(by_hand):
+    @function
+    def note_rounding(modes: Word, index: Word, worker: Word):
+        modes[index] = c.fegetround().low()
+        c.usleep(1000)  # Leaves tasks for the helpers.
+
+    @function
+    def entry(context: Word, sizes: Word, buffers: Word, workspace: Word):
+        c.fesetround(buffers[1][0])
+        c.barejax_parallel(context, note_rounding, buffers[2], 30)
+        c.fesetround(0)
+
+    f = by_hand(lambda x, mode: x, entry, threads=3)
+    towards_zero = 0xC00 if platform.machine() == "x86_64" else 0xC00000
+    for mode in (0, towards_zero, 0):
+        assert (f(np.zeros(30, int), mode) == mode).all()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import numpy as np
 
 from barejax.api.options import JitOptions
 from barejax.api.static_keys import typed
+from barejax.core import limits
 from barejax.core.errors import ArgumentError
 from barejax.driver import shapes
 
@@ -87,9 +88,18 @@ class Structure:
         self.is_flat = not statics and tree == jax.tree.structure(((0,) * count, {}))
 
     def unflatten(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments for a trace that is about to start."""
+        limits.bound_trace()
+        return self._with(leaves)
+
+    def _with(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args, kwargs = self._tree.unflatten(leaves)
         args = tuple(self._statics.get(place, arg) for place, arg in enumerate(args))
         return args, {name: self._statics.get(name, arg) for name, arg in kwargs.items()}
+
+    def static_parts(self) -> Any:
+        """The arguments without their leaves: static values, and what pytrees' nodes hold."""
+        return self._with([object()] * self._tree.num_leaves)
 
     def _arguments(self) -> list[tuple[int | str, Any]]:
         """Each argument with placeholders for leaves, in the order of the leaves."""

@@ -95,7 +95,11 @@ class Route:
             version = on_large_stack(lambda: self._find(avals))
         as_jax = any(form.jax_type for form in arrivals)
         written, name = version.program.updated_inputs, self._structure.name
-        with updates.staged(leaves, avals, arrivals, written, name) as (stand_ins, new_forms):
+        outer = version.conditions.outer_arrays
+        with updates.staged(leaves, avals, arrivals, written, outer, name) as (
+            stand_ins,
+            new_forms,
+        ):
             binding = self._binding(version, avals, new_forms, as_jax)
             if new_forms == arrivals:
                 self._dispatcher.prefer(binding)

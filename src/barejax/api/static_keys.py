@@ -1,5 +1,7 @@
 """Keys for the values that are compiled into a function: equal keys must mean equal code."""
 
+import collections
+import contextlib
 import types
 import zlib
 from typing import Any
@@ -40,6 +42,19 @@ class _Same:
         return isinstance(other, _Same) and other.thing is self.thing
 
 
+def attributes_of(value: Any) -> dict[str, Any]:
+    """What an object holds in its dict and slots. None of the object's own code runs."""
+    found: dict[str, Any] = {}
+    with contextlib.suppress(AttributeError):
+        found.update(object.__getattribute__(value, "__dict__"))
+    for kind in type(value).__mro__:
+        for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():
+            if isinstance(slot, types.MemberDescriptorType):
+                with contextlib.suppress(AttributeError):
+                    found[name] = slot.__get__(value)
+    return found
+
+
 def snapshot(value: Any, seen: set[int] | None = None, depth: int = _DEPTH) -> Any:
     """For the `self` of a method, where it is no pytree. Changes when what it holds does."""
     if type(value) in _PLAIN or isinstance(value, float | complex | np.number | np.bool_):
@@ -52,11 +67,9 @@ def snapshot(value: Any, seen: set[int] | None = None, depth: int = _DEPTH) -> A
         return value.dtype, value.shape, zlib.crc32(value.tobytes())
     if isinstance(value, dict):
         return type(value), *((key, snapshot(item, seen, depth - 1)) for key, item in value.items())
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, list | tuple | set | collections.deque | bytearray):
         return type(value), *(snapshot(item, seen, depth - 1) for item in value)
-    slots = [name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ())]
-    attributes = {name: getattr(value, name, None) for name in slots}
-    attributes.update(getattr(value, "__dict__", {}))
+    attributes = attributes_of(value)
     if callable(value) and hasattr(value, "__wrapped__"):  # Its attributes may be caches.
         attributes = {}
     return _Same(value), *((name, snapshot(v, seen, depth - 1)) for name, v in attributes.items())

@@ -11,6 +11,7 @@ from barejax.api import auto_shapes
 from barejax.api.arguments import Structure
 from barejax.api.auto_shapes import Sizes
 from barejax.api.options import JitOptions
+from barejax.api.outer_arrays import outer_arrays
 from barejax.backend.host import host_target
 from barejax.capture import capture
 from barejax.core.captured import Captured
@@ -223,4 +224,7 @@ class Versions:
         if _draws_random_numbers(lowered.captured.jaxpr.jaxpr):
             watched += _RANDOM_SETTINGS
         settings = tuple((setting, setting.value) for setting in watched)
-        return Version(program, Conditions(settings, largest_symbol), workers)
+        outer = (
+            outer_arrays(self._fn, self._structure.static_parts()) if program.updated_inputs else ()
+        )
+        return Version(program, Conditions(settings, largest_symbol, outer), workers)

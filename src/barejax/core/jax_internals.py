@@ -278,6 +278,13 @@ class OpenTrace:
         return OpenJaxpr(*self.trace.to_jaxpr(tracers, self._debug_info, source), self._inputs)
 
 
+def keep_equations_in(kind: type[list[Any]]) -> None:
+    """Makes the current trace, if it builds a jaxpr, record into a list of this type."""
+    frame = getattr(core.trace_ctx.trace, "frame", None)
+    if frame and not isinstance(frame.tracing_eqns, kind):
+        frame.tracing_eqns = kind(frame.tracing_eqns)
+
+
 def traced_equations() -> Sequence[Any]:
     """What the current trace has recorded so far, if it is one that builds a jaxpr."""
     frame = getattr(core.trace_ctx.trace, "frame", None)

@@ -12,6 +12,7 @@ from typing import ClassVar
 from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
+from barejax.core import limits
 from barejax.core.abi import Facts
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, Error, debugging
@@ -70,6 +71,7 @@ class Lowered:
     def __init__(self, captured: Captured, options: Options) -> None:
         self.captured = captured
         self.options = options
+        limits.check_size(captured.jaxpr.jaxpr, captured.location)
         self._lowering: list[Timing] = []
         with (
             ops.new_context(),

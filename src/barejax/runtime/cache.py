@@ -28,6 +28,7 @@ _ENTRY, _UNFINISHED = ".entry", ".unfinished"
 _OUR_FILES = re.compile(r"[0-9a-f]{64}(\.entry|\w+\.unfinished)")
 _ABANDONED_SECONDS = 3600
 _PACKAGE = Path(__file__).parent.parent
+_IMPORTED_AT = time.time()
 
 
 class Info(NamedTuple):
@@ -53,11 +54,17 @@ def _trusted(status: os.stat_result) -> bool:
 
 @functools.cache
 def _toolchain() -> bytes:
-    """A digest of what shapes object code, apart from the program."""
-    digest = hashlib.sha256()
-    for source in sorted(_PACKAGE.rglob("*.py")):
+    """A digest of what shapes object code, apart from the program. Raises if it is unknown."""
+    digest, sources = hashlib.sha256(), sorted(_PACKAGE.rglob("*.py"))
+    for source in sources:
         digest.update(hashlib.sha256(source.read_bytes()).digest())
-    mlir = importlib.metadata.version("torch-mlir")
+    # After an upgrade under a running process, the files no longer describe its compiler.
+    if not sources or any(_IMPORTED_AT < s.stat().st_ctime <= time.time() for s in sources):
+        raise OSError("barejax's sources are not those that were imported")
+    try:
+        mlir = importlib.metadata.version("torch-mlir")
+    except importlib.metadata.PackageNotFoundError as error:
+        raise OSError(error) from None
     versions = (sys.version, jax.__version__, np.__version__, llvmlite.__version__, mlir)
     digest.update(repr((versions, host_target())).encode())
     return digest.digest()
@@ -86,7 +93,7 @@ def read(key: bytes) -> bytes | None:
     if checksum != _checksum(name, payload):
         return None
     with contextlib.suppress(OSError):
-        path.touch()  # Eviction goes by the time of last use.
+        os.utime(path)  # Eviction goes by the time of last use.
     return payload
 
 

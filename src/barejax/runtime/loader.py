@@ -13,7 +13,7 @@ import numpy as np
 from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.host import host_target
 from barejax.core import abi
-from barejax.runtime import cache
+from barejax.runtime import cache, platforms
 from barejax.runtime.native import dispatch, dsl, layout, memory, pool, services
 from barejax.runtime.threads import compiler_lock
 
@@ -91,6 +91,7 @@ class Runtime:
     """The native code that every compiled function shares."""
 
     def __init__(self) -> None:
+        platforms.require_support()
         self.process: Any = _immortal((ctypes.c_int64 * len(layout.Process.FIELDS))())
         self.shelf = _shared_state(memory.Shelf.BYTES)
         functions = _load_native(

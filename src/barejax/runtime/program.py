@@ -1,18 +1,20 @@
 """A compiled program, loaded and ready to be called."""
 
+import builtins
 import dataclasses
 import json
-from typing import Any
 
 import numpy as np
 
 from barejax.core import abi
-from barejax.core.errors import Error
+from barejax.core.errors import CompileError, Error
 from barejax.driver.lowered import Lowered
 from barejax.runtime import cache
 from barejax.runtime.host_calls import HostCalls
 from barejax.runtime.loader import runtime
+from barejax.runtime.native.services import MOST_AXES
 from barejax.runtime.threads import compiler_lock
+from barejax.runtime.values import physical
 
 
 def _encode(code: bytes, facts: abi.Facts) -> bytes:
@@ -28,14 +30,7 @@ def _decode(payload: bytes) -> tuple[bytes, abi.Facts]:
     return code, abi.Facts(**fields)
 
 
-def _frozen(constant: np.ndarray) -> np.ndarray:
-    """A clean array that keeps the values that `constant` has now, as built-in constants do."""
-    owner: Any = constant
-    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
-        owner = owner.base
-    immutable = isinstance(owner, memoryview) and owner.readonly  # Such as a `jax.Array`.
-    if immutable and constant.flags.c_contiguous and constant.flags.aligned:
-        return constant
+def _aligned(constant: np.ndarray) -> np.ndarray:
     spare = np.empty(constant.nbytes + abi.ALIGNMENT, np.uint8)
     start = -spare.ctypes.data % abi.ALIGNMENT
     copy = np.ndarray(constant.shape, constant.dtype.newbyteorder("="), spare, start)
@@ -43,10 +38,22 @@ def _frozen(constant: np.ndarray) -> np.ndarray:
     return copy
 
 
+def _named_exception(message: str) -> Exception | None:
+    """For a message such as "IndexError: out of range", that built-in exception."""
+    name, colon, text = message.partition(": ")
+    kind = getattr(builtins, name, None)
+    is_exception = isinstance(kind, type) and issubclass(kind, Exception)
+    # These take more than a message.
+    if not (colon and is_exception) or name.startswith(("Unicode", "ExceptionGroup")):
+        return None
+    return kind(text)  # type: ignore[misc]
+
+
 class Program:
     """Made from a `Lowered`, of which it keeps only what calls need. The code dies with it."""
 
     def __init__(self, lowered: Lowered) -> None:
+        native = runtime()
         with compiler_lock:
             key = lowered.fingerprint() if cache.folder() else None
             payload = cache.read(key) if key else None
@@ -58,15 +65,18 @@ class Program:
                     cache.write(key, payload)
         code, self.facts = _decode(payload)
         self._linked = lowered.link(self.facts) if self.facts.externals else None
-        self.symbols = runtime().load(code, self._linked.addresses if self._linked else None)
+        self.symbols = native.load(code, self._linked.addresses if self._linked else None)
         captured = lowered.captured
         self.name, self.location = captured.name, captured.location
         self.inputs = tuple(captured.jaxpr.in_avals)
         self.updated_inputs = captured.updated_inputs
         outputs = tuple(captured.jaxpr.out_avals)
         self.results = outputs[: len(outputs) - len(self.updated_inputs)]
+        if any(physical(aval).ndim > MOST_AXES for aval in self.results):
+            cause = f"a result has more than {MOST_AXES} axes, which is NumPy's limit"
+            raise CompileError(cause, self.location, "Reshape it before it is returned.")
         self.result_tree = captured.result_tree
-        self.constants = tuple(map(_frozen, lowered.constants))
+        self.constants = tuple(map(_aligned, lowered.constants))
         self.host = HostCalls(lowered.host_calls)
 
     def fail(self, status: int) -> None:
@@ -74,7 +84,8 @@ class Program:
         if status in (abi.Status.OUT_OF_MEMORY, abi.Status.NO_ROOM_FOR_RESULT):
             raise MemoryError(f"{self.name} ran out of memory")
         if 0 <= status - abi.FIRST_FAILURE < len(self.facts.failures):
-            raise Error(self.facts.failures[status - abi.FIRST_FAILURE], self.location)
+            message = self.facts.failures[status - abi.FIRST_FAILURE]
+            raise _named_exception(message) or Error(message, self.location)
         if status == abi.Status.BAD_SIZE:
             raise Error("an array's size is negative or absurdly large", self.location)
         raise Error(f"{self.name} ended with status {status}", self.location)

@@ -26,6 +26,7 @@ class Conditions:
 
     settings: tuple[tuple[Any, Any], ...]  # Each JAX setting, with its value.
     largest_symbol: int
+    outer_arrays: tuple[np.ndarray, ...] = ()  # A written argument may overlap none of these.
 
 
 class Binding(np.ndarray):
@@ -137,6 +138,8 @@ def bind(
         size_count=packer.size_count,
         largest_symbol=conditions.largest_symbol,
         writes=bool(program.updated_inputs),
+        outer_count=len(conditions.outer_arrays),
+        outer=packer.array(list(map(np.lib.array_utils.byte_bounds, conditions.outer_arrays))),
         runs=runs.ctypes.data,
         entry=program.symbols[abi.ENTRY],
         workspace=program.symbols[abi.WORKSPACE],

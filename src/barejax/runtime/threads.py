@@ -23,11 +23,12 @@ _this_thread = threading.local()
 
 # Held while MLIR or LLVM runs. A fork waits for it, or the child would inherit their locks.
 compiler_lock = threading.RLock()
-os.register_at_fork(
-    before=compiler_lock.acquire,
-    after_in_parent=compiler_lock.release,
-    after_in_child=compiler_lock._at_fork_reinit,  # type: ignore[attr-defined]
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiler_lock.acquire,
+        after_in_parent=compiler_lock.release,
+        after_in_child=compiler_lock._at_fork_reinit,  # type: ignore[attr-defined]
+    )
 
 
 def _usable_processors() -> int:
@@ -49,6 +50,8 @@ def worker_count(requested: int | None) -> int:
 
 def _stack_bytes() -> int:
     """The size of this thread's stack, or 0 where the system does not tell."""
+    if os.name != "posix":
+        return 0
     libc = ctypes.CDLL(None)
     libc.pthread_self.restype = ctypes.c_void_p
     thread = ctypes.c_void_p(libc.pthread_self())
@@ -64,8 +67,8 @@ def _stack_bytes() -> int:
 def on_large_stack(work: Callable[[], _T]) -> _T:
     """Runs `work`, on another thread if this one's stack is too small for JAX, MLIR and LLVM."""
     if not hasattr(_this_thread, "has_room"):
-        is_main = threading.current_thread() is threading.main_thread()
-        _this_thread.has_room = is_main or _stack_bytes() >= _ENOUGH_STACK_BYTES
+        size, is_main = _stack_bytes(), threading.current_thread() is threading.main_thread()
+        _this_thread.has_room = size >= _ENOUGH_STACK_BYTES if size else is_main
     if _this_thread.has_room:
         return work()
     outcome: Future[_T] = Future()

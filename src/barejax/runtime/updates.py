@@ -37,8 +37,17 @@ def _is_writable(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray) and leaf.flags.writeable
 
 
-def _refuse_aliases(leaves: Sequence[Any], index: int, name: Callable[[int], str]) -> None:
+def _refuse_aliases(
+    leaves: Sequence[Any], outer: Sequence[np.ndarray], index: int, name: Callable[[int], str]
+) -> None:
     leaf = leaves[index]
+    if _is_writable(leaf) and any(_overlap(leaf, array) for array in outer):
+        raise ArgumentError(
+            f"the function assigns to items of {name(index)}, which shares memory with an array "
+            "that it can also reach through a global, a closure or a static argument",
+            remedy="Compiled code holds that array as a constant. Use the argument in its place, "
+            "or pass a copy.",
+        )
     shared = [name(i) for i, other in enumerate(leaves) if i != index and _overlap(leaf, other)]
     if _is_writable(leaf) and _overlaps_itself(leaf):
         shared.append("itself")
@@ -66,13 +75,15 @@ def staged(
     avals: Sequence[Aval],
     arrivals: Sequence[Form],
     written: Sequence[int],
+    outer: Sequence[np.ndarray],
     name: Callable[[int], str],
 ) -> Iterator[tuple[list[Any], list[Form]]]:
     """Stands clean arrays in for the arguments, and afterwards passes on what was written."""
     for index in written:
-        _refuse_aliases(leaves, index, name)
+        _refuse_aliases(leaves, outer, index, name)
     stand_ins, new_forms, copies = list(leaves), list(arrivals), []
-    for index, (leaf, form) in enumerate(zip(leaves, arrivals)):
+    # Where nothing is written, the dispatcher makes the copies itself.
+    for index, (leaf, form) in enumerate(zip(leaves, arrivals) if written else ()):
         dtype = physical(avals[index]).dtype
         data = form.view(leaf) if form.view else leaf
         # The dispatcher takes any array that is not clean to overlap the written ones.
@@ -81,6 +92,7 @@ def staged(
         )
         if index in written:
             clean = clean and _is_writable(leaf) and leaf.dtype == dtype
+            clean = clean and not any(np.may_share_memory(leaf, array) for array in outer)
         elif form.view:  # A `jax.Array` may stand on the memory of the array that it was made from.
             clean = clean and not any(_overlap(data, leaves[other]) for other in written)
         if not clean:

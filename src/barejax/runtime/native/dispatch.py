@@ -120,7 +120,7 @@ def match(call: Call, arguments: Word) -> Word | int:
 
 @function
 def written_overlaps(call: Call) -> Word | int:
-    """Whether an argument that the program writes to shares addresses with another."""
+    """Whether an argument that the program writes to shares addresses with another array."""
     table = Table(call.table)
 
     def extent(index: Word) -> tuple[Word, Word]:
@@ -130,6 +130,8 @@ def written_overlaps(call: Call) -> Word | int:
 
     with counting(table.parameter_count) as i, when(Parameter.at(table.parameters, i).written):
         start, stop = extent(i)
+        with counting(table.outer_count) as k:
+            leave_if((start < table.outer[k * 2 + 1]) & (table.outer[k * 2] < stop), 1)
         with counting(table.parameter_count) as j:
             other = Slot.at(call.slots, j).array
             with when((other != 0) & (i != j)):

@@ -129,6 +129,8 @@ class Table(Record):
     size_count: Word
     largest_symbol: Word
     writes: Word
+    outer_count: Word
+    outer: Word  # The start and end of each array that a written argument may not overlap.
     runs: Word  # The address of a counter.
     entry: Word
     workspace: Word

@@ -29,7 +29,7 @@ MAX_WORKERS = 256
 _SPIN_NANOSECONDS = 300_000  # How long an idle helper stays awake.
 _SPINS_BETWEEN_YIELDS = 64
 _STACK_BYTES = 8 << 20
-_ATTRIBUTE_WORDS = 16  # Room for any system's `pthread_attr_t`.
+_OPAQUE_WORDS = 16  # Room for any system's `pthread_attr_t` or `fenv_t`.
 _LINE_BYTES = 128  # Words that different threads write are this far apart.
 
 # A helper moves itself from OFFERED to WORKING to IDLE to ASLEEP. The caller makes and withdraws
@@ -44,6 +44,7 @@ class Pool(Record):
     closure: Word
     workers: Word
     status: Word  # Non-zero once the loop is to be abandoned.
+    environment: Word  # The caller's `fenv_t`: XLA's threads, for one, flush subnormals to zero.
 
 
 class Helper(Record):
@@ -104,6 +105,7 @@ def serve(worker: Word) -> None:
     with looping():
         seen = state.atomic_load()
         with when(seen == OFFERED), when(state.replace(OFFERED, WORKING)):
+            c.fesetenv(Pool(POOL).environment)
             work(worker, 0)
             state.exchange(IDLE)
         with when(seen == IDLE):
@@ -122,7 +124,7 @@ def start_helper(worker: Word) -> Word:
     helper.bell = c.PyThread_allocate_lock()
     leave_if(helper.bell == 0)
     c.PyThread_acquire_lock(helper.bell, 1)
-    thread, attributes = stack(1), stack(_ATTRIBUTE_WORDS)
+    thread, attributes = stack(1), stack(_OPAQUE_WORDS)
     c.pthread_attr_init(attributes)
     c.pthread_attr_setstacksize(attributes, _STACK_BYTES)
     failed = c.pthread_create(thread, attributes, serve, worker).low()
@@ -146,6 +148,8 @@ def recruit(wanted: Word) -> Word:
 def share(call: Call, task: Word, closure: Word, count: Word, wanted: Word) -> Word:
     pool, workers = Pool(POOL), recruit(wanted)
     pool.task, pool.closure, pool.workers = task, closure, workers
+    pool.environment = stack(_OPAQUE_WORDS)
+    c.fegetenv(pool.environment)
     pool.address_of("status").exchange(Status.OK)
     with counting(workers) as worker:
         tasks = _range(worker)

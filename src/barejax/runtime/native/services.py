@@ -31,7 +31,7 @@ from barejax.runtime.native.memory import LARGE_BYTES
 
 # Taking the GIL from a busy thread costs 5 ms, which is little once in this time.
 _POLL_NANOSECONDS = 100_000_000
-_MOST_AXES = 64  # NumPy's limit.
+MOST_AXES = 64  # NumPy's limit.
 
 
 def nanoseconds() -> Word:
@@ -88,8 +88,8 @@ def new_result(call: Call, index: Word, shape: Word) -> Word:
 @function
 def result(call: Call, index: Word, shape: Word) -> Word:
     # The words of a PRNG key add an axis that `shape` lacks.
-    wanted, full = Result.at(Table(call.table).results, index.low()), stack(_MOST_AXES)
-    with counting(select(wanted.rank < _MOST_AXES, wanted.rank, _MOST_AXES)) as axis:
+    wanted, full = Result.at(Table(call.table).results, index.low()), stack(MOST_AXES)
+    with counting(wanted.rank) as axis:
         full[axis] = wanted.shape[axis]
         with when(full[axis] < 0):
             full[axis] = shape[axis]

@@ -1,0 +1,43 @@
+"""The bound on a program's size. Past it, compiling would look like a hang."""
+
+from typing import Any
+
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError, Location, caller_location
+
+MOST_OPERATIONS = 100_000
+
+
+def _refusal(location: Location | None) -> CompileError:
+    return CompileError(
+        f"the program has more than {MOST_OPERATIONS:,} operations once its calls are inlined, "
+        "which is too many to compile",
+        location,
+        "Repeat work with a loop over an array, not with recursion, a comprehension or a list "
+        "of arrays.",
+    )
+
+
+class _BoundedEquations(list[Any]):
+    def append(self, equation: Any) -> None:
+        if len(self) >= MOST_OPERATIONS:
+            raise _refusal(caller_location())
+        super().append(equation)
+
+
+def bound_trace() -> None:
+    """Makes the current trace, which must be one that we opened, refuse to outgrow the bound."""
+    jax_internals.keep_equations_in(_BoundedEquations)
+
+
+def check_size(jaxpr: Any, location: Location | None) -> None:
+    """A small jaxpr may be a huge program, since each call of a shared one becomes a copy."""
+    sizes: dict[int, int] = {}
+
+    def size(part: Any) -> int:
+        if id(part) not in sizes:
+            sizes[id(part)] = len(part.eqns) + sum(map(size, jax_internals.core.subjaxprs(part)))
+        return sizes[id(part)]
+
+    if size(jaxpr) > MOST_OPERATIONS:
+        raise _refusal(location)

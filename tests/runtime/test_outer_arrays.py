@@ -1,0 +1,103 @@
+"""An array that is written through an argument, and read under another name."""
+
+import dataclasses
+import functools
+import types
+
+import numpy as np
+import pytest
+
+import barejax
+from barejax.api.outer_arrays import outer_arrays
+
+GRID = np.zeros((4, 3), np.float32)
+TABLE = {"rows": [GRID[1]]}
+
+
+def from_global(x):
+    x[1, 0] = 5
+    return GRID[1, 0]
+
+
+def test_it_is_refused_on_warm_calls_too():
+    f = barejax.jit(from_global)
+    for _ in range(2):
+        assert f(GRID.copy()) == 0
+        for same in (GRID, GRID[::-1]):
+            with pytest.raises(barejax.Error, match=r"argument x, which shares memory .* a global"):
+                f(same)
+    assert not GRID.any()
+
+
+def test_rows_between_those_that_are_closed_over_may_be_written():
+    grid = np.ones((3, 2), np.float32)
+    edges = grid[::2]
+
+    @barejax.jit
+    def fill(row):
+        row[0] += edges.sum()
+
+    for total in (5, 9):
+        fill(grid[1])
+        assert grid.tolist() == [[1, 1], [total, 1], [1, 1]]
+
+
+def test_an_argument_that_is_only_read_may_be_closed_over():
+    assert barejax.jit(lambda x: (x + GRID + 1).sum())(GRID) == 12
+
+
+@dataclasses.dataclass(slots=True)
+class Model:
+    grid: np.ndarray
+    step: float = 0.5
+
+    @property
+    def corner(self):
+        return self.grid[0, 0]
+
+    def __call__(self, x):
+        return x * self.step
+
+
+def closing_over(value, use):
+    return lambda x: use(value)
+
+
+SEEING = {
+    "helper": lambda x: from_global(x),
+    "compiled helper": closing_over(barejax.jit(from_global), lambda f: f(1)),
+    "container": lambda x: TABLE["rows"][0],
+    "default": lambda x, grid=GRID: grid,
+    "partial": functools.partial(np.add, GRID),
+    "bound method": closing_over(GRID.sum, lambda total: total()),
+    "property": closing_over(Model(GRID), lambda model: model.corner),
+    "getattr": closing_over(Model(GRID), lambda model: vars(model)["grid"]),
+    "namespace": closing_over(types.SimpleNamespace(grid=GRID), lambda space: space.grid),
+    "comprehension": lambda x: [GRID[i] for i in range(2)],
+}
+BLIND = {
+    "another attribute": Model(GRID),
+    "an attribute with the global's name": lambda x: x.GRID,
+    "libraries": lambda x: np.sum(barejax.jit(np.sin)(x)),
+}
+
+
+@pytest.mark.parametrize("case", [*SEEING, *BLIND])
+def test_the_search(case):
+    found = outer_arrays({**SEEING, **BLIND}[case])
+    assert any(np.shares_memory(array, GRID) for array in found) == (case in SEEING)
+
+
+def test_the_self_of_a_method_is_searched():
+    class Holder:
+        def __init__(self):
+            self.values = np.zeros(2, np.float32)
+
+        @barejax.jit
+        def bump(self, x):
+            x[0] += 1
+            return self.values[0]
+
+    holder = Holder()
+    with pytest.raises(barejax.Error, match="shares memory"):
+        holder.bump(holder.values)
