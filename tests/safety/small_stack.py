@@ -12,6 +12,7 @@ import numpy as np
 import barejax
 
 SCALE = int(sys.argv[1])
+NESTING = min(20 * SCALE, 60)
 STACK_BYTES = 128 << 10
 
 
@@ -28,7 +29,7 @@ def wide(x):
     return sum(row / (total + row.max()) for row in rows)
 
 
-def nested(x, levels=min(20 * SCALE, 60)):
+def nested(x, levels=NESTING):
     if levels == 0:
         return x + 1
     return jax.lax.cond(x.sum() > -levels, lambda x: nested(x, levels - 1) * 2, lambda x: x, x)

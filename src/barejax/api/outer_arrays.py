@@ -111,13 +111,12 @@ class _Search:
             self._pending += item
         attributes, kind = attributes_of(item), type(item)
         self._pending.append(kind)
+        is_own = all(self._is_users(base.__module__) for base in kind.__mro__[:-1])
         if callable(item) and "__wrapped__" in attributes:  # Its other attributes are caches.
             self._pending.append(attributes["__wrapped__"])
-        elif all(self._is_users(base.__module__) for base in kind.__mro__[:-1]) and (
-            jax.tree_util.all_leaves([item])
+        elif isinstance(item, types.SimpleNamespace) or (
+            is_own and jax.tree_util.all_leaves([item])
         ):
-            self._offer(attributes)
-        elif isinstance(item, types.SimpleNamespace):
             self._offer(attributes)
         elif kind.__module__ not in sys.stdlib_module_names:
             self._pending += attributes.values()  # A library's code may read any of them.
