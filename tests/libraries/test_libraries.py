@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from against_xla import assert_same
+from against_xla import assert_same, reference
 
 import barejax
 
