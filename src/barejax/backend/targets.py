@@ -25,6 +25,9 @@ def _firmware(triple: str, cpu: str, features: str = "", abi: str = "", **more: 
         has_sqrt=False,
         stack_bytes=more.get("stack_bytes", 512),
         registers=more.get("registers", 8),
+        # There is seldom a cache, but tiles are sized by these, and RAM is scarce.
+        l1_bytes=2 << 10,
+        l2_bytes=8 << 10,
         small_code=True,
     )
 
