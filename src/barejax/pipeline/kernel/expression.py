@@ -241,7 +241,8 @@ def _estimate(atom: Node) -> float:
     if isinstance(atom, Apply) and len(atom.operands) == 2:
         left, right = (Index.of(operand) for operand in atom.operands)
         if atom.name == "arith.minsi":
-            return min([x.constant for x in (left, right) if x.constant] or [TYPICAL_SIZE])
+            # What is left of an axis after some tiles has no useful estimate.
+            return min([x for x in (left.estimate(), right.estimate()) if x > 0] or [TYPICAL_SIZE])
         if atom.name == "arith.maxsi":
             return max(left.estimate(), right.estimate())
         if "div" in atom.name and right.constant:

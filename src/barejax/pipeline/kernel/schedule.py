@@ -92,7 +92,7 @@ class Scheduler:
         lanes = self._lanes(axis)
         scalar_cost = self._cost + len(self._loads) + len(kernel.targets)
         if self._cost_along(axis) > 0.7 * scalar_cost:
-            axis, lanes = candidates[-1], 1
+            axis, lanes = (kernel.parallel or candidates)[-1], 1
         return self._tiled(axis, lanes) if kernel.totals else self._streamed(axis, lanes)
 
     def stride(self, load: Load, axis: Axis) -> Index | None:

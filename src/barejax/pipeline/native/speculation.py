@@ -21,9 +21,9 @@ _LATENCIES = {
 
 
 def keep_late_branches(function: ir.Operation) -> None:
-    for loop in traversal.nested(function):
+    for loop in [x for x in traversal.nested(function) if x.name in traversal.LOOPS]:
         # The trips of a loop that carries no number overlap anyway, and it may yet be vectorised.
-        if loop.name in traversal.LOOPS and any(map(_is_real, traversal.loop_carries(loop)[0])):
+        if any(map(_is_real, traversal.loop_carries(loop)[0])):
             _visit(traversal.blocks(loop)[-1], defaultdict(int))
 
 

@@ -236,7 +236,9 @@ class _Tiler:
             current = dict(zip(arrays, carried))
             first = shapes.index(counter) * rows
             is_even = is_static and extent.offset % rows.offset == 0
-            height = rows if is_even else shapes.shared("arith.minsi", rows, extent - first)
+            # The memory plan sizes a tile's temporaries by the part that is known in advance.
+            most = rows if is_static else shapes.shared("arith.minsi", rows, extent)
+            height = rows if is_even else shapes.shared("arith.minsi", most, extent - first)
             for member in group.members:
                 self._emit_tile(member, group, kept, current, shapes.index(counter), first, height)
             return [current[result] for result in arrays]
