@@ -7,6 +7,7 @@ from typing import Any
 
 from barejax.capture.bytecode import nodes
 from barejax.capture.bytecode.nodes import Position, Unrecoverable, assign, load, make, mark, store
+from barejax.capture.convert.syntax import parse
 
 _BINARY: dict[str, type[ast.operator]] = {
     "+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "//": ast.FloorDiv, "%": ast.Mod,
@@ -342,7 +343,7 @@ class Stack:
 
     def _from_template(self, template: str, count: int) -> None:
         """Pushes `template`, in which `_0`, `_1`, ... are the top `count` slots, left in place."""
-        tree = ast.parse(template, mode="eval").body
+        tree = parse(template).body[0].value  # type: ignore[attr-defined]
         operands = {f"_{index}": slot for index, slot in enumerate(self.slots[-count:])}
         key = next(self.names)
         for parent in list(ast.walk(tree)):

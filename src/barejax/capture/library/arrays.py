@@ -121,7 +121,7 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     if keeps_array and result is values[0]:
         return first
     base = buffer_of(first)
-    if name in _SPLITS:
+    if name in _SPLITS and type(result) in (list, tuple):
         return type(result)(make_view(p, View(base, None, None)) if p.shape else p for p in result)
     if not is_array(result) or not (
         name in _RESHAPES or name in _REORDERS or name in _READ_ONLY_VIEWS
