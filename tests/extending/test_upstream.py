@@ -28,7 +28,7 @@ def step(results, text, count, operands=1):
 
 def patterns(*names):
     listed = " ".join(f"transform.apply_patterns.{name}" for name in names)
-    return f"transform.apply_patterns to %new {{ {listed} }} : {ANY}"
+    return f"transform.apply_patterns to %fn {{ {listed} }} : {ANY}"
 
 
 TILE = step("%tile, %loops:3", "tile_using_for %op tile_sizes [4, 8, 4]", 4)
@@ -37,6 +37,9 @@ VECTORIZE = step("%new", "vectorize_children_and_apply_patterns %fn", 1)
 MASKED = f"transform.structured.vectorize %tile vector_sizes [4, 8, 4] : {ANY}"
 ZEROS = "padding_values = [0.0 : f32, 0.0 : f32, 0.0 : f32], padding_dimensions = [0, 1, 2]"
 PAD = step("%padded, %pad, %back", f"pad %tile pad_to_multiple_of [4, 8, 4] {{{ZEROS}}}", 3)
+CONTRACT = f"transform.structured.vectorize %padded : {ANY}\n" + patterns(
+    "vector.transfer_permutation_patterns", "vector.reduction_to_contract"
+)
 PACK = step("%packed", "pack %op packed_sizes = [4, 8, 4]", 1)
 FUSE = (
     f"%user = transform.get_producer_of_operand %op[2] : ({ANY}) -> {ANY}",
@@ -73,11 +76,11 @@ SCHEDULES = {
     "pad": schedule(TILE, PAD),
     "pack": schedule(PACK),
     "masked vectors": schedule(TILE, MASKED),
-    "vectors": schedule(TILE, PAD, VECTORIZE),
+    "vectors": schedule(TILE, PAD, CONTRACT),
     "outer products": schedule(
         TILE,
         PAD,
-        VECTORIZE,
+        CONTRACT,
         patterns('vector.lower_contraction lowering_strategy = "outerproduct"'),
     ),
     "rows of fused kernels": schedule(ROWS, root="linalg.generic", before="bufferized"),
@@ -131,6 +134,11 @@ def test_schedules(name):
 @pytest.mark.parametrize("before", ["optimized", "bufferized", "llvm"])
 def test_everything_vectorised(before):
     check(schedule(VECTORIZE, before=before), 3, 6)
+
+
+def test_a_vector_as_large_as_an_array_is_refused():
+    with pytest.raises(barejax.Error, match="Tile the operation"):
+        check(schedule(VECTORIZE), 1003, 70)
 
 
 def test_upstream_bufferization():

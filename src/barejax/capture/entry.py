@@ -75,7 +75,13 @@ def capture(
         conversions = list(session.conversions.values())
         name = getattr(fn, "__name__", "function")
         return Captured(
-            jaxpr, found["tree"], found["updated"], name, location, lambda: _source(fn, conversions)
+            jaxpr,
+            found["tree"],
+            found["updated"],
+            name,
+            location,
+            lambda: _source(fn, conversions),
+            tuple((each.code.co_filename, each.tree) for each in conversions),
         )
 
     return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn, unflatten)))

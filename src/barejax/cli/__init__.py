@@ -6,10 +6,10 @@ import traceback
 from collections.abc import Sequence
 
 import barejax
-from barejax.cli import build, cache
+from barejax.cli import build, cache, explore, show
 from barejax.core.errors import Error, debugging, is_user_file
 
-_COMMANDS = (build, cache)
+_COMMANDS = (build, show, explore, cache)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -18,3 +18,4 @@ class Captured:
     name: str
     location: Location | None
     python_source: Callable[[], str]  # The converted source, for the "python" stage.
+    converted: tuple[tuple[str, Any], ...] = ()  # The file and syntax tree of each function in it.

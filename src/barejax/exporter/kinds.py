@@ -142,7 +142,7 @@ def _llvm(job: Job) -> Files:
 @_kind("mlir")
 def _mlir(job: Job) -> Files:
     declarations = job.header()
-    text = job.without_folders(job.lowered.as_text("mlir"))
+    text = job.without_folders(job.lowered.mlir_after_passes())
     if not re.search(rf"@{job.name}\b", text):
         text = text.replace(f"func.func @{conventions.MAIN}(", f"func.func @{job.name}(")
     return {f"{job.name}.mlir": text, f"{job.name}.h": declarations}

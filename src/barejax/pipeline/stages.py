@@ -65,7 +65,11 @@ def _vectorize(unit: Compilation) -> None:
 
 # For each stage after "mlir", its passes by name.
 PASSES: dict[str, dict[str, Callable[[Compilation], None]]] = {
-    "optimized": {"prepare": lambda unit: prepare(unit.module, unit.options.target), "fuse": _fuse, "tile": _tile},
+    "optimized": {
+        "prepare": lambda unit: prepare(unit.module, unit.options.target),
+        "fuse": _fuse,
+        "tile": _tile,
+    },
     "bufferized": {"bufferize": _bufferize, "plan memory": _plan_memory},
     "llvm": {
         "vectorize": _vectorize,
@@ -109,7 +113,7 @@ def extended_steps(passes: Sequence[Pass]) -> Iterator[Step]:
                 step = step._replace(run=partial(_unless_mixed, step.run))
             case "bufferize":
                 yield from users(stage, stage)
-                yield normalize(stage, normal_form.normalize_optimized)
+                yield Step(stage, "normalize", _normalize_optimized)
             case "plan memory":
                 yield normalize(stage, normal_form.normalize_memrefs)
                 if plan_late:
@@ -127,6 +131,10 @@ def extended_steps(passes: Sequence[Pass]) -> Iterator[Step]:
 
 def _apply(own: Pass, unit: Compilation) -> None:
     unit.module = apply_pass(own, unit.module)
+
+
+def _normalize_optimized(unit: Compilation) -> None:
+    normal_form.normalize_optimized(unit.module, unit.options.target)
 
 
 def _unless_mixed(run: Callable[[Compilation], None], unit: Compilation) -> None:

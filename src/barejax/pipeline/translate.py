@@ -1,5 +1,6 @@
 """The last step in MLIR: upstream's conversions to the LLVM dialect, and on to LLVM IR text."""
 
+from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.target import Target
 from barejax.mlir import ir
@@ -33,6 +34,11 @@ def to_llvm_dialect(module: ir.Module, target: Target) -> None:
 
 def translate(module: ir.Module) -> str:
     _require_only_llvm(module)
+    for function in traversal.operations(module.body):
+        has_lines = isinstance(function.location, ir.FusedLoc) and function.name == "llvm.func"
+        if has_lines and traversal.symbol_name(function) == abi.ENTRY:
+            # Inlined into an exported wrapper, which has no debug lines, it would lose its own.
+            function.attributes["no_inline"] = ir.UnitAttr.get()
     return rewrite_float_literals(translate_module_to_llvmir(module.operation))
 
 

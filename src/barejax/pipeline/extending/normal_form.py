@@ -1,6 +1,7 @@
 """Brings what users' passes have left into the forms that our own passes read."""
 
 from barejax.core.errors import CompileError
+from barejax.core.target import Target
 from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
@@ -42,11 +43,11 @@ def normalize_tensors(module: ir.Module) -> None:
     _lower_affine(module)
 
 
-def normalize_optimized(module: ir.Module) -> None:
+def normalize_optimized(module: ir.Module, target: Target) -> None:
     """Before bufferization."""
     normalize_tensors(module)
     if any(map(_needs_preparing, traversal.nested(module.operation))):
-        prepare(module)
+        prepare(module, target)
 
 
 def normalize_memrefs(module: ir.Module) -> None:
@@ -126,7 +127,8 @@ def _forall_as_loops(forall: ir.Operation) -> None:
             return nest(depth + 1, carried)
 
         if depth < len(ranges):
-            return ops.for_loop(*ranges[depth], arrays, trip)
+            start, stop, step = ranges[depth]
+            return ops.for_loop(start, stop, step, arrays, trip)
         *work, last = traversal.operations(body)
         for operation in work:
             ir.InsertionPoint.current.insert(operation.detach_from_parent())

@@ -82,7 +82,7 @@ class Pass:
         is_list = isinstance(arguments, list | tuple) and arguments
         if not is_list or not all(isinstance(x, str | os.PathLike) for x in arguments):
             raise ArgumentError(f"a command is a list of arguments, not {arguments!r}")
-        words = tuple(map(os.fspath, arguments))
+        words = [os.fspath(x) for x in arguments]
         return cls(partial(_filter_through, words), before, **{"name": shlex.join(words)} | options)
 
     def __hash__(self) -> int:

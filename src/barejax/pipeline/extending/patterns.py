@@ -13,7 +13,6 @@ _GROWTH = 1000  # How many times as many operations may match as did at first.
 
 def apply_patterns(module: ir.Module, patterns: Mapping[str, Callable[..., Any]]) -> None:
     for name in patterns:
-        module.context.get_dialect_descriptor(name.partition(".")[0])
         if not module.context.is_registered_operation(name):
             raise CompileError(f"there is no operation `{name}`")
     candidates = _candidates(module, patterns)

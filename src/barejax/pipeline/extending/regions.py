@@ -26,7 +26,8 @@ def clone_with(operation: ir.Operation, values: dict[ir.Value, ir.Value]) -> ir.
 def outline_for_affine(module: ir.Module) -> None:
     """An affine loop's bounds must be fixed throughout its function, which a size that is
     computed inside a loop or a branch is not. The functions are inlined again later."""
-    symbols, replaced = ir.SymbolTable(module.operation), []
+    first = len(module.body.operations)
+    replaced: list[ir.Operation] = []
     for operation in traversal.nested(module.operation):
         is_structured = operation.name.startswith("linalg.") and len(operation.regions)
         if not is_structured or len(operation.results) or operation.parent.name == "func.func":
@@ -34,11 +35,11 @@ def outline_for_affine(module: ir.Module) -> None:
         if all(x.type.has_static_shape for x in operation.operands if traversal.is_memref(x)):
             continue
         given = free_values(operation)
+        name = f"barejax_kernel_{first + len(replaced)}"
         signature = [value.type for value in given]
         with operation.location:
             with ir.InsertionPoint(module.body):
-                function = ops.function("kernel", signature, []).detach_from_parent()
-            name = symbols.insert(function).value
+                function = ops.function(name, signature, [])
             with ops.block(function.regions[0], signature) as arguments:
                 clone_with(operation, dict(zip(given, arguments)))
                 ops.create("func.return")

@@ -2,6 +2,7 @@
 
 import math
 
+from barejax.core.errors import CompileError
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
@@ -15,6 +16,7 @@ _ACCESSES = {
     "vector.transfer_write": 1,
     "vector.store": 1,
 }
+_MOST_LANES = 1 << 14
 _EXPANDED = ("math.", "arith.remf", "arith.m", "arith.extf", "arith.truncf")
 _HIGH_LEVEL = {
     *_ACCESSES,
@@ -26,6 +28,9 @@ _HIGH_LEVEL = {
 def lower_vectors(module: ir.Module) -> None:
     """Leaves what the expansion of math and the final conversion can take."""
     names = {operation.name for operation in traversal.nested(module.operation)}
+    for operation in traversal.nested(module.operation):
+        if operation.name.startswith("vector."):
+            _refuse_huge(operation)
     if names & _HIGH_LEVEL:
         run_upstream(module, "func.func(lower-vector-mask,lower-vector-multi-reduction)")
         for operation in traversal.nested(module.operation):
@@ -38,6 +43,17 @@ def lower_vectors(module: ir.Module) -> None:
     for operation in traversal.nested(module.operation):
         if operation.name.startswith(_EXPANDED) and len(operation.results) == 1:
             _flatten(operation)
+
+
+def _refuse_huge(operation: ir.Operation) -> None:
+    """Vectors are unrolled, so LLVM would take hours over a whole array, or give up and exit."""
+    for type_ in (value.type for value in (*operation.operands, *operation.results)):
+        if isinstance(type_, ir.VectorType) and math.prod(type_.shape) > _MOST_LANES:
+            raise CompileError(
+                f"a pass has made a {type_}, and {_MOST_LANES} elements are the most for a vector",
+                traversal.source_location(operation),
+                "Tile the operation before you vectorise it.",
+            )
 
 
 def _access_as_stored(access: ir.Operation) -> None:
