@@ -63,15 +63,38 @@ def test_memory_is_flat(scale):
     assert references == (sys.getrefcount(x), sys.getrefcount(strided), sys.getrefcount(on_device))
 
 
-def test_code_is_freed_with_its_function(monkeypatch):
-    libraries, load = [], loader.Runtime.load
+@pytest.fixture
+def libraries(monkeypatch):
+    """Weak references to the code that gets loaded."""
+    loaded, load = [], loader.Runtime.load
 
-    def watch(runtime, code):
-        library = load(runtime, code)
-        libraries.append(weakref.ref(library))
+    def watch(*arguments):
+        library = load(*arguments)
+        loaded.append(weakref.ref(library))
         return library
 
     monkeypatch.setattr(loader.Runtime, "load", watch)
+    return loaded
+
+
+def test_the_code_of_a_method_is_freed_with_its_object(libraries):
+    class Scaler:
+        def __init__(self, factor):
+            self.factor, self.family = factor, [self]
+
+        @barejax.jit
+        def apply(self, x):
+            return self.factor * x
+
+    kept = Scaler(7)
+    assert [kept.apply(1), Scaler(2).apply(1), Scaler(3).apply(1)] == [7, 2, 3]
+    gc.collect()
+    gc.collect()  # The first frees the objects.
+    assert [library() is not None for library in libraries] == [True, False, False]
+    assert kept.apply(2) == 14 and len(libraries) == 3
+
+
+def test_code_is_freed_with_its_function(libraries):
     f = barejax.jit(lambda x: x + 1)
     result = f(np.ones(100_000, np.float32))
     assert libraries[0]() is not None

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from barejax.api.options import JitOptions
-from barejax.api.static_keys import typed
+from barejax.api.static_keys import Same, typed
 from barejax.core import limits
 from barejax.core.errors import ArgumentError
 from barejax.driver import shapes
@@ -95,6 +95,8 @@ class Structure:
     def _with(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         args, kwargs = self._tree.unflatten(leaves)
         args = tuple(self._statics.get(place, arg) for place, arg in enumerate(args))
+        if args and isinstance(args[0], Same):  # The `self` of a method.
+            args = (args[0].get(), *args[1:])
         return args, {name: self._statics.get(name, arg) for name, arg in kwargs.items()}
 
     def static_parts(self) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import types
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -12,7 +13,7 @@ from barejax.api import pickling
 from barejax.api.arguments import Parameters, Structure
 from barejax.api.calls import CacheInfo, Route, Shared
 from barejax.api.options import JitOptions
-from barejax.api.static_keys import snapshot
+from barejax.api.static_keys import Same, snapshot
 from barejax.api.transformed import inline_in_capture, is_capturing
 from barejax.core.errors import ArgumentError, Error, debugging, is_user_file
 from barejax.core.jax_internals import core
@@ -113,13 +114,17 @@ class Jitted(Generic[_P, _R]):
         if parameters.static:
             args, kwargs, statics = parameters.split(args, kwargs)
             key = parameters.static_key(statics)
+        instance = None
         if self._is_method and args and _is_plain_object(args[0]):
-            statics[0], key, args = args[0], (key, snapshot(args[0])), (None, *args[1:])
+            instance = statics[0] = Same(args[0])
+            key, args = (key, snapshot(args[0])), (None, *args[1:])
         leaves, tree = _flatten((args, kwargs))
-        route = self._routes.get((tree, key))
+        route = self._routes.get(key := (tree, key))
         if route is None:
             route = Route(self._shared, Structure(parameters, tree, statics), self._prefer)
-            route = self._routes.setdefault((tree, key), route)
+            route = self._routes.setdefault(key, route)
+            if instance and instance.is_weak:
+                weakref.finalize(instance.get(), self._routes.pop, key, None).atexit = False
         return route, leaves
 
     def _prefer(self, binding: Binding) -> None:

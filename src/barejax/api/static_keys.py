@@ -3,7 +3,9 @@
 import collections
 import contextlib
 import types
+import weakref
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -29,17 +31,18 @@ def typed(value: Any) -> Any:
     return kind, value, tuple(typed(field) for field in fields if isinstance(field, int | float))
 
 
-class _Same:
-    """Equal to another `_Same` of the very same object, which it keeps alive."""
+class Same:
+    """Equal to another `Same` of the very same object. Where it can, it lets the object die."""
 
     def __init__(self, thing: Any) -> None:
-        self.thing = thing
+        self._id, self.is_weak = id(thing), type(thing).__weakrefoffset__ != 0
+        self.get: Callable[[], Any] = weakref.ref(thing) if self.is_weak else lambda: thing
 
     def __hash__(self) -> int:
-        return id(self.thing)
+        return self._id
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.thing is self.thing
+        return isinstance(other, Same) and other.get() is self.get() is not None
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def snapshot(value: Any, seen: set[int] | None = None, depth: int = _DEPTH) -> A
         return typed(value)
     seen = set() if seen is None else seen
     if isinstance(value, _OPAQUE) or id(value) in seen or not depth:
-        return _Same(value)
+        return Same(value)
     seen.add(id(value))
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, zlib.crc32(value.tobytes())
@@ -72,4 +75,4 @@ def snapshot(value: Any, seen: set[int] | None = None, depth: int = _DEPTH) -> A
     attributes = attributes_of(value)
     if callable(value) and hasattr(value, "__wrapped__"):  # Its attributes may be caches.
         attributes = {}
-    return _Same(value), *((name, snapshot(v, seen, depth - 1)) for name, v in attributes.items())
+    return Same(value), *((name, snapshot(v, seen, depth - 1)) for name, v in attributes.items())
