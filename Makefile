@@ -22,7 +22,7 @@ sweep: $(VENV)/with-test
 
 # Nothing else should run meanwhile.
 bench: $(VENV)/with-bench
-	for name in race call_overhead compile_time peak_memory dynamic_shapes gradients linalg vector_math; do \
+	for name in race call_overhead compile_time peak_memory dynamic_shapes gradients linalg vector_math exported; do \
 		echo "== $$name"; $(RUN) benchmarks/$$name.py || exit 1; \
 	done
 
