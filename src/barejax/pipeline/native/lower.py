@@ -14,6 +14,7 @@ from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.native import pointers
 from barejax.pipeline.native.constants import define_constants
+from barejax.pipeline.native.contraction import allow_fused_multiply_adds
 from barejax.pipeline.native.flatten import flatten
 from barejax.pipeline.native.interface import Interface, set_llvm_attributes
 from barejax.pipeline.native.layouts import Layouts, build_descriptors
@@ -24,7 +25,6 @@ from barejax.pipeline.native.tasks import outline_parallel_loops
 from barejax.pipeline.upstream import run_upstream
 
 _BRIEF_WORK = 200_000
-_FUSABLE = ("arith.addf", "arith.subf", "arith.mulf", "complex.add", "complex.sub")
 _DIRECT_COMPLEX = ("create", "re", "im", "add", "sub", "mul", "constant")
 
 
@@ -69,12 +69,7 @@ class _Lowering:
         build_descriptors(self._function, target)
         parallel = outline_parallel_loops(interface, target)
         interface.define_entry_points()
-        # Upstream makes an explicit `fma` of a complex product, which may be a call of libm.
-        fusable = (*_FUSABLE, "complex.mul") if target.has_fma else _FUSABLE
-        contract = ir.Attribute.parse("#arith.fastmath<contract>")
-        for operation in traversal.nested(module.operation):
-            if operation.name in fusable:
-                operation.attributes["fastmath"] = contract
+        allow_fused_multiply_adds(module)
         for name, function in traversal.functions(module).items():
             if name in (abi.POLL, abi.GROW):
                 set_llvm_attributes(function, "cold")
