@@ -1,0 +1,31 @@
+"""docs/api.md covers the public surface."""
+
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import barejax
+from barejax.api.calls import CacheInfo
+from barejax.api.export import Exported
+from barejax.api.jit import Jitted
+
+PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
+
+
+@pytest.mark.parametrize("name", barejax.__all__)
+def test_each_name_is_there_with_its_parameters(name):
+    assert f"`barejax.{name}`" in PAGE
+    public = getattr(barejax, name)
+    if callable(public) and public is not barejax.Error:
+        written = re.search(rf"^@?barejax\.{name}\((.*?)\)$", PAGE, re.MULTILINE | re.DOTALL)[1]
+        parameters = [re.search(r"\w+", part)[0] for part in written.split(",")]
+        assert parameters == list(inspect.signature(public).parameters)
+
+
+def test_the_members_of_results_are_there():
+    members = [name for name in vars(Jitted) if not name.startswith("_")]
+    members += [*CacheInfo._fields, *(field.name for field in dataclasses.fields(Exported))]
+    assert [name for name in members if not re.search(rf"`{name}[`(]", PAGE)] == []
