@@ -14,6 +14,7 @@ from barejax.api.arguments import Parameters, Structure
 from barejax.api.jit import Jitted, _users_frames
 from barejax.api.options import JitOptions
 from barejax.capture import capture
+from barejax.capture.registry import adapters
 from barejax.core.errors import ArgumentError, Error, debugging
 from barejax.core.jax_internals import Aval
 from barejax.core.options import Options
@@ -57,7 +58,7 @@ def export(
             `jax.ShapeDtypeStruct`s. Only their types matter, unless the argument is static.
         name: The name of the C function, and of the files.
         out: The folder to write into. A failed export leaves it as it was.
-        kind: "object", "static", "shared", "executable", "wasm", "llvm" or "mlir".
+        kind: "object", "static", "shared", "executable", "wasm", "llvm", "mlir" or "qir".
         target: "host", "x86_64-linux", "aarch64-linux", "cortex-m4", "cortex-m0", "riscv32",
             "wasm32" or an LLVM triple.
         shapes: A spec for each argument, such as `("n, 3", None)`. Each symbol becomes a
@@ -103,8 +104,12 @@ def export_with(
     fn, options = (fn._shared.fn, fn._shared.options) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
     options = replace(options, **{k: value for k, value in overrides.items() if value is not None})
     names.check_function_name(name)
-    folder, builder = _path(out, "out"), kinds.find_kind(kind)
-    machine = kinds.target_for(kind, target, cpu)
+    with adapters():  # An adapter may add a kind.
+        folder, builder = _path(out, "out"), kinds.find_kind(kind)
+    machine = builder.target or kinds.target_for(kind, target, cpu)
+    if builder.closes:
+        fn, examples = builder.closes(fn, examples), ()
+        options = replace(options, shapes="static", static_argnums=(), static_argnames=())
     libraries = _libraries(link)
     if libraries and not builder.links:
         raise ArgumentError(

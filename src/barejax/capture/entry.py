@@ -68,7 +68,7 @@ def capture(
                 found["error"] = error
                 return []
 
-        with opened(session), _diagnosed():
+        with opened(session), registry.adapters(), _diagnosed():
             jaxpr = trace_flat(flat, avals)
             if "error" in found:
                 raise found.pop("error")
@@ -101,7 +101,7 @@ def inline(
     objects = [leaf for leaf in jax.tree.leaves((args, kwargs)) if not is_numeric(leaf)]
 
     def attempt(session: Session) -> Any:
-        with opened(session), _diagnosed():
+        with opened(session), registry.adapters(), _diagnosed():
             # Rebuilt containers and JAX arrays keep the function from changing its arguments.
             own_args, own_kwargs = jax.tree.map(_as_jax, (args, kwargs))
             return _run(fn, own_args, own_kwargs, is_whole=False)

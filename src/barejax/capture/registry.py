@@ -5,8 +5,10 @@ values. It returns `NotImplemented` to let the call go ahead as usual.
 """
 
 import enum
+import importlib
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, TypeVar
 
@@ -33,10 +35,23 @@ _HIDDEN_NAMES = frozenset(
     "breakpoint input load loadtxt open rvs save savetxt savez tofile".split()  # noqa: SIM905
 )
 
+# For a library that must be intercepted to be traced: the module whose `tracing()` does that.
+_ADAPTERS = {"pennylane": "barejax.quantum.frontend.adapter"}
+
 _marked: set[str] = set()
 _by_callable: dict[int, tuple[Any, Callable[..., Any]]] = {}
 _by_type: dict[type, Callable[..., Any]] = {}
 _by_package: dict[str, Callable[..., Any]] = {}
+
+
+@contextmanager
+def adapters() -> Iterator[None]:
+    """Enters the adapter of each library that the program has imported."""
+    with ExitStack() as stack:
+        for library, adapter in _ADAPTERS.items():
+            if sys.modules.get(library) is not None:
+                stack.enter_context(importlib.import_module(adapter).tracing())
+        yield
 
 
 def overload(*targets: Any) -> Callable[[Handler], Handler]:

@@ -21,6 +21,9 @@ class Kind:
     build: Callable[[Job], Files]
     links: bool = False  # Runs a linker, and so takes `link=`.
     runnable: bool = False  # The first file gets permission to be executed.
+    # For a kind that takes no arguments: makes a function of none from `fn` and the examples.
+    closes: Callable[..., Callable[[], object]] | None = None
+    target: Target | None = None  # For a kind that is for no machine of ours.
 
 
 # A package above this one adds a kind by adding an entry, as `barejax.quantum` does for "qir".
@@ -36,7 +39,7 @@ def find_kind(name: str) -> Kind:
         return KINDS[name]
     if name == "qir":
         raise ArgumentError(
-            "the kind 'qir' is for quantum programs, and no package that provides it is loaded",
+            "the kind 'qir' is for quantum programs, and PennyLane has not been imported",
             remedy="For a classical function, `kind='llvm'` writes LLVM IR.",
         )
     raise ArgumentError(f"there is no kind {name!r}", remedy=f"The kinds are {', '.join(KINDS)}.")

@@ -1,0 +1,5 @@
+"""PennyLane circuits, compiled together with the code around them.
+
+`frontend` turns a QNode into a jaxpr of gates, `program` runs, measures and differentiates that
+jaxpr, and `compiler` takes the `quantum` MLIR dialect to state-vector kernels or to QIR.
+"""

@@ -1,0 +1,1 @@
+"""The `quantum` MLIR dialect, and the passes that simplify and lower it."""

@@ -1,0 +1,170 @@
+"""The queue of steps that compiled code fills as it meets gates, and applies when it must.
+
+A gate thus costs a few stores where it stands, and a circuit of any length shares one kernel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from barejax.emit import ops, tensors, types
+from barejax.emit.number import Number
+from barejax.lowering.symbols import position
+from barejax.mlir import ir
+from barejax.quantum.compiler import kernels
+from barejax.quantum.compiler.kernels import Layout, Numbers
+from barejax.quantum.gates import COEFFICIENTS, IDENTITY, MASKS, Step
+
+# Each step is a row of two flat tables: its masks and `halves`, and its coefficients and angle.
+INTEGERS = MASKS + 1
+REALS = COEFFICIENTS + 1
+
+_INT32 = np.dtype(np.int32)
+_FEW_STEPS = 3
+_WORTH_FUSING_QUBITS = 7
+_LOOK_BACK = 64
+
+
+@dataclass(frozen=True)
+class Queue:
+    integers: ir.Value
+    reals: ir.Value
+    count: ir.Value
+    dtype: Any
+
+    @staticmethod
+    def empty(capacity: tensors.Size, dtype: Any) -> "Queue":
+        def table(width: int, element: Any) -> ir.Value:
+            is_known = isinstance(capacity, int)
+            size = capacity * width if is_known else (position(capacity) * width).value
+            return tensors.empty([size], types.element(element))
+
+        return Queue(table(INTEGERS, _INT32), table(REALS, dtype), ops.index(0), dtype)
+
+    @property
+    def values(self) -> list[ir.Value]:
+        return [self.integers, self.reals, self.count]
+
+    def holding(self, values: ops.Values) -> "Queue":
+        return Queue(values[0], values[1], values[2], self.dtype)
+
+    def pushed(self, steps: Sequence[Step]) -> "Queue":
+        count = position(self.count)
+        integers = _written(self.integers, count, [(*s.masks, s.halves) for s in steps], _INT32)
+        reals = _written(self.reals, count, [(*s.coefficients, s.angle) for s in steps], self.dtype)
+        return self.holding([integers, reals, (count + len(steps)).value])
+
+    def flushed(self, layout: Layout, state: ops.Values) -> tuple["Queue", list[ir.Value]]:
+        """The queue emptied, and the state after its steps."""
+        fuses = layout.qubits >= _WORTH_FUSING_QUBITS
+        queue = self._fused() if fuses else self
+
+        def apply(number: ir.Value, current: ops.Values) -> ops.Values:
+            k = position(number)
+            coefficients = queue._coefficients(k) if fuses else queue._turned(k)
+            return kernels.step(layout, current, queue._masks(k), coefficients)
+
+        state = ops.for_loop(0, queue.count, 1, state, apply)
+        return queue.holding([queue.integers, queue.reals, ops.index(0)]), state
+
+    def _masks(self, k: Number) -> list[Number]:
+        return [_read(self.integers, k * INTEGERS + j, _INT32) for j in range(MASKS)]
+
+    def _coefficients(self, k: Number) -> list[Number]:
+        return [_read(self.reals, k * REALS + j, self.dtype) for j in range(COEFFICIENTS)]
+
+    def _turned(self, k: Number) -> list[Number]:
+        """The coefficients of a step, with those of a rotation computed from its angle."""
+        halves = _read(self.integers, k * INTEGERS + MASKS, _INT32)
+        given = self._coefficients(k)
+
+        def rotation() -> ops.Values:
+            angle = _read(self.reals, k * REALS + COEFFICIENTS, self.dtype)
+            turn = angle * halves.cast("arith.sitofp", self.dtype) * 0.5
+            cosine, sine = turn.apply("math.cos"), turn.apply("math.sin")
+            return [(cosine if one else sine * g).value for one, g in zip(IDENTITY, given)]
+
+        fixed = [number.value for number in given]
+        chosen = ops.branch((halves != 0).value, rotation, lambda: fixed, [x.type for x in fixed])
+        return [Number(value, self.dtype) for value in chosen]
+
+    def _fused(self) -> "Queue":
+        """Multiplies each step into an earlier one with the same masks, if it can be moved there.
+
+        Done now, this reaches across loops and branches, and to run-time wires and angles.
+        """
+
+        def add(number: ir.Value, values: ops.Values) -> ops.Values:
+            queue, k = self.holding(values), position(number)
+            masks, coefficients = queue._masks(k), queue._turned(k)
+            count = position(queue.count)
+            last = queue._last_on_wires(masks)
+            merges = last >= 0
+            last = last.maximum(0)
+            for mask, other in zip(masks, queue._masks(last)):
+                merges = merges & (mask == other)
+            merges = merges & (count > 0)
+            product = _product(masks, coefficients, queue._coefficients(last))
+            place = merges.where(last, count)
+            chosen = [merges.where(*pair) for pair in zip(product, coefficients)]
+            return [
+                _written(queue.integers, place, [(*masks, 0)], _INT32),
+                _written(queue.reals, place, [(*chosen, 0)], self.dtype),
+                merges.where(count, count + 1).value,
+            ]
+
+        start = [self.integers, self.reals, ops.index(0)]
+        return self.holding(ops.for_loop(0, self.count, 1, start, add))
+
+    def _last_on_wires(self, masks: Numbers) -> Number:
+        """The last step that shares a wire with these masks, or the one where the search ends."""
+        wires, count = masks[0] | masks[1] | masks[2], position(self.count)
+        first = (count - _LOOK_BACK).maximum(0)
+
+        def is_apart(values: ops.Values) -> ir.Value:
+            k = position(values[0])
+            flips, sides, controls, _ = self._masks(k.maximum(0))
+            return ((k > first) & (((flips | sides | controls) & wires) == 0)).value
+
+        def earlier(values: ops.Values) -> ops.Values:
+            return [(position(values[0]) - 1).value]
+
+        return position(ops.while_loop([(count - 1).value], is_apart, earlier)[0])
+
+
+def _product(masks: Numbers, later: Numbers, earlier: Numbers) -> list[Number]:
+    crosses = kernels.parity(masks[0] & masks[1])  # A partner is on the other side.
+
+    def times(left: Numbers, right: Numbers) -> tuple[Number, Number]:
+        return left[0] * right[0] - left[1] * right[1], left[0] * right[1] + left[1] * right[0]
+
+    product = []
+    for side in (0, 4):
+        own, other = later[side : side + 2], later[side + 2 : side + 4]
+        same = earlier[side : side + 4]
+        partners = list(map(crosses.where, earlier[4 - side : 8 - side], same))
+        for direct, through in ((same[:2], partners[2:]), (same[2:], partners[:2])):
+            product += [x + y for x, y in zip(times(own, direct), times(other, through))]
+    return product
+
+
+def _read(table: ir.Value, place: Number, dtype: Any) -> Number:
+    return Number(tensors.extract(table, [place.value]), dtype)
+
+
+def _written(table: ir.Value, row: Number, rows: Sequence[Sequence[Any]], dtype: Any) -> ir.Value:
+    """Many rows are copied from a constant, and then have their run-time entries filled in."""
+    start, entries = row * len(rows[0]), [entry for each in rows for entry in each]
+    is_copied = len(rows) > _FEW_STEPS
+    if is_copied:
+        known = np.array([0 if isinstance(entry, Number) else entry for entry in entries], dtype)
+        attribute = tensors.dense_attribute(known, types.element(dtype))
+        constant = ops.value("arith.constant", [], attribute.type, value=attribute)
+        table = tensors.insert_slice(constant, table, [start.value], [len(entries)])
+    for offset, entry in enumerate(entries):
+        if isinstance(entry, Number) or not is_copied:
+            number = entry if isinstance(entry, Number) else Number.constant(entry, dtype)
+            table = tensors.insert(number.value, table, [(start + offset).value])
+    return table

@@ -1,0 +1,28 @@
+"""The entry points `barejax.qjit` and `barejax.context`. PennyLane asks `is_tracing` often, in any
+program that has imported barejax, so this module loads nothing more."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from barejax.api.jit import jit
+from barejax.core.errors import ArgumentError
+
+_OPTIONS = frozenset(jit.__code__.co_varnames[1 : jit.__code__.co_argcount])
+
+
+def is_tracing() -> bool:
+    recorder = sys.modules.get("barejax.quantum.frontend.recorder")
+    return hasattr(recorder, "is_tracing") and recorder.is_tracing()  # type: ignore[union-attr]
+
+
+def qjit(fn: Callable[..., Any] | None = None, autograph: bool = True, **options: Any) -> Any:
+    """`barejax.jit`, in 64 bits by default as PennyLane is. Control flow is always converted."""
+    if unknown := sorted(options.keys() - _OPTIONS):
+        raise ArgumentError(
+            f"the compiler barejax has no option {unknown[0]!r}",
+            remedy=f"It has {', '.join(sorted(_OPTIONS))}. A seed is an option of the device.",
+        )
+    decorate = functools.partial(jit, **{"x64": True, **options})
+    return decorate if fn is None else decorate(fn)

@@ -1,0 +1,1 @@
+"""From PennyLane to jaxprs of gates. Only this package imports PennyLane."""

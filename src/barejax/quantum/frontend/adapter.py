@@ -1,0 +1,137 @@
+"""Every interception of PennyLane. Capture enters `tracing`, and outside it nothing is changed."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import EntryPoint
+from typing import Any
+
+import pennylane as qml
+from pennylane.capture.capture_meta import CaptureMeta
+from pennylane.compiler.compiler import AvailableCompilers
+
+from barejax.capture import registry
+from barejax.capture.state.session import (
+    MOST_UNROLLED_TRIPS,
+    active,
+    current,
+    refusal,
+    unroll_if_within,
+)
+from barejax.quantum.compiler import rules  # noqa: F401
+from barejax.quantum.frontend import recorder
+from barejax.quantum.frontend.qnode import call_qnode
+from barejax.quantum.frontend.recorder import Recorder, local
+from barejax.quantum.qir import kind  # noqa: F401
+
+# They keep no state but the queue, so a loop that calls them can stay a loop.
+_STATELESS = (
+    "_grad capture compiler control_flow math measurements numpy operation ops pauli queuing "
+    "templates wires workflow"
+)
+# As in pyproject.toml, for a source tree that has not been installed.
+_ENTRY_POINTS = {
+    "context": "barejax.quantum.entry",
+    "ops": "barejax.quantum.frontend.ops",
+    "qjit": "barejax.quantum.entry:qjit",
+}
+
+_construct, _call_qnode = CaptureMeta.__call__, qml.QNode.__call__
+_lock, _patches = threading.Lock(), ExitStack()
+_captures = 0
+
+
+def _intercepted_construction(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    queue = recorder.active_recorder()
+    if queue is None:
+        return _construct(cls, *args, **kwargs)
+    if not local.hidden and _is_join():
+        with recorder.unrecorded():
+            copy = _construct(cls, *args, **kwargs)
+        queue.note_copy(copy)
+        return copy
+    try:
+        with recorder.hidden():
+            made = _construct(cls, *args, **kwargs)
+    except BaseException:
+        if not local.hidden:
+            queue.discard_pending()
+        raise
+    queue.settle()
+    return made
+
+
+def _is_join() -> bool:
+    """Whether capture is rebuilding an operator that a variable holds, which applies no gate."""
+    frame: Any = sys._getframe(2)
+    is_rebuilt = False
+    while frame.f_globals.get("__name__", "").startswith(("pennylane.", "jax.")):
+        is_rebuilt, frame = is_rebuilt or "unflatten" in frame.f_code.co_name, frame.f_back
+    return is_rebuilt and frame.f_globals.get("__name__", "").startswith("barejax.capture.")
+
+
+def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
+    session = active()
+    if not local.captures or session is None or session.plain:
+        return _call_qnode(qnode, *args, **kwargs)
+    if qml.capture.enabled():
+        raise refusal("PennyLane's own program capture is on", "Call `qml.capture.disable()`.")
+    outer, local.hidden = local.hidden, 0
+    try:
+        return call_qnode(qnode, args, kwargs)
+    finally:
+        local.hidden = outer
+
+
+@registry.overload_package("pennylane")
+def _guard_other_queues(*_: Any, **__: Any) -> Any:
+    """A tape of PennyLane's own lists each operator once, however often the loop around it runs."""
+    queues = qml.QueuingManager._active_contexts
+    if queues and not isinstance(queues[-1], Recorder):
+        for loop in reversed(current().speculations):
+            unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+        ours = next((x for x in reversed(queues) if isinstance(x, Recorder)), None)
+        if current().control() is not (ours.control if ours is not None else None):
+            raise refusal(
+                "a tape of PennyLane's own cannot record a run-time branch or loop",
+                "Apply the gates directly in the QNode.",
+            )
+    return NotImplemented
+
+
+def _patch() -> None:
+    for owner, new, old in (
+        (CaptureMeta, _intercepted_construction, _construct),
+        (qml.QNode, _intercepted_call, _call_qnode),
+    ):
+        owner.__call__ = new
+        _patches.callback(setattr, owner, "__call__", old)
+    compilers = AvailableCompilers.names_entrypoints
+    if "barejax" not in compilers:
+        group = "pennylane.compilers"
+        compilers["barejax"] = {k: EntryPoint(k, v, group) for k, v in _ENTRY_POINTS.items()}
+        _patches.callback(compilers.pop, "barejax", None)
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    global _captures
+    with _lock:
+        if not _captures:
+            _patch()
+        _captures += 1
+    local.captures += 1
+    try:
+        yield
+    finally:
+        local.captures -= 1
+        with _lock:
+            _captures -= 1
+            if not _captures:
+                _patches.close()
+
+
+registry.mark_library("pennylane", registry.Effects.UNKNOWN)
+for _name in _STATELESS.split():
+    registry.mark_library(f"pennylane.{_name}")

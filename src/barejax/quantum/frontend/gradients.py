@@ -1,0 +1,116 @@
+"""`qml.grad` and its kin, in compiled code. Each QNode follows its own `diff_method`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.flatten_util import ravel_pytree
+
+from barejax.capture.callbacks import as_callback
+from barejax.capture.state.session import refusal
+from barejax.transforms.differentiable import differentiable
+
+Function = Callable[..., Any]
+
+
+def _prepared(function: Function, method: str | None, h: float | None, argnums: Any) -> Function:
+    if method in (None, "auto"):
+        return differentiable(as_callback(function))
+    if method != "fd":
+        raise refusal(f"there is no method {method!r}", 'Use "auto" or "fd".')
+    return _by_differences(as_callback(function), h, _listed(argnums))
+
+
+def _listed(argnums: Any) -> list[int]:
+    return [argnums or 0] if argnums is None or isinstance(argnums, int) else list(argnums)
+
+
+def _of_some(function: Function, args: Sequence[Any], places: Sequence[int]) -> Function:
+    def of_some(*chosen: Any) -> Any:
+        given = dict(zip(places, chosen))
+        return function(*(given.get(k, argument) for k, argument in enumerate(args)))
+
+    return of_some
+
+
+def _by_differences(function: Function, h: float | None, places: Sequence[int]) -> Function:
+    """`function`, with central differences for its first derivative."""
+
+    def linearised(*args: Any, **kwargs: Any) -> Any:
+        flat, unravel = ravel_pytree([args[k] for k in places])
+        at, step = lax.stop_gradient(flat), h or float(jnp.finfo(flat.dtype).eps) ** (1 / 3)
+        of_some = _of_some(lambda *xs: function(*xs, **kwargs), args, places)
+        unit = jnp.eye(flat.size, dtype=flat.dtype)
+        points = jnp.concatenate([at[None], at + step * unit, at - step * unit])
+        values = lax.map(lambda point: of_some(*unravel(point)), points)
+
+        def extended(value: Any) -> Any:
+            slopes = (value[1 : flat.size + 1] - value[flat.size + 1 :]) / (2 * step)
+            return value[0] + jnp.tensordot(_only_once(flat - at), slopes, 1)
+
+        return jax.tree.map(extended, values)
+
+    return linearised
+
+
+@jax.custom_jvp
+def _only_once(offset: Any) -> Any:
+    return offset
+
+
+@jax.custom_jvp
+def _one(offset: Any) -> Any:
+    return jnp.ones_like(offset)
+
+
+_only_once.defjvp(lambda x, change: (_only_once(x[0]), _one(x[0]) * change[0]))
+
+
+@_one.defjvp
+def _refuse_again(*_: Any) -> Any:
+    raise refusal('what method="fd" gives has no derivative of its own', 'Use "fd" for both.')
+
+
+def _transformation(transform: Function) -> Function:
+    def apply(
+        function: Function, method: str | None = None, h: float | None = None, argnums: Any = None
+    ) -> Function:
+        places = argnums if isinstance(argnums, int) else tuple(argnums) if argnums else 0
+        return transform(_prepared(function, method, h, argnums), argnums=places)
+
+    return apply
+
+
+grad = _transformation(jax.grad)
+jacobian = _transformation(jax.jacrev)
+value_and_grad = _transformation(jax.value_and_grad)
+
+
+def jvp(
+    function: Function,
+    params: Any,
+    tangents: Any,
+    method: Any = None,
+    h: Any = None,
+    argnums: Any = None,
+) -> Any:
+    places = _listed(argnums)
+    of_some = _of_some(_prepared(function, method, h, argnums), params, places)
+    return jax.jvp(of_some, [params[k] for k in places], list(tangents))
+
+
+def vjp(
+    function: Function,
+    params: Any,
+    cotangents: Any,
+    method: Any = None,
+    h: Any = None,
+    argnums: Any = None,
+) -> Any:
+    places = _listed(argnums)
+    of_some = _of_some(_prepared(function, method, h, argnums), params, places)
+    results, pull = jax.vjp(of_some, *(params[k] for k in places))
+    pulled = pull(jax.tree.structure(results).unflatten(jax.tree.leaves(cotangents)))
+    return results, pulled[0] if isinstance(argnums, int) else pulled

@@ -1,0 +1,240 @@
+"""PennyLane's operators as lists of our gates, on the wires' own labels."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pennylane as qml
+from jax import lax
+
+from barejax.capture.state.session import refusal
+from barejax.core.errors import CompileError
+from barejax.quantum import gates
+from barejax.quantum.gates import Gate
+from barejax.quantum.program.observables import are_constant
+
+_GATES = {
+    qml.PauliX: "X",
+    qml.PauliY: "Y",
+    qml.PauliZ: "Z",
+    qml.Hadamard: "H",
+    qml.S: "S",
+    qml.T: "T",
+    qml.SX: "SX",
+    qml.SWAP: gates.SWAP,
+    qml.RX: "RX",
+    qml.RY: "RY",
+    qml.RZ: "RZ",
+    qml.IsingXX: "RXX",
+    qml.IsingYY: "RYY",
+    qml.IsingZZ: "RZZ",
+    qml.PhaseShift: gates.PHASE,
+    qml.SingleExcitation: gates.EXCITATION,
+    qml.DoubleExcitation: gates.EXCITATION,
+    qml.Identity: gates.CHECK,
+    qml.Barrier: gates.CHECK,
+    qml.WireCut: gates.CHECK,
+    qml.Snapshot: gates.CHECK,
+}
+_OBSERVABLES = (qml.ops.Sum, qml.Hermitian, qml.Projector, qml.SparseHamiltonian)
+_NOT_UNITARY = (qml.operation.Channel, qml.ops.MidMeasure, qml.ops.Conditional, *_OBSERVABLES)
+_DEEPEST = 64
+# A matrix on k wires is some 4**k / 2 gates.
+_MOST_MATRIX_WIRES = 7
+_MOST_RUN_TIME_MATRIX_WIRES = 4
+
+NOT_UNITARY = "the matrix of {} is not unitary"
+UNITARY_REMEDY = "Only unitary operators can be applied. An observable goes into a measurement."
+
+
+def is_observable(operator: Any) -> bool:
+    return isinstance(operator, _OBSERVABLES)
+
+
+def unsupported(operator: Any) -> CompileError:
+    if isinstance(operator, qml.operation.Channel):
+        return refusal(
+            f"{operator.name} is a noise channel, and barejax simulates pure states",
+            "Draw the error with `qml.measure` or `jax.random`, and apply it in an `if`.",
+        )
+    if is_observable(operator):
+        return refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
+    return refusal(
+        f"the operator {operator.name} has neither a decomposition nor a matrix that barejax can use",
+        "Give it a `compute_decomposition`, or write it with other gates.",
+    )
+
+
+class Expansion:
+    """`pick` takes this run's item of a batch of parameters. `require` is told of each run-time
+    condition that means a matrix is not unitary."""
+
+    def __init__(self, pick: Callable[[Any], Any], require: Callable[[Any, str], None]) -> None:
+        self._pick, self._require = pick, require
+
+    def gates_of(self, operator: Any, depth: int = 0) -> list[Gate]:
+        if depth > _DEEPEST or isinstance(operator, _NOT_UNITARY):
+            raise unsupported(operator)
+        kind, wires = type(operator), tuple(operator.wires)
+        if kind in _GATES:
+            return [Gate(_GATES[kind], wires, tuple(map(self._angle, operator.data)))]
+        check = Gate(gates.CHECK, wires)
+        if kind is qml.GlobalPhase:
+            return [check, Gate("R", (), (2 * self._angle(operator.data[0]),))]
+        if kind in (qml.PauliRot, qml.MultiRZ):
+            word = operator.hyperparameters.get("pauli_word", "Z" * len(wires))
+            used = tuple(wire for wire, letter in zip(wires, word) if letter != "I")
+            return [
+                check,
+                Gate("R" + word.replace("I", ""), used, (self._angle(operator.data[0]),)),
+            ]
+        if isinstance(operator, qml.ops.Controlled):
+            controls = tuple(operator.control_wires), operator.control_values
+            return [gate.controlled(*controls) for gate in self.gates_of(operator.base, depth + 1)]
+        if isinstance(operator, qml.ops.Adjoint):
+            return _inverse(self.gates_of(operator.base, depth + 1))
+        if isinstance(operator, qml.ops.Pow) and isinstance(operator.z, int | np.integer):
+            if operator.z < 0 or not operator.has_decomposition:
+                once = self.gates_of(operator.base, depth + 1)
+                return (once if operator.z > 0 else _inverse(once)) * abs(operator.z)
+        if isinstance(operator, qml.ops.SProd) and not are_constant(operator.scalar):
+            raise refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
+        if (exponent := _exponent(operator)) is not None:
+            return [check, *self._of_exponent(operator, *exponent)]
+        if operator.has_decomposition and not _is_best_as_matrix(operator):
+            parts = operator.decomposition()
+            return [check, *(gate for part in parts for gate in self.gates_of(part, depth + 1))]
+        if not operator.has_matrix and not operator.has_sparse_matrix:
+            raise unsupported(operator)
+        return [check, *self._of_matrix(operator)]
+
+    def _angle(self, angle: Any) -> Any:
+        if np.iscomplexobj(angle) and (not are_constant(angle) or np.any(np.imag(angle))):
+            raise refusal("the angle of this rotation is complex", "Take its real part.")
+        angle = np.real(angle) if are_constant(angle) else angle
+        if np.ndim(angle) > 1:
+            raise refusal(
+                f"an angle has the shape {np.shape(angle)}", "Give a number, or a vector of them."
+            )
+        return self._pick(angle) if np.ndim(angle) else angle
+
+    def _of_exponent(self, operator: Any, factor: Any, generator: Any) -> Iterator[Gate]:
+        """`exp(factor * generator)`, whose factor then has a derivative."""
+        angle = self._angle(factor.imag)
+        if not are_constant(factor):
+            self._require(jnp.any(factor.real != 0), operator.name)
+        elif np.any(factor.real):
+            raise refusal(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
+        sentence = generator.pauli_rep
+        if sentence and all(a.commutes_with(b) for a, b in itertools.combinations(sentence, 2)):
+            for word, weight in sentence.items():
+                turn = -2 * np.real(weight) * angle
+                yield Gate("R" + "".join(word.values()), tuple(word), (turn,))
+            return
+        wires = tuple(generator.wires)
+        _require_few(operator, len(wires), _MOST_MATRIX_WIRES)
+        values, vectors = np.linalg.eigh(qml.matrix(generator, wire_order=wires))
+        to_eigenbasis = list(_two_level_gates(vectors.conj().T.astype(complex), wires))
+        yield from to_eigenbasis
+        for bits, value in zip(itertools.product((0, 1), repeat=len(wires)), values):
+            if value:
+                yield Gate("R", (), (-2 * value * angle,), wires, bits)
+        yield from _inverse(to_eigenbasis)
+
+    def _of_matrix(self, operator: Any) -> Iterator[Gate]:
+        wires = tuple(operator.wires)
+        limit = _MOST_MATRIX_WIRES if are_constant(operator.data) else _MOST_RUN_TIME_MATRIX_WIRES
+        _require_few(operator, len(wires), limit)
+        matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
+        matrix = self._pick(matrix) if np.ndim(matrix) == 3 else matrix
+        numpy = np if are_constant(matrix) else jnp
+        matrix = numpy.asarray(matrix).astype(complex)
+        error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()
+        if numpy is jnp:
+            self._require(error > 1e-4, operator.name)
+        elif not error <= 1e-4:
+            raise refusal(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
+        return _two_level_gates(matrix, wires)
+
+
+def _require_few(operator: Any, count: int, limit: int) -> None:
+    if count > limit:
+        raise refusal(
+            f"{operator.name} is a matrix on {count} wires, and the most is {limit}",
+            "Write it with smaller gates.",
+        )
+
+
+def _exponent(operator: Any) -> tuple[Any, Any] | None:
+    """A number and a constant Hermitian operator, if the exponential of their product is the best
+    way to apply `operator`."""
+    if isinstance(operator, qml.ops.Exp):
+        factor, generator = operator.coeff + 0j, operator.base
+        while isinstance(generator, qml.ops.SProd):
+            factor, generator = factor * generator.scalar, generator.base
+    elif not operator.has_decomposition and operator.has_generator and len(operator.data) == 1:
+        factor, generator = 1j * operator.data[0], operator.generator()
+    else:
+        return None
+    if not are_constant(generator.data):
+        return None
+    if generator.pauli_rep is not None:
+        is_hermitian = not np.any(np.imag(list(generator.pauli_rep.values())))
+    else:
+        is_hermitian = are_constant(tuple(generator.wires)) and qml.is_hermitian(generator)
+    return (factor, generator) if is_hermitian else None
+
+
+def _is_best_as_matrix(operator: Any) -> bool:
+    """PennyLane's decompositions of a matrix are only as exact as they are well conditioned."""
+    if isinstance(operator, qml.QubitUnitary | qml.ops.Exp):
+        return True
+    is_small = len(operator.wires) == 1 and are_constant(operator.data)
+    return is_small and operator.has_matrix and not isinstance(operator, qml.ops.Prod)
+
+
+def _inverse(applied: Sequence[Gate]) -> list[Gate]:
+    return [gate.inverse() for gate in reversed(applied)]
+
+
+def _eliminate(matrix: Any, place: Any) -> tuple[Any, Any]:
+    """Rotates a row with the one above so that its entry in a column vanishes. Also gives the
+    inverse of that rotation."""
+    numpy, (row, column) = np if are_constant(matrix) else jnp, place
+    upper, lower = matrix[row - 1], matrix[row]
+    a, b = upper[column], lower[column]
+    norm = numpy.hypot(abs(a), abs(b))
+    a, b = (x / numpy.where(norm > 0, norm, 1) for x in (a + (norm == 0), b))
+    rows = numpy.stack([a.conj() * upper + b.conj() * lower, a * lower - b * upper])
+    if numpy is np:
+        matrix[row - 1 : row + 1] = rows
+    else:
+        matrix = lax.dynamic_update_slice_in_dim(matrix, rows, row - 1, 0)
+    return matrix, numpy.stack([a, -b.conj(), b, a.conj()])
+
+
+def _two_level_gates(matrix: Any, wires: tuple[Any, ...]) -> Iterator[Gate]:
+    """Givens rotations between neighbours in Gray code, which differ in one wire only."""
+    size, count, is_constant = len(matrix), len(wires), are_constant(matrix)
+    gray = np.arange(size) ^ (np.arange(size) >> 1)
+    places = [(row, column) for column in range(size - 2) for row in range(size - 1, column, -1)]
+    matrix = matrix[gray][:, gray]
+    if is_constant or not places:
+        rotations = [_eliminate(matrix, place)[1] for place in places]
+    else:
+        matrix, rotations = lax.scan(_eliminate, matrix, np.array(places))
+    rows, rotations = (
+        [*(row for row, _ in places), size - 1],
+        [*rotations, matrix[-2:, -2:].ravel()],
+    )
+    for row, rotation in zip(reversed(rows), reversed(rotations)):
+        entries = list(rotation)
+        if is_constant and entries == [1, 0, 0, 1]:
+            continue
+        bits = [int(gray[row - 1] >> (count - 1 - k)) & 1 for k in range(count)]
+        target = count - int(gray[row - 1] ^ gray[row]).bit_length()
+        parameters = gates.parts(entries[::-1] if bits.pop(target) else entries)
+        controls = wires[:target] + wires[target + 1 :]
+        yield Gate(gates.MATRIX, (wires[target],), parameters, controls, tuple(bits))

@@ -1,0 +1,204 @@
+"""What PennyLane asks of a compiler: the entry point `barejax.ops`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import pennylane as qml
+from pennylane.ops.op_math.adjoint import create_adjoint_op
+from pennylane.ops.op_math.controlled import create_controlled_op
+
+from barejax.capture import dispatch
+from barejax.capture.callbacks import call_back
+from barejax.capture.state.reading import read, read_all
+from barejax.capture.state.session import refusal
+from barejax.core.jax_internals import ClosedJaxpr
+from barejax.quantum.frontend import control
+from barejax.quantum.frontend.qnode import converting
+from barejax.quantum.frontend.recorder import Recorder, active_recorder, is_tracing
+from barejax.quantum.primitives import Owner
+from barejax.quantum.program import walking
+from barejax.quantum.program.observables import are_constant
+
+__all__ = [
+    *("adjoint", "cond", "ctrl", "for_loop", "measure", "while_loop"),
+    *("grad", "jacobian", "jvp", "value_and_grad", "vjp"),
+]
+
+Function = Callable[..., Any]
+
+
+def _structured(statement: Any, *arguments: Any) -> Any:
+    with converting():
+        return read_all(dispatch.converted(statement)(*arguments))
+
+
+def _as_carried(count: int, returned: Any) -> tuple[Any, ...]:
+    if count > 1 and not (isinstance(returned, tuple | list) and len(returned) == count):
+        raise refusal(
+            f"the body of this loop takes {count} values, and must return as many",
+            "Return the next value of each.",
+        )
+    return tuple(returned) if count > 1 else (returned,) * count
+
+
+def _as_returned(carried: Sequence[Any]) -> Any:
+    return tuple(carried) if len(carried) > 1 else carried[0] if carried else None
+
+
+def for_loop(start: Any, stop: Any, step: Any, **_: Any) -> Callable[[Function], Function]:
+    def decorate(body: Function) -> Function:
+        def trip(i: Any, carried: Any) -> Any:
+            return _as_carried(len(carried), dispatch.call(body, i, *carried))
+
+        return lambda *first: _as_returned(
+            _structured(control.for_loop, start, stop, step, trip, first)
+        )
+
+    return decorate
+
+
+def while_loop(test: Function, **_: Any) -> Callable[[Function], Function]:
+    def goes_on(carried: Any) -> Any:
+        return dispatch.call(test, *carried)
+
+    def decorate(body: Function) -> Function:
+        def trip(carried: Any) -> Any:
+            return _as_carried(len(carried), dispatch.call(body, *carried))
+
+        return lambda *first: _as_returned(_structured(control.while_loop, goes_on, trip, first))
+
+    return decorate
+
+
+class _Conditional:
+    def __init__(self, test: Any, function: Function) -> None:
+        self._arms = [(test, function)]
+        self._otherwise: Function | None = None
+
+    def else_if(self, test: Any) -> Callable[[Function], "_Conditional"]:
+        def decorate(function: Function) -> _Conditional:
+            self._arms.append((test, function))
+            return self
+
+        return decorate
+
+    def otherwise(self, function: Function) -> "_Conditional":
+        self._otherwise = function
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        _withdraw(args, kwargs)
+
+        def run(function: Function | None) -> Any:
+            result = dispatch.call(function, *args, **kwargs) if function else None
+            return None if isinstance(result, qml.operation.Operator) else result
+
+        def choose(arms: Sequence[tuple[Any, Function]]) -> Any:
+            if not arms:
+                return run(self._otherwise)
+            (test, function), *rest = arms
+            return _structured(control.cond, test, lambda: run(function), lambda: choose(rest))
+
+        return choose(self._arms)
+
+
+def cond(test: Any) -> Callable[[Function], _Conditional]:
+    return functools.partial(_Conditional, test)
+
+
+def _withdraw(*arguments: Any) -> None:
+    """Operators that are passed to a function are its to apply."""
+    for leaf in jax.tree.leaves(arguments, is_leaf=lambda x: isinstance(x, qml.operation.Operator)):
+        if isinstance(leaf, qml.operation.Operator):
+            qml.QueuingManager.remove(leaf)
+
+
+def _recorder(name: str) -> Recorder:
+    recorder = active_recorder()
+    if recorder is None:
+        raise refusal(f"`qml.{name}` needs qubits to act on", "Call it inside a QNode.")
+    return recorder
+
+
+def measure(wires: Any, reset: bool = False, postselect: int | None = None) -> Any:
+    labels = qml.wires.Wires(wires)
+    if len(labels) != 1:
+        raise refusal("`qml.measure` takes one wire", "Measure the wires one by one.")
+    if not are_constant((reset, postselect)) or postselect not in (None, 0, 1):
+        raise refusal(
+            "`reset` must be a constant, and `postselect` one of None, 0 and 1",
+            "Choose between two measurements with an `if`.",
+        )
+    wanted = None if postselect is None else int(postselect)
+    return _recorder("measure").measure(labels[0], bool(reset), wanted)
+
+
+def _traced(function: Function, args: Any, kwargs: Any) -> ClosedJaxpr:
+    def run() -> None:
+        call_back(function, args, kwargs)
+
+    _withdraw(args, kwargs)
+    return jax.make_jaxpr(run)()
+
+
+def _is_function(target: Any) -> bool:
+    return callable(target) and not isinstance(target, qml.operation.Operator)
+
+
+def _makes_one_operator(target: Any) -> bool:
+    return isinstance(target, type) and issubclass(target, qml.operation.Operator)
+
+
+def adjoint(target: Any, lazy: bool = True) -> Any:
+    if not _is_function(target):
+        return create_adjoint_op(target, lazy)
+
+    def inverse(*args: Any, **kwargs: Any) -> Any:
+        if _makes_one_operator(target):
+            return create_adjoint_op(target(*read_all(args), **read_all(kwargs)), lazy)
+        if not (is_tracing() and active_recorder() is not None):
+            return create_adjoint_op(target, lazy)(*args, **kwargs)
+        return walking.run_adjoint(_traced(target, args, kwargs))
+
+    return inverse
+
+
+def ctrl(target: Any, control: Any, control_values: Any = None, **options: Any) -> Any:
+    is_fixed = are_constant(control_values)
+    if is_fixed and not _is_function(target):
+        return create_controlled_op(target, control, control_values, **options)
+
+    def controlled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if is_fixed and _makes_one_operator(function):
+            return ctrl(
+                function(*read_all(args), **read_all(kwargs)), control, control_values, **options
+            )
+        if not (is_tracing() and active_recorder() is not None):
+            return create_controlled_op(function, control, control_values, **options)(
+                *args, **kwargs
+            )
+        recorder, labels = _recorder("ctrl"), tuple(qml.wires.Wires(read(control)))
+        values = _control_values(control_values, len(labels))
+        recorder.used.append((Owner(), labels))
+        wires = recorder.positions(labels)
+        walking.run_controlled(_traced(function, args, kwargs), wires, values)
+        return None
+
+    if _is_function(target):
+        return functools.partial(controlled, target)
+    return controlled(qml.apply, target)
+
+
+def _control_values(given: Any, count: int) -> list[Any]:
+    if given is None:
+        return [1] * count
+    values = list(given) if isinstance(given, list | tuple) or jnp.ndim(given) else [given]
+    if len(values) != count:
+        raise refusal(
+            f"there are {count} control wires and {len(values)} control values",
+            "Give one value for each wire.",
+        )
+    return [value != 0 for value in values]

@@ -1,0 +1,203 @@
+"""The queue that PennyLane's operators join while a QNode is traced. It binds them as gates."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pennylane as qml
+from jax import lax
+from pennylane.queuing import AnnotatedQueue, QueuingManager
+
+from barejax.capture.diagnosis import diagnose
+from barejax.capture.state import numbers
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_if_within
+from barejax.core.errors import Error, caller_location
+from barejax.core.jax_internals import core
+from barejax.core.sites import Failure
+from barejax.quantum import gates, primitives
+from barejax.quantum.frontend import operators
+from barejax.quantum.frontend.wires import Wires
+from barejax.quantum.primitives import Owner
+from barejax.quantum.program.circuit import failure
+from barejax.quantum.program.observables import are_constant
+
+
+class _Local(threading.local):
+    captures = 0
+    hidden = 0  # PennyLane is building or decomposing an operator, in its own plain way.
+
+
+local = _Local()
+
+
+def active_recorder() -> "Recorder | None":
+    queue = QueuingManager.active_context()
+    return queue if isinstance(queue, Recorder) and local.captures else None
+
+
+def is_tracing() -> bool:
+    """Whether PennyLane should leave control flow, measurements and gradients to us."""
+    in_other_queue = QueuingManager.recording() and active_recorder() is None
+    return local.captures > 0 and not local.hidden and not in_other_queue
+
+
+@contextmanager
+def hidden() -> Iterator[None]:
+    local.hidden += 1
+    try:
+        yield
+    finally:
+        local.hidden -= 1
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    with hidden(), QueuingManager.stop_recording():
+        yield
+
+
+@dataclass(frozen=True)
+class Preparation:
+    owner: Owner
+    amplitudes: Any
+    wires: tuple[Any, ...]
+
+
+class Recorder(AnnotatedQueue):
+    def __init__(self, wires: Wires, item: Any, takes_amplitudes: bool) -> None:
+        """`item` is this run's place in a batch of parameters."""
+        super().__init__()
+        self.wires, self._item, self._takes_amplitudes = wires, item, takes_amplitudes
+        self.batch_size: Any = None
+        self.preparation: Preparation | None = None
+        self.outcomes: dict[Any, Any] = {}  # Of the measurements that came as operators.
+        self.used: list[tuple[Owner, tuple[Any, ...]]] = []  # The labels of each operator's wires.
+        self.control = current().control()
+        self._trace = core.trace_ctx.trace
+        self._owners: dict[int, tuple[Any, Owner | None]] = {}  # Holding an operator keeps its id.
+        self._pending: list[Any] = []
+
+    def append(self, obj: Any, **_: Any) -> None:
+        self._pending.append(obj)
+        self.settle()
+
+    def remove(self, obj: Any) -> None:
+        self._pending = [other for other in self._pending if other is not obj]
+        if id(obj) in self._owners:
+            owner = self._owners.pop(id(obj))[1]
+            if owner is None:
+                raise refusal(
+                    "this operator depends on the path taken through a run-time branch or loop",
+                    "Let only its numbers depend on the path, and build it afterwards.",
+                )
+            owner.withdrawn = True
+
+    def note_copy(self, operator: Any) -> None:
+        """Which operators a copy made by a join stands for is not known, so none can be withdrawn."""
+        self._owners[id(operator)] = operator, None
+
+    def settle(self) -> None:
+        """An operator queues itself before it is complete, so this waits for its constructor."""
+        while self._pending and not local.hidden:
+            self._record(self._pending.pop(0))
+
+    def discard_pending(self) -> None:
+        self._pending.clear()
+
+    def positions(self, labels: Any, owner: Owner | None = None) -> tuple[Any, ...]:
+        def require(is_bad: Any, site: Failure, label: Any) -> None:
+            primitives.refuse_p.bind(is_bad, label, error=site, owner=owner)
+
+        return tuple(self.wires.position(label, require) for label in labels)
+
+    def measure(self, label: Any, reset: bool, postselect: int | None) -> Any:
+        self.used.append((Owner(), (label,)))
+        wire = primitives.as_scalar(self.positions([label])[0], np.int32)
+        outcome = primitives.measure_p.bind(wire, reset=reset, postselect=postselect)
+        return numbers.as_python(outcome)
+
+    def value_of(self, value: Any) -> Any:
+        """PennyLane's own stand-in for an outcome comes from a tape."""
+        if not isinstance(value, qml.ops.MeasurementValue):
+            return value
+        return value.concretize({op: self.outcomes[op].astype(int) for op in value.measurements})
+
+    def _record(self, obj: Any) -> None:
+        if id(obj) in self._owners and self._owners[id(obj)][1]:
+            return  # As in PennyLane, queuing the same object again does nothing.
+        owner = Owner()
+        self._owners[id(obj)] = obj, owner
+        if isinstance(obj, qml.measurements.MeasurementProcess):
+            primitives.end_p.bind(owner=owner)
+        elif isinstance(obj, qml.ops.MidMeasure):
+            self.outcomes[obj] = self.measure(obj.wires[0], obj.reset, obj.postselect)
+        elif isinstance(obj, qml.ops.Conditional):
+            is_met = jnp.asarray(self.value_of(obj.meas_val)) != 0
+            lax.cond(is_met, lambda: self._apply(obj.base, owner), lambda: None)
+        elif not isinstance(obj, qml.operation.Operator):
+            raise refusal(f"a {type(obj).__name__} cannot be part of a circuit", "Use operators.")
+        elif operators.is_observable(obj):
+            primitives.refuse_p.bind(error=operators.unsupported(obj), owner=owner)
+        else:
+            self._apply(obj, owner)
+
+    def _apply(self, operator: Any, owner: Owner) -> None:
+        def require(is_bad: Any, name: str) -> None:
+            message = (operators.NOT_UNITARY.format(name),)
+            site = failure(message, None, operators.UNITARY_REMEDY)
+            primitives.refuse_p.bind(is_bad, error=site, owner=owner)
+
+        labels = tuple(operator.wires)
+        positions = dict(zip(map(_key, labels), self.positions(labels, owner)))
+        is_first = core.trace_ctx.trace is self._trace and all(x.withdrawn for x, _ in self.used)
+        self.used.append((owner, labels))
+        if is_first and self._takes_amplitudes and isinstance(operator, qml.StatePrep):
+            self._prepare(operator, owner, tuple(positions.values()))
+            return
+        try:
+            with unrecorded():
+                found = operators.Expansion(self._pick, require).gates_of(operator)
+        except Exception as error:
+            if not are_constant(labels) and not isinstance(error, Error):
+                for loop in reversed(current().speculations):
+                    unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+            # It is no fault if the operator is then withdrawn.
+            fault = diagnose(error)
+            fault.location = caller_location()  # type: ignore[attr-defined]
+            primitives.refuse_p.bind(error=fault, owner=owner)
+            return
+
+        def place(label: Any) -> Any:
+            if _key(label) not in positions:  # Such as a work wire.
+                self.used.append((owner, (label,)))
+                positions[_key(label)] = self.positions([label], owner)[0]
+            return positions[_key(label)]
+
+        for gate in found:
+            wires, controls = tuple(map(place, gate.wires)), tuple(map(place, gate.controls))
+            primitives.bind_gate(replace(gate, wires=wires, controls=controls), owner)
+
+    def _prepare(self, operator: Any, owner: Owner, wires: tuple[Any, ...]) -> None:
+        amplitudes = operator.data[0]
+        amplitudes = amplitudes.toarray()[0] if hasattr(amplitudes, "toarray") else amplitudes
+        amplitudes = self._pick(amplitudes) if np.ndim(amplitudes) == 2 else amplitudes
+        self.preparation = Preparation(owner, amplitudes, wires)
+        primitives.bind_gate(gates.Gate(gates.CHECK, wires), owner)
+
+    def _pick(self, batch: Any) -> Any:
+        size = np.shape(batch)[0]
+        if self.batch_size is not None and size != self.batch_size:
+            raise refusal(
+                f"one parameter is a batch of {self.batch_size}, and another of {size}",
+                "Give every batch the same size.",
+            )
+        self.batch_size = size
+        return lax.dynamic_index_in_dim(jnp.asarray(batch), self._item, keepdims=False)
+
+
+def _key(label: Any) -> Any:
+    return (id(label),) if isinstance(label, core.Tracer) else label

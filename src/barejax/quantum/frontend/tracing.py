@@ -1,0 +1,187 @@
+"""Traces a quantum function into a `Program`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pennylane as qml
+
+from barejax.capture.state.session import refusal
+from barejax.capture.state.values import is_numeric
+from barejax.core import effects, jax_internals
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.quantum import primitives
+from barejax.quantum.frontend import terminals
+from barejax.quantum.frontend.recorder import Recorder, unrecorded
+from barejax.quantum.frontend.wires import Wires
+from barejax.quantum.program import observables, walking
+from barejax.quantum.program.circuit import Circuit
+from barejax.quantum.program.execution import Program
+from barejax.transforms.differentiable.entry import opened
+from barejax.transforms.differentiable.pruning import REPORTS
+
+_ITEM = core.ShapedArray((), np.dtype(np.int32))
+
+
+@dataclass(frozen=True)
+class Traced:
+    program: Program
+    arguments: Sequence[Any]  # The circuit takes these, and then its place in the batch.
+    batch_size: Any
+    are_measurements: Sequence[bool]  # For each leaf that the function returns.
+    # From the results of the measurements and the classical values: what the function returns.
+    assemble: Callable[[Sequence[Any], Sequence[Any]], Any]
+
+
+def _is_process(leaf: Any) -> bool:
+    return isinstance(leaf, qml.measurements.MeasurementProcess)
+
+
+def trace(
+    function: Callable[[], Any], labels: Any, has_shots: bool | None, admit: Callable[[int], bool]
+) -> Traced:
+    """`admit` is told the number of qubits, and says whether a state of them can be held."""
+    found: dict[str, Any] = {}
+
+    def run(item: Any) -> list[Any]:
+        with Recorder(Wires(labels), item, admit(len(labels or ()))) as recorder:
+            try:
+                returned = function()
+            except Exception as error:  # On its way through JAX it would lose its frames.
+                found["error"] = error
+                return []
+        leaves, tree = jax.tree.flatten(returned, is_leaf=_is_process)
+        _check_returned(leaves)
+        processes = list(filter(_is_process, leaves))
+        found["order"] = _settle_wires(recorder, processes)
+        admit(len(recorder.wires))
+        with unrecorded():
+            wanted = [terminals.translate(process, recorder, has_shots) for process in processes]
+        values = [jnp.asarray(leaf) for leaf in leaves if not _is_process(leaf)]
+        start = _start(recorder, found["order"])
+        found.update(recorder=recorder, tree=tree, marks=list(map(_is_process, leaves)))
+        found.update(wanted=wanted, values=values, starts=len(start))
+        found["leaves"], found["inner"] = jax.tree.flatten((wanted, values))
+        return [*start, *(x for x in found["leaves"] if isinstance(x, core.Tracer))]
+
+    closed = jax_internals.trace_flat(run, [_ITEM])
+    if "error" in found:
+        raise found.pop("error")
+    jaxpr, starts = _cleaned(opened(closed), found["order"]), found["starts"]
+    _check_effects(jaxpr)
+
+    def unpack(results: Sequence[Any]) -> Any:
+        rest = iter(results)
+        leaves = [next(rest) if isinstance(x, core.Tracer) else x for x in found["leaves"]]
+        return found["inner"].unflatten(leaves)
+
+    def assemble(measured: Sequence[Any], values: Sequence[Any]) -> Any:
+        sources = iter(values), iter(measured)
+        return found["tree"].unflatten([next(sources[mark]) for mark in found["marks"]])
+
+    def giving(part: slice) -> Circuit:
+        narrowed = jax_internals.close(
+            jaxpr.jaxpr.replace(outvars=jaxpr.jaxpr.outvars[part]), jaxpr.consts
+        )
+        return Circuit(narrowed, max(len(found["recorder"].wires), 1), primitives.real_dtype())
+
+    kinds = tuple(measurement.kind for measurement in found["wanted"])
+    preparation = giving(slice(starts)) if starts else None
+    program = Program(
+        giving(slice(starts, None)), preparation, unpack, kinds, bool(found["values"])
+    )
+    return Traced(program, closed.consts, found["recorder"].batch_size, found["marks"], assemble)
+
+
+def _check_returned(leaves: Sequence[Any]) -> None:
+    strange = [type(x).__name__ for x in leaves if not _is_process(x) and not is_numeric(x)]
+    if strange or not leaves:
+        raise refusal(
+            f"the QNode returns {f'a {strange[0]}' if strange else 'nothing'}",
+            "Return measurements, such as `qml.expval(...)`, and numbers or arrays.",
+        )
+
+
+def _settle_wires(recorder: Recorder, processes: Sequence[Any]) -> dict[int, int] | None:
+    """Orders the wires of a device that names none as `default.qubit` does, and gives where each
+    position so far has gone."""
+    wires = recorder.wires
+    if not wires.is_open:
+        return None
+    used = (label for owner, labels in recorder.used if not owner.withdrawn for label in labels)
+    by_gates = dict.fromkeys(used)
+    measured = [label for process in processes for label in terminals.labels_of(process)]
+    recorder.positions(measured)
+    labels = list(by_gates | dict.fromkeys(measured))
+    if set(by_gates) == set(range(len(by_gates))) and set(labels) == set(range(len(labels))):
+        labels.sort()
+    before, recorder.wires = wires.positions, Wires(labels)
+    return {before[label]: position for position, label in enumerate(labels)}
+
+
+def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Any]:
+    prepared = recorder.preparation
+    if prepared is None or prepared.owner.withdrawn:
+        return []
+    wires = [order[wire] for wire in prepared.wires] if order else prepared.wires
+    column = jnp.asarray(prepared.amplitudes).astype(complex)[:, None]
+    others = (1 << (len(recorder.wires) - len(wires))) - 1
+    state = observables.from_wires(jnp.pad(column, ((0, 0), (0, others))), wires)
+    return [state.real, state.imag]
+
+
+def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
+    """Without what has been withdrawn, and with the refusals of the rest made."""
+    from_truths: dict[int, tuple[Any, Any]] = {}
+    ended = []
+
+    def moved(wires: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(order[int(wire)] for wire in wires) if order else tuple(wires)
+
+    def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
+        primitive, params = equation.primitive, equation.params
+        if primitive.name == "convert_element_type" and equation.invars[0].aval.dtype == bool:
+            (number,) = walking.rebind(equation, *operands)
+            from_truths[id(number)] = number, operands[0]
+            return [number], carry
+        if primitive.name == "not" and id(operands[0]) in from_truths:
+            # An outcome adds up as Python's bool does, but PennyLane's `~` on it means `not`.
+            return [1 - operands[0]], carry
+        if not walking.is_quantum(equation):
+            return None
+        if params.get("owner") and params["owner"].withdrawn:
+            return [], carry
+        if primitive is primitives.end_p:
+            ended.append(equation)
+        elif primitive is primitives.refuse_p:
+            if not operands:
+                raise params["error"]
+            effects.raise_if(operands[0], params["error"], *operands[1:])
+        elif ended:
+            raise CompileError(
+                "this acts on the qubits after a terminal measurement",
+                jax_internals.equation_location(equation),
+                "Make terminal measurements last. Within a circuit, use `qml.measure`.",
+            )
+        elif (gate := walking.gate_of(equation, operands)) is not None:
+            primitives.bind_gate(
+                replace(gate, wires=moved(gate.wires), controls=moved(gate.controls))
+            )
+        else:
+            wire = primitives.as_scalar(moved(operands)[0], np.int32)
+            return [primitive.bind(wire, **params)], carry
+        return [], carry
+
+    return walking.rewritten(jaxpr, visit)
+
+
+def _check_effects(jaxpr: ClosedJaxpr) -> None:
+    if not all(isinstance(x, (primitives.QuantumEffect, *REPORTS)) for x in jaxpr.effects):
+        raise refusal(
+            "this QNode samples another, or has an effect such as `io_callback`",
+            "Do that outside the QNode, and pass the result as an argument.",
+        )

@@ -1,0 +1,119 @@
+"""The JAX primitives of quantum programs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.core import jax_internals
+from barejax.core.jax_internals import core, dtypes
+from barejax.quantum.compiler import dialect, queue
+from barejax.quantum.gates import Gate
+
+
+class QuantumEffect(jax_internals.effects.Effect):
+    """Acts on the qubits of the circuit that is running."""
+
+    def __str__(self) -> str:
+        return "Quantum"
+
+
+class EntropyEffect(jax_internals.effects.Effect):
+    """Gives another result each time, so it is neither shared nor run again."""
+
+    def __str__(self) -> str:
+        return "Entropy"
+
+
+quantum_effect, entropy_effect = QuantumEffect(), EntropyEffect()
+jax_internals.allow_everywhere(QuantumEffect)
+jax_internals.allow_everywhere(EntropyEffect)
+
+
+@dataclass(eq=False)
+class Owner:
+    """The operator that some gates stand for. PennyLane may take it back after it has been made,
+    to use it as an observable or as part of another operator."""
+
+    withdrawn: bool = False
+
+    def __repr__(self) -> str:
+        return "Owner"
+
+
+def real_dtype() -> np.dtype:
+    return dtypes.canonicalize_dtype(float)
+
+
+def _primitive(name: str, abstract_eval: Any, multiple_results: bool = True) -> Any:
+    primitive = core.Primitive(f"barejax_{name}")
+    primitive.multiple_results = multiple_results
+    primitive.def_effectful_abstract_eval(abstract_eval)
+    return primitive
+
+
+def _acts(*_: Any, **__: Any) -> Any:
+    return [], {quantum_effect}
+
+
+def _circuit_type(*_: Any, jaxpr: Any, qubits: int, dtype: Any, runner: str, capacity: Any) -> Any:
+    own = []
+    if runner == dialect.SIMULATOR:
+        own = [((1 << qubits,), dtype), ((1 << qubits,), dtype), ((), dtype)]
+    elif runner == dialect.TAPE:
+        own = [((capacity * queue.INTEGERS,), np.int32), ((capacity * queue.REALS,), dtype)]
+        own.append(((), np.int32))
+    results = [core.ShapedArray(shape, np.dtype(element)) for shape, element in own]
+    hidden = set() if runner == dialect.HARDWARE else {quantum_effect}
+    return [*results, *jaxpr.out_avals], set(jaxpr.effects) - hidden
+
+
+# Inside a circuit. `refuse_p` and `end_p` live only until its function has been traced.
+gate_p = _primitive("gate", _acts)
+measure_p = _primitive(
+    "measure", lambda _, **__: (core.ShapedArray((), np.dtype(bool)), {quantum_effect}), False
+)
+refuse_p = _primitive("refuse", _acts)  # Raises `error`, or where its operand holds, if it has one.
+end_p = _primitive("end", _acts)  # A terminal measurement has been made.
+record_p = _primitive("record", _acts)
+
+# Takes a seed, perhaps a state to start from, and the arguments of `jaxpr`. Gives the results of
+# `quantum.amplitudes` or of `quantum.tape`, and then those of `jaxpr`.
+circuit_p = _primitive("circuit", _circuit_type)
+# Its operands only tie it to the trip of a loop, or to the example of a `vmap`.
+entropy_p = _primitive(
+    "entropy",
+    lambda *_, **__: (core.ShapedArray((2,), np.dtype(np.uint32)), {entropy_effect}),
+    False,
+)
+# These take a step's masks and coefficients, and then states as the kernels lay them out.
+step_p = _primitive("step", lambda _, __, *state, layout: (list(state), set()))
+overlap_p = _primitive(
+    "overlap", lambda *_, layout: (core.ShapedArray((), layout.dtype), set()), False
+)
+sealed_p = _primitive("sealed", lambda *_, call: (list(call.results), set(call.effects)))
+
+
+def as_scalar(value: Any, dtype: Any) -> Any:
+    """A constant stays one, so that the passes can see it."""
+    if isinstance(value, core.Tracer) or core.is_symbolic_dim(value):
+        return jnp.asarray(value).astype(dtype)
+    return np.asarray(value).astype(dtype)[()]
+
+
+def bind_gate(gate: Gate, owner: Owner | None = None) -> None:
+    wires, controls, values = (
+        [as_scalar(number, np.int32) for number in numbers]
+        for numbers in (gate.wires, gate.controls, gate.values)
+    )
+    parameters = [as_scalar(parameter, real_dtype()) for parameter in gate.parameters]
+    sizes = len(wires), len(parameters), len(controls)
+    gate_p.bind(*wires, *parameters, *controls, *values, gate=gate.name, sizes=sizes, owner=owner)
+
+
+def read_gate(operands: Sequence[Any], params: dict[str, Any]) -> Gate:
+    rest = iter(operands)
+    sizes = (*params["sizes"], params["sizes"][-1])
+    return Gate(params["gate"], *(tuple(next(rest) for _ in range(size)) for size in sizes))

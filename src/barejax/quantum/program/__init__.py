@@ -1,0 +1,1 @@
+"""Circuits as jaxprs: how they are run, measured and differentiated."""

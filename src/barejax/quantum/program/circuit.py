@@ -1,0 +1,134 @@
+"""A traced circuit, and the forms of it that runs and derivatives need."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.core import effects, jax_internals
+from barejax.core.errors import ArgumentError, Location, caller_location
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.sites import Failure, Field, render
+from barejax.quantum import gates, primitives
+from barejax.quantum.compiler import dialect
+from barejax.quantum.compiler.kernels import Layout
+from barejax.quantum.gates import Gate
+from barejax.quantum.primitives import measure_p
+from barejax.quantum.program import walking
+from barejax.transforms.differentiable.reading import all_equations
+
+NO_SEED = np.zeros(2, np.uint32)
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    jaxpr: ClosedJaxpr  # Gates and measurements amid classical code, which gives its results.
+    qubits: int
+    dtype: Any
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        applied = (walking.gate_of(x, x.invars) for x in all_equations(self.jaxpr))
+        return Layout(self.qubits, self.dtype, any(x and x.flips_several for x in applied))
+
+    @functools.cached_property
+    def measurements(self) -> list[Equation]:
+        return [x for x in all_equations(self.jaxpr) if x.primitive is measure_p]
+
+    @functools.cached_property
+    def most_outcomes(self) -> int | None:
+        """How many measurements of one run are left to chance."""
+        return walking.most(
+            self.jaxpr, lambda x: x.primitive is measure_p and x.params["postselect"] is None
+        )
+
+    @functools.cached_property
+    def checked(self) -> ClosedJaxpr:
+        return walking.rewritten(self.jaxpr, _check_wires)
+
+    @property
+    def amplitude_types(self) -> list[Any]:
+        return [core.ShapedArray((1 << self.qubits,), self.dtype)] * 2
+
+    @property
+    def effects(self) -> frozenset[Any]:
+        return frozenset(self.checked.effects) - {primitives.quantum_effect}
+
+    def run(self, seed: Any, start: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+        """The parts of the amplitudes, the chance of the postselections, and the results."""
+        return self.bind(self.checked, dialect.SIMULATOR, seed, *start, *arguments)
+
+    def bind(self, jaxpr: ClosedJaxpr, runner: str, *operands: Any, capacity: Any = None) -> Any:
+        sizes = {"qubits": self.qubits, "dtype": self.dtype, "capacity": capacity}
+        return primitives.circuit_p.bind(*operands, jaxpr=jaxpr, runner=runner, **sizes)
+
+    def results(self, arguments: Sequence[Any]) -> list[Any]:
+        """Those of a circuit without measurements, as classical code that JAX can differentiate."""
+        return core.jaxpr_as_fun(self._classical)(*arguments) if self.jaxpr.out_avals else []
+
+    @functools.cached_property
+    def _classical(self) -> ClosedJaxpr:
+        return jax_internals.without_dead_code(walking.rewritten(self.jaxpr, walking.without_gates))
+
+    @functools.cached_property
+    def forced(self) -> "Circuit":
+        """One branch of the measurements, without the renormalisation.
+
+        It takes one more argument, whose bits are the outcomes, and gives one more result: how
+        many of them it has used.
+        """
+
+        def run(*arguments: Any) -> list[Any]:
+            def visit(equation: Equation, operands: list[Any], used: Any) -> Any:
+                if equation.primitive is not measure_p:
+                    return walking.without_reports(equation, operands, used)
+                if (wanted := equation.params["postselect"]) is None:
+                    wanted, used = (arguments[-1] >> used) & 1, used + 1
+                entries = [1 - wanted, 0, 0, wanted]
+                if equation.params["reset"]:
+                    entries = [1 - wanted, wanted, 0, 0]
+                parts = [part for entry in entries for part in (entry, 0)]
+                primitives.bind_gate(Gate(gates.MATRIX, tuple(operands), tuple(parts)))
+                return [jnp.asarray(wanted == 1)], used
+
+            results, used = walking.fold(self.jaxpr, arguments[:-1], visit, jnp.int32(0))
+            return [*results, used]
+
+        avals = [*self.jaxpr.in_avals, core.ShapedArray((), np.dtype(np.int32))]
+        return replace(self, jaxpr=jax_internals.trace_flat(run, avals))
+
+
+def _check_wires(equation: Equation, operands: list[Any], carry: Any) -> Any:
+    if (gate := walking.gate_of(equation, operands)) is None:
+        return None
+    require_distinct([*gate.wires, *gate.controls], jax_internals.equation_location(equation))
+    return ([], carry) if gate.name == gates.CHECK else None
+
+
+def require_distinct(wires: Sequence[Any], location: Location | None) -> None:
+    message = ("the wire at position ", Field(0), " of the device is used twice by one operator")
+    site = failure(message, location, "Give its targets and its controls wires of their own.")
+    repeats, repeated = [], 0
+    for first, second in itertools.combinations(wires, 2):
+        if isinstance(first, core.Tracer) or isinstance(second, core.Tracer):
+            repeats.append(lax.eq(first, second))
+            repeated = jnp.where(repeats[-1], first, repeated)
+        elif first == second:
+            raise site.exception([first])
+    if repeats:
+        effects.raise_if(functools.reduce(operator.or_, repeats), site, repeated)
+
+
+def failure(message: Any, location: Location | None, remedy: str) -> Failure:
+    location = location or caller_location()
+
+    def build(*values: Any) -> ArgumentError:
+        return ArgumentError(render(message, values), location, remedy)
+
+    return Failure(ArgumentError, message, location, build)

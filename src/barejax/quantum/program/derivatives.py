@@ -1,0 +1,354 @@
+"""Derivatives of circuits that have no measurements left to chance.
+
+Whatever its loops and branches, one run of such a circuit is a list of steps: its *tape*. The
+methods here find derivatives by the angle of each step. JAX takes them on through the classical
+code that computed those angles.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.core import jax_internals, sizes
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.quantum import gates, primitives
+from barejax.quantum.compiler import dialect, queue
+from barejax.quantum.gates import COEFFICIENTS, MASKS, Gate
+from barejax.quantum.program import walking
+from barejax.quantum.program.circuit import NO_SEED, Circuit
+from barejax.quantum.program.sealed import Arrays, Refusal
+from barejax.transforms.differentiable import differentiable
+from barejax.transforms.differentiable.varying_sizes import new_symbol
+
+State = list[Any]  # Its real and imaginary parts, as the kernels lay them out.
+Rule = Sequence[tuple[float, float]]  # The weights of the values at some shifts of an angle.
+
+# Exact where the values have the frequency 2 in the turn, and with controls also the frequency 1.
+_TWO_TERMS = ((1.0, math.pi / 4), (-1.0, -math.pi / 4))
+_FOUR_TERMS = tuple(
+    (sign * weight, sign * shift)
+    for weight, shift in (((0.5**0.5 + 1) / 2, math.pi / 4), ((0.5**0.5 - 1) / 2, 3 * math.pi / 4))
+    for sign in (1, -1)
+)
+
+
+def _is_step(equation: Equation) -> bool:
+    return equation.primitive is primitives.gate_p and equation.params["gate"] != gates.CHECK
+
+
+def _over_steps(
+    circuit: Circuit, arguments: Arrays, visit_gate: Callable[[Gate, Any, Any], Any], carry: Any
+) -> tuple[Any, Any]:
+    """The number of steps, and `carry` after `visit_gate(gate, number, carry)` for each."""
+
+    def visit(equation: Equation, operands: list[Any], state: Any) -> Any:
+        if not _is_step(equation):
+            return walking.without_gates(equation, operands, state)
+        gate = primitives.read_gate(operands, equation.params)
+        return [], (state[0] + 1, visit_gate(gate, *state))
+
+    return walking.fold(circuit.jaxpr, arguments, visit, (np.int32(0), carry))[1]
+
+
+def _has_angle(gate: Gate) -> bool:
+    return gates.is_rotation(gate.name) and isinstance(gate.parameters[0], core.Tracer)
+
+
+def _row(table: Any, k: Any) -> Any:
+    return lax.dynamic_index_in_dim(table, k, keepdims=False, allow_negative_indices=False)
+
+
+def _with_row(table: Any, k: Any, row: Any) -> Any:
+    return lax.dynamic_update_index_in_dim(table, row, k, 0, allow_negative_indices=False)
+
+
+def _of_some(function: Callable[[Arrays], Any], arguments: Arrays, varies: Sequence[bool]) -> Any:
+    """`function` of only the arguments that vary, and those arguments."""
+
+    def of_varying(*varying: Any) -> Any:
+        rest = iter(varying)
+        return function([next(rest) if flag else x for x, flag in zip(arguments, varies)])
+
+    return of_varying, list(compress(arguments, varies))
+
+
+class Tape:
+    def __init__(self, circuit: Circuit, arguments: Arrays) -> None:
+        self._circuit, self._arguments, self._layout = circuit, arguments, circuit.layout
+        self._capacity = self._find_capacity()
+
+        def steps_only(equation: Equation, operands: list[Any], carry: Any) -> Any:
+            return None if _is_step(equation) else walking.without_gates(equation, operands, carry)
+
+        jaxpr = walking.rewritten(circuit.jaxpr, steps_only)
+        listed = circuit.bind(jaxpr, dialect.TAPE, NO_SEED, *arguments, capacity=self._capacity)
+        self._integers = listed[0].reshape(self._capacity, queue.INTEGERS)
+        self._reals, self.count = listed[1].reshape(self._capacity, queue.REALS), listed[2]
+
+    def _find_capacity(self) -> Any:
+        known = walking.most(self._circuit.jaxpr, _is_step)
+        if known is not None:
+            return max(known, 1)
+        count = _over_steps(self._circuit, self._arguments, lambda *_: (), ())[0]
+        dims = (dim for argument in self._arguments for dim in jnp.shape(argument))
+        symbolic = next(filter(jax.export.is_symbolic_dim, dims), None)
+        capacity = new_symbol(jax.export.SymbolicScope() if symbolic is None else symbolic.scope)
+        sizes.bind_size(count + 1, capacity)
+        return capacity
+
+    def masks(self, k: Any) -> Any:
+        return _row(self._integers, k)[:MASKS]
+
+    def rate(self, k: Any) -> Any:
+        """The turn of a step for each unit of its angle. It is 0 for one that has no angle."""
+        return _row(self._integers, k)[MASKS].astype(self._layout.dtype) / 2
+
+    def coefficients(self, k: Any, shift: Any = 0.0) -> tuple[Any, Any]:
+        """Those of a step with `shift` added to its turn, and their derivatives by its angle."""
+        rate, reals = self.rate(k), _row(self._reals, k)
+        given, one = reals[:COEFFICIENTS], np.array(gates.IDENTITY, reals.dtype)
+        turn = rate * reals[COEFFICIENTS] + shift
+        cosine, sine = jnp.cos(turn), jnp.sin(turn)
+        turned = jnp.where(rate != 0, cosine * one + sine * given, given)
+        return turned, rate * (cosine * given - sine * one)
+
+    def stepped(self, state: State, k: Any, coefficients: Any) -> State:
+        return primitives.step_p.bind(self.masks(k), coefficients, *state, layout=self._layout)
+
+    def overlap(self, left: State, right: State, k: Any, coefficients: Any) -> Any:
+        operands = self.masks(k), coefficients, *left, *right
+        return primitives.overlap_p.bind(*operands, layout=self._layout)
+
+    def replayed(self, start: Arrays, stop: Any, shifted: Any = -1, shift: Any = 0.0) -> State:
+        def step(k: Any, state: State) -> State:
+            return self.stepped(state, k, self.coefficients(k, (k == shifted) * shift)[0])
+
+        return lax.fori_loop(np.int32(0), stop, step, self.laid_out(start))
+
+    def laid_out(self, amplitudes: Arrays) -> State:
+        layout = self._layout
+        if not amplitudes:
+            real = (jnp.arange(layout.size) == 0).astype(layout.dtype)
+            amplitudes = real, jnp.zeros_like(real)
+        margin = layout.margin * layout.width
+        return [jnp.pad(part, margin).reshape(layout.shape) for part in amplitudes]
+
+    def amplitudes(self, state: State) -> list[Any]:
+        margin = self._layout.margin * self._layout.width
+        return [part.reshape(-1)[margin : margin + self._layout.size] for part in state]
+
+    def zeros(self) -> Any:
+        return jnp.zeros(self._capacity, self._layout.dtype)
+
+    def push_to_angles(self, varies: Sequence[bool], tangents: Arrays) -> Any:
+        def note(gate: Gate, k: Any, angles: Any) -> Any:
+            return _with_row(angles, k, gate.parameters[0]) if _has_angle(gate) else angles
+
+        def angles(arguments: Arrays) -> Any:
+            return _over_steps(self._circuit, arguments, note, self.zeros())[1]
+
+        return jax.jvp(*_of_some(angles, self._arguments, varies), list(tangents))[1]
+
+    def pull_from_angles(self, varies: Sequence[bool], slopes: Any) -> list[Any]:
+        def add(gate: Gate, k: Any, total: Any) -> Any:
+            return total + _row(slopes, k) * gate.parameters[0] if _has_angle(gate) else total
+
+        def weighted(arguments: Arrays) -> Any:
+            return _over_steps(self._circuit, arguments, add, jnp.zeros((), slopes.dtype))[1]
+
+        function, varying = _of_some(weighted, self._arguments, varies)
+        total, pull = jax.vjp(differentiable(function), *varying)
+        return list(pull(jnp.ones_like(total)))
+
+
+def _inverse(masks: Any, coefficients: Any) -> Any:
+    crosses = lax.population_count(masks[0] & masks[1]) & 1 == 1
+    a, ai, b, bi, c, ci, d, di = coefficients
+    b, bi, d, di = (jnp.where(crosses, x, y) for x, y in ((d, b), (di, bi), (b, d), (bi, di)))
+    return jnp.stack([a, -ai, b, -bi, c, -ci, d, -di])
+
+
+def _require_fixed_matrices(jaxpr: ClosedJaxpr, varies: Sequence[bool]) -> None:
+    """Only angles have derivatives, so no varying argument may reach the entries of a matrix."""
+
+    def add(equation: Equation, operands: list[Any], total: Any) -> Any:
+        gate = walking.gate_of(equation, operands)
+        if gate is not None and gate.name == gates.MATRIX:
+            traced = [x for x in gate.parameters if isinstance(x, core.Tracer)]
+            if traced:
+                places.append(jax_internals.equation_location(equation))
+                return [], total + guard(sum(traced))
+        return walking.without_gates(equation, operands, total)
+
+    @jax.custom_jvp
+    def guard(entries: Any) -> Any:
+        return entries
+
+    @guard.defjvp
+    def refuse(*_: Any) -> Any:
+        raise CompileError(
+            "the matrix of this operator depends on what the circuit is differentiated by",
+            places[-1],
+            "Write it with rotation gates, or give the operator a decomposition into them.",
+        )
+
+    def entries(arguments: Arrays) -> Any:
+        return walking.fold(jaxpr, arguments, add, jnp.zeros(()))[1]
+
+    def probe(*arguments: Any) -> Any:
+        function, varying = _of_some(entries, arguments, varies)
+        return jax.jvp(function, varying, varying)
+
+    places: list[Any] = []
+    if walking.most(jaxpr, _has_run_time_matrix) != 0:
+        jax_internals.trace_flat(probe, jaxpr.in_avals)
+
+
+def _has_run_time_matrix(equation: Equation) -> bool:
+    gate = walking.gate_of(equation, equation.invars)
+    is_matrix = gate is not None and gate.name == gates.MATRIX
+    return is_matrix and not all(isinstance(x, core.Literal) for x in gate.parameters)
+
+
+@dataclass(frozen=True)
+class Adjoint:
+    """Of the amplitudes, by the state to start from, if there is one, and by the arguments."""
+
+    circuit: Circuit
+    starts: int
+    projects: bool  # Some steps may have no inverse.
+
+    def check(self, varies: Sequence[bool]) -> None:
+        _require_fixed_matrices(self.circuit.jaxpr, varies[self.starts :])
+
+    def pull(
+        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], cotangents: Arrays
+    ) -> Arrays:
+        """Goes back through the tape once, undoing each step on the state and on its cotangent."""
+        start, tape = arguments[: self.starts], Tape(self.circuit, arguments[self.starts :])
+
+        def undo(done: Any, carry: Any) -> Any:
+            (after, cotangent, slopes), k = carry, tape.count - 1 - done
+            coefficients, derivatives = tape.coefficients(k)
+            inverse = _inverse(tape.masks(k), coefficients)
+            undone = functools.partial(tape.stepped, after, k, inverse)
+            if self.projects:
+                is_projector = jnp.sum(coefficients**2) < 1.5
+                before = lax.cond(is_projector, lambda: tape.replayed(start, k), undone)
+            else:
+                before = undone()
+            slope = lax.cond(
+                tape.rate(k) != 0,
+                lambda: tape.overlap(cotangent, before, k, derivatives),
+                lambda: jnp.zeros((), slopes.dtype),
+            )
+            return before, tape.stepped(cotangent, k, inverse), _with_row(slopes, k, slope)
+
+        final = tape.laid_out(results), tape.laid_out(cotangents), tape.zeros()
+        _, cotangent, slopes = lax.fori_loop(np.int32(0), tape.count, undo, final)
+        of_start = compress(tape.amplitudes(cotangent), varies[: self.starts])
+        return [*of_start, *tape.pull_from_angles(varies[self.starts :], slopes)]
+
+    def push(
+        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], tangents: Arrays
+    ) -> Arrays:
+        start, tape = arguments[: self.starts], Tape(self.circuit, arguments[self.starts :])
+        rest = iter(tangents)
+        flags = varies[: self.starts] or (False, False)
+        of_start = [next(rest) if flag else jnp.zeros_like(results[0]) for flag in flags]
+        speeds = tape.push_to_angles(varies[self.starts :], list(rest))
+
+        def advance(k: Any, carry: Any) -> Any:
+            state, tangent = carry
+            coefficients, derivatives = tape.coefficients(k)
+            after = tape.stepped(state, k, coefficients)
+            # Their difference is the derivative where the step acts, and zero elsewhere.
+            moved = tape.stepped(state, k, coefficients + derivatives)
+            parts = zip(tape.stepped(tangent, k, coefficients), moved, after)
+            return after, [part + _row(speeds, k) * (x - y) for part, x, y in parts]
+
+        initial = tape.laid_out(start), tape.laid_out(of_start)
+        return tape.amplitudes(lax.fori_loop(np.int32(0), tape.count, advance, initial)[1])
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """Of what is read off the state, by running the circuit with one angle shifted at a time.
+
+    The arguments are the `starts` parts of the state to start from, those of the circuit, and
+    what else `read(amplitudes, others, number)` takes. `number` tells the runs apart.
+    """
+
+    circuit: Circuit
+    starts: int
+    read: Callable[[Arrays, Arrays, Any], Arrays]
+    differences: Rule | None  # None for the exact rules.
+    of_start: Refusal | None
+
+    @property
+    def _own(self) -> slice:
+        return slice(self.starts, self.starts + len(self.circuit.jaxpr.in_avals))
+
+    def check(self, varies: Sequence[bool]) -> None:
+        if self.of_start and any(varies[: self.starts]):
+            self.of_start.check()
+        _require_fixed_matrices(self.circuit.jaxpr, varies[self._own])
+
+    def pull(
+        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], cotangents: Arrays
+    ) -> Arrays:
+        tape = Tape(self.circuit, arguments[self._own])
+
+        def add(slopes: Any, k: Any, terms: Arrays) -> Any:
+            total = sum(jnp.sum(x * y) for x, y in zip(terms, cotangents))
+            return _with_row(slopes, k, _row(slopes, k) + total)
+
+        slopes = self._over_runs(tape, arguments, add, tape.zeros())
+        found = iter(tape.pull_from_angles(varies[self._own], slopes))
+        own = range(len(arguments))[self._own]
+        places = compress(range(len(arguments)), varies)
+        return [next(found) if k in own else jnp.zeros_like(arguments[k]) for k in places]
+
+    def push(
+        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], tangents: Arrays
+    ) -> Arrays:
+        tape = Tape(self.circuit, arguments[self._own])
+        first, own = sum(varies[: self.starts]), varies[self._own]
+        speeds = tape.push_to_angles(own, tangents[first : first + sum(own)])
+
+        def add(totals: Arrays, k: Any, terms: Arrays) -> Any:
+            return [total + _row(speeds, k) * term for total, term in zip(totals, terms)]
+
+        return self._over_runs(tape, arguments, add, list(map(jnp.zeros_like, results)))
+
+    def _over_runs(self, tape: Tape, arguments: Arrays, add: Any, carry: Any) -> Any:
+        rules = [self.differences] * 2 if self.differences else [_TWO_TERMS, _FOUR_TERMS]
+        longest = len(rules[1])
+        table = jnp.array([[*rule, *[(0, 0)] * (longest - len(rule))] for rule in rules])
+
+        def over_rule(k: Any, carry: Any) -> Any:
+            rate, is_controlled = tape.rate(k), (tape.masks(k)[2] != 0).astype(np.int32)
+
+            def run(j: Any, carry: Any) -> Any:
+                weight, shift = table[is_controlled, j]
+                weight, shift = (
+                    (weight, shift * rate) if self.differences else (weight * rate, shift)
+                )
+                state = tape.replayed(arguments[: self.starts], tape.count, k, shift)
+                others = arguments[self._own.stop :]
+                values = self.read(tape.amplitudes(state), others, k * longest + j)
+                return add(carry, k, [weight * value for value in values])
+
+            runs = jnp.where(rate == 0, 0, jnp.where(is_controlled, longest, len(rules[0])))
+            return lax.fori_loop(np.int32(0), runs.astype(np.int32), run, carry)
+
+        return lax.fori_loop(np.int32(0), tape.count, over_rule, carry)

@@ -1,0 +1,162 @@
+"""Terminal measurements. Each gives a *reading*, one array, from which its result follows.
+
+Readings of statistics are linear in the density matrix, so that those of the branches of a circuit
+can be added up, and those of shifted circuits subtracted.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.quantum.program import observables
+from barejax.quantum.program.observables import Term
+
+STATISTICS = ("expval", "var", "probs")
+OF_STATE = ("state", "density_matrix", "purity", "vn_entropy")
+OF_SHOTS = ("sample", "counts")
+
+
+class Measurement(NamedTuple):
+    """It has `terms`, `wires` or `values`: those of the measurements within the circuit."""
+
+    kind: str
+    terms: tuple[Term, ...] | None = None
+    wires: tuple[Any, ...] | None = None
+    values: Any = None  # A scalar, or a list of bits.
+    basis: tuple[observables.Factor, ...] = ()  # Applied before `wires` are looked at.
+    setting: Any = None  # The `Outcomes` of counts, or the base of a logarithm.
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What is counted: strings of `width` bits, or else `numbers`."""
+
+    width: int
+    numbers: tuple[Any, ...]
+    keeps_zeros: bool
+
+    def __len__(self) -> int:
+        return len(self.numbers) or 1 << self.width
+
+    def key(self, place: int) -> Any:
+        return self.numbers[place] if self.numbers else format(place, f"0{self.width}b")
+
+    def place(self, key: Any) -> int:
+        if key in self.numbers:
+            return self.numbers.index(key)
+        if not isinstance(key, str) or len(key) != self.width or key.strip("01"):
+            raise KeyError(key)
+        return int(key, 2)
+
+
+class Counts(Mapping[Any, Any]):
+    """Inside compiled code, a count for every outcome. Its caller gets PennyLane's dict."""
+
+    def __init__(self, outcomes: Outcomes, histogram: Any) -> None:
+        self.outcomes, self.histogram = outcomes, histogram
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.histogram[..., self.outcomes.place(key)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.outcomes.key, range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+
+def _rebuilt_counts(outcomes: Outcomes, leaves: Any) -> Any:
+    (histogram,) = leaves
+    if not isinstance(histogram, np.ndarray | jax.Array) or not observables.are_constant(histogram):
+        return Counts(outcomes, histogram)
+    histogram = np.asarray(histogram)
+    if histogram.ndim > 1:
+        return [_rebuilt_counts(outcomes, [row]) for row in histogram]
+    places = range(len(outcomes)) if outcomes.keeps_zeros else np.flatnonzero(histogram)
+    return {outcomes.key(place): histogram[place] for place in places}
+
+
+jax.tree_util.register_pytree_node(Counts, lambda x: ([x.histogram], x.outcomes), _rebuilt_counts)
+
+
+def as_number(bits: Any) -> Any:
+    """The first of a list of bits is the highest."""
+    number = jnp.int32(0)
+    for bit in bits if isinstance(bits, list) else [bits]:
+        number = 2 * number + jnp.asarray(bit).astype(np.int32)
+    return number
+
+
+def outcome_count(measurement: Measurement) -> int:
+    bits = measurement.values if measurement.wires is None else measurement.wires
+    return 1 << (len(bits) if isinstance(bits, list | tuple) else 1)
+
+
+def exact_reading(measurement: Measurement, state: Any) -> Any:
+    """`state` need not have norm 1."""
+    kind, terms, wires = measurement[:3]
+    if measurement.values is not None:
+        weight = jnp.sum(observables.squared(state))
+        if kind == "probs":
+            return weight * (
+                jnp.arange(outcome_count(measurement)) == as_number(measurement.values)
+            )
+        value = jnp.asarray(measurement.values, weight.dtype)
+        return weight * (value if kind == "expval" else jnp.stack([value, value**2]))
+    if terms is not None:
+        moments = observables.expectation if kind == "expval" else observables.first_two_moments
+        return moments(terms, state)
+    assert wires is not None
+    if kind == "state":
+        return state
+    if kind == "probs":
+        for factor in measurement.basis:
+            state = observables.multiplied(factor.matrix, factor.wires, state)
+        return observables.by_wires(observables.squared(state), wires).sum(axis=1)
+    rows = observables.by_wires(state, wires)
+    return rows @ rows.conj().T
+
+
+def sampled_reading(measurement: Measurement, shots: Any, dtype: Any) -> Any:
+    """`shots` has, for each, the value of the observable, or the number that the bits make."""
+    kind, count = measurement.kind, shots.shape[0]
+    has_bits = measurement.wires is not None or isinstance(measurement.values, list)
+    if kind == "sample" and has_bits:
+        places = np.arange(outcome_count(measurement).bit_length() - 1, dtype=np.int32)[::-1]
+        return ((shots[:, None] >> places) & 1).astype(int)
+    if kind == "sample":
+        return shots.astype(int) if shots.dtype == bool else shots
+    if kind == "probs":
+        return _histogram(shots, outcome_count(measurement)).astype(dtype) / count
+    if kind == "counts":
+        numbers = np.array(measurement.setting.numbers)
+        if numbers.size:
+            shots = jnp.searchsorted((numbers[1:] + numbers[:-1]) / 2, shots.astype(dtype))
+        return _histogram(shots, len(measurement.setting))
+    values = shots.astype(dtype)
+    return values.mean() if kind == "expval" else jnp.stack([values.mean(), (values**2).mean()])
+
+
+def _histogram(numbers: Any, size: int) -> Any:
+    return jnp.zeros(size, int).at[numbers.astype(np.int32)].add(1, mode="clip")
+
+
+def result(measurement: Measurement, reading: Any) -> Any:
+    match measurement.kind:
+        case "var":
+            return reading[1] - reading[0] ** 2
+        case "counts":
+            return Counts(measurement.setting, reading)
+        case "purity":
+            return jnp.sum(observables.squared(reading))
+        case "vn_entropy":
+            weights = jnp.linalg.eigvalsh(reading)
+            weights = lax.select(weights > 0, weights, jnp.ones_like(weights))
+            unit = np.log(measurement.setting) if measurement.setting else 1
+            return -jnp.sum(weights * jnp.log(weights)) / float(unit)
+    return reading

@@ -1,0 +1,160 @@
+"""Shots. Measurements that can be made together share theirs, so that they stay correlated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.quantum import gates
+from barejax.quantum.program import measurements, observables
+from barejax.quantum.program.measurements import Measurement
+from barejax.quantum.program.observables import Factor, Term, are_constant
+from barejax.quantum.program.sealed import Call, Refusal
+
+_TO_Z = {"X": gates.FIXED["H"], "Y": gates.FIXED["H"] @ gates.FIXED["Sdg"]}
+
+
+@dataclass
+class _Setting:
+    """A basis in which the whole register is sampled."""
+
+    claims: dict[int, Any] = field(default_factory=dict)  # By wire.
+    rotations: list[Factor] = field(default_factory=list)
+    numbers: Any = None
+
+    def join(self, claims: dict[int, Any], rotations: Sequence[Factor]) -> bool:
+        if any(self.claims.get(wire, claim) != claim for wire, claim in claims.items()):
+            return False
+        self.rotations += [
+            rotation
+            for rotation in rotations
+            if not are_constant(rotation.wires) or rotation.wires[0] not in self.claims
+        ]
+        self.claims |= claims
+        return True
+
+
+def can_share_shots(terms: Sequence[Term]) -> bool:
+    """Whether no wire is needed in two bases, as far as constant wires show."""
+    claims: dict[int, Any] = {}
+    for factor in (factor for term in terms for factor in term.factors):
+        claim = factor.letter or id(factor)
+        for wire in factor.wires:
+            if claims.setdefault(wire if are_constant(wire) else id(wire), claim) != claim:
+                return False
+    return True
+
+
+def _eigenbasis(factor: Factor) -> tuple[Any, Any]:
+    """The eigenvalues, and the matrix that takes their vectors to the computational basis."""
+    if factor.letter:
+        return np.array([1.0, -1.0]), _TO_Z.get(factor.letter)
+    if are_constant(factor.matrix):
+        values, vectors = np.linalg.eigh(factor.matrix)
+    else:
+        refusal = Refusal(
+            "with shots, a circuit has no derivative by the matrix of an observable",
+            "Write the observable as a sum of Pauli words, whose coefficients have one.",
+        )
+        types = [
+            jax.core.ShapedArray(x.shape, x.dtype) for x in jax.eval_shape(_eigh, factor.matrix)
+        ]
+        values, vectors = Call("eigh", _eigh, types, refusal)(factor.matrix)
+    return values, vectors.conj().T
+
+
+def _eigh(matrix: Any) -> list[Any]:
+    return list(jnp.linalg.eigh(matrix))
+
+
+class Sampler:
+    def __init__(self, state: Any, key: Any, shots: int) -> None:
+        self._state, self._key, self._shots = state, key, shots
+        self._qubits = observables.qubits_of(state)
+        self._settings: list[_Setting] = []
+
+    def shots_of(self, wanted: Sequence[Measurement]) -> list[Any]:
+        """For each measurement, what `measurements.sampled_reading` takes."""
+        plans = [self._plan(measurement) for measurement in wanted]
+        for number, setting in enumerate(self._settings):
+            setting.numbers = self._draw(setting, jax.random.fold_in(self._key, number))
+        return [plan() for plan in plans]
+
+    def _plan(self, measurement: Measurement) -> Any:
+        values, wires, terms = measurement.values, measurement.wires, measurement.terms
+        if values is not None:
+            number = measurements.as_number(values) if isinstance(values, list) else values
+            return lambda: jnp.broadcast_to(number, (self._shots,))
+        if wires is not None:
+            claim = id(measurement) if measurement.basis else "Z"
+            setting = self._setting_for([(wires, claim)], measurement.basis)
+            return lambda: observables.bits_at(setting.numbers, wires, self._qubits)
+        assert terms is not None
+        together = [[term] for term in terms] if measurement.kind == "expval" else [list(terms)]
+        plans = [self._plan_terms(group) for group in together]
+        return lambda: sum(plan() for plan in plans)
+
+    def _plan_terms(self, terms: Sequence[Term]) -> Any:
+        factors = [factor for term in terms for factor in term.factors]
+        bases = {id(factor): _eigenbasis(factor) for factor in factors}
+        distinct = {
+            tuple(w if are_constant(w) else id(w) for w in factor.wires): factor
+            for factor in factors
+        }
+        rotations = [Factor(f.wires, matrix=bases[id(f)][1]) for f in distinct.values()]
+        setting = self._setting_for(
+            [(factor.wires, factor.letter or id(factor)) for factor in factors],
+            [rotation for rotation in rotations if rotation.matrix is not None],
+        )
+
+        def value(term: Term) -> Any:
+            product = jnp.full(self._shots, jnp.real(term.coefficient), self._state.real.dtype)
+            for factor in term.factors:
+                places = observables.bits_at(setting.numbers, factor.wires, self._qubits)
+                product *= jnp.asarray(bases[id(factor)][0], product.dtype)[places]
+            return product
+
+        return lambda: sum(map(value, terms))
+
+    def _setting_for(self, needs: Sequence[Any], rotations: Sequence[Factor]) -> _Setting:
+        """`needs` pairs wires with the basis that they must be in."""
+        if are_constant([wires for wires, _ in needs]):
+            claims = {wire: claim for wires, claim in needs for wire in wires}
+        else:
+            claims = dict.fromkeys(range(self._qubits), object() if rotations else "Z")
+        for setting in self._settings:
+            if setting.join(claims, rotations):
+                return setting
+        self._settings.append(_Setting(claims, list(rotations)))
+        return self._settings[-1]
+
+    def _draw(self, setting: _Setting, key: Any) -> Any:
+        state = self._state
+        for rotation in setting.rotations:
+            state = observables.multiplied(rotation.matrix, rotation.wires, state)
+        return _descend(jax.lax.stop_gradient(observables.squared(state)), key, self._shots)
+
+
+def _descend(weights: Any, key: Any, shots: int) -> Any:
+    """Draws by blocks and then within them. One running sum would lose the small weights."""
+    blocks = weights.reshape(1 << (observables.qubits_of(weights) // 2), -1)
+    within = jnp.cumsum(blocks, axis=1)
+    across = jnp.cumsum(within[:, -1])
+    first, second = jax.random.uniform(key, (2, shots), weights.dtype)
+    block = _search(lambda k: across[k], across.size, first)
+    return block * blocks.shape[1] + _search(lambda k: within[block, k], blocks.shape[1], second)
+
+
+def _search(running_sum: Any, size: int, uniform: Any) -> Any:
+    """The first place whose running sum passes that share of the total. `size` is a power of 2."""
+
+    def halve(k: Any, found: Any) -> Any:
+        half = (size // 2) >> k
+        return jnp.where(running_sum(found + half - 1) < target, found + half, found)
+
+    target = (1 - uniform) * running_sum(size - 1)
+    steps = np.int32(0), np.int32(size.bit_length() - 1)
+    return jax.lax.fori_loop(*steps, halve, jnp.zeros(uniform.shape, np.int32))

@@ -1,0 +1,227 @@
+"""Runs the jaxpr of a circuit again, changing what its gates do: loops and branches are kept."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.quantum import primitives
+from barejax.quantum.gates import Gate
+from barejax.quantum.primitives import gate_p, measure_p, quantum_effect
+from barejax.transforms.differentiable.reading import Frame, at, called_jaxpr, rebind
+
+# Takes an equation that holds no others, its operands and the carry. Gives its results and the
+# next carry, or None to leave it as it is.
+Visit = Callable[[Equation, list[Any], Any], tuple[Sequence[Any], Any] | None]
+
+_CONTROL = ("scan", "while", "cond")
+_CALLS = ("jit", "closed_call", "call", "eval_jaxpr", "checkpoint", "remat2")
+_REPORTS = ("barejax_raise_if", "barejax_print_if", "debug_print", "debug_callback")
+
+
+def fold(
+    jaxpr: ClosedJaxpr, arguments: Sequence[Any], visit: Visit, carry: Any = ()
+) -> tuple[list[Any], Any]:
+    """The results of `jaxpr`, and `carry` after it has been through each visit in turn."""
+    jaxpr = jax_internals.close(jaxpr)
+    frame = Frame(jaxpr, arguments)
+    for equation in jaxpr.jaxpr.eqns:
+        with at(equation):
+            results, carry = _fold_equation(equation, frame.get(equation.invars), visit, carry)
+        frame.set(equation, results)
+    return frame.get(jaxpr.jaxpr.outvars), carry
+
+
+def rewritten(jaxpr: ClosedJaxpr, visit: Visit) -> ClosedJaxpr:
+    return jax_internals.trace_flat(lambda *xs: fold(jaxpr, xs, visit)[0], jaxpr.in_avals)
+
+
+def _fold_equation(equation: Equation, operands: list[Any], visit: Visit, carry: Any) -> Any:
+    name, params = equation.primitive.name, equation.params
+    if name in _CALLS and equation.effects:
+        return fold(called_jaxpr(equation), operands, visit, carry)
+    if name not in _CONTROL or params.get("branches_platforms"):
+        if is_quantum(equation) and any(True for _ in core.jaxprs_in_params(params)):
+            raise _misplaced(equation, f"inside `{name}`")
+        return visit(equation, operands, carry) or (rebind(equation, *operands), carry)
+    if name == "cond":
+        arms = [functools.partial(fold, x, operands[1:], visit) for x in params["branches"]]
+        return lax.switch(operands[0], arms, carry)
+    if name == "while":
+        goes_on, consts, initial = _parts_of_while(equation, operands)
+
+        def trip(state: Any) -> Any:
+            return fold(params["body_jaxpr"], [*consts, *state[0]], visit, state[1])
+
+        return lax.while_loop(lambda state: goes_on(state[0]), trip, (initial, carry))
+    consts, initial, rows = _parts_of_scan(equation, operands)
+
+    def step(state: Any, row: Any) -> Any:
+        results, carry = fold(params["jaxpr"], [*consts, *state[0], *row], visit, state[1])
+        return (results[: len(initial)], carry), results[len(initial) :]
+
+    (final, carry), stacked = _scan_like(equation, step, (initial, carry), rows)
+    return [*final, *stacked], carry
+
+
+def _parts_of_while(equation: Equation, operands: list[Any]) -> tuple[Any, list[Any], list[Any]]:
+    test, tested = equation.params["cond_jaxpr"], equation.params["cond_nconsts"]
+    if quantum_effect in test.effects:
+        raise _misplaced(equation, "in the condition of `lax.while_loop`")
+    consts = tested + equation.params["body_nconsts"]
+
+    def goes_on(state: Sequence[Any]) -> Any:
+        return core.jaxpr_as_fun(test)(*operands[:tested], *state)[0]
+
+    return goes_on, operands[tested:consts], operands[consts:]
+
+
+def _parts_of_scan(equation: Equation, operands: list[Any]) -> tuple[list[Any], ...]:
+    consts, carries = jax_internals.scan_arity(equation.params)
+    return operands[:consts], operands[consts : consts + carries], operands[consts + carries :]
+
+
+def _scan_like(equation: Equation, step: Any, initial: Any, rows: Any, back: bool = False) -> Any:
+    length, reverse = equation.params["length"], equation.params["reverse"] != back
+    known = length if isinstance(length, int) else None
+    return lax.scan(step, initial, rows, length=known, reverse=reverse)
+
+
+def _misplaced(equation: Equation, where: str) -> CompileError:
+    return CompileError(
+        f"a gate or a measurement cannot stand {where}",
+        jax_internals.equation_location(equation),
+        "Use Python's `for`, `while` and `if`, or `qml.for_loop`, `qml.while_loop` and `qml.cond`.",
+    )
+
+
+def is_quantum(equation: Equation) -> bool:
+    return quantum_effect in equation.effects
+
+
+def gate_of(equation: Equation, operands: Sequence[Any]) -> Gate | None:
+    return primitives.read_gate(operands, equation.params) if equation.primitive is gate_p else None
+
+
+def without_reports(equation: Equation, _: list[Any], carry: Any) -> Any:
+    """For a second run: nothing is printed or raised."""
+    return ([], carry) if equation.primitive.name in _REPORTS else None
+
+
+def without_gates(equation: Equation, operands: list[Any], carry: Any) -> Any:
+    """Leaves the classical code, for a second run. It is right up to the first measurement."""
+    if equation.primitive is measure_p:
+        return [jnp.asarray(False)], carry
+    return ([], carry) if is_quantum(equation) else without_reports(equation, operands, carry)
+
+
+def most(jaxpr: ClosedJaxpr, counts: Callable[[Equation], bool]) -> int | None:
+    """How many of the equations that count can run, or None if a loop leaves that open."""
+    total = 0
+    for equation in jax_internals.close(jaxpr).jaxpr.eqns:
+        bounds = [most(inner, counts) for inner in core.jaxprs_in_params(equation.params)]
+        if None in bounds:
+            return None
+        inside = max(filter(None, bounds), default=0)
+        trips = None if equation.primitive.name == "while" else equation.params.get("length", 1)
+        if inside and not isinstance(trips, int):
+            return None
+        total += inside * trips if inside else counts(equation)
+    return total
+
+
+def run_controlled(
+    jaxpr: ClosedJaxpr, controls: Sequence[Any], values: Sequence[Any]
+) -> Sequence[Any]:
+    def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
+        _refuse_measurement(equation, "qml.ctrl")
+        if (gate := gate_of(equation, operands)) is None:
+            return None
+        primitives.bind_gate(gate.controlled(controls, values), equation.params["owner"])
+        return [], carry
+
+    return fold(jaxpr, [], visit)[0]
+
+
+def _refuse_measurement(equation: Equation, inside: str) -> None:
+    if equation.primitive is measure_p:
+        raise CompileError(
+            f"a measurement is not unitary, so `{inside}` cannot be applied to it",
+            jax_internals.equation_location(equation),
+            f"Measure outside the function that `{inside}` is given.",
+        )
+
+
+def run_adjoint(jaxpr: ClosedJaxpr) -> None:
+    """The classical code runs forward, with its checks and prints, and then the gates backward."""
+
+    def classical(equation: Equation, _: list[Any], carry: Any) -> Any:
+        _refuse_measurement(equation, "qml.adjoint")
+        return ([], carry) if equation.primitive is gate_p else None
+
+    fold(jaxpr, [], classical)
+    _backward(jaxpr, [])
+
+
+def _backward(jaxpr: ClosedJaxpr, arguments: Sequence[Any]) -> None:
+    jaxpr = jax_internals.close(jaxpr)
+    frame = Frame(jaxpr, arguments)
+    for equation in jaxpr.jaxpr.eqns:
+        with at(equation):
+            operands = frame.get(equation.invars)
+            frame.set(equation, _fold_equation(equation, operands, without_gates, ())[0])
+    for equation in filter(is_quantum, reversed(jaxpr.jaxpr.eqns)):
+        with at(equation):
+            _equation_backward(equation, frame.get(equation.invars))
+
+
+def _equation_backward(equation: Equation, operands: list[Any]) -> None:
+    name, params = equation.primitive.name, equation.params
+    if (gate := gate_of(equation, operands)) is not None:
+        primitives.bind_gate(gate.inverse(), params["owner"])
+    elif name in _CALLS:
+        _backward(called_jaxpr(equation), operands)
+    elif name == "cond":
+        arms = [functools.partial(_backward, arm, operands[1:]) for arm in params["branches"]]
+        lax.switch(operands[0], arms)
+    elif name == "scan":
+        _scan_backward(equation, operands)
+    elif name == "while":
+        _while_backward(equation, operands)
+
+
+def _scan_backward(equation: Equation, operands: list[Any]) -> None:
+    body, (consts, initial, rows) = equation.params["jaxpr"], _parts_of_scan(equation, operands)
+
+    def forward(state: Any, row: Any) -> Any:
+        return fold(body, [*consts, *state, *row], without_gates)[0][: len(initial)], state
+
+    def backward(_: Any, saved: Any) -> Any:
+        return _backward(body, [*consts, *saved[0], *saved[1]]), None
+
+    states = _scan_like(equation, forward, initial, rows)[1]
+    _scan_like(equation, backward, None, (states, rows), back=True)
+
+
+def _while_backward(equation: Equation, operands: list[Any]) -> None:
+    """No memory can be set aside for its states, so each is computed anew from the first. Where
+    the state is a counter, LLVM finds it without the loop."""
+    body = equation.params["body_jaxpr"]
+    goes_on, consts, initial = _parts_of_while(equation, operands)
+
+    def counted(state: Any) -> Any:
+        return state[0] + 1, fold(body, [*consts, *state[1]], without_gates)[0]
+
+    def undo(trips: Any) -> Any:
+        state = lax.while_loop(lambda state: state[0] < trips - 1, counted, start)[1]
+        _backward(body, [*consts, *state])
+        return trips - 1
+
+    start = jnp.int32(0), initial
+    trips = lax.while_loop(lambda state: goes_on(state[1]), counted, start)[0]
+    lax.while_loop(lambda left: left > 0, undo, trips)

@@ -1,0 +1,154 @@
+"""Traces a function that calls one QNode into one shot, which records what the QNode returns."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture import dispatch
+from barejax.capture.state.session import current, refusal
+from barejax.core import effects, jax_internals
+from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import Equation
+from barejax.quantum import primitives
+from barejax.quantum.compiler import dialect
+from barejax.quantum.frontend import qnode
+from barejax.quantum.frontend.tracing import Traced
+from barejax.quantum.gates import Gate
+from barejax.quantum.program import measurements, walking
+from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
+from barejax.quantum.program.measurements import Measurement
+from barejax.quantum.program.observables import are_constant
+from barejax.quantum.qir.native_gates import TO_Z, Translator
+
+_ONE_CALL = "Export the QNode, or a function that calls it once and returns what it gives."
+
+
+class _Recorded:
+    """What the QNode returns. Its statistics take many shots, so one shot cannot use them."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise refusal("a QIR program cannot compute with the results of its QNode", _ONE_CALL)
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
+    __pow__ = __neg__ = __lt__ = __gt__ = __bool__ = __iter__ = __getitem__ = __float__ = _refuse
+
+
+def one_shot(fn: Callable[..., Any], examples: Sequence[Any]) -> Callable[[], None]:
+    """A QIR entry point takes no arguments, so the examples are compiled in."""
+    if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(examples)):
+        raise ArgumentError(
+            "a QIR program takes no arguments, so each example must be a value, not a type",
+            remedy="Pass the values to compile in to `barejax.export`.",
+        )
+
+    def shot() -> None:
+        calls: list[_Recorded] = []
+
+        def run(traced: Traced) -> _Recorded:
+            if calls or current().control():
+                raise refusal("a QIR program is one run of one QNode", _ONE_CALL)
+            calls.append(_Recorded())
+            _bind(traced)
+            return calls[0]
+
+        token = qnode.hardware.set(run)
+        try:
+            with qnode.converting():
+                returned = dispatch.call(fn, *examples)
+        finally:
+            qnode.hardware.reset(token)
+        if not calls or returned is not calls[0]:
+            raise refusal(
+                "the kind 'qir' is for a function that returns a QNode's result", _ONE_CALL
+            )
+
+    return shot
+
+
+def _bind(traced: Traced) -> None:
+    if traced.batch_size is not None:
+        raise refusal("a QIR program cannot run a batch of parameters", "Export each on its own.")
+    circuit = traced.program.circuit
+    translator = Translator(circuit.qubits)
+
+    def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
+        if (gate := walking.gate_of(equation, operands)) is not None:
+            translator.apply(gate)
+            return [], carry
+        if equation.primitive is primitives.measure_p and equation.params["postselect"] is not None:
+            outcome = primitives.measure_p.bind(*operands, **equation.params | {"postselect": None})
+            site = failure(("the postselection has failed",), None, "Discard this shot.")
+            effects.raise_if(outcome != equation.params["postselect"], site)
+            return [outcome], carry
+        return None
+
+    def run(*arguments: Any) -> list[Any]:
+        results = walking.fold(circuit.checked, arguments, visit)[0]
+        _record(traced, *traced.program.unpack(results))
+        return []
+
+    jaxpr = jax_internals.trace_flat(run, circuit.jaxpr.in_avals)
+    on_hardware = Circuit(jaxpr, translator.qubits, circuit.dtype)
+    on_hardware.bind(jaxpr, dialect.HARDWARE, NO_SEED, *traced.arguments, np.int32(0))
+
+
+def _bases(measurement: Measurement) -> list[tuple[Any, str]]:
+    """Each wire that the measurement looks at, with the Pauli operator to measure on it."""
+    factors = [factor for term in measurement.terms or () for factor in term.factors]
+    is_possible = measurement.kind not in measurements.OF_STATE and not measurement.basis
+    if not is_possible or not all(factor.letter for factor in factors):
+        raise refusal(
+            f"hardware cannot make this `qml.{measurement.kind}` measurement",
+            "Measure wires, or Pauli words.",
+        )
+    bases = [(wire, "Z") for wire in measurement.wires or ()]
+    bases += [(factor.wires[0], factor.letter) for factor in factors]
+    if not are_constant(bases):
+        raise refusal("a terminal measurement in QIR needs constant wires", "Use `qml.measure`.")
+    return list(dict.fromkeys(bases))
+
+
+def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Any]) -> None:
+    def record(kind: str, *operands: Any) -> None:
+        primitives.record_p.bind(*operands, kind=kind)
+
+    def record_number(value: Any) -> None:
+        kind = {"b": "bool", "i": "int", "u": "int", "f": "double"}.get(jnp.result_type(value).kind)
+        if kind is None:
+            raise refusal("QIR has no complex numbers to record", "Return the two parts.")
+        record(kind, jnp.asarray(value, {"bool": bool, "int": int, "double": float}[kind]))
+
+    each, letters = [_bases(measurement) for measurement in wanted], dict[int, str]()
+    for wire, letter in (basis for bases in each for basis in bases):
+        if letters.setdefault(wire, letter) != letter:
+            raise refusal(
+                f"one shot cannot measure a wire in both {letters[wire]} and {letter}",
+                "Export a program for each group of observables that commute wire by wire.",
+            )
+    for wire, letter in letters.items():
+        for name in TO_Z[letter]:
+            primitives.bind_gate(Gate(name, (wire,)))
+    # Result 0 is for the measurements within the circuit.
+    slots = {wire: np.int32(slot) for slot, wire in enumerate(letters, 1)}
+    for wire, slot in slots.items():
+        record("qubit", np.int32(wire), slot)
+    measured, numbers = iter(zip(wanted, each)), iter(values)
+    if len(traced.are_measurements) > 1:
+        record("tuple", np.int32(len(traced.are_measurements)))
+    for is_measurement in traced.are_measurements:
+        measurement, bases = next(measured) if is_measurement else (None, [])
+        value = next(numbers) if measurement is None else measurement.values
+        if value is None:
+            record("array", np.int32(len(bases)))
+            for wire, _ in bases:
+                record("result", slots[wire])
+        elif isinstance(value, list) or np.ndim(value):
+            items = value if isinstance(value, list) else list(value.ravel())
+            record("array", np.int32(len(items)))
+            for item in items:
+                record_number(item)
+        else:
+            record_number(value)

@@ -1,0 +1,191 @@
+"""How QNodes are found and traced, and what is refused."""
+
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pennylane as qml
+import pytest
+from against_pennylane import assert_same, check, qnode
+
+import barejax
+
+
+def structured(x, n):
+    @qml.for_loop(n)
+    def spread(i, angle, total):
+        qml.RY(angle, i % 3)
+        return angle * 0.9, total + angle
+
+    @qml.while_loop(lambda left: left > 0.2)
+    def shrink(left):
+        qml.CRX(left, [0, 2])
+        return left / 2
+
+    @qml.cond(x > 1)
+    def choose():
+        qml.X(1)
+
+    @choose.else_if(x > 0.5)
+    def choose():
+        qml.H(1)
+
+    @choose.otherwise
+    def choose():
+        qml.S(0)
+
+    shrink(spread(x, 0.0)[1])
+    choose()
+    return qml.state()
+
+
+@pytest.mark.parametrize("capture", ["ast", "bytecode", "trace"])
+def test_pennylanes_control_flow(capture):
+    circuit = qnode(3)(structured)
+    compiled = barejax.jit(circuit, capture=capture)
+    for arguments in ((1.2, 4), (0.7, 1), (0.1, 0)):
+        assert_same(compiled(*arguments), circuit(*arguments))
+    assert compiled.cache_info().compiles == 1
+
+
+def test_qjit_and_single_precision():
+    circuit = qml.qnode(qml.device("lightning.qubit", wires=3))(structured)
+    expected = circuit(0.7, 5)
+    with jax.enable_x64(False):
+        narrow = barejax.jit(circuit)(0.7, 5)
+        assert narrow.dtype == np.complex64
+        assert_same(narrow, expected, 1e-6)
+        if "barejax" not in qml.compiler.available_compilers():
+            pytest.skip("barejax is not installed, so PennyLane cannot find its entry points")
+        assert_same(qml.qjit(compiler="barejax")(circuit)(0.7, 5), expected)
+
+
+def test_nothing_stays_intercepted():
+    def hooks():
+        return qml.QNode.__call__, type(qml.RX).__call__, qml.QueuingManager.recording()
+
+    before = hooks()
+    with pytest.raises(barejax.Error):
+        barejax.jit(qnode(1)(lambda: qml.expval(qml.Z(4))))()
+    assert hooks() == before
+    assert not qml.compiler.active()
+    code = "import sys, barejax; barejax.jit(abs); assert 'pennylane' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_operators_that_loops_collect_or_carry():
+    @qnode(3)
+    def circuit(x):
+        terms, total = [], qml.Z(0)
+        for i in range(3):
+            last = qml.RX(x * i, i)
+            terms.append(qml.Y(i))
+        for i in range(1, 3):
+            total = total + x * qml.Z(i)
+        for _ in range(3):
+            gate = qml.RY(x, 0)
+        qml.apply(last)
+        qml.apply(gate)
+        return qml.expval(qml.sum(*terms)), qml.expval(total)
+
+    check(circuit, 0.6)
+
+
+def test_run_time_control_values():
+    @qnode(3)
+    def circuit(bit):
+        qml.H(0)
+        qml.ctrl(qml.RY, 0, bit)(0.4, 1)
+        qml.ctrl(qml.RX(0.9, 2), [0, 1], [1, bit])
+        return qml.state()
+
+    compiled = barejax.jit(circuit)
+    for bit in (0, 1):
+        assert_same(compiled(bit), circuit(bit))
+
+
+def test_sizes_may_be_symbolic():
+    @qnode(2)
+    def circuit(angles):
+        for angle in angles:
+            qml.RX(angle, 0)
+            qml.CRY(angle, [0, 1])
+        return qml.expval(qml.Z(1))
+
+    compiled = barejax.value_and_grad(circuit, shapes=("n",))
+    for size in (2, 5):
+        x = qml.numpy.linspace(0.3, 1, size, requires_grad=True)
+        assert_same(compiled(x.numpy()), (circuit(x), qml.grad(circuit)(x)))
+    assert compiled.cache_info().compiles == 1
+
+
+def plain(x):
+    qml.RX(x, 0)
+    qml.CNOT([0, 1])
+    qml.cond(qml.measure(0), qml.RY)(x, 2)
+    return qml.expval(qml.Z(1) + qml.X(2)), qml.probs([1])
+
+
+@qml.transform
+def doubled(tape):
+    def scaled(results):
+        return jax.tree.map(lambda x: 3 * x, results[0])
+
+    return [tape.copy(operations=[qml.H(1), *tape.operations])], scaled
+
+
+@pytest.mark.parametrize(
+    "transform", [doubled, qml.defer_measurements, qml.transforms.split_non_commuting]
+)
+def test_transforms_are_applied(transform):
+    check(transform(qnode(5)(plain)), 0.7)
+
+
+def test_transforms_that_our_passes_make_allow_control_flow():
+    check(
+        qml.transforms.merge_rotations(qml.transforms.cancel_inverses(qnode(3)(structured))), 0.7, 2
+    )
+
+
+def applying(gates, wires=2, **options):
+    @qnode(wires, **options)
+    def circuit(i):
+        gates(i)
+        return qml.expval(qml.Z(0))
+
+    return circuit
+
+
+class Opaque(qml.operation.Operation):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("circuit", "message"),
+    [
+        (applying(lambda i: qml.X(2)), "no wire 2: its wires are 0 to 1"),
+        (applying(lambda i: qml.X(i + 1)), "no wire 2: its wires are 0 to 1"),
+        (applying(lambda i: qml.X(-i), [0, 5]), r"no wire -1: its wires are \[0, 5\]"),
+        (applying(lambda i: qml.CNOT([1, i])), "position 1 of the device is used twice"),
+        (applying(lambda i: qml.ctrl(lambda: qml.X(0), 0)()), "used twice"),
+        (applying(lambda i: qml.X(i / 2)), "must be an integer"),
+        (applying(lambda i: qml.X(i), None), "needs a device with numbered wires"),
+        (applying(lambda i: Opaque(wires=0)), "Opaque has neither"),
+        (applying(lambda i: qml.BitFlip(0.1, 0)), "noise channel"),
+        (applying(lambda i: qml.X(0) + qml.Z(0)), "an observable, not a gate"),
+        (applying(lambda i: qml.exp(qml.Z(0), 0.5 * i)), "not unitary"),
+        (applying(lambda i: qml.adjoint(lambda: qml.measure(0))()), "`qml.adjoint` cannot"),
+        (applying(lambda i: (qml.probs(), qml.X(0))), "after a terminal measurement"),
+        (applying(lambda i: qml.H(0), 40), "simulating 40 qubits takes"),
+        (doubled(applying(lambda i: qml.X(0) if i else None)), "`doubled` cannot be applied"),
+        (qml.gradients.param_shift(applying(lambda i: qml.X(0))), "cannot be compiled"),
+        (qnode(1)(lambda i: qml.sample()), "needs a QNode with shots"),
+        (qnode(2)(lambda i: qml.mutual_info([0], [1])), "MutualInfoMP is not supported"),
+        (qml.QNode(lambda i: qml.state(), qml.device("default.mixed", wires=1)), "default.mixed"),
+    ],
+)
+def test_refusals(circuit, message):
+    with pytest.raises(barejax.Error, match=message) as caught:
+        barejax.jit(circuit)(1)
+    assert caught.value.location.file == __file__
