@@ -27,11 +27,11 @@ def factorial(n):
 test_recursion = refused(5, match="`factorial` calls itself")(factorial)
 
 
-@refused(1.0, match="the length of a list would depend on a run-time branch")
-def test_growing_list(x):
-    parts = []
+@refused(1.0, match="the length of a set would depend on a run-time branch")
+def test_growing_set(x):
+    parts = set()
     if x > 0:
-        parts.append(x)  # here
+        parts.add(1)  # here
     return len(parts)
 
 
@@ -43,10 +43,10 @@ def test_new_key(x):
     return len(seen)
 
 
-@refused(X, match=r"`x` is float32\[2\] on one run-time path and float32\[3\] on another")
+@refused(X, match=r"`x` is float32\[1, 3\] on one run-time path and float32\[3\] on")
 def test_shapes_differ(x):
     if x[0] > 0:  # here
-        x = x[1:]
+        x = x[None]
     return x.sum()
 
 
@@ -253,10 +253,10 @@ def test_lists_that_become_one_on_a_later_trip(n):
 
 @refused(X, match="too many trips to unroll, and cannot stay a loop")
 def test_long_loop_that_needs_constants(x):
-    parts = []
+    parts = {}
     for i in range(1_000_000):
-        parts.append(x[0] * i)  # here
-    return sum(parts)
+        parts[i] = x[0] * i  # here
+    return sum(parts.values())
 
 
 @refused(3, match="cannot be a key")

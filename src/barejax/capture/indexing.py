@@ -10,7 +10,8 @@ from jax import lax
 
 from barejax.capture import dispatch, operators, tables, windows
 from barejax.capture.control import cases
-from barejax.capture.diagnosis import SIZE_REMEDY
+from barejax.capture.sized import lists, slices, subscripts, symbols
+from barejax.capture.sized.conforming import conform
 from barejax.capture.state import numbers
 from barejax.capture.state.buffers import Buffer, View, buffer_of, fresh, make_view
 from barejax.capture.state.failures import check, raised
@@ -20,6 +21,7 @@ from barejax.capture.state.session import FEW_TRIPS, current, refusal, unroll_if
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     ARRAYS,
+    GrowingList,
     Tracer,
     default_dtype,
     holds_run_time,
@@ -31,13 +33,18 @@ from barejax.capture.state.values import (
     traceable,
     type_text,
 )
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import batching, core
 
 Index = tuple[Any, ...]
+
+# On an axis no longer than this, a masked pass over all of it beats a slice of run-time size.
+_SHORT_AXIS = 128
 
 
 def _index(index: Any) -> Index:
     def part(item: Any) -> Any:
+        if isinstance(item, GrowingList):
+            return lists.as_array(item)
         if isinstance(item, list | tuple | range):
             return (
                 jnp.asarray(item)
@@ -73,6 +80,8 @@ def get_item(container: Any, index: Any) -> Any:
     container = force(container)
     if is_array(container) and not current().plain:
         return _get_from_array(buffer_of(container), _index(index))
+    if isinstance(container, GrowingList):
+        return lists.get_item(container, index)
     if method := dispatch.users_method(container, "__getitem__"):
         return dispatch.call(method, container, index)
     index = read_all(index)
@@ -91,6 +100,8 @@ def _get_from_array(buffer: Buffer, index: Index) -> Any:
         array = buffer.read()
         if current().checks:
             _check_index_arrays(array.shape, index)
+        if subscripts.is_needed(array.shape, index):
+            return fresh(subscripts.read(array, index, False))
         is_constant = isinstance(array, np.ndarray) and not _holds(index, is_run_time)
         result = array[index] if is_constant else jnp.asarray(array)[index]
         return fresh(result) if result is array else result
@@ -108,7 +119,10 @@ def _select(array: Any, index: Index) -> Any:
             return array[index]
         except IndexError as error:
             raise raised(error) from None
-    if not _is_traced(index) and not any(map(is_run_time, index)):
+    if subscripts.is_needed(array.shape, index):
+        return subscripts.read(array, index, current().checks)
+    is_sized = symbols.is_data_sized(array) or _holds(index, symbols.is_from_data)
+    if not is_sized and not _is_traced(index) and not any(map(is_run_time, index)):
         if current().checks:
             windows.select(array.shape, index, is_checked=True)
         return jnp.asarray(array)[index]
@@ -116,7 +130,11 @@ def _select(array: Any, index: Index) -> Any:
         # Small tables of integers tend to hold sizes and axes.
         unroll_if_within(numbers.common_loop(*index) if array.ndim == len(index) else None, 8)
     window = windows.select(array.shape, index, current().checks)
-    return lax.reshape(windows.read(traceable(array), window), windows.shape_of(window, index))
+    return _reshaped(windows.read(traceable(array), window), windows.shape_of(window, index))
+
+
+def _reshaped(block: Any, shape: Sequence[Any]) -> Any:
+    return block if core.definitely_equal_shape(block.shape, shape) else lax.reshape(block, shape)
 
 
 def _view(base: Buffer, index: Index, is_scanned: bool = False) -> View:
@@ -158,7 +176,13 @@ def _check_indices(indices: Any, axis: int, size: Any) -> None:
     xp: Any = jnp if is_run_time(indices) or is_run_time(size) else np
     flat = xp.ravel(xp.asarray(indices)).astype(default_dtype(int))
     outside = (flat < -traceable(size)) | (flat >= traceable(size))
-    check(outside.any(), lambda: windows.out_of_range(flat[outside.argmax()], axis, size))
+
+    def culprit() -> Any:
+        if isinstance(flat.size, int):
+            return flat[outside.argmax()]
+        return jnp.max(flat, where=outside, initial=np.iinfo(flat.dtype).min)
+
+    check(outside.any(), lambda: windows.out_of_range(culprit(), axis, size))
 
 
 def set_item(container: Any, index: Any, value: Any) -> None:
@@ -169,6 +193,8 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     is_plain = current().plain and not isinstance(container, jax.Array)
     if is_array(container) and not is_plain:
         _set_in_array(buffer_of(container), _index(index), read_all(value))
+    elif isinstance(container, GrowingList):
+        lists.set_item(container, index, value)
     elif method := dispatch.users_method(container, "__setitem__"):
         dispatch.call(method, container, index, value)
     elif isinstance(container, ARRAYS) and is_numeric(container) and not is_plain:
@@ -189,26 +215,31 @@ def delete_item(container: Any, index: Any) -> None:
     container = force(container)
     if method := dispatch.users_method(container, "__delitem__"):
         dispatch.call(method, container, index)
+    elif isinstance(container, GrowingList) and is_integer(read(index)):
+        lists.call_method(container.value, "pop", index)
     else:
         touch(container)
         del container[read_all(index)]
 
 
 def _set_in_array(buffer: Buffer, index: Index, value: Any) -> None:
-    if is_masked(index):
-        update_masked(buffer, index, value, lambda _: value)
+    if _suits_masking(buffer, index, value):
+        _update_masked(buffer, index, lambda _: value)
         return
     is_constant = isinstance(buffer.root.value, np.ndarray) and not holds_run_time(value)
-    if not _is_basic(index) or (is_constant and not _holds(index, is_run_time)):
+    is_window = _is_basic(index) and not subscripts.is_needed(buffer.origin.shape, index)
+    if not is_window or (is_constant and not _holds(index, is_run_time)):
         buffer.write(_assigned(buffer.read(), index, value))
         return
     # The window moves out to the array that has the data, so that only these items are written.
     window = windows.select(buffer.origin.shape, index, is_checked=True)
     block = _fitted(value, buffer.origin, windows.shape_of(window, index))
-    block = lax.reshape(block, windows.shape_of(window))
+    block = _reshaped(block, windows.shape_of(window))
     while (
         (view := buffer.view) and view.index is not None and not any(p is None for p in view.index)
     ):
+        if subscripts.is_needed(view.base.origin.shape, view.index):
+            break
         window = windows.compose(windows.select(view.base.origin.shape, view.index, True), window)
         buffer = view.base
     buffer.write(windows.write(traceable(buffer.read()), window, block))
@@ -229,15 +260,22 @@ def _assigned(array: Any, index: Index, value: Any) -> Any:
             raise raised(error) from None
         return array
     array = jnp.asarray(traceable(array))
+    if subscripts.is_needed(array.shape, index):
+        _check_index_arrays(array.shape, index)
+        return subscripts.updated(array, index, lambda at, to: at.set(_fitted(value, array, to)))
     if _is_basic(index):
         window = windows.select(array.shape, index, is_checked=True)
         block = _fitted(value, array, windows.shape_of(window, index))
-        return windows.write(array, window, lax.reshape(block, windows.shape_of(window)))
+        return windows.write(array, window, _reshaped(block, windows.shape_of(window)))
     _check_index_arrays(array.shape, index)
-    return array.at[index].set(_converted(value, array))
+    value = _converted(value, array)
+    if symbols.is_data_sized(value):
+        value = _fitted(value, array, jax.eval_shape(lambda: array[index]).shape)
+    return array.at[index].set(value)
 
 
 def _converted(value: Any, array: Any) -> Any:
+    value = lists.as_array(value) if isinstance(value, GrowingList) else value
     value = jnp.asarray(value) if isinstance(value, list | tuple | range) else traceable(value)
     if not is_numeric(value):
         raise TypeError(f"an array of numbers cannot hold a {type(value).__name__}")
@@ -252,15 +290,15 @@ def _converted(value: Any, array: Any) -> Any:
 
 
 def _fitted(value: Any, array: Any, shape: tuple[Any, ...]) -> Any:
-    value = _converted(value, array)
+    value = symbols.agreeing(_converted(value, array), shape)
     extra = max(value.ndim - len(shape), 0)
     if all(core.definitely_equal(size, 1) for size in value.shape[:extra]):
-        value = lax.reshape(value, value.shape[extra:])
+        value = _reshaped(value, value.shape[extra:])
         if all(
             core.definitely_equal_one_of_dim(a, (1, b))
             for a, b in zip(value.shape[::-1], shape[::-1])
         ):
-            return value if value.shape == shape else jnp.broadcast_to(value, shape)
+            return jnp.broadcast_to(value, shape)
     raise refusal(
         f"a value of type {type_text(value.shape, value.dtype)} does not fit "
         f"the selection, of type {type_text(shape, value.dtype)}",
@@ -274,25 +312,30 @@ def _is_mask(part: Any) -> bool:
     return isinstance(part, Tracer) and is_kind(part, "b")
 
 
-def is_masked(index: Any) -> bool:
-    """Whether the number of items that `index` selects is known only at run time."""
-    return any(map(_is_mask, _index(index)))
-
-
-def update_masked(buffer: Buffer, index: Any, operand: Any, update: Callable[[Any], Any]) -> None:
-    """Assigns `update(items)` to a selection of run-time size, whose items all get `operand`."""
+def _suits_masking(buffer: Buffer, index: Index, operand: Any) -> bool:
+    """Whether a selection of run-time size gets one value, so that its size is not needed."""
+    if not any(map(_is_mask, index)) or isinstance(operand, GrowingList):
+        return False
     shape = buffer.origin.shape
-    parts = windows.spelled_out(_index(index), len(shape))
+    parts = windows.spelled_out(index, len(shape))
     loose = [part for part in parts if _is_mask(part)]
     bounds = [b for p in loose if isinstance(p, slice) for b in (p.start, p.stop, p.step)]
-    unroll_if_within(numbers.common_loop(*bounds), FEW_TRIPS)
+    unroll_if_within(numbers.common_loop(*bounds), symbols.SHORT_LOOP)
     last = max(i for i, part in enumerate(parts) if _is_mask(part))
-    is_uniform = jnp.ndim(traceable(operand)) <= sum(
-        isinstance(p, slice) for p in parts[last + 1 :]
-    )
-    others = tuple(part for part in parts if not _is_mask(part))
-    if not is_uniform or not _is_basic(others) or sum(isinstance(p, Tracer) for p in loose) > 1:
-        raise refusal("the size of this selection depends on run-time values", SIZE_REMEDY)
+    operand = _converted(operand, buffer.origin) if isinstance(operand, list | tuple) else operand
+    if jnp.ndim(traceable(operand)) > sum(isinstance(p, slice) for p in parts[last + 1 :]):
+        return False
+    masks = sum(isinstance(part, Tracer) for part in loose)
+    if not _is_basic(tuple(part for part in parts if not _is_mask(part))) or masks > 1:
+        return False
+    # The examples of a `vmap` can differ in a mask, but not in a size.
+    is_mapped = any(isinstance(r.trace, batching.BatchTrace) for r in current().regions)
+    return bool(masks) or is_mapped or all(isinstance(n, int) and n <= _SHORT_AXIS for n in shape)
+
+
+def _update_masked(buffer: Buffer, index: Index, update: Callable[[Any], Any]) -> None:
+    shape = buffer.origin.shape
+    parts = windows.spelled_out(index, len(shape))
     whole: list[Any] = []
     mask, axis, kept = jnp.asarray(True), 0, 0
     rank = sum(1 if p is None else windows.axes_taken(p) for p in parts if not is_integer(p))
@@ -301,9 +344,9 @@ def update_masked(buffer: Buffer, index: Any, operand: Any, update: Callable[[An
         whole += [slice(None)] * taken if _is_mask(part) else [part]
         if _is_mask(part):
             own = _slice_mask(part, shape[axis]) if isinstance(part, slice) else part
-            if not core.definitely_equal_shape(own.shape, shape[axis : axis + taken]):
-                raise IndexError(f"a mask of shape {own.shape} does not fit the shape {shape}")
-            mask = mask & own.reshape(own.shape + (1,) * (rank - kept - taken))
+            subscripts.check_mask(own, shape[axis : axis + taken])
+            own = conform(own, shape[axis : axis + taken])
+            mask = mask & lax.expand_dims(own, range(taken, rank - kept))
         axis += taken
         kept += 1 if part is None else 0 if is_integer(part) else taken
     items = jnp.asarray(_select(buffer.read(), tuple(whole)))
@@ -313,19 +356,7 @@ def update_masked(buffer: Buffer, index: Any, operand: Any, update: Callable[[An
 
 
 def _slice_mask(part: slice, size: Any) -> Any:
-    step = 1 if part.step is None else traceable(part.step)
-    check(step == 0, lambda: ValueError("slice step cannot be zero"))
-    places, size = jnp.arange(size), traceable(size)
-    low = jnp.where(step > 0, 0, -1)
-
-    def bound(value: Any, default: Any) -> Any:
-        if value is None:
-            return default
-        value = traceable(value)
-        return jnp.clip(jnp.where(value < 0, value + size, value), low, size + low)
-
-    start = bound(part.start, jnp.where(step > 0, 0, size - 1))
-    stop = bound(part.stop, jnp.where(step > 0, size, -1))
+    (start, stop, step), places = slices.limits(part, size), jnp.arange(size)
     inside = jnp.where(
         step > 0, (places >= start) & (places < stop), (places <= start) & (places > stop)
     )
@@ -336,16 +367,17 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
     """Starts `container[index] += operand`. The result takes the operator and the operand."""
     container = force(container)
     is_numeric_array = is_array(container) and not current().plain
-    if is_numeric_array and not cases.has_choice(index) and is_masked(index):
-        return lambda name, operand: update_masked(
-            buffer_of(container),
-            index,
-            read(operand),
-            lambda old: operators.binary(name, old, operand),
-        )
-    item = get_item(container, index)
+    # What a mask selects is read only if the operand turns out to need it.
+    is_masked = is_numeric_array and not cases.has_choice(index)
+    is_masked = is_masked and any(map(_is_mask, _index(index)))
+    early = None if is_masked else get_item(container, index)
 
     def finish(name: str, operand: Any) -> None:
+        if is_masked and _suits_masking(buffer_of(container), _index(index), read(operand)):
+            return _update_masked(
+                buffer_of(container), _index(index), lambda x: operators.binary(name, x, operand)
+            )
+        item = get_item(container, index) if is_masked else early
         combine: Any = operators.binary if is_numeric_array else operators.augment
         result = combine(name, item, operand)
         if (
@@ -357,6 +389,6 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
                 f"a result of {result.dtype} cannot be stored in an array of {item.dtype}",
                 "Make the array with that type, or convert the result with `.astype`.",
             )
-        set_item(container, index, result)
+        return set_item(container, index, result)
 
     return finish

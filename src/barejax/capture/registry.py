@@ -1,10 +1,12 @@
 """How calls from converted code are redirected, and what is known about libraries.
 
 An overload gets the call's arguments as variables hold them, and `reading.read_all` gives their
-values. It returns `NotImplemented` to let the call go ahead as usual.
+values. It returns `NotImplemented` to pass the call on: to an overload that was registered before
+it, or to the callee.
 """
 
 import enum
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator
@@ -39,9 +41,10 @@ _HIDDEN_NAMES = frozenset(
 _ADAPTERS = {"pennylane": "barejax.quantum.frontend.adapter"}
 
 _marked: set[str] = set()
-_by_callable: dict[int, tuple[Any, Callable[..., Any]]] = {}
-_by_type: dict[type, Callable[..., Any]] = {}
+_by_callable: dict[int, list[tuple[Any, Callable[..., Any]]]] = {}
+_by_type: dict[type, list[Callable[..., Any]]] = {}
 _by_package: dict[str, Callable[..., Any]] = {}
+_around_package: dict[str, Callable[..., Any]] = {}
 
 
 @contextmanager
@@ -58,7 +61,8 @@ def overload(*targets: Any) -> Callable[[Handler], Handler]:
     """Decorates `handler(*args, **kwargs)`, to be called in place of each of `targets`."""
 
     def register(handler: Handler) -> Handler:
-        _by_callable.update({id(target): (target, handler) for target in targets})
+        for target in targets:
+            _by_callable.setdefault(id(target), []).insert(0, (target, handler))
         return handler
 
     return register
@@ -71,7 +75,7 @@ def overload_type(cls: type) -> Callable[[Handler], Handler]:
     """
 
     def register(handler: Handler) -> Handler:
-        _by_type[cls] = handler
+        _by_type.setdefault(cls, []).insert(0, handler)
         return handler
 
     return register
@@ -82,6 +86,16 @@ def overload_package(name: str) -> Callable[[Handler], Handler]:
 
     def register(handler: Handler) -> Handler:
         _by_package[name] = handler
+        return handler
+
+    return register
+
+
+def around_package(*names: str) -> Callable[[Handler], Handler]:
+    """Decorates `handler(proceed, callee, *args, **kwargs)`. `proceed` is their overload."""
+
+    def register(handler: Handler) -> Handler:
+        _around_package.update(dict.fromkeys(names, handler))
         return handler
 
     return register
@@ -98,13 +112,12 @@ def is_marked_library(module: str) -> bool:
 
 
 def call_overload(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if id(callee) in _by_callable:
-        result = _by_callable[id(callee)][1](*args, **kwargs)
-        if result is not NotImplemented:
+    for _, handler in _by_callable.get(id(callee), ()):
+        if (result := handler(*args, **kwargs)) is not NotImplemented:
             return result
-    for cls in type(callee).__mro__:
-        if cls in _by_type:
-            return _by_type[cls](callee, *args, **kwargs)
+    for handler in next((_by_type[cls] for cls in type(callee).__mro__ if cls in _by_type), ()):
+        if (result := handler(callee, *args, **kwargs)) is not NotImplemented:
+            return result
     return NotImplemented
 
 
@@ -113,7 +126,9 @@ def is_known_library(module: str) -> bool:
 
 
 def package_overload(module: str) -> Callable[..., Any] | None:
-    return _by_package.get(module.partition(".")[0])
+    package = module.partition(".")[0]
+    handler, around = _by_package.get(package), _around_package.get(package)
+    return functools.partial(around, handler) if handler and around else handler
 
 
 def module_of(callee: Any) -> str:

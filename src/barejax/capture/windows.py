@@ -1,4 +1,4 @@
-"""What integers and slices select from an array: a constant size, at any place."""
+"""What integers and slices select from an array."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.capture.diagnosis import SIZE_REMEDY
+from barejax.capture.sized import slices, symbols
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.session import (
     FEW_TRIPS,
     MOST_UNROLLED_TRIPS,
-    refusal,
     unroll_if_within,
 )
 from barejax.capture.state.text import Placeholder
@@ -112,9 +111,18 @@ def has_constant_size(part: slice) -> bool:
     return all(b is not None for b in bounds) and numbers.distance(*bounds) is not None
 
 
-def _slice(part: slice, size: Any) -> Span:
+def is_open(part: slice, size: Any) -> bool:
+    """Whether the number of items that `part` takes from an axis of `size` comes from the data."""
     if not has_constant_size(part):
-        raise refusal("the size of this slice depends on run-time values", SIZE_REMEDY)
+        return True
+    if slices.is_whole(part) or isinstance(part.start, Tracer):
+        return False
+    return any(map(symbols.is_from_data, (size, part.start, part.stop)))
+
+
+def _slice(part: slice, size: Any) -> Span:
+    if slices.is_whole(part) or is_open(part, size):
+        return Span(*slices.span(part, size))
     if not isinstance(part.start, Tracer):
         start, step, count = core.canonicalize_slice(part, size)
         return Span(start, count, step)
@@ -196,7 +204,19 @@ def _strides(window: Window) -> tuple[slice, ...] | None:
 
 def _block(array: Any, window: Window) -> Any:
     extents = [span.extent for span in window]
+    array = _with_room(array, window)
     return lax.dynamic_slice(array, _starts(window), extents, allow_negative_indices=False)
+
+
+def _with_room(array: Any, window: Window) -> Any:
+    def error(axis: int) -> IndexError:
+        return IndexError(f"axis {axis} is too short, with size {_text(array.shape[axis])}")
+
+    return symbols.with_room(array, [span.extent for span in window], error)
+
+
+def row(array: Any, position: Any) -> Any:
+    return read(array, [Span(position), *(Span(0, size) for size in array.shape[1:])])
 
 
 def read(array: Any, window: Window) -> Any:
@@ -213,4 +233,6 @@ def write(array: Any, window: Window, value: Any) -> Any:
     block = lax.broadcast_in_dim(value, shape, kept)
     if strides := _strides(window):
         block = _block(array, window).at[strides].set(block)
-    return lax.dynamic_update_slice(array, block, _starts(window), allow_negative_indices=False)
+    roomy, starts = _with_room(array, window), _starts(window)
+    written = lax.dynamic_update_slice(roomy, block, starts, allow_negative_indices=False)
+    return symbols.retyped(written, array.shape)

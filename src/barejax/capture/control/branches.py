@@ -10,14 +10,23 @@ import jax.numpy as jnp
 from barejax.capture import dispatch
 from barejax.capture.control import cases
 from barejax.capture.control.blocks import run_block
-from barejax.capture.state import kinds, numbers, packing, slots
+from barejax.capture.sized import lists
+from barejax.capture.state import kinds, numbers, owners, packing, slots
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.reading import read
 from barejax.capture.state.region import Region
 from barejax.capture.state.session import FEW_TRIPS, Unreachable, refusal, unroll_if_within
 from barejax.capture.state.slots import Variables
 from barejax.capture.state.text import require_constant_text
-from barejax.capture.state.values import NOTHING, Maybe, Tracer, is_run_time, traceable, type_text
+from barejax.capture.state.values import (
+    NOTHING,
+    GrowingList,
+    Maybe,
+    Tracer,
+    is_run_time,
+    traceable,
+    type_text,
+)
 from barejax.core.jax_internals import core
 from barejax.transforms.differentiable import is_differentiating
 
@@ -38,6 +47,8 @@ def truth(value: Any) -> Any:
     if isinstance(value, Maybe) and value.absent is None:
         return both(value.present, lambda: value.value)
     value = read(value)
+    if isinstance(value, GrowingList):
+        value = lists.length(value)
     if not is_run_time(value):
         require_constant_text(value)
         method = dispatch.users_method(value, "__bool__")
@@ -140,7 +151,7 @@ def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) ->
         for arm in arms:
             arm.close()
     loop = numbers.facts(test).loop
-    if any(kinds.depends_on_path(kind) for _, kind in plan):
+    if any(kinds.depends_on_path(kind) or kinds.is_resized(kind) for _, kind in plan):
         unroll_if_within(loop, FEW_TRIPS)
     unpacker = packing.Unpacker(
         iter(_emit(test, arms, packed)), loop, packing.identity_keys(packed)
@@ -163,7 +174,8 @@ def _trace_arm(arm: Region, block: Block, variables: Variables) -> bool:
 
 
 def _plan(arms: Sequence[Region], variables: Variables) -> list[tuple[Slot, kinds.Kind]]:
-    changed = {slot.identity: slot for arm in arms for slot in variables.changes(arm)}
+    changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm))
+    changed = {slot.identity: slot for slot in changes}
     joined: dict[Any, kinds.Kind] = dict.fromkeys(changed, kinds.Opaque(NOTHING))
     for arm in arms if changed else ():
         with arm.entered():

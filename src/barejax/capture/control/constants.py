@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from barejax.capture.state.values import PYTHON_NUMBERS, Tracer, is_kind
+from barejax.core.effects import raise_if_p
 from barejax.core.jax_internals import OpenJaxpr, core
 
 _GROWS_FAST = frozenset(("mul", "pow", "integer_pow", "shift_left"))
@@ -41,7 +42,12 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
     varying |= {var for var, varies in zip(body.input_variables, inputs_vary) if varies}
     pairs = list(zip(body.input_variables[::-1][:carried], jaxpr.outvars[::-1]))
     _spread(jaxpr, varying, pairs)
-    everything = varying.isdisjoint(_variables(jaxpr.outvars)) and not jaxpr.effects
+    # Python would make a check on constants itself.
+    everything = varying.isdisjoint(_variables(jaxpr.outvars)) and all(
+        equation.primitive is raise_if_p and varying.isdisjoint(_variables(equation.invars))
+        for equation in jaxpr.eqns
+        if equation.effects
+    )
     integers = [(i, o) for i, o in pairs if i not in varying and is_kind(i.aval, "iu")]
     recurrent = {var for var, _ in integers}
     _spread(jaxpr, recurrent, [])

@@ -5,6 +5,7 @@ is still kept as a loop if it can be, so that the time to compile does not grow 
 Tracing the body changes nothing that cannot be undone, so Python can take over if that fails.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence, Sized
 from typing import Any
@@ -13,9 +14,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture import windows
 from barejax.capture.control import branches, rolling, steps
 from barejax.capture.control.constants import constant_part, exact_trip_count
 from barejax.capture.control.rolling import Hints, Loop, Roller, Trip
+from barejax.capture.sized.conforming import conform
+from barejax.capture.sized.symbols import SHORT_LOOP
 from barejax.capture.state import kinds, numbers, slots
 from barejax.capture.state.buffers import Buffer, buffer_of
 from barejax.capture.state.reading import force, read
@@ -34,6 +38,7 @@ from barejax.capture.state.slots import Variables
 from barejax.capture.state.values import (
     Conflict,
     Dimension,
+    Rows,
     Tracer,
     cast,
     default_dtype,
@@ -99,6 +104,8 @@ def _iterate(loop: Loop, items: Iterable[Any]) -> None:
     """Runs over a Python container or iterator, a copy of the body for each item."""
     go, guarded = True, 0
     for item in items:
+        if type(item) is Rows:
+            force(item)
         guarded += is_run_time(go)
         if guarded > FEW_TRIPS and not isinstance(items, Sized):
             raise refusal(
@@ -206,12 +213,13 @@ class _Driver:
     def _roll(self, go: Any, speculation: Speculation | None) -> None:
         native = _NativeLoop(self._loop, self._source, self._done, speculation)
         roller = Roller(self._loop, native.start, speculation, self._hints)
+        on_resize = functools.partial(self._allow_resizing, speculation)
         try:
-            trip = roller.settle(guess=True)
+            trip = roller.settle(True, on_resize)
         except (CompileError, Unroll, OverflowError):
             if not any(map(_holds_constant, self._loop.variables.live.values())):
                 raise
-            trip = roller.settle(guess=False)
+            trip = roller.settle(False, on_resize)
         native.finish(trip)
         if speculation:
             self._check_is_faithful(trip, native, go, speculation)
@@ -222,6 +230,16 @@ class _Driver:
         if ran and not trip.ends:
             raise Unreachable
         rolling.leave(self._loop, trip, arrays, ran)
+
+    def _allow_resizing(self, loop: Speculation | None, is_irregular: bool) -> None:
+        """Unrolled, the loop has constant sizes. Its first trip may also just broadcast."""
+        if loop is None:
+            return
+        most = SHORT_LOOP // 2 if is_irregular or self._loop.stop else FEW_TRIPS
+        if not self._failures or loop.trips is None or loop.fits(most):
+            raise Unroll(loop)
+        if loop.fits(MOST_UNROLLED_TRIPS):
+            self._session.hid_constants.add(self._key)
 
     def _check_is_faithful(
         self, trip: Trip, native: "_NativeLoop", go: Any, loop: Speculation
@@ -244,6 +262,11 @@ class _Driver:
                 isinstance(k.origin, Conflict) for _, k in trip.plan
             ):
                 self._session.hid_constants.add(self._key)
+
+
+def _rows_from(array: Any, first: int, count: Any) -> Any:
+    rows = array[first:][:count]
+    return conform(rows, (count, *rows.shape[1:]))
 
 
 def _holds_constant(slot: Any) -> bool:
@@ -346,13 +369,15 @@ class _NativeLoop:
         items = [
             value
             if not first and core.definitely_equal(value.shape[0], length)
-            else value[first:][:count]
+            else _rows_from(value, first, count)
             for value in self._values
         ]
         initial = [position, *self._trip.first.arrays]
         if isinstance(count, Dimension):
-            return jax.lax.scan(step, initial, items or [jnp.arange(count)])[0][1:]
-        return jax.lax.scan(step, initial, items, length=count)[0][1:]
+            final, _ = jax.lax.scan(step, initial, items or [jnp.arange(count)])
+        else:
+            final, _ = jax.lax.scan(step, initial, items, length=count)
+        return rolling.with_final_sizes(self._trip, final[1:], count)
 
     def _while(self, go: Any, position: Any) -> list[Any]:
         length, stop = self._length, self._loop.stop
@@ -366,12 +391,7 @@ class _NativeLoop:
 
         def step(state: Any) -> Any:
             go, _, position, *carried = state
-            rows = [
-                jax.lax.dynamic_index_in_dim(
-                    v, position, keepdims=False, allow_negative_indices=False
-                )
-                for v in self._values
-            ]
+            rows = [windows.row(value, position) for value in self._values]
             go, stopped, *carried = self.body(go, position, *rows, *carried)
             return [go, stopped, jax.lax.add(position, 1) if self._source else position, *carried]
 

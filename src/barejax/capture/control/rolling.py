@@ -2,16 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from barejax.capture.control.blocks import run_block
+from barejax.capture.sized import symbols
 from barejax.capture.state import kinds, owners, packing, slots
 from barejax.capture.state.buffers import Buffer, buffer_of, link
 from barejax.capture.state.kinds import Kind
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.packing import Packed, Unpacker
-from barejax.capture.state.region import Region, check_twins, is_pending, uncertain_identity
+from barejax.capture.state.region import (
+    Region,
+    check_twins,
+    frozen_item,
+    is_pending,
+    uncertain_identity,
+)
 from barejax.capture.state.session import Speculation, current, refusal
 from barejax.capture.state.slots import Plan, Variables
 from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array
@@ -82,10 +89,19 @@ class Roller:
         self._hints = hints
         self._links: list[set[Any]] = []
 
-    def settle(self, guess: bool) -> Trip:
-        """With `guess`, starts from the likely outcome, and otherwise from carrying nothing."""
+    def settle(self, guess: bool, on_resize: Callable[[bool], None]) -> Trip:
+        """With `guess`, starts from the likely outcome, and otherwise from carrying nothing.
+
+        Before it carries an array that changes size, it tells `on_resize` whether the data decide.
+        """
         plan = self._guess() if guess else {}
+        homes = current().memory.sizes.homes
+        known, is_resized = len(homes), False
         for _ in range(_MOST_ATTEMPTS):
+            if not is_resized and (
+                is_resized := any(kinds.is_resized(k) for _, k in plan.values())
+            ):
+                on_resize(len(homes) > known)
             trip, needed = self._attempt(plan)
             if needed is None:
                 _check_containers(trip)
@@ -121,6 +137,10 @@ class Roller:
         for identity, (slot, kind) in plan.items():
             hinted = self._hints.found.get(_hint_key(slot), (None, None))[1]
             if isinstance(kind, kinds.Array) and isinstance(hinted, kinds.Array):
+                if len(hinted.shape) == len(kind.shape):  # Bound symbols end with their trace.
+                    sizes = zip(hinted.shape, kind.shape)
+                    shape = tuple(old if symbols.is_loose(old) else new for old, new in sizes)
+                    hinted = replace(hinted, shape=shape)
                 plan[identity] = slot, kinds.unify(kind, kinds.loosened(hinted), slot.label)
         return plan
 
@@ -165,6 +185,8 @@ class Roller:
         for slot in self._loop.variables.changes(trip.region):
             if slot.identity not in plan and not self._is_stop(slot):
                 revised[slot.identity] = slot, slots.describe(slot)
+        kept = owners.without_parts(slot for slot, _ in revised.values())
+        revised = {slot.identity: revised[slot.identity] for slot in kept}
         with trip.region.entered():
             for identity, (slot, kind) in list(revised.items()):
                 if identity in plan and slot.get() is given[identity] and self._unguess(slot):
@@ -219,6 +241,9 @@ class Roller:
 def _check_containers(trip: Trip) -> None:
     """A carried container is a copy. On no trip may that hide a change to the original."""
     region, carried, sources = trip.region, trip.entry.containers, trip.last.containers
+    for owner in (*carried, *(owner for owner, _, _ in region.changed_owners())):
+        if id(owner) in current().memory.frozen and region.changed(owner):
+            raise frozen_item(owner, region.location(owner))
     pairs = [
         (copy, source)
         for copy, source in zip(carried, sources)
@@ -246,6 +271,22 @@ def _hint_key(slot: Slot) -> Any:
 
 def _is_set(value: Any) -> bool:
     return not isinstance(value, Maybe | Conflict) and value is not UNBOUND and value is not None
+
+
+def with_final_sizes(trip: Trip, arrays: Sequence[Any], trips: Any) -> list[Any]:
+    """An array that each of the `trips` extends by as much has a size that needs no measuring."""
+
+    def final(array: Any, entry: Sequence[Any], first: Any, last: Any) -> Any:
+        if not is_array(first) or not is_array(last):
+            return array
+        shape = list(array.shape)
+        for axis, size in enumerate(shape):
+            growth = last.shape[axis] - entry[axis] if symbols.is_loose(size) else None
+            if isinstance(growth, int) and growth >= 0:
+                shape[axis] = first.shape[axis] + growth * trips
+        return symbols.retyped(array, shape)
+
+    return list(map(final, arrays, trip.entry.shapes, trip.first.values, trip.last.values))
 
 
 def leave(loop: Loop, trip: Trip, arrays: Sequence[Any], ran: bool) -> None:

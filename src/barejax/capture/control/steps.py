@@ -12,13 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import dispatch, indexing, operators
-from barejax.capture.state import numbers
+from barejax.capture.sized import lists
+from barejax.capture.state import numbers, stacks
 from barejax.capture.state.failures import check
 from barejax.capture.state.iterators import require_own
 from barejax.capture.state.reading import force, read
 from barejax.capture.state.session import FEW_TRIPS, current, refusal
 from barejax.capture.state.values import (
     Dimension,
+    GrowingList,
     Tracer,
     cast,
     default_dtype,
@@ -84,6 +86,23 @@ class _Rows(Steps):
 
     def arrays(self) -> list[Any]:
         return [self.array]
+
+
+class _Listed(Steps):
+    def __init__(self, items: GrowingList) -> None:
+        self._items, self._rows = items, lists.rows_of(items)
+        self.length = lists.length(items)
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        if not self._items.value or self._items.value[0] is not self._rows:
+            force(self._rows)
+        if not rows:
+            return lists.get_item(self._items, position)
+        cells = (lists.as_item(column, rows[id(column)][0]) for column in self._rows.value)
+        return stacks.assembled(cells, self._rows.layout)
+
+    def arrays(self) -> list[Any]:
+        return list(self._rows.value)
 
 
 @dataclass
@@ -174,7 +193,7 @@ def as_steps(iterable: Any) -> Steps | None:
         return Range(iterable.start, iterable.step, len(iterable))
     if is_array(iterable) and type(iterable) is not np.matrix:
         return _Rows(iterable)
-    return None
+    return _Listed(iterable) if isinstance(iterable, GrowingList) else None
 
 
 def _shortest(lengths: Sequence[Any]) -> Any:

@@ -45,7 +45,9 @@ class Buffer(owners.Storage):
         self.aliases: set[Buffer] = set()  # Others that may be this same array at run time.
 
     def is_gone(self) -> bool:
-        trace = self.origin._trace if isinstance(self.origin, Tracer) else None
+        # NumPy may have made it inside a trace, and then only its value says which.
+        made = self.origin if isinstance(self.origin, Tracer) else self.value
+        trace = made._trace if isinstance(made, Tracer) else None
         return id(trace) in current().memory.closed_traces
 
     def read(self) -> Any:

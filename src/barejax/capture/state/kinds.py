@@ -14,10 +14,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from barejax.capture.sized import symbols
 from barejax.capture.state import numbers, owners
 from barejax.capture.state.buffers import buffer_of
 from barejax.capture.state.reading import flatten_once
 from barejax.capture.state.region import Region
+from barejax.capture.state.session import current
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     NOTHING,
@@ -27,10 +29,14 @@ from barejax.capture.state.values import (
     Choice,
     Conflict,
     Dimension,
+    GrowingList,
     Maybe,
+    Rows,
     Tracer,
     default_dtype,
     is_array,
+    is_growing,
+    is_kind,
     is_numeric,
     type_text,
 )
@@ -98,7 +104,28 @@ class _Fields:
         return made
 
 
+Layout = Any  # Of a list's items: None for an array, else a structure and its children's layouts.
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """The structure of a list of run-time length. Its children are its columns."""
+
+    layout: Layout
+
+    def unflatten(self, columns: list[Any]) -> list[Any]:
+        memory, length = current().memory, columns[0].shape[0]
+        memory.indirect = memory.has_growing_lists = True
+        for position, column in enumerate(columns):
+            columns[position] = symbols.retyped(column, (length, *column.shape[1:]))
+            memory.buffers[id(columns[position])] = columns[position], buffer_of(column)
+            buffer_of(column).origin = buffer_of(column).value = columns[position]
+        return [Rows(tuple(columns), self.layout)]
+
+
 def _take_apart(value: Any) -> tuple[list[Any], Any]:
+    if is_growing(value):
+        return list(value[0].value), Stacked(value[0].layout)
     if value is None or isinstance(value, (str, type, enum.Enum, Conflict)):
         return [], None
     if not isinstance(value, dict):
@@ -119,6 +146,8 @@ def children_of(value: Any, structure: Any) -> list[Any]:
 
 def describe(value: Any, region: Region | None = None, outer: tuple[int, ...] = ()) -> Kind:
     """The kind of `value`, as the code after `region` may know it."""
+    if isinstance(value, GrowingList):
+        value = value.value
     if isinstance(value, Maybe):
         is_inner = region is not None and region.made(value.present)
         inner = describe(value.value, region, outer)
@@ -153,7 +182,11 @@ def _describe_array(value: Any, region: Region | None) -> Kind:
         )
         weak = bool(getattr(value, "weak_type", False))
         origin = NOTHING if is_inner else buffer.origin
-        return Array(origin, value.shape, dtype, weak, is_numpy=buffer.root.is_numpy)
+        shape = tuple(
+            symbols.loose() if region is not None and symbols.is_bound_in(region, dim) else dim
+            for dim in value.shape
+        )
+        return Array(origin, shape, dtype, weak, is_numpy=buffer.root.is_numpy)
     if isinstance(value, Dimension):
         return Array(value, (), default_dtype(int), True, is_python=True)
     if type(value) in PYTHON_NUMBERS:
@@ -208,6 +241,8 @@ def unify(a: Kind, b: Kind, label: str) -> Kind:
             inner = unify(_without(a, absent), _without(b, absent), label)
             if isinstance(inner.origin, Conflict):
                 return inner
+            if absent is SCALAR and is_resized(inner):
+                return _conflict(Opaque(0), inner, label)
             settled = isinstance(a, Optional) and a.origin is NOTHING and a.inner is inner
             return (
                 a if settled and _may_be(a, absent) else Optional(NOTHING, _exported(inner), absent)
@@ -218,7 +253,71 @@ def unify(a: Kind, b: Kind, label: str) -> Kind:
         children = tuple(unify(x, y, label) for x, y in zip(a.children, others))
         settled = a.origin is NOTHING and all(x is y for x, y in zip(children, a.children))
         return a if settled else Tree(NOTHING, a.structure, children)
-    return _unify_constants(a, b, label)
+    return unify_lists(a, b) or _unify_constants(a, b, label)
+
+
+def unify_lists(a: Kind, b: Kind, is_exact: bool = True) -> Tree | None:
+    """The kind of a list of any length, if the items of `a` and `b` can be rows of arrays.
+
+    Unless `is_exact`, the items' sizes that come from the data are left to a run-time check.
+    """
+    if not _is_list(a) or not _is_list(b):
+        return None
+    rows = [*_rows(a), *_rows(b)]
+    if not rows or not rows[0][1] or any(layout != rows[0][0] for layout, _ in rows):
+        return None
+    columns = []
+    for cells in zip(*(cells for _, cells in rows)):
+        cell = cells[0]
+        if not all(isinstance(other, Array) for other in cells):
+            return None
+        for other in cells:
+            if len(other.shape) != len(cell.shape):
+                return None
+            for sizes in zip(cell.shape, other.shape):
+                is_open = not is_exact and any(map(symbols.is_from_data, sizes))
+                if symbols.is_loose(sizes[1]) or not (is_open or core.definitely_equal(*sizes)):
+                    return None
+            cell = _unify_arrays(cell, replace(other, shape=cell.shape), "")
+            if not isinstance(cell, Array):
+                return None
+        columns.append(replace(cell, shape=(symbols.loose(), *cell.shape)))
+    joined = Tree(NOTHING, Stacked(rows[0][0]), tuple(columns))
+    return a if _covers(a, joined) else joined  # type: ignore[return-value]
+
+
+def _is_list(kind: Kind) -> bool:
+    structure = getattr(kind, "structure", None)
+    is_node = isinstance(structure, jax.tree_util.PyTreeDef)
+    return isinstance(structure, Stacked) or (is_node and structure.node_data()[0] is list)
+
+
+def _rows(kind: Any) -> list[tuple[Layout, list[Any]]]:
+    """For the items of a list, their layouts and the kinds of their arrays."""
+
+    def taken_apart(item: Kind) -> tuple[Layout, list[Any]]:
+        if not isinstance(item, Tree) or isinstance(item.structure, Stacked):
+            return None, [item]
+        inner = [taken_apart(child) for child in item.children]
+        layout = item.structure, tuple(layout for layout, _ in inner)
+        return layout, [cell for _, cells in inner for cell in cells]
+
+    if not isinstance(kind.structure, Stacked):
+        return [taken_apart(item) for item in kind.children]
+    cells = [replace(c, shape=c.shape[1:]) if isinstance(c, Array) else c for c in kind.children]
+    return [(kind.structure.layout, cells)]
+
+
+def _covers(kind: Any, other: Tree) -> bool:
+    """Whether `kind` is that of a list of any length, whose columns have the types of `other`."""
+    if kind.origin is not NOTHING or not isinstance(kind.structure, Stacked):
+        return False
+    return all(
+        own.origin is NOTHING
+        and symbols.is_loose(own.shape[0])
+        and (own.dtype, own.weak) == (new.dtype, new.weak)
+        for own, new in zip(kind.children, other.children)
+    )
 
 
 def _options(kind: Kind) -> tuple[Any, ...]:
@@ -264,23 +363,42 @@ def _aligned(a: Tree, b: Tree) -> tuple[Kind, ...] | None:
     return tuple(by_name[name] for name in first.names)
 
 
+def _promoted_as(kind: Array, other: Array) -> Any:
+    """JAX takes only Python's own types as weak. A constant that `other` cannot hold is not."""
+    if type(kind.origin) is int and is_kind(other, "iu"):
+        limits = np.iinfo(other.dtype)
+        if not limits.min <= kind.origin <= limits.max:
+            return kind.dtype
+    numbers = {"i": int, "f": float, "c": complex}
+    return numbers.get(kind.dtype.kind, kind.dtype) if kind.weak else kind.dtype
+
+
 def _unify_arrays(a: Array, b: Array, label: str) -> Kind:
     dtype, weak = a.dtype, a.weak
     if (a.dtype, a.weak) != (b.dtype, b.weak):
         if any(dtypes.issubdtype(kind.dtype, dtypes.extended) for kind in (a, b)):
             return _conflict(a, b, label)
         with jax.numpy_dtype_promotion("standard"):
-            dtype, weak = dtypes.result_type(a.aval, b.aval, return_weak_type_flag=True)
+            dtype, weak = dtypes.result_type(
+                _promoted_as(a, b), _promoted_as(b, a), return_weak_type_flag=True
+            )
     python, numpy = a.is_python and b.is_python, a.is_numpy or b.is_numpy
-    if not core.definitely_equal_shape(a.shape, b.shape):
+    if len(a.shape) != len(b.shape):
         # `total = 0`, to which arrays are then added.
         if any(not kind.shape and kind.weak for kind in (a, b)):
-            return Optional(NOTHING, Array(NOTHING, a.shape or b.shape, dtype, weak), SCALAR)
+            array = Array(NOTHING, a.shape or b.shape, dtype, weak)
+            if not is_resized(array):
+                return Optional(NOTHING, array, SCALAR)
         return _conflict(a, b, label)
     joined = dtype, weak, python, numpy
-    if a.origin is NOTHING and joined == (a.dtype, a.weak, a.is_python, a.is_numpy):
+    shape = tuple(
+        size if symbols.is_loose(size) or core.definitely_equal(size, other) else symbols.loose()
+        for size, other in zip(a.shape, b.shape)
+    )
+    is_same_type = joined == (a.dtype, a.weak, a.is_python, a.is_numpy)
+    if a.origin is NOTHING and is_same_type and core.definitely_equal_shape(shape, a.shape):
         return a
-    return Array(NOTHING, a.shape, *joined)
+    return Array(NOTHING, shape, *joined)
 
 
 def _text(kind: Kind) -> str:
@@ -290,6 +408,8 @@ def _text(kind: Kind) -> str:
         return _text(Opaque(kind.options[0]))
     if isinstance(kind, Tree):
         structure = kind.structure
+        if isinstance(structure, Stacked):
+            return "a list of run-time length"
         cls = structure.cls if isinstance(structure, _Fields) else structure.node_data()[0]
         return f"a {cls.__name__} of {len(kind.children)}"
     return getattr(kind.origin, "__name__", None) or repr(kind.origin)
@@ -297,7 +417,9 @@ def _text(kind: Kind) -> str:
 
 def _conflict(a: Kind, b: Kind, label: str) -> Kind:
     cause = f"{label} is {_text(a)} on one run-time path and {_text(b)} on another"
-    remedy = "Give it the same shape and structure on every path; only numbers can differ."
+    remedy = "Give it the same structure and number of axes on every path."
+    if _is_list(a) and _is_list(b):
+        remedy = "A list can differ in length if it holds numbers, or arrays of one shape."
     return Opaque(Conflict(cause, remedy, caller_location()))
 
 
@@ -307,6 +429,12 @@ def parts(kind: Kind) -> Iterator[Kind]:
     if kind.origin is NOTHING:
         for child in getattr(kind, "children", [kind.inner] if isinstance(kind, Optional) else []):
             yield from parts(child)
+
+
+def is_resized(kind: Kind) -> bool:
+    """Whether the size of some array differs between paths."""
+    arrays = (part for part in parts(kind) if isinstance(part, Array) and part.origin is NOTHING)
+    return any(symbols.is_loose(dim) for array in arrays for dim in array.shape)
 
 
 def depends_on_path(kind: Kind) -> bool:

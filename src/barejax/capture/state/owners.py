@@ -12,11 +12,13 @@ import numpy as np
 
 from barejax.capture.convert.syntax import RUNTIME
 from barejax.capture.state.session import current
-from barejax.capture.state.values import UNBOUND, StandIn, Tracer
+from barejax.capture.state.values import UNBOUND, Conflict, Rows, StandIn, Tracer, is_growing
 from barejax.core.errors import is_user_file
 
 CONTAINERS = (list, dict, set, deque, bytearray)
 _ATOMS = (int, float, complex, str, bytes, type(None), Tracer, CodeType, FrameType)
+
+CONTENT = object()  # The key of the slot that holds all of a list.
 
 Snapshot = dict[Any, Any]
 
@@ -42,16 +44,36 @@ class Slot:
         return id(self.owner), self.key
 
     def get(self) -> Any:
+        if self.key is CONTENT:
+            return list(self.owner)
         if isinstance(self.owner, list | dict | deque | bytearray):
             return self.owner[self.key] if self.key in _keys(self.owner) else UNBOUND
         return snapshot(self.owner).get(self.key, UNBOUND)
 
     def set(self, value: Any) -> None:
         owner = self.owner
-        if isinstance(owner, list | dict | deque | bytearray):
+        if self.key is CONTENT:
+            _fill(owner, value)
+        elif isinstance(owner, list | dict | deque | bytearray):
             _base(owner).__setitem__(owner, self.key, value)
         else:
             restore(owner, {**snapshot(owner), self.key: value})
+
+
+def _fill(items: list[Any], content: Any) -> None:
+    if isinstance(content, Conflict):
+        content = [Rows((content,), None)]
+    if is_growing(content):
+        # An iterator that is under way must meet the `Rows`, and not just end.
+        content = content[:1] * (len(items) + (not is_growing(items)))
+    items[:] = content
+
+
+def without_parts(slots: Iterable[Slot]) -> list[Slot]:
+    """`slots`, less the items of lists whose whole content is among them."""
+    slots = list(slots)
+    whole = {id(slot.owner) for slot in slots if slot.key is CONTENT}
+    return [slot for slot in slots if slot.key is CONTENT or id(slot.owner) not in whole]
 
 
 def _keys(container: Any) -> Any:

@@ -8,14 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.state import numbers
+from barejax.capture.sized import symbols
+from barejax.capture.state import numbers, stacks
 from barejax.capture.state.buffers import Buffer, buffer_of, fresh
+from barejax.capture.state.failures import check
 from barejax.capture.state.kinds import (
     Array,
     Kind,
     OneOf,
     Opaque,
     Optional,
+    Stacked,
     Tree,
     children_of,
     is_same,
@@ -29,10 +32,13 @@ from barejax.capture.state.values import (
     Choice,
     Conflict,
     Maybe,
+    Tracer,
     cast,
     is_array,
+    is_integer,
+    is_kind,
 )
-from barejax.core.errors import caller_location
+from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import dtypes
 
 _OPTION = Array(NOTHING, (), np.dtype(np.int32), False)
@@ -50,12 +56,27 @@ class Packed:
     containers: list[Any] = field(default_factory=list)
 
     def add(self, value: Any, kind: Array, root: Buffer | None = None) -> None:
+        if is_integer(value) and is_kind(kind, "iu"):
+            _check_fits(value, kind.dtype)
         array = cast(_blank(kind) if value is NOTHING else value, kind.dtype, kind.weak)
-        is_number = kind.shape and not array.shape
-        self.arrays.append(jax.lax.broadcast(array, kind.shape) if is_number else array)
+        if kind.shape and not array.shape:
+            array = jax.lax.broadcast(array, _least_shape(kind))
+        self.arrays.append(symbols.retyped(array, kind.shape))
         self.values.append(value)
         self.roots.append(root)
         self.sources.append({root, *root.aliases} if root else set())
+
+
+def _check_fits(value: Any, dtype: Any) -> None:
+    """A Python integer takes the type that other paths have, which may be narrower."""
+    limits = np.iinfo(dtype)
+    cause = f"this Python integer does not fit in the {dtype} that it is on other paths"
+    error = CompileError(cause, caller_location(), "Convert the other value with `int(...)`.")
+    if type(value) is int and not limits.min <= value <= limits.max:
+        raise error
+    is_narrowed = isinstance(value, Tracer) and value.aval.weak_type and value.dtype != dtype
+    if is_narrowed and not numbers.within(value, limits.min, limits.max):
+        check(cast(cast(value, dtype), value.dtype) != value, lambda: error)
 
 
 def avals(kind: Kind) -> list[Any]:
@@ -76,7 +97,13 @@ def pack(kind: Kind, value: Any, packed: Packed) -> None:
     elif isinstance(kind, Tree):
         is_blank = value is NOTHING
         packed.containers.append(value)
-        children = [value] * len(kind.children) if is_blank else children_of(value, kind.structure)
+        is_lost = any(isinstance(child.origin, Conflict) for child in kind.children)
+        if is_blank or (is_lost and isinstance(kind.structure, Stacked)):
+            children = [NOTHING] * len(kind.children)
+        elif isinstance(kind.structure, Stacked):
+            children = stacks.columns(value, kind.structure.layout, kind.children)
+        else:
+            children = children_of(value, kind.structure)
         for child_kind, child in zip(kind.children, children):
             pack(child_kind, child, packed)
     elif isinstance(kind, Array):
@@ -85,7 +112,11 @@ def pack(kind: Kind, value: Any, packed: Packed) -> None:
 
 def _blank(kind: Array) -> Any:
     is_extended = dtypes.issubdtype(kind.dtype, dtypes.extended)
-    return jnp.zeros(kind.shape, kind.dtype) if is_extended else np.zeros((), kind.dtype)
+    return jnp.zeros(_least_shape(kind), kind.dtype) if is_extended else np.zeros((), kind.dtype)
+
+
+def _least_shape(kind: Array) -> list[Any]:
+    return [0 if symbols.is_loose(dim) else dim for dim in kind.shape]
 
 
 def _option_number(kind: OneOf, value: Any) -> Any:
@@ -133,6 +164,7 @@ class Unpacker:
     made: dict[Any, Any] = field(default_factory=dict)
     buffers: list[Buffer | None] = field(default_factory=list)
     containers: list[Any] = field(default_factory=list)
+    shapes: list[tuple[Any, ...]] = field(default_factory=list)
 
     def unpack(self, kind: Kind, label: str, is_storage: bool = False) -> Any:
         memory = current().memory
@@ -143,9 +175,12 @@ class Unpacker:
             position = len(self.containers)
             self.containers.append(None)
             children = [self.unpack(child, label) for child in kind.children]
-            self.containers[position] = kind.structure.unflatten(children)
+            is_lost = isinstance(kind.structure, Stacked) and not all(map(is_array, children))
+            lost = next((child for child in children if isinstance(child, Conflict)), None)
+            self.containers[position] = lost if is_lost else kind.structure.unflatten(children)
             return self.containers[position]
-        array = next(self.arrays)
+        array = symbols.measured(next(self.arrays))
+        self.shapes.append(array.shape)
         self.buffers.append(None)
         if isinstance(kind, Optional):
             memory.indirect = True

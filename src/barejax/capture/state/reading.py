@@ -10,7 +10,17 @@ import numpy as np
 from barejax.capture.state.buffers import known_buffer
 from barejax.capture.state.failures import fail_if
 from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, unroll_if_within
-from barejax.capture.state.values import ARRAYS, SCALAR, UNBOUND, Choice, Conflict, Maybe
+from barejax.capture.state.values import (
+    ARRAYS,
+    SCALAR,
+    UNBOUND,
+    Choice,
+    Conflict,
+    GrowingList,
+    Maybe,
+    Rows,
+    is_growing,
+)
 from barejax.core.errors import CompileError, caller_location
 
 _PLAIN = frozenset((int, float, bool, complex, str, type(None)))
@@ -21,6 +31,14 @@ def force(value: Any) -> Any:
     while isinstance(value, Maybe):
         _require(value)
         value = value.value
+    if type(value) is GrowingList:
+        value = value.value
+    if type(value) is Rows:
+        value._refuse()
+    if is_growing(value):
+        for column in value[0].value:
+            read(column)  # It may be a conflict.
+        return GrowingList(value)
     value = value.conflict if isinstance(value, Choice) else value
     return value.read() if isinstance(value, Conflict) else value
 

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 from barejax.capture.state import owners
 from barejax.capture.state.owners import Slot, Snapshot, Storage
 from barejax.capture.state.session import current
-from barejax.capture.state.values import RETURNED, UNBOUND, Tracer
+from barejax.capture.state.values import RETURNED, UNBOUND, Rows, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import OpenTrace, core
+from barejax.core.limits import bound_trace
 
 
 class Region:
@@ -26,6 +27,9 @@ class Region:
         self.is_control = is_control  # A run-time branch or loop, with a trace of its own.
         self.open_trace = OpenTrace() if is_control else None
         self.trace = self.open_trace.trace if self.open_trace else core.trace_ctx.trace
+        if self.open_trace:
+            with self.open_trace.entered():
+                bound_trace()
         self.condition = condition
         self.before: dict[int, tuple[Any, Snapshot]] = {}
         self._after: list[tuple[Any, Snapshot]] = []
@@ -109,7 +113,11 @@ class Region:
         """The outer slots that hold something new. `labels` names cells by their ids."""
         slots = []
         for owner, before, after in self.changed_owners():
-            if before.keys() != after.keys():
+            is_resized = before.keys() != after.keys()
+            if type(owner) is list and (is_resized or Rows in map(type, (before[0], after[0]))):
+                slots.append(Slot(owner, owners.CONTENT, "this list"))
+                continue
+            if is_resized:
                 raise self._reshaped(owner)
             for key, value in after.items():
                 if value is not before[key]:
@@ -121,7 +129,7 @@ class Region:
             what, remedy = "the keys of a dict", "Give the dict all of its keys beforehand."
         elif isinstance(owner, owners.CONTAINERS):
             what = f"the length of a {type(owner).__name__}"
-            remedy = "Make an array of the greatest size beforehand, and assign to its items."
+            remedy = "Use a list, or assign to the items of an array of the greatest size."
         else:
             what, remedy = "the attributes that an object has", "Set the attribute beforehand."
         cause = f"{what} would depend on a run-time branch or loop"
@@ -152,6 +160,8 @@ def touch(owner: Any, is_outer: bool = False) -> None:
     session = current()
     if id(owner) in session.memory.twins:
         check_twins(owner)
+    if id(owner) in session.memory.frozen:
+        raise frozen_item(owner, caller_location())
     if session.regions:
         session.regions[-1].watch(owner, is_outer)
 
@@ -178,6 +188,15 @@ def uncertain_identity(owner: Any, location: Location | None) -> CompileError:
         "depending on a run-time branch or loop, so it cannot be changed",
         location,
         "Change a copy of it, or change it inside the branch.",
+    )
+
+
+def frozen_item(owner: Any, location: Location | None) -> CompileError:
+    return CompileError(
+        f"this {type(owner).__name__} is an item of a list of run-time length, "
+        "so it cannot be changed",
+        location,
+        "Append a copy of it, or replace the whole item.",
     )
 
 

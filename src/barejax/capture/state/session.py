@@ -48,6 +48,16 @@ class Unreachable(BaseException):
 
 
 @dataclass
+class SizeTable:
+    """The symbols for sizes that come from the data, by name."""
+
+    scope: Any = None
+    homes: dict[str, Region | None] = field(default_factory=dict)  # Where each is bound.
+    loose: set[str] = field(default_factory=set)
+    known: dict[Any, tuple[Any, Any]] = field(default_factory=dict)  # With the trace that has it.
+
+
+@dataclass
 class Memory:
     """What outlives a call from a library into converted code. Each entry keeps its key alive."""
 
@@ -62,6 +72,9 @@ class Memory:
     closed_traces: dict[int, Any] = field(default_factory=dict)
     # Whether any object stands for another value, so that libraries' arguments need a look.
     indirect: bool = False
+    sizes: SizeTable = field(default_factory=SizeTable)
+    has_growing_lists: bool = False
+    frozen: dict[int, Any] = field(default_factory=dict)  # Containers in lists of run-time length.
 
 
 @dataclass
@@ -82,6 +95,7 @@ class Session:
     hints: list[Any] = field(default_factory=list)
     unrolled: set[Any] = field(default_factory=set)
     hid_constants: set[Any] = field(default_factory=set)  # Loops that made constants run-time.
+    jit_depth: int = 0  # How many calls of `jax.jit` are being traced.
     python_trips: int = 0
     trips_to_unroll: int = 10_000  # How many more copies of loop bodies the program may get.
     had_side_effect: bool = False

@@ -77,6 +77,51 @@ class Choice(StandIn):
     conflict: Conflict  # For what cannot be done case by case.
 
 
+@dataclass(frozen=True, eq=False)
+class Rows(StandIn):
+    """What a list of run-time length holds in place of its items."""
+
+    value: tuple[Any, ...]  # For each array in an item, an array with a row for each item.
+    layout: Any
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise refusal(
+            "the length of this list changes at run time while its items are handed out",
+            "Loop over a copy of the list, or use `while` with an index.",
+        )
+
+    __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
+
+
+@dataclass(frozen=True, eq=False)
+class GrowingList(StandIn):
+    """How converted code sees a list that holds `Rows`, so that nothing takes it for a list."""
+
+    value: list[Any]
+
+    def refusal(self) -> CompileError:
+        return refusal(
+            "this cannot be done with a list whose length is known only at run time",
+            "Make it an array with `jnp.array`, or loop over it with `for`.",
+        )
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise self.refusal()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.value, name)
+
+    __bool__ = __eq__ = __ne__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
+    __add__ = __radd__ = __mul__ = __rmul__ = __contains__ = __getitem__ = __delitem__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __format__ = __str__ = _refuse
+
+
+def is_growing(value: Any) -> bool:
+    return type(value) is list and bool(value) and type(value[0]) is Rows
+
+
 def is_run_time(value: Any) -> bool:
     return isinstance(value, Tracer | Dimension)
 
@@ -84,7 +129,7 @@ def is_run_time(value: Any) -> bool:
 def holds_run_time(value: Any) -> bool:
     if isinstance(value, list | tuple | dict | deque):
         return any(map(holds_run_time, value.values() if isinstance(value, dict) else value))
-    return is_run_time(value)
+    return isinstance(value, Tracer | Dimension | Rows | GrowingList)
 
 
 def is_array(value: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Arrays and lists whose sizes come from the data."""

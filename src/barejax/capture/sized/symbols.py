@@ -1,0 +1,187 @@
+"""The symbols that stand for sizes which come from the data.
+
+A bound symbol has a value until the end of the loop body or branch that made it. A loose one never
+has: it types an array whose size changes, while a loop carries it or a branch hands it out.
+"""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from barejax.capture.sized.conforming import conform
+from barejax.capture.state import numbers
+from barejax.capture.state.failures import check
+from barejax.capture.state.region import Region
+from barejax.capture.state.session import current, unroll_if_within
+from barejax.capture.state.text import Placeholder
+from barejax.capture.state.values import Dimension, Tracer, cast, default_dtype
+from barejax.core import sizes
+from barejax.core.jax_internals import Dim, core, dim_variables
+from barejax.transforms.differentiable.varying_sizes import new_symbol
+
+# A loop of no more trips is unrolled if that gives its arrays constant sizes.
+SHORT_LOOP = 16
+_PREFIX = "_size"  # Of the names that `new_symbol` makes.
+
+
+class SizeInJit(BaseException):
+    """`jax.jit` reuses its jaxprs, which would give one symbol two values."""
+
+
+@contextlib.contextmanager
+def inside_jit() -> Iterator[None]:
+    session = current()
+    session.jit_depth += 1
+    try:
+        yield
+    finally:
+        session.jit_depth -= 1
+
+
+def is_sure(comparison: Callable[[], Any]) -> bool:
+    try:
+        return bool(comparison())
+    except core.InconclusiveDimensionOperation:
+        return False
+
+
+def is_from_data(dim: Any) -> bool:
+    return isinstance(dim, Dimension) and any(
+        name.startswith(_PREFIX) for name in dim_variables(dim)
+    )
+
+
+def is_data_sized(array: Any) -> bool:
+    return isinstance(array, Tracer) and any(map(is_from_data, getattr(array, "shape", ())))
+
+
+def is_loose(dim: Dim) -> bool:
+    return not dim_variables(dim).isdisjoint(current().memory.sizes.loose)
+
+
+def is_bound_in(region: Region, dim: Dim) -> bool:
+    homes = current().memory.sizes.homes
+    return any(homes.get(name) is region for name in dim_variables(dim))
+
+
+def _symbol() -> Dim:
+    table = current().memory.sizes
+    table.scope = table.scope or _scope_of_arguments() or jax.export.SymbolicScope()
+    return new_symbol(table.scope)
+
+
+def _scope_of_arguments() -> Any:
+    traces = [*(region.trace for region in current().regions), core.trace_ctx.trace]
+    inputs = (var for trace in traces if hasattr(trace, "frame") for var in trace.frame.invars)
+    dims = (dim for var in inputs for dim in getattr(var.aval, "shape", ()))
+    return next((dim.scope for dim in dims if isinstance(dim, Dimension)), None)
+
+
+def loose() -> Dim:
+    dim = _symbol() - 1  # JAX takes every symbol to be positive.
+    current().memory.sizes.loose |= dim_variables(dim)
+    return dim
+
+
+def bound(value: Any, least: int = 0) -> Dim:
+    """A new size that equals `value`, which is known not to be below `least`."""
+    session = current()
+    if session.jit_depth:
+        raise SizeInJit
+    dim = _symbol() + (least - 1)
+    session.memory.sizes.homes.update(dict.fromkeys(dim_variables(dim), session.control()))
+    sizes.bind_size(value, dim)
+    return dim
+
+
+def measured(array: Any) -> Any:
+    """`array` with a bound symbol in place of each loose one."""
+    if not any(map(is_loose, array.shape)):
+        return array
+    shape = [
+        bound(sizes.actual_size(array, axis)) if is_loose(dim) else dim
+        for axis, dim in enumerate(array.shape)
+    ]
+    return sizes.retype(array, shape)
+
+
+def remembered(key: Hashable, make: Callable[[], Any]) -> Any:
+    """What `make` gave for `key`, if that was in this trace or one around it."""
+    session, trace = current(), core.trace_ctx.trace
+    known = session.memory.sizes.known
+    home = known[key][0] if key in known else None
+    if home is not trace and not any(home is region.trace for region in session.regions):
+        known[key] = trace, make()
+    return known[key][1]
+
+
+def key_of(value: Any) -> Hashable:
+    """The same for integers that are sure to be equal."""
+    if not isinstance(value, Tracer):
+        return str(value)
+    facts = numbers.facts(value)
+    return facts.terms, facts.constant
+
+
+def as_integer(value: Any) -> Any:
+    return cast(value, default_dtype(int))
+
+
+def count_of(value: Any) -> Dim:
+    """The size `max(value, 0)`."""
+    if not isinstance(value, Tracer):
+        return core.max_dim(value, 0)
+    facts = numbers.facts(value)
+    unroll_if_within(facts.loop, SHORT_LOOP)
+    least = max(facts.bounds[0], 0) if facts.bounds else 0
+    return remembered(("count", key_of(value)), lambda: bound(jnp.maximum(value, 0), least))
+
+
+def size_of(value: Any) -> Dim:
+    """The size `value`. A negative one raises."""
+    bounds = numbers.facts(value).bounds
+    is_natural = bounds[0] >= 0 if bounds else isinstance(value, Dimension) and _is_natural(value)
+    if not is_natural:
+        number = value if isinstance(value, int | Tracer) else as_integer(value)
+        shown = Placeholder(number) if isinstance(number, Tracer) else number
+        check(number < 0, lambda: ValueError(f"negative array size {shown}"))
+    return count_of(value)
+
+
+def _is_natural(dim: Dim) -> bool:
+    return is_sure(lambda: dim >= 0)
+
+
+def with_room(array: Any, extents: Sequence[Dim], error: Callable[[int], Exception]) -> Any:
+    """`array` under sizes that JAX knows to reach `extents`. Raises `error(axis)` if they don't."""
+
+    def widened(axis: int, size: Dim, extent: Dim) -> Dim:
+        if not (is_from_data(size) or is_from_data(extent)) or is_sure(lambda: size >= extent):
+            return size
+
+        def checked() -> Dim:
+            spare = as_integer(size - extent)
+            check(spare < 0, lambda: error(axis))
+            return bound(spare) + extent
+
+        return remembered(("room", str(size), str(extent)), checked)
+
+    return retyped(array, [widened(i, *pair) for i, pair in enumerate(zip(array.shape, extents))])
+
+
+def retyped(array: Any, shape: Sequence[Dim]) -> Any:
+    """`array` under other names for the sizes that it is known to have."""
+    return array if core.definitely_equal_shape(array.shape, shape) else sizes.retype(array, shape)
+
+
+def agreeing(value: Any, shape: Sequence[Dim]) -> Any:
+    """`value`, ready to be broadcast to `shape`: sizes from the data are compared at run time."""
+    wanted = list(value.shape)
+    for axis in range(-min(len(wanted), len(shape)), 0):
+        is_open = is_from_data(wanted[axis]) or is_from_data(shape[axis])
+        if is_open and not core.definitely_equal(wanted[axis], 1):
+            wanted[axis] = shape[axis]
+    return conform(value, wanted)

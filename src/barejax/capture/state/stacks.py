@@ -1,0 +1,71 @@
+"""Lists whose length is known only at run time.
+
+Such a list keeps its identity, and holds `Rows` in place of its items. Each array in an item has a
+column there, with a row for each item.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from barejax.capture.sized import symbols
+from barejax.capture.state import kinds
+from barejax.capture.state.buffers import Buffer, buffer_of, link
+from barejax.capture.state.kinds import Array, Layout
+from barejax.capture.state.reading import force, read
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, unroll_if_within
+from barejax.capture.state.values import GrowingList, cast, is_array, is_growing
+
+
+def leaves(item: Any, layout: Layout) -> Iterator[Any]:
+    if layout is None:
+        yield item
+        return
+    structure, inner = layout
+    _freeze(item := force(item))
+    for child, child_layout in zip(kinds.children_of(item, structure), inner):
+        yield from leaves(child, child_layout)
+
+
+def assembled(values: Iterator[Any], layout: Layout) -> Any:
+    """Undoes `leaves`."""
+    if layout is None:
+        return next(values)
+    structure, inner = layout
+    return _freeze(structure.unflatten([assembled(values, child) for child in inner]))
+
+
+def _freeze(container: Any) -> Any:
+    """The columns hold a copy of what is in `container`, and would miss a change to it."""
+    if not isinstance(container, tuple):
+        for loop in reversed(current().speculations):
+            unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+        current().memory.frozen[id(container)] = container
+    return container
+
+
+def sharing(array: Any, sources: Sequence[Any]) -> Any:
+    """Notes that in Python the new `array` would show a write to any of `sources`."""
+    roots = [buffer_of(source).root for source in sources if is_array(source)]
+    others: set[Buffer] = {other for root in roots for other in (root, *root.aliases)}
+    link(buffer_of(array), (other for other in others if not other.is_gone()))
+    return array
+
+
+def columns(items: Any, layout: Layout, types: Sequence[Array]) -> list[Any]:
+    """The columns of any list whose items have `layout`."""
+    items = items.value if isinstance(items, GrowingList) else items
+    if is_growing(items):
+        return list(items[0].value)
+    by_column = list(zip(*(leaves(item, layout) for item in items))) or [()] * len(types)
+    return [sharing(_stacked(cells, kind), cells) for cells, kind in zip(by_column, types)]
+
+
+def _stacked(cells: Sequence[Any], kind: Array) -> Any:
+    shape = kind.shape[1:]
+    rows = [symbols.agreeing(cast(read(cell), kind.dtype, kind.weak), shape) for cell in cells]
+    if not rows:
+        return cast(jnp.zeros((0, *shape), kind.dtype), kind.dtype, kind.weak)
+    return jax.lax.concatenate([jax.lax.expand_dims(row, [0]) for row in rows], 0)
