@@ -35,14 +35,14 @@ def host_call(
 def fail_if(
     ctx: Context, condition: ir.Value, site: Failure, values: ops.Values, avals: Sequence[Aval]
 ) -> None:
+    ops.branch(condition, lambda: fail(ctx, site, values, avals))
+
+
+def fail(ctx: Context, site: Failure, values: ops.Values, avals: Sequence[Aval]) -> None:
     """The host call raises in Python. Exported code passes over it, and stops at the assertion."""
-
-    def fail() -> None:
-        host_call(ctx, site, values, avals)
-        never = ops.constant(0, types.integer(1))
-        ops.create("cf.assert", [never], attributes={"msg": ir.StringAttr.get(site.summary())})
-
-    ops.branch(condition, fail)
+    host_call(ctx, site, values, avals)
+    never = ops.constant(0, types.integer(1))
+    ops.create("cf.assert", [never], attributes={"msg": ir.StringAttr.get(site.summary())})
 
 
 @rule("barejax_raise_if")

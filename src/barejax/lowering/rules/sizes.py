@@ -9,7 +9,7 @@ from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
-from barejax.lowering.rules.host import fail_if
+from barejax.lowering.rules.host import fail, fail_if
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
@@ -56,6 +56,14 @@ def _bind_size(ctx: Context, value: ir.Value, *, dim: Dim) -> ops.Values:
     # The round trip finds a size that does not fit a 32-bit target's index.
     absurd = (wide > _ABSURD_SIZE) | (arrays.from_position(size, wide.dtype) != wide)
     too_large = Failure(MemoryError, ("array size ", Field(0), " is too large"), ctx.location)
-    fail_if(ctx, absurd.value, too_large, [value], ctx.avals_in)
-    ctx.walker.symbols.bind(dim, size.value)
+
+    def stop() -> ops.Values:
+        fail(ctx, too_large, [value], ctx.avals_in)
+        return [ops.index(0)]
+
+    # The check itself yields the size, so that no use of the size is hoisted above it.
+    (checked,) = ops.branch(
+        absurd.value, stop, lambda: [arrays.to_position(wide).value], [types.index()]
+    )
+    ctx.walker.symbols.bind(dim, checked)
     return []
