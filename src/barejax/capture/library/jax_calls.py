@@ -13,7 +13,7 @@ from barejax.capture.callbacks import as_callback
 from barejax.capture.library import arrays
 from barejax.capture.state.reading import force, read_all
 from barejax.core.errors import Error
-from barejax.transforms.differentiable import differentiable, mappable
+from barejax.transforms.differentiable import closing, differentiable, mappable
 
 _PACKAGES = ("jax", "jaxlib", "equinox", "diffrax", "optax", "optimistix")
 # Their first argument is a function to differentiate, perhaps in reverse.
@@ -148,7 +148,7 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             args = (_adapted(differentiable, args[0]), *args[1:])
         if name in ("vmap", "filter_vmap") and args and callable(args[0]):
             args = (_adapted(mappable, args[0]), *args[1:])
-    callee = _converting(callee, False)
+    callee = closing(_converting(callee, False))
     if is_tree:
         return callee(*read_all(args), **read_all(kwargs))
     return arrays.apply(name, callee, args, kwargs)

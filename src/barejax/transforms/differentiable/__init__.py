@@ -4,7 +4,8 @@
 regions into other regions, and `expand_regions` makes loops and tapes of them before lowering.
 """
 
+from barejax.transforms.differentiable.closures import closing
 from barejax.transforms.differentiable.entry import differentiable, is_differentiating, mappable
 from barejax.transforms.differentiable.expansion import expand_regions
 
-__all__ = ["differentiable", "expand_regions", "is_differentiating", "mappable"]
+__all__ = ["closing", "differentiable", "expand_regions", "is_differentiating", "mappable"]
