@@ -39,14 +39,14 @@ def rebound_variable(x, _):
 
         @jax.custom_jvp
         def first(v):
-            return v * k  # noqa: B023
+            return v * k
 
         @jax.custom_vjp
         def second(v):
-            return v * k, 3  # noqa: B023
+            return v * k, 3
 
-        first.defjvp(lambda vs, ts: (vs[0] * k, ts[0] * k))  # noqa: B023
-        second.defvjp(lambda v: ((v * k, 3), None), lambda _, g: (g[0] * k,))  # noqa: B023
+        first.defjvp(lambda vs, ts: (vs[0] * k, ts[0] * k))
+        second.defvjp(lambda v: ((v * k, 3), None), lambda _, g: (g[0] * k,))
         x = jnp.sin(second(first(x))[0])
     return x
 

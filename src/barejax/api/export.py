@@ -11,7 +11,7 @@ from typing import Any
 import jax
 
 from barejax.api.arguments import Parameters, Structure
-from barejax.api.jit import Jitted, _users_frames
+from barejax.api.jit import Jitted, users_frames
 from barejax.api.options import JitOptions
 from barejax.capture import capture
 from barejax.capture.registry import adapters
@@ -82,7 +82,7 @@ def export(
         return export_with(quiet, fn, examples, name, out, kind, target, cpu, link, overrides)
     except Error as error:
         if not debugging():
-            error.__traceback__ = _users_frames(error.__traceback__)
+            error.__traceback__ = users_frames(error.__traceback__)
         raise
 
 

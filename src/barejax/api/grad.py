@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from barejax.api.jit import Jitted, jit
-from barejax.api.options import _is_integer
+from barejax.api.options import is_integer
 from barejax.capture import inline
 from barejax.core.errors import ArgumentError
 from barejax.transforms.differentiable import differentiable
@@ -55,9 +55,9 @@ def _compiled(
     if not callable(fn):
         raise ArgumentError(f"only a function has a gradient, not {fn!r}")
     positions = argnums if isinstance(argnums, Sequence) else [argnums]
-    if not all(map(_is_integer, positions)):
+    if not all(map(is_integer, positions)):
         raise ArgumentError(f"argnums must be an integer or integers, not {argnums!r}")
-    if checkpoints is not None and not (_is_integer(checkpoints) and checkpoints > 0):
+    if checkpoints is not None and not (is_integer(checkpoints) and checkpoints > 0):
         raise ArgumentError(f"checkpoints must be a positive integer or None, not {checkpoints!r}")
     if isinstance(fn, Jitted):
         options = vars(fn._shared.options) | options

@@ -28,7 +28,7 @@ _flatten = jax.tree_util.default_registry.flatten
 _current_trace = core.trace_state_strong_ref
 
 
-def _users_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
+def users_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
     kept = []
     while traceback is not None:
         if is_user_file(traceback.tb_frame.f_code.co_filename):
@@ -95,7 +95,7 @@ class Jitted(Generic[_P, _R]):
             return route.call(*leaves)
         except Error as error:
             if not debugging():
-                error.__traceback__ = _users_frames(error.__traceback__)
+                error.__traceback__ = users_frames(error.__traceback__)
             raise
 
     def _call_in_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

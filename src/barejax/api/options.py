@@ -16,7 +16,7 @@ def _refuse(option: str, value: Any, wanted: str) -> ArgumentError:
     return ArgumentError(f"{option} must be {wanted}, not {value!r}")
 
 
-def _is_integer(value: Any) -> bool:
+def is_integer(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
@@ -46,7 +46,7 @@ class JitOptions:
             wanted = '"auto", "static" or a tuple with a spec for each argument, like ("n, 3",)'
             raise _refuse("shapes", self.shapes, wanted)
         self.static_argnums = _as_tuple(self.static_argnums)
-        if not all(map(_is_integer, self.static_argnums)):
+        if not all(map(is_integer, self.static_argnums)):
             raise _refuse("static_argnums", self.static_argnums, "integers")
         self.static_argnames = _as_tuple(self.static_argnames)
         if not all(isinstance(name, str) for name in self.static_argnames):
@@ -59,7 +59,7 @@ class JitOptions:
         for item in self.passes:
             if not (isinstance(item, str) or callable(item) or hasattr(item, "run")):
                 raise _refuse("each of passes", item, "a barejax.Pass, a string or a function")
-        if self.threads is not None and not (_is_integer(self.threads) and self.threads > 0):
+        if self.threads is not None and not (is_integer(self.threads) and self.threads > 0):
             raise _refuse("threads", self.threads, "a positive integer or None")
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
