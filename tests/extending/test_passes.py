@@ -1,8 +1,11 @@
 """The kinds of pass, their errors, the cache, and the hand-off of edited text."""
 
+import pickle
 import re
 import sys
+from pathlib import Path
 
+import cloudpickle
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -65,6 +68,27 @@ def test_patterns_apply_until_none_matches():
 def test_a_program_acts_as_a_pass():
     script = "import sys; print(sys.stdin.read().replace('arith.addf', 'arith.mulf'))"
     np.testing.assert_array_equal(run(Pass.command([sys.executable, "-Sc", script])), X * 3)
+
+
+def test_the_wheels_own_mlir_opt_acts_as_a_pass():
+    tool = Path(ir.__file__).parent / "_mlir_libs" / "torch-mlir-opt"
+    f = barejax.jit(lambda x: x * 2 + 1, passes=[Pass.command([tool, "--cse"])])
+    np.testing.assert_array_equal(f(X), X * 2 + 1)
+
+
+def test_a_function_with_passes_can_be_pickled():
+    f = barejax.jit(
+        shift, passes=["cse", Pass({"arith.addf": lambda op: arith.mulf(*op.operands)})]
+    )
+    np.testing.assert_array_equal(pickle.loads(cloudpickle.dumps(f))(X), X * 3)
+
+
+def test_a_crash_in_an_upstream_pass_is_an_error(tmp_path, monkeypatch):
+    script = tmp_path / "crash.py"
+    script.write_text("import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
+    monkeypatch.setattr("barejax.pipeline.extending.child.__file__", str(script))
+    with pytest.raises(barejax.Error, match="`sccp` failed: it crashed MLIR"):
+        run("sccp")
 
 
 def raises(module):
@@ -155,6 +179,7 @@ def test_a_changed_pass_never_gets_a_stale_result(tmp_path, monkeypatch):
     assert [call("arith.mulf", version=1), call("arith.subf", version=2)] == [(3, 0), (-2, 0)]
     assert call("arith.subf", version=2) == (-2, 1)
     assert len(runs) == 5
+    np.testing.assert_array_equal(run(Pass(lambda module: None, version=2)), X + 3)
 
 
 def test_the_mlir_stage_is_stock_mlir():

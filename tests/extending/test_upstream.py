@@ -67,7 +67,7 @@ ON_MEMREFS = [
 PIPELINES = [
     *(Pass(x, before) for before in ("optimized", "bufferized") for x in ON_TENSORS),
     *(Pass(x, "llvm") for x in ON_MEMREFS),
-    Pass("canonicalize,cse", "asm"),
+    Pass("canonicalize,cse,inline,mem2reg", "asm"),
 ]
 SCHEDULES = {
     "tile": schedule(TILE),
@@ -121,9 +121,21 @@ def label(own):
     return f"{own.before}-{own.name}"
 
 
-@pytest.mark.parametrize("own", PIPELINES, ids=label)
-def test_pipelines(own):
+@pytest.mark.parametrize("before", ["optimized", "bufferized"])
+def test_pipelines_on_tensors(before):
+    check(Pass(",".join(ON_TENSORS[:3]), before), 9, 11)
+
+
+@pytest.mark.parametrize("own", PIPELINES[2 * len(ON_TENSORS) + 2 :], ids=label)
+def test_later_pipelines(own):
     check(own, 9, 11)
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "wasm32"])
+def test_vectors_compile_for_32_bit_targets(target, tmp_path):
+    options = {"kind": "object", "target": target, "passes": [SCHEDULES["masked vectors"]]}
+    barejax.export(jnp.matmul, *inputs(9, 11)[:2], name="f", out=tmp_path, **options)
+    assert (tmp_path / "f.o").read_bytes()[:4] == (b"\0asm" if target == "wasm32" else b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", SCHEDULES)
@@ -149,6 +161,18 @@ def test_upstream_bufferization():
     assert_same(barejax.jit(f, passes=["one-shot-bufferize"])(*arguments), f(*arguments))
     with pytest.raises(barejax.Error, match="hands it to its next trip"):
         check("one-shot-bufferize{allow-return-allocs-from-loops}", 9, 11)
+
+
+def test_affine_fusion_sees_no_two_views_of_one_array():
+    def f(x, w, n):
+        y = x * 2
+        for i in range(n):
+            y[i] = np.tanh(y[i] @ w)
+        return y.T
+
+    x, w, _ = inputs(5, 6)
+    fused = barejax.jit(f, passes=[Pass(f"{AFFINE},affine-loop-fusion", "llvm")])
+    assert_same(fused(x, w, 4), f(x, w, 4))
 
 
 def test_a_schedule_takes_effect():

@@ -300,4 +300,6 @@ class Lowered:
                 f"what {' and '.join(suspects)} left cannot be compiled{where}: "
                 f"{type(error).__name__}: {error}",
                 self.captured.location,
+                "Leave upstream's operations on tensors and memrefs, and convert nothing to the "
+                "LLVM dialect: barejax does that itself.",
             ) from error

@@ -48,13 +48,13 @@ def normalize_optimized(module: ir.Module, target: Target) -> None:
     normalize_tensors(module)
     if any(map(_needs_preparing, traversal.nested(module.operation))):
         prepare(module, target)
+    _generalize(module)
 
 
 def normalize_memrefs(module: ir.Module) -> None:
     """Before the memory plan, which takes over from the user's own allocations."""
     _normalize_control_flow(module)
-    if any(x.startswith("linalg.") for x in _names(module) - _KNOWN_LINALG):
-        run_upstream(module, "linalg-generalize-named-ops")
+    _generalize(module)
     keep_safe_parallel_loops(traversal.main_function(module))
     if markers.WORKSPACE_SIZE in traversal.functions(module):
         return
@@ -85,7 +85,12 @@ def _needs_preparing(operation: ir.Operation) -> bool:
     if name.startswith(("arith.", "math.")) and traversal.is_tensor(operation.results[0]):
         element = operation.results[0].type.element_type
         return name != "arith.constant" or isinstance(element, ir.ComplexType)
-    return name.startswith("linalg.") and name not in _KNOWN_LINALG
+    return False
+
+
+def _generalize(module: ir.Module) -> None:
+    if any(name.startswith("linalg.") for name in _names(module) - _KNOWN_LINALG):
+        run_upstream(module, "linalg-generalize-named-ops")
 
 
 def _lower_affine(module: ir.Module) -> None:

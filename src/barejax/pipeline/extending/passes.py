@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import CodeType
 from typing import Any
 
 from barejax.core.errors import ArgumentError, CompileError
@@ -93,7 +94,12 @@ class Pass:
         """Stands for what the pass does. None where only running it can tell."""
         if isinstance(self.run, str | Edit):
             return repr((self.before, self.run))
-        return None if self.version is None else repr((self.before, self.name, self.version))
+        if self.version is None:
+            return None
+        # The code is no proof that nothing changed, but catches a version that was not raised.
+        functions = self.run.values() if isinstance(self.run, Mapping) else [self.run]
+        code = [_instructions(x.__code__) for x in functions if hasattr(x, "__code__")]
+        return repr((self.before, self.name, self.version, code))
 
 
 def as_pass(given: Any) -> Pass:
@@ -122,6 +128,15 @@ def checked_links(given: Any) -> tuple[Any, ...]:
         if not isinstance(item, str | os.PathLike | Mapping):
             raise ArgumentError(f"link takes paths and dicts of C functions, not {item!r}")
     return tuple(dict(x) if isinstance(x, Mapping) else os.path.abspath(x) for x in as_tuple(given))
+
+
+def _instructions(code: CodeType) -> tuple[Any, ...]:
+    constants = [
+        _instructions(x) if isinstance(x, CodeType) else x
+        for x in code.co_consts
+        if not isinstance(x, frozenset)  # Its order differs between processes.
+    ]
+    return code.co_code, code.co_names, constants
 
 
 def _patterns(given: Mapping[Any, Any]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def run_pipeline(module: ir.Module, text: str) -> ir.Module:
     if _IN_PROCESS.issuperset(items):
         passmanager.PassManager.parse(f"builtin.module({','.join(items)})").run(module.operation)
         return module
-    if "convert-linalg-to-affine-loops" in text:
+    if "convert-linalg-to-affine-loops" in text and function == "func.func":
         outline_for_affine(module)
     return _in_child(module, {"passes": items, "function": function})
 

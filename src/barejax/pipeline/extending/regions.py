@@ -24,17 +24,24 @@ def clone_with(operation: ir.Operation, values: dict[ir.Value, ir.Value]) -> ir.
 
 
 def outline_for_affine(module: ir.Module) -> None:
-    """An affine loop's bounds must be fixed throughout its function, which a size that is
-    computed inside a loop or a branch is not. The functions are inlined again later."""
+    """Gives a kernel its own function where upstream's affine passes would misjudge it.
+
+    They need a loop's bounds to be fixed throughout its function, and they take two views of one
+    array for two arrays. The functions are inlined again later.
+    """
     first = len(module.body.operations)
     replaced: list[ir.Operation] = []
-    for operation in traversal.nested(module.operation):
+    for operation in traversal.nested(traversal.main_function(module)):
         is_structured = operation.name.startswith("linalg.") and len(operation.regions)
-        if not is_structured or len(operation.results) or operation.parent.name == "func.func":
-            continue
-        if all(x.type.has_static_shape for x in operation.operands if traversal.is_memref(x)):
+        if not is_structured or len(operation.results):
             continue
         given = free_values(operation)
+        arrays = list(filter(traversal.is_memref, given))
+        is_fixed = operation.parent.name == "func.func" or all(
+            x.type.has_static_shape for x in arrays
+        )
+        if is_fixed and not any(map(_has_aliases, arrays)):
+            continue
         name = f"barejax_kernel_{first + len(replaced)}"
         signature = [value.type for value in given]
         with operation.location:
@@ -48,3 +55,11 @@ def outline_for_affine(module: ir.Module) -> None:
         replaced.append(operation)
     for operation in replaced:
         operation.erase()
+
+
+def _has_aliases(memref: ir.Value) -> bool:
+    maker = traversal.producer(memref) or traversal.home(memref).owner.operation
+    return maker.name not in ("func.func", "memref.alloc", "memref.get_global") or any(
+        user.name in ("scf.yield", "scf.condition") or any(map(traversal.is_memref, user.results))
+        for user in traversal.users(memref)
+    )

@@ -14,7 +14,6 @@ from barejax.pipeline.extending.passes import Pass, is_schedule
 from barejax.pipeline.extending.patterns import apply_patterns
 from barejax.pipeline.extending.pipelines import run_pipeline, run_schedule
 
-_ENTRY_POINTS = (conventions.MAIN, markers.WORKSPACE_SIZE, abi.ENTRY, abi.WORKSPACE)
 _CALLERS_RELY_ON = (
     "function_type",
     conventions.UPDATES,
@@ -101,14 +100,16 @@ def _checked_erasure() -> Iterator[None]:
 
 
 def _interface(module: ir.Module) -> dict[str, str]:
+    symbols = ir.SymbolTable(module.operation)
+    is_native = abi.ENTRY in symbols
+    names = (abi.ENTRY, abi.WORKSPACE) if is_native else (conventions.MAIN, markers.WORKSPACE_SIZE)
+    functions = {name: symbols[name].operation for name in names if name in symbols}
     return {
-        traversal.symbol_name(x): " ".join(
+        name: " ".join(
             [x.name, *(str(x.attributes[key]) for key in _CALLERS_RELY_ON if key in x.attributes)]
         )
-        for x in traversal.operations(module.body)
-        if "sym_name" in x.attributes
-        and traversal.symbol_name(x) in _ENTRY_POINTS
-        and traversal.blocks(x)
+        for name, x in functions.items()
+        if traversal.blocks(x)
     }
 
 
