@@ -1,4 +1,4 @@
-"""The function in the picture of `barejax explore`."""
+"""The function in explorer.png: `barejax explore settle.py:settle`, with line 10 chosen."""
 
 import jax.numpy as jnp
 

@@ -124,7 +124,7 @@ def extended_steps(passes: Sequence[Pass]) -> Iterator[Step]:
                 yield normalize(stage, normal_form.normalize_memrefs)
                 yield from postponed
             case "expand math":
-                yield Step(stage, "lower vectors", lambda unit: lower_vectors(unit.module))
+                yield Step(stage, "lower vectors", _lower_vectors)
         yield step
     yield from users("asm", "llvm")
 
@@ -135,6 +135,10 @@ def _apply(own: Pass, unit: Compilation) -> None:
 
 def _normalize_optimized(unit: Compilation) -> None:
     normal_form.normalize_optimized(unit.module, unit.options.target)
+
+
+def _lower_vectors(unit: Compilation) -> None:
+    lower_vectors(unit.module, unit.options.target)
 
 
 def _unless_mixed(run: Callable[[Compilation], None], unit: Compilation) -> None:

@@ -22,7 +22,9 @@ def to_llvm_dialect(module: ir.Module, target: Target) -> None:
         # The conversion of vectors has no option for the width of `index`, but heeds the layout.
         layout = f"#dlti.dl_spec<index = {target.pointer_bits} : i64>"
         module.operation.attributes["dlti.dl_spec"] = ir.Attribute.parse(layout)
-        narrow = "convert-to-llvm{dynamic=true}," if target.vector_bits else ""
+        names = (operation.name for operation in traversal.nested(module.operation))
+        has_vectors = target.vector_bits or any(name.startswith("vector.") for name in names)
+        narrow = "convert-to-llvm{dynamic=true}," if has_vectors else ""
     run_upstream(
         module,
         f"convert-scf-to-cf,{narrow}convert-vector-to-llvm,finalize-memref-to-llvm{width},"

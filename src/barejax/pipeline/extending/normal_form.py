@@ -5,6 +5,7 @@ from barejax.core.target import Target
 from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
+from barejax.pipeline.extending.pipelines import run_transforms
 from barejax.pipeline.extending.threads import keep_safe_parallel_loops
 from barejax.pipeline.memory import memrefs
 from barejax.pipeline.optimize.prepare import prepare
@@ -155,21 +156,13 @@ def _forall_as_loops(forall: ir.Operation) -> None:
 
 
 def _decompose(module: ir.Module, name: str) -> None:
-    from barejax.mlir._mlir_libs._mlirTransformInterpreter import apply_named_sequence
-
-    schedule = ir.Module.parse(f"""module attributes {{transform.with_named_sequence}} {{
-      transform.named_sequence @main(%root: !transform.any_op {{transform.readonly}}) {{
+    handle = f'!transform.op<"{name}">'
+    schedule = f"""
         %all = transform.structured.match ops{{["{name}"]}} in %root
-          : (!transform.any_op) -> !transform.op<"{name}">
-        transform.foreach %all : !transform.op<"{name}"> {{
-          ^each(%found: !transform.op<"{name}">): {_DECOMPOSITIONS[name]}
-        }}
-        transform.yield
-      }}
-    }}""")
+          : (!transform.any_op) -> {handle}
+        transform.foreach %all : {handle} {{ ^each(%found: {handle}): {_DECOMPOSITIONS[name]} }}"""
     try:
-        entry = traversal.operations(schedule.body)[0]
-        apply_named_sequence(module.operation, entry, schedule.operation)
+        run_transforms(module, schedule)
     except ValueError as error:
         raise CompileError(f"`{name}` cannot be compiled: {error}") from None
 

@@ -3,9 +3,11 @@
 import math
 
 from barejax.core.errors import CompileError
+from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
+from barejax.pipeline.extending.pipelines import run_transforms
 from barejax.pipeline.native import pointers
 from barejax.pipeline.upstream import run_upstream
 
@@ -18,6 +20,11 @@ _ACCESSES = {
 }
 _MOST_LANES = 1 << 14
 _EXPANDED = ("math.", "arith.remf", "arith.m", "arith.extf", "arith.truncf")
+_TO_ONE_AXIS = (
+    *("lower_contraction", "lower_outerproduct", "lower_broadcast", "lower_transpose"),
+    *("lower_shape_cast", "lower_gather", "lower_masks", "materialize_masks"),
+    "lower_transfer max_transfer_rank = 1",
+)
 _HIGH_LEVEL = {
     *_ACCESSES,
     *("vector.mask", "vector.multi_reduction", "vector.contract", "vector.gather"),
@@ -25,7 +32,7 @@ _HIGH_LEVEL = {
 }
 
 
-def lower_vectors(module: ir.Module) -> None:
+def lower_vectors(module: ir.Module, target: Target) -> None:
     """Leaves what the expansion of math and the final conversion can take."""
     names = {operation.name for operation in traversal.nested(module.operation)}
     for operation in traversal.nested(module.operation):
@@ -38,11 +45,21 @@ def lower_vectors(module: ir.Module) -> None:
         run_upstream(
             module, "convert-vector-to-scf{full-unroll=true},expand-strided-metadata,lower-affine"
         )
+        if target.pointer_bits != 64:
+            _lower_to_one_axis(module)
     if any(name.startswith("index.") for name in names):
-        run_upstream(module, "convert-index-to-llvm")
+        run_upstream(module, f"convert-index-to-llvm{{index-bitwidth={target.pointer_bits}}}")
     for operation in traversal.nested(module.operation):
         if operation.name.startswith(_EXPANDED) and len(operation.results) == 1:
             _flatten(operation)
+
+
+def _lower_to_one_axis(module: ir.Module) -> None:
+    """`convert-vector-to-llvm` does this too, but goes on to take every index for 64 bits."""
+    patterns = " ".join(f"transform.apply_patterns.vector.{name}" for name in _TO_ONE_AXIS)
+    run_transforms(
+        module, f"transform.apply_patterns to %root {{ {patterns} }} : !transform.any_op"
+    )
 
 
 def _refuse_huge(operation: ir.Operation) -> None:
