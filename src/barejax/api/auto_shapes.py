@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from barejax.core.captured import Captured
-from barejax.core.jax_internals import dim_variables
+from barejax.core.jax_internals import dim_variables, equation_location
 from barejax.driver import shapes
 from barejax.driver.size_checks import SizeDoubt, sizes_used_as_values
+from barejax.transforms.differentiable.reading import all_equations
 
 Sizes = tuple[tuple[int, ...], ...]  # The shape of each leaf of a call.
 
@@ -53,7 +54,11 @@ def guess_specs(history: Sequence[Sizes]) -> Iterator[list[str]]:
 
 
 def largest_symbol(captured: Captured) -> int:
-    """The highest value for the traced symbols at which each size that is used as a number fits."""
+    """The highest value for the traced symbols at which each size that is used as a number fits.
+
+    Raises `SizeDoubt` if the symbolic version should serve no size at all.
+    """
+    _check_speed(captured)
     names = shapes.symbols_of(captured.jaxpr.in_avals)
     used = sizes_used_as_values(captured.jaxpr.jaxpr)
     checks = [(dim, np.iinfo(dtype).max) for dim, dtype in used if dim_variables(dim) <= set(names)]
@@ -63,6 +68,16 @@ def largest_symbol(captured: Captured) -> int:
         fits = all(abs(shapes.substitute(dim, values)) <= most for dim, most in checks)
         low, high = (middle, high) if fits else (low, middle)
     return low if checks else high
+
+
+def _check_speed(captured: Captured) -> None:
+    """Raises if a version for each size would be much faster."""
+    names = set(shapes.symbols_of(captured.jaxpr.in_avals))
+    for equation in all_equations(captured.jaxpr):
+        lengths = equation.params["fft_lengths"] if equation.primitive.name == "fft" else ()
+        if any(dim_variables(length) & names for length in lengths):
+            cause = "an FFT of a fixed length is several times as fast"
+            raise SizeDoubt(cause, equation_location(equation))
 
 
 def check_agreement(symbolic: Captured, static: Captured, values: Mapping[str, int]) -> None:

@@ -15,17 +15,15 @@ from barejax.capture.state.failures import check
 from barejax.capture.state.values import cast, default_dtype
 from barejax.core.jax_internals import Dim, core
 
-_LONGEST_FACTOR = 2**31 - 1
-
 
 def reshaped(array: Any, shape: Sequence[Dim]) -> Any:
     """Raises at run time unless `array` has as many items as `shape`."""
 
     def factors(dims: Sequence[Dim]) -> list[Dim]:
-        # JAX cannot see that `(a - 1) * (b - 1)` is not negative.
+        # JAX cannot see that `(a - 1) * (b - 1)` is not negative, but knows that of remainders.
         if symbols.is_sure(lambda: math.prod(dims) >= 0):
             return list(dims)
-        return [core.min_dim(dim, _LONGEST_FACTOR) for dim in dims]
+        return [dim % (dim + 1) for dim in dims]
 
     old, new = factors(array.shape), factors(shape)
     flat = lax.reshape(conform(array, old), [math.prod(old)])
