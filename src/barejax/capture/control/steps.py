@@ -50,7 +50,7 @@ class Steps:
             raise refusal(
                 "the number of items here is known only at run time, "
                 "so they cannot be collected or handed out one by one",
-                "Use a `for` statement, and assign to the items of an array that is large enough.",
+                "Use a `for` statement, and `append` to a list or assign to an array's items.",
             )
         positions = itertools.count() if self.length == math.inf else range(self.length)
         return (self.item(position, {}) for position in positions)
@@ -242,6 +242,10 @@ def unpack(value: Any, pattern: Any = None) -> Any:
     if not pattern:
         return value
     value = iterate(value)
+    if isinstance(value, Steps) and is_run_time(value.length) and "*" not in pattern:
+        differs = operators.compare("ne", range_length(value), len(pattern))
+        check(differs, lambda: ValueError(f"expected {len(pattern)} values to unpack"))
+        value = [value.item(position, {}) for position in range(len(pattern))]
     if not any(isinstance(part, tuple) for part in pattern):
         return value
     items = list(value)

@@ -49,7 +49,7 @@ def repair(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[],
     if not pending.unknown:
         return None
     if equal := pending.equalities():
-        return lambda: pending.run(equal)
+        return lambda: pending.run_or_broadcast(equal)
     needed = pending.least_size()
     return needed and (lambda: pending.by_size(*needed))
 
@@ -85,6 +85,17 @@ class _Call:
     def run(self, changes: Changes, caller: Callable[..., Any] = call) -> Any:
         args, kwargs = self._arguments(changes)
         return caller(self._function, *args, **kwargs)
+
+    def run_or_broadcast(self, equal: Changes) -> Any:
+        """Against a size that is not from the data, one that is may also be 1."""
+        for name, dim in equal.items():
+            if not symbols.is_from_data(dim) and self._fits({**equal, name: 1}):
+                return branches.choose(
+                    symbols.as_integer(self.unknown[name]) == 1,
+                    lambda: self.run({name: 1}),  # noqa: B023
+                    lambda: self.run({name: dim}),  # noqa: B023
+                )
+        return self.run(equal)
 
     def _refusal(self, changes: Changes) -> Exception | None:
         def trial() -> None:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.capture.sized import gathering, subscripts, symbols
+from barejax.capture.sized import agreement, gathering, subscripts, symbols
 from barejax.capture.sized.gathering import flattened, taken
 from barejax.capture.sized.replacements import replaces
 from barejax.capture.state.failures import check
@@ -119,17 +119,22 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
 def _runs(rows: Any, equal_nan: bool) -> tuple[Any, Any]:
     """The order that sorts `rows`, and which rows in that order differ from the one before."""
     count = rows.shape[0]
-    places = jnp.arange(count)
     columns = [lax.index_in_dim(rows, i, 1, keepdims=False) for i in range(rows.shape[1])]
-    *columns, order = lax.sort([*lax.stop_gradient(columns), places], num_keys=len(columns))
-    is_first = places == 0
+    keys = lax.stop_gradient(columns)
+    *columns, order = lax.sort([*keys, jnp.arange(count)], num_keys=len(columns))
+    return order, _starts_of_runs(columns, equal_nan)
+
+
+def _starts_of_runs(columns: list[Any], equal_nan: bool) -> Any:
+    (count,) = columns[0].shape
+    is_first = jnp.arange(count) == 0
     for column in columns:
         previous = lax.slice(jnp.concatenate([jnp.zeros(1, column.dtype), column]), [0], [count])
         differs = column != previous
         if equal_nan and is_kind(column, "fcV"):
             differs &= ~(jnp.isnan(column) & jnp.isnan(previous))
         is_first |= differs
-    return order, is_first
+    return is_first
 
 
 @replaces(jnp.unique)
@@ -144,6 +149,10 @@ def _unique(
     sorted: bool = True,
 ) -> Any:
     array, along = _along(ar, axis)
+    if array.ndim == 1 and not (return_index or return_inverse or return_counts):
+        # Values alone sort several times as fast as values with their positions.
+        ordered = agreement.call_apart_from_empty(jnp.sort, array, stable=False)
+        return _masked(ordered, _starts_of_runs([ordered], equal_nan))
     rows = jnp.moveaxis(array, along, 0)
     count = rows.shape[0]
     order, is_first = _runs(lax.reshape(rows, (count, int(np.prod(rows.shape[1:])))), equal_nan)

@@ -222,3 +222,15 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     inside = fp[below] + share * (fp[above] - fp[below])
     inside = jnp.where(x < xp[0], fp[0] if left is None else left, inside)
     return jnp.where(x > xp[last], fp[last] if right is None else right, inside)
+
+
+@replaces(lax.top_k)
+def _top_k(operand: Any, k: Any) -> Any:
+    if not is_integer(k):
+        return NotImplemented
+    size, count = operand.shape[-1], symbols.size_of(k)
+    is_beyond = symbols.as_integer(count - size) > 0
+    check(is_beyond, lambda: ValueError("`k` is larger than the last axis of `top_k`"))
+    order = jnp.argsort(operand, axis=-1, descending=True).astype(np.int32)
+    order = lax.slice_in_dim(order, 0, core.min_dim(count, size), axis=-1)
+    return jnp.take_along_axis(operand, order, axis=-1), order

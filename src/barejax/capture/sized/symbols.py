@@ -17,14 +17,13 @@ from barejax.capture.state.failures import check
 from barejax.capture.state.region import Region
 from barejax.capture.state.session import current, unroll_if_within
 from barejax.capture.state.text import Placeholder
-from barejax.capture.state.values import Dimension, Tracer, cast, default_dtype
+from barejax.capture.state.values import Dimension, Tracer, cast, default_dtype, is_from_data
 from barejax.core import sizes
 from barejax.core.jax_internals import Dim, core, dim_variables
 from barejax.transforms.differentiable.varying_sizes import new_symbol
 
 # A loop of no more trips is unrolled if that gives its arrays constant sizes.
 SHORT_LOOP = 16
-_PREFIX = "_size"  # Of the names that `new_symbol` makes.
 
 
 class SizeInJit(BaseException):
@@ -46,12 +45,6 @@ def is_sure(comparison: Callable[[], Any]) -> bool:
         return bool(comparison())
     except core.InconclusiveDimensionOperation:
         return False
-
-
-def is_from_data(dim: Any) -> bool:
-    return isinstance(dim, Dimension) and any(
-        name.startswith(_PREFIX) for name in dim_variables(dim)
-    )
 
 
 def is_data_sized(array: Any) -> bool:

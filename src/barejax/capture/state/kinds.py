@@ -418,6 +418,8 @@ def _text(kind: Kind) -> str:
 def _conflict(a: Kind, b: Kind, label: str) -> Kind:
     cause = f"{label} is {_text(a)} on one run-time path and {_text(b)} on another"
     remedy = "Give it the same structure and number of axes on every path."
+    if any(map(is_resized, (a, b))):
+        remedy = "Start from an array, such as `jnp.zeros(n)`, with as many axes as it has later."
     if _is_list(a) and _is_list(b):
         remedy = "A list can differ in length if it holds numbers, or arrays of one shape."
     return Opaque(Conflict(cause, remedy, caller_location()))

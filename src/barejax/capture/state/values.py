@@ -9,7 +9,7 @@ import numpy as np
 
 from barejax.capture.state.session import refusal
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import core, dtypes, lax, shape_poly
+from barejax.core.jax_internals import core, dim_variables, dtypes, lax, shape_poly
 
 Tracer = core.Tracer
 Dimension = shape_poly._DimExpr
@@ -126,6 +126,12 @@ def is_run_time(value: Any) -> bool:
     return isinstance(value, Tracer | Dimension)
 
 
+def is_from_data(size: Any) -> bool:
+    """Whether `size` has a symbol that no argument's shape gives a value."""
+    names = dim_variables(size) if isinstance(size, Dimension) else ()
+    return any(name.startswith("_size") for name in names)
+
+
 def holds_run_time(value: Any) -> bool:
     if isinstance(value, list | tuple | dict | deque):
         return any(map(holds_run_time, value.values() if isinstance(value, dict) else value))
@@ -189,4 +195,4 @@ def traceable(value: Any) -> Any:
 
 
 def type_text(shape: tuple[Any, ...], dtype: Any) -> str:
-    return f"{dtype}[{', '.join(map(str, shape))}]"
+    return f"{dtype}[{', '.join('?' if is_from_data(size) else str(size) for size in shape)}]"
