@@ -133,3 +133,22 @@ def test_unknown_version_is_refused(monkeypatch):
     monkeypatch.setattr(opcodes, "VERSIONS", ((3, 9), (3, 10)))
     with pytest.raises(CompileError, match=r"CPython 3\.9, 3\.10, and this is cpython 3\.1"):
         decompile(samples.strings.__code__)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "while a > 1: a = a // 2",
+        "while a < b: a += 1",
+        "while a: a //= 2",
+        "while a & b: a ^= b; b >>= 1",
+        "while b and a < b: a, b = b, a % b",
+        "while a is not None: b = a; a = None",
+        "while abs(a) > 1 or b > 3: b -= 1; a = a // 2",
+    ],
+)
+def test_a_loop_on_one_line(loop):
+    namespace = {}
+    exec(f"def f(a, b):\n    {loop}\n    return a, b", namespace)
+    for arguments in itertools.product(range(5), repeat=2):
+        assert rebuilt(namespace["f"])(*arguments) == namespace["f"](*arguments)

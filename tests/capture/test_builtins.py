@@ -1,10 +1,16 @@
 """Python's builtins and `math` on run-time values."""
 
+import bisect
 import cmath
+import itertools
 import math
 
+import jax
 import numpy as np
+import pytest
 from against_python import like_python, rand
+
+import barejax
 
 
 @like_python((2.5, -3.5), (-0.4, 1.5), (math.nan, 1.0), (1.0, math.inf))
@@ -43,4 +49,96 @@ def test_python_numbers_divide_as_in_python(n):
     total = 0.0
     for i in range(n):
         total += 1 / (i - 3)
+    return total
+
+
+@like_python(-9, -8, -1, 0, 7, 8, -(2**63), 2**63 - 1)
+def test_division_by_constants(n):
+    both = np.array([n, 5])
+    return [(n // d, n % d, both // d, both % d) for d in (1, 2, 3, 8, 10, -3)]
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("value", [-7, np.int8(-7), np.int32(-7), np.uint32(7), np.int32([-7])])
+def test_division_by_constants_keeps_the_types_of_jax(value, x64):
+    def divide(n):
+        return [(result, result + np.int8(0)) for result in (n // 4, n % 4, n // 3, n % 3)]
+
+    with jax.enable_x64(x64):
+        got, want = barejax.jit(divide)(value), jax.jit(divide)(value)
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(want)):
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
+@like_python((3, 5, 7), (3, -1, 7), (2, -1, 4), (10**15 + 3, 98765, 10**18 + 9), (5, 3, -7))
+def test_integer_functions(a, b, c):
+    return pow(a, b, c) % 1000, a.bit_length(), b.bit_count(), 10 ** -(b % 5)
+
+
+@like_python((10, 3), (60, 30), (3, 5), (0, 0), (-1, 2))
+def test_counting(n, k):
+    return math.comb(n, k), math.perm(n, min(k, 4))
+
+
+@like_python(0.3)
+def test_integers_too_large_for_the_machine_beside_floats(x):
+    return sum(x**k / math.factorial(k) for k in range(25)), x < 2**70, int(x + 1) / 2**70
+
+
+@like_python((np.arange(6.0), 3.0), (np.arange(6.0), 0.5), (np.arange(6.0), 9.0))
+def test_searching(a, x):
+    return (
+        (bisect.bisect(a, x), bisect.bisect_left([0, 1, 3, 5], x), list(a).count(x)),
+        (next((i for i, v in enumerate(a) if v > x), -1), next(v for v in a if v > x)),
+        [0.5, 3.0].index(x),
+    )
+
+
+@like_python(rand(5))
+def test_sorting_is_stable(x):
+    pairs = [(round(v), i) for i, v in enumerate(x)]
+    pairs.sort(reverse=True)
+    ranks = sorted(range(5), key=lambda i: round(x[i]), reverse=True)
+    return pairs, ranks, list(itertools.accumulate(x, max))
+
+
+@like_python((rand(2, 3), 3, 2), (rand(2, 3), 0, 2), (rand(2, 3), 2, 0))
+def test_grids(a, n, m):
+    total = 0
+    for i, j in itertools.product(range(n), range(1, m + 1)):
+        total = 3 * total + i * j
+    for i, j in np.ndindex(n, m):
+        total += total % 5 * i + j
+    for (i, j), value in np.ndenumerate(a):
+        total = total / 2 + value * i + j
+    return total
+
+
+@like_python((0, 2.0), (1, 3.0), (-1, 1.0), (3, 1.0))
+def test_a_table_of_functions(k, x):
+    return [abs, lambda v: v * v, math.exp][k](x)
+
+
+@like_python(rand(4))
+def test_numpy_helpers(x):
+    return np.vectorize(lambda v: v if v > 0 else 0.0)(x), np.r_[x, 1.0], np.c_[x, x]
+
+
+@like_python(rand(3))
+def test_arithmetic_on_numpy_results_gives_arrays_that_change_in_place(x):
+    def bump(a):
+        a += 1
+
+    y, z = np.sin(x) * 2, -np.cumsum(x).clip(0, 1)
+    bump(y)
+    bump(z)
+    return y, z
+
+
+@like_python(0, 1)
+def test_raw_random_keys_split(seed):
+    key, total = jax.random.PRNGKey(seed), 0.0
+    while total < 2:
+        key, drawn = jax.random.split(key)
+        total += jax.random.uniform(drawn)
     return total

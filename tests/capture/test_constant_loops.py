@@ -177,3 +177,25 @@ def test_running_sums_of_python_integers_do_not_overflow():
         return x + a / 1e12, x + cubes / 1e9
 
     assert barejax.jit(sums)(1.0) == pytest.approx(sums(1.0))
+
+
+def test_integers_do_not_wrap_in_a_loop_too_long_to_unroll():
+    def noisy(x, factor):
+        state = 1
+        for _ in range(5000):
+            state = (state * factor + 12345) % 2**31
+            x = x / 2 + state
+        return x
+
+    compiled = barejax.jit(noisy, static_argnums=1, x64=True)
+    assert compiled(1.0, 1103515245) == noisy(1.0, 1103515245)
+    with pytest.raises(barejax.Error, match="this integer outgrows int64") as caught:
+        compiled(1.0, 2**40 + 1)
+    assert caught.value.location.excerpt().startswith("state = (state * factor")
+
+
+def test_a_grid_stays_a_loop():
+    def total(x):
+        return sum(jnp.sin(x * i + j) for i, j in np.ndindex(300, 300))
+
+    assert jaxpr_of(total, 1.0).count(" sin ") == 1

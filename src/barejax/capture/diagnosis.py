@@ -73,6 +73,11 @@ def _explain(error: BaseException) -> tuple[str, str] | None:
         return text.partition("\n")[0], "Give this axis a fixed size in `shapes`."
     if isinstance(error, TypeError) and "unhashable" in text and "Tracer" in text:
         return "a run-time value cannot be a key of a dict or set", "Index an array instead."
+    if isinstance(error, OverflowError) and ("overflow was" in text or "Python int" in text):
+        return (
+            "a Python integer here is too large for the integers that it is combined with",
+            "Use x64=True, an unsigned type such as `jnp.uint32`, or a float.",
+        )
     if isinstance(error, RecursionError):
         return "the recursion is too deep to compile", "Write it as a loop."
     return None

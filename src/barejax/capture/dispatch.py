@@ -25,6 +25,7 @@ from barejax.core.errors import is_user_file
 # How deep a function may call itself from inside its own run-time branches and loops.
 _MOST_NESTED_RECURSION = 32
 _PASS_TEXT_ON = frozenset(("join", "append", "extend", "insert", "strip", "rstrip", "lstrip"))
+_RECIPES = "barejax.capture.library.recipes"
 _WRAPPED = "__barejax_wrapped__"
 
 # Code objects compare equal across files, so they are told apart by id.
@@ -44,7 +45,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         if (inner := unwrapped(callee)) is not callee:
             return call(inner, *args, **kwargs)
         if is_users(callee):
-            return _call_users(callee, args, kwargs)
+            return call_converted(callee, args, kwargs)
     elif type(callee) is functools.partial:
         return call(callee.func, *callee.args, *args, **{**callee.keywords, **kwargs})
     elif (bound := _bound_function(callee)) is not None:
@@ -82,6 +83,8 @@ def is_users(function: Any) -> bool:
     if unwrapped(function) is not function:
         return True
     code, module = function.__code__, registry.module_of(function)
+    if module == _RECIPES:
+        return True
     is_generated = "__create_fn__" in code.co_qualname or module.startswith("namedtuple_")
     if is_generated or code.co_filename.startswith("<attrs") or not is_user_file(code.co_filename):
         return False
@@ -109,6 +112,11 @@ def _bound_function(callee: Any) -> tuple[Any, ...] | None:
         return (function, callee.__self__) if is_users(function) or is_compiled else None
     if type(callee).__module__.startswith("numba.") and hasattr(callee, "py_func"):
         return (callee.py_func,)
+    if isinstance(callee, type) and (callee.__name__, callee.__module__[:6]) == (
+        "prange",
+        "numba.",
+    ):
+        return (range,)
     return None
 
 
@@ -132,7 +140,7 @@ def converted(function: FunctionType) -> FunctionType:
     return _conversions[key].bind(function, importlib.import_module("barejax.capture.operations"))
 
 
-def _call_users(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_converted(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     session = current()
     try:
         twin = converted(function)

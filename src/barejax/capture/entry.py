@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture import callbacks, diagnosis, dispatch, operations, registry  # noqa: F401
+from barejax.capture import callbacks, diagnosis, dispatch, operations, operators, registry  # noqa: F401
+from barejax.capture.library import models
 from barejax.capture.state import failures, owners
 from barejax.capture.state.buffers import Buffer, buffer_of
 from barejax.capture.state.reading import read, read_all
@@ -55,6 +56,8 @@ def capture(
         found: dict[str, Any] = {}
 
         def outputs(leaves: Sequence[Any]) -> list[Any]:
+            for leaf in leaves:
+                operators.note_flag(leaf)
             results, found["tree"] = jax.tree.flatten(_run(fn, *unflatten(leaves), is_whole=True))
             updated = {i: _final(leaf) for i, leaf in enumerate(leaves) if _is_updated(leaf)}
             found["updated"] = tuple(updated)
@@ -160,7 +163,8 @@ def _run(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
     region = Region(session.roots, is_control=False)
     session.regions.append(region)
     try:
-        result = _result_of(fn, args, kwargs, is_whole)
+        with models.intercepted():
+            result = _result_of(fn, args, kwargs, is_whole)
         _check_nothing_escapes(region)
         return result
     except BaseException as error:

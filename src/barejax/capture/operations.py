@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from barejax.capture import attributes, dispatch, indexing
 from barejax.capture.attributes import attribute, discarded_method
@@ -20,13 +22,22 @@ from barejax.capture.control.branches import (
     or_,
 )
 from barejax.capture.control.loops import for_, while_
-from barejax.capture.control.steps import combine, iterate, unpack
+from barejax.capture.control.steps import iterate, unpack
 from barejax.capture.convert.expressions import OPERATORS
 from barejax.capture.dispatch import call
 from barejax.capture.formatting import shown
 from barejax.capture.library import builtin_calls, jax_calls, math_calls, numpy_calls  # noqa: F401
+from barejax.capture.library.grids import combine
 from barejax.capture.library.reductions import Sink, reduce
 from barejax.capture.operators import augment, binary, chain, compare, unary
+from barejax.capture.patterns import (
+    has_keys,
+    is_instance,
+    is_sequence,
+    items_between,
+    other_items,
+    positional,
+)
 from barejax.capture.state.failures import raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.reading import force
@@ -65,13 +76,18 @@ __all__ = [
     "feed",
     "for_",
     "guarded",
+    "has_keys",
     "if_",
+    "is_instance",
     "is_sequence",
+    "items_between",
     "iterate",
     "may_assign",
     "new_iterator",
     "not_",
     "or_",
+    "other_items",
+    "positional",
     "raised",
     "reduce",
     "returned",
@@ -97,6 +113,8 @@ class Items:
         self._container = container
 
     def __getitem__(self, index: Any) -> Any:
+        if self._container is np.r_ or self._container is np.c_:
+            return numpy_calls.joined(self._container, index)
         return indexing.get_item(self._container, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -189,12 +207,6 @@ def assert_(test: Any, message: Callable[[], Any] | None = None) -> None:
 
 def decorator(function: Any) -> Callable[[Any], Any]:
     return functools.partial(call, function)
-
-
-def is_sequence(value: Any, length: int) -> bool:
-    value = force(value)
-    is_text = isinstance(value, str | bytes | bytearray)
-    return isinstance(value, Sequence) and not is_text and len(value) == length
 
 
 class guarded:

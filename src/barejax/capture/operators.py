@@ -1,13 +1,15 @@
 """Arithmetic and comparison. JAX's meaning holds, and Python's for numbers that only Python has."""
 
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture import dispatch, formatting
+from barejax.capture import dispatch, formatting, integers
 from barejax.capture.control import branches, cases
 from barejax.capture.diagnosis import SIZE_REMEDY
 from barejax.capture.state import numbers, owners
@@ -17,7 +19,6 @@ from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
 from barejax.capture.state.session import (
     FEW_TRIPS,
-    MOST_UNROLLED_TRIPS,
     current,
     refusal,
     unroll_if_within,
@@ -42,11 +43,12 @@ from barejax.capture.state.values import (
     is_run_time,
     traceable,
 )
-from barejax.core.errors import CompileError, caller_location
 
 _ON_SIZES = frozenset(("add", "sub", "mul", "floordiv", "mod"))
 _BITWISE = frozenset(("and", "or", "xor"))
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+
+_flags: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _native(name: str) -> Callable[..., Any]:
@@ -86,18 +88,42 @@ def binary(name: str, left: Any, right: Any) -> Any:
     ):
         raise refusal("the length of this sequence depends on a run-time value", SIZE_REMEDY)
     left, right = _beside(left, right), _beside(right, left)
-    if not (is_run_time(left) or is_run_time(right)) or not (
-        is_numeric(left) and is_numeric(right)
-    ):
+    if not _needs_jax(left, right):
         return _native(name)(left, right)
+    if name == "truediv":
+        left, right = (float(x) if integers.is_too_large(x) else x for x in (left, right))
     if is_array(left) or is_array(right):
-        result = _native(name)(traceable(left), traceable(right))
-        return fresh(result) if result is left or result is right else result
+        return _on_arrays(name, left, right)
     return _on_scalars(name, left, right)
 
 
+def _needs_jax(left: Any, right: Any) -> bool:
+    return (is_run_time(left) or is_run_time(right)) and is_numeric(left) and is_numeric(right)
+
+
+def _compute(name: str, left: Any, right: Any) -> Any:
+    result = integers.by_constant(name, left, right)
+    return _native(name)(left, right) if result is None else result
+
+
+def _on_arrays(name: str, left: Any, right: Any) -> Any:
+    result = _compute(name, traceable(left), traceable(right))
+    return _descended(fresh(result) if result is left or result is right else result, left, right)
+
+
+def _descended(result: Any, *operands: Any) -> Any:
+    """Arithmetic on NumPy's arrays gives another, which `+=` changes in place."""
+    numpys = [x for x in operands if is_array(x) and buffer_of(x).root.is_numpy]
+    has_jax_operand = any(isinstance(x, jax.Array) and not x.weak_type for x in operands)
+    if is_array(result) and any(isinstance(x, Tracer) or not has_jax_operand for x in numpys):
+        buffer_of(result).is_numpy = True
+    return result
+
+
 def _beside(value: Any, other: Any) -> Any:
-    """Next to an array, a list is an array."""
+    """Next to an array, a list is an array, and an integer too large for JAX has its type."""
+    if type(value) is int and isinstance(other, Tracer) and is_numeric(other):
+        return integers.fitted(value, other)
     if not isinstance(value, list | tuple) or not isinstance(other, ARRAYS):
         return value
     value = read_all(value)
@@ -129,13 +155,18 @@ def _on_scalars(name: str, left: Any, right: Any) -> Any:
         a = cast(a, default_dtype(int), weak=True)
     if is_python and name in ("truediv", "floordiv", "mod") and not isinstance(right, Dimension):
         _check_divisor(right)
-    if are_integers and name in ("pow", "lshift") and isinstance(right, Tracer):
-        _check_exponent(name, left, right)
-    result = _native(name)(a, b)
+    if are_integers and name == "pow" and integers.is_fraction(left, right):
+        unroll_if_within(numbers.common_loop(left, right), FEW_TRIPS)
+        a = cast(a, default_dtype(float), weak=True)
+    elif are_integers and name in ("pow", "lshift") and isinstance(right, Tracer):
+        integers.check_exponent(name, left, right)
+    result = _compute(name, a, b)
     if is_python and isinstance(result, Tracer) and not is_kind(result, "b"):
         result = cast(result, result.dtype, weak=True)
     if result is not left and result is not right:
         numbers.derive(name, result, left, right)
+        if isinstance(result, Tracer) and is_integer(result):
+            integers.check_exact(name, result, left, right)
     return result
 
 
@@ -143,17 +174,6 @@ def _check_divisor(divisor: Any) -> None:
     bounds = numbers.facts(divisor).bounds
     if bounds is None or bounds[0] <= 0 <= bounds[1]:
         check(divisor == 0, lambda: ZeroDivisionError("division by zero"))
-
-
-def _check_exponent(name: str, base: Any, exponent: Tracer) -> None:
-    known = numbers.facts(exponent)
-    if known.bounds is not None and known.bounds[0] >= 0:
-        return
-    unroll_if_within(numbers.common_loop(base, exponent), MOST_UNROLLED_TRIPS)
-    if name == "pow" and known.is_python:
-        cause = "an integer to a negative power is a float, and this was compiled for integers"
-        remedy = "Make the base a float, as in `2.0 ** n`."
-        check(exponent < 0, lambda: CompileError(cause, caller_location(), remedy))
 
 
 def unary(name: str, operand: Any) -> Any:
@@ -164,7 +184,7 @@ def unary(name: str, operand: Any) -> Any:
         return _native(name)(traceable(value) if name == "invert" else value)
     if value.shape:
         result = _native(name)(value)
-        return fresh(result) if result is value else result
+        return _descended(fresh(result) if result is value else result, value)
     is_python = numbers.facts(value).is_python
     if _is_bool(value) and (is_python or name == "neg"):
         value = numbers.as_python(cast(value, default_dtype(int), weak=True), value)
@@ -239,9 +259,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
     if are_sequences and holds_run_time(read_all((left, right))):
         return _compare_sequences(name, left, right)
     left, right = _beside(left, right), _beside(right, left)
-    if not (is_run_time(left) or is_run_time(right)) or not (
-        is_numeric(left) and is_numeric(right)
-    ):
+    if not _needs_jax(left, right):
         return _native(name)(left, right)
     if (
         not isinstance(left, ARRAYS)
@@ -256,7 +274,15 @@ def compare(name: str, left: Any, right: Any) -> Any:
     result = _native(name)(traceable(left), traceable(right))
     if not is_array(result):
         numbers.derive(name, result, left, right)
+        if all(map(integers.is_number, (left, right))):
+            note_flag(result)
     return result
+
+
+def note_flag(value: Any) -> None:
+    """A bool that plain Python has as its own. Its arithmetic is JAX's, but it may be `True`."""
+    if isinstance(value, Tracer) and _is_bool(value):
+        _flags[id(value)] = value
 
 
 def unroll_if_narrowed(*values: Any) -> None:
@@ -290,7 +316,7 @@ def _is(left: Any, right: Any) -> Any:
         return branches.not_(left.present) if left.absent is None else False
     left, right = force(left), force(right)
     if isinstance(right, bool) and isinstance(left, Tracer) and _is_bool(left) and not left.shape:
-        if numbers.facts(left).is_python:
+        if numbers.facts(left).is_python or id(left) in _flags:
             return left if right else branches.not_(left)
         return False
     if is_array(left) and is_array(right):

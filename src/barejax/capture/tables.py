@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import jax.numpy as jnp
@@ -16,11 +17,14 @@ from barejax.capture.state.region import touch
 from barejax.capture.state.session import (
     FEW_TRIPS,
     MOST_UNROLLED_TRIPS,
+    current,
     refusal,
     unroll_if_within,
 )
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
+    Choice,
+    Conflict,
     Tracer,
     cast,
     default_dtype,
@@ -76,6 +80,12 @@ def look_up(table: Any, index: Tracer) -> Any:
         position = jnp.argmax(jnp.asarray(matches))
     else:
         position = _position(table, index)
+    if any(isinstance(item, FunctionType) for item in items) and all(map(callable, items)):
+        current().memory.indirect = True
+        cause = "which function this is depends on a run-time index"
+        return Choice(
+            tuple(items), cast(position, np.dtype(np.int32)), Conflict(cause, "Call it here.")
+        )
     if not _are_scalars(items):
         return _choose(items, position, 0)
     if not all(type(item) in PYTHON_NUMBERS for item in items):

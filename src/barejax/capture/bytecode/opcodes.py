@@ -140,6 +140,7 @@ def read(code: CodeType) -> list[Instruction]:
     instructions = []
     handler: Handler | None = None
     position = Position(code.co_firstlineno, code.co_firstlineno, 0, 0)
+    load_positions = _load_positions(list(bytecode))
     for raw in bytecode:
         # A conditional jump's own position differs between the two copies of a `while` test.
         if "JUMP" not in raw.opname and raw.opname not in ("TO_BOOL", "EXTENDED_ARG"):
@@ -148,9 +149,24 @@ def read(code: CodeType) -> list[Instruction]:
         inherited = handler if raw.opname.startswith("POP_JUMP") else None
         handler = handlers.get(raw.offset, inherited)
         for op, arg in _translate(raw, code, version):
+            position = (load_positions.get(raw.offset) if op == "load" else None) or position
             instructions.append(Instruction(op, arg, position, raw.offset, handler))
     _link(instructions)
     return instructions
+
+
+def _load_positions(raws: list[Any]) -> dict[int, Position | None]:
+    """3.13 fuses a store with a load on its line, and the load loses its position.
+
+    The two tests of a one-line `while` must still match, so there a load is placed at its user.
+    """
+    lines = {raw.positions.lineno for raw in raws if raw.opname == "STORE_FAST_LOAD_FAST"}
+    found: dict[int, Position | None] = {}
+    for raw, following in zip(raws[-2::-1], raws[::-1]):
+        is_load = "LOAD_FAST" in raw.opname and not following.is_jump_target
+        if is_load and raw.positions.lineno in lines and "JUMP_FORWARD" not in following.opname:
+            found[raw.offset] = found.get(following.offset) or _position(following.positions)
+    return found
 
 
 def _position(span: dis.Positions | None) -> Position | None:

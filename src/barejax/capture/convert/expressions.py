@@ -42,8 +42,10 @@ OPERATORS: dict[type, str] = {
     ast.UAdd: "pos",
     ast.Invert: "invert",
 }
-_REDUCTIONS = ("sum", "any", "all", "min", "max")
-_ITERATION_HELPERS = ("enumerate", "zip", "reversed", "count")
+_REDUCTIONS = ("sum", "any", "all", "min", "max", "next")
+_ITERATION_HELPERS = frozenset(
+    ("enumerate", "zip", "reversed", "count", "product", "ndindex", "ndenumerate")
+)
 
 
 def target_pattern(target: ast.expr) -> Any:

@@ -108,7 +108,7 @@ class Liveness:
             return self._loop(node, live, handlers)
         if isinstance(node, ast.With):
             return self._block(node.body, live, handlers) | _reads(node.items)
-        if isinstance(node, ast.Try | ast.TryStar | ast.Match):
+        if isinstance(node, ast.Try | ast.TryStar):
             # Control may leave any of the blocks at any point.
             live = live | read_names(node)
             parts = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]

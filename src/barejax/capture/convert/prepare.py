@@ -1,10 +1,9 @@
-"""Spells out what depends on a function's place in its class, and `match` on values."""
+"""Spells out what depends on a function's place in its class, and `match`."""
 
 import ast
+from collections.abc import Iterable, Iterator
 
-from barejax.capture.convert.syntax import assign, at, load, runtime
-
-_STRUCTURAL = (ast.MatchClass, ast.MatchMapping, ast.MatchStar)
+from barejax.capture.convert.syntax import assign, at, load, operation
 
 
 class Preparer(ast.NodeTransformer):
@@ -55,10 +54,8 @@ class Preparer(ast.NodeTransformer):
         plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         return self.generic_visit(at(plain, node))
 
-    def visit_Match(self, node: ast.Match) -> ast.AST | list[ast.stmt]:
+    def visit_Match(self, node: ast.Match) -> list[ast.stmt]:
         self.generic_visit(node)
-        if any(isinstance(part, _STRUCTURAL) for c in node.cases for part in ast.walk(c.pattern)):
-            return node
         self._matches += 1
         subject = f"_bj_subject{self._matches}"
         chain: list[ast.stmt] = []
@@ -81,16 +78,49 @@ def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:
     if isinstance(pattern, ast.MatchOr):
         return ast.BoolOp(ast.Or(), [_test(option, subject) for option in pattern.patterns])
     if isinstance(pattern, ast.MatchSequence):
-        tests: list[ast.expr] = [
-            ast.Call(runtime("is_sequence"), [subject, ast.Constant(len(pattern.patterns))], [])
-        ]
-        for position, part in enumerate(pattern.patterns):
-            tests.append(_test(part, ast.Subscript(subject, ast.Constant(position), ast.Load())))
-        return ast.BoolOp(ast.And(), tests) if pattern.patterns else tests[0]
+        return _all(_sequence_tests(pattern.patterns, subject))
+    if isinstance(pattern, ast.MatchMapping):
+        return _all(_mapping_tests(pattern, subject))
+    if isinstance(pattern, ast.MatchClass):
+        return _all(_class_tests(pattern, subject))
     assert isinstance(pattern, ast.MatchAs)
     test = _test(pattern.pattern, subject) if pattern.pattern else ast.Constant(True)
-    if pattern.name is None:
-        return test
-    # A list of one item is true whatever the item.
-    binding = ast.List([ast.NamedExpr(ast.Name(pattern.name, ast.Store()), subject)], ast.Load())
-    return ast.BoolOp(ast.And(), [test, binding])
+    return _all([test, *_binding(pattern.name, subject)])
+
+
+def _all(tests: Iterable[ast.expr]) -> ast.expr:
+    first, *others = tests
+    return ast.BoolOp(ast.And(), [first, *others]) if others else first
+
+
+def _binding(name: str | None, value: ast.expr) -> Iterator[ast.expr]:
+    if name is not None:
+        # A list of one item is true whatever the item.
+        yield ast.List([ast.NamedExpr(ast.Name(name, ast.Store()), value)], ast.Load())
+
+
+def _sequence_tests(parts: list[ast.pattern], subject: ast.expr) -> Iterator[ast.expr]:
+    has_star = any(isinstance(part, ast.MatchStar) for part in parts)
+    yield operation("is_sequence", subject, ast.Constant(len(parts) - has_star), or_more=has_star)
+    shift = 0
+    for position, part in enumerate(parts):
+        if isinstance(part, ast.MatchStar):
+            counts, shift = map(ast.Constant, (position, len(parts) - position - 1)), len(parts)
+            yield from _binding(part.name, operation("items_between", subject, *counts))
+        else:
+            yield _test(part, ast.Subscript(subject, ast.Constant(position - shift), ast.Load()))
+
+
+def _mapping_tests(pattern: ast.MatchMapping, subject: ast.expr) -> Iterator[ast.expr]:
+    yield operation("has_keys", subject, *pattern.keys)
+    for key, part in zip(pattern.keys, pattern.patterns):
+        yield _test(part, ast.Subscript(subject, key, ast.Load()))
+    yield from _binding(pattern.rest, operation("other_items", subject, *pattern.keys))
+
+
+def _class_tests(pattern: ast.MatchClass, subject: ast.expr) -> Iterator[ast.expr]:
+    yield operation("is_instance", subject, pattern.cls, *map(ast.Constant, pattern.kwd_attrs))
+    for position, part in enumerate(pattern.patterns):
+        yield _test(part, operation("positional", subject, pattern.cls, ast.Constant(position)))
+    for name, part in zip(pattern.kwd_attrs, pattern.kwd_patterns):
+        yield _test(part, ast.Attribute(subject, name, ast.Load()))

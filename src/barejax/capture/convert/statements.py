@@ -199,18 +199,6 @@ class _BodyConverter:
 
     _on_TryStar = _on_Try
 
-    def _on_Match(self, node: ast.Match) -> list[ast.stmt]:
-        place = "a `match` on classes, mappings or starred sequences"
-        cases = [
-            ast.match_case(
-                case.pattern,
-                _expressions.constant_test(case.guard, place) if case.guard else None,
-                self._block(case.body),
-            )
-            for case in node.cases
-        ]
-        return [ast.Match(_expressions.visit(node.subject), cases)]
-
     def _on_FunctionDef(self, node: ast.FunctionDef) -> list[ast.stmt]:
         converted = convert_function(node)
         applied = [operation("decorator", _expressions.visit(d)) for d in node.decorator_list]

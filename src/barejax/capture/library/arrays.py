@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from barejax.capture import indexing
 from barejax.capture.state import numbers
@@ -22,6 +23,7 @@ from barejax.capture.state.values import (
 )
 
 _FIXED = frozenset(("shape", "dtype", "ndim", "size", "itemsize", "nbytes"))
+_OF_NUMBERS = ("is_integer", "bit_count", "bit_length")
 _SAME_ARRAY = frozenset(("asarray", "asanyarray", "ascontiguousarray", "asarray_chkfinite"))
 _RESHAPES = frozenset(
     ("reshape", "ravel", "squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d")
@@ -43,7 +45,7 @@ def attribute(array: Any, name: str) -> Any:
     if name in ("T", "mT", "real", "imag"):
         return apply(name, lambda value: getattr(value, name), (array,), {})
     value = read(array)
-    if name in ("fill", "is_integer") or callable(getattr(value, name)):
+    if name in ("fill", *_OF_NUMBERS) or callable(getattr(value, name)):
         return _Method(array, name)
     return getattr(value, name)
 
@@ -71,7 +73,7 @@ def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         raise refusal(
             f"`{name}` changes an array in a way that is not supported", "Assign to its items."
         )
-    if isinstance(read(array), Tracer) and name in ("item", "tolist", "is_integer"):
+    if isinstance(read(array), Tracer) and name in ("item", "tolist", *_OF_NUMBERS):
         return _python_values(array, name, args)
 
     def method(value: Any, *rest: Any, **options: Any) -> Any:
@@ -80,7 +82,7 @@ def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(value, name)(*rest, **options)
 
     result = apply(name, method, (array, *args), kwargs)
-    if is_numpys and name in ("copy", "astype", "flatten") and is_array(result):
+    if is_numpys and is_array(result) and not buffer_of(result).view:
         buffer_of(result).is_numpy = True
     return result
 
@@ -89,6 +91,10 @@ def _python_values(array: Any, name: str, args: tuple[Any, ...]) -> Any:
     value = read(array)
     if name == "is_integer":
         return numbers.as_python(jnp.isfinite(value) & (value == jnp.floor(value)), value)
+    if name == "bit_count":
+        return python_number(lax.population_count(abs(value)))
+    if name == "bit_length":
+        return python_number(8 * value.dtype.itemsize - lax.clz(abs(value)))
     if name == "tolist" and value.shape:
         return [_python_values(row, name, ()) for row in value]
     if args:

@@ -1,5 +1,6 @@
 """Python's builtins on run-time values."""
 
+import bisect
 import copy
 import functools
 import itertools
@@ -13,7 +14,7 @@ import numpy as np
 
 from barejax.capture import attributes, dispatch, formatting, indexing, operators, tables
 from barejax.capture.control import branches, steps
-from barejax.capture.library import arrays
+from barejax.capture.library import arrays, recipes
 from barejax.capture.registry import overload, overload_type
 from barejax.capture.state import iterators, numbers, owners
 from barejax.capture.state.buffers import fresh
@@ -99,8 +100,9 @@ def to_int(value: Any) -> Any:
         raise TypeError("a complex number cannot be converted to an int")
     if not is_kind(value, "b"):
         wide, limit = cast(value, default_dtype(float)), -float(np.iinfo(dtype).min)
+        # These are the tests by which the conversion saturates, so LLVM drops them there.
         check(wide != wide, lambda: ValueError("cannot convert float NaN to integer"))
-        too_large = (wide >= limit) | (wide < -limit)
+        too_large = (wide >= limit) | (wide <= -limit)
         check(too_large, lambda: OverflowError(f"cannot convert this float to {dtype}"))
     return numbers.as_python(cast(value, dtype, weak=True), value)
 
@@ -151,7 +153,11 @@ def _divmod(a: Any, b: Any) -> Any:
 
 @_on_run_time(pow, "__pow__")
 def _power(base: Any, exp: Any, mod: Any = None) -> Any:
-    return operators.binary("pow", base, exp) if mod is None else NotImplemented
+    return (
+        operators.binary("pow", base, exp)
+        if mod is None
+        else dispatch.call(recipes.modular_power, base, exp, mod)
+    )
 
 
 @overload(len)
@@ -225,6 +231,14 @@ def _builtin_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if method.__name__ == "format" and isinstance(method.__self__, str):
         return formatting.fill(method.__self__, *args, **kwargs)
     owner, name = method.__self__, method.__name__
+    if type(owner) is list and name == "sort":
+        ordered = _sorted(owner, *args, **kwargs)
+        touch(owner)
+        owner[:] = ordered
+        return None
+    is_search = type(owner) in (list, tuple) and name in ("index", "count") and len(args) == 1
+    if is_search and holds_run_time(read_all((owner, args))):
+        return dispatch.call(getattr(recipes, f"{name}_of"), owner, *args)
     if isinstance(owner, dict) and name == "get" and args and is_run_time(read(args[0])):
         key, default = (*args, None)[:2]
         is_known = operators.compare("in", key, owner)
@@ -272,13 +286,34 @@ def _fold(function: Any, items: Any, *start: Any) -> Any:
     )
 
 
+@overload(itertools.accumulate)
+def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
+    step = functools.partial(dispatch.call, func or operator.add)
+    return iterators.new_iterator(
+        itertools.accumulate(steps.iterate(iterable), step, initial=initial)
+    )
+
+
+for _search in (bisect.bisect_left, bisect.bisect_right):
+
+    @overload(_search)
+    def _bisect(*args: Any, is_right: bool = _search is bisect.bisect_right, **kwargs: Any) -> Any:
+        if not holds_run_time(read_all((args, kwargs))):
+            return NotImplemented
+        return dispatch.call(recipes.bisect, is_right, *args, **kwargs)
+
+
 @overload(sorted)
 def _sorted(iterable: Any, key: Any = None, reverse: Any = False) -> Any:
     items = list(steps.iterate(iterable))
     keys = read_all([dispatch.call(key, item) for item in items] if key else items)
     if not holds_run_time(keys):
         return [items[i] for i in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
-    order = jnp.argsort(jnp.asarray(keys), stable=True, descending=bool(reverse))
+    # Reversing before and after keeps equal items in their order.
+    way = -1 if reverse else 1
+    items, keys = items[::way], keys[::way]
+    columns = zip(*keys) if isinstance(keys[0], tuple | list) else [keys]
+    order = jnp.lexsort([jnp.asarray(column) for column in columns][::-1])[::way]
     return [indexing.get_item(items, position) for position in order]
 
 

@@ -10,7 +10,7 @@ import jax
 
 from barejax.capture import dispatch, formatting, registry
 from barejax.capture.callbacks import as_callback
-from barejax.capture.library import arrays
+from barejax.capture.library import arrays, models
 from barejax.capture.state.reading import force, read_all
 from barejax.core.errors import Error
 from barejax.transforms.differentiable import closing, differentiable, mappable
@@ -62,7 +62,8 @@ def _converting(callee: Any, is_function: bool, depth: int = 0) -> Any:
     if not callable(callee) or isinstance(callee, type) or depth > _DEEPEST_WRAPPING:
         return callee
     is_wrapper = isinstance(callee, functools.partial) and type(callee) is functools.partial
-    if _is_users(callee) or (is_function and (is_wrapper or dispatch.runs_users_code(callee))):
+    runs_users = is_wrapper or dispatch.runs_users_code(callee) or models.is_container(callee)
+    if _is_users(callee) or (is_function and runs_users):
         return as_callback(callee)
     if registry.module_of(callee).partition(".")[0] not in _PACKAGES:
         return callee
@@ -129,6 +130,8 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = getattr(callee, "__name__", "")
     if type(callee).__name__ == "PjitFunction":
         return _call_jitted(callee, name, args, kwargs)
+    if (result := models.call_container(callee, args, kwargs)) is not NotImplemented:
+        return result
     is_tree = "tree" in registry.module_of(callee) or "tree" in getattr(callee, "__module__", "")
     is_data_class = isinstance(callee, type) and not name.endswith("Term")
     if name not in _RUN_ON_HOST and not is_data_class:

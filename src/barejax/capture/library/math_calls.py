@@ -9,9 +9,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax.scipy import special
 
-from barejax.capture import operators, registry
+from barejax.capture import dispatch, operators, registry
 from barejax.capture.control import steps
-from barejax.capture.library import builtin_calls
+from barejax.capture.library import builtin_calls, recipes
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
 from barejax.capture.state.reading import read_all
@@ -160,6 +160,11 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in _ON_INTEGERS:
         builtin_calls.unroll_for(args, always=name == "factorial")
         return _as_python(_ON_INTEGERS[name](*values), args)
+    if name in ("comb", "perm"):
+        builtin_calls.unroll_for(args, always=True)
+        return dispatch.call(
+            getattr(recipes, name), *map(builtin_calls.to_int, map(jnp.asarray, values))
+        )
     if name not in _ON_FLOATS:
         raise refusal(f"`math.{name}` cannot take run-time values", "Write it as a loop.")
     is_complex = getattr(cmath, name, None) is callee

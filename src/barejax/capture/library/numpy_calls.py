@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import indexing, registry
+from barejax.capture.callbacks import as_callback
 from barejax.capture.library import arrays
 from barejax.capture.state.buffers import buffer_of
 from barejax.capture.state.reading import force, read, read_all
@@ -35,6 +36,7 @@ _RENAMED = {
 _IN_FLOATS = frozenset(
     ("mean", "std", "var", "median", "average", "norm", "interp", "quantile", "percentile")
 )
+_MAKERS = (jnp.array, jnp.asarray, jnp.copy, jnp.full, jnp.zeros_like, jnp.ones_like, jnp.full_like)
 _JOINS = (jnp.concatenate, jnp.stack, jnp.hstack, jnp.vstack, jnp.dstack, jnp.column_stack)
 
 
@@ -117,9 +119,31 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+@registry.overload_type(np.vectorize)
+def _vectorized(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs or not holds_run_time(read_all(args)):
+        return NotImplemented
+    function = as_callback(callee.pyfunc)
+    mapped = jnp.vectorize(
+        function, excluded=frozenset(callee.excluded), signature=callee.signature
+    )
+    result = mapped(*read_all(args))
+    return result.astype(default_dtype(callee.otypes)) if len(callee.otypes or "") == 1 else result
+
+
+def joined(joiner: Any, parts: Any) -> Any:
+    """`np.r_[parts]` or `np.c_[parts]`."""
+    parts = read_all(parts)
+    if holds_run_time(parts):
+        joiner = jnp.r_ if joiner is np.r_ else jnp.c_
+    return joiner[parts]
+
+
 def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kwargs.get("dtype") is not None:
         kwargs = {**kwargs, "dtype": default_dtype(kwargs["dtype"])}
+    if kwargs.get("order") == "C" and function in _MAKERS:
+        kwargs = {key: value for key, value in kwargs.items() if key != "order"}
     args = tuple(list(arg) if type(arg) is deque else arg for arg in args)
     if function in _JOINS and isinstance(args[0], list | tuple):
         args = ([jnp.asarray(part) for part in args[0]], *args[1:])

@@ -1,7 +1,7 @@
 """`sum`, `any`, `all`, `min` and `max`. Over a comprehension they are loops like any other."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CellType
 from typing import Any
 
@@ -38,11 +38,14 @@ class Sink:
     """Takes items one at a time, and keeps its state where branches and loops can follow it."""
 
     def __init__(
-        self, start: Any, combine: Callable[[Any, Any], Any], stops_on: bool | None = None
+        self,
+        start: Any,
+        combine: Callable[[Any, Any], Any],
+        is_done: Callable[[Any], Any] | None = None,
     ) -> None:
         self._cells = CellType(start), CellType(False)
         self._combine = combine
-        self._stops_on = stops_on
+        self._is_done = is_done
 
     @property
     def total(self) -> Any:
@@ -51,8 +54,8 @@ class Sink:
     def __call__(self, item: Any) -> None:
         total, stop = self._touched()
         total.set(self._combine(total.get(), item))
-        if self._stops_on is not None:
-            stop.set(total.get() if self._stops_on else branches.not_(total.get()))
+        if self._is_done is not None:
+            stop.set(self._is_done(total.get()))
 
     def _touched(self) -> list[Slot]:
         for cell in self._cells:
@@ -61,7 +64,7 @@ class Sink:
 
     def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
         total, stop = self._touched()
-        if self._stops_on is None:
+        if self._is_done is None:
             loops.run_for(Loop(trip, Variables({"total": total}, {})), iterable)
         else:
             loops.run_for(
@@ -107,17 +110,24 @@ def _extreme(name: str, produce: Callable[[Sink], Any], key: Any = None, **defau
         return branches.choose(operators.compare("is", best, None), lambda: entry, contest)
 
     produce(sink := Sink(None, keep))
-    best = sink.total
-    is_empty = operators.compare("is", best, None)
+    return _unless_empty(
+        sink.total,
+        lambda held: held if key is None else held[1],
+        list(default.values()),
+        lambda: ValueError(f"{name}() iterable argument is empty"),
+    )
 
-    def winner() -> Any:
-        held = best.value if isinstance(best, Maybe) else best
-        return held if key is None else held[1]
 
+def _unless_empty(
+    kept: Any, take: Callable[[Any], Any], default: Sequence[Any], error: Callable[[], Exception]
+) -> Any:
+    """The result from what a sink has `kept`, which is None if it got no item."""
+    is_empty = operators.compare("is", kept, None)
+    held = kept.value if isinstance(kept, Maybe) else kept
     if default:
-        return branches.choose(is_empty, lambda: default["default"], winner)
-    check(is_empty, lambda: ValueError(f"{name}() iterable argument is empty"))
-    return winner()
+        return branches.choose(is_empty, lambda: default[0], lambda: take(held))
+    check(is_empty, error)
+    return take(held)
 
 
 def _sum(produce: Callable[[Sink], Any], start: Any = 0) -> Any:
@@ -129,8 +139,14 @@ def _quantify(wanted: bool, produce: Callable[[Sink], Any], is_lazy: bool) -> An
     def combine(total: Any, item: Any) -> Any:
         return operators.binary("or" if wanted else "and", total, dispatch.call(bool, item))
 
-    produce(sink := Sink(not wanted, combine, wanted if is_lazy else None))
+    is_done = branches.truth if wanted else branches.not_
+    produce(sink := Sink(not wanted, combine, is_done if is_lazy else None))
     return sink.total
+
+
+def _first(produce: Callable[[Sink], Any], *default: Any) -> Any:
+    produce(sink := Sink(None, lambda _, item: (item,), is_done=lambda _: True))
+    return _unless_empty(sink.total, lambda held: held[0], default, StopIteration)
 
 
 def reduce(
@@ -143,6 +159,8 @@ def reduce(
         return _quantify(function is builtins.any, produce, is_lazy, *args, **kwargs)
     if (function is builtins.min or function is builtins.max) and not args and not current().plain:
         return _extreme(function.__name__, produce, **kwargs)
+    if function is builtins.next and is_lazy:
+        return _first(produce, *args)
     produce(sink := Sink((), lambda items, item: (*items, item)))
     items = list(force(sink.total))
     return dispatch.call(
