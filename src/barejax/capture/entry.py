@@ -11,6 +11,7 @@ import numpy as np
 
 from barejax.capture import callbacks, diagnosis, dispatch, operations, operators, registry  # noqa: F401
 from barejax.capture.library import models
+from barejax.capture.sized import lists
 from barejax.capture.state import failures, owners
 from barejax.capture.state.buffers import Buffer, buffer_of
 from barejax.capture.state.reading import read, read_all
@@ -58,7 +59,8 @@ def capture(
         def outputs(leaves: Sequence[Any]) -> list[Any]:
             for leaf in leaves:
                 operators.note_flag(leaf)
-            results, found["tree"] = jax.tree.flatten(_run(fn, *unflatten(leaves), is_whole=True))
+            returned = lists.returnable(_run(fn, *unflatten(leaves), is_whole=True))
+            results, found["tree"] = jax.tree.flatten(returned)
             updated = {i: _final(leaf) for i, leaf in enumerate(leaves) if _is_updated(leaf)}
             found["updated"] = tuple(updated)
             return [*(_result(result, location) for result in results), *updated.values()]

@@ -1,5 +1,6 @@
 """Arithmetic and comparison. JAX's meaning holds, and Python's for numbers that only Python has."""
 
+import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from barejax.capture import dispatch, formatting, integers
 from barejax.capture.control import branches, cases
 from barejax.capture.diagnosis import SIZE_REMEDY
+from barejax.capture.sized import agreement, lists, symbols
 from barejax.capture.state import numbers, owners
 from barejax.capture.state.buffers import buffer_of, fresh, is_foreign, link
 from barejax.capture.state.failures import check
@@ -31,6 +33,7 @@ from barejax.capture.state.values import (
     UNBOUND,
     Conflict,
     Dimension,
+    GrowingList,
     Maybe,
     Tracer,
     cast,
@@ -43,6 +46,7 @@ from barejax.capture.state.values import (
     is_run_time,
     traceable,
 )
+from barejax.core.jax_internals import core
 
 _ON_SIZES = frozenset(("add", "sub", "mul", "floordiv", "mod"))
 _BITWISE = frozenset(("and", "or", "xor"))
@@ -82,6 +86,8 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return formatting.percent(left, right)
     if (result := _users_operator(name, f"r{name}", left, right)) is not NotImplemented:
         return result
+    if (result := lists.operate(name, left, right)) is not NotImplemented:
+        return result
     if name == "mul" and any(
         is_run_time(b) and is_integer(b) and isinstance(a, list | tuple | str)
         for a, b in ((left, right), (right, left))
@@ -107,7 +113,7 @@ def _compute(name: str, left: Any, right: Any) -> Any:
 
 
 def _on_arrays(name: str, left: Any, right: Any) -> Any:
-    result = _compute(name, traceable(left), traceable(right))
+    result = agreement.call(functools.partial(_compute, name), traceable(left), traceable(right))
     return _descended(fresh(result) if result is left or result is right else result, left, right)
 
 
@@ -124,6 +130,8 @@ def _beside(value: Any, other: Any) -> Any:
     """Next to an array, a list is an array, and an integer too large for JAX has its type."""
     if type(value) is int and isinstance(other, Tracer) and is_numeric(other):
         return integers.fitted(value, other)
+    if isinstance(value, GrowingList) and isinstance(other, ARRAYS):
+        return lists.as_array(value)
     if not isinstance(value, list | tuple) or not isinstance(other, ARRAYS):
         return value
     value = read_all(value)
@@ -202,6 +210,10 @@ def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any
         target = force(target)
     if is_array(target) and not current().plain:
         return _augment_array(target, binary(name, target, operand), in_place)
+    if name == "add" and isinstance(target, list | GrowingList):
+        items = target.value if isinstance(target, GrowingList) else target
+        if lists.call_method(items, "extend", operand) is not NotImplemented:
+            return items
     if method := dispatch.users_method(target, f"__i{name}__"):
         return dispatch.call(method, target, operand)
     if isinstance(target, Tracer) or not hasattr(type(target), f"__i{name}__"):
@@ -216,7 +228,11 @@ def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any
 def _augment_array(target: Any, result: Any, in_place: bool) -> Any:
     """JAX makes a new array. An array that is NumPy's, or is assigned to, changes in place."""
     buffer = buffer_of(target)
-    if not is_array(result) or result.shape != target.shape:
+    if not is_array(result) or result.ndim != target.ndim:
+        return result
+    if isinstance(result, Tracer) and (in_place or buffer.root.is_numpy):
+        result = symbols.agreeing(result, target.shape)
+    if not core.definitely_equal_shape(result.shape, target.shape):
         return result
     if not jnp.can_cast(result.dtype, target.dtype, "same_kind"):
         return result
@@ -271,7 +287,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
         if not isinstance(difference, Dimension):
             return _native(name)(difference, 0)
     unroll_if_narrowed(left, right)
-    result = _native(name)(traceable(left), traceable(right))
+    result = agreement.call(_native(name), traceable(left), traceable(right))
     if not is_array(result):
         numbers.derive(name, result, left, right)
         if all(map(integers.is_number, (left, right))):
@@ -314,7 +330,7 @@ def _is(left: Any, right: Any) -> Any:
         left = left.value
     if right is None and isinstance(left, Maybe) and left.absent is not UNBOUND:
         return branches.not_(left.present) if left.absent is None else False
-    left, right = force(left), force(right)
+    left, right = (x.value if isinstance(x, GrowingList) else x for x in map(force, (left, right)))
     if isinstance(right, bool) and isinstance(left, Tracer) and _is_bool(left) and not left.shape:
         if numbers.facts(left).is_python or id(left) in _flags:
             return left if right else branches.not_(left)
@@ -331,6 +347,8 @@ def _is(left: Any, right: Any) -> Any:
 def _contains(container: Any, item: Any) -> Any:
     container, item = read(container), read(item)
     require_constant_text(item)
+    if isinstance(container, GrowingList):
+        return lists.contains(container, item)
     if method := dispatch.users_method(container, "__contains__"):
         return branches.truth(dispatch.call(method, container, item))
     if isinstance(container, ARRAYS) and (is_run_time(container) or is_run_time(item)):
