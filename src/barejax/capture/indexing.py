@@ -289,7 +289,7 @@ def _converted(value: Any, array: Any) -> Any:
     return operators.like(value, array)
 
 
-def _fitted(value: Any, array: Any, shape: tuple[Any, ...]) -> Any:
+def _fitted(value: Any, array: Any, shape: Sequence[Any]) -> Any:
     value = symbols.agreeing(_converted(value, array), shape)
     extra = max(value.ndim - len(shape), 0)
     if all(core.definitely_equal(size, 1) for size in value.shape[:extra]):
@@ -377,7 +377,7 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
             return _update_masked(
                 buffer_of(container), _index(index), lambda x: operators.binary(name, x, operand)
             )
-        item = get_item(container, index) if is_masked else early
+        item: Any = get_item(container, index) if is_masked else early
         combine: Any = operators.binary if is_numeric_array else operators.augment
         result = combine(name, item, operand)
         if (

@@ -127,7 +127,7 @@ class _Call:
         yield {}
         # A size gives way to one that is not from the data, or else to an earlier one.
         order = sorted(self._sizes, key=self.unknown.__contains__)
-        aligned = {}
+        aligned: dict[str, Dim] = {}
         for column in itertools.zip_longest(*map(reversed, self._shapes), fillvalue=1):
             names = [name for name in order if name in map(str, column)]
             aligned |= {name: self._sizes[names[0]] for name in names[1:] if name in self.unknown}

@@ -287,7 +287,7 @@ def unify_lists(a: Kind, b: Kind, is_exact: bool = True) -> Tree | None:
 
 
 def _is_list(kind: Kind) -> bool:
-    structure = getattr(kind, "structure", None)
+    structure: Any = getattr(kind, "structure", None)
     is_node = isinstance(structure, jax.tree_util.PyTreeDef)
     return isinstance(structure, Stacked) or (is_node and structure.node_data()[0] is list)
 
@@ -308,7 +308,7 @@ def _rows(kind: Any) -> list[tuple[Layout, list[Any]]]:
     return [(kind.structure.layout, cells)]
 
 
-def _covers(kind: Any, other: Tree) -> bool:
+def _covers(kind: Any, other: Any) -> bool:
     """Whether `kind` is that of a list of any length, whose columns have the types of `other`."""
     if kind.origin is not NOTHING or not isinstance(kind.structure, Stacked):
         return False

@@ -54,7 +54,7 @@ def sharing(array: Any, sources: Sequence[Any]) -> Any:
     return array
 
 
-def columns(items: Any, layout: Layout, types: Sequence[Array]) -> list[Any]:
+def columns(items: Any, layout: Layout, types: Sequence[Any]) -> list[Any]:
     """The columns of any list whose items have `layout`."""
     items = items.value if isinstance(items, GrowingList) else items
     if is_growing(items):
