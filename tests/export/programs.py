@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import barejax
-from barejax.core.sizes import bind_size
 
 _random = np.random.default_rng(7)
 
@@ -36,18 +35,9 @@ def rows(x, w, scale):
     return {"joined": jnp.concatenate([y, jnp.floor(y * 3)]), "total": jnp.sqrt(jnp.sum(x * x))}
 
 
-def run_time_size(value, beside=0):
-    """A size that only the running code knows, and that may be mixed with the size `beside`."""
-    size = jax.export.symbolic_shape("length", scope=getattr(beside, "scope", None))[0] - 1
-    bind_size(value, size)
-    return size
-
-
 def above(x, limit):
     assert limit < 100, "the limit is too high"
-    mask = x > limit
-    kept = jnp.zeros(run_time_size(mask.sum(), x.shape[0]), x.dtype)
-    kept = kept.at[jnp.where(mask, jnp.cumsum(mask) - 1, mask.sum())].set(x, mode="drop")
+    kept = x[x > limit]
     return jnp.cumsum(kept), kept.sum()
 
 

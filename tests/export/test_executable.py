@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from export import tools
-from export.programs import CASES, iterative_layer, normal, rows, run_time_size
+from export.programs import CASES, iterative_layer, normal, rows
 
 import barejax
 
@@ -94,7 +94,7 @@ def test_a_call_that_needs_more_room_is_repeated_unseen(tmp_path):
         assert n >= 0, "n is negative"
         print("counting to", n)
         tally[0] += 1
-        return jnp.cumsum(jnp.ones(run_time_size(n), int)) * tally[0]
+        return jnp.cumsum(jnp.ones(n, int)) * tally[0]
 
     program = build(tmp_path, count, np.zeros(1, np.int32), 0)
     (tally,) = save(tmp_path, tally=[1])

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from export import tools
-from export.programs import normal, rows, run_time_size
+from export.programs import normal, rows
 
 import barejax
 
@@ -15,7 +15,7 @@ def count(tally, n, wide):
     assert n >= 0, "n is negative"
     print(f"to {n:>4}:", tally, f"{wide / 3:.2f}", wide > 0, jnp.float32(0.1) * n)
     tally[0] += 1
-    return jnp.cumsum(jnp.ones(run_time_size(n), np.int32)) * tally[0], wide + 1
+    return jnp.cumsum(jnp.ones(n, np.int32)) * tally[0], wide + 1
 
 
 @pytest.fixture(scope="module")

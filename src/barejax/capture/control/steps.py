@@ -132,6 +132,20 @@ class _Zip(Steps):
 
 
 @dataclass
+class Rest(Steps):
+    """The items of `inner` after the first few."""
+
+    inner: Steps
+    skipped: int
+
+    def __post_init__(self) -> None:
+        self.length = self.inner.length - self.skipped
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return self.inner.item(operators.binary("add", position, self.skipped), {})
+
+
+@dataclass
 class _Reversed(Steps):
     inner: Steps
 
