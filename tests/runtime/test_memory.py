@@ -3,6 +3,7 @@ import ctypes
 import gc
 import itertools
 import mmap
+import re
 import resource
 import sys
 import weakref
@@ -129,15 +130,15 @@ def test_the_shelf_is_bounded():
 @contextlib.contextmanager
 def failing_allocation(number):
     process, slot = loader.runtime().process, layout.Process.FIELDS.index("allocate")
-    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
-    malloc, counter = process[slot], itertools.count()
-    hook = prototype(lambda size: None if next(counter) == number else prototype(malloc)(size))
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+    realloc, counter = process[slot], itertools.count()
+    hook = prototype(lambda *args: None if next(counter) == number else prototype(realloc)(*args))
     words, index = shelf()
     process[slot], words[index("locked")] = ctypes.cast(hook, ctypes.c_void_p).value, 1
     try:
         yield
     finally:
-        process[slot], words[index("locked")] = malloc, 0
+        process[slot], words[index("locked")] = realloc, 0
 
 
 def test_each_allocation_may_fail():
@@ -165,8 +166,8 @@ def test_each_growth_of_a_tape_may_fail():
             x, steps = jnp.sin(x), steps - 1
         return x.sum()
 
-    gradient, x = barejax.grad(decay), np.linspace(0.1, 1, 50, dtype=np.float32)
-    value, want = x.astype(np.float64), np.ones(50)
+    gradient, x = barejax.grad(decay), np.linspace(0.1, 1, 500, dtype=np.float32)
+    value, want = x.astype(np.float64), np.ones(500)
     for _ in range(3000):
         value, want = np.sin(value), want * np.cos(value)
     gradient(x, 1)
@@ -182,7 +183,27 @@ def test_each_growth_of_a_tape_may_fail():
             gradient(x, 3000)
 
     if sys.platform == "linux":
-        assert growth(fail_late, 100) < 4 << 20  # A leaked tape would make it 30 MB.
+        assert growth(fail_late, 30) < 16 << 20  # Leaked tapes would make it 90 MB.
+
+
+@needs_proc
+def test_a_growing_tape_is_never_in_memory_twice():
+    def decay(x, steps):
+        while steps > 0:
+            x, steps = jnp.sin(x), steps - 1
+        return x.sum()
+
+    gradient, x = barejax.grad(decay), np.zeros(1024, np.float32)
+    gradient(x, 1)
+    steps = 2**15 + 500  # Just past a doubling, where a copy would cost the most.
+    try:
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    except OSError:
+        pytest.skip("the peak of memory cannot be reset here")
+    before = resident_bytes()
+    assert (gradient(x, steps) == 1).all()
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+    assert peak - before < 1.5 * steps * x.nbytes
 
 
 def test_an_impossible_result_is_a_memory_error():

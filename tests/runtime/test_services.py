@@ -136,18 +136,19 @@ def test_grown_blocks_are_aligned_and_keep_their_contents(by_hand):
     @function
     def entry(context: Word, sizes: Word, buffers: Word, workspace: Word):
         block, size, misaligned = Variable(0), Variable(0), Variable(workspace % abi.ALIGNMENT)
-        with looping(lambda: size < 50_000):
+        with looping(lambda: size < 900_000):
             c.barejax_grow(context, 0, 0, size)  # Left for the caller to free.
             block.set(c.barejax_grow(context, block, size * 8, (size * 2 + 1) * 8))
             misaligned.set(misaligned | block % abi.ALIGNMENT)
             with counting(size + 1) as i:
                 block[size + i] = size + i
             size.set(size * 2 + 1)
-        c.memcpy(buffers[1], block, 50_000 * 8)
+        c.memcpy(buffers[1], block, 900_000 * 8)
         return misaligned
 
     f = by_hand(lambda x: x, entry, 100)
-    np.testing.assert_array_equal(f(np.zeros(50_000, int)), np.arange(50_000))
+    for _ in range(2):  # The second call finds the blocks of the first.
+        np.testing.assert_array_equal(f(np.zeros(900_000, int)), np.arange(900_000))
 
 
 def test_a_failure_status_becomes_an_error(by_hand):

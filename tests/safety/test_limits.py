@@ -36,6 +36,12 @@ def comprehension(x):
     return [x * i for i in range(10**9)]
 
 
+def in_a_branch(x):
+    if x[0] > 0:
+        x = sum([x * i for i in range(10**9)])
+    return x
+
+
 def long_loop(x):
     for _ in range(10**9):
         x = x + 1
@@ -43,25 +49,26 @@ def long_loop(x):
 
 
 @pytest.mark.parametrize(
-    ("fn", "capture"), [(fibonacci, "ast"), (comprehension, "bytecode"), (long_loop, "trace")]
+    ("fn", "capture"),
+    [(fibonacci, "ast"), (comprehension, "bytecode"), (in_a_branch, "ast"), (long_loop, "trace")],
 )
 @pytest.mark.parametrize("most", [300, pytest.param(100_000, marks=pytest.mark.sweep)])
 def test_tracing_stops_at_the_limit(fn, capture, most, monkeypatch):
     monkeypatch.setattr(limits, "MOST_OPERATIONS", most)
     with pytest.raises(barejax.Error, match=f"more than {most:,} operations") as caught:
-        barejax.jit(fn, capture=capture)(X)
+        barejax.jit(fn, capture=capture).lower(X)
     assert 0 < caught.value.location.line - fn.__code__.co_firstlineno <= 2
 
 
 def test_a_loop_with_too_many_trips_to_unroll():
     def gather(x):
-        rows = []
+        rows = {}
         for i in range(10**9):
-            rows.append(x * i)
-        return jnp.stack(rows)
+            rows[f"row {i}"] = x * i
+        return rows
 
     with pytest.raises(barejax.Error, match="too many trips to unroll"):
-        barejax.jit(gather)(X)
+        barejax.jit(gather).lower(X)
 
 
 def test_recursion_without_end():

@@ -106,7 +106,7 @@ class Runtime:
         )
         numpy_api = open_capsule(np._core.multiarray._ARRAY_API, None)  # type: ignore[attr-defined]
         fields: list[Any] = layout.Process.pack(
-            allocate=ctypes.cast(ctypes.CDLL(None).malloc, ctypes.c_void_p).value or 0,
+            allocate=ctypes.cast(ctypes.CDLL(None).realloc, ctypes.c_void_p).value or 0,
             array_type=id(np.ndarray),
             new_array=numpy_api[_NEW_FROM_DESCR],
             set_allocator=numpy_api[_SET_HANDLER],

@@ -46,7 +46,7 @@ C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
 class Process(Record):
     """What the loader tells native code about this process."""
 
-    allocate: Word  # `malloc`.
+    allocate: Word  # `realloc`, which is `malloc` for a null block.
     array_type: Word
     new_array: Word  # `PyArray_NewFromDescr`.
     set_allocator: Word  # `PyDataMem_SetHandler`.

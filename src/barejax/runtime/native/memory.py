@@ -30,6 +30,8 @@ SHELF_BLOCKS = 128
 _SLACK_BYTES = 32 << 20
 _ABSURD_BYTES = 1 << 56
 _HUGE_PAGE_BYTES = 4 << 20
+_MALLOC_TAIL_BYTES = 16  # What the C allocator may map beyond an allocation.
+_MOVED_BYTES = 1 << 20  # A block this large grows by moving its pages, not by a copy beside it.
 
 
 class Header(Record):
@@ -76,11 +78,11 @@ def trim(limit: Word) -> None:
 
 
 @function
-def reuse(size: Word) -> Word:
-    """The smallest shelved block that holds `size` bytes without wasting as many, or null."""
+def reuse(size: Word, too_much: Word) -> Word:
+    """The smallest shelved block that holds `size` bytes but not `too_much`, or null."""
     shelf = Shelf(SHELF)
     leave_if(shelf.address_of("locked").exchange(1))
-    best, best_capacity = Variable(0), Variable(size * 2)
+    best, best_capacity = Variable(0), Variable(too_much)
     link = Variable(shelf.address_of("first"))
     with looping(lambda: link[0]):
         header = _header(link[0])
@@ -98,22 +100,36 @@ def reuse(size: Word) -> Word:
 
 
 @function
-def take(size: Word) -> Word:
-    """A block of at least `size` bytes, or null."""
-    leave_if((size < 0) | (size > _ABSURD_BYTES))
-    with when(size >= LARGE_BYTES):
-        shelved = reuse(size)
-        leave_if(shelved, shelved)
-    allocation = Process(PROCESS).allocate(size + Header.BYTES + ALIGNMENT)
+def allocate(old: Word, keep: Word, size: Word) -> Word:
+    """A block from the C allocator that takes the place of `old`, if any, and of its first `keep`
+    bytes. Where that fails, null, and `old` lives on."""
+    before, total = Variable(0), size + Header.BYTES + ALIGNMENT
+    with when(old):
+        before.set(_header(old).allocation)
+    allocation = Process(PROCESS).allocate(before, total)
     leave_if(allocation == 0)
     block = (allocation + (Header.BYTES + ALIGNMENT - 1)) & -ALIGNMENT
+    kept = allocation + (old - before)
+    with when((old != 0) & (kept != block)):
+        c.memmove(block, kept, keep)
     header = _header(block)
     header.allocation, header.capacity = allocation, size
     if hasattr(mmap, "MADV_HUGEPAGE"):
         with when(size >= _HUGE_PAGE_BYTES):
-            page = (block + (mmap.PAGESIZE - 1)) & -mmap.PAGESIZE
-            c.madvise(page, size - mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
+            # Advice for only a part would split the mapping, which could then not be moved.
+            page = allocation & -mmap.PAGESIZE
+            c.madvise(page, allocation + total + _MALLOC_TAIL_BYTES - page, mmap.MADV_HUGEPAGE)
     return block
+
+
+@function
+def take(size: Word) -> Word:
+    """A block of at least `size` bytes, or null."""
+    leave_if((size < 0) | (size > _ABSURD_BYTES))
+    with when(size >= LARGE_BYTES):
+        shelved = reuse(size, size * 2)
+        leave_if(shelved, shelved)
+    return allocate(0, 0, size)
 
 
 @function
@@ -131,18 +147,39 @@ def release(block: Word) -> None:
 
 
 @function
+def enlarge(old: Word, keep: Word, size: Word) -> Word:
+    """A block of `size` bytes that starts as `old` did, which is then dead. Or null."""
+    leave_if((size < 0) | (size > _ABSURD_BYTES))
+    capacity, block = _header(old).capacity, Variable(0)
+    leave_if(size <= capacity, old)
+    with when(capacity < _MOVED_BYTES):
+        block.set(take(size))
+        leave_if(block == 0)
+    with when(block == 0):
+        # It may well grow again, so no block is too large: a repeated call finds its last one.
+        block.set(reuse(size, _ABSURD_BYTES))
+        with when(block == 0):
+            leave(allocate(old, keep, size))
+    c.memcpy(block, old, keep)
+    release(old)
+    return block
+
+
+@function
 def grow(call: Call, old: Word, keep: Word, size: Word) -> Word:
     """The service of that name: a block that lasts until the call ends."""
-    block = take(size)
-    leave_if(block == 0)
-    _header(block).next, call.blocks = call.blocks, block
-    with when(old):
-        c.memcpy(block, old, select(keep < size, keep, size))
-        link = Variable(call.address_of("blocks"))
-        with looping(lambda: link[0] != old):
-            link.set(_header(link[0]).address_of("next"))
-        link[0] = _header(old).next
-        release(old)
+    with when(old == 0):
+        block = take(size)
+        with when(block):
+            _header(block).next, call.blocks = call.blocks, block
+        leave(block)
+    link = Variable(call.address_of("blocks"))
+    with looping(lambda: link[0] != old):
+        link.set(_header(link[0]).address_of("next"))
+    following = _header(old).next
+    block = enlarge(old, keep, size)
+    with when(block):
+        link[0], _header(block).next = block, following
     return block
 
 
