@@ -38,7 +38,7 @@ def comprehension(x):
 
 def in_a_branch(x):
     if x[0] > 0:
-        x = sum([x * i for i in range(10**9)])
+        x = [x * i for i in range(10**9)][-1]
     return x
 
 
