@@ -86,7 +86,8 @@ def find_target(name: str, cpu: str | None = None) -> Target:
     if not re.fullmatch(r"[\w.]+(-[\w.]+){1,4}", name) or _parts(name).Arch == "unknown":
         raise ArgumentError(
             f"there is no target {name!r}",
-            remedy=f"The targets are host, {', '.join(NAMED)}, or an LLVM triple with a CPU.",
+            remedy=f"The targets are host, {', '.join(NAMED)}, or an LLVM triple with its CPU "
+            "in `cpu=` or `--cpu`.",
         )
     if parts[1] in _SYSTEMS:
         # The code generator reads a triple by position, and would miss the float ABI.

@@ -4,6 +4,9 @@
 # trips for which that pays.
 PARALLEL = "barejax.parallel"
 
+# On a `tensor.extract_slice` that only drops rows from the end of an array of changing size.
+SHORTENS = "barejax.shortens"
+
 # Functions that the "bufferized" stage declares, and that the native stage expands in place.
 # `(store, bytes, keep) -> memref<?xi8>`: a store of memory that grows on demand.
 RESERVE = "barejax.reserve"

@@ -7,6 +7,8 @@ from barejax.pipeline.memory import memrefs
 from barejax.pipeline.memory.buffers import Buffer, Buffers, ConvertBlock, Placed
 from barejax.pipeline.memory.liveness import tied_operand
 
+_RESIZING = ("tensor.concat", "tensor.extract_slice")
+
 
 def convert_branch(branch: ir.Operation, buffers: Buffers, convert: ConvertBlock) -> None:
     results = list(branch.results)
@@ -72,7 +74,7 @@ def _origins(result: ir.Value, buffers: Buffers) -> list[Buffer]:
         elif maker is not None and maker.name == "scf.if":
             exits = map(traversal.terminator, traversal.blocks(maker))
             pending += [last.operands[value.result_number] for last in exits]
-        elif maker is not None and maker.name == "tensor.concat" and result in buffers.resized:
+        elif maker is not None and maker.name in _RESIZING and result in buffers.resized:
             pending.append(maker.operands[0])
         elif (tied := tied_operand(value)) is not None:
             pending.append(tied)

@@ -225,6 +225,11 @@ class _Bufferizer:
             window = self._window(operation, whole.memref, result)
             buffers.put(result, Placed(Buffer(window), window))
             return
+        own = buffers.buffer_of(source)
+        if markers.SHORTENS in operation.attributes and own and own.store is not None:
+            sizes = tensors.window_of(operation, 1)[1]
+            buffers.put(result, Placed(own, memrefs.reshaped(buffers.read(source), sizes)))
+            return
         window = self._window(operation, buffers.read(source), result)
         place = buffers.fresh(result, memrefs.sizes_of(window), {source})
         memrefs.copy(window, place.memref)

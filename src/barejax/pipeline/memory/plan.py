@@ -16,7 +16,7 @@ from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import Apply, Index, Node
+from barejax.pipeline.kernel.expression import Apply, External, Index
 from barejax.pipeline.kernel.shapes import Shape, Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.memory import memrefs
@@ -161,15 +161,15 @@ class _Planner:
         return MemoryPlan(shared.static_bytes if is_fixed else None, stack_bytes, records)
 
     def _upper_bound(self, array: Lifetime) -> Shape:
-        """Its shape, with each `min(a, b)` whose `a` is known in advance replaced by `a`."""
-        shape = self._shapes.of(array.allocation.result)
-        limits: dict[Node, Node] = {}
-        for atom in (size.atom for size in shape):
-            if isinstance(atom, Apply) and atom.name == "arith.minsi":
-                sides = [atom, *atom.operands]
-                known = [x for x in sides if self._shapes.follows_from_arguments([Index.of(x)])]
-                limits[atom] = known[0] if known else atom
-        return tuple(Index.of(limits.get(size.atom, size)) for size in shape)  # type: ignore[arg-type]
+        """Its shape, with the full height of a tile in place of what is left for the last one."""
+
+        def bound(size: Index) -> Index:
+            if not isinstance(size.atom, Apply) or size.atom.name != "arith.minsi":
+                return size
+            sides = sorted(map(Index.of, size.atom.operands), key=_has_counter)
+            return sides[0] if _has_counter(sides[1]) and not _has_counter(sides[0]) else size
+
+        return tuple(map(bound, self._shapes.of(array.allocation.result)))
 
     def _place(
         self, array: Lifetime, memref: ir.Value, where: str, offset: int | None = None
@@ -250,6 +250,11 @@ class _Planner:
             total = ops.value("arith.addi", [shared.write_offsets(writer)[1], all_workers])
             fits = ops.compare("ult", total, limit)
             ops.create("func.return", [ops.select(fits, total, ops.constant(-1, i64))])
+
+
+def _has_counter(size: Index) -> bool:
+    values = (atom.value for atom in size.operands if isinstance(atom, External))
+    return any(traversal.producer(value) is None for value in values)
 
 
 def _shape_and_element(array: Lifetime) -> tuple[list[tensors.Size], ir.Type]:

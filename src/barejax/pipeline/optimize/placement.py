@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline import markers, traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Apply, Dimension, Load
 from barejax.pipeline.kernel.kernel import axes_for
@@ -71,18 +71,36 @@ class Placement:
 
     def is_appended_to(self, concat: ir.Operation) -> bool:
         """Whether this extends an array that a loop or branch resizes, which can grow in place."""
-        leading = self.shapes.of(concat.operands[0])[0]
-        return concat.attributes["dim"].value == 0 and any(
-            isinstance(atom, Dimension) and not self.shapes.follows_from_arguments([leading])
-            for atom in leading.operands
-        )
+        return concat.attributes["dim"].value == 0 and self._changes_length(concat.operands[0])
+
+    def _changes_length(self, array: ir.Value) -> bool:
+        leading = self.shapes.of(array)[:1]
+        maker = traversal.producer(array)
+        if maker is not None and markers.SHORTENS in maker.attributes:
+            return True
+        has_own_size = any(isinstance(x, Dimension) for size in leading for x in size.operands)
+        return has_own_size and not self.shapes.follows_from_arguments(leading)
+
+    def _shortens(self, slicing: ir.Operation) -> bool:
+        """Such a slice stays where it is, so that popping from a list has constant cost."""
+        source = slicing.operands[0]
+        if source in self.definitions or not self._changes_length(source):
+            return False
+        window, shape = Window.of(slicing, slicing.result, self.shapes), self.shapes.of(source)
+        is_prefix = all(at == 0 for at in window.offsets) and all(x == 1 for x in window.strides)
+        is_whole = window.sizes[1:] == shape[1:] and len(window.kept) == len(shape)
+        return is_prefix and is_whole and window.sizes[0].constant is None
 
     def _collect(self, block: ir.Block, loop_depth: int) -> None:
         for operation in traversal.operations(block):
             name = operation.name
             if name.startswith(("arith.", "math.", "complex.")) and name != "arith.constant":
                 continue
-            definition = define(operation, self.shapes)
+            if name == "tensor.extract_slice" and self._shortens(operation):
+                operation.attributes[markers.SHORTENS] = ir.UnitAttr.get()
+            definition = (
+                None if markers.SHORTENS in operation.attributes else define(operation, self.shapes)
+            )
             definition = definition and with_transposition_folded(definition, self.definitions)
             step = Step(operation, name, len(self.steps), loop_depth, definition)
             self.steps.append(step)

@@ -126,6 +126,12 @@ class _Ranges:
                     chosen = lower if name == "arith.minsi" else 1 - lower
                     self._replacements.append((result, operands[chosen]))
                     return known[chosen]
+        smaller = traversal.producer(operands[0]) if name == "arith.maxsi" else None
+        ceilings = smaller.operands if smaller and smaller.name == "arith.minsi" else ()
+        # A clamp of something that is at most its lower limit, whatever the upper one is.
+        if any(self._least(known[1] - self._of(x)) >= 0 for x in ceilings):
+            self._replacements.append((result, operands[1]))
+            return known[1]
         index = known[0] if name in _CASTS else index_arithmetic(name, known)
         if index is None or len(index.terms) > 8:
             return None

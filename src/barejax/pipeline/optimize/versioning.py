@@ -48,7 +48,8 @@ def version_loops(function: ir.Operation) -> bool:
 
 def _is_large(structured: ir.Operation) -> bool:
     """More than the one element that a scalar assignment passes through."""
-    return any(size != 1 for x in structured.results for size in x.type.shape)
+    arrays = filter(traversal.is_tensor, structured.results)
+    return any(size != 1 for array in arrays for size in array.type.shape)
 
 
 def _made_by(value: ir.Value, name: str) -> ir.Operation | None:
