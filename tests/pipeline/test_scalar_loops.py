@@ -54,3 +54,14 @@ def test_a_run_time_bound_does_not_stop_vectorisation():
 
     x = np.ones(1000, np.float32)
     assert " x float>" in barejax.jit(axpy).lower(x, x.copy(), 9).as_text("llvm")
+
+
+def test_a_kernel_may_use_the_result_of_a_polled_loop():
+    def above_a_sum(x, n):
+        total = 0.0
+        for i in range(n):
+            total += i % 3
+        return x > total
+
+    x = np.arange(40, dtype=np.float32)
+    np.testing.assert_array_equal(barejax.jit(above_a_sum)(x, 20), above_a_sum(x, 20))

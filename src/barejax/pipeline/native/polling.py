@@ -92,26 +92,24 @@ class Poller:
 
     def _in_chunks(self, loop: ir.Operation, trip: float) -> None:
         """Polls between chunks of trips, which leaves the loop itself free to be vectorised."""
-        start, stop, _, *initial = loop.operands
-        length = max(int(_BUDGET / trip), 1)
-
-        def chunk(first: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
-            left = ops.value("arith.subi", [stop, first])
-            count = ops.value("arith.minsi", [left, ops.index(length)])
-            end = ops.value("arith.addi", [first, count])
-            ir.InsertionPoint.current.insert(loop.detach_from_parent())
-            for k, value in enumerate([first, end, loop.operands[2], *carried]):
-                loop.operands[k] = value
-            self._spend_and_poll(ops.value("arith.muli", [count, ops.index(int(trip))]))
-            return list(loop.results)
-
-        with ir.InsertionPoint.after(loop), loop.location:
-            uses = [
-                [(use.owner.operation, use.operand_number) for use in x.uses] for x in loop.results
-            ]
-            for result, places in zip(ops.for_loop(start, stop, length, initial, chunk), uses):
-                for user, number in places:
-                    user.operands[number] = result
+        _, stop, step, *initial = loop.operands
+        body, length = traversal.body_of(loop), max(int(_BUDGET / trip), 1)
+        carried_types = [value.type for value in initial]
+        # The loop becomes the outer one and hands its block inwards, so that the values which
+        # kernels have already named stay what they are.
+        with loop.location:
+            with ir.InsertionPoint(loop):
+                loop.operands[2] = ops.index(length)
+            with ops.block(loop.regions[0], [stop.type, *carried_types]) as (first, *carried):
+                left = ops.value("arith.subi", [stop, first])
+                count = ops.value("arith.minsi", [left, loop.operands[2]])
+                end = ops.value("arith.addi", [first, count])
+                chunk = ops.create(
+                    "scf.for", [first, end, step, *carried], carried_types, regions=1
+                )
+                body.append_to(chunk.regions[0])
+                self._spend_and_poll(ops.value("arith.muli", [count, ops.index(int(trip))]))
+                ops.create("scf.yield", list(chunk.results))
 
     def _spend(self, work: ir.Value) -> ir.Value:
         if self._budget is None:
