@@ -2,6 +2,7 @@
 
 import bisect
 import cmath
+import heapq
 import itertools
 import math
 
@@ -141,4 +142,31 @@ def test_raw_random_keys_split(seed):
     while total < 2:
         key, drawn = jax.random.split(key)
         total += jax.random.uniform(drawn)
+    return total
+
+
+@like_python((rand(3), 4), (rand(3), 0))
+def test_an_argument_stays_a_jax_array_beside_numpys(x, n):
+    x, v = x * 1, np.zeros(3)
+    start = x.copy()
+    for _ in range(n):
+        v += 0.1 * x
+        x += v
+    return x, v, start
+
+
+@like_python((rand(5), 4), (-abs(rand(5)), 1))
+def test_list_comprehensions_of_run_time_length(x, n):
+    kept, squares = [v for v in x if v > 0], [i * j for i in range(n) for j in range(i + 1)]
+    return len(kept), np.array(kept).sum(), np.array(squares), [2 * v for v in kept]
+
+
+@like_python((rand(6), 6), (rand(6), 2))
+def test_a_heap(x, n):
+    heap, total = [], 0.0
+    for i in range(n):
+        heapq.heappush(heap, (x[i], i))
+    while heap:
+        value, i = heapq.heappop(heap)
+        total = total / 2 + value * i
     return total

@@ -28,7 +28,7 @@ from barejax.capture.dispatch import call
 from barejax.capture.formatting import shown
 from barejax.capture.library import builtin_calls, jax_calls, math_calls, numpy_calls  # noqa: F401
 from barejax.capture.library.grids import combine
-from barejax.capture.library.reductions import Sink, reduce
+from barejax.capture.library.reductions import Collector, Sink, collect, reduce
 from barejax.capture.operators import augment, binary, chain, compare, unary
 from barejax.capture.patterns import (
     has_keys,
@@ -64,6 +64,7 @@ __all__ = [
     "call",
     "chain",
     "choose",
+    "collect",
     "combine",
     "compare",
     "constant_truth",
@@ -100,8 +101,13 @@ __all__ = [
 # A handler must not take a refusal for an exception of the program.
 UNCATCHABLE = CompileError
 
-emit = Sink.__call__
-feed = Sink.feed
+
+def emit(sink: Sink | Collector, item: Any) -> None:
+    sink(item)
+
+
+def feed(sink: Sink | Collector, iterable: Any, trip: Callable[[Any], Any]) -> None:
+    sink.feed(iterable, trip)
 
 
 class Items:

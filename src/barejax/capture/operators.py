@@ -119,9 +119,8 @@ def _on_arrays(name: str, left: Any, right: Any) -> Any:
 
 def _descended(result: Any, *operands: Any) -> Any:
     """Arithmetic on NumPy's arrays gives another, which `+=` changes in place."""
-    numpys = [x for x in operands if is_array(x) and buffer_of(x).root.is_numpy]
-    has_jax_operand = any(isinstance(x, jax.Array) and not x.weak_type for x in operands)
-    if is_array(result) and any(isinstance(x, Tracer) or not has_jax_operand for x in numpys):
+    arrays = [x for x in operands if is_array(x) and isinstance(x, jax.Array)]
+    if arrays and all(buffer_of(x).root.is_numpy for x in arrays):
         buffer_of(result).is_numpy = True
     return result
 
@@ -162,7 +161,7 @@ def _on_scalars(name: str, left: Any, right: Any) -> Any:
     if _is_bool(a) and _is_bool(b) and name not in _BITWISE and (is_python or name == "sub"):
         a = cast(a, default_dtype(int), weak=True)
     if is_python and name in ("truediv", "floordiv", "mod") and not isinstance(right, Dimension):
-        _check_divisor(right)
+        _check_divisor(name, right, are_integers)
     if are_integers and name == "pow" and integers.is_fraction(left, right):
         unroll_if_within(numbers.common_loop(left, right), FEW_TRIPS)
         a = cast(a, default_dtype(float), weak=True)
@@ -178,10 +177,14 @@ def _on_scalars(name: str, left: Any, right: Any) -> Any:
     return result
 
 
-def _check_divisor(divisor: Any) -> None:
+def _check_divisor(name: str, divisor: Any, are_integers: bool) -> None:
     bounds = numbers.facts(divisor).bounds
     if bounds is None or bounds[0] <= 0 <= bounds[1]:
-        check(divisor == 0, lambda: ZeroDivisionError("division by zero"))
+        try:
+            _native(name)(1, 0 if are_integers else 0.0)
+        except ZeroDivisionError as error:  # Its wording depends on the operator and the version.
+            message = str(error)
+        check(divisor == 0, lambda: ZeroDivisionError(message))
 
 
 def unary(name: str, operand: Any) -> Any:

@@ -177,6 +177,13 @@ class ExpressionConverter(ast.NodeVisitor):
         source = self.iterator(node.iter, node.target)
         return ast.comprehension(self.visit(node.target), source, tests, node.is_async)
 
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        # A closure must see the comprehension's own variable, which `_clauses` makes on each trip.
+        has_closure = any(isinstance(n, ast.Lambda | ast.GeneratorExp) for n in ast.walk(node))
+        if has_closure or suspends([node]) or any(c.is_async for c in node.generators):
+            return self.generic_visit(node)
+        return operation("collect", self._producer(node))
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
         return operation("new_iterator", self.generic_visit(node))
 
@@ -186,15 +193,17 @@ class ExpressionConverter(ast.NodeVisitor):
         function, first = self.visit(node.func), node.args[0] if node.args else None
         is_reduction = getattr(node.func, "id", "") in _REDUCTIONS
         if is_reduction and isinstance(first, ast.GeneratorExp | ast.ListComp):
-            emitted = operation("emit", load("_bj_sink"), self.visit(first.elt))
-            producer = thunk(self._clauses(first.generators, emitted), "_bj_sink")
             is_lazy = ast.Constant(isinstance(first, ast.GeneratorExp))
             rest = map(self.visit, node.args[1:])
-            call = operation("reduce", function, producer, is_lazy, *rest)
+            call = operation("reduce", function, self._producer(first), is_lazy, *rest)
         else:
             call = operation("call", function, *map(self.visit, node.args))
         call.keywords = [self.visit(keyword) for keyword in node.keywords]
         return call
+
+    def _producer(self, node: ast.GeneratorExp | ast.ListComp) -> ast.expr:
+        emitted = operation("emit", load("_bj_sink"), self.visit(node.elt))
+        return thunk(self._clauses(node.generators, emitted), "_bj_sink")
 
     def _clauses(self, clauses: list[ast.comprehension], body: ast.expr) -> ast.expr:
         """The clauses of a comprehension as loops that may run at run time."""

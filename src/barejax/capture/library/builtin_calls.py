@@ -3,6 +3,7 @@
 import bisect
 import copy
 import functools
+import heapq
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -238,7 +239,9 @@ def _builtin_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         return None
     is_search = type(owner) in (list, tuple) and name in ("index", "count") and len(args) == 1
     if is_search and holds_run_time(read_all((owner, args))):
-        return dispatch.call(getattr(recipes, f"{name}_of"), owner, *args)
+        return dispatch.call(
+            recipes.index_of if name == "index" else recipes.count_of, owner, *args
+        )
     if isinstance(owner, dict) and name == "get" and args and is_run_time(read(args[0])):
         key, default = (*args, None)[:2]
         is_known = operators.compare("in", key, owner)
@@ -294,13 +297,18 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     )
 
 
-for _search in (bisect.bisect_left, bisect.bisect_right):
-
-    @overload(_search)
-    def _bisect(*args: Any, is_right: bool = _search is bisect.bisect_right, **kwargs: Any) -> Any:
-        if not holds_run_time(read_all((args, kwargs))):
+def _by_recipe(function: Any, recipe: Any, *first: Any) -> None:
+    @overload(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if current().control() is None and not holds_run_time(read_all((args, kwargs))):
             return NotImplemented
-        return dispatch.call(recipes.bisect, is_right, *args, **kwargs)
+        return dispatch.call(recipe, *first, *args, **kwargs)
+
+
+_by_recipe(bisect.bisect_left, recipes.bisect, False)
+_by_recipe(bisect.bisect_right, recipes.bisect, True)
+_by_recipe(heapq.heappush, recipes.heappush)
+_by_recipe(heapq.heappop, recipes.heappop)
 
 
 @overload(sorted)

@@ -91,3 +91,28 @@ def index_of(items: Any, wanted: Any) -> Any:
 
 def count_of(items: Any, wanted: Any) -> Any:
     return sum(1 for item in items if item == wanted)
+
+
+def heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _sift_up(heap, len(heap) - 1, item)
+
+
+def heappop(heap: Any) -> Any:
+    least, last = heap[0], heap.pop()
+    if not len(heap):
+        return least
+    # As in `heapq`, the hole sinks to a leaf, and the last item rises from there.
+    position = 0
+    while (child := 2 * position + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[position], position = heap[child], child
+    _sift_up(heap, position, last)
+    return least
+
+
+def _sift_up(heap: Any, position: Any, item: Any) -> None:
+    while position > 0 and item < heap[(position - 1) // 2]:
+        heap[position], position = heap[(position - 1) // 2], (position - 1) // 2
+    heap[position] = item
