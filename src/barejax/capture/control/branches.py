@@ -14,7 +14,7 @@ from barejax.capture.sized import lists
 from barejax.capture.state import kinds, numbers, owners, packing, slots
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.reading import read
-from barejax.capture.state.region import Region
+from barejax.capture.state.region import Region, grown_alike
 from barejax.capture.state.session import FEW_TRIPS, Unreachable, refusal, unroll_if_within
 from barejax.capture.state.slots import Variables
 from barejax.capture.state.text import require_constant_text
@@ -174,7 +174,8 @@ def _trace_arm(arm: Region, block: Block, variables: Variables) -> bool:
 
 
 def _plan(arms: Sequence[Region], variables: Variables) -> list[tuple[Slot, kinds.Kind]]:
-    changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm))
+    grown = grown_alike(arms)
+    changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm, grown))
     changed = {slot.identity: slot for slot in changes}
     joined: dict[Any, kinds.Kind] = dict.fromkeys(changed, kinds.Opaque(NOTHING))
     for arm in arms if changed else ():

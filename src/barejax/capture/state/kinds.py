@@ -9,6 +9,7 @@ import copy
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from types import ModuleType, NoneType
 from typing import Any
 
 import jax
@@ -325,9 +326,10 @@ def _options(kind: Kind) -> tuple[Any, ...]:
     if isinstance(kind, OneOf):
         return kind.options
     value = kind.origin
-    is_function = callable(value) and "<locals>" not in getattr(value, "__qualname__", "<locals>")
+    is_function = callable(value) and hasattr(value, "__qualname__")
     is_function |= type(value).__module__.startswith(("jax", "numpy")) and callable(value)
-    lasts = isinstance(value, str | enum.Enum) or (is_function and not hasattr(value, "__self__"))
+    is_method = not isinstance(getattr(value, "__self__", None), ModuleType | NoneType)
+    lasts = isinstance(value, str | enum.Enum) or (is_function and not is_method)
     return (value,) if isinstance(kind, Opaque) and lasts else ()
 
 

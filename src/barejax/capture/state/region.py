@@ -1,6 +1,6 @@
 """A stretch of code that is traced apart, and whose changes to outer state can be undone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from types import CellType
 from typing import Any
@@ -109,18 +109,21 @@ class Region:
     def changed_owners(self) -> list[tuple[Any, Snapshot, Snapshot]]:
         return [(owner, self.before[id(owner)][1], state) for owner, state in self._after]
 
-    def changes(self, labels: dict[int, str]) -> list[Slot]:
-        """The outer slots that hold something new. `labels` names cells by their ids."""
+    def changes(self, labels: dict[int, str], grown: Container[int] = ()) -> list[Slot]:
+        """The outer slots that hold something new. `labels` names cells by their ids.
+
+        Only the owners whose ids are in `grown` may have new keys.
+        """
         slots = []
         for owner, before, after in self.changed_owners():
             is_resized = before.keys() != after.keys()
             if type(owner) is list and (is_resized or Rows in map(type, (before[0], after[0]))):
                 slots.append(Slot(owner, owners.CONTENT, "this list"))
                 continue
-            if is_resized:
+            if is_resized and id(owner) not in grown:
                 raise self._reshaped(owner)
             for key, value in after.items():
-                if value is not before[key]:
+                if value is not before.get(key, UNBOUND):
                     slots.append(Slot(owner, key, _label(owner, key, labels)))
         return slots
 
@@ -137,6 +140,20 @@ class Region:
 
     def close(self) -> None:
         current().memory.closed_traces[id(self.trace)] = self.trace
+
+
+def grown_alike(arms: Sequence[Region]) -> set[int]:
+    """The ids of the dicts and objects to which every arm adds the same keys."""
+    growths = [
+        {
+            (id(owner), tuple(after))
+            for owner, before, after in arm.changed_owners()
+            if before.keys() < after.keys()
+            and (isinstance(owner, dict) or not isinstance(owner, owners.CONTAINERS))
+        }
+        for arm in arms
+    ]
+    return {owner for owner, _ in set.intersection(*growths)} if arms else set()
 
 
 def _differs(before: Snapshot, after: Snapshot) -> bool:

@@ -1,6 +1,6 @@
 """Reads and assigns the slots that a branch or loop changes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -39,10 +39,13 @@ class Variables:
         for slot in (*self.live.values(), *self.dead.values()):
             region.watch(slot.owner, is_outer=True)
 
-    def changes(self, region: Region) -> list[Slot]:
+    def changes(self, region: Region, grown: Container[int] = ()) -> list[Slot]:
         labels = {id(slot.owner): slot.label for slot in self.live.values()}
         dead = {id(slot.owner) for slot in self.dead.values()}
-        return [slot for slot in region.changes(labels) if id(slot.owner) not in dead]
+        # A variable's own slot also says whether it is the pending result.
+        own = {slot.identity: slot for slot in self.live.values()}
+        changed = [slot for slot in region.changes(labels, grown) if id(slot.owner) not in dead]
+        return [own.get(slot.identity, slot) for slot in changed]
 
     def assign(self, slot: Slot, value: Any) -> None:
         # Whichever region needs to know of a variable's change is watching it already.
