@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -28,7 +29,7 @@ from barejax.capture.dispatch import call
 from barejax.capture.formatting import shown
 from barejax.capture.library import builtin_calls, jax_calls, math_calls, numpy_calls  # noqa: F401
 from barejax.capture.library.grids import combine
-from barejax.capture.library.reductions import Collector, Sink, collect, reduce
+from barejax.capture.library.reductions import Sink, reduce
 from barejax.capture.operators import augment, binary, chain, compare, unary
 from barejax.capture.patterns import (
     has_keys,
@@ -38,6 +39,7 @@ from barejax.capture.patterns import (
     other_items,
     positional,
 )
+from barejax.capture.sized.comprehensions import collect
 from barejax.capture.state.failures import raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.reading import force
@@ -101,12 +103,10 @@ __all__ = [
 # A handler must not take a refusal for an exception of the program.
 UNCATCHABLE = CompileError
 
-
-def emit(sink: Sink | Collector, item: Any) -> None:
-    sink(item)
+emit = operator.call
 
 
-def feed(sink: Sink | Collector, iterable: Any, trip: Callable[[Any], Any]) -> None:
+def feed(sink: Sink, iterable: Any, trip: Callable[[Any], Any]) -> None:
     sink.feed(iterable, trip)
 
 

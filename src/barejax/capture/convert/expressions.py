@@ -179,7 +179,9 @@ class ExpressionConverter(ast.NodeVisitor):
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
         # A closure must see the comprehension's own variable, which `_clauses` makes on each trip.
-        has_closure = any(isinstance(n, ast.Lambda | ast.GeneratorExp) for n in ast.walk(node))
+        has_closure = any(
+            isinstance(n, ast.Lambda | ast.GeneratorExp | ast.NamedExpr) for n in ast.walk(node)
+        )
         if has_closure or suspends([node]) or any(c.is_async for c in node.generators):
             return self.generic_visit(node)
         return operation("collect", self._producer(node))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from barejax.capture import dispatch, indexing, operators
-from barejax.capture.control import branches, loops, steps
+from barejax.capture.control import branches, loops
 from barejax.capture.control.rolling import Loop
 from barejax.capture.registry import overload
 from barejax.capture.state import iterators, numbers
@@ -70,30 +70,6 @@ class Sink:
             loops.run_for(
                 Loop(trip, Variables({"total": total, "stop": stop}, {}), stop=stop), iterable
             )
-
-
-class Collector:
-    """The sink of a list comprehension. Python runs those of its loops that it can."""
-
-    def __init__(self) -> None:
-        self.items: list[Any] = []
-
-    def __call__(self, item: Any) -> None:
-        dispatch.call(self.items.append, item)
-
-    def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
-        iterable = force(iterable)
-        source = None if current().plain else steps.as_steps(iterable)
-        if source is not None and is_run_time(source.length):
-            loops.run_for(Loop(trip, Variables({}, {})), iterable)
-        else:
-            for item in steps.iterate(iterable):
-                trip(item)
-
-
-def collect(produce: Callable[[Collector], Any]) -> list[Any]:
-    produce(collector := Collector())
-    return collector.items
 
 
 def _pick(name: str, best: Any, item: Any) -> Any:
