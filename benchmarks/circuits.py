@@ -24,11 +24,11 @@ def _angles(*shape):
 
 def _ansatz(w, n):
     @qml.for_loop(w.shape[0])
-    def layer(l):
+    def layer(k):
         @qml.for_loop(n)
         def rotate(i):
-            qml.RY(w[l, i, 0], i)
-            qml.RZ(w[l, i, 1], i)
+            qml.RY(w[k, i, 0], i)
+            qml.RZ(w[k, i, 1], i)
 
         @qml.for_loop(n - 1)
         def entangle(i):
@@ -82,14 +82,14 @@ def qaoa20(device):
             qml.Hadamard(i)
 
         @qml.for_loop(2)
-        def layer(l):
+        def layer(k):
             @qml.for_loop(n)
             def cost(i):
-                qml.IsingZZ(w[l, 0], [i, (i + 1) % n])
+                qml.IsingZZ(w[k, 0], [i, (i + 1) % n])
 
             @qml.for_loop(n)
             def mix(i):
-                qml.RX(w[l, 1], i)
+                qml.RX(w[k, 1], i)
 
             cost()
             mix()

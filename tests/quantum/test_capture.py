@@ -177,6 +177,7 @@ class Opaque(qml.operation.Operation):
         (applying(lambda i: qml.exp(qml.Z(0), 0.5 * i)), "not unitary"),
         (applying(lambda i: qml.adjoint(lambda: qml.measure(0))()), "`qml.adjoint` cannot"),
         (applying(lambda i: (qml.probs(), qml.X(0))), "after a terminal measurement"),
+        (applying(lambda i: (lambda x: qml.adjoint(x) and 0 if i else 0)(qml.S(0))), "takes an operator"),
         (applying(lambda i: qml.H(0), 40), "simulating 40 qubits takes"),
         (doubled(applying(lambda i: qml.X(0) if i else None)), "`doubled` cannot be applied"),
         (qml.gradients.param_shift(applying(lambda i: qml.X(0))), "cannot be compiled"),

@@ -22,7 +22,7 @@ def circuit_of(measure, **options):
 
 
 def weighted(x):
-    return qml.expval(x[0] ** 2 * qml.Z(0) + qml.X(1) @ qml.Y(2))
+    return qml.expval(qml.Hamiltonian([x[0] ** 2, 1.0], [qml.Z(0), qml.X(1) @ qml.Y(2)]))
 
 
 @pytest.mark.parametrize(

@@ -148,8 +148,8 @@ def adaptive(measure, **options):
 
 
 def statistics(first, second):
-    of_outcomes = qml.probs(op=[first, second]), qml.expval(first + second), qml.var(first)
-    return qml.probs([0, 1, 2]), qml.var(qml.X(2)), *of_outcomes
+    of_state = qml.probs([0, 1, 2]), qml.var(qml.X(2))
+    return *of_state, qml.probs(op=[first, second]), qml.expval(first + second), qml.var(first)
 
 
 def test_exact_results_are_the_mean_over_outcomes():

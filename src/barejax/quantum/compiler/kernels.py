@@ -66,16 +66,28 @@ def _flat(state: ops.Values) -> list[ir.Value]:
     return [tensors.reshape(part, [int(np.prod(part.type.shape))]) for part in state]
 
 
+@dataclass(frozen=True)
+class Block:
+    """Some neighbouring rows of a state, which a kernel makes as a small state of their own."""
+
+    layout: Layout
+    first_row: Number
+
+
 class _Element:
     """Inside a kernel: one amplitude. Its row is the same throughout a vector, and its lane
     throughout a loop, so what depends on only one of them is cheap."""
 
-    def __init__(self, layout: Layout, over_margins: bool = False) -> None:
+    def __init__(self, layout: Layout, over_margins: bool = False, block: Block | None = None):
+        """`layout` is that of the arrays read, which may hold the whole state or only `block`."""
         self._layout = layout
         self.row, self.lane = position(tensors.counter(0)), position(tensors.counter(1))
         if over_margins and layout.margin:
-            self.row = (self.row - 1) & (layout.rows - 1)
-        self.high, self.low = _to_mask(self.row * layout.width), _to_mask(self.lane)
+            self.row = (self.row - 1) & ((block.layout if block else layout).rows - 1)
+        in_state = self.row + block.first_row if block else self.row
+        if block and block.layout != layout:
+            self.row = in_state
+        self.high, self.low = _to_mask(in_state * layout.width), _to_mask(self.lane)
 
     def own(self, flat: ops.Values) -> Pair:
         return self._load(flat, self.row, self.lane)
@@ -112,11 +124,17 @@ class _Element:
         return real, imaginary
 
 
-def _new_state(layout: Layout, amplitude: Callable[[_Element], Numbers]) -> list[ir.Value]:
-    outputs = [tensors.empty(layout.shape, types.element(layout.dtype)) for _ in range(2)]
+def blank_state(layout: Layout) -> list[ir.Value]:
+    return [tensors.empty(layout.shape, types.element(layout.dtype)) for _ in range(2)]
+
+
+def _new_state(
+    layout: Layout, amplitude: Callable[[_Element], Numbers], block: Block | None = None
+) -> list[ir.Value]:
+    outputs = blank_state(block.layout if block else layout)
 
     def body(_: ops.Values) -> ops.Values:
-        return [part.value for part in amplitude(_Element(layout, over_margins=True))]
+        return [part.value for part in amplitude(_Element(layout, True, block))]
 
     return tensors.generic([], outputs, [(0, 1)] * 2, [False, False], body)
 
@@ -164,17 +182,32 @@ def to_amplitudes(layout: Layout, state: ops.Values) -> list[ir.Value]:
     return [tensors.extract_slice(part, [start], [layout.size]) for part in _flat(state)]
 
 
-def step(layout: Layout, state: ops.Values, masks: Numbers, coefficients: Numbers) -> ops.Values:
+def with_block(state: ops.Values, block: Block, parts: ops.Values) -> list[ir.Value]:
+    margin, shape = block.layout.margin, (block.layout.rows, block.layout.width)
+    inner = (tensors.extract_slice(part, [margin, 0], shape) for part in parts)
+    start = [(block.first_row + margin).value, 0]
+    return [tensors.insert_slice(part, whole, start, shape) for part, whole in zip(inner, state)]
+
+
+def step(
+    layout: Layout,
+    state: ops.Values,
+    masks: Numbers,
+    coefficients: Numbers,
+    block: Block | None = None,
+) -> ops.Values:
+    """The state after the step, or only that `block` of it."""
     flat = _flat(state)
+    made = types.tensor((block.layout if block else layout).shape, types.element(layout.dtype))
 
     def kernel(gathers: bool) -> ops.Values:
         def amplitude(at: _Element) -> Numbers:
             acts, new = at.stepped(flat, masks, coefficients, gathers)
             return list(map(acts.where, new, at.own(flat)))
 
-        return _new_state(layout, amplitude)
+        return _new_state(layout, amplitude, block)
 
-    return _with_or_without_gathers(layout, masks[0], [part.type for part in state], kernel)
+    return _with_or_without_gathers(layout, masks[0], [made, made], kernel)
 
 
 def overlap(

@@ -4,7 +4,7 @@ A gate thus costs a few stores where it stands, and a circuit of any length shar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering.symbols import position
 from barejax.mlir import ir
+from barejax.pipeline import markers
 from barejax.quantum.compiler import kernels
 from barejax.quantum.compiler.kernels import Layout, Numbers
 from barejax.quantum.gates import COEFFICIENTS, IDENTITY, MASKS, Step
@@ -25,6 +26,7 @@ _INT32 = np.dtype(np.int32)
 _FEW_STEPS = 3
 _WORTH_FUSING_QUBITS = 7
 _LOOK_BACK = 64
+_BLOCK_QUBITS = 13  # Two copies of such a block take 256 KiB.
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,45 @@ class Queue:
             coefficients = queue._coefficients(k) if fuses else queue._turned(k)
             return kernels.step(layout, current, queue._masks(k), coefficients)
 
-        state = ops.for_loop(0, queue.count, 1, state, apply)
+        if layout.qubits >= _BLOCK_QUBITS + 2:
+            state = queue._applied_by_blocks(layout, state)
+        else:
+            state = ops.for_loop(0, queue.count, 1, state, apply)
         return queue.holding([queue.integers, queue.reals, ops.index(0)]), state
+
+    def _applied_by_blocks(self, layout: Layout, state: ops.Values) -> list[ir.Value]:
+        """One sweep over memory makes any one step, and all after it that stay within a block.
+
+        Those find their block in the cache. The blocks are the tasks that threads share.
+        """
+        small, count = replace(layout, qubits=_BLOCK_QUBITS), position(self.count)
+
+        def goes_on(values: ops.Values) -> ir.Value:
+            return (position(values[0]) < count).value
+
+        def stays_within(values: ops.Values) -> ir.Value:
+            k = position(values[0])
+            return ((k < count) & (self._masks(k.minimum(count - 1))[0] < small.size)).value
+
+        def sweep(values: ops.Values) -> ops.Values:
+            first, old = position(values[0]), values[1:]
+            second = (first + 1).value
+            (stop,) = ops.while_loop([second], stays_within, lambda k: [(position(k[0]) + 1).value])
+
+            def task(number: ir.Value, new: ops.Values) -> ops.Values:
+                block = kernels.Block(small, position(number) * small.rows)
+
+                def step(source: Layout, k: Number, parts: ops.Values) -> ops.Values:
+                    return kernels.step(source, parts, self._masks(k), self._coefficients(k), block)
+
+                parts = step(layout, first, old)
+                parts = ops.for_loop(second, stop, 1, parts, lambda k, x: step(small, position(k), x))
+                return kernels.with_block(new, block, parts)
+
+            blocks, marks = layout.rows // small.rows, {markers.PARALLEL: ops.integer_attribute(2)}
+            return [stop, *ops.for_loop(0, blocks, 1, kernels.blank_state(layout), task, marks)]
+
+        return ops.while_loop([ops.index(0), *state], goes_on, sweep)[1:]
 
     def _masks(self, k: Number) -> list[Number]:
         return [_read(self.integers, k * INTEGERS + j, _INT32) for j in range(MASKS)]

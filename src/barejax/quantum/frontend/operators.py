@@ -95,10 +95,10 @@ class Expansion:
             return [gate.controlled(*controls) for gate in self.gates_of(operator.base, depth + 1)]
         if isinstance(operator, qml.ops.Adjoint):
             return _inverse(self.gates_of(operator.base, depth + 1))
-        if isinstance(operator, qml.ops.Pow) and isinstance(operator.z, int | np.integer):
-            if operator.z < 0 or not operator.has_decomposition:
-                once = self.gates_of(operator.base, depth + 1)
-                return (once if operator.z > 0 else _inverse(once)) * abs(operator.z)
+        is_repeated = isinstance(operator, qml.ops.Pow) and isinstance(operator.z, int | np.integer)
+        if is_repeated and (operator.z < 0 or not operator.has_decomposition):
+            once = self.gates_of(operator.base, depth + 1)
+            return (once if operator.z > 0 else _inverse(once)) * abs(operator.z)
         if isinstance(operator, qml.ops.SProd) and not are_constant(operator.scalar):
             raise refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
         if (exponent := _exponent(operator)) is not None:

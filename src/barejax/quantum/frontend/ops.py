@@ -16,16 +16,14 @@ from barejax.capture.state.reading import read, read_all
 from barejax.capture.state.session import refusal
 from barejax.core.jax_internals import ClosedJaxpr
 from barejax.quantum.frontend import control
+from barejax.quantum.frontend.gradients import grad, jacobian, jvp, value_and_grad, vjp
 from barejax.quantum.frontend.qnode import converting
 from barejax.quantum.frontend.recorder import Recorder, active_recorder, is_tracing
 from barejax.quantum.primitives import Owner
 from barejax.quantum.program import walking
 from barejax.quantum.program.observables import are_constant
 
-__all__ = [
-    *("adjoint", "cond", "ctrl", "for_loop", "measure", "while_loop"),
-    *("grad", "jacobian", "jvp", "value_and_grad", "vjp"),
-]
+__all__ = ["adjoint","cond","ctrl","for_loop","grad","jacobian","jvp","measure","value_and_grad","vjp","while_loop"]
 
 Function = Callable[..., Any]
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 from jax import lax
+from pennylane.workflow.qnode import _to_qfunc_output_type
 
 from barejax.capture.callbacks import call_back
 from barejax.capture.state.session import current, refusal
@@ -98,7 +99,7 @@ def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
     results = tuple(_run(qnode, lambda x=x: replay(x), x.shots) for x in tapes)  # type: ignore[misc]
     with unrecorded():
         (combined,) = combine(results)
-    return qml.workflow.qnode._to_qfunc_output_type(combined, returned, shots.has_partitioned_shots)
+    return _to_qfunc_output_type(combined, returned, shots.has_partitioned_shots)
 
 
 def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:

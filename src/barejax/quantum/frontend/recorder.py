@@ -78,7 +78,8 @@ class Recorder(AnnotatedQueue):
         self.used: list[tuple[Owner, tuple[Any, ...]]] = []  # The labels of each operator's wires.
         self.control = current().control()
         self._trace = core.trace_ctx.trace
-        self._owners: dict[int, tuple[Any, Owner | None]] = {}  # Holding an operator keeps its id.
+        # Each operator, which keeps its id, with its owner and the branch or loop that made it.
+        self._owners: dict[int, tuple[Any, Owner | None, Any]] = {}
         self._pending: list[Any] = []
 
     def append(self, obj: Any, **_: Any) -> None:
@@ -87,18 +88,21 @@ class Recorder(AnnotatedQueue):
 
     def remove(self, obj: Any) -> None:
         self._pending = [other for other in self._pending if other is not obj]
-        if id(obj) in self._owners:
-            owner = self._owners.pop(id(obj))[1]
-            if owner is None:
-                raise refusal(
-                    "this operator depends on the path taken through a run-time branch or loop",
-                    "Let only its numbers depend on the path, and build it afterwards.",
-                )
-            owner.withdrawn = True
+        if id(obj) not in self._owners:
+            return
+        _, owner, control = self._owners[id(obj)]
+        if owner is None or control is not current().control():
+            raise refusal(
+                "this takes an operator off the circuit, and whether it has been applied would "
+                "depend on a run-time branch or loop",
+                "Make the operator here, where it is used, or outside the QNode.",
+            )
+        owner.withdrawn = True
+        del self._owners[id(obj)]
 
     def note_copy(self, operator: Any) -> None:
-        """Which operators a copy made by a join stands for is not known, so none can be withdrawn."""
-        self._owners[id(operator)] = operator, None
+        """A copy that a join has made may stand for several, so none of them can be withdrawn."""
+        self._owners[id(operator)] = operator, None, None
 
     def settle(self) -> None:
         """An operator queues itself before it is complete, so this waits for its constructor."""
@@ -130,7 +134,7 @@ class Recorder(AnnotatedQueue):
         if id(obj) in self._owners and self._owners[id(obj)][1]:
             return  # As in PennyLane, queuing the same object again does nothing.
         owner = Owner()
-        self._owners[id(obj)] = obj, owner
+        self._owners[id(obj)] = obj, owner, current().control()
         if isinstance(obj, qml.measurements.MeasurementProcess):
             primitives.end_p.bind(owner=owner)
         elif isinstance(obj, qml.ops.MidMeasure):
