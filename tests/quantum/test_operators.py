@@ -72,7 +72,8 @@ def composites(x):
     qml.apply(qml.T(4))
 
 
-def matrices(_):
+def matrices(x):
+    qml.SpecialUnitary(x[:3], 4)
     qml.QubitUnitary(U[1], 3)
     qml.QubitUnitary(U[2], [4, 1])
     qml.ControlledQubitUnitary(U[3], wires=[1, 3, 0, 2], control_values=[0])
@@ -133,6 +134,16 @@ def test_matrices_that_are_arguments():
         assert_same(compiled(U[1], two), circuit(U[1], two))
     with pytest.raises(barejax.Error, match="QubitUnitary is not unitary"):
         compiled(U[1], 2 * U[2])
+
+
+def test_a_basis_rotation_by_a_run_time_reflection():
+    @qnode(2)
+    def circuit(matrix):
+        qml.X(0)
+        qml.BasisRotation([0, 1], matrix)
+        return qml.state()
+
+    check(circuit, np.array([[0.6, 0.8], [0.8, -0.6]]))
 
 
 def test_state_preparation():

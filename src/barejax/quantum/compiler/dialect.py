@@ -3,6 +3,8 @@
 They act on a register in program order, inside the `scf` loops and branches of the classical code.
 """
 
+# mypy: disable-error-code="call-arg, name-defined"
+
 from collections.abc import Sequence
 from typing import Any
 

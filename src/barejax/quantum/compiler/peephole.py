@@ -20,7 +20,7 @@ _LOOK_BACK = 64
 
 
 def simplify(module: ir.Module) -> None:
-    """Cancels inverses and merges rotations. One walk does both, as each makes room for the other."""
+    """Cancels inverses and merges rotations, in one walk: each makes room for the other."""
     run_upstream(module, "canonicalize,cse")  # Equal wires become the same value.
     for allocation in dialect.registers(module, dialect.SIMULATOR, dialect.HARDWARE):
         _combine(allocation, (_cancel_inverses, _merge_rotations))

@@ -100,7 +100,9 @@ class Queue:
                     return kernels.step(source, parts, self._masks(k), self._coefficients(k), block)
 
                 parts = step(layout, first, old)
-                parts = ops.for_loop(second, stop, 1, parts, lambda k, x: step(small, position(k), x))
+                parts = ops.for_loop(
+                    second, stop, 1, parts, lambda k, x: step(small, position(k), x)
+                )
                 return kernels.with_block(new, block, parts)
 
             blocks, marks = layout.rows // small.rows, {markers.PARALLEL: ops.integer_attribute(2)}

@@ -85,7 +85,21 @@ def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @registry.overload_package("pennylane")
-def _guard_other_queues(*_: Any, **__: Any) -> Any:
+def _guard_call(callee: Any, /, *_: Any, **__: Any) -> Any:
+    owner = getattr(callee, "__self__", None)
+    module = type(owner).__module__
+    is_optimizer = any(x.__module__.startswith("pennylane.optimize.") for x in type(owner).__mro__)
+    if is_optimizer and not module.endswith("_qjit"):
+        raise refusal(
+            f"{type(owner).__name__} trains only arrays that have `requires_grad`, "
+            "which run-time values do not",
+            "Use Optax, or write the step with `jax.grad`.",
+        )
+    _guard_other_queues()
+    return NotImplemented
+
+
+def _guard_other_queues() -> None:
     """A tape of PennyLane's own lists each operator once, however often the loop around it runs."""
     queues = qml.QueuingManager._active_contexts
     if queues and not isinstance(queues[-1], Recorder):
@@ -97,7 +111,6 @@ def _guard_other_queues(*_: Any, **__: Any) -> Any:
                 "a tape of PennyLane's own cannot record a run-time branch or loop",
                 "Apply the gates directly in the QNode.",
             )
-    return NotImplemented
 
 
 def _patch() -> None:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 from jax import lax
+from jax.errors import ConcretizationTypeError
 
 from barejax.capture.state.session import refusal
 from barejax.core.errors import CompileError
@@ -62,7 +63,7 @@ def unsupported(operator: Any) -> CompileError:
     if is_observable(operator):
         return refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
     return refusal(
-        f"the operator {operator.name} has neither a decomposition nor a matrix that barejax can use",
+        f"the operator {operator.name} has neither a decomposition nor a matrix",
         "Give it a `compute_decomposition`, or write it with other gates.",
     )
 
@@ -101,10 +102,12 @@ class Expansion:
             return (once if operator.z > 0 else _inverse(once)) * abs(operator.z)
         if isinstance(operator, qml.ops.SProd) and not are_constant(operator.scalar):
             raise refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
+        if kind is qml.BasisRotation and not are_constant(operator.data):
+            # For a real matrix, its decomposition takes a run-time determinant to be 1.
+            operator = qml.BasisRotation(wires, operator.data[0].astype(complex))
         if (exponent := _exponent(operator)) is not None:
             return [check, *self._of_exponent(operator, *exponent)]
-        if operator.has_decomposition and not _is_best_as_matrix(operator):
-            parts = operator.decomposition()
+        if (parts := _decomposition(operator)) is not None:
             return [check, *(gate for part in parts for gate in self.gates_of(part, depth + 1))]
         if not operator.has_matrix and not operator.has_sparse_matrix:
             raise unsupported(operator)
@@ -185,6 +188,16 @@ def _exponent(operator: Any) -> tuple[Any, Any] | None:
     else:
         is_hermitian = are_constant(tuple(generator.wires)) and qml.is_hermitian(generator)
     return (factor, generator) if is_hermitian else None
+
+
+def _decomposition(operator: Any) -> Sequence[Any] | None:
+    try:
+        is_wanted = operator.has_decomposition and not _is_best_as_matrix(operator)
+        return operator.decomposition() if is_wanted else None
+    except ConcretizationTypeError:  # It needs the values of its parameters.
+        if operator.has_matrix and not are_constant(operator.data):
+            return None
+        raise
 
 
 def _is_best_as_matrix(operator: Any) -> bool:

@@ -23,7 +23,19 @@ from barejax.quantum.primitives import Owner
 from barejax.quantum.program import walking
 from barejax.quantum.program.observables import are_constant
 
-__all__ = ["adjoint","cond","ctrl","for_loop","grad","jacobian","jvp","measure","value_and_grad","vjp","while_loop"]
+__all__ = [
+    "adjoint",
+    "cond",
+    "ctrl",
+    "for_loop",
+    "grad",
+    "jacobian",
+    "jvp",
+    "measure",
+    "value_and_grad",
+    "vjp",
+    "while_loop",
+]
 
 Function = Callable[..., Any]
 

@@ -23,7 +23,8 @@ from barejax.quantum.frontend.recorder import unrecorded
 from barejax.quantum.program import execution
 from barejax.quantum.program.sealed import Refusal
 
-_DEVICES = ("default.qubit", "lightning.qubit", "reference.qubit")
+# By class, since a subclass, such as a transformed device, may do anything.
+_DEVICES = ("DefaultQubit", "LightningQubit", "ReferenceQubit")
 # Our own passes do what these do, and in loops as well.
 _ALWAYS_APPLIED = (qml.transforms.cancel_inverses, qml.transforms.merge_rotations)
 _AVERAGES = {"deferred": True, "tree-traversal": True, "single-branch-statistics": False}
@@ -35,10 +36,11 @@ hardware: ContextVar[Callable[[tracing.Traced], Any] | None] = ContextVar("hardw
 
 
 def call_qnode(qnode: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if qnode.device.name not in _DEVICES:
+    kind = type(qnode.device)
+    if kind.__name__ not in _DEVICES or not kind.__module__.startswith("pennylane"):
         raise refusal(
-            f"barejax cannot stand in for the device {qnode.device.name}",
-            'It simulates pure states, in place of "default.qubit" or "lightning.qubit". '
+            f"barejax cannot stand in for the device {qnode.device.name}, a {kind.__name__}",
+            'It simulates pure states, in place of a plain "default.qubit" or "lightning.qubit". '
             'For hardware, export with `kind="qir"`.',
         )
     kwargs = dict(kwargs)
@@ -57,7 +59,7 @@ def _is_always_applied(bound: Any) -> bool:
 
 @contextmanager
 def converting() -> Iterator[None]:
-    """`qml.for_loop` and its kin are converted code, so a QNode is even where the rest is traced."""
+    """A QNode is converted even where the rest is only traced, as `qml.for_loop` needs that."""
     session = current()
     outer, session.mode = session.mode, "auto" if session.mode == "trace" else session.mode
     try:

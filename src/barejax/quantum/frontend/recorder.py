@@ -143,7 +143,8 @@ class Recorder(AnnotatedQueue):
             is_met = jnp.asarray(self.value_of(obj.meas_val)) != 0
             lax.cond(is_met, lambda: self._apply(obj.base, owner), lambda: None)
         elif not isinstance(obj, qml.operation.Operator):
-            raise refusal(f"a {type(obj).__name__} cannot be part of a circuit", "Use operators.")
+            cause = f"a {type(obj).__name__} cannot be part of a circuit"
+            primitives.refuse_p.bind(error=refusal(cause, "Apply its operators."), owner=owner)
         elif operators.is_observable(obj):
             primitives.refuse_p.bind(error=operators.unsupported(obj), owner=owner)
         else:

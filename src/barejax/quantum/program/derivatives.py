@@ -215,8 +215,8 @@ def _require_fixed_matrices(jaxpr: ClosedJaxpr, varies: Sequence[bool]) -> None:
 
 def _has_run_time_matrix(equation: Equation) -> bool:
     gate = walking.gate_of(equation, equation.invars)
-    is_matrix = gate is not None and gate.name == gates.MATRIX
-    return is_matrix and not all(isinstance(x, core.Literal) for x in gate.parameters)
+    entries = gate.parameters if gate is not None and gate.name == gates.MATRIX else ()
+    return not all(isinstance(entry, core.Literal) for entry in entries)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ class _Execution:
     def averaged(self) -> tuple[Arrays, Arrays]:
         forced, count = self._circuit.forced, self._circuit.most_outcomes or 0
 
-        def branch(outcomes: Any) -> tuple[Arrays, Arrays]:
+        def branch(outcomes: Any) -> tuple[list[Any], list[Any]]:
             arguments = [*self._arguments, outcomes]
             *results, used = forced.results(arguments)
             readings = self._readings(forced, arguments, results, NO_SEED, with_norm=True)

@@ -78,7 +78,7 @@ def _rebuilt_counts(outcomes: Outcomes, leaves: Any) -> Any:
     if histogram.ndim > 1:
         return [_rebuilt_counts(outcomes, [row]) for row in histogram]
     places = range(len(outcomes)) if outcomes.keeps_zeros else np.flatnonzero(histogram)
-    return {outcomes.key(place): histogram[place] for place in places}
+    return {outcomes.key(int(place)): histogram[place] for place in places}
 
 
 jax.tree_util.register_pytree_node(Counts, lambda x: ([x.histogram], x.outcomes), _rebuilt_counts)

@@ -11,7 +11,7 @@ from jax import lax
 
 from barejax.api.jit import jit
 from barejax.core.errors import CompileError, caller_location
-from barejax.core.jax_internals import Aval, ad, batching, core
+from barejax.core.jax_internals import Aval, ad, batching, core, mlir
 from barejax.quantum.primitives import entropy_p, sealed_p
 
 Arrays = Sequence[Any]
@@ -140,6 +140,15 @@ def _draw_now(*_: Any, seed: int, varies: bool) -> Any:
         return jnp.asarray(_stream(seed, varies)())
 
 
+def _refuse_xla(*_: Any, **__: Any) -> NoReturn:
+    raise CompileError(
+        "`jax.jit` cannot compile a circuit that draws random numbers from the seed of its device",
+        caller_location(),
+        "Use `barejax.jit` around it, or give the device a JAX key as its seed.",
+    )
+
+
+mlir.register_lowering(entropy_p, _refuse_xla)
 sealed_p.def_impl(_run_now)
 entropy_p.def_impl(_draw_now)
 ad.primitive_jvps[sealed_p] = _jvp

@@ -128,7 +128,9 @@ def most(jaxpr: ClosedJaxpr, counts: Callable[[Equation], bool]) -> int | None:
         if None in bounds:
             return None
         inside = max(filter(None, bounds), default=0)
-        trips = None if equation.primitive.name == "while" else equation.params.get("length", 1)
+        trips: Any = (
+            None if equation.primitive.name == "while" else equation.params.get("length", 1)
+        )
         if inside and not isinstance(trips, int):
             return None
         total += inside * trips if inside else counts(equation)
@@ -202,7 +204,8 @@ def _scan_backward(equation: Equation, operands: list[Any]) -> None:
         return fold(body, [*consts, *state, *row], without_gates)[0][: len(initial)], state
 
     def backward(_: Any, saved: Any) -> Any:
-        return _backward(body, [*consts, *saved[0], *saved[1]]), None
+        _backward(body, [*consts, *saved[0], *saved[1]])
+        return None, None
 
     states = _scan_like(equation, forward, initial, rows)[1]
     _scan_like(equation, backward, None, (states, rows), back=True)
