@@ -114,7 +114,7 @@ def test_counts_inside_compiled_code():
 def test_seeds():
     def two_calls(seed):
         circuit = measuring(lambda _: qml.sample(), shots=30, seed=seed)
-        compiled = barejax.jit(lambda x: [circuit(x) for _ in range(2)])
+        compiled = barejax.jit(lambda x: jax.lax.map(lambda _: circuit(x), np.arange(2)))
         return np.array([*compiled(0.8), *compiled(0.8)])
 
     first = two_calls(5)

@@ -94,7 +94,7 @@ def seeds(few, many):
     return [*range(few), *(pytest.param(k, marks=pytest.mark.sweep) for k in range(few, many))]
 
 
-@pytest.mark.parametrize("seed", seeds(4, 100))
+@pytest.mark.parametrize("seed", seeds(3, 100))
 def test_values_and_gradients(seed):
     wires = (3, 7, 5, 1, 2, 8, 4)[seed % 7]
     gates, device = random_circuit(seed, wires), qml.device("default.qubit", wires=wires)

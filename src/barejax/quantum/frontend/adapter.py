@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint
 from typing import Any
 
 import pennylane as qml
+from jax.errors import TracerBoolConversionError
 from pennylane.capture.capture_meta import CaptureMeta
 from pennylane.compiler.compiler import AvailableCompilers
 
@@ -38,6 +39,7 @@ _ENTRY_POINTS = {
 }
 
 _construct, _call_qnode = CaptureMeta.__call__, qml.QNode.__call__
+_compare_wires = qml.wires.Wires.__eq__
 _lock, _patches = threading.Lock(), ExitStack()
 _captures = 0
 
@@ -69,6 +71,16 @@ def _is_join() -> bool:
     while frame.f_globals.get("__name__", "").startswith(("pennylane.", "jax.")):
         is_rebuilt, frame = is_rebuilt or "unflatten" in frame.f_code.co_name, frame.f_back
     return is_rebuilt and frame.f_globals.get("__name__", "").startswith("barejax.capture.")
+
+
+def _intercepted_comparison(wires: Any, other: Any) -> Any:
+    """To a join, operators on different run-time wires are different, whatever their values."""
+    try:
+        return _compare_wires(wires, other)
+    except TracerBoolConversionError:
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("barejax.capture."):
+            return False
+        raise
 
 
 def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -114,12 +126,13 @@ def _guard_other_queues() -> None:
 
 
 def _patch() -> None:
-    for owner, new, old in (
-        (CaptureMeta, _intercepted_construction, _construct),
-        (qml.QNode, _intercepted_call, _call_qnode),
+    for owner, name, new in (
+        (CaptureMeta, "__call__", _intercepted_construction),
+        (qml.QNode, "__call__", _intercepted_call),
+        (qml.wires.Wires, "__eq__", _intercepted_comparison),
     ):
-        owner.__call__ = new
-        _patches.callback(setattr, owner, "__call__", old)
+        _patches.callback(setattr, owner, name, vars(owner)[name])
+        setattr(owner, name, new)
     compilers = AvailableCompilers.names_entrypoints
     if "barejax" not in compilers:
         group = "pennylane.compilers"

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 from jax import lax
-from jax.errors import ConcretizationTypeError
 
 from barejax.capture.state.session import refusal
 from barejax.core.errors import CompileError
@@ -107,7 +106,8 @@ class Expansion:
             operator = qml.BasisRotation(wires, operator.data[0].astype(complex))
         if (exponent := _exponent(operator)) is not None:
             return [check, *self._of_exponent(operator, *exponent)]
-        if (parts := _decomposition(operator)) is not None:
+        if not _is_best_as_matrix(operator) and operator.has_decomposition:
+            parts = operator.decomposition()
             return [check, *(gate for part in parts for gate in self.gates_of(part, depth + 1))]
         if not operator.has_matrix and not operator.has_sparse_matrix:
             raise unsupported(operator)
@@ -190,19 +190,9 @@ def _exponent(operator: Any) -> tuple[Any, Any] | None:
     return (factor, generator) if is_hermitian else None
 
 
-def _decomposition(operator: Any) -> Sequence[Any] | None:
-    try:
-        is_wanted = operator.has_decomposition and not _is_best_as_matrix(operator)
-        return operator.decomposition() if is_wanted else None
-    except ConcretizationTypeError:  # It needs the values of its parameters.
-        if operator.has_matrix and not are_constant(operator.data):
-            return None
-        raise
-
-
 def _is_best_as_matrix(operator: Any) -> bool:
     """PennyLane's decompositions of a matrix are only as exact as they are well conditioned."""
-    if isinstance(operator, qml.QubitUnitary | qml.ops.Exp):
+    if isinstance(operator, qml.QubitUnitary | qml.SpecialUnitary | qml.ops.Exp):
         return True
     is_small = len(operator.wires) == 1 and are_constant(operator.data)
     return is_small and operator.has_matrix and not isinstance(operator, qml.ops.Prod)
