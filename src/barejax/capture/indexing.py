@@ -301,7 +301,7 @@ def _fitted(value: Any, array: Any, shape: Sequence[Any]) -> Any:
             return jnp.broadcast_to(value, shape)
     raise refusal(
         f"a value of type {type_text(value.shape, value.dtype)} does not fit "
-        f"the selection, of type {type_text(shape, value.dtype)}",
+        f"the selection, of type {type_text(tuple(shape), value.dtype)}",
         "Give the value a shape that broadcasts to the selection's.",
     )
 

@@ -275,7 +275,8 @@ class OpenTrace:
     def finish(self, results: Sequence[Any]) -> OpenJaxpr:
         source = source_info_util.current()
         tracers = [self.trace.to_jaxpr_tracer(result, source) for result in results]
-        return OpenJaxpr(*self.trace.to_jaxpr(tracers, self._debug_info, source), self._inputs)
+        jaxpr, consts = self.trace.to_jaxpr(tracers, self._debug_info, source)
+        return OpenJaxpr(jaxpr, consts, self._inputs)
 
 
 def keep_equations_in(kind: type[list[Any]]) -> None:

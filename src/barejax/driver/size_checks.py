@@ -130,7 +130,7 @@ class _Watcher:
                 unsure = other.scope is size.scope and _may_be_zero(size - other)
             else:
                 is_number = isinstance(other, int | float | np.integer) and -(2**62) < other < 2**62
-                unsure = is_number and _may_be_zero(size - int(other))
+                unsure = bool(is_number) and _may_be_zero(size - int(other))
             return "a size is tested for equality" if unsure else None
         if method == "__hash__" and (self._in_lookup is caller or not _is_calling(caller)):
             return "a size is used as a key"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from barejax.backend import targets
 from barejax.core.errors import ArgumentError
@@ -30,7 +31,7 @@ class Kind:
 KINDS: dict[str, Kind] = {}
 
 
-def _kind(name: str, **traits: bool) -> Callable[[Callable[[Job], Files]], None]:
+def _kind(name: str, **traits: Any) -> Callable[[Callable[[Job], Files]], None]:
     return lambda build: KINDS.update({name: Kind(build, **traits)})
 
 

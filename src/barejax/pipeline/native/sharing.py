@@ -42,7 +42,8 @@ def _form(kernel: Kernel) -> _Form:
     roots = [*kernel.axes, *kernel.totals, *extents, *kernel.roots, *kernel.targets]
     numbers: dict[Node, int] = {}
     pointers: dict[ir.Value, int] = {}
-    scalars, key = [], []
+    scalars: list[Node] = []
+    key = []
     for node in expression.postorder(roots):
         detail: Any = None
         if isinstance(node, Index):

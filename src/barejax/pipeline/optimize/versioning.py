@@ -37,7 +37,7 @@ def version_loops(function: ir.Operation) -> bool:
         start, stop, step = map(constant_of, list(loop.operands)[:3])
         is_short = start is not None and stop is not None and stop - start <= _SHORT_LOOP
         is_scalar = not any(
-            x.name in traversal.LOOPS or x.name.startswith("linalg.") and _is_large(x)
+            x.name in traversal.LOOPS or (x.name.startswith("linalg.") and _is_large(x))
             for x in inside
         )
         if step == 1 and is_scalar and not is_short and len(inside) <= _WORTH_COPYING:
