@@ -12,8 +12,6 @@ from barejax.capture.state.session import unroll_if_within
 from barejax.capture.state.values import Tracer, default_dtype, is_integer, is_run_time
 from barejax.core.jax_internals import Dim, core
 
-_MODEST_BOUND = 4096  # Memory is planned for the constant in `min(size, constant)`.
-
 
 def is_whole(part: Any) -> bool:
     return isinstance(part, slice) and part.start is part.stop is part.step is None
@@ -62,7 +60,7 @@ def span(part: slice, size: Dim) -> tuple[Any, Dim, Any]:
         # In these forms `x[1:]` and `x[:-1]` get one size.
         if (first or 0) >= 0 and (last is None or last < 0):
             return first or 0, core.max_dim(size - (first or 0) + (last or 0), 0), 1
-        if not first and last is not None and 0 <= last <= _MODEST_BOUND:
+        if not first and last is not None and last >= 0:
             return 0, core.min_dim(size, last), 1
     unroll_if_within(numbers.common_loop(*bounds), symbols.SHORT_LOOP)
 
