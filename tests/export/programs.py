@@ -52,6 +52,15 @@ def slope(x):
     return jax.grad(_contraction)(x)
 
 
+def halvings(x):
+    """Its gradient has a tape of rows that differ in length."""
+    totals = []
+    while len(x) > 1:
+        x = jnp.sin(x[: len(x) // 2]) * x[x > 0].sum()
+        totals.append(x.sum())
+    return jnp.array(totals).sum()
+
+
 def draws(key, count):
     first, second = jax.random.split(key)
     return (
@@ -105,6 +114,11 @@ CASES = {
         {"shapes": ("n",)},
     ),
     "slope": Case(slope, [((), (normal(6),)), ((), (normal(6) / 100,))]),
+    "halvings": Case(
+        barejax.value_and_grad(halvings),
+        [((n,), (normal(n),)) for n in (9, 1)],
+        {"shapes": ("n",)},
+    ),
     "draws": Case(draws, [((), (jax.random.key(3), 1000))]),
     "algebra": Case(
         algebra,

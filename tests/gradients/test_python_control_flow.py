@@ -89,6 +89,31 @@ def test_assignment_to_the_argument():
         np.testing.assert_array_equal(x, X)
 
 
+def test_assignment_to_an_argument_that_is_not_differentiated():
+    def powers(x, table, count):
+        for i in range(1, count):
+            table[i] = table[i - 1] * x
+        return table.sum()
+
+    table = np.ones(4)
+    assert barejax.value_and_grad(powers)(2.0, table, 4) == (15, 17)
+    np.testing.assert_array_equal(table, [1, 2, 4, 8])
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_loop_that_carries_an_empty_array(order):
+    def shrink(scale, x):
+        while scale > 1:
+            x = jnp.sin(x) * scale
+            scale = scale**2 / 4 + x.sum()
+        return scale
+
+    derivative = shrink
+    for _ in range(order):
+        derivative = jax.grad(derivative)
+    np.testing.assert_allclose(barejax.jit(derivative)(3.0, X[:0]), derivative(3.0, X[:0]))
+
+
 def halving(x):
     while x > 1:
         print(f"x = {x:.0f}")

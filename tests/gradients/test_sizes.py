@@ -72,6 +72,18 @@ def test_sizes_from_data(fn, transform):
         np.testing.assert_allclose(got, transform(fn)(jnp.asarray(X)), rtol=1e-9)
 
 
+def selections(x):
+    totals = [x[0]]
+    while len(x) > 1:
+        x = jnp.sin(x[x > x.mean()]) * x[:1].sum()
+        totals.append(x @ (jnp.ones(len(x)) + x))
+    return jnp.sum(jnp.array(totals) ** 2)
+
+
+def test_masks_slices_and_lists_in_python():
+    np.testing.assert_allclose(barejax.grad(selections)(X), jax.grad(selections)(jnp.asarray(X)))
+
+
 def test_results_whose_size_comes_from_the_data():
     def derivatives(fn, x):
         items, pullback = jax.vjp(fn, x)

@@ -9,7 +9,10 @@ import jax
 from barejax.api.jit import Jitted, jit
 from barejax.api.options import is_integer
 from barejax.capture import inline
+from barejax.capture.state.buffers import buffer_of, fresh
+from barejax.capture.state.reading import read
 from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import core
 from barejax.transforms.differentiable import differentiable
 
 
@@ -26,7 +29,7 @@ class _Gradient:
         options: dict[str, Any],
     ) -> None:
         self.func, self._with_value, self._checkpoints = fn, with_value, checkpoints
-        self._choices = {"argnums": argnums, "has_aux": has_aux}
+        self._argnums, self._has_aux = argnums, has_aux
         self._capture = options.get("capture", "auto"), options.get("checks", False)
         prefix = "value_and_grad" if with_value else "grad"
         self.__name__ = self.__qualname__ = f"{prefix}_{getattr(fn, '__name__', 'function')}"
@@ -36,12 +39,37 @@ class _Gradient:
         return inspect.signature(self.func)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        transform = jax.value_and_grad if self._with_value else jax.grad
-        function = differentiable(self._converted, self._checkpoints)
-        return transform(function, **self._choices)(*args, **kwargs)
+        outer = self._constant_arrays(args, kwargs)
 
-    def _converted(self, /, *args: Any, **kwargs: Any) -> Any:
-        return inline(self.func, args, kwargs, *self._capture)
+        def converted(*args: Any, **kwargs: Any) -> Any:
+            """Assignments to constant arguments leave the derivative beside the `aux` result."""
+            copies = {key: fresh(array) for key, array in outer.items()}
+            args, kwargs = jax.tree.map(lambda x: copies.get(id(x), x), (args, kwargs))
+            result = inline(self.func, args, kwargs, *self._capture)
+            written = {key: read(x) for key, x in copies.items() if buffer_of(x).value is not x}
+            if not self._has_aux:
+                return result, (None, written)
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise TypeError(
+                    "with has_aux, the function must return a scalar and one more value"
+                )
+            return result[0], (result[1], written)
+
+        function = differentiable(converted, self._checkpoints)
+        both = jax.value_and_grad(function, self._argnums, has_aux=True)
+        (value, (aux, written)), gradient = both(*args, **kwargs)
+        for key, array in written.items():
+            buffer_of(outer[key]).write(array)
+        if self._with_value:
+            return (value, aux) if self._has_aux else value, gradient
+        return (gradient, aux) if self._has_aux else gradient
+
+    def _constant_arrays(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[int, Any]:
+        """By identity, the arrays that are not differentiated and that have items to assign to."""
+        positions = self._argnums if isinstance(self._argnums, Sequence) else [self._argnums]
+        others = [x for k, x in enumerate(args) if not {k, k - len(args)} & set(positions)]
+        leaves = jax.tree.leaves((others, kwargs))
+        return {id(x): x for x in leaves if isinstance(x, core.Tracer) and x.ndim}
 
 
 def _compiled(

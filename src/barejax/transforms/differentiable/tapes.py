@@ -46,7 +46,7 @@ def _columns(values: Sequence[Value], final: bool) -> list[Column]:
     """Small values of one type go together, so that a loop writes few streams of memory."""
     groups: dict[Any, list[Value]] = {}
     for value in values:
-        small = isinstance(value.aval.size, int) and 0 < value.aval.size <= _SMALL
+        small = isinstance(value.aval.size, int) and value.aval.size <= _SMALL
         groups.setdefault(value.aval.dtype if small and final else value, []).append(value)
     return list(map(Column, groups.values()))
 
@@ -70,10 +70,11 @@ class Tape:
                 op, self._ragged[value] = sizes.measure(value)
                 block.nodes.append(op)
                 regular += op.outputs
-        self._columns = _columns(regular, final)
+        self._empty = [value for value in regular if value.aval.size == 0]
+        self._columns = _columns([value for value in regular if value not in self._empty], final)
         self._visits = None if self._ragged else visits
         self._grows = self._visits is None and final
-        self.is_counted = self._visits is None and not final
+        self.is_counted = self._visits is None and not final and bool(self._columns)
 
     def start(self) -> Cursor:
         return [index(0)] * (1 + len(self._ragged))
@@ -83,7 +84,7 @@ class Tape:
             # The counting loop is compiled apart, so rounding may end it a few trips early.
             rows, *lengths = (self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted)
         else:
-            rows = 0 if self._grows else core.max_dim(self._visits, 1)
+            rows = 0 if self._visits is None else core.max_dim(self._visits, 1)
             lengths = [0] * len(self._ragged)
         arrays = [lax.empty((rows, *x.aval.shape), x.aval.dtype) for x in self._columns]
         arrays += [lax.empty((n,), x.aval.dtype) for n, x in zip(lengths, self._ragged)]
@@ -138,6 +139,7 @@ class Tape:
     def pop(self, arrays: Sequence[Any], cursor: Cursor, scope: Scope) -> Cursor:
         """Puts the values of the last visit into `scope`."""
         moved = [cursor[0] - 1]
+        scope.set(self._empty, [jnp.zeros(x.aval.shape, x.aval.dtype) for x in self._empty])
         for column, array in zip(self._columns, arrays):
             column.unpack(row(array, moved[0]), scope)
         for value, array, end in zip(self._ragged, arrays[len(self._columns) :], cursor[1:]):
