@@ -160,8 +160,8 @@ class Contender:
         return time.perf_counter() - start, np.concatenate([np.ravel(x) for x in results]).tolist()
 
     def later_call(self):
-        times = []
-        while sum(times) < SECONDS or len(times) < 3:
+        times, end = [], time.perf_counter() + SECONDS
+        while time.perf_counter() < end or len(times) < 3:
             start = time.perf_counter()
             self.function(*self.arguments)
             times.append(time.perf_counter() - start)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from barejax.emit import ops, tensors, types
-from barejax.emit.number import Number
+from barejax.emit.number import BOOL, Number
 from barejax.lowering.symbols import position
 from barejax.mlir import ir
 from barejax.pipeline import markers
@@ -88,10 +88,23 @@ class Queue:
             k = position(values[0])
             return ((k < count) & (self._masks(k.minimum(count - 1))[0] < small.size)).value
 
+        def stands_alone(values: ops.Values) -> ir.Value:
+            after = position(values[0]) + 1
+            return ((after < count) & ~Number(stays_within([after.value]), BOOL)).value
+
+        def following(values: ops.Values) -> ops.Values:
+            return [(position(values[0]) + 1).value]
+
+        def on_whole(number: ir.Value, parts: ops.Values) -> ops.Values:
+            k = position(number)
+            return kernels.step(layout, parts, self._masks(k), self._coefficients(k))
+
         def sweep(values: ops.Values) -> ops.Values:
-            first, old = position(values[0]), values[1:]
+            # A step with none to follow it would only pay for the copying of the blocks.
+            first = position(ops.while_loop(values[:1], stands_alone, following)[0])
+            old = ops.for_loop(values[0], first.value, 1, values[1:], on_whole)
             second = (first + 1).value
-            (stop,) = ops.while_loop([second], stays_within, lambda k: [(position(k[0]) + 1).value])
+            (stop,) = ops.while_loop([second], stays_within, following)
 
             def task(number: ir.Value, new: ops.Values) -> ops.Values:
                 block = kernels.Block(small, position(number) * small.rows)
