@@ -43,7 +43,10 @@ def _permanent(content: bytes | list[int]) -> int:
 
 @functools.cache
 def _engine() -> llvm.LLJIT:
-    return _immortal(llvm.create_lljit_compiler(target_machine(host_target())))
+    # JITLink puts an object in one block. The default linker maps each section apart, and aborts
+    # the process if constants land beyond the 2 GB that the code can reach.
+    machine = target_machine(host_target())
+    return _immortal(llvm.create_lljit_compiler(machine, use_jit_link=True))
 
 
 def _link(code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> Any:
