@@ -18,7 +18,9 @@ def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     source = "\n\n".join(python_blocks(page))
     if "import pennylane" in source and not importlib.util.find_spec("pennylane"):

@@ -1,9 +1,10 @@
 """Creates operations at the current insertion point and location.
 
 These go through `Operation.create`, which is three times as fast as the generated dialect
-classes and does not need their slow import.
+classes.
 """
 
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -30,6 +31,11 @@ _DIALECTS = (
     "tensor",
     "vector",
 )
+
+# The bindings import a dialect's module when they first meet one of its operations. Doing it now
+# keeps a third of a second of imports, and their lock, out of the first call.
+for _name in _DIALECTS:
+    importlib.import_module(f"barejax.mlir.dialects.{_name}")
 
 Values = Sequence[ir.Value]
 

@@ -22,7 +22,8 @@ class NoSource(Exception):
 
 def definition(code: CodeType, module_globals: dict[str, Any]) -> ast.FunctionDef:
     lines = linecache.getlines(code.co_filename, module_globals)
-    if not lines:
+    # Python 3.13 keeps the text of `python -c` under the name that `exec` also gives its code.
+    if not lines or (code.co_filename == "<string>" and _find("".join(lines), code) is None):
         raise NoSource("its source is not available")
     node = _find("".join(lines), code)
     if node is None:

@@ -58,7 +58,9 @@ def diagonalize(
 
     def iterate(state: tuple[Bands, list[Array], Index, Index]) -> tuple[Array, ...]:
         bands, vectors, last, sweeps = state
-        floor = where(sweeps < _PATIENCE, info.tiny, size * info.eps)
+        # Between values that differ by rounding alone, a coupling can stall at a few `eps`.
+        overdue = cast_like(sweeps - _PATIENCE + 1, size)
+        floor = where(sweeps < _PATIENCE, info.tiny, size * info.eps * overdue)
 
         def coupled(k: Index) -> Array:
             beside = lax.abs(at(bands.d, k - 1)) + lax.abs(at(bands.d, k))
