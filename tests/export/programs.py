@@ -91,6 +91,7 @@ class Case(NamedTuple):
     fn: Any
     calls: list  # Pairs of the symbolic sizes and the arguments.
     options: dict = {}  # noqa: RUF012
+    outgrows: bool = False  # Its data may need more than the workspace that the header suggests.
 
 
 def _rows(n):
@@ -118,6 +119,7 @@ CASES = {
         barejax.value_and_grad(halvings),
         [((n,), (normal(n),)) for n in (9, 1)],
         {"shapes": ("n",)},
+        outgrows=True,
     ),
     "draws": Case(draws, [((), (jax.random.key(3), 1000))]),
     "algebra": Case(

@@ -68,6 +68,8 @@ def assert_close(actual, expected):
 def _compare(machine, name):
     for (sizes, arguments), (results, after) in zip(CASES[name].calls, _expected(name)):
         outcome = machine.call(name, sizes, arguments, results)
+        if CASES[name].outgrows and outcome.message == "the workspace is too small":
+            outcome = machine.call(name, sizes, arguments, results, workspace=1 << 15)
         assert (outcome.code, outcome.message) == (0, "success"), name
         for actual, expected in zip(outcome.results + outcome.inputs, results + after, strict=True):
             assert_close(actual, expected)
