@@ -65,11 +65,11 @@ def main():
         return
     for compiler in (traced, jax.jit):
         first_call(compiler, layers(10))
-    print("| program | 500 operations | 5,000 operations | ratio | XLA, 5,000 |")
+    print("| program | 500 operations | 5,000 operations | ratio | XLA, 500 |")
     print("|---|--:|--:|--:|--:|")
     for program in (elementwise, layers, updates):
         small, large = (first_call(traced, program(size))[0] for size in (500, 5000))
-        xla = first_call(jax.jit, program(5000))[0]
+        xla = first_call(jax.jit, program(500))[0]
         cells = f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}", f"{xla:.2f} s"
         print(f"| {program.__name__} |", " | ".join(cells), "|")
     with tempfile.TemporaryDirectory() as folder:
