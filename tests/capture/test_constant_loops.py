@@ -199,3 +199,33 @@ def test_a_grid_stays_a_loop():
         return sum(jnp.sin(x * i + j) for i, j in np.ndindex(300, 300))
 
     assert jaxpr_of(total, 1.0).count(" sin ") == 1
+
+
+def _stops_calling_a_closure(m):
+    calls = 0
+
+    def bump():
+        nonlocal calls
+        calls += calls % 32 - 15
+
+    for _ in range(3):
+        bump()
+        if m > 0:
+            break
+    return calls
+
+
+def _stops_writing_to_dicts(m):
+    state, items = {"total": 0}, [{"seen": 0}, {"seen": 0}, {"seen": 0}]
+    for item in items:
+        state["total"] += 1
+        item["seen"] = 1
+        if m > 0:
+            break
+    return 10 * state["total"] + sum(item["seen"] for item in items)
+
+
+@pytest.mark.parametrize("fn", [_stops_calling_a_closure, _stops_writing_to_dicts])
+@pytest.mark.parametrize("m", [0, 1])
+def test_unrolled_trips_after_a_run_time_break_change_no_state(fn, m):
+    assert barejax.jit(fn)(m) == fn(m)

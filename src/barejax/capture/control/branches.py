@@ -132,12 +132,17 @@ def either(first: Any, *others: Block) -> Any:
     return _short_circuit(True, truth, first, *others)
 
 
-def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) -> Any:
-    """Traces both blocks, and leaves what they change and return as the run-time `test` decides."""
+def branch(
+    test: Tracer, then: Block, otherwise: Block, variables: Variables, roots: Sequence[Any] = ()
+) -> Any:
+    """Traces both blocks, and leaves what they change and return as the run-time `test` decides.
+
+    `roots` is the user's code and data that `then` reaches only through objects of ours.
+    """
     result = Slot(CellType(NOTHING), None, "this expression")
     variables = Variables({**variables.live, "": result}, variables.dead)
     arms = [
-        Region([then], lambda: test),
+        Region([then, *roots], lambda: test),
         Region([otherwise], lambda: jnp.logical_not(test)),
     ]
     try:

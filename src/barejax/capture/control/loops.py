@@ -93,9 +93,9 @@ def _not_stopped(loop: Loop) -> Any:
     return branches.not_(loop.stop.get()) if loop.stop else True
 
 
-def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any]) -> None:
+def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any], item: Any = None) -> None:
     if is_run_time(go):
-        branches.branch(go, trip, lambda: None, loop.variables)
+        branches.branch(go, trip, lambda: None, loop.variables, roots=[loop.body, item])
     else:
         trip()
 
@@ -112,7 +112,7 @@ def _iterate(loop: Loop, items: Iterable[Any]) -> None:
                 "this loop over an iterator or generator ends on a run-time condition",
                 "Loop over a `range` or an array, or use `while`.",
             )
-        _trip_if(go, loop, lambda: loop.body(item))  # noqa: B023
+        _trip_if(go, loop, lambda: loop.body(item), item)  # noqa: B023
         if (go := _not_stopped(loop)) is False:
             break
 
