@@ -185,9 +185,17 @@ def test_a_list_grows_while_it_is_iterated(n):
     return queue
 
 
-@refused(4, match="arrays of one shape")
+@refused(4, match="size")
 def test_ragged_items(n):
     out = []
     for i in range(n):  # here
         out.append(np.ones(i))
+    return len(out)
+
+
+@refused(4, match="arrays of one shape")
+def test_items_of_different_ranks(n):
+    out = [np.ones(2)]
+    for _ in range(n):  # here
+        out.append(np.ones((2, 2)))
     return len(out)
