@@ -57,9 +57,6 @@ class Layouts:
             layout.pointer, ScalarWriter().size(offset), memref.type.element_type
         )
 
-    def is_contiguous(self, memref: ir.Value) -> bool:
-        return self.of(memref).strides == self._dense(memref)
-
     def _dense(self, memref: ir.Value) -> Shape:
         return tuple(expression.row_major_strides(self.shapes.of(memref)))
 
