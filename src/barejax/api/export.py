@@ -164,7 +164,7 @@ def _lower(
     avals = _symbolic_types(leaves, structure, options.shapes)
 
     def lower(traced: Sequence[Aval]) -> Lowered:
-        with jax.disable_jit(False), _watching(traced):
+        with jax.disable_jit(False), _watching(traced), options.compiling():
             captured = capture(fn, traced, structure.unflatten, options.capture, options.checks)
         # Lowering traces too, so it has a say in the least sizes.
         with compiler_lock:

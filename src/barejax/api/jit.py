@@ -103,7 +103,7 @@ class Jitted(Generic[_P, _R]):
         fn, options = self._shared.fn, self._shared.options
         with options.precision():
             if is_capturing():
-                return inline_in_capture(fn, args, kwargs, options)
+                return inline_in_capture(fn, args, kwargs, options, self._parameters)
             route, leaves = self._route(args, kwargs)
             return route.transformed.call(leaves)
 

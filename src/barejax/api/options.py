@@ -2,7 +2,8 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,9 @@ import jax
 
 from barejax.capture import MODES
 from barejax.core.errors import ArgumentError
+
+# Those of the program that is being traced, which are the only ones that will run on it.
+running_passes: ContextVar[tuple[Any, ...]] = ContextVar("running_passes", default=())
 
 
 def _refuse(option: str, value: Any, wanted: str) -> ArgumentError:
@@ -64,3 +68,11 @@ class JitOptions:
 
     def precision(self) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext() if self.x64 is None else jax.enable_x64(self.x64)
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        token = running_passes.set(self.passes)
+        try:
+            yield
+        finally:
+            running_passes.reset(token)

@@ -188,7 +188,7 @@ class Versions:
     def _capture(self, avals: Sequence[Aval]) -> Captured:
         options, unflatten = self._options, self._structure.unflatten
         try:
-            with jax.disable_jit(False):
+            with jax.disable_jit(False), options.compiling():
                 return capture(self._fn, avals, unflatten, options.capture, options.checks)
         except (Error, TypeError, ValueError) as error:
             if name := self._structure.ragged_list(avals):

@@ -59,7 +59,8 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _takes_choices(callee: Any) -> bool:
-    return callee is print or is_users(callee) or runs_users_code(callee) or _is_exception(callee)
+    is_converted = is_users(callee) or _bound_function(callee) is not None
+    return callee is print or is_converted or _is_exception(callee)
 
 
 def _is_exception(callee: Any) -> bool:
@@ -93,6 +94,10 @@ def is_users(function: Any) -> bool:
     return not registry.is_marked_library(module)
 
 
+def is_compiled(function: Any) -> bool:
+    return type(function).__module__.startswith("barejax.")
+
+
 def users_method(instance: Any, name: str) -> Any:
     """The user's own function behind a special method, or None."""
     cls = type(instance)
@@ -108,8 +113,7 @@ def _bound_function(callee: Any) -> tuple[Any, ...] | None:
         return method, callee
     if isinstance(callee, MethodType) or type(callee).__name__ == "BoundMethod":
         function = callee.__func__
-        is_compiled = type(function).__module__.startswith("barejax.")
-        return (function, callee.__self__) if is_users(function) or is_compiled else None
+        return (function, callee.__self__) if is_users(function) or is_compiled(function) else None
     if type(callee).__module__.startswith("numba.") and hasattr(callee, "py_func"):
         return (callee.py_func,)
     if isinstance(callee, type) and (callee.__name__, callee.__module__[:6]) == (
@@ -121,7 +125,7 @@ def _bound_function(callee: Any) -> tuple[Any, ...] | None:
 
 
 def runs_users_code(callee: Any) -> bool:
-    return _bound_function(callee) is not None
+    return is_compiled(callee) or _bound_function(callee) is not None
 
 
 def _is_plain_class(cls: type) -> bool:

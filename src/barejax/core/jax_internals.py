@@ -36,7 +36,7 @@ from jax._src.state import discharge
 from jax._src.state import primitives as state_primitives
 from jax._src.state import types as state_types
 
-from barejax.core.errors import Location, innermost_user_frame
+from barejax.core.errors import CompileError, Location, innermost_user_frame
 
 __all__ = [
     "ad",
@@ -213,7 +213,14 @@ def cpu_lowerings(primitive: Any) -> list[Callable[..., Any]]:
 def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:
     """`closed` without JAX's high-level primitives, and without the `Ref`s that it creates."""
     if closed.jaxpr.is_high:
-        closed = partial_eval.lower_jaxpr2(closed)
+        try:
+            closed = partial_eval.lower_jaxpr2(closed)
+        except (TypeError, core.InconclusiveDimensionOperation) as error:
+            raise CompileError(
+                f"JAX cannot expand one of its functions for these sizes: {error}",
+                remedy="`searchsorted` inside `digitize` or `choice` needs a fixed size. "
+                "Call `jnp.searchsorted` yourself, or give that axis a fixed size.",
+            ) from error
     if any(isinstance(effect, core.InternalMutableArrayEffect) for effect in closed.effects):
         return discharge.discharge_state(closed)
     return closed

@@ -12,7 +12,7 @@ from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
 from barejax.lowering.walker import Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
-from barejax.transforms.differentiable import expand_regions
+from barejax.transforms.differentiable import expand_regions, in_precision_of
 from barejax.transforms.references import with_outer_refs_on_host
 
 
@@ -26,7 +26,7 @@ class Program:
 def lower(captured: Captured, embed_limit: int | None) -> Program:
     """Lowers into a new module of the current MLIR context."""
     try:
-        with mlir_location(captured.location):
+        with mlir_location(captured.location), in_precision_of(captured.jaxpr):
             return _lower(captured, embed_limit)
     except Error as error:
         error.location = error.location or captured.location

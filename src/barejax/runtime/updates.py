@@ -33,15 +33,15 @@ def _overlaps_itself(array: np.ndarray) -> bool:
     return False
 
 
-def _is_writable(leaf: Any) -> bool:
+def is_writable(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray) and leaf.flags.writeable
 
 
-def _refuse_aliases(
+def refuse_aliases(
     leaves: Sequence[Any], outer: Sequence[np.ndarray], index: int, name: Callable[[int], str]
 ) -> None:
     leaf = leaves[index]
-    if _is_writable(leaf) and any(_overlap(leaf, array) for array in outer):
+    if is_writable(leaf) and any(_overlap(leaf, array) for array in outer):
         raise ArgumentError(
             f"the function assigns to items of {name(index)}, which shares memory with an array "
             "that it can also reach through a global, a closure or a static argument",
@@ -49,7 +49,7 @@ def _refuse_aliases(
             "or pass a copy.",
         )
     shared = [name(i) for i, other in enumerate(leaves) if i != index and _overlap(leaf, other)]
-    if _is_writable(leaf) and _overlaps_itself(leaf):
+    if is_writable(leaf) and _overlaps_itself(leaf):
         shared.append("itself")
     if shared:
         raise ArgumentError(
@@ -58,7 +58,7 @@ def _refuse_aliases(
         )
 
 
-def _copy_back(array: np.ndarray, copy: np.ndarray) -> None:
+def copy_back(array: np.ndarray, copy: np.ndarray) -> None:
     if array.dtype.itemsize == copy.dtype.itemsize:
         array[...] = copy
         return
@@ -80,7 +80,7 @@ def staged(
 ) -> Iterator[tuple[list[Any], list[Form]]]:
     """Stands clean arrays in for the arguments, and afterwards passes on what was written."""
     for index in written:
-        _refuse_aliases(leaves, outer, index, name)
+        refuse_aliases(leaves, outer, index, name)
     stand_ins, new_forms, copies = list(leaves), list(arrivals), []
     # Where nothing is written, the dispatcher makes the copies itself.
     for index, (leaf, form) in enumerate(zip(leaves, arrivals) if written else ()):
@@ -91,17 +91,17 @@ def staged(
             data.flags.c_contiguous and data.flags.aligned and data.dtype.isnative
         )
         if index in written:
-            clean = clean and _is_writable(leaf) and leaf.dtype == dtype
+            clean = clean and is_writable(leaf) and leaf.dtype == dtype
             clean = clean and not any(np.may_share_memory(leaf, array) for array in outer)
         elif form.view:  # A `jax.Array` may stand on the memory of the array that it was made from.
             clean = clean and not any(_overlap(data, leaves[other]) for other in written)
         if not clean:
             stand_ins[index] = copy = forms.converter(form, dtype, lambda i=index: name(i))(data)  # type: ignore[misc]
             new_forms[index] = Form(np.ndarray, forms.Kind.ARRAY, copy.dtype.type)
-            if index in written and _is_writable(leaf):
+            if index in written and is_writable(leaf):
                 copies.append((leaf, copy))
     try:
         yield stand_ins, new_forms
     finally:
         for array, copy in copies:
-            _copy_back(array, copy)
+            copy_back(array, copy)

@@ -13,7 +13,12 @@ from barejax.capture.callbacks import as_callback
 from barejax.capture.library import arrays, models
 from barejax.capture.state.reading import force, read_all
 from barejax.core.errors import Error
-from barejax.transforms.differentiable import closing, differentiable, mappable
+from barejax.transforms.differentiable import (
+    closing,
+    differentiable,
+    forward_differentiable,
+    mappable,
+)
 
 _PACKAGES = ("jax", "jaxlib", "equinox", "diffrax", "optax", "optimistix")
 # Their first argument is a function to differentiate, perhaps in reverse.
@@ -21,6 +26,11 @@ _DIFFERENTIATE = frozenset(
     "grad value_and_grad vjp jacrev jacobian hessian linearize fwd_and_bwd "  # noqa: SIM905
     "filter_grad filter_value_and_grad filter_vjp filter_jacrev filter_hessian".split()
 )
+_ADAPTERS = {
+    **dict.fromkeys(_DIFFERENTIATE, differentiable),
+    **dict.fromkeys(("jvp", "jacfwd"), forward_differentiable),
+    **dict.fromkeys(("vmap", "filter_vmap"), mappable),
+}
 # Any callable among their arguments is there to be called. Elsewhere it may be data, a model.
 _TRANSFORM = _DIFFERENTIATE | frozenset(
     "vmap jvp jacfwd jit checkpoint remat scan map cond switch while_loop fori_loop "  # noqa: SIM905
@@ -30,8 +40,11 @@ _RUN_ON_HOST = frozenset(
     ("callback", "pure_callback", "io_callback", "debug_callback", "filter_pure_callback")
 )
 # Where the results of transformations keep the function that they were given.
-_DIFFERENTIATED_IN = ("value_and_grad.<locals>", "jacrev.<locals>", "_ValueAndGradWrapper")
-_MAPPED_IN = ("vmap.<locals>", "_VmapWrapper")
+_ADAPTED_IN = {
+    ("value_and_grad.<locals>", "jacrev.<locals>", "_ValueAndGradWrapper"): differentiable,
+    ("jacfwd.<locals>",): forward_differentiable,
+    ("vmap.<locals>", "_VmapWrapper"): mappable,
+}
 _FUNCTION_FIELDS = frozenset(("fun", "f", "fwd", "bwd", "jvp", "_fun", "_fun_value_and_grad"))
 _DEEPEST_WRAPPING = 24
 
@@ -87,10 +100,9 @@ def _converting_fields(fields: dict[str, Any], owner: str, depth: int) -> dict[s
     changed = {}
     for name, value in fields.items():
         new = _converting(value, name in _FUNCTION_FIELDS, depth + 1)
-        if name in ("fun", "_fun") and owner.startswith(_DIFFERENTIATED_IN):
-            new = _adapted(differentiable, new)
-        elif name in ("fun", "_fun") and owner.startswith(_MAPPED_IN):
-            new = _adapted(mappable, new)
+        for owners, adapt in _ADAPTED_IN.items():
+            if name in ("fun", "_fun") and owner.startswith(owners):
+                new = _adapted(adapt, new)
         if new is not value:
             changed[name] = new
     return changed
@@ -119,6 +131,13 @@ def _is_jitted(callee: Any) -> bool:
     return isinstance(callee, jax.stages.Wrapped) and hasattr(callee, "__wrapped__")
 
 
+def jits_users_code(callee: Any) -> bool:
+    """Whether `callee` is `jax.jit` or `eqx.filter_jit` of a function of the user's."""
+    if type(callee).__name__ not in ("PjitFunction", "_JitWrapper"):
+        return False
+    return dispatch.is_users(callee.__wrapped__) or dispatch.is_compiled(callee.__wrapped__)
+
+
 def _argument(value: Any, is_transform: bool) -> Any:
     if is_transform and type(value) in (list, tuple) and any(map(_is_users, value)):
         return [as_callback(function) for function in value]
@@ -128,7 +147,7 @@ def _argument(value: Any, is_transform: bool) -> Any:
 
 def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     name = getattr(callee, "__name__", "")
-    if type(callee).__name__ == "PjitFunction":
+    if type(callee).__name__ == "PjitFunction" or jits_users_code(callee):
         return _call_jitted(callee, name, args, kwargs)
     if (result := models.call_container(callee, args, kwargs)) is not NotImplemented:
         return result
@@ -147,10 +166,8 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             key: _argument(value, False) if key.endswith(("f", "fun", "fn")) else value
             for key, value in kwargs.items()
         }
-        if name in _DIFFERENTIATE and args and callable(args[0]):
-            args = (_adapted(differentiable, args[0]), *args[1:])
-        if name in ("vmap", "filter_vmap") and args and callable(args[0]):
-            args = (_adapted(mappable, args[0]), *args[1:])
+        if name in _ADAPTERS and args and callable(args[0]):
+            args = (_adapted(_ADAPTERS[name], args[0]), *args[1:])
     callee = closing(_converting(callee, False))
     if is_tree:
         return callee(*read_all(args), **read_all(kwargs))

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import dispatch, registry
-from barejax.capture.library import arrays
+from barejax.capture.library import arrays, jax_calls
 from barejax.capture.sized import agreement, lists, subscripts, symbols
 from barejax.capture.sized.replacements import replacement_for
 from barejax.capture.state.buffers import buffer_of
@@ -33,7 +33,7 @@ _SIZE_PARAMETERS = frozenset(
     "num_classes num_segments".split()
 )
 # JAX traces these on a size that may be 0, but their derivatives or our algorithms need items.
-_NEED_ITEMS = frozenset(("sort", "cumprod", "cummax", "cummin", "cumlogsumexp", "prod"))
+_NEED_ITEMS = frozenset(("sort", "cumprod", "cummax", "cummin", "cumlogsumexp", "prod", "cov"))
 _NEED_ITEMS_IN = ("linalg", "fft")
 _METHODS_AS_FUNCTIONS = frozenset(("nonzero", "repeat", "ravel", "flatten", "reshape", "compress"))
 
@@ -45,7 +45,7 @@ def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     run, name = functools.partial(proceed, callee), getattr(callee, "__name__", "")
     if type(getattr(callee, "__self__", None)).__name__ == "_IndexUpdateRef":
         return _call_at(callee, run, args, kwargs)
-    if type(callee).__name__ == "PjitFunction" and dispatch.is_users(callee.__wrapped__):
+    if jax_calls.jits_users_code(callee):
         return _call_jitted(callee, run, args, kwargs)
     if "out" in kwargs or (isinstance(callee, np.ufunc) and len(args) > callee.nin):
         return run(*args, **kwargs)
@@ -65,6 +65,13 @@ def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if function is not callee and is_array(result) and not buffer_of(result).view:
         buffer_of(result).is_numpy = True
     return result
+
+
+@registry.around_package("equinox")
+def _call_equinox(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    run = functools.partial(proceed, callee)
+    is_jitted = jax_calls.jits_users_code(callee)
+    return _call_jitted(callee, run, args, kwargs) if is_jitted else run(*args, **kwargs)
 
 
 def _in_jax(callee: Any) -> Any:

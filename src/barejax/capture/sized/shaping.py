@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.capture.callbacks import as_callback
 from barejax.capture.registry import overload
 from barejax.capture.sized import gathering, subscripts, symbols
 from barejax.capture.sized.conforming import conform
@@ -27,6 +28,7 @@ from barejax.capture.state.values import (
     traceable,
 )
 from barejax.core.jax_internals import core
+from barejax.transforms.prefix_scan import prefix_scan
 
 
 @replaces(jnp.arange)
@@ -199,6 +201,38 @@ def _search_any_length(a: Any, v: Any, side: str = "left", sorter: Any = None, *
         return NotImplemented
     ordered = a if sorter is None else gathering.taken(a, read_all(sorter))
     return _searchsorted(ordered, traceable(v), side).astype(np.int32)
+
+
+@overload(jnp.fft.rfftfreq, np.fft.rfftfreq)
+def _real_frequencies(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Any:
+    """JAX takes every symbolic length to be odd."""
+    n, d = read_all((n, d))
+    if not is_run_time(n) or not is_integer(n):
+        return NotImplemented
+    count, dtype = symbols.size_of(n), default_dtype(dtype or float)
+    return jnp.arange(count // 2 + 1, dtype=dtype) / cast(traceable(d) * traceable(count), dtype)
+
+
+@overload(jnp.packbits, np.packbits)
+def _pack_bits(a: Any, axis: int | None = None, bitorder: str = "big") -> Any:
+    """JAX would add a byte where a symbolic length is a multiple of 8."""
+    a = read_all(a)
+    if not isinstance(a, Tracer) or not any(isinstance(size, Dimension) for size in a.shape):
+        return NotImplemented
+    bits = gathering.flattened(a) if axis is None else jnp.moveaxis(a, axis, -1)
+    *rows, count = bits.shape
+    length = (count + 7) // 8
+    bits = jnp.pad(bits, [(0, 0)] * len(rows) + [(0, 8 * length - count)])
+    packed = jnp.packbits(bits.reshape(*rows, length, 8), -1, bitorder)[..., 0]
+    return packed if axis is None else jnp.moveaxis(packed, -1, axis)
+
+
+@replaces(lax.associative_scan)
+def _associative_scan(fn: Any, elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    sizes = {str(jnp.shape(x)[axis]): jnp.shape(x)[axis] for x in jax.tree.leaves(elems)}
+    if [isinstance(size, Dimension) for size in sizes.values()] != [True]:
+        return NotImplemented
+    return prefix_scan(as_callback(fn), elems, reverse, axis)
 
 
 @replaces(jnp.interp)

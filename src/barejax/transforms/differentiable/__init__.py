@@ -5,7 +5,21 @@ regions into other regions, and `expand_regions` makes loops and tapes of them b
 """
 
 from barejax.transforms.differentiable.closures import closing
-from barejax.transforms.differentiable.entry import differentiable, is_differentiating, mappable
+from barejax.transforms.differentiable.entry import (
+    differentiable,
+    forward_differentiable,
+    is_differentiating,
+    mappable,
+)
 from barejax.transforms.differentiable.expansion import expand_regions
+from barejax.transforms.differentiable.reading import in_precision_of
 
-__all__ = ["closing", "differentiable", "expand_regions", "is_differentiating", "mappable"]
+__all__ = [
+    "closing",
+    "differentiable",
+    "expand_regions",
+    "forward_differentiable",
+    "in_precision_of",
+    "is_differentiating",
+    "mappable",
+]

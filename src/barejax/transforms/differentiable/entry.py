@@ -9,11 +9,18 @@ import jax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
-from barejax.core.sizes import actual_size, bind_size, retype
+from barejax.core.sizes import actual_size, bind_size, retype, retype_p
 from barejax.transforms.differentiable.one_way import one_way
 from barejax.transforms.differentiable.pruning import REPORTS
-from barejax.transforms.differentiable.reading import Frame, all_equations, rebind
+from barejax.transforms.differentiable.reading import (
+    Frame,
+    all_equations,
+    in_precision_of,
+    is_wider_than_set,
+    rebind,
+)
 from barejax.transforms.differentiable.region import Function
+from barejax.transforms.differentiable.stand_ins import stand_in
 from barejax.transforms.differentiable.varying_sizes import data_sized_results, new_symbol
 
 _CONTROL = ("while", "scan", "cond", "barejax_bind_size")
@@ -35,10 +42,15 @@ def differentiating() -> Iterator[None]:
         _differentiating.reset(token)
 
 
-def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Callable[..., Any]:
+def differentiable(
+    fn: Callable[..., Any],
+    checkpoints: int | None = None,
+    seals: Callable[[ClosedJaxpr], bool] = lambda _: True,
+) -> Callable[..., Any]:
     """`fn`, such that JAX can differentiate it in any mode, whatever loops it holds.
 
     With `checkpoints`, the backward sweep of each loop keeps at most that many of its states.
+    A trace of `fn` for which `seals` is false is left to JAX as it is.
     """
 
     def sealed(*args: Any, **kwargs: Any) -> Any:
@@ -61,9 +73,13 @@ def differentiable(fn: Callable[..., Any], checkpoints: int | None = None) -> Ca
         with differentiating():
             closed = jax.make_jaxpr(arrays)(*own.values())
         jaxpr = opened(closed)
-        resized = data_sized_results(jaxpr) and all(map(_is_repeatable, all_equations(jaxpr)))
-        run = _run_with_new_sizes if resized else run_sealed
-        results = iter(run(jaxpr, [*closed.consts, *own.values()], checkpoints))
+        arguments = [*closed.consts, *own.values()]
+        if not seals(jaxpr):
+            results = iter(core.jaxpr_as_fun(jaxpr)(*arguments))
+        elif data_sized_results(jaxpr) and all(map(_is_repeatable, all_equations(jaxpr))):
+            results = iter(_run_with_new_sizes(jaxpr, arguments, checkpoints))
+        else:
+            results = iter(run_sealed(jaxpr, arguments, checkpoints))
         leaves, tree = returned
         return tree.unflatten([next(results) if isinstance(x, core.Tracer) else x for x in leaves])
 
@@ -79,6 +95,15 @@ def _replaced(tree: Any, by_id: dict[int, Any]) -> Any:
     return jax.tree.map(lambda leaf: by_id.get(id(leaf), leaf), tree)
 
 
+def forward_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn` for forward mode, in which JAX needs help only with sizes."""
+
+    def has_open_sizes(jaxpr: ClosedJaxpr) -> bool:
+        return any(e.primitive is retype_p or stand_in(e) for e in all_equations(jaxpr))
+
+    return differentiable(fn, seals=has_open_sizes)
+
+
 def mappable(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn` for `vmap`. Under a derivative, no example then runs a trip that is not its own."""
     return differentiable(fn) if is_differentiating() else fn
@@ -91,10 +116,11 @@ def opened(closed: ClosedJaxpr) -> ClosedJaxpr:
 
 def run_sealed(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None) -> list[Any]:
     """Runs `closed` as one region if it can be one, and else makes regions of its parts."""
-    if not any(map(has_control, all_equations(closed))):
+    if not any(map(needs_region, all_equations(closed))) and not is_wider_than_set(closed):
         return core.jaxpr_as_fun(closed)(*arguments)
     if can_be_region(closed):
-        return Function(closed, checkpoints)(*arguments)
+        with in_precision_of(closed):
+            return Function(closed, checkpoints)(*arguments)
     frame = Frame(closed, arguments)
     for equation in closed.jaxpr.eqns:
         frame.set(equation, _run_equation(equation, frame.get(equation.invars), checkpoints))
@@ -148,7 +174,10 @@ def _is_repeatable(equation: Equation) -> bool:
     return arrays and all(isinstance(e, (*REPORTS, core.NamedAxisEffect)) for e in equation.effects)
 
 
-def has_control(equation: Equation) -> bool:
+def needs_region(equation: Equation) -> bool:
+    """Whether JAX cannot be left to differentiate `equation`."""
+    if stand_in(equation):
+        return True
     if equation.primitive.name == "custom_jvp_call":
         return _rule_has_while(equation)
     return equation.primitive.name in _CONTROL and not equation.params.get("branches_platforms")

@@ -10,7 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 
 from barejax.core import jax_internals
-from barejax.core.jax_internals import ClosedJaxpr, ad
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, ad, core
 from barejax.transforms.differentiable import indexing
 from barejax.transforms.differentiable.graph import Block, Branch, Loop, Node, Op, Value, alias
 from barejax.transforms.differentiable.pruning import Dependence, pruned
@@ -57,9 +58,16 @@ class Activity:
             key = (op.equation, avals, varied)
         if key not in self._linearized:
             jaxpr = jax_internals.trace_flat(op.apply, avals)
-            forward, _, outputs, leading, tangent = ad.linearize_jaxpr(
-                jaxpr, varied, allow_fwds=False, is_vjp=True
-            )
+            try:
+                forward, _, outputs, leading, tangent = ad.linearize_jaxpr(
+                    jaxpr, varied, allow_fwds=False, is_vjp=True
+                )
+            except core.InconclusiveDimensionOperation as error:
+                raise CompileError(
+                    f"JAX's derivative of `{op.name}` needs a fixed size",
+                    jax_internals.equation_location(op.equation),
+                    "Give that axis a fixed size, or write this step as a loop.",
+                ) from error
             self._linearized[key] = Linearized(forward, tangent, len(leading), outputs)
         return self._linearized[key]
 

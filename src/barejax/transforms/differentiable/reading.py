@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core, source_info_util
 from barejax.transforms.differentiable.graph import Block, Branch, Constant, Loop, Node, Op, Value
+from barejax.transforms.differentiable.stand_ins import stand_in
 
 REGION = "barejax_region"
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
+_WIDE = frozenset(map(jnp.dtype, ("int64", "uint64", "float64", "complex128")))
 
 
 class Frame:
@@ -74,6 +77,19 @@ def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
                 yield from all_equations(inner)
 
 
+def is_wider_than_set(jaxpr: ClosedJaxpr) -> bool:
+    """Whether a function with `x64=True` has been inlined into a program of 32 bits."""
+    if jax.config.jax_enable_x64:
+        return False
+    made = (variable.aval for equation in all_equations(jaxpr) for variable in equation.outvars)
+    return any(getattr(aval, "dtype", None) in _WIDE for aval in made)
+
+
+def in_precision_of(jaxpr: ClosedJaxpr) -> Any:
+    """A context in which the equations of `jaxpr` can be traced again."""
+    return jax.enable_x64(jax.config.jax_enable_x64 or is_wider_than_set(jaxpr))
+
+
 def at(equation: Equation) -> Any:
     """A context in which new equations are put down to the line of `equation`."""
     return source_info_util.user_context(equation.source_info.traceback if equation else None)
@@ -100,9 +116,13 @@ def _splice_equation(equation: Equation, inputs: list[Value], nodes: list[Node])
     if name == REGION:
         return splice(params["program"].jaxpr, inputs, nodes)
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
+        instead: Any = partial(_lanes, **params)
+    else:
+        instead = stand_in(equation)
+    if instead:
         with at(equation):
-            loop = jax_internals.trace_flat(partial(_lanes, **params), [x.aval for x in inputs])
-        return splice(loop, inputs, nodes)
+            traced = jax_internals.trace_flat(instead, [x.aval for x in inputs])
+        return splice(traced, inputs, nodes)
     outputs = [Value(variable.aval) for variable in equation.outvars]
     if name == "cond" and params.get("branches_platforms") is None:
         blocks = [_block(branch, inputs[1:], []) for branch in params["branches"]]
