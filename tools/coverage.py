@@ -60,7 +60,6 @@ What it cannot compile raises a `barejax.Error` that names your line.
 LIMITS = """\
 - float8, float4, int4 and int2 arrays.
 - A `jax.Ref` as an argument. Close over it, or assign to the items of a NumPy argument.
-- A callback whose result has a symbolic size.
 """
 
 

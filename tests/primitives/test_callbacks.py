@@ -8,8 +8,6 @@ from against_xla import check, compiled
 from jax import lax
 from jax.experimental import checkify, io_callback
 
-import barejax
-
 X = np.float32([0.5, 1.5, 2.5])
 
 
@@ -51,9 +49,20 @@ def test_an_exception_reaches_the_caller():
         compiled(lambda x: jax.pure_callback(host, x, x))(X)
 
 
-def test_a_result_of_symbolic_size_is_refused():
-    with pytest.raises(barejax.Error, match="callback cannot have a symbolic size"):
-        compiled(lambda x: jax.pure_callback(np.sin, x, x), shapes=("n",))(X)
+def test_results_of_symbolic_size():
+    def host(x):
+        return np.sort(x), np.sum(x), np.repeat(x, 2) > 0, -x
+
+    def fn(x):
+        twice = jax.ShapeDtypeStruct((2 * x.shape[0],), bool)
+        return jax.pure_callback(host, (x, x.sum(), twice, x), x)
+
+    symbolic = compiled(fn, shapes=("n",))
+    for size in (5, 0, 1, 40):
+        x = np.arange(size, 0, -1, dtype=np.float32) - 2
+        for got, want in zip(symbolic(x), host(x), strict=True):
+            np.testing.assert_array_equal(got, want)
+    assert symbolic.cache_info().compiles == 1
 
 
 def test_debug_print_writes_what_jax_does(capsys):

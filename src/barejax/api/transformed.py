@@ -123,8 +123,9 @@ class Transformed:
         avals = [self._type(place, leaf) for place, leaf in enumerate(leaves)]
         arguments = [_as_type(leaf, aval) for leaf, aval in zip(leaves, avals)]
         key = (jax_internals.config.trace_context(), *avals)
+        tracers: list[Any] = []
         if key in self._traced:
-            (function, found), tracers = self._traced[key], []
+            function, found = self._traced[key]
         else:
             if isinstance(self._options.shapes, tuple):
                 _check_shapes(self._options, self._structure, avals)

@@ -106,7 +106,9 @@ class Walker:
         ctx = Context(self, equation, avals_in, avals_out, used)
         for aval in avals_out:
             check_supported(aval)
-        if all(map(is_empty, avals_out)) and not equation.effects:
+        dims = (dim for aval in avals_out for dim in aval.shape)
+        is_idle = all(map(is_empty, avals_out)) and not equation.effects
+        if is_idle and all(map(self.symbols.is_bound, dims)):
             return [ctx.empty(aval) for aval in avals_out]
         found = USER_RULES.get(primitive) or RULES.get(primitive.name)
         results = found(ctx, *operands, **params) if found else NotImplemented

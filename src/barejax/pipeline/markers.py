@@ -23,8 +23,6 @@ WORKSPACE_SIZE = "workspace_size"
 # of the following ones is. The last argument is the workspace.
 INPUT_COUNT = "barejax.inputs"
 RESULT_NUMBERS = "barejax.results"
-# On a bufferized declaration: which of its results became its last arguments.
-ARRAY_RESULTS = "barejax.array_results"
 
 # In the native stage, the operation that makes a memref of a pointer and its dynamic sizes.
 FROM_POINTER = "builtin.unrealized_conversion_cast"

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from barejax.core import jax_internals
-from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Aval
 from barejax.core.sites import Failure, HostCall, Print, Site
-from barejax.emit import conventions, ops, types
+from barejax.emit import conventions, ops, tensors, types
 from barejax.lowering.registry import rule
-from barejax.lowering.walker import Context, stored
+from barejax.lowering.walker import Context, array_aval, stored
 from barejax.mlir import ir
 
 
@@ -19,17 +17,17 @@ def host_call(
     avals: Sequence[Aval],
     results: Sequence[Aval] = (),
 ) -> list[ir.Value]:
-    if any(jax_internals.dim_variables(dim) for aval in results for dim in aval.shape):
-        raise CompileError(
-            "the result of a callback cannot have a symbolic size",
-            remedy="Give that axis a fixed size in `shapes`.",
-        )
     number = len(ctx.walker.host_calls)
     ctx.walker.host_calls.append(HostCall(site, tuple(avals), tuple(results)))
-    name, result_types = f"host_call_{number}", [types.of_aval(stored(aval)) for aval in results]
-    declaration = ctx.declare(name, [operand.type for operand in operands], result_types)
+    name, results = f"host_call_{number}", list(map(stored, results))
+    # The host fills arrays that are made here, where their sizes are known.
+    blanks = [ctx.empty(array_aval(aval.shape or (1,), aval.dtype)) for aval in results]
+    result_types = [blank.type for blank in blanks]
+    declaration = ctx.declare(name, [x.type for x in (*operands, *blanks)], result_types)
     declaration.attributes[conventions.HOST_CALL] = ops.integer_attribute(number, 32)
-    return ops.call(name, operands, result_types)
+    conventions.mark_updates(declaration, range(len(operands), len(operands) + len(blanks)))
+    filled = zip(ops.call(name, [*operands, *blanks], result_types), results)
+    return [x if aval.shape else tensors.extract(x, [0]) for x, aval in filled]
 
 
 def fail_if(

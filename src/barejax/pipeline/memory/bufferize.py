@@ -304,9 +304,6 @@ class _Bufferizer:
             place = buffers.for_update(operation.operands[k], result, {*others, *operation.results})
             buffers.put(result, place)
             operands[k] = place.memref
-        declaration.attributes[markers.ARRAY_RESULTS] = ir.DenseI64ArrayAttr.get(
-            [result.result_number for result in arrays]
-        )
         for result in arrays:
             if not result.type.has_static_shape:
                 _refuse(operation, "its results must have static shapes")

@@ -148,19 +148,14 @@ class Interface:
         return pointers.load_plain(memory, 0, pointer)
 
     def host_call(
-        self,
-        number: int,
-        operands: Sequence[ir.Value],
-        sizes: Sequence[ir.Value],
-        results: Sequence[ir.Type | ir.Value],
-    ) -> list[ir.Value]:
-        """An operand is a pointer or a scalar, and a result a pointer or a scalar's type."""
-        cells = []
-        for item in (*operands, *results):
-            type_ = item if isinstance(item, ir.Type) else item.type
-            cells.append(item if type_ == types.pointer() else pointers.on_stack(self.entry, type_))
-            if isinstance(item, ir.Value) and type_ != types.pointer():
-                pointers.store(item, cells[-1])
+        self, number: int, operands: Sequence[ir.Value], sizes: Sequence[ir.Value]
+    ) -> None:
+        """An operand is a pointer or a scalar. The last ones point to the results."""
+        cells = list(operands)
+        for k, operand in enumerate(operands):
+            if operand.type != types.pointer():
+                cells[k] = pointers.on_stack(self.entry, operand.type)
+                pointers.store(operand, cells[k])
         buffers = pointers.on_stack(self.entry, types.pointer(), max(len(cells), 1))
         for k, cell in enumerate(cells):
             pointers.store_plain(cell, buffers, k)
@@ -172,8 +167,6 @@ class Interface:
         for k, size in enumerate(sizes):
             pointers.store_plain(pointers.to_stored(size), shape, k)
         self.call_service(abi.HOST, ops.constant(number, types.integer(32)), buffers, shape)
-        pairs = zip(cells[len(operands) :], results)
-        return [pointers.load(cell, item) for cell, item in pairs if isinstance(item, ir.Type)]
 
     def finish_exits(self) -> None:
         """Once control flow is blocks, each exit stands alone in one, and becomes a return."""

@@ -227,11 +227,6 @@ class _Lowering:
             signature = ir.FunctionType.get([operand.type for operand in operands], result_types)
             declaration.attributes["function_type"] = ir.TypeAttr.get(signature)
             return ops.call(name, operands, result_types)
-        outputs: list = list(result_types)
-        positions = traversal.attributes_of(declaration).get(markers.ARRAY_RESULTS, ())
-        inputs = len(operands) - len(positions)
-        for position, pointer in zip(positions, operands[inputs:]):
-            outputs.insert(position, pointer)
         writer = ScalarWriter()
         sizes = [
             writer.value(size)
@@ -240,7 +235,8 @@ class _Lowering:
             if static == types.DYNAMIC
         ]
         number = declaration.attributes[conventions.HOST_CALL].value
-        return self._interface.host_call(number, operands[:inputs], sizes, outputs)
+        self._interface.host_call(number, operands, sizes)
+        return []
 
     def _lower_leftovers(self) -> None:
         """Upstream lowers what is not a kernel, and whatever users' passes have brought in."""

@@ -28,7 +28,7 @@ _COMBINERS = {
 def stand_in(equation: Equation) -> Callable[..., Any] | None:
     """A function of the operands to differentiate in place of `equation`, if it needs one."""
     name, params = equation.primitive.name, equation.params
-    shape = getattr(equation.invars[0].aval, "shape", ()) if equation.invars else ()
+    shape: Any = getattr(equation.invars[0].aval, "shape", ()) if equation.invars else ()
     if is_static(*shape, *params.get("fft_lengths", ())):
         return None
     if name in _COMBINERS and not is_static(shape[params["axis"]]):
