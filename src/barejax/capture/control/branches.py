@@ -18,6 +18,7 @@ from barejax.capture.state.region import Region, grown_alike
 from barejax.capture.state.session import FEW_TRIPS, Unreachable, refusal, unroll_if_within
 from barejax.capture.state.slots import Variables
 from barejax.capture.state.text import require_constant_text
+from barejax.capture.state.unifying import unify
 from barejax.capture.state.values import (
     NOTHING,
     GrowingList,
@@ -187,7 +188,7 @@ def _plan(arms: Sequence[Region], variables: Variables) -> list[tuple[Slot, kind
         with arm.entered():
             for identity, slot in changed.items():
                 kind = slots.describe(slot, arm)
-                joined[identity] = kinds.unify(joined[identity], kind, slot.label)
+                joined[identity] = unify(joined[identity], kind, slot.label)
     return [(slot, joined[identity]) for identity, slot in changed.items()]
 
 

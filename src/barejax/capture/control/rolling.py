@@ -21,6 +21,7 @@ from barejax.capture.state.region import (
 )
 from barejax.capture.state.session import Speculation, current, refusal
 from barejax.capture.state.slots import Plan, Variables
+from barejax.capture.state.unifying import unify
 from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array
 
 _MOST_ATTEMPTS = 16
@@ -141,7 +142,7 @@ class Roller:
                     sizes = zip(hinted.shape, kind.shape)
                     shape = tuple(old if symbols.is_loose(old) else new for old, new in sizes)
                     hinted = replace(hinted, shape=shape)
-                plan[identity] = slot, kinds.unify(kind, kinds.loosened(hinted), slot.label)
+                plan[identity] = slot, unify(kind, kinds.loosened(hinted), slot.label)
         return plan
 
     def _is_stop(self, slot: Slot) -> bool:
@@ -193,7 +194,7 @@ class Roller:
                     del revised[identity]
                 else:
                     now = slots.describe(slot, trip.region)
-                    revised[identity] = slot, kinds.unify(kind, now, slot.label)
+                    revised[identity] = slot, unify(kind, now, slot.label)
         settled = revised.keys() == plan.keys() and all(revised[i][1] is plan[i][1] for i in plan)
         return None if settled else revised
 

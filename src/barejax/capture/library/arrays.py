@@ -1,7 +1,7 @@
 """Methods and attributes of arrays, and which operations give a view and which a new array."""
 
-import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
@@ -46,7 +46,7 @@ def attribute(array: Any, name: str) -> Any:
         return apply(name, lambda value: getattr(value, name), (array,), {})
     value = read(array)
     if name in ("fill", *_OF_NUMBERS) or callable(getattr(value, name)):
-        return _Method(array, name)
+        return Method(array, name)
     return getattr(value, name)
 
 
@@ -54,12 +54,15 @@ def is_numpy(array: Any) -> bool:
     return buffer_of(array).root.is_numpy
 
 
-class _Method:
-    def __init__(self, array: Any, name: str) -> None:
-        self._call = functools.partial(_call_method, array, name)
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A bound method of an array, which sees the writes made up to its call."""
+
+    array: Any
+    name: str
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call(*args, **kwargs)
+        return _call_method(self.array, self.name, *args, **kwargs)
 
 
 def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

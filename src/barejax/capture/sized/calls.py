@@ -152,9 +152,9 @@ def _call_jitted(callee: Any, run: Run, args: Any, kwargs: Any) -> Any:
     return dispatch.call(callee.__wrapped__, *args, **kwargs)
 
 
-@registry.overload_type(arrays._Method)
-def _call_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-    array, name = method._call.args
+@registry.overload_type(arrays.Method)
+def _call_method(method: arrays.Method, /, *args: Any, **kwargs: Any) -> Any:
+    array, name = method.array, method.name
     if name == "tolist" and lists.has_run_time_length(read(array)) and array.ndim == 1:
         return lists.as_list(array)
     if name in _NEED_ITEMS - {"sort"} and symbols.is_data_sized(array):

@@ -12,13 +12,15 @@ from jax import lax
 from barejax.capture import windows
 from barejax.capture.sized import agreement, gathering, subscripts, symbols
 from barejax.capture.sized.conforming import conform
-from barejax.capture.state import kinds, numbers, owners, stacks
+from barejax.capture.state import numbers, owners, stacks
 from barejax.capture.state.buffers import View, buffer_of, fresh, make_view
+from barejax.capture.state.describing import describe
 from barejax.capture.state.failures import check
-from barejax.capture.state.kinds import Layout
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
 from barejax.capture.state.session import current, refusal
+from barejax.capture.state.structures import Layout, Stacked
+from barejax.capture.state.unifying import unify_lists
 from barejax.capture.state.values import (
     Dimension,
     GrowingList,
@@ -45,7 +47,7 @@ def length(items: GrowingList) -> Dim:
 
 
 def _new(columns: Sequence[Any], layout: Layout) -> list[Any]:
-    return kinds.Stacked(layout).unflatten(list(columns))
+    return Stacked(layout).unflatten(list(columns))
 
 
 def _assign(items: list[Any], content: list[Any]) -> None:
@@ -77,8 +79,8 @@ def as_list(iterable: Any) -> list[Any]:
 
 def joined(first: Any, second: Any) -> list[Any]:
     """`first + second`, where one of them is of run-time length."""
-    own, other = kinds.describe(first), kinds.describe(second)
-    kind = kinds.unify_lists(own, other, is_exact=False)
+    own, other = describe(first), describe(second)
+    kind = unify_lists(own, other, is_exact=False)
     if kind is None:
         raise refusal(
             "the items of a list of run-time length must be numbers, arrays of one shape, "

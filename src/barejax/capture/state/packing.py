@@ -18,14 +18,13 @@ from barejax.capture.state.kinds import (
     OneOf,
     Opaque,
     Optional,
-    Stacked,
     Tree,
-    children_of,
     is_same,
     parts,
 )
 from barejax.capture.state.reading import read
 from barejax.capture.state.session import Speculation, current
+from barejax.capture.state.structures import Stacked, children_of
 from barejax.capture.state.values import (
     NOTHING,
     SCALAR,

@@ -6,7 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from barejax.capture.convert.syntax import PENDING_RESULT, RESULT
-from barejax.capture.state import kinds, packing
+from barejax.capture.state import describing, kinds, packing
 from barejax.capture.state.buffers import Buffer, link
 from barejax.capture.state.kinds import Kind
 from barejax.capture.state.owners import Slot
@@ -77,8 +77,8 @@ def _label(name: str) -> str:
 def describe(slot: Slot, region: Region | None = None) -> Kind:
     value = slot.get()
     if isinstance(slot.owner, Buffer) and not isinstance(value, Conflict):
-        return kinds.loosened(kinds.describe(value))
-    return kinds.describe(value, region)
+        return kinds.loosened(describing.describe(value))
+    return describing.describe(value, region)
 
 
 def pack(plan: Iterable[tuple[Slot, Kind]], get: Callable[[Slot], Any] = Slot.get) -> Packed:

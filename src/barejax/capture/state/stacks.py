@@ -11,11 +11,11 @@ import jax
 import jax.numpy as jnp
 
 from barejax.capture.sized import symbols
-from barejax.capture.state import kinds
 from barejax.capture.state.buffers import Buffer, buffer_of, link
-from barejax.capture.state.kinds import Array, Layout
+from barejax.capture.state.kinds import Array
 from barejax.capture.state.reading import force, read
 from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, unroll_if_within
+from barejax.capture.state.structures import Layout, children_of
 from barejax.capture.state.values import GrowingList, cast, is_array, is_growing
 
 
@@ -25,7 +25,7 @@ def leaves(item: Any, layout: Layout) -> Iterator[Any]:
         return
     structure, inner = layout
     _freeze(item := force(item))
-    for child, child_layout in zip(kinds.children_of(item, structure), inner):
+    for child, child_layout in zip(children_of(item, structure), inner):
         yield from leaves(child, child_layout)
 
 
