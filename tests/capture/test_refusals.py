@@ -133,23 +133,6 @@ def test_a_refusal_leaves_globals_as_they_were():
     assert (LAST, STATE) == (None, {"total": 0.0})
 
 
-@refused(X, match="may or may not change another array")
-def test_alias_that_depends_on_a_branch(x):
-    a, b = x * 1, x * 2
-    chosen = a if x[0] > 0 else b
-    chosen[0] = 0  # here
-    return a
-
-
-@refused(X, match="may or may not change an argument")
-def test_argument_that_may_have_been_replaced(x):
-    y = x
-    if x[0] > 0:
-        y = x * 2
-    y[0] = 0  # here
-    return y
-
-
 @refused(1.0, match="may or may not be the same object")
 def test_list_that_depends_on_a_branch(x):
     a, b = [1.0], [2.0]

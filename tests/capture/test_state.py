@@ -1,14 +1,20 @@
 """Containers, objects and closures that branches and loops change."""
 
+import array
 import collections
 import copy
 import dataclasses
 import enum
 import functools
 import typing
+import weakref
 
+import jax
 import numpy as np
-from against_python import like_python, rand
+import pytest
+from against_python import assert_like_python, like_python, rand, refused
+
+import barejax
 
 
 @like_python((2.0, 3), (-2.0, 0))
@@ -198,3 +204,60 @@ def test_two_lists_that_swap(n):
             row[j] = previous[j - 1] + previous[j]
         previous, row = row, previous
     return previous
+
+
+class Tally:
+    def __init__(self):
+        self.items = [0.0]
+
+    def add(self, value):
+        self.items[0] += value
+
+
+def add_to(tally, value):
+    tally.add(value)
+
+
+ROUTES = {
+    "method": lambda tally: tally.add,
+    "partial": lambda tally: functools.partial(add_to, tally),
+    "pytree partial": lambda tally: jax.tree_util.Partial(add_to, tally),
+    "default": lambda tally: lambda v, tally=tally: tally.add(v),
+    "weak reference": lambda tally: lambda v, ref=weakref.ref(tally): ref().add(v),  # noqa: B008
+    "weak proxy": lambda tally: lambda v, ref=weakref.proxy(tally): ref.add(v),  # noqa: B008
+    "view": lambda tally: lambda v, ts={0: tally}.values(): [t.add(v) for t in ts],  # noqa: B008
+}
+
+
+@pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)
+def test_state_behind_another_object(route):
+    def program(x):
+        tally = Tally()
+        add = route(tally)
+        for v in x:
+            if v > 0:
+                add(v)
+        return tally.items
+
+    assert_like_python(program, [np.array([1.0, -2.0, 4.0])])
+
+
+@pytest.mark.parametrize(
+    "container", [array.array("d", [0]), np.zeros(1, object), collections.UserList([0])]
+)
+def test_container_that_cannot_be_followed(container):
+    def program(x):
+        if x > 0:
+            container[0] = 1
+        return container[0]
+
+    with pytest.raises(barejax.Error, match="cannot be changed in a run-time branch"):
+        barejax.jit(program)(-1.0)
+
+
+@refused(1.0, match="the keys of a dict")
+def test_order_of_a_dict(x):
+    table = {"a": 1, "b": 2}
+    if x > 0:
+        table["a"] = table.pop("a")  # here
+    return list(table.values())

@@ -256,3 +256,10 @@ def test_a_mismatch_is_found_before_any_read(x, n, trips):
 @refused(rand(3, 4), match="differ between the examples")
 def test_a_size_cannot_differ_under_vmap(a):
     return jax.vmap(lambda row: row[row > 0])(a)  # here
+
+
+@like_python(*[(np.arange(4.0), k, j) for k, j in ((1, 3), (3, 1), (1, 0), (2, 2), (2, 3))])
+def test_a_size_of_one_broadcasts_to_another_from_the_data(x, k, j):
+    total = x[:k] + x[x < j]
+    x[:k] = x[x > 2]
+    return total

@@ -1,5 +1,6 @@
 """Reading and assigning attributes."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from barejax.capture import dispatch, indexing
 from barejax.capture.control import cases
 from barejax.capture.library import arrays
+from barejax.capture.state import owners
 from barejax.capture.state.buffers import buffer_of
 from barejax.capture.state.reading import force
 from barejax.capture.state.region import touch
@@ -40,7 +42,10 @@ def attribute(owner: Any, name: str) -> Any:
         return arrays.attribute(owner, name)
     if getter := _users_property(owner, name, "fget"):
         return dispatch.call(getter, owner)
-    return getattr(owner, name)
+    value = getattr(owner, name)
+    if owners.is_static(owner) and not callable(value) and not isinstance(value, ModuleType):
+        current().memory.statics[id(value)] = value
+    return value
 
 
 def discarded_method(owner: Any, name: str) -> Any:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
+import jax
+
 from barejax.capture import registry
 from barejax.capture.control import cases
 from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
@@ -17,7 +19,7 @@ from barejax.capture.registry import Effects
 from barejax.capture.state import iterators, owners
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
-from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_if_within
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_any_within
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, is_run_time
 from barejax.core.errors import is_user_file
@@ -25,6 +27,7 @@ from barejax.core.errors import is_user_file
 # How deep a function may call itself from inside its own run-time branches and loops.
 _MOST_NESTED_RECURSION = 32
 _PASS_TEXT_ON = frozenset(("join", "append", "extend", "insert", "strip", "rstrip", "lstrip"))
+_ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
 _RECIPES = "barejax.capture.library.recipes"
 _WRAPPED = "__barejax_wrapped__"
 
@@ -46,7 +49,7 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
             return call(inner, *args, **kwargs)
         if is_users(callee):
             return call_converted(callee, args, kwargs)
-    elif type(callee) is functools.partial:
+    elif type(callee) in (functools.partial, jax.tree_util.Partial):
         return call(callee.func, *callee.args, *args, **{**callee.keywords, **kwargs})
     elif (bound := _bound_function(callee)) is not None:
         return call(*bound, *args, **kwargs)
@@ -152,7 +155,7 @@ def call_converted(function: FunctionType, args: tuple[Any, ...], kwargs: dict[s
         # Run as it is, the function works on constants, but its effects would escape us.
         if session.control() or not session.calls:
             raise
-        session.had_side_effect = True
+        session.can_start_again = False
         return function(*read_all(args), **read_all(kwargs))
     entry = function.__code__, (*args, *kwargs.values()), sum(r.is_control for r in session.regions)
     _check_recursion(entry)
@@ -203,11 +206,11 @@ def require_no_hidden_effect(name: str) -> None:
             "Call it before the branch or loop. For random numbers use `jax.random`, "
             "and for anything else `jax.experimental.io_callback`.",
         )
-    session.had_side_effect = True
+    session.can_start_again = False
 
 
 def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    module, session = registry.module_of(callee), current()
+    module = registry.module_of(callee)
     if module.startswith("barejax."):
         return callee(*args, **kwargs)
     if _is_exception(callee):
@@ -218,8 +221,7 @@ def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     if effects is Effects.HIDDEN:
         require_no_hidden_effect(name)
     elif effects is Effects.UNKNOWN:
-        for loop in reversed(session.speculations):
-            unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED_TRIPS)
     owner = getattr(callee, "__self__", None)
     if name not in _PASS_TEXT_ON and name != "__init__":
         require_constant_text(*args, owner)
@@ -239,7 +241,7 @@ def call_natively(callee: Callable[..., Any], args: Any, kwargs: Any, module: st
     if isinstance(owner, Iterator):
         iterators.require_own(owner)
     if not module.startswith(("jax", "numpy")):
-        containers = [item for item in (owner, *args) if isinstance(item, owners.CONTAINERS)]
+        containers = [item for item in (owner, *args) if owners.is_container(item)]
         for container in containers if _may_change(callee, module) else ():
             touch(container)
         if module.lstrip("_") in ("builtins", "collections", "heapq", "bisect", "itertools"):
@@ -249,8 +251,7 @@ def call_natively(callee: Callable[..., Any], args: Any, kwargs: Any, module: st
 
 
 def _may_change(callee: Any, module: str) -> bool:
-    if module != "builtins":
-        return module.partition(".")[0] not in ("math", "itertools", "copy")
     name = getattr(callee, "__name__", "")
-    is_method = hasattr(callee, "__objclass__") or not hasattr(builtins, name)
-    return is_method and name not in ("get", "items", "keys", "values", "index", "count", "copy")
+    if module == "builtins" and hasattr(builtins, name) and not hasattr(callee, "__objclass__"):
+        return False
+    return name not in _ONLY_READ and module.partition(".")[0] not in ("math", "itertools", "copy")

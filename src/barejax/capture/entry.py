@@ -18,10 +18,12 @@ from barejax.capture.state.reading import read, read_all
 from barejax.capture.state.region import Region
 from barejax.capture.state.session import (
     MOST_UNROLLED_TRIPS,
+    NeedsTags,
     Session,
     TooManyTrips,
     Unreachable,
     active,
+    ask_for_tags,
     current,
     opened,
 )
@@ -89,7 +91,7 @@ def capture(
             tuple((each.code.co_filename, each.tree) for each in conversions),
         )
 
-    return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn, unflatten)))
+    return _with_retries(attempt, lambda: Session(mode, checks, _packages(fn), (fn, unflatten)))
 
 
 def inline(
@@ -111,7 +113,7 @@ def inline(
             own_args, own_kwargs = jax.tree.map(_as_jax, (args, kwargs))
             return _run(fn, own_args, own_kwargs, is_whole=False)
 
-    return _with_second_try(attempt, lambda: Session(mode, checks, _packages(fn), (fn, objects)))
+    return _with_retries(attempt, lambda: Session(mode, checks, _packages(fn), (fn, objects)))
 
 
 def _inline_in(session: Session, fn: Any, args: Any, kwargs: Any, mode: str, checks: bool) -> Any:
@@ -130,21 +132,29 @@ def _as_jax(leaf: Any) -> Any:
     return jnp.asarray(leaf) if isinstance(leaf, np.ndarray) and is_numeric(leaf) else leaf
 
 
-def _with_second_try(attempt: Callable[[Session], Any], new_session: Callable[[], Session]) -> Any:
-    """Code after a loop may need as constants what the loop, kept as one, computes at run time."""
-    session, first_error = new_session(), None
+def _with_retries(attempt: Callable[[Session], Any], new_session: Callable[[], Session]) -> Any:
+    """Tries the cheapest capture first.
+
+    Code may turn out to need tags on its arrays, or to need as constants what a loop before it,
+    kept as a loop, computes at run time.
+    """
+    tags_arrays, first_error = False, None
+    unrolled: set[Any] = set()
     while True:
+        session = new_session()
+        session.can_start_again, session.memory.tags_arrays = True, tags_arrays
+        if unrolled:
+            session.unrolled, session.trips_to_unroll = set(unrolled), 2 * MOST_UNROLLED_TRIPS
         try:
             return attempt(session)
+        except NeedsTags:
+            tags_arrays = True
         except TooManyTrips as error:
             raise (first_error or error) from None
         except Exception as error:
-            if session.hid_constants <= session.unrolled or session.had_side_effect:
+            if session.hid_constants <= session.unrolled or not session.can_start_again:
                 raise
-            first_error = first_error or error
-        failed, session = session, new_session()
-        session.unrolled = failed.unrolled | failed.hid_constants
-        session.trips_to_unroll = 2 * MOST_UNROLLED_TRIPS
+            first_error, unrolled = first_error or error, session.unrolled | session.hid_constants
 
 
 @contextmanager
@@ -203,7 +213,7 @@ def _check_nothing_escapes(region: Region) -> None:
         is_dynamic = holds_run_time(leaves) or any(isinstance(leaf, StandIn) for leaf in leaves)
         if is_dynamic and not isinstance(owner, Buffer):
             holders.append(owner)
-    escaped = owners.reachable(region.roots, holders) | region.known_outer
+    escaped = region.outer_among(holders) | region.known_outer
     for owner in holders:
         if id(owner) in escaped:
             raise CompileError(
@@ -221,6 +231,7 @@ def _is_updated(leaf: Any) -> bool:
 def _final(leaf: Any) -> Any:
     value = buffer_of(leaf).value
     if isinstance(value, Conflict):
+        ask_for_tags()
         raise CompileError(
             "this assignment may or may not change an argument, depending on a run-time branch "
             "or loop, or on what `+=` means",

@@ -16,7 +16,7 @@ from barejax.capture.state import numbers
 from barejax.capture.state.buffers import Buffer, View, buffer_of, fresh, make_view
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.reading import force, read, read_all
-from barejax.capture.state.region import touch
+from barejax.capture.state.region import is_mapped, touch
 from barejax.capture.state.session import FEW_TRIPS, current, refusal, unroll_if_within
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
@@ -33,7 +33,7 @@ from barejax.capture.state.values import (
     traceable,
     type_text,
 )
-from barejax.core.jax_internals import batching, core
+from barejax.core.jax_internals import core
 
 Index = tuple[Any, ...]
 
@@ -242,7 +242,11 @@ def _set_in_array(buffer: Buffer, index: Index, value: Any) -> None:
             break
         window = windows.compose(windows.select(view.base.origin.shape, view.index, True), window)
         buffer = view.base
-    buffer.write(windows.write(traceable(buffer.read()), window, block))
+
+    def change(whole: Any) -> Any:
+        return windows.write(traceable(whole), window, block)
+
+    buffer.write(change(buffer.read()), change)
 
 
 def _assigned(array: Any, index: Index, value: Any) -> Any:
@@ -328,9 +332,7 @@ def _suits_masking(buffer: Buffer, index: Index, operand: Any) -> bool:
     masks = sum(isinstance(part, Tracer) for part in loose)
     if not _is_basic(tuple(part for part in parts if not _is_mask(part))) or masks > 1:
         return False
-    # The examples of a `vmap` can differ in a mask, but not in a size.
-    is_mapped = any(isinstance(r.trace, batching.BatchTrace) for r in current().regions)
-    return bool(masks) or is_mapped or all(isinstance(n, int) and n <= _SHORT_AXIS for n in shape)
+    return bool(masks) or is_mapped() or all(isinstance(n, int) and n <= _SHORT_AXIS for n in shape)
 
 
 def _update_masked(buffer: Buffer, index: Index, update: Callable[[Any], Any]) -> None:

@@ -4,6 +4,7 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from barejax.capture.control import branches, cases
 from barejax.capture.diagnosis import SIZE_REMEDY
 from barejax.capture.sized import agreement, lists, symbols
 from barejax.capture.state import numbers, owners
-from barejax.capture.state.buffers import buffer_of, fresh, is_foreign, link
+from barejax.capture.state.buffers import Lost, buffer_of, fresh, is_foreign, sharing
 from barejax.capture.state.failures import check
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
@@ -31,7 +32,6 @@ from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     SCALAR,
     UNBOUND,
-    Conflict,
     Dimension,
     GrowingList,
     Maybe,
@@ -138,17 +138,23 @@ def _beside(value: Any, other: Any) -> Any:
 
 
 def _on_number_or_array(name: str, left: Any, right: Any) -> Any:
-    """Where a value is a number on some paths and an array on others, broadcasting hides that."""
-    for maybe, other in ((left, right), (right, left)):
-        if not isinstance(maybe, Maybe) or maybe.absent is not SCALAR or isinstance(other, Maybe):
-            continue
-        shape = np.shape(other) if is_numeric(other) else None
-        if shape == () or shape == maybe.value.shape:
-            result = binary(
-                name, *((maybe.value, other) if maybe is left else (other, maybe.value))
-            )
-            return result if shape else Maybe(result, maybe.present, SCALAR, maybe.label)
-    return None
+    """For a value that is a number on some paths and an array on others."""
+    maybe = next((x for x in (left, right) if isinstance(x, Maybe) and x.absent is SCALAR), None)
+    if maybe is None:
+        return None
+    other = right if maybe is left else left
+
+    def operate(value: Any) -> Any:
+        return binary(name, *((value, other) if maybe is left else (other, value)))
+
+    shape = np.shape(other) if is_numeric(other) else None
+    if shape == ():
+        return replace(maybe, value=operate(maybe.value), number=operate(maybe.number))
+    if shape == maybe.value.shape and not symbols.is_data_sized(maybe.value):
+        return operate(maybe.value)  # Broadcasting hides the difference.
+    return branches.choose(
+        maybe.present, lambda: operate(maybe.value), lambda: operate(maybe.number)
+    )
 
 
 def _on_scalars(name: str, left: Any, right: Any) -> Any:
@@ -245,8 +251,7 @@ def _augment_array(target: Any, result: Any, in_place: bool) -> Any:
         is_constant = isinstance(result, np.ndarray)
         buffer.write(result.astype(target.dtype) if is_constant else like(result, target))
         return target
-    others = {buffer.root, *buffer.root.aliases}
-    link(buffer_of(result), (other for other in others if not other.is_gone()))
+    sharing(result, [target])
     buffer.root.was_rebound = True
     return result
 
@@ -340,9 +345,11 @@ def _is(left: Any, right: Any) -> Any:
         return False
     if is_array(left) and is_array(right):
         first, second = buffer_of(left), buffer_of(right)
+        if first in second.aliases and first.tag is not None and second.tag is not None:
+            return numbers.as_python(first.tag == second.tag)
         if first in second.aliases:
             cause = "whether these are the same array depends on a run-time branch or loop"
-            Conflict(cause, "Keep a flag that says so.").read()
+            Lost(cause, "Keep a flag that says so.").read()
         return first is second
     return left is right
 

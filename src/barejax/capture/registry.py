@@ -26,7 +26,7 @@ class Effects(enum.Enum):
 _PURE = (
     "_bisect _collections _functools _heapq _operator abc bisect builtins cmath collections "
     "contextlib copy dataclasses decimal enum fractions functools heapq inspect itertools math "
-    "numbers operator re statistics string textwrap types typing "
+    "numbers operator re statistics string textwrap types typing weakref "
     "barejax jax jaxlib ml_dtypes numpy opt_einsum scipy "
     "chex diffrax einops equinox jaxtyping lineax optax optimistix"
 )

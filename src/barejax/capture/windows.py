@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.capture.sized import slices, symbols
+from barejax.capture.sized import overruns, slices, symbols
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.session import (
@@ -115,9 +115,12 @@ def is_open(part: slice, size: Any) -> bool:
     """Whether the number of items that `part` takes from an axis of `size` comes from the data."""
     if not has_constant_size(part):
         return True
-    if slices.is_whole(part) or isinstance(part.start, Tracer):
-        return False
-    return any(map(symbols.is_from_data, (size, part.start, part.stop)))
+    if isinstance(part.start, Tracer):
+        is_cut = overruns.is_cut_short(part, size)
+        unroll_if_within(numbers.facts(part.start).loop if is_cut else None, FEW_TRIPS)
+        return is_cut
+    sizes = size, part.start, part.stop
+    return not slices.is_whole(part) and any(map(symbols.is_from_data, sizes))
 
 
 def _slice(part: slice, size: Any) -> Span:
@@ -143,7 +146,7 @@ def _slice(part: slice, size: Any) -> Span:
         f"the slice {_text(part.start)}:{_text(part.stop)} does not have its {count} items "
         f"on an axis of size {_text(size)}"
     )
-    remedy = "Keep a slice that starts at a run-time place inside the array."
+    remedy = f"Write `x[i:][:{distance}]` for a slice that may be cut short."
     check(
         changes_sign | leaves if count else changes_sign,
         lambda: SliceError(cause, caller_location(), remedy),

@@ -133,17 +133,12 @@ def either(first: Any, *others: Block) -> Any:
     return _short_circuit(True, truth, first, *others)
 
 
-def branch(
-    test: Tracer, then: Block, otherwise: Block, variables: Variables, roots: Sequence[Any] = ()
-) -> Any:
-    """Traces both blocks, and leaves what they change and return as the run-time `test` decides.
-
-    `roots` is the user's code and data that `then` reaches only through objects of ours.
-    """
+def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) -> Any:
+    """Traces both blocks, and leaves what they change and return as `test` decides."""
     result = Slot(CellType(NOTHING), None, "this expression")
     variables = Variables({**variables.live, "": result}, variables.dead)
     arms = [
-        Region([then, *roots], lambda: test),
+        Region([then], lambda: test),
         Region([otherwise], lambda: jnp.logical_not(test)),
     ]
     try:

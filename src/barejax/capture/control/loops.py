@@ -93,9 +93,9 @@ def _not_stopped(loop: Loop) -> Any:
     return branches.not_(loop.stop.get()) if loop.stop else True
 
 
-def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any], item: Any = None) -> None:
+def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any]) -> None:
     if is_run_time(go):
-        branches.branch(go, trip, lambda: None, loop.variables, roots=[loop.body, item])
+        branches.branch(go, trip, lambda: None, loop.variables)
     else:
         trip()
 
@@ -112,7 +112,7 @@ def _iterate(loop: Loop, items: Iterable[Any]) -> None:
                 "this loop over an iterator or generator ends on a run-time condition",
                 "Loop over a `range` or an array, or use `while`.",
             )
-        _trip_if(go, loop, lambda: loop.body(item), item)  # noqa: B023
+        _trip_if(go, loop, lambda: loop.body(item))  # noqa: B023
         if (go := _not_stopped(loop)) is False:
             break
 
@@ -313,6 +313,9 @@ class _NativeLoop:
         def trip() -> Any:
             if loop.stop:
                 loop.stop.set(False)
+            for slot in loop.variables.live.values() if loop.test else ():
+                if region.made(value := slot.get()) and numbers.facts(value).is_python:
+                    numbers.note(value, is_python=True, loop=self._speculation, is_counter=True)
             loop.body(source.item(position, rows)) if source else loop.body()
             going = _not_stopped(loop)
             return branches.both(going, loop.test) if loop.test else going
@@ -327,7 +330,9 @@ class _NativeLoop:
         if not isinstance(most, int):
             most = np.iinfo(position.dtype).max // 2  # Only the sign is of use.
         bounds = self._first, max(most - 1, self._first)
-        numbers.note(position, is_python=True, loop=loop, bounds=bounds)
+        is_known = isinstance(self._length, int | Dimension)
+        sweep = (self._first, self._length - 1) if is_known else None
+        numbers.note(position, is_python=True, loop=loop, bounds=bounds, sweep=sweep)
 
     def finish(self, trip: Trip) -> None:
         self._trip = trip

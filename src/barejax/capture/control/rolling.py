@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from barejax.capture.control import tags
 from barejax.capture.control.blocks import run_block
 from barejax.capture.sized import symbols
 from barejax.capture.state import kinds, owners, packing, slots
@@ -19,7 +20,7 @@ from barejax.capture.state.region import (
     is_pending,
     uncertain_identity,
 )
-from barejax.capture.state.session import Speculation, current, refusal
+from barejax.capture.state.session import Bookkeeping, Speculation, current, refusal
 from barejax.capture.state.slots import Plan, Variables
 from barejax.capture.state.unifying import unify
 from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array
@@ -41,7 +42,7 @@ class Loop:
 
 
 @dataclass
-class Hints:
+class Hints(Bookkeeping):
     """What the last trace of a loop found.
 
     Each time that a loop is traced again, so are those inside it. They start from their hints,
@@ -63,7 +64,7 @@ class Hints:
 
 
 @dataclass
-class Trip:
+class Trip(Bookkeeping):
     """One trace of the body. Its inputs are those that `start` made, and then what is carried."""
 
     region: Region
@@ -74,6 +75,7 @@ class Trip:
     first: Packed = field(default_factory=Packed)
     last: Packed = field(default_factory=Packed)
     always_set: set[Any] = field(default_factory=set)
+    behind: set[Buffer] = field(default_factory=set)  # They have missed the loop's writes.
 
 
 # Makes the loop's own inputs in the region, and returns the trip, which says whether to go on.
@@ -89,6 +91,7 @@ class Roller:
         self._speculation = speculation
         self._hints = hints
         self._links: list[set[Any]] = []
+        self._sets_aside = True
 
     def settle(self, guess: bool, on_resize: Callable[[bool], None]) -> Trip:
         """With `guess`, starts from the likely outcome, and otherwise from carrying nothing.
@@ -153,7 +156,7 @@ class Roller:
         loop, session = self._loop, current()
         entries = list(plan.values())
         first = slots.pack(entries)
-        region = Region([loop.body, loop.test])
+        region = Region([loop.body, loop.test, self._start])
         loop.variables.watch(region)
         self._hints.visits.clear()
         session.hints.append(self._hints)
@@ -166,20 +169,39 @@ class Roller:
                 loop.variables.forget_dead()
                 self._link(entry, first)
                 given = {identity: slot.get() for identity, (slot, _) in plan.items()}
-                ends, goes_on = run_block(run)
+                aside = tags.out_of_reach(region, first) if self._sets_aside else set()
+                with tags.set_aside(aside):
+                    ends, goes_on = run_block(run)
             trip = Trip(region, entries, ends, goes_on, entry, first)
             needed = self._revise(trip, plan, given) if ends else None
             if needed is None:
                 with region.entered():
                     trip.last = slots.pack(entries, Slot.get if ends else lambda _: NOTHING)
                     trip.always_set = {i for i, (slot, _) in plan.items() if _is_set(slot.get())}
-                needed = plan if self._needs_links(trip) else None
+                needed = (
+                    None if not self._needs_links(trip) and self._hand_on(trip, aside) else plan
+                )
             else:
                 self._links = []
             return trip, needed
         finally:
             session.hints.pop()
             region.close()
+
+    def _hand_on(self, trip: Trip, aside: set[Buffer]) -> bool:
+        """Passes tags on. False if a trip may drop the only current copy of an array set aside."""
+        entries = {b for b in trip.entry.buffers if b is not None and b.tag is not None}
+        if not trip.ends or not entries:
+            return True
+        if not entries.issuperset(trip.last.roots[position + 1] for position in trip.last.tags):
+            outer = tags.outer_sources(trip.region, trip.first, trip.last)
+            with trip.region.entered():
+                tags.renumber(trip.last, outer)
+        holders = {buffer for buffer in entries if not aside.isdisjoint(buffer.aliases)}
+        if any(buffer.value is not buffer.origin for buffer in entries):
+            trip.behind = aside
+            self._sets_aside &= holders.issubset(trip.last.roots)
+        return self._sets_aside or not aside
 
     def _revise(self, trip: Trip, plan: Plan, given: dict[Any, Any]) -> Plan | None:
         revised = dict(plan)
@@ -297,6 +319,7 @@ def leave(loop: Loop, trip: Trip, arrays: Sequence[Any], ran: bool) -> None:
     paths = [trip.last] if ran else [trip.first, trip.last]
     slots.link_arrays(unpacker, paths)
     slots.link_containers(unpacker, [trip.first, trip.last])
+    tags.catch_up(trip.behind, unpacker.buffers)
     for slot, _ in trip.plan if ran else ():
         while slot.identity in trip.always_set and isinstance(value := slot.get(), Maybe):
             slot.set(value.value)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from barejax.capture.control import branches
 from barejax.capture.sized import symbols
@@ -74,10 +75,10 @@ class _Call:
         self._sizes = {str(dim): dim for dim in dims if not core.definitely_equal(dim, 1)}
         self.unknown = {name: dim for name, dim in self._sizes.items() if symbols.is_from_data(dim)}
 
-    def _arguments(self, changes: Changes) -> Any:
+    def _arguments(self, changes: Changes, fit: Callable[..., Any] = conform) -> Any:
         def changed(leaf: Any) -> Any:
             if isinstance(leaf, Tracer) and is_array(leaf):
-                return conform(leaf, [changes.get(str(dim), dim) for dim in leaf.shape])
+                return fit(leaf, [changes.get(str(dim), dim) for dim in leaf.shape])
             return changes.get(str(leaf), leaf) if isinstance(leaf, Dimension) else leaf
 
         return self._tree.unflatten(map(changed, self._leaves))
@@ -87,15 +88,25 @@ class _Call:
         return caller(self._function, *args, **kwargs)
 
     def run_or_broadcast(self, equal: Changes) -> Any:
-        """Against a size that is not from the data, one that is may also be 1."""
+        """A size from the data may also be 1, where the function broadcasts."""
         for name, dim in equal.items():
+            own = self.unknown[name]
+            if symbols.may_stretch(dim, own) and self._broadcasts(equal, name, str(dim)):
+                a, b = symbols.as_integer(own), symbols.as_integer(dim)
+                size = symbols.bound(jnp.where(b == 1, a, b))
+                args, kwargs = self._arguments({name: size, str(dim): size}, symbols.stretched)
+                return call(self._function, *args, **kwargs)
             if not symbols.is_from_data(dim) and self._fits({**equal, name: 1}):
                 return branches.choose(
-                    symbols.as_integer(self.unknown[name]) == 1,
+                    symbols.as_integer(own) == 1,
                     lambda: self.run({name: 1}),  # noqa: B023
                     lambda: self.run({name: dim}),  # noqa: B023
                 )
         return self.run(equal)
+
+    def _broadcasts(self, equal: Changes, first: str, second: str) -> bool:
+        others = {name: dim for name, dim in equal.items() if name != first}
+        return self._fits({**equal, first: 1}) and self._fits({**others, second: 1})
 
     def _refusal(self, changes: Changes) -> Exception | None:
         def trial() -> None:

@@ -13,12 +13,12 @@ from barejax.capture import windows
 from barejax.capture.sized import agreement, gathering, subscripts, symbols
 from barejax.capture.sized.conforming import conform
 from barejax.capture.state import numbers, owners, stacks
-from barejax.capture.state.buffers import View, buffer_of, fresh, make_view
+from barejax.capture.state.buffers import View, buffer_of, fresh, make_view, sharing
 from barejax.capture.state.describing import describe
 from barejax.capture.state.failures import check
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
-from barejax.capture.state.session import current, refusal
+from barejax.capture.state.session import current
 from barejax.capture.state.structures import Layout, Stacked
 from barejax.capture.state.unifying import unify_lists
 from barejax.capture.state.values import (
@@ -57,7 +57,7 @@ def _assign(items: list[Any], content: list[Any]) -> None:
 
 def _mapped(items: GrowingList, function: Callable[[Any], Any]) -> list[Any]:
     rows = rows_of(items)
-    made = [stacks.sharing(fresh(function(read(column))), [column]) for column in rows.value]
+    made = [sharing(fresh(function(read(column))), [column]) for column in rows.value]
     return _new(made, rows.layout)
 
 
@@ -74,7 +74,7 @@ def as_list(iterable: Any) -> list[Any]:
         return _mapped(iterable, lambda column: column)
     if not has_run_time_length(iterable):
         return list(read(iterable))
-    return _new([stacks.sharing(fresh(read(iterable)), [iterable][: iterable.ndim - 1])], None)
+    return _new([sharing(fresh(read(iterable)), [iterable][: iterable.ndim - 1])], None)
 
 
 def joined(first: Any, second: Any) -> list[Any]:
@@ -82,17 +82,13 @@ def joined(first: Any, second: Any) -> list[Any]:
     own, other = describe(first), describe(second)
     kind = unify_lists(own, other, is_exact=False)
     if kind is None:
-        raise refusal(
-            "the items of a list of run-time length must be numbers, arrays of one shape, "
-            "or tuples of those",
-            "Give all items the same shape, or join them with `jnp.concatenate` as they come.",
-        )
+        raise stacks.ragged()
     layout, columns = kind.structure.layout, []
     halves = (stacks.columns(half, layout, kind.children) for half in (first, second))
     for type_, *parts in zip(kind.children, *halves):
         arrays = [cast(read(part), type_.dtype, type_.weak) for part in parts]
-        arrays = [conform(array, (array.shape[0], *type_.shape[1:])) for array in arrays]
-        columns.append(stacks.sharing(lax.concatenate(arrays, 0), parts))
+        arrays = [stacks.as_row(array, type_.shape[1:], leading=1) for array in arrays]
+        columns.append(sharing(lax.concatenate(arrays, 0), parts))
     return _new(columns, layout)
 
 
@@ -154,8 +150,12 @@ def set_item(items: GrowingList, index: Any, value: Any) -> None:
     columns = []
     for column, new in zip(rows.value, single[0].value):
         window, old = _window(items, column, index), cast(read(column), new.dtype, new.weak_type)
-        row = lax.index_in_dim(conform(new, (1, *old.shape[1:])), 0, keepdims=False)
-        columns.append(stacks.sharing(windows.write(old, window, row), [column, new]))
+        row = lax.index_in_dim(
+            conform(stacks.as_row(new, old.shape[1:], leading=1), (1, *old.shape[1:])),
+            0,
+            keepdims=False,
+        )
+        columns.append(sharing(windows.write(old, window, row), [column, new]))
     _assign(items.value, _new(columns, rows.layout))
 
 

@@ -69,6 +69,7 @@ def span(part: slice, size: Dim) -> tuple[Any, Dim, Any]:
         count = stop - start
         if not has_unit_step(part):
             count = (count - jnp.sign(step)) // step + 1
-        return start, core.min_dim(symbols.bound(jnp.maximum(count, 0)), size), step
+        count = symbols.bound(jnp.maximum(count, 0), sources=[*bounds, size])
+        return start, core.min_dim(count, size), step
 
     return symbols.remembered(("slice", *map(symbols.key_of, (*bounds, size))), measure)

@@ -79,15 +79,37 @@ def loose() -> Dim:
     return dim
 
 
-def bound(value: Any, least: int = 0) -> Dim:
-    """A new size that equals `value`, which is known not to be below `least`."""
+def bound(value: Any, least: int = 0, sources: Sequence[Any] = ()) -> Dim:
+    """A new size that equals `value`, which is not below `least`, and follows from `sources`."""
     session = current()
     if session.jit_depth:
         raise SizeInJit
     dim = _symbol() + (least - 1)
-    session.memory.sizes.homes.update(dict.fromkeys(dim_variables(dim), session.control()))
+    (name,) = dim_variables(dim)
+    session.memory.sizes.homes[name] = session.control()
+    session.memory.sizes.sources[name] = {atom for source in sources for atom in _atoms(source)}
     sizes.bind_size(value, dim)
     return dim
+
+
+def _atoms(value: Any) -> set[Any]:
+    """The run-time integers and the sizes from the data that `value` follows from."""
+    if isinstance(value, Tracer):
+        summands = [number.value for number, _ in numbers.parts(value)]
+        return {a for x in summands for a in ([id(x)] if isinstance(x, Tracer) else _atoms(x))}
+    sources = current().memory.sizes.sources
+    names = dim_variables(value) & sources.keys() if isinstance(value, Dimension) else ()
+    return {atom for name in names for atom in (name, *sources[name])}
+
+
+def may_stretch(size: Dim, other: Dim) -> bool:
+    """Whether `size` broadcasts to `other` if it turns out to be 1.
+
+    Allowing for that costs a branch, which keeps operations from fusing. So sizes that follow from
+    the same integer, as in `x[1:k] - x[:k - 1]`, must be equal.
+    """
+    is_related = core.definitely_equal(size, other) or not _atoms(size).isdisjoint(_atoms(other))
+    return is_from_data(size) and not is_related
 
 
 def measured(array: Any) -> Any:
@@ -130,7 +152,9 @@ def count_of(value: Any) -> Dim:
     facts = numbers.facts(value)
     unroll_if_within(facts.loop, SHORT_LOOP)
     least = max(facts.bounds[0], 0) if facts.bounds else 0
-    return remembered(("count", key_of(value)), lambda: bound(jnp.maximum(value, 0), least))
+    return remembered(
+        ("count", key_of(value)), lambda: bound(jnp.maximum(value, 0), least, [value])
+    )
 
 
 def size_of(value: Any) -> Dim:
@@ -158,7 +182,7 @@ def with_room(array: Any, extents: Sequence[Dim], error: Callable[[int], Excepti
         def checked() -> Dim:
             spare = as_integer(size - extent)
             check(spare < 0, lambda: error(axis))
-            return bound(spare) + extent
+            return bound(spare, sources=[size, extent]) + extent
 
         return remembered(("room", str(size), str(extent)), checked)
 
@@ -177,4 +201,23 @@ def agreeing(value: Any, shape: Sequence[Dim]) -> Any:
         is_open = is_from_data(wanted[axis]) or is_from_data(shape[axis])
         if is_open and not core.definitely_equal(wanted[axis], 1):
             wanted[axis] = shape[axis]
-    return conform(value, wanted)
+    return stretched(value, wanted)
+
+
+def stretched(array: Any, shape: Sequence[Dim]) -> Any:
+    """`array` under `shape`. Raises at run time unless its sizes are those, or broadcast."""
+    for axis, (own, size) in enumerate(zip(array.shape, shape)):
+        if may_stretch(own, size):
+            array = _stretched_axis(array, axis, size)
+    return conform(array, shape)
+
+
+def _stretched_axis(array: Any, axis: int, size: Dim) -> Any:
+    def having(length: Dim) -> list[Dim]:
+        return [*array.shape[:axis], length, *array.shape[axis + 1 :]]
+
+    def repeated() -> Any:
+        return jax.lax.broadcast_in_dim(conform(array, having(1)), having(size), range(array.ndim))
+
+    is_single = as_integer(array.shape[axis]) == 1
+    return jax.lax.cond(is_single, repeated, lambda: conform(array, having(size)))

@@ -2,20 +2,28 @@
 
 A variable keeps whichever array object it was given. Every such object is a handle on a `Buffer`,
 which has the value now, so that a write needs no search for the array's other names.
+
+A branch or loop hands out a new buffer, which may stand for the same array as an older one. A write
+to either loses the other. If the program then reads that, it is captured again with tags: numbers
+that are equal at run time for buffers of one array, and so say where to repeat each write.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+import jax
 import numpy as np
 
+from barejax.capture.sized.conforming import conform
 from barejax.capture.state import owners
 from barejax.capture.state.region import is_pending, touch
-from barejax.capture.state.session import current, refusal
-from barejax.capture.state.values import Conflict, Tracer
+from barejax.capture.state.session import ask_for_tags, current, refusal
+from barejax.capture.state.values import Conflict, Tracer, cast, is_array, traceable
 from barejax.core.errors import caller_location
-from barejax.core.jax_internals import lax
+from barejax.core.jax_internals import core, lax
+
+Change = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,14 @@ class View:
     )
 
 
+class Lost(Conflict):
+    """The value of an array that a write under another name may have changed."""
+
+    def read(self) -> NoReturn:
+        ask_for_tags()
+        super().read()
+
+
 class Buffer(owners.Storage):
     def __init__(self, origin: Any, view: View | None = None) -> None:
         self.origin = origin
@@ -43,6 +59,9 @@ class Buffer(owners.Storage):
         self.is_local = False  # Known to have been made during the call.
         self.was_rebound = False  # `+=` gave a new array, where NumPy would have changed this one.
         self.aliases: set[Buffer] = set()  # Others that may be this same array at run time.
+        memory = current().memory
+        self.serial = next(memory.serials)
+        self.tag: Any = self.serial if memory.tags_arrays and not view else None
 
     def is_gone(self) -> bool:
         # NumPy may have made it inside a trace, and then only its value says which.
@@ -62,9 +81,10 @@ class Buffer(owners.Storage):
             )
         return _adopt(self.view.read(self.view.base.read()), self)
 
-    def write(self, value: Any) -> None:
+    def write(self, value: Any, change: Change | None = None) -> None:
+        """`change` makes `value` from the old one, at less cost than a copy."""
         if self.view is None:
-            self._store(value)
+            self._store(value, change)
         elif self.view.write is None:
             raise refusal(
                 "this array may be a view of another, and a write through it cannot be followed",
@@ -73,7 +93,7 @@ class Buffer(owners.Storage):
         else:
             self.view.base.write(self.view.write(self.view.base.read(), value))
 
-    def _store(self, value: Any) -> None:
+    def _store(self, value: Any, change: Change | None) -> None:
         session = current()
         self._check_is_local()
         if self.was_rebound:
@@ -86,15 +106,29 @@ class Buffer(owners.Storage):
         touch(self)
         self.value, self.is_numpy = _adopt(value, self), True
         self.aliases = {other for other in self.aliases if not other.is_gone()}
-        for other in self.aliases:
+        for other in in_order(self.aliases):
             if not isinstance(other.value, Conflict) and not is_pending(other):
-                touch(other)
-                other.value = Conflict(
-                    "this assignment may or may not change another array that is used later, "
-                    "depending on a run-time branch or loop",
-                    "Take a `.copy()` where the two names part, so that each has its own array.",
-                    caller_location(),
-                )
+                other.follow(self, change)
+
+    def follow(self, writer: "Buffer", change: Change | None = None) -> None:
+        """Takes the new value of `writer`, where the two are one array."""
+        touch(self)
+        if self.tag is None or writer.tag is None:
+            self.value = lost()
+            return
+        sizes = list(zip(self.value.shape, writer.value.shape))
+        if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes):
+            return
+        old = traceable(self.value)
+        old = cast(old, jax.typeof(old).dtype, jax.typeof(old).weak_type)
+
+        def new() -> Any:
+            is_alike = all(core.definitely_equal(*pair) for pair in sizes)
+            value = change(old) if change and is_alike else traceable(writer.value)
+            return conform(cast(value, old.dtype, old.weak_type), old.shape)
+
+        self.value = _adopt(jax.lax.cond(self.tag == writer.tag, new, lambda: old), self)
+        self.is_numpy = True
 
     def _check_is_local(self) -> None:
         for buffer in (self, *self.aliases):
@@ -111,6 +145,20 @@ class Buffer(owners.Storage):
                 )
 
 
+def lost() -> Lost:
+    return Lost(
+        "this assignment may or may not change another array that is used later, "
+        "depending on a run-time branch or loop",
+        "Take a `.copy()` where the two names part, so that each has its own array.",
+        caller_location(),
+    )
+
+
+def in_order(buffers: Iterable[Buffer]) -> list[Buffer]:
+    """The same program must give the same code, whatever the order of a set."""
+    return sorted(buffers, key=lambda buffer: buffer.serial)
+
+
 def is_foreign(buffer: Buffer) -> bool:
     """Whether a constant array existed before the call."""
     if buffer.is_local or isinstance(buffer.origin, Tracer):
@@ -120,7 +168,7 @@ def is_foreign(buffer: Buffer) -> bool:
     now = [(owner, owners.snapshot(owner)) for owner, _ in journal]
     for owner, state in journal:
         owners.restore(owner, state)
-    buffer.is_local = not owners.reachable(session.roots, [buffer])
+    buffer.is_local = not owners.reachable([session.roots, session.memory.statics], [buffer])
     for owner, state in now:
         owners.restore(owner, state)
     return not buffer.is_local
@@ -212,3 +260,12 @@ def link(buffer: Buffer, others: Iterable[Buffer]) -> set[Buffer]:
     for other in new:
         other.aliases.add(buffer)
     return new
+
+
+def sharing(array: Any, sources: Sequence[Any]) -> Any:
+    """Notes that in Python the new `array` would show a write to any of `sources`."""
+    roots = [buffer_of(source).root for source in sources if is_array(source)]
+    others = {other for root in roots for other in (root, *root.aliases) if not other.is_gone()}
+    link(buffer := buffer_of(array), others)
+    buffer.tag = None
+    return array

@@ -77,7 +77,8 @@ def _describe_array(value: Any, region: Region | None) -> Kind:
             symbols.loose() if region is not None and symbols.is_bound_in(region, dim) else dim
             for dim in value.shape
         )
-        return Array(origin, shape, dtype, weak, is_numpy=buffer.root.is_numpy)
+        is_tagged = buffer.tag is not None
+        return Array(origin, shape, dtype, weak, is_numpy=buffer.root.is_numpy, is_tagged=is_tagged)
     if isinstance(value, Dimension):
         return Array(value, (), default_dtype(int), True, is_python=True)
     if type(value) in PYTHON_NUMBERS:

@@ -42,6 +42,7 @@ class Array(Kind):
     weak: bool
     is_python: bool = False
     is_numpy: bool = False
+    is_tagged: bool = False  # It is a whole array on every path, and comes with its tag.
 
     @property
     def aval(self) -> Any:

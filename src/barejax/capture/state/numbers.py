@@ -29,6 +29,9 @@ class Number:
     # An integer is `constant` plus a multiple of each of some others, which are named by id.
     terms: frozenset[tuple[int, int]] = frozenset()
     constant: int = 0
+    # For a loop's index, its first and last value, which may be symbolic sizes.
+    sweep: tuple[Any, Any] | None = None
+    is_counter: bool = False  # A `while` loop carries it.
 
 
 def facts(value: Any) -> Number:
@@ -73,6 +76,11 @@ def distance(start: Any, stop: Any) -> int | None:
     return last.constant - first.constant if first.terms == last.terms else None
 
 
+def parts(value: Any) -> list[tuple[Number, int]]:
+    """The integers of which `value`, less a constant, is a sum, each with its factor."""
+    return [(current().memory.numbers[atom], factor) for atom, factor in facts(value).terms]
+
+
 def within(value: Any, low: Any, high: Any) -> bool:
     """Whether `low <= value <= high` is sure."""
     bounds = facts(value).bounds
@@ -115,18 +123,18 @@ def _overflows(bounds: Bounds | None, dtype: Any) -> bool:
 
 def _linear(name: str, a: Number, b: Number) -> dict[str, Any]:
     if name in ("add", "sub"):
-        parts = [(a, 1), (b, 1 if name == "add" else -1)]
+        summands = [(a, 1), (b, 1 if name == "add" else -1)]
     elif name == "mul" and not (a.terms and b.terms):
-        parts = [(a, b.constant) if a.terms else (b, a.constant)]
+        summands = [(a, b.constant) if a.terms else (b, a.constant)]
     else:
         return {}
     terms: dict[int, int] = {}
-    for number, factor in parts:
+    for number, factor in summands:
         for atom, multiple in number.terms:
             terms[atom] = terms.get(atom, 0) + factor * multiple
     return {
         "terms": frozenset(term for term in terms.items() if term[1]),
-        "constant": sum(number.constant * factor for number, factor in parts),
+        "constant": sum(number.constant * factor for number, factor in summands),
     }
 
 

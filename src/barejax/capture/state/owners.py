@@ -1,8 +1,10 @@
 """One view of everything that holds state: cells, containers, objects and arrays."""
 
+import array
 import gc
 import sys
-from collections import deque
+import weakref
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CellType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
@@ -11,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from barejax.capture.convert.syntax import RUNTIME
-from barejax.capture.state.session import current
-from barejax.capture.state.values import UNBOUND, Conflict, Rows, StandIn, Tracer, is_growing
+from barejax.capture.state.session import Bookkeeping, current
+from barejax.capture.state.values import UNBOUND, Conflict, Rows, Tracer, is_growing, is_numeric
 from barejax.core.errors import is_user_file
 
+_WEAK_TABLES = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 CONTAINERS = (list, dict, set, deque, bytearray)
+_OTHER_CONTAINERS = (array.array, memoryview, np.void, ChainMap, UserDict, UserList, *_WEAK_TABLES)
 _ATOMS = (int, float, complex, str, bytes, type(None), Tracer, CodeType, FrameType)
 
 CONTENT = object()  # The key of the slot that holds all of a list.
@@ -23,7 +27,7 @@ CONTENT = object()  # The key of the slot that holds all of a list.
 Snapshot = dict[Any, Any]
 
 
-class Storage:
+class Storage(Bookkeeping):
     """An owner of ours, with a single value."""
 
     value: Any
@@ -162,19 +166,22 @@ def _restore_attributes(owner: Any, state: Snapshot) -> None:
 def reachable(roots: Iterable[Any], targets: Iterable[Any]) -> set[int]:
     """The ids of those `targets` that the user's code can get at from `roots`."""
     missing, found = set(map(id, targets)), set()
-    pending, seen = deque(roots), set()
+    pending = deque(roots)
+    seen: dict[int, Any] = {}
     buffers = current().memory.buffers
     while pending and missing:
         item = pending.popleft()
         if id(item) in seen:
             continue
-        seen.add(id(item))
+        seen[id(item)] = item  # A temporary that died would hand its id on.
         if id(item) in missing:
             missing.remove(id(item))
             found.add(id(item))
         if id(item) in buffers:
             pending.append(buffers[id(item)][1].root)
-        if not isinstance(item, _ATOMS):
+        if type(item) in weakref.ProxyTypes:
+            pending.append(item.__repr__.__self__)
+        elif not isinstance(item, _ATOMS):
             pending.extend(_referents(item))
     return found
 
@@ -190,6 +197,24 @@ def _is_users(module: Any) -> bool:
 def is_users_class(cls: type) -> bool:
     module = sys.modules.get(cls.__module__)
     return module is None or _is_users(module)
+
+
+def is_container(item: Any) -> bool:
+    return isinstance(item, CONTAINERS) or hides_items(item)
+
+
+def hides_items(item: Any) -> bool:
+    """Whether `item` is a container whose items no snapshot shows."""
+    if isinstance(item, np.ndarray):
+        return not is_numeric(item)
+    return isinstance(item, _OTHER_CONTAINERS)
+
+
+def is_static(item: Any) -> bool:
+    """Whether `item` is a module, its globals or a library's class, which we do not search."""
+    if type(item) is dict:
+        return "__builtins__" in item
+    return isinstance(item, ModuleType) or (isinstance(item, type) and not is_users_class(item))
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -210,10 +235,17 @@ def _referents(item: Any) -> Iterable[Any]:
     if isinstance(item, type):
         return [*vars(item).values(), *item.__bases__] if is_users_class(item) else []
     if isinstance(item, np.ndarray):
-        return [item.base]
-    if type(item).__module__.startswith(("jax", "barejax.capture")) and not callable(item):
-        return [getattr(item, "value", None)] if isinstance(item, StandIn) else []
-    return gc.get_referents(item)
+        return [item.base, *(item.flat if item.dtype == object else ())]
+    if isinstance(item, weakref.ref):
+        return [weakref.ref.__call__(item)]
+    is_jax_internal = type(item).__module__.startswith("jax") and not callable(item)
+    return [] if is_jax_internal or isinstance(item, Bookkeeping) else gc.get_referents(item)
+
+
+def surroundings() -> list[Any]:
+    """Where the running program can find state, whichever block it is in."""
+    session = current()
+    return [*converted_frames(), *session.roots, *session.memory.statics.values()]
 
 
 def converted_frames() -> list[Any]:

@@ -19,6 +19,7 @@ from barejax.capture.state.kinds import (
     Opaque,
     Optional,
     Tree,
+    is_resized,
     is_same,
     parts,
 )
@@ -40,7 +41,8 @@ from barejax.capture.state.values import (
 from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import dtypes
 
-_OPTION = Array(NOTHING, (), np.dtype(np.int32), False)
+_NUMBER = Array(NOTHING, (), np.dtype(np.int32), False)
+_NO_TAG = -1
 _FLAG = Array(NOTHING, (), np.dtype(bool), False)
 
 
@@ -53,6 +55,7 @@ class Packed:
     roots: list[Buffer | None] = field(default_factory=list)
     sources: list[set[Buffer]] = field(default_factory=list)
     containers: list[Any] = field(default_factory=list)
+    tags: list[int] = field(default_factory=list)  # The positions of tags, each before its array.
 
     def add(self, value: Any, kind: Array, root: Buffer | None = None) -> None:
         if is_integer(value) and is_kind(kind, "iu"):
@@ -81,9 +84,19 @@ def _check_fits(value: Any, dtype: Any) -> None:
 def avals(kind: Kind) -> list[Any]:
     """The types of the arrays that `pack` gives."""
     varying = [part for part in parts(kind) if part.origin is NOTHING]
-    carriers: dict[type, Array] = {Optional: _FLAG, OneOf: _OPTION}
-    arrays = [carriers.get(type(part), part) for part in varying]
-    return [array.aval for array in arrays if isinstance(array, Array)]
+    return [array.aval for part in varying for array in _carriers(part)]
+
+
+def _carriers(part: Kind) -> list[Array]:
+    if isinstance(part, Optional):
+        return [_FLAG, _number_kind(part)] if part.absent is SCALAR else [_FLAG]
+    if isinstance(part, Array):
+        return [_NUMBER, part] if part.is_tagged else [part]
+    return [_NUMBER] if isinstance(part, OneOf) else []
+
+
+def _number_kind(kind: Any) -> Array:
+    return Array(NOTHING, (), kind.inner.dtype, kind.inner.weak)
 
 
 def pack(kind: Kind, value: Any, packed: Packed) -> None:
@@ -92,7 +105,7 @@ def pack(kind: Kind, value: Any, packed: Packed) -> None:
     if isinstance(kind, Optional):
         _pack_optional(kind, value, packed)
     elif isinstance(kind, OneOf):
-        packed.add(_option_number(kind, value), _OPTION)
+        packed.add(_option_number(kind, value), _NUMBER)
     elif isinstance(kind, Tree):
         is_blank = value is NOTHING
         packed.containers.append(value)
@@ -106,7 +119,11 @@ def pack(kind: Kind, value: Any, packed: Packed) -> None:
         for child_kind, child in zip(kind.children, children):
             pack(child_kind, child, packed)
     elif isinstance(kind, Array):
-        packed.add(read(value), kind, buffer_of(value).root if is_array(value) else None)
+        root = buffer_of(value).root if is_array(value) else None
+        if kind.is_tagged:
+            packed.tags.append(len(packed.arrays))
+            packed.add(root.tag if root else _NO_TAG, _NUMBER)
+        packed.add(read(value), kind, root)
 
 
 def _blank(kind: Array) -> Any:
@@ -130,14 +147,19 @@ def _option_number(kind: OneOf, value: Any) -> Any:
 
 
 def _pack_optional(kind: Optional, value: Any, packed: Packed) -> None:
+    number = NOTHING
     if isinstance(value, Maybe) and value.absent is kind.absent:
-        present, value = value.present, value.value
+        present, value, number = value.present, value.value, value.number
     elif kind.absent is SCALAR:
         present = is_array(value)
+        number = NOTHING if present else value
+        value = NOTHING if is_resized(kind) and not present else value
     else:
         present = value is not kind.absent and value is not NOTHING
         value = value if present else NOTHING
     packed.add(present, _FLAG)
+    if kind.absent is SCALAR:
+        packed.add(number, _number_kind(kind))
     pack(kind.inner, value, packed)
 
 
@@ -178,14 +200,13 @@ class Unpacker:
             lost = next((child for child in children if isinstance(child, Conflict)), None)
             self.containers[position] = lost if is_lost else kind.structure.unflatten(children)
             return self.containers[position]
-        array = symbols.measured(next(self.arrays))
-        self.shapes.append(array.shape)
-        self.buffers.append(None)
+        tag = self._take() if isinstance(kind, Array) and kind.is_tagged else None
+        array = self._take()
         if isinstance(kind, Optional):
             memory.indirect = True
-            return Maybe(
-                self.unpack(kind.inner, label), array, kind.absent, label, caller_location()
-            )
+            number = self._take() if kind.absent is SCALAR else None
+            value = self.unpack(kind.inner, label)
+            return Maybe(value, array, kind.absent, label, caller_location(), number)
         if isinstance(kind, OneOf):
             memory.indirect = True
             return Choice(kind.options, array, kind.conflict)
@@ -202,5 +223,11 @@ class Unpacker:
             return self.made[key]
         if not is_storage:
             self.buffers[-1] = buffer = buffer_of(array)
-            buffer.is_numpy, buffer.is_local = kind.is_numpy, True
+            buffer.is_numpy, buffer.is_local, buffer.tag = kind.is_numpy, True, tag
+        return array
+
+    def _take(self) -> Any:
+        array = symbols.measured(next(self.arrays))
+        self.shapes.append(array.shape)
+        self.buffers.append(None)
         return array

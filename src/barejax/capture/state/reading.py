@@ -9,7 +9,7 @@ import numpy as np
 
 from barejax.capture.state.buffers import known_buffer
 from barejax.capture.state.failures import fail_if
-from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, unroll_if_within
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, unroll_any_within
 from barejax.capture.state.values import (
     ARRAYS,
     SCALAR,
@@ -50,8 +50,7 @@ def _require(maybe: Maybe) -> None:
         fail_if(jnp.logical_not(maybe.present), UnboundLocalError(message))
         return
     if maybe.absent is SCALAR:
-        for loop in reversed(current().speculations):
-            unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED_TRIPS)
     other = "a single number" if maybe.absent is SCALAR else "None"
     location = caller_location() if current().calls else maybe.location
     error = CompileError(

@@ -9,21 +9,21 @@ import jax.numpy as jnp
 
 from barejax.capture.state import owners
 from barejax.capture.state.owners import Slot, Snapshot, Storage
-from barejax.capture.state.session import current
+from barejax.capture.state.session import Bookkeeping, current, refusal
 from barejax.capture.state.values import RETURNED, UNBOUND, Rows, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import OpenTrace, core
+from barejax.core.jax_internals import OpenTrace, batching, core
 from barejax.core.limits import bound_trace
 
 
-class Region:
+class Region(Bookkeeping):
     def __init__(
         self,
         roots: Sequence[Any],
         condition: Callable[[], Any] | None = None,
         is_control: bool = True,
     ) -> None:
-        self.roots = roots  # All that the code can change is reachable from these.
+        self.roots = roots  # The code, and the data that it is given.
         self.is_control = is_control  # A run-time branch or loop, with a trace of its own.
         self.open_trace = OpenTrace() if is_control else None
         self.trace = self.open_trace.trace if self.open_trace else core.trace_ctx.trace
@@ -93,8 +93,19 @@ class Region:
             else:
                 unsure.append(owner)
         if unsure:
-            self._outer |= owners.reachable(self.roots, unsure)
+            self._outer |= self.outer_among(unsure)
             self._inner.update((id(o), o) for o in unsure if id(o) not in self._outer)
+
+    def outer_among(self, objects: Sequence[Any]) -> set[int]:
+        """The ids of those that existed before the region, whose changes must be undone by now.
+
+        Its roots tend to reach them soonest, but the answer does not depend on that.
+        """
+        found = {id(item) for item in objects if owners.is_static(item)}
+        found |= owners.reachable(self.roots, objects)
+        if missing := [item for item in objects if id(item) not in found]:
+            found |= owners.reachable(owners.surroundings(), missing)
+        return found
 
     def made(self, value: Any) -> bool:
         """Whether `value`, a tracer or the storage of an array, comes from this region."""
@@ -120,7 +131,8 @@ class Region:
             if type(owner) is list and (is_resized or Rows in map(type, (before[0], after[0]))):
                 slots.append(Slot(owner, owners.CONTENT, "this list"))
                 continue
-            if is_resized and id(owner) not in grown:
+            is_reordered = isinstance(owner, dict) and list(before) != list(after)
+            if (is_resized or is_reordered) and id(owner) not in grown:
                 raise self._reshaped(owner)
             for key, value in after.items():
                 if value is not before.get(key, UNBOUND):
@@ -157,9 +169,7 @@ def grown_alike(arms: Sequence[Region]) -> set[int]:
 
 
 def _differs(before: Snapshot, after: Snapshot) -> bool:
-    return len(before) != len(after) or any(
-        before.get(key, UNBOUND) is not value for key, value in after.items()
-    )
+    return list(before) != list(after) or any(before[key] is not after[key] for key in after)
 
 
 def _label(owner: Any, key: Any, labels: dict[int, str]) -> str:
@@ -179,6 +189,11 @@ def touch(owner: Any, is_outer: bool = False) -> None:
         check_twins(owner)
     if id(owner) in session.memory.frozen:
         raise frozen_item(owner, caller_location())
+    if owners.hides_items(owner) and session.control():
+        raise refusal(
+            f"this {type(owner).__name__} cannot be changed in a run-time branch or loop",
+            "Use a list, a dict or an array of numbers.",
+        )
     if session.regions:
         session.regions[-1].watch(owner, is_outer)
 
@@ -215,6 +230,11 @@ def frozen_item(owner: Any, location: Location | None) -> CompileError:
         location,
         "Append a copy of it, or replace the whole item.",
     )
+
+
+def is_mapped() -> bool:
+    """Whether this runs under `vmap`, whose examples cannot differ in a size."""
+    return any(isinstance(region.trace, batching.BatchTrace) for region in current().regions)
 
 
 def path_condition() -> Any:

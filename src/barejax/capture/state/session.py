@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 MOST_UNROLLED_TRIPS = 2000
 # ...and up to this many where there is a good way to do the same at run time.
 FEW_TRIPS = 64
+
+
+class Bookkeeping:
+    """Our own records. What only they refer to is out of the program's reach."""
 
 
 @dataclass(eq=False)
@@ -39,6 +44,10 @@ class Unroll(BaseException):
         self.loop = loop
 
 
+class NeedsTags(BaseException):
+    """The program reads an array that a write under another name may have changed."""
+
+
 class TooManyTrips(CompileError):
     """Unrolling would make the program too large to compile."""
 
@@ -54,11 +63,12 @@ class SizeTable:
     scope: Any = None
     homes: dict[str, Region | None] = field(default_factory=dict)  # Where each is bound.
     loose: set[str] = field(default_factory=set)
+    sources: dict[str, set[Any]] = field(default_factory=dict)  # What each was computed from.
     known: dict[Any, tuple[Any, Any]] = field(default_factory=dict)  # With the trace that has it.
 
 
 @dataclass
-class Memory:
+class Memory(Bookkeeping):
     """What outlives a call from a library into converted code. Each entry keeps its key alive."""
 
     buffers: dict[int, tuple[Any, Buffer]] = field(default_factory=dict)
@@ -69,16 +79,20 @@ class Memory:
     twins: dict[int, tuple[Any, list[Any]]] = field(default_factory=dict)
     # Buffers and containers that a function will return, and the slots that hold them.
     pending: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    statics: dict[int, Any] = field(default_factory=dict)  # Read from modules and classes.
     closed_traces: dict[int, Any] = field(default_factory=dict)
     # Whether any object stands for another value, so that libraries' arguments need a look.
     indirect: bool = False
     sizes: SizeTable = field(default_factory=SizeTable)
     has_growing_lists: bool = False
+    # Whether arrays carry a run-time tag, which says which of them are one array.
+    tags_arrays: bool = False
+    serials: Iterator[int] = field(default_factory=itertools.count)
     frozen: dict[int, Any] = field(default_factory=dict)  # Containers in lists of run-time length.
 
 
 @dataclass
-class Session:
+class Session(Bookkeeping):
     mode: str = "auto"
     checks: bool = False
     packages: frozenset[str] = frozenset()  # Installed packages that count as the user's code.
@@ -98,7 +112,7 @@ class Session:
     jit_depth: int = 0  # How many calls of `jax.jit` are being traced.
     python_trips: int = 0
     trips_to_unroll: int = 10_000  # How many more copies of loop bodies the program may get.
-    had_side_effect: bool = False
+    can_start_again: bool = False  # The capture can be repeated, and nobody would notice.
 
     def control(self) -> Region | None:
         """The innermost run-time branch or loop."""
@@ -134,6 +148,17 @@ def refusal(cause: str, remedy: str) -> CompileError:
     return CompileError(cause, caller_location(), remedy)
 
 
+def ask_for_tags() -> None:
+    session = current()
+    if session.can_start_again and not session.memory.tags_arrays:
+        raise NeedsTags
+
+
 def unroll_if_within(loop: Speculation | None, limit: int) -> None:
     if loop is not None and loop.fits(limit) and loop in current().speculations:
         raise Unroll(loop)
+
+
+def unroll_any_within(limit: int) -> None:
+    for loop in reversed(current().speculations):
+        unroll_if_within(loop, limit)

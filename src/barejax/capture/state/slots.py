@@ -1,7 +1,7 @@
 """Reads and assigns the slots that a branch or loop changes."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
@@ -77,7 +77,7 @@ def _label(name: str) -> str:
 def describe(slot: Slot, region: Region | None = None) -> Kind:
     value = slot.get()
     if isinstance(slot.owner, Buffer) and not isinstance(value, Conflict):
-        return kinds.loosened(describing.describe(value))
+        return replace(describing.describe(value), origin=NOTHING, is_tagged=False)  # type: ignore[call-arg]
     return describing.describe(value, region)
 
 

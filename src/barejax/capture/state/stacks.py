@@ -11,12 +11,16 @@ import jax
 import jax.numpy as jnp
 
 from barejax.capture.sized import symbols
-from barejax.capture.state.buffers import Buffer, buffer_of, link
+from barejax.capture.sized.conforming import conform
+from barejax.capture.state.buffers import sharing
+from barejax.capture.state.failures import check
 from barejax.capture.state.kinds import Array
 from barejax.capture.state.reading import force, read
-from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, unroll_if_within
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_any_within
 from barejax.capture.state.structures import Layout, children_of
-from barejax.capture.state.values import GrowingList, cast, is_array, is_growing
+from barejax.capture.state.values import GrowingList, cast, is_growing
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import Dim, core
 
 
 def leaves(item: Any, layout: Layout) -> Iterator[Any]:
@@ -40,18 +44,9 @@ def assembled(values: Iterator[Any], layout: Layout) -> Any:
 def _freeze(container: Any) -> Any:
     """The columns hold a copy of what is in `container`, and would miss a change to it."""
     if not isinstance(container, tuple):
-        for loop in reversed(current().speculations):
-            unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED_TRIPS)
         current().memory.frozen[id(container)] = container
     return container
-
-
-def sharing(array: Any, sources: Sequence[Any]) -> Any:
-    """Notes that in Python the new `array` would show a write to any of `sources`."""
-    roots = [buffer_of(source).root for source in sources if is_array(source)]
-    others: set[Buffer] = {other for root in roots for other in (root, *root.aliases)}
-    link(buffer_of(array), (other for other in others if not other.is_gone()))
-    return array
 
 
 def columns(items: Any, layout: Layout, types: Sequence[Any]) -> list[Any]:
@@ -63,9 +58,26 @@ def columns(items: Any, layout: Layout, types: Sequence[Any]) -> list[Any]:
     return [sharing(_stacked(cells, kind), cells) for cells, kind in zip(by_column, types)]
 
 
+def as_row(item: Any, shape: Sequence[Dim], leading: int = 0) -> Any:
+    """`item` as one of `shape`, after its `leading` axes. The program refuses other sizes."""
+    for own, size in zip(item.shape[leading:], shape):
+        if not core.definitely_equal(own, size):
+            unroll_any_within(MOST_UNROLLED_TRIPS)
+            check(symbols.as_integer(own) != symbols.as_integer(size), ragged)
+    return conform(item, (*item.shape[:leading], *shape))
+
+
+def ragged() -> CompileError:
+    return refusal(
+        "the items of a list of run-time length must be numbers, arrays of one shape, "
+        "or tuples of those",
+        "Give all items the same shape, or join them with `jnp.concatenate` as they come.",
+    )
+
+
 def _stacked(cells: Sequence[Any], kind: Array) -> Any:
     shape = kind.shape[1:]
-    rows = [symbols.agreeing(cast(read(cell), kind.dtype, kind.weak), shape) for cell in cells]
+    rows = [as_row(cast(read(cell), kind.dtype, kind.weak), shape) for cell in cells]
     if not rows:
         return cast(jnp.zeros((0, *shape), kind.dtype), kind.dtype, kind.weak)
     return jax.lax.concatenate([jax.lax.expand_dims(row, [0]) for row in rows], 0)

@@ -60,8 +60,8 @@ def unify(a: Kind, b: Kind, label: str) -> Kind:
             inner = unify(_without(a, absent), _without(b, absent), label)
             if isinstance(inner.origin, Conflict):
                 return inner
-            if absent is SCALAR and is_resized(inner):
-                return _conflict(Opaque(0), inner, label)
+            if absent is SCALAR and isinstance(inner, Optional) and inner.absent is SCALAR:
+                inner = _unless_changed(inner.inner, _without(a, absent))
             settled = isinstance(a, Optional) and a.origin is NOTHING and a.inner is inner
             return (
                 a if settled and _may_be(a, absent) else Optional(NOTHING, _exported(inner), absent)
@@ -100,7 +100,7 @@ def unify_lists(a: Kind, b: Kind, is_exact: bool = True) -> Tree | None:
             cell = _unify_arrays(cell, replace(other, shape=cell.shape), "")
             if not isinstance(cell, Array):
                 return None
-        columns.append(replace(cell, shape=(symbols.loose(), *cell.shape)))
+        columns.append(replace(cell, shape=(symbols.loose(), *cell.shape), is_tagged=False))
     joined = Tree(NOTHING, Stacked(rows[0][0]), tuple(columns))
     return a if _covers(a, joined) else joined  # type: ignore[return-value]
 
@@ -162,6 +162,12 @@ def _unify_constants(a: Kind, b: Kind, label: str) -> Kind:
     return OneOf(NOTHING, options, _conflict(a, b, label).origin)
 
 
+def _unless_changed(new: Kind, old: Kind) -> Kind:
+    """`old`, if `new` is an array of the same type."""
+    is_alike = isinstance(old, Array) and vars(old) == vars(new)
+    return old if is_alike else new
+
+
 def _may_be(kind: Kind, absent: Any) -> bool:
     return _is(kind, absent) or (isinstance(kind, Optional) and kind.absent is absent)
 
@@ -206,16 +212,14 @@ def _unify_arrays(a: Array, b: Array, label: str) -> Kind:
     if len(a.shape) != len(b.shape):
         # `total = 0`, to which arrays are then added.
         if any(not kind.shape and kind.weak for kind in (a, b)):
-            array = Array(NOTHING, a.shape or b.shape, dtype, weak)
-            if not is_resized(array):
-                return Optional(NOTHING, array, SCALAR)
+            return Optional(NOTHING, Array(NOTHING, a.shape or b.shape, dtype, weak), SCALAR)
         return _conflict(a, b, label)
-    joined = dtype, weak, python, numpy
+    joined = dtype, weak, python, numpy, a.is_tagged and b.is_tagged and a.dtype == b.dtype
     shape = tuple(
         size if symbols.is_loose(size) or core.definitely_equal(size, other) else symbols.loose()
         for size, other in zip(a.shape, b.shape)
     )
-    is_same_type = joined == (a.dtype, a.weak, a.is_python, a.is_numpy)
+    is_same_type = joined == (a.dtype, a.weak, a.is_python, a.is_numpy, a.is_tagged)
     if a.origin is NOTHING and is_same_type and core.definitely_equal_shape(shape, a.shape):
         return a
     return Array(NOTHING, shape, *joined)

@@ -45,13 +45,14 @@ class StandIn:
 
 @dataclass(frozen=True, eq=False)
 class Maybe(StandIn):
-    """`value` where `present` holds. Elsewhere: unbound, None, or the number that fills `value`."""
+    """`value` where `present` holds. Elsewhere: unbound, None, or the single `number`."""
 
     value: Any
     present: Any
     absent: Any
     label: str
     location: Location | None = None  # Where the paths met.
+    number: Any = None  # It also fills `value`, unless the size of that comes from the data.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,10 @@ class Conflict(StandIn):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise CompileError(self.cause, self.location or caller_location(), self.remedy)
 
-    read = __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
+    def read(self) -> NoReturn:
+        self._refuse()
+
+    __bool__ = __eq__ = __hash__ = __iter__ = __len__ = __array__ = _refuse
 
 
 @dataclass(frozen=True, eq=False)
