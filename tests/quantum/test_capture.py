@@ -187,7 +187,11 @@ class Opaque(qml.operation.Operation):
         (qml.QNode(plain, doubled(qml.device("default.qubit"))), "cannot stand in for the device"),
         (lambda i: qml.AdamOptimizer().step(qnode(3)(plain), 0.5 * i), "AdamOptimizer trains only"),
         (qnode(1)(lambda i: qml.sample()), "needs a QNode with shots"),
-        (qnode(2)(lambda i: qml.mutual_info([0], [1])), "MutualInfoMP is not supported"),
+        (qnode(1, shots=5)(lambda i: qml.classical_shadow(0)), "ClassicalShadowMP is not"),
+        (
+            qnode(1, 5, postselect_mode="hw-like")(lambda i: qml.sample(qml.measure(0, False, 0))),
+            "cannot drop the shots",
+        ),
         (qml.QNode(lambda i: qml.state(), qml.device("default.mixed", wires=1)), "default.mixed"),
     ],
 )
@@ -195,3 +199,23 @@ def test_refusals(circuit, message):
     with pytest.raises(barejax.Error, match=message) as caught:
         barejax.jit(circuit)(1)
     assert caught.value.location.file == __file__
+
+
+def test_a_refused_measurement_is_blamed_on_its_own_line():
+    with pytest.raises(barejax.Error) as caught:
+        barejax.jit(qnode(1)(measuring_samples))()
+    assert caught.value.location.excerpt() == "return qml.sample()"
+
+
+def measuring_samples():
+    return qml.sample()
+
+
+def test_pennylane_sees_into_a_qjit_function():
+    circuit = qnode(5)(plain)
+    compiled = qml.qjit(circuit, compiler="barejax")
+    assert qml.draw(compiled)(0.7) == qml.draw(circuit)(0.7)
+    with pytest.raises(qml.exceptions.TransformError, match="qjit is applied after"):
+        doubled(compiled)
+    with pytest.raises(barejax.Error, match="Autograd cannot"):
+        qml.grad(compiled)(qml.numpy.array(0.7))

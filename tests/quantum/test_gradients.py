@@ -117,6 +117,11 @@ def with_matrix(x):
     return qml.expval(qml.X(0))
 
 
+def with_exponential(x):
+    qml.SpecialUnitary(x[:3], 0)
+    return qml.expval(qml.X(0))
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -124,9 +129,11 @@ def with_matrix(x):
         (circuit_of(weighted, diff_method="adjoint", shots=5), "shots and diff_method='adjoint'"),
         (qnode(1)(random_walk), "follows random outcomes"),
         (qnode(1)(with_matrix), "the matrix of this operator depends"),
+        (qnode(1)(with_exponential), "the matrix of this operator depends"),
         (lambda x: jax.grad(circuit_of(weighted))(x)[0], "only first derivatives"),
     ],
 )
 def test_refusals(function, message):
-    with pytest.raises(barejax.Error, match=message):
+    with pytest.raises(barejax.Error, match=message) as caught:
         barejax.grad(function)(X)
+    assert caught.value.location.file == __file__

@@ -39,6 +39,7 @@ def test_exact_measurements():
             "b": [qml.var(observable) for observable in observables],
             "c": (qml.probs([2, 0]), qml.probs(op=qml.Y(1) @ qml.X(0)), qml.probs()),
             "d": (qml.density_matrix([2, 1]), qml.purity(0), qml.vn_entropy([1], log_base=2)),
+            "e": qml.mutual_info([2], [1, 0], log_base=3),
         }
 
     check(measuring(measure), 0.8)
@@ -149,7 +150,8 @@ def adaptive(measure, **options):
 
 def statistics(first, second):
     of_state = qml.probs([0, 1, 2]), qml.var(qml.X(2))
-    return *of_state, qml.probs(op=[first, second]), qml.expval(first + second), qml.var(first)
+    of_bits = qml.probs(op=[first, second]), qml.expval(first + second), qml.var(first)
+    return *of_state, *of_bits, qml.expval(~(first + second)), qml.expval(~(first * second))
 
 
 def test_exact_results_are_the_mean_over_outcomes():
@@ -174,6 +176,23 @@ def test_branches_that_measure_more_or_less_often():
 
     one = np.sin(0.4) ** 2
     assert_same(barejax.jit(circuit)(0.8), 1 - one + one * np.cos(0.8))
+
+
+def test_one_run_in_place_of_the_mean_comes_with_a_warning():
+    @qnode(1)
+    def circuit(x):
+        for _ in range(11):
+            qml.RY(x, 0)
+            qml.measure(0)
+        return qml.expval(qml.Z(0))
+
+    with pytest.warns(RuntimeWarning, match="follows one random run"):
+        barejax.jit(circuit).lower(0.8)
+
+
+def test_samples_have_the_dtype_that_is_asked_for():
+    circuit = qnode(1, 3)(lambda: (qml.sample(dtype="float32"), qml.sample(qml.Z(0), dtype="int8")))
+    assert [x.dtype for x in barejax.jit(circuit)()] == [x.dtype for x in circuit()]
 
 
 def test_a_returned_outcome_comes_with_its_own_state():

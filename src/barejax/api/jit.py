@@ -159,7 +159,7 @@ class Jitted(Generic[_P, _R]):
         self._token = self._token or pickling.new_token(self)
         if pickling.name_is_taken(fn, self):
             fn = self._shared.alias
-        return pickling.restore, (self._token, Jitted, fn, self._shared.options)
+        return pickling.restore, (self._token, type(self), fn, self._shared.options)
 
 
 def _is_plain_object(value: Any) -> bool:

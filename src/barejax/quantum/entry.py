@@ -1,12 +1,11 @@
 """The entry points `barejax.qjit` and `barejax.context`. PennyLane asks `is_tracing` often, in any
 program that has imported barejax, so this module loads nothing more."""
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from barejax.api.jit import jit
+from barejax.api.jit import Jitted, jit
 from barejax.core.errors import ArgumentError
 
 _OPTIONS = frozenset(jit.__code__.co_varnames[1 : jit.__code__.co_argcount])
@@ -17,6 +16,15 @@ def is_tracing() -> bool:
     return hasattr(recorder, "is_tracing") and recorder.is_tracing()  # type: ignore[union-attr]
 
 
+class QJIT(Jitted[..., Any]):
+    """By this name and `user_function`, PennyLane draws the QNode inside, and refuses a transform
+    from outside, which would never reach it."""
+
+    @property
+    def user_function(self) -> Callable[..., Any]:
+        return self._shared.fn
+
+
 def qjit(fn: Callable[..., Any] | None = None, autograph: bool = True, **options: Any) -> Any:
     """`barejax.jit`, in 64 bits by default as PennyLane is. Control flow is always converted."""
     if unknown := sorted(options.keys() - _OPTIONS):
@@ -24,5 +32,8 @@ def qjit(fn: Callable[..., Any] | None = None, autograph: bool = True, **options
             f"the compiler barejax has no option {unknown[0]!r}",
             remedy=f"It has {', '.join(sorted(_OPTIONS))}. A seed is an option of the device.",
         )
-    decorate = functools.partial(jit, **{"x64": True, **options})
+
+    def decorate(function: Callable[..., Any]) -> QJIT:
+        return QJIT(function, jit(function, **{"x64": True, **options})._shared.options)
+
     return decorate if fn is None else decorate(fn)

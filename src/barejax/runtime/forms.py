@@ -19,6 +19,7 @@ _STATIC_REMEDY = (
     "Pass arrays, numbers or pytrees of them, or name the argument in static_argnums or "
     "static_argnames."
 )
+_AUTOGRAD_REMEDY = "Autograd cannot see into compiled code. Use `barejax.grad` or `jax.grad`."
 jax_type = operator.attrgetter("aval.dtype", "aval.weak_type")
 
 
@@ -80,7 +81,8 @@ def describe(leaf: Any, name: Callable[[], str]) -> tuple[Aval, Form]:
             aval = core.ShapedArray((), dtype, weak_type=python_type is not bool)
             return aval, Form(type(leaf), kind, scalar_type)
     cause = f"{name()} is of type {type(leaf).__name__}, which is neither an array nor a number"
-    raise ArgumentError(cause, remedy=_STATIC_REMEDY)
+    is_autograds = type(leaf).__module__.startswith("autograd.")
+    raise ArgumentError(cause, remedy=_AUTOGRAD_REMEDY if is_autograds else _STATIC_REMEDY)
 
 
 def type_of(example: Any, name: Callable[[], str]) -> Aval:

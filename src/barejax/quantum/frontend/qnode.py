@@ -15,12 +15,12 @@ from pennylane.workflow.qnode import _to_qfunc_output_type
 
 from barejax.capture.callbacks import call_back
 from barejax.capture.state.session import current, refusal
-from barejax.core.errors import Error
+from barejax.core.errors import Error, caller_location
 from barejax.core.jax_internals import core
 from barejax.quantum import gates, primitives
 from barejax.quantum.frontend import tracing
 from barejax.quantum.frontend.recorder import unrecorded
-from barejax.quantum.program import execution
+from barejax.quantum.program import execution, measurements
 from barejax.quantum.program.sealed import Refusal
 
 # By class, since a subclass, such as a transformed device, may do anything.
@@ -111,6 +111,7 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
     if on_hardware:
         return on_hardware(tracing.trace(function, qnode.device.wires, None, lambda _: False))
     traced = tracing.trace(function, qnode.device.wires, bool(counts), _require_room)
+    _require_all_shots(qnode, traced.program)
     averages = _AVERAGES.get(qnode.execute_kwargs["mcm_method"])
     draw = _source_of_seeds(qnode.device)
     settings = execution.Settings(counts, _method(qnode, bool(counts)), averages, draw)
@@ -124,6 +125,15 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
         measured, values = lax.map(run, jnp.arange(traced.batch_size, dtype=np.int32))
     results = tuple(traced.assemble(entry, values) for entry in measured)
     return results if shots.has_partitioned_shots else results[0]
+
+
+def _require_all_shots(qnode: Any, program: execution.Program) -> None:
+    drops = qnode.execute_kwargs["postselect_mode"] == "hw-like" and program.circuit.postselects
+    if drops and set(program.kinds) & set(measurements.OF_SHOTS):
+        raise refusal(
+            'barejax cannot drop the shots that fail a postselection, as "hw-like" asks',
+            'Use `postselect_mode="fill-shots"`, or sample the outcome too and filter by it.',
+        )
 
 
 def _require_room(qubits: int) -> bool:
@@ -159,6 +169,7 @@ def _method(qnode: Any, has_shots: bool) -> Any:
     return Refusal(
         f"a QNode with {'shots and ' * has_shots}diff_method={method!r} has no derivative here",
         'Use "parameter-shift", "finite-diff" or, without shots, "adjoint".',
+        caller_location(),
     )
 
 

@@ -15,7 +15,7 @@ from pennylane.queuing import AnnotatedQueue, QueuingManager
 from barejax.capture.diagnosis import diagnose
 from barejax.capture.state import numbers
 from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_if_within
-from barejax.core.errors import Error, caller_location
+from barejax.core.errors import Error, Location, caller_location
 from barejax.core.jax_internals import core
 from barejax.core.sites import Failure
 from barejax.quantum import gates, primitives
@@ -76,6 +76,7 @@ class Recorder(AnnotatedQueue):
         self.preparation: Preparation | None = None
         self.outcomes: dict[Any, Any] = {}  # Of the measurements that came as operators.
         self.used: list[tuple[Owner, tuple[Any, ...]]] = []  # The labels of each operator's wires.
+        self.locations: dict[int, Location | None] = {}  # Of terminal measurements, by their ids.
         self.control = current().control()
         self._trace = core.trace_ctx.trace
         # Each operator, which keeps its id, with its owner and the branch or loop that made it.
@@ -136,6 +137,7 @@ class Recorder(AnnotatedQueue):
         owner = Owner()
         self._owners[id(obj)] = obj, owner, current().control()
         if isinstance(obj, qml.measurements.MeasurementProcess):
+            self.locations[id(obj)] = caller_location()
             primitives.end_p.bind(owner=owner)
         elif isinstance(obj, qml.ops.MidMeasure):
             self.outcomes[obj] = self.measure(obj.wires[0], obj.reset, obj.postselect)

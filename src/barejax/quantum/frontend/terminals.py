@@ -8,11 +8,11 @@ import numpy as np
 import pennylane as qml
 
 from barejax.capture.state.session import refusal
-from barejax.core.errors import caller_location
+from barejax.core.errors import Error, caller_location
 from barejax.quantum.frontend.recorder import Recorder
 from barejax.quantum.program import measurements, sampling
 from barejax.quantum.program.circuit import require_distinct
-from barejax.quantum.program.measurements import Measurement, Outcomes
+from barejax.quantum.program.measurements import Entropy, Measurement, Outcomes
 from barejax.quantum.program.observables import Factor, Term, are_constant
 
 _KINDS = {
@@ -25,6 +25,7 @@ _KINDS = {
     qml.measurements.DensityMatrixMP: "density_matrix",
     qml.measurements.PurityMP: "purity",
     qml.measurements.VnEntropyMP: "vn_entropy",
+    qml.measurements.MutualInfoMP: "mutual_info",
 }
 _LETTERS = {qml.PauliX: "X", qml.PauliY: "Y", qml.PauliZ: "Z"}
 _MOST_MATRIX_WIRES = 12
@@ -36,6 +37,14 @@ def labels_of(process: Any) -> tuple[Any, ...]:
 
 def translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measurement:
     """`has_shots` is None where whoever runs the program will choose them."""
+    try:
+        return _translate(process, recorder, has_shots)
+    except Error as error:  # The QNode has returned, so no frame shows the measurement's line.
+        error.location = recorder.locations.get(id(process), error.location)
+        raise
+
+
+def _translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measurement:
     kind = _KINDS.get(type(process))
     if kind is None or (process.obs is None and process.mv is None and kind in ("expval", "var")):
         raise refusal(
@@ -57,8 +66,7 @@ def translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measu
         require_distinct(wires, caller_location())
         rotations = observable.diagonalizing_gates() if observable is not None else ()
         basis = tuple(_as_matrix(rotation, recorder) for rotation in rotations)
-        setting = _outcomes(process, len(wires)) or getattr(process, "log_base", None)
-        return Measurement(kind, wires=wires, basis=basis, setting=setting)
+        return Measurement(kind, wires=wires, basis=basis, setting=_setting(process, len(wires)))
     terms = _terms(observable, recorder)
     if has_shots:
         terms = _for_sampling(kind, terms, observable, recorder)
@@ -69,12 +77,20 @@ def translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measu
                 "the keys of these counts are known only at run time", "Use `qml.sample`."
             )
         numbers = tuple(np.unique(np.round(np.real(observable.eigvals()), 12)).tolist())
-    return Measurement(kind, tuple(terms), setting=_outcomes(process, 0, numbers))
+    return Measurement(kind, tuple(terms), setting=_setting(process, 0, numbers))
 
 
-def _outcomes(process: Any, width: int, numbers: tuple[Any, ...] = ()) -> Outcomes | None:
-    is_counts = isinstance(process, qml.measurements.CountsMP)
-    return Outcomes(width, numbers, process.all_outcomes) if is_counts else None
+def _setting(process: Any, width: int, numbers: tuple[Any, ...] = ()) -> Any:
+    match _KINDS[type(process)]:
+        case "counts":
+            return Outcomes(width, numbers, process.all_outcomes)
+        case "vn_entropy":
+            return Entropy(process.log_base, width)
+        case "mutual_info":
+            return Entropy(process.log_base, len(process.raw_wires[0]))
+        case "sample" if process._dtype is not None and process.mv is None:
+            return np.dtype(process._dtype)
+    return None
 
 
 def _of_outcomes(kind: str, process: Any, recorder: Recorder) -> Measurement:
@@ -92,7 +108,7 @@ def _of_outcomes(kind: str, process: Any, recorder: Recorder) -> Measurement:
             f"`qml.{kind}` takes outcomes of measurements here, not numbers made from them",
             "Give it a list of outcomes, or use `qml.sample` on one number.",
         )
-    setting = _outcomes(process, len(values), () if is_list else (0, 1))
+    setting = _setting(process, len(values), () if is_list else (0, 1))
     return Measurement(kind, values=values if is_list else values[0], setting=setting)
 
 

@@ -136,7 +136,7 @@ def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Any]:
 
 def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
     """Without what has been withdrawn, and with the refusals of the rest made."""
-    from_truths: dict[int, tuple[Any, Any]] = {}
+    tallies: dict[int, Any] = {}  # Python integers that were computed from bools, by their ids.
     ended = []
 
     def moved(wires: Sequence[Any]) -> tuple[Any, ...]:
@@ -144,13 +144,14 @@ def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
 
     def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
         primitive, params = equation.primitive, equation.params
-        if primitive.name == "convert_element_type" and equation.invars[0].aval.dtype == bool:
+        of_tally = any(id(operand) in tallies for operand in operands)
+        if _counts_a_bool(equation) or (of_tally and primitive.name in ("add", "sub", "mul")):
             (number,) = walking.rebind(equation, *operands)
-            from_truths[id(number)] = number, operands[0]
+            tallies[id(number)] = number
             return [number], carry
-        if primitive.name == "not" and id(operands[0]) in from_truths:
-            # An outcome adds up as Python's bool does, but PennyLane's `~` on it means `not`.
-            return [1 - operands[0]], carry
+        if of_tally and primitive.name == "not":
+            # Outcomes add up as Python's bools do, but PennyLane's `~` on them means `not`.
+            return [jnp.where(operands[0] == 0, 1, jnp.zeros_like(operands[0]))], carry
         if not walking.is_quantum(equation):
             return None
         if params.get("owner") and params["owner"].withdrawn:
@@ -177,6 +178,11 @@ def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
         return [], carry
 
     return walking.rewritten(jaxpr, visit)
+
+
+def _counts_a_bool(equation: Equation) -> bool:
+    is_conversion = equation.primitive.name == "convert_element_type"
+    return is_conversion and equation.invars[0].aval.dtype == bool and equation.params["weak_type"]
 
 
 def _check_effects(jaxpr: ClosedJaxpr) -> None:

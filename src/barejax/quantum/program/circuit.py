@@ -41,6 +41,10 @@ class Circuit:
     def measurements(self) -> list[Equation]:
         return [x for x in all_equations(self.jaxpr) if x.primitive is measure_p]
 
+    @property
+    def postselects(self) -> bool:
+        return any(x.params["postselect"] is not None for x in self.measurements)
+
     @functools.cached_property
     def most_outcomes(self) -> int | None:
         """How many measurements of one run are left to chance."""

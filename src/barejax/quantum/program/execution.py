@@ -1,6 +1,7 @@
 """One call of a traced QNode: chooses how to run it, and gives it its derivative."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -91,6 +92,14 @@ class _Execution:
                 caller_location(),
                 'Use shots, or `mcm_method="single-branch-statistics"` to follow one outcome.',
             )
+        if count is not None and not is_possible and not needs_one_run:
+            warnings.warn(
+                f"{caller_location()}: this QNode makes more than {limit} measurements, so it "
+                "follows one random run, where `default.qubit` gives the mean over all. Use shots, "
+                'or choose with `mcm_method="deferred"` or `"single-branch-statistics"`.',
+                RuntimeWarning,
+                stacklevel=1,
+            )
         return is_possible
 
     def unitary(self) -> tuple[Arrays, Arrays]:
@@ -152,7 +161,7 @@ class _Execution:
     def _sealed_run(self) -> Call:
         """Takes a seed, the start and the arguments. Gives the amplitudes and the results."""
         circuit, starts, site = self._circuit, len(self._start), _impossible()
-        selects = any(x.params["postselect"] is not None for x in circuit.measurements)
+        selects = circuit.postselects
 
         def run(seed: Any, *inputs: Any) -> Arrays:
             def attempt(seed: Any) -> list[Any]:
@@ -170,6 +179,7 @@ class _Execution:
             "this circuit follows random outcomes of its measurements, so it has no derivative",
             f"It has one without shots, if it makes at most {FEW_OUTCOMES} measurements, none of "
             "them in a `while` loop, and returns only their statistics.",
+            caller_location(),
         )
         raises = {effects.run_time_effect} if selects else set()
         types = [*circuit.amplitude_types, *circuit.jaxpr.out_avals]
@@ -210,6 +220,7 @@ class _Execution:
         of_start = Refusal(
             "with shots, a circuit has no derivative by the state that it prepares",
             "Prepare the state with gates, such as `qml.MottonenStatePreparation`.",
+            caller_location(),
         )
         rule = None if isinstance(method, str | Refusal) else method
         shifts = derivatives.Shifts(

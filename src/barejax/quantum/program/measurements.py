@@ -4,6 +4,7 @@ Readings of statistics are linear in the density matrix, so that those of the br
 can be added up, and those of shifted circuits subtracted.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from barejax.quantum.program import observables
 from barejax.quantum.program.observables import Term
 
 STATISTICS = ("expval", "var", "probs")
-OF_STATE = ("state", "density_matrix", "purity", "vn_entropy")
+OF_STATE = ("state", "density_matrix", "purity", "vn_entropy", "mutual_info")
 OF_SHOTS = ("sample", "counts")
 
 
@@ -29,7 +30,24 @@ class Measurement(NamedTuple):
     wires: tuple[Any, ...] | None = None
     values: Any = None  # A scalar, or a list of bits.
     basis: tuple[observables.Factor, ...] = ()  # Applied before `wires` are looked at.
-    setting: Any = None  # The `Outcomes` of counts, or the base of a logarithm.
+    setting: Any = None  # The `Outcomes` of counts, the dtype of samples, or an `Entropy`.
+
+
+@dataclass(frozen=True)
+class Entropy:
+    log_base: float | None
+    first_wires: int  # For mutual information: how many of the wires make the first subsystem.
+
+    def of(self, density: Any) -> Any:
+        weights = jnp.linalg.eigvalsh(density)
+        weights = lax.select(weights > 0, weights, jnp.ones_like(weights))
+        return -jnp.sum(weights * jnp.log(weights)) / math.log(self.log_base or math.e)
+
+    def shared_in(self, density: Any) -> Any:
+        first = 1 << self.first_wires
+        blocks = density.reshape((first, len(density) // first) * 2)
+        parts = jnp.trace(blocks, axis1=1, axis2=3), jnp.trace(blocks, axis1=0, axis2=2)
+        return sum(map(self.of, parts)) - self.of(density)
 
 
 @dataclass(frozen=True)
@@ -155,8 +173,9 @@ def result(measurement: Measurement, reading: Any) -> Any:
         case "purity":
             return jnp.sum(observables.squared(reading))
         case "vn_entropy":
-            weights = jnp.linalg.eigvalsh(reading)
-            weights = lax.select(weights > 0, weights, jnp.ones_like(weights))
-            unit = np.log(measurement.setting) if measurement.setting else 1
-            return -jnp.sum(weights * jnp.log(weights)) / float(unit)
+            return measurement.setting.of(reading)
+        case "mutual_info":
+            return measurement.setting.shared_in(reading)
+        case "sample" if measurement.setting is not None:
+            return reading.astype(measurement.setting)
     return reading

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.core.errors import caller_location
 from barejax.quantum import gates
 from barejax.quantum.program import measurements, observables
 from barejax.quantum.program.measurements import Measurement
@@ -58,6 +59,7 @@ def _eigenbasis(factor: Factor) -> tuple[Any, Any]:
         refusal = Refusal(
             "with shots, a circuit has no derivative by the matrix of an observable",
             "Write the observable as a sum of Pauli words, whose coefficients have one.",
+            caller_location(),
         )
         types = [
             jax.core.ShapedArray(x.shape, x.dtype) for x in jax.eval_shape(_eigh, factor.matrix)

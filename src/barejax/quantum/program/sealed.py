@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from barejax.api.jit import jit
-from barejax.core.errors import CompileError, caller_location
+from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import Aval, ad, batching, core, mlir
 from barejax.quantum.primitives import entropy_p, sealed_p
 
@@ -33,23 +33,23 @@ class Derivative(Protocol):
 
 @dataclass(frozen=True)
 class Refusal:
-    """In place of a derivative."""
+    """In place of a derivative. Without a location, it points at whoever asks for one."""
 
     cause: str
     remedy: str
-    location: Any = field(default_factory=caller_location)
+    location: Location | None
 
     def check(self, *_: Any) -> NoReturn:
-        raise CompileError(self.cause, self.location, self.remedy)
+        raise CompileError(self.cause, self.location or caller_location(), self.remedy)
 
     push = pull = check
 
 
-def _no_second_derivative() -> Refusal:
-    return Refusal(
-        "a circuit has only first derivatives",
-        'Take differences of the gradient, as `qml.jacobian(qml.grad(f), method="fd")` does.',
-    )
+_NO_SECOND_DERIVATIVE = Refusal(
+    "a circuit has only first derivatives",
+    'Take differences of the gradient, as `qml.jacobian(qml.grad(f), method="fd")` does.',
+    None,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Call:
     name: str
     function: Callable[..., Arrays]
     results: Sequence[Aval]
-    derivative: Derivative = field(default_factory=_no_second_derivative)
+    derivative: Derivative = _NO_SECOND_DERIVATIVE
     effects: frozenset[Any] = frozenset()
     transpose: Callable[[Arrays, Arrays], Arrays] | None = None
     x64: bool = field(default_factory=lambda: jax.config.jax_enable_x64)
@@ -79,14 +79,14 @@ class Call:
         return jit(self.run, capture="trace", shapes="static", x64=self.x64)
 
 
-def is_real(value: Any) -> bool:
+def _is_real(value: Any) -> bool:
     return jnp.issubdtype(getattr(value, "dtype", None) or type(value), jnp.inexact)
 
 
 def _jvp(arguments: Arrays, tangents: Arrays, *, call: Call) -> tuple[Arrays, Arrays]:
-    varies = [is_real(x) and not isinstance(t, ad.Zero) for x, t in zip(arguments, tangents)]
+    varies = [_is_real(x) and not isinstance(t, ad.Zero) for x, t in zip(arguments, tangents)]
     results = call(*arguments)
-    if not any(varies) or not any(map(is_real, results)):
+    if not any(varies) or not any(map(_is_real, results)):
         return results, [ad.Zero(aval.to_tangent_aval()) for aval in call.results]
     derivative, count = call.derivative, len(arguments)
     derivative.check(varies)

@@ -13,7 +13,7 @@ from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.quantum import primitives
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import gate_p, measure_p, quantum_effect
-from barejax.transforms.differentiable.reading import Frame, at, called_jaxpr, rebind
+from barejax.transforms.differentiable.reading import Frame, at, called_jaxpr, equations_of, rebind
 
 # Takes an equation that holds no others, its operands and the carry. Gives its results and the
 # next carry, or None to leave it as it is.
@@ -120,10 +120,10 @@ def without_gates(equation: Equation, operands: list[Any], carry: Any) -> Any:
     return ([], carry) if is_quantum(equation) else without_reports(equation, operands, carry)
 
 
-def most(jaxpr: ClosedJaxpr, counts: Callable[[Equation], bool]) -> int | None:
+def most(jaxpr: Any, counts: Callable[[Equation], bool]) -> int | None:
     """How many of the equations that count can run, or None if a loop leaves that open."""
     total = 0
-    for equation in jax_internals.close(jaxpr).jaxpr.eqns:
+    for equation in equations_of(jaxpr):
         bounds = [most(inner, counts) for inner in core.jaxprs_in_params(equation.params)]
         if None in bounds:
             return None
