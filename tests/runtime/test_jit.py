@@ -116,11 +116,22 @@ def test_methods():
         def apply(self, x):
             return self.factor * x
 
+        @property
+        @barejax.jit
+        def square(self):
+            return self.factor**2
+
+        @classmethod
+        @barejax.jit
+        def negate(cls, x):
+            return -x
+
     two, three = Scaler(2), Scaler(3)
     assert (two.apply(5), three.apply(5), Scaler.apply(two, 6)) == (10, 15, 12)
     two.factor = 7
     assert two.apply(5) == 35
     assert two.apply.cache_info().compiles == 3
+    assert (two.square, Scaler.negate(4)) == (49, -4)
 
 
 def test_it_inlines_under_jax_transformations():

@@ -35,6 +35,21 @@ def test_cloudpickle_sends_a_closure_with_its_options():
     np.testing.assert_array_equal(restored(0.1, 1), 0.1 + offset)
 
 
+def test_cloudpickle_sends_a_bound_method():
+    cloudpickle = pytest.importorskip("cloudpickle")
+
+    class Scaler:
+        factor = 3
+
+        @barejax.jit
+        def apply(self, x):
+            return self.factor * x
+
+    data = cloudpickle.dumps(Scaler().apply)
+    pickling._by_token.clear()
+    assert pickle.loads(data)(2) == 6
+
+
 def test_multiprocessing_by_fork_and_spawn(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -62,7 +62,8 @@ class Jitted(Generic[_P, _R]):
         self._routes: dict[Hashable, Route] = {}
         self._flat: Dispatcher | None = None
         self._token: str | None = None
-        self._is_method = False
+        # `property` and `classmethod` call it directly, and so may a bound method once unpickled.
+        self._is_method = self._parameters.positional[:1] in (["self"], ["cls"])
         self.__call__ = self._call  # type: ignore[method-assign]
         functools.update_wrapper(self, fn, updated=("__dict__",) * inspect.isfunction(fn))
 

@@ -15,11 +15,6 @@ from barejax.runtime.values import is_key, key_words, physical
 
 _PYTHON_SCALARS = ((bool, np.bool_), (int, np.int64), (float, np.float64), (complex, np.complex128))
 _NARROWINGS = {"float64": Narrowing.FLOAT, "int64": Narrowing.INTEGER}
-_STATIC_REMEDY = (
-    "Pass arrays, numbers or pytrees of them, or name the argument in static_argnums or "
-    "static_argnames."
-)
-_AUTOGRAD_REMEDY = "Autograd cannot see into compiled code. Use `barejax.grad` or `jax.grad`."
 jax_type = operator.attrgetter("aval.dtype", "aval.weak_type")
 
 
@@ -81,8 +76,18 @@ def describe(leaf: Any, name: Callable[[], str]) -> tuple[Aval, Form]:
             aval = core.ShapedArray((), dtype, weak_type=python_type is not bool)
             return aval, Form(type(leaf), kind, scalar_type)
     cause = f"{name()} is of type {type(leaf).__name__}, which is neither an array nor a number"
-    is_autograds = type(leaf).__module__.startswith("autograd.")
-    raise ArgumentError(cause, remedy=_AUTOGRAD_REMEDY if is_autograds else _STATIC_REMEDY)
+    raise ArgumentError(cause, remedy=_remedy_for(type(leaf)))
+
+
+def _remedy_for(kind: type) -> str:
+    if kind.__module__.startswith("autograd."):
+        return "Autograd cannot see into compiled code. Use `barejax.grad` or `jax.grad`."
+    if hasattr(kind, "__array__"):
+        return "Convert it with `np.asarray`."
+    return (
+        "Pass arrays, numbers or pytrees of them, or name the argument in static_argnums or "
+        "static_argnames."
+    )
 
 
 def type_of(example: Any, name: Callable[[], str]) -> Aval:
