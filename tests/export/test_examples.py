@@ -2,7 +2,6 @@
 
 import functools
 import http.server
-import os
 import re
 import runpy
 import shlex
@@ -64,34 +63,43 @@ def test_the_firmware_balances_the_pole_as_the_jit_does(example):
         np.testing.assert_allclose(shown, expected[::20], atol=2e-3)
 
 
-# Shows the page in a frame, and after some of its frames reports what it has drawn.
+# Shows the page in a frame, and reports what it has drawn once its time has moved on. The browser
+# waits for the image, which the server holds back until then, however slow the machine is.
 _OBSERVER = """<iframe src="index.html#6" width="900" height="600"></iframe><pre></pre><script>
-onload = () => setTimeout(() => {
+const watch = setInterval(() => {
   const page = frames[0].document, canvas = page.querySelector("canvas");
+  const status = page.querySelector("#status")?.textContent ?? "";
+  if (!(parseFloat(status.slice("time ".length)) > 6 || status.startsWith("Cannot"))) return;
+  clearInterval(watch);
   const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
   const lit = pixels.filter((value, k) => k % 4 == 3 && value).length;
-  const status = page.querySelector("#status").textContent;
   document.querySelector("pre").textContent = `${status}; ${lit} lit`;
-}, 500);
-</script>"""
+  fetch("reported");
+}, 20);
+</script><img src="held">"""
 
 
 def test_the_page_animates_in_chromium(example, tmp_path):
-    chromium, _ = tools.program("chromium"), tools.zig()
-    folder = example("wasm_page")
+    tools.zig()
+    folder, reported = example("wasm_page"), threading.Event()
     (folder / "observer.html").write_text(_OBSERVER)
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --virtual-time-budget=1000 --dump-dom"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path == "/reported":
+                reported.set()
+            elif self.path == "/held":
+                reported.wait(300)
+            super().do_GET()
+
+    handler = functools.partial(Handler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             address = f"http://127.0.0.1:{server.server_port}/observer.html"
-            page = tools.run(
-                chromium, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", address
-            )
+            page = tools.page_in_chromium(address, tmp_path / "profile")
         finally:
+            reported.set()
             server.shutdown()
     found = re.search(r"<pre>time ([\d.]+),.*; (\d+) lit", page)
     assert found and float(found[1]) > 6 and int(found[2]) > 10_000, page

@@ -44,6 +44,15 @@ def run(*command, **options):
     return done.stdout
 
 
+def page_in_chromium(address, profile):
+    """The document, once it has loaded."""
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --disable-dev-shm-usage --dump-dom"
+    # The sandbox cannot start as root, or on GitHub's Ubuntu runners.
+    flags += " --no-sandbox" * (os.geteuid() == 0 or "GITHUB_ACTIONS" in os.environ)
+    return run(program("chromium"), *flags.split(), f"--user-data-dir={profile}", address)
+
+
 def undefined_symbols(path):
     rows = [line.split() for line in run(program("readelf"), "-sW", path).splitlines()]
     return {row[7] for row in rows if len(row) > 7 and row[6] == "UND"}

@@ -2,7 +2,6 @@
 
 import html
 import json
-import os
 import re
 
 import numpy as np
@@ -67,15 +66,12 @@ def test_show_takes_a_target_and_passes(function, capsys):
 
 
 def test_the_page_in_chromium(function, tmp_path):
-    chromium, page = tools.program("chromium"), tmp_path / "page.html"
+    page = tmp_path / "page.html"
     assert main(["explore", function, *ARGUMENTS, "--pass", "cse", "-o", str(page)]) == 0
     text = page.read_text()
     assert not re.search(r"<[^>]*\b(src|href)=|url\(|@import", text)
     page.write_text(text.replace("</body>", OBSERVER + "</body>"))
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom"
-    flags += " --no-sandbox" * (os.geteuid() == 0)
-    dom = tools.run(chromium, *flags.split(), f"--user-data-dir={tmp_path / 'user'}", page.as_uri())
+    dom = tools.page_in_chromium(page.as_uri(), tmp_path / "profile")
     seen = json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", dom, re.DOTALL)[1]))
     assert seen["source"].splitlines() == SOURCE.splitlines()[3:]
     assert not seen["hacked"] and not seen["before"]

@@ -47,9 +47,9 @@ def spin(x, limit):
 
 def test_ctrl_c_stops_a_loop():
     spin(2.0, 1.0)
-    # The timer's thread can only run because the loop has released the GIL.
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
+        # The timer's thread can only run because the loop has released the GIL.
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         spin(0.0, 2.0)
     assert spin(0.0, 0.5) == 1
 
@@ -71,8 +71,8 @@ def test_ctrl_c_stops_long_operations_within_a_second(fn, size):
         sent.append(time.process_time())  # Unlike the wall clock, it ignores other processes.
         signal.raise_signal(signal.SIGINT)
 
-    threading.Timer(0.1, interrupt).start()
     with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, interrupt).start()
         f(x)
     assert time.process_time() - sent[0] < 1
     assert_array_equal(f(x[:9]), want)

@@ -126,8 +126,8 @@ def test_the_pool_survives_fork(by_hand):
 def test_a_signal_stops_a_parallel_loop(by_hand):
     f = tallying(by_hand, 2)
     f(np.zeros(8, int), 1, 1)
-    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         f(np.zeros(100_000, int), 2**60, 10_000)
     assert (f(np.zeros(8, int), 3, 1) == 3).all()
 
