@@ -12,10 +12,10 @@ from export.programs import CASES, iterative_layer, normal, rows
 import barejax
 
 
-def build(folder, fn, *examples, **options):
-    return barejax.export(
-        fn, *examples, name="run", out=folder, kind="executable", **options
-    ).files[0]
+def build(folder, fn, *examples, name="run", **options):
+    return barejax.export(fn, *examples, name=name, out=folder, kind="executable", **options).files[
+        0
+    ]
 
 
 def save(folder, **arrays):
@@ -96,10 +96,11 @@ def test_a_call_that_needs_more_room_is_repeated_unseen(tmp_path):
         tally[0] += 1
         return jnp.cumsum(jnp.ones(n, int)) * tally[0]
 
-    program = build(tmp_path, count, np.zeros(1, np.int32), 0)
+    program = build(tmp_path, count, np.zeros(1, np.int32), 0, name="main")
     (tally,) = save(tmp_path, tally=[1])
     assert tools.run(program, tally, 2_000_000, "-o", tmp_path) == "counting to 2000000\n"
     np.testing.assert_array_equal(np.load(tmp_path / "out0.npy"), 2 * np.arange(1, 2_000_001))
+    assert np.load(tmp_path / "tally.updated.npy") == [2]
     assert tools.run(program, tally, 3) == "counting to 3\n[2 4 6]\n"
     done = tools.attempt(program, tally, -1)
     assert done.returncode == 1 and "AssertionError: n is negative" in done.stderr

@@ -11,7 +11,7 @@ qirrunner = pytest.importorskip("qirrunner")
 
 
 def exported(tmp_path, function, *examples):
-    return barejax.export(function, *examples, name="shot", out=tmp_path, kind="qir").files[0]
+    return barejax.export(function, *examples, name="main", out=tmp_path, kind="qir").files[0]
 
 
 def run(path, shots):
@@ -97,6 +97,7 @@ def test_a_failed_postselection_records_nothing(tmp_path):
 
     shots = run(exported(tmp_path, circuit), 100)
     assert {tuple(shot) for shot in shots} == {(1,), ()}
+    assert "int64_t main(void);" in (tmp_path / "main.h").read_text()
 
 
 def test_more_qubits_than_a_state_vector_holds(tmp_path):

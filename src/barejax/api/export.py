@@ -103,9 +103,9 @@ def export_with(
         raise ArgumentError(f"barejax.export takes a function, not {fn!r}")
     fn, options = (fn._shared.fn, fn._shared.options) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
     options = replace(options, **{k: value for k, value in overrides.items() if value is not None})
-    names.check_function_name(name)
     with adapters():  # An adapter may add a kind.
         folder, builder = _path(out, "out"), kinds.find_kind(kind)
+    names.check_function_name(name, builder.is_whole_program)
     machine = builder.target or kinds.target_for(kind, target, cpu)
     if builder.closes:
         fn, examples = builder.closes(fn, examples), ()

@@ -22,6 +22,7 @@ class Kind:
     build: Callable[[Job], Files]
     links: bool = False  # Runs a linker, and so takes `link=`.
     runnable: bool = False  # The first file gets permission to be executed.
+    is_whole_program: bool = False  # No C code of the user's calls it.
     # For a kind that takes no arguments: makes a function of none from `fn` and the examples.
     closes: Callable[..., Callable[[], object]] | None = None
     target: Target | None = None  # For a kind that is for no machine of ours.
@@ -110,7 +111,7 @@ def _shared(job: Job) -> Files:
     return _library(job, file, _linked(job, command, {"function.o": job.object_file()}, file), True)
 
 
-@_kind("executable", links=True, runnable=True)
+@_kind("executable", links=True, runnable=True, is_whole_program=True)
 def _executable(job: Job) -> Files:
     command = [*_linker(job, is_executable=True), "-fwrapv", *executable.SOURCES, "function.o"]
     inner = job.renamed(executable.FUNCTION)

@@ -51,15 +51,16 @@ def _is_reserved(name: str) -> bool:
     return name in _RESERVED or bool(_MACRO_FAMILIES.fullmatch(name))
 
 
-def check_function_name(name: object) -> str:
+def check_function_name(name: object, is_whole_program: bool) -> None:
+    """A whole program is linked with nothing that its name could clash with."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
         problem = "is not up to 100 ASCII letters, digits and underscores that start with a letter"
     elif _is_reserved(name) or name.startswith("barejax_"):
         problem = "is reserved"
-    elif name in _TAKEN_FUNCTIONS:
+    elif name in _TAKEN_FUNCTIONS and not is_whole_program:
         problem = "belongs to the C library"
     else:
-        return name
+        return
     raise ArgumentError(
         f"{name!r} cannot name a C function: it {problem}",
         remedy="Choose another with `name=`, or with `--name` on the command line.",

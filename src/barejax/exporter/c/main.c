@@ -52,7 +52,9 @@ static void help(void) {
         const struct parameter *p = &barejax_parameters[k];
         if (k == barejax_inputs) puts("\nresults:");
         else if (k == 0) puts("\narguments, each a .npy file or a number:");
-        printf("  %-*s  %s\n", width, p->name, p->type);
+        printf("  %-*s  %s", width, p->name, p->type);
+        if (k < barejax_inputs && p->is_written) printf(", which -o writes to DIR/%s.updated.npy", p->name);
+        putchar('\n');
     }
     printf("\noptions:\n  %-*s  write DIR/out0.npy, ... instead of printing the results\n", width, "-o DIR");
     printf("  %-*s  show this text\n", width, "--help");
@@ -175,11 +177,12 @@ static void run(const int64_t *sizes, struct array *arrays) {
     for (k = barejax_inputs; barejax_parameters[k].name; k++) array_count(&arrays[k], element_size(k));
 }
 
-static void save(const char *folder, const struct parameter *p, const struct array *array) {
-    char *path = resize(NULL, strlen(folder) + strlen(p->name) + 8), *slash = path;
+static void save(const char *folder, const struct parameter *p, const char *suffix,
+                 const struct array *array) {
+    char *path = resize(NULL, strlen(folder) + strlen(p->name) + strlen(suffix) + 2), *slash = path;
     FILE *file;
     int failed;
-    sprintf(path, "%s/%s.npy", folder, p->name);
+    sprintf(path, "%s/%s%s", folder, p->name, suffix);
     while ((slash = strchr(slash + 1, '/')) != NULL) {
         *slash = 0;
         mkdir(path, 0777); /* If this fails for a reason that matters, so does fopen. */
@@ -228,12 +231,14 @@ int main(int argc, char **argv) {
     for (k = barejax_inputs; barejax_parameters[k].name; k++) {
         const struct parameter *p = &barejax_parameters[k];
         if (folder) {
-            save(folder, p, &arrays[k]);
+            save(folder, p, ".npy", &arrays[k]);
         } else {
             barejax_print_stdio(NULL, "", p->dtype, p->rank, arrays[k].shape, arrays[k].data);
             putchar('\n');
         }
     }
+    for (k = 0; folder && k < barejax_inputs; k++)
+        if (barejax_parameters[k].is_written) save(folder, &barejax_parameters[k], ".updated.npy", &arrays[k]);
     if (fflush(stdout) || ferror(stdout)) fail(FAILED, "cannot write the output: %s", strerror(errno));
     return 0;
 }

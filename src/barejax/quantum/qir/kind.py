@@ -9,6 +9,7 @@ from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.sites import Failure
 from barejax.core.target import Target
+from barejax.exporter import header
 from barejax.exporter.job import Job
 from barejax.exporter.kinds import KINDS, Files, Kind
 from barejax.quantum import primitives
@@ -75,7 +76,10 @@ def _build(job: Job) -> Files:
         if not function.is_declaration and function.name != job.name:
             function.linkage = llvm.Linkage.internal
     # LLVM's full optimiser would unroll the loops and vectorise what is left.
-    return {f"{job.name}.ll": _as_qir(linked.optimize(loops=False).text(), job)}
+    text = _as_qir(linked.optimize(loops=False).text(), job)
+    about = "Runs one shot, given a QIR runtime. Returns 0, or 1 if the shot has failed."
+    declarations = header.plain_header(job.name, about, f"int64_t {job.name}(void);")
+    return {f"{job.name}.ll": text, f"{job.name}.h": declarations}
 
 
 def _as_qir(text: str, job: Job) -> str:
@@ -93,4 +97,4 @@ def _as_qir(text: str, job: Job) -> str:
     )
 
 
-KINDS["qir"] = Kind(_build, closes=one_shot, target=_TARGET)
+KINDS["qir"] = Kind(_build, is_whole_program=True, closes=one_shot, target=_TARGET)
