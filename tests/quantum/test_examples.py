@@ -4,7 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pennylane as qml
-from against_pennylane import assert_follows, assert_same
+from against_pennylane import assert_follows, assert_same, qnode
+from export.tools import undefined_symbols
+
+import barejax
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "quantum"
 
@@ -51,3 +54,9 @@ def test_the_repetition_code_fails_only_on_two_flips():
         rate = code["failure_rate"](chance, rounds)
         expected = code["after_rounds"](3 * chance**2 - 2 * chance**3, rounds)
         assert_follows(np.round([4000 * rate, 4000 * (1 - rate)]), [expected, 1 - expected])
+
+
+def test_a_circuit_that_draws_needs_no_library_on_a_microcontroller(tmp_path):
+    coin = qnode(1)(lambda: (qml.H(0), qml.measure(0))[1])
+    built = barejax.export(coin, name="coin", out=tmp_path, target="cortex-m4", x64=False)
+    assert all(name.startswith(("__aeabi_", "mem")) for name in undefined_symbols(built.files[0]))

@@ -12,7 +12,8 @@ from barejax.pipeline import traversal
 UINT64 = np.dtype(np.uint64)
 STRIDE = 0x9E3779B97F4A7C15
 
-_COUNTER = "quantum_draws"
+# The halves of the count of draws: a microcontroller has no atomic operation on 64 bits.
+_LOW, _HIGH = "quantum_draws_low", "quantum_draws_high"
 _ATOMIC_ADD, _MONOTONIC = 1, 2  # Members of the LLVM dialect's enumerations.
 
 
@@ -29,11 +30,10 @@ def uniform(bits: Number, dtype: Any) -> Number:
 
 
 def lower_entropy(module: ir.Module) -> None:
-    """The program counts its draws in one atomic word, so it stays reentrant."""
+    """The program counts its draws atomically, so it stays reentrant."""
     draws = [x for x in traversal.nested(module.operation) if x.name == "quantum.entropy"]
-    if draws:
-        text = f"llvm.mlir.global internal @{_COUNTER}(0 : i64) {{alignment = 8 : i64}} : i64"
-        holder = ir.Module.parse(text)
+    for name in (_LOW, _HIGH) if draws else ():
+        holder = ir.Module.parse(f"llvm.mlir.global internal @{name}(0 : i32) : i32")
         module.body.append(holder.body.operations[0].operation.detach_from_parent())
     for draw in draws:
         with ir.InsertionPoint(draw), draw.location:
@@ -42,16 +42,26 @@ def lower_entropy(module: ir.Module) -> None:
 
 
 def _draw(draw: ir.Operation) -> Number:
-    name, word = ir.FlatSymbolRefAttr.get(_COUNTER), types.integer(64)
-    address = ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=name)
-    count = ops.value(
+    low = _fetch_and_add(_LOW, Number.constant(1, np.uint32))
+    high = _fetch_and_add(_HIGH, (low == 0xFFFF_FFFF).cast("arith.extui", np.uint32))
+    bits = ((high << 32) | low) * STRIDE + draw.attributes["seed"].value
+    if draw.attributes["varies"].value:
+        # Where the system has put the program differs from run to run as well.
+        place = ops.value("llvm.ptrtoint", [_address(_LOW)], types.integer(64))
+        bits = mixed(bits + Number(place, UINT64))
+    return mixed(bits)
+
+
+def _address(name: str) -> ir.Value:
+    symbol = ir.FlatSymbolRefAttr.get(name)
+    return ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=symbol)
+
+
+def _fetch_and_add(name: str, amount: Number) -> Number:
+    before = ops.value(
         "llvm.atomicrmw",
-        [address, ops.constant(1, word)],
+        [_address(name), amount.value],
         bin_op=ops.integer_attribute(_ATOMIC_ADD),
         ordering=ops.integer_attribute(_MONOTONIC),
     )
-    bits = Number(count, UINT64) * STRIDE + draw.attributes["seed"].value
-    if draw.attributes["varies"].value:
-        # Where the system has put the program differs from run to run as well.
-        bits = mixed(bits + Number(ops.value("llvm.ptrtoint", [address], word), UINT64))
-    return mixed(bits)
+    return Number(before, amount.dtype).cast("arith.extui", UINT64)

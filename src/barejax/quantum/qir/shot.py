@@ -102,7 +102,7 @@ def _bases(measurement: Measurement) -> list[tuple[Any, str]]:
     if not is_possible or not all(factor.letter for factor in factors):
         raise refusal(
             f"hardware cannot make this `qml.{measurement.kind}` measurement",
-            "Measure wires, or Pauli words.",
+            "Measure wires, or use `qml.sample` or `qml.expval` on Pauli words.",
         )
     bases = [(wire, "Z") for wire in measurement.wires or ()]
     bases += [(factor.wires[0], factor.letter) for factor in factors]
