@@ -11,6 +11,8 @@ from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
 
+TINY = 4  # Arrays of up to this many elements are computed as separate scalars.
+
 # The operations that a reduction may be reordered over, and their identities by bit width.
 _IDENTITIES: dict[str, Callable[[int], Any]] = {
     "arith.addf": lambda _: -0.0,

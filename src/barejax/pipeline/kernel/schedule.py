@@ -12,7 +12,7 @@ from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
-from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.kernel.kernel import TINY, Kernel
 
 SHORT_STRIDE = 8  # Up to this stride, lanes are shuffled out of one wide load.
 TRANSPOSED_ROWS = 8  # Neighbouring loads of a long stride that are transposed in registers.
@@ -91,7 +91,9 @@ class Scheduler:
         axis = min(reversed(candidates), key=self._cost_along)
         lanes = self._lanes(axis)
         scalar_cost = self._cost + len(self._loads) + len(kernel.targets)
-        if self._cost_along(axis) > 0.7 * scalar_cost:
+        # After one vector copy, LLVM would keep a tiny array as a vector and keep unpacking it.
+        is_tiny_copy = kernel.iterations <= TINY and self._loads == list(kernel.values)
+        if is_tiny_copy or self._cost_along(axis) > 0.7 * scalar_cost:
             axis, lanes = (kernel.parallel or candidates)[-1], 1
         return self._tiled(axis, lanes) if kernel.totals else self._streamed(axis, lanes)
 

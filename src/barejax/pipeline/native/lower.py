@@ -13,8 +13,9 @@ from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.native import pointers
+from barejax.pipeline.native.clamps import branch_around_clamps
 from barejax.pipeline.native.constants import define_constants
-from barejax.pipeline.native.contraction import allow_fused_multiply_adds
+from barejax.pipeline.native.contraction import use_fused_multiply_adds
 from barejax.pipeline.native.flatten import flatten
 from barejax.pipeline.native.interface import Interface, set_llvm_attributes
 from barejax.pipeline.native.layouts import Layouts, build_descriptors
@@ -53,6 +54,8 @@ class _Lowering:
     def run(self) -> NativeFacts:
         module, interface, target = self._module, self._interface, self._options.target
         keep_late_branches(self._function)
+        if not target.small_code:
+            branch_around_clamps(self._function)
         self._make_pointers()
         self._layouts = Layouts(Shapes(self._function), target)
         kernels, absorbed = self._read_kernels()
@@ -69,7 +72,7 @@ class _Lowering:
         build_descriptors(self._function, target)
         parallel = outline_parallel_loops(interface, target)
         interface.define_entry_points()
-        allow_fused_multiply_adds(module)
+        use_fused_multiply_adds(module, target)
         for name, function in traversal.functions(module).items():
             if name in (abi.POLL, abi.GROW):
                 set_llvm_attributes(function, "cold")

@@ -3,25 +3,8 @@
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
+from barejax.pipeline.integers import cast_integer, constant_of, integer_bits, predicate_of
 from barejax.pipeline.kernel.shapes import Shapes
-
-
-def integer_bits(value: ir.Value) -> int:
-    """0 for anything but the types that positions are computed in."""
-    type_ = value.type
-    if isinstance(type_, ir.IndexType):
-        return 64
-    return type_.width if isinstance(type_, ir.IntegerType) and type_.width in (32, 64) else 0
-
-
-def predicate_of(comparison: ir.Operation) -> str:
-    return ops.INTEGER_PREDICATES[comparison.attributes["predicate"].value]
-
-
-def constant_of(value: ir.Value) -> int | None:
-    maker = traversal.producer(value)
-    is_constant = maker is not None and maker.name == "arith.constant" and integer_bits(value)
-    return maker.attributes["value"].value if maker and is_constant else None
 
 
 def stride_of(value: ir.Value, last: ir.Value) -> int | None:
@@ -104,13 +87,3 @@ def _derive_counters(loop: ir.Operation) -> None:
                 )
                 advance = ops.value("arith.muli", [trips, ops.constant(stride, argument.type)])
                 argument.replace_all_uses_with(ops.value("arith.addi", [initial, advance]))
-
-
-def cast_integer(value: ir.Value, type_: ir.Type) -> ir.Value:
-    if value.type == type_:
-        return value
-    if isinstance(type_, ir.IndexType) or isinstance(value.type, ir.IndexType):
-        return ops.value("arith.index_cast", [value], type_)
-    return ops.value(
-        "arith.extsi" if type_.width > value.type.width else "arith.trunci", [value], type_
-    )

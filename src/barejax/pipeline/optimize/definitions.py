@@ -11,11 +11,10 @@ from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node
-from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
+from barejax.pipeline.kernel.kernel import TINY, Kernel, elementwise, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shape, Shapes, kept_axes
 
-TINY = 4  # Arrays of up to this many elements are computed as separate scalars.
 RESHAPES = ("tensor.reshape", "tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
 
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
+from barejax.pipeline.integers import integer_bits, predicate_of
 from barejax.pipeline.kernel.expression import Dimension, External, Index, Node
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
-from barejax.pipeline.optimize.counted_loops import integer_bits, predicate_of, stride_of
+from barejax.pipeline.optimize.counted_loops import stride_of
 
 _LONGEST_AXIS = 2**40
 # Where 32-bit counters run over an axis, the program checks on entry that it is no longer.

@@ -4,29 +4,17 @@ Where they will, a copy of the loop runs with no clamps or range checks, and LLV
 That covers `for i in range(n): y[i] += x[i + k]`, whose bounds are known only at run time.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
 from barejax.pipeline import traversal
-from barejax.pipeline.optimize.counted_loops import cast_integer, constant_of, predicate_of
+from barejax.pipeline.integers import Clamp, as_clamp, cast_integer, constant_of, predicate_of
 
 _WORTH_COPYING = 200  # Operations in the body, at most.
 _SHORT_LOOP = 8
 _LIMIT = 2**30  # With every factor below this, the test's own arithmetic cannot overflow.
-
-
-@dataclass(frozen=True)
-class _Clamp:
-    """`result = max(min(wrapped, limit), 0)`, where `wrapped` is `index` unless it is negative."""
-
-    index: ir.Value
-    wrapped: ir.Value
-    limit: ir.Value
-    result: ir.Value
 
 
 def version_loops(function: ir.Operation) -> bool:
@@ -50,27 +38,6 @@ def _is_large(structured: ir.Operation) -> bool:
     """More than the one element that a scalar assignment passes through."""
     arrays = filter(traversal.is_tensor, structured.results)
     return any(size != 1 for array in arrays for size in array.type.shape)
-
-
-def _made_by(value: ir.Value, name: str) -> ir.Operation | None:
-    maker = traversal.producer(value)
-    return maker if maker is not None and maker.name == name else None
-
-
-def _clamp(operation: ir.Operation) -> _Clamp | None:
-    if operation.name != "arith.maxsi" or constant_of(operation.operands[1]) != 0:
-        return None
-    lower = _made_by(operation.operands[0], "arith.minsi")
-    if lower is None:
-        return None
-    wrapped, limit = lower.operands
-    if widening := _made_by(wrapped, "arith.extsi"):
-        wrapped = widening.operands[0]
-    index, choice = wrapped, _made_by(wrapped, "arith.select")
-    test = choice and _made_by(choice.operands[0], "arith.cmpi")
-    if choice and test and predicate_of(test) == "slt" and constant_of(test.operands[1]) == 0:
-        index = choice.operands[2] if choice.operands[2] == test.operands[0] else wrapped
-    return _Clamp(index, wrapped, limit, operation.result)
 
 
 class _Versioner:
@@ -109,7 +76,7 @@ class _Versioner:
     def run(self) -> bool:
         clamps = [
             clamp
-            for clamp in filter(None, map(_clamp, self._inside))
+            for clamp in filter(None, map(as_clamp, self._inside))
             if self._known(clamp.index) == 1 and self._known(clamp.limit) == 0
         ]
         if not clamps:
@@ -157,7 +124,7 @@ class _Versioner:
         return self._copies[value, counter]
 
     def _test(
-        self, clamps: list[_Clamp], checks: list[ir.Operation], same: dict[ir.Value, ir.Value]
+        self, clamps: list[Clamp], checks: list[ir.Operation], same: dict[ir.Value, ir.Value]
     ) -> ir.Value:
         start, stop = list(self._loop.operands)[:2]
         second = ops.value("arith.addi", [start, ops.index(1)])
