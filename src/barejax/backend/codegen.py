@@ -65,13 +65,12 @@ class LlvmModule:
             self.module.link_in(part)
         self.module.verify()
 
-    def optimize(self, loops: bool = True) -> "LlvmModule":
-        """Code without `loops` of the user's is all finished kernels. It runs as fast after a
-        clean-up as after the whole optimiser, which takes several times as long."""
+    def optimize(self, fully: bool = True) -> "LlvmModule":
+        """Unless `fully`, just a clean-up, which is enough for finished kernels."""
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_unrolling = not self._target.small_code
         builder = llvm.create_pass_builder(self._machine, tuning)
-        manager = builder.getModulePassManager() if loops else _clean_up()
+        manager = builder.getModulePassManager() if fully else _clean_up()
         manager.run(self.module, builder)
         # llvmlite's `close` finds a `_dispose` that does nothing first, and leaks the passes.
         NewPassManager._dispose(manager)

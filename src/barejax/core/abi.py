@@ -82,6 +82,6 @@ class Facts:
     grows: bool = False  # Some memory depends on the data.
     parallel: bool = False
     brief: bool = False  # Sure to take only microseconds, and calls no service.
-    loops: bool = True  # Some loop is the user's own, rather than a finished kernel's.
+    scalar_loops: bool = True  # They take enough of the time to be worth LLVM's whole optimiser.
     buffers: tuple[PlannedBuffer, ...] = ()
     externals: tuple[str, ...] = ()  # The C symbols that users' passes and rules refer to.

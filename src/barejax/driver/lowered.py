@@ -205,12 +205,12 @@ class Lowered:
             text = translate(unit.module)
         helpers, facts = missing_helpers(text, self.options.target), unit.finished_facts()
         if self._is_extended:  # Nothing is known of the code that users have added.
-            facts = replace(facts, loops=True, brief=False)
+            facts = replace(facts, scalar_loops=True, brief=False)
         return ((text, helpers) if helpers else (text,)), facts
 
     def _optimized(self, texts: tuple[str, ...], facts: Facts) -> LlvmModule:
         with self._blaming(self._suspects()):
-            return LlvmModule(self.options.target, *texts).optimize(facts.loops)
+            return LlvmModule(self.options.target, *texts).optimize(facts.scalar_loops)
 
     def _assembly(self, module: LlvmModule) -> str:
         if self._is_extended and self._is_handwritten((module.text(),)):

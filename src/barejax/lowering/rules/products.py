@@ -1,10 +1,12 @@
 """`dot_general`, as one of linalg's named products where there is one."""
 
+import functools
+import math
 from typing import Any
 
 from jax import lax
 
-from barejax.emit import ops, tensors
+from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
@@ -22,6 +24,18 @@ _NAMED = {
     ((0, 2), (2, 1)): "linalg.matmul",
     ((0, 1, 3), (0, 3, 2)): "linalg.batch_matmul",
 }
+_LONG_AXIS = 32
+
+
+def _is_large(ctx: Context) -> bool:
+    """Whether each element serves so many products that parting its real and imaginary halves
+    once beats doing so at every use."""
+    (summed, _), _ = ctx.equation.params["dimension_numbers"]
+    left, right = ctx.avals_in
+    if not all(isinstance(size, int) for size in (*left.shape, *right.shape)):
+        return False
+    products = ctx.aval_out.size * math.prod(left.shape[axis] for axis in summed)
+    return products >= _LONG_AXIS * max(left.size, right.size, ctx.aval_out.size)
 
 
 @rule("dot_general")
@@ -40,6 +54,14 @@ def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **pa
         return ctx.call(in_one_dtype, operands)
     if not all(operand.shape for operand in ctx.avals_in):
         return ctx.call(lambda x, y: x * y, operands)
+    if types.kind(dtype) == "c" and _is_large(ctx):
+
+        def in_real_parts(x: Any, y: Any) -> Any:
+            dot = functools.partial(lax.dot_general, dimension_numbers=dimension_numbers)
+            (a, b), (c, d) = (x.real, x.imag), (y.real, y.imag)
+            return lax.complex(dot(a, c) - dot(b, d), dot(a, d) + dot(b, c))
+
+        return ctx.call(in_real_parts, operands)
     if [x.ndim for x in ctx.avals_in] == [2, 2] and not batch[0] and len(summed[0]) == 1:
         (left,), (right,) = summed
         if (left, right) != (1, 0):  # Users' passes should see every matrix product as a matmul.

@@ -17,6 +17,7 @@ from barejax.lowering.rules.shapes import grown
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import Context, array_aval
 from barejax.mlir import ir
+from barejax.transforms.phases import has_phases
 
 Numbers = list[Number]
 
@@ -150,6 +151,8 @@ def _convolution(
     **params: Any,
 ) -> Any:
     """A sum of products with affine indices, which the pipeline tiles as it does a matmul."""
+    if has_phases(*ctx.avals_in, ctx.equation.params):
+        return NotImplemented
     image_spec, kernel_spec, result_spec = dimension_numbers
     aval, (image_aval, kernel_aval) = ctx.aval_out, ctx.avals_in
     dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype

@@ -28,9 +28,7 @@ def _as_branch(clamp: Clamp) -> None:
         size = ops.value("arith.maxsi", [size, ops.constant(0, type_)])
         is_inside = ops.compare("ult", index, size)
         is_inside = ops.value("llvm.intr.expect", [is_inside, ops.constant(1, is_inside.type)])
-        (position,) = ops.branch(
-            is_inside, lambda: [index], lambda: [_clamped(clamp)], [type_]
-        )
+        (position,) = ops.branch(is_inside, lambda: [index], lambda: [_clamped(clamp)], [type_])
     clamp.result.replace_all_uses_with(position)
 
 

@@ -39,7 +39,9 @@ def _multiply_by_reciprocal(division: ir.Operation) -> None:
     if parts is not None:
         with ir.InsertionPoint(division), division.location:
             high, low = (ops.constant(part, divisor.type) for part in parts)
-            quotient = ops.value("math.fma", [dividend, high, ops.value("arith.mulf", [dividend, low])])
+            quotient = ops.value(
+                "math.fma", [dividend, high, ops.value("arith.mulf", [dividend, low])]
+            )
         division.result.replace_all_uses_with(quotient)
         division.erase()
 

@@ -16,6 +16,7 @@ from barejax.pipeline.native import pointers
 from barejax.pipeline.native.clamps import branch_around_clamps
 from barejax.pipeline.native.constants import define_constants
 from barejax.pipeline.native.contraction import use_fused_multiply_adds
+from barejax.pipeline.native.effort import has_scalar_loops
 from barejax.pipeline.native.flatten import flatten
 from barejax.pipeline.native.interface import Interface, set_llvm_attributes
 from barejax.pipeline.native.layouts import Layouts, build_descriptors
@@ -35,7 +36,7 @@ class NativeFacts:
     grows: bool
     parallel: bool
     brief: bool
-    loops: bool
+    scalar_loops: bool
 
 
 def lower_to_native(module: ir.Module, options: Options) -> NativeFacts:
@@ -59,11 +60,7 @@ class _Lowering:
         self._make_pointers()
         self._layouts = Layouts(Shapes(self._function), target)
         kernels, absorbed = self._read_kernels()
-        loops = any(
-            markers.PARALLEL not in x.attributes and x not in kernels
-            for x in traversal.nested(self._function)
-            if x.name in traversal.LOOPS or x.name == "linalg.generic"
-        )
+        scalar_loops = has_scalar_loops(self._function, kernels, self._layouts.shapes)
         poller = Poller(interface, self._layouts.shapes, kernels, self._options.interruptible)
         work = poller.run()
         self._lower_accesses(kernels, absorbed)
@@ -81,7 +78,9 @@ class _Lowering:
         interface.finish_exits()
         run_upstream(module, "symbol-dce")
         brief = poller.is_bounded and work < _BRIEF_WORK and not interface.grows
-        return NativeFacts(tuple(interface.failures), interface.grows, parallel, brief, loops)
+        return NativeFacts(
+            tuple(interface.failures), interface.grows, parallel, brief, scalar_loops
+        )
 
     def _make_pointers(self) -> None:
         """Every memref that is fresh memory becomes a pointer with sizes."""

@@ -9,6 +9,7 @@ from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.native import pointers
+from barejax.pipeline.native.effort import trip_count
 from barejax.pipeline.native.interface import Interface
 
 _BUDGET = 1 << 23  # Scalar operations between polls: from a few hundred microseconds upwards.
@@ -69,18 +70,14 @@ class Poller:
             x.name in traversal.LOOPS or x in self._kernels for x in traversal.nested(loop)[1:]
         )
         trip = 1 + sum(self._visit(block, in_loop=True) for block in blocks)
-        if loop.name == "scf.for":
-            start, stop, step = (self._shapes.node(x) for x in list(loop.operands)[:3])
-            if isinstance(start, expression.Index) and step == 1:
-                trips = (expression.Index.of(stop) - start).constant
-                if trips is not None and trips * trip < _BUDGET and self._counts_nothing(loop):
-                    return trips * trip
-                if is_innermost and self._enabled:
-                    self.is_bounded = False
-                    self._in_chunks(loop, trip)
-                    return 1
+        trips = trip_count(loop, self._shapes)
+        count = None if trips is None else trips.constant
+        if count is not None and count * trip < _BUDGET and self._counts_nothing(loop):
+            return count * trip
         self.is_bounded = False
-        if self._enabled:
+        if self._enabled and is_innermost and trips is not None:
+            self._in_chunks(loop, trip)
+        elif self._enabled:
             with ir.InsertionPoint.at_block_begin(blocks[-1]), loop.location:
                 self._spend_and_poll(ops.index(int(min(trip, _BUDGET))))
         return 1

@@ -20,6 +20,8 @@ from barejax.pipeline.kernel.writer import target_shape, write_fresh
 _TYPICAL_TRIPS = 50
 _WORTHWHILE_REUSE = 4
 _REUSE_FOR_ALIGNMENT = 32
+_REUSE_FOR_SCALARS = 128
+_CACHE_LINE, _PAGE = 64, 4096
 
 
 class Packer:
@@ -43,18 +45,33 @@ class Packer:
             return kernel
         replacements: dict[Node, Node] = {}
         for access in loads:
-            if axis not in access.axes or reuse[access] < _WORTHWHILE_REUSE:
+            if reuse[access] < _WORTHWHILE_REUSE:
                 continue
-            panel = self._panel_width(access, kernel, schedule)
-            # An argument need not be aligned, and a vector across two cache lines costs two loads.
-            misaligned = _is_argument(access.source) and kernel.totals and self._fits_l2(access)
-            if scheduler.stride(access, axis) != 1 or (
-                (panel or misaligned) and reuse[access] >= _REUSE_FOR_ALIGNMENT
-            ):
+            if axis in access.axes:
+                along, panel = axis, self._panel_width(access, kernel, schedule)
+                # An argument need not be aligned, and a vector across cache lines costs two loads.
+                misaligned = _is_argument(access.source) and kernel.totals and self._fits_l2(access)
+                pays = scheduler.stride(access, axis) != 1 or (
+                    (panel or misaligned) and reuse[access] >= _REUSE_FOR_ALIGNMENT
+                )
+            else:
+                along, panel = schedule.order[-1], None
+                stride = self._address(access).slope(along)
+                pays = reuse[access] >= _REUSE_FOR_SCALARS and self._thrashes(access, along, stride)
+            if pays:
                 leave = hoists[access]
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
-                    replacements[access] = self._copy(access, kernel, axis, panel)
+                    replacements[access] = self._copy(access, kernel, along, panel)
         return kernel.rewritten(replacements) if replacements else kernel
+
+    def _thrashes(self, access: Load, summed: Axis, stride: Index) -> bool:
+        """Whether a sum takes each term from another cache line, and from more than stay cached."""
+        if not summed.reduced or stride.constant is None or summed.extent.constant is None:
+            return False
+        jump = abs(stride.constant) * types.byte_size(expression.mlir_type(access))
+        # Lines that lie a power of two apart compete for the same few places in the cache.
+        footprint = summed.extent.constant * max(_CACHE_LINE, math.gcd(jump, _PAGE))
+        return jump >= 4 * _CACHE_LINE and footprint > self._target.l1_bytes
 
     def _address(self, access: Load) -> Index:
         shape = target_shape(access) if access.source is None else self._shapes.of(access.source)
@@ -83,7 +100,8 @@ class Packer:
             return None
         width = schedule.lanes * schedule.unroll.get(axis, 1)
         is_wide = axis.extent.estimate() > width and self._bytes(access) > self._target.l1_bytes / 2
-        return width if is_wide else None
+        row_bytes = axis.extent.estimate() * types.byte_size(expression.mlir_type(access))
+        return width if is_wide and row_bytes > 4 * _CACHE_LINE else None
 
     def _copy(self, access: Load, kernel: Kernel, vector_axis: Axis, panel: int | None) -> Load:
         others = [axis for axis in kernel.axes if axis in access.axes and axis is not vector_axis]

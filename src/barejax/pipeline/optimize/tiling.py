@@ -29,6 +29,8 @@ _TASK = 60_000
 _ACCESS_COST = 3  # A vector that comes from beyond the first-level cache.
 _SMALL_OPERAND = 64
 _FEW_RESULTS = 64
+_ENOUGH_TILES = 16
+_PARTIAL_STEPS = 32  # The fewest terms that are worth a partial result.
 _MAX_MEMBERS = 32
 _SIZES_ONLY = ("tensor.empty", "tensor.dim")
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
@@ -138,12 +140,8 @@ class _Tiler:
             else:
                 starts[target] = Previous(k, target)
         kernel = kernel.rewritten(starts)
-        results = expression.volume(axis.extent for axis in kernel.parallel)
-        if kernel.totals and results <= _FEW_RESULTS:
-            axis = max(kernel.reduced, key=lambda axis: axis.extent.estimate())
-            fresh = not any(start.axes for start in kernel.initial)
-            if kernel.combiners() and fresh and axis.extent.estimate() > results:
-                return _Member(operation, kernel, axis, outputs)
+        if (axis := _summed_axis_to_cut(kernel)) is not None:
+            return _Member(operation, kernel, axis, outputs)
         if not kernel.parallel:
             return None
         axis, last = kernel.parallel[0], kernel.parallel[-1]
@@ -169,7 +167,7 @@ class _Tiler:
     def _rows(self, group: _Group, temporaries: list[Load]) -> Index | None:
         """The height of a tile, or None where tiling would not pay."""
         row_work, extent = self._row_work(group), group.extent.constant
-        least = 1
+        least = max(map(_rows_worth_a_partial_result, group.members))
         if any(m.kernel.is_product() and _shares_across(m) for m in group.members):
             least = _PRODUCT_ROWS * min(max((extent or 0) // (16 * _PRODUCT_ROWS), 1), 4)
         if any(map(_cuts_vectors, group.members)):
@@ -304,6 +302,23 @@ class _Tiler:
         current.update(zip(results, write_windows(kernel, arrays, offsets, self._shapes)))
 
 
+def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
+    """Where tiles should each give partial results: there are few results, or a tile of them
+    would take a sliver from every row of a long array."""
+    if not kernel.totals or not kernel.combiners() or any(x.axes for x in kernel.initial):
+        return None
+    results = expression.volume(axis.extent for axis in kernel.parallel)
+    steps = expression.volume(axis.extent for axis in kernel.reduced)
+    axis = max(kernel.reduced, key=lambda axis: min(axis.extent.estimate(), _ENOUGH_TILES))
+    if results <= _FEW_RESULTS:
+        return axis if steps > results else None
+    if kernel.is_product():
+        return axis if steps > 4 * results else None
+    loads = expression.loads_in(kernel.values)
+    leads = any(len(x.axes) == len(kernel.axes) and axis in x.indices[0].axes for x in loads)
+    return axis if leads and steps >= 8 * _PARTIAL_STEPS and results < 16 * steps else None
+
+
 def _joining(kernel: Kernel, partial: list[ir.Value], count: Index) -> Kernel:
     """Reduces the tiles' partial results, in order."""
     tiles = Axis(count, reduced=True)
@@ -337,6 +352,13 @@ def _cuts_vectors(member: _Member) -> bool:
         return True
     nodes = expression.postorder(kernel.values)
     return any(type(x) is Apply and x.name == "arith.divui" and axis in x.axes for x in nodes)
+
+
+def _rows_worth_a_partial_result(member: _Member) -> int:
+    if not member.axis.reduced:
+        return 1
+    others = (axis.extent for axis in member.kernel.reduced if axis is not member.axis)
+    return math.ceil(_PARTIAL_STEPS / expression.volume(others))
 
 
 def _shares_across(member: _Member) -> bool:

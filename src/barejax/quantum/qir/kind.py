@@ -76,7 +76,7 @@ def _build(job: Job) -> Files:
         if not function.is_declaration and function.name != job.name:
             function.linkage = llvm.Linkage.internal
     # LLVM's full optimiser would unroll the loops and vectorise what is left.
-    text = _as_qir(linked.optimize(loops=False).text(), job)
+    text = _as_qir(linked.optimize(fully=False).text(), job)
     about = "Runs one shot, given a QIR runtime. Returns 0, or 1 if the shot has failed."
     declarations = header.plain_header(job.name, about, f"int64_t {job.name}(void);")
     return {f"{job.name}.ll": text, f"{job.name}.h": declarations}
