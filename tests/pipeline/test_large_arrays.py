@@ -24,6 +24,11 @@ CASES = {
         (3, 97, 40),
         (3, 150, 40),
     ),
+    "two long heads": (
+        lambda xp, a, b: softmax(a @ b.swapaxes(1, 2) / 8, xp) @ b,
+        (2, 301, 40),
+        (2, 450, 40),
+    ),
     "transposition": (lambda xp, a, b: a.T + b, (517, 301), (301, 517)),
     "mean square": (lambda xp, a, b: ((a - b) ** 2).mean(), (1_000_003,), (1_000_003,)),
     "column sums": (lambda xp, a, b: (a * b).sum(0), (90_001, 7), (7,)),
@@ -44,6 +49,7 @@ def test_against_numpy(name, shapes):
     if shapes != "static" and name in (
         "transposed products",
         "batched",
+        "two long heads",
         "transposition",
         "mean square",
     ):

@@ -65,3 +65,17 @@ def test_a_kernel_may_use_the_result_of_a_polled_loop():
 
     x = np.arange(40, dtype=np.float32)
     np.testing.assert_array_equal(barejax.jit(above_a_sum)(x, 20), above_a_sum(x, 20))
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("shapes", ["static", ("n", "m")])
+def test_indices_from_the_data_wrap_and_clamp(shapes, x64):
+    def checksum(table, places):
+        total = 0
+        for place in places:
+            total = total * 3 + table[place]
+        return total
+
+    table, places = np.int32([5, 7, 11]), np.int32([0, 2, 3, -1, -3, -4, 2**31 - 1, -(2**31), 1])
+    want = checksum(table, [0, 2, 2, 2, 0, 0, 2, 0, 1])
+    assert barejax.jit(checksum, shapes=shapes, x64=x64)(table, places) == want

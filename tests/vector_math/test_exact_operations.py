@@ -8,6 +8,8 @@ import pytest
 from math_accuracy import FLOATS, any_floats
 from math_kernels import BARE, PLAIN, TARGETS, run
 
+import barejax
+
 pytestmark = [pytest.mark.parametrize("dtype", FLOATS), pytest.mark.filterwarnings("ignore")]
 
 
@@ -87,3 +89,16 @@ def test_extrema_without_the_instruction(dtype):
     assert_same(run("minimumf", x, y, target=BARE), np.where(zeros, -(-x - y), np.minimum(x, y)))
     np.testing.assert_array_equal(run("maxnumf", x, y, target=BARE), np.fmax(x, y))
     np.testing.assert_array_equal(run("minnumf", x, y, target=BARE), np.fmin(x, y))
+
+
+def test_division_by_a_constant_is_correctly_rounded(dtype):
+    divisors = [3, -7, 9, 49, 255, 1000, 2047, 1.5, 0.1, 12345.678, 1e6]
+    rng = np.random.default_rng(0)
+    spread = rng.standard_normal(20_000) * 10.0 ** rng.uniform(-25, 36, 20_000)
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, np.finfo(dtype).max]
+    x = np.concatenate([spread, np.arange(20_000), special]).astype(dtype)
+    results = barejax.jit(lambda x: [x / divisor for divisor in divisors], x64=True)(x)
+    for got, divisor in zip(results, divisors):
+        want = x / dtype(divisor)
+        np.testing.assert_array_equal(got, want)
+        np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))

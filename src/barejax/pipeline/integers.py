@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from barejax.emit import ops, types
+from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline import traversal
 

@@ -20,7 +20,7 @@ from barejax.pipeline.kernel.writer import target_shape, write_fresh
 _TYPICAL_TRIPS = 50
 _WORTHWHILE_REUSE = 4
 _REUSE_FOR_ALIGNMENT = 32
-_REUSE_FOR_SCALARS = 128
+_HIGH_REUSE = 128
 _CACHE_LINE, _PAGE = 64, 4096
 
 
@@ -48,7 +48,7 @@ class Packer:
             if reuse[access] < _WORTHWHILE_REUSE:
                 continue
             if axis in access.axes:
-                along, panel = axis, self._panel_width(access, kernel, schedule)
+                along, panel = axis, self._panel_width(access, schedule, reuse[access])
                 # An argument need not be aligned, and a vector across cache lines costs two loads.
                 misaligned = _is_argument(access.source) and kernel.totals and self._fits_l2(access)
                 pays = scheduler.stride(access, axis) != 1 or (
@@ -57,7 +57,7 @@ class Packer:
             else:
                 along, panel = schedule.order[-1], None
                 stride = self._address(access).slope(along)
-                pays = reuse[access] >= _REUSE_FOR_SCALARS and self._thrashes(access, along, stride)
+                pays = reuse[access] >= _HIGH_REUSE and self._thrashes(access, along, stride)
             if pays:
                 leave = hoists[access]
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
@@ -92,7 +92,7 @@ class Packer:
     def _fits_l2(self, access: Load) -> bool:
         return self._bytes(access) <= self._target.l2_bytes
 
-    def _panel_width(self, access: Load, kernel: Kernel, schedule: Schedule) -> int | None:
+    def _panel_width(self, access: Load, schedule: Schedule, reuse: float) -> int | None:
         """Panels put what one block of totals reads in one run of memory."""
         axis = schedule.vector_axis
         assert axis is not None
@@ -101,7 +101,8 @@ class Packer:
         width = schedule.lanes * schedule.unroll.get(axis, 1)
         is_wide = axis.extent.estimate() > width and self._bytes(access) > self._target.l1_bytes / 2
         row_bytes = axis.extent.estimate() * types.byte_size(expression.mlir_type(access))
-        return width if is_wide and row_bytes > 4 * _CACHE_LINE else None
+        # Short rows are nearly a panel already.
+        return width if is_wide and (row_bytes > 4 * _CACHE_LINE or reuse >= _HIGH_REUSE) else None
 
     def _copy(self, access: Load, kernel: Kernel, vector_axis: Axis, panel: int | None) -> Load:
         others = [axis for axis in kernel.axes if axis in access.axes and axis is not vector_axis]

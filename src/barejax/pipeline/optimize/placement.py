@@ -28,6 +28,8 @@ _MAX_COPIES = 16
 # Recomputing beats storing only for a trifle that is not needed many times.
 _TRIFLE_COST = 2
 _TRIFLE_REPEATS = 4.5
+_MANY_REPEATS = 32
+_HALVES = ("complex.re", "complex.im")
 
 
 @dataclass(frozen=True)
@@ -174,11 +176,13 @@ class Placement:
                 return True
         if any(d.chain > _MAX_CHAIN or d.cost + definition.cost > _MAX_COST for d in demands):
             return True
+        repeats = sum(demand.evaluations for demand in demands) / size
         if definition.cost == 0 and len({load.source for load in definition.loads}) <= 1:
-            return False
+            # Only half of a complex array is not quite free to read.
+            halves = any(getattr(x, "name", None) in _HALVES for x in definition.kernel.values)
+            return halves and repeats >= _MANY_REPEATS
         if len(demands) > _MAX_COPIES or any(d.root.loop_depth > step.loop_depth for d in demands):
             return True
-        repeats = sum(demand.evaluations for demand in demands) / size
         trifle = self._full_cost[definition] <= _TRIFLE_COST
         return repeats > (_TRIFLE_REPEATS if trifle else 1.25)
 

@@ -1,0 +1,140 @@
+"""The cost model of tiling: which axis of a kernel to cut, and into tiles of what height."""
+
+import math
+from collections.abc import Sequence
+
+from barejax.core.target import Target
+from barejax.emit import types
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index
+from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.kernel.shapes import Shapes
+
+# Work is counted in sixteenths of a vector instruction.
+_TASK = 16 * 60_000
+_WORTH_TILING = 2 * _TASK  # About 20 microseconds, against a few for handing work to a thread.
+_ACCESS_COST = 3  # A vector that comes from beyond the first-level cache.
+_FEW_RESULTS = 64
+_FEW_TILES = 8
+_PARTIAL_STEPS = 32  # The fewest terms that are worth a partial result.
+# A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
+_PRODUCT_ROWS = 48
+_REGISTER_ROWS = 12  # A multiple of the height of every register tile.
+_ALIGNED = 64  # A multiple of every vector width, and of the widest register tile.
+
+Cut = tuple[Kernel, Axis]
+
+
+def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
+    """The best first. The others will do if that keeps the kernel with the one that feeds it."""
+    if (summed := _summed_axis_to_cut(kernel)) is not None:
+        return [summed]
+    if not kernel.parallel:
+        return []
+    *leading, last = kernel.parallel
+    is_product = kernel.is_product()
+    # Few rows cannot be shared out without each thread reading all of the other operand.
+    rows = expression.volume(axis.extent for axis in leading)
+    if is_product and rows < _PRODUCT_ROWS and (last.extent.constant or 0) >= 8 * _ALIGNED:
+        return [last]
+    axes = leading if is_product and leading else kernel.parallel
+
+    def is_too_coarse(axis: Axis) -> bool:
+        is_heavy = _row_work([(kernel, axis)], target).estimate() > 4 * _TASK
+        return is_heavy and axis.extent.estimate() < _FEW_TILES
+
+    has_long_rows = any(axis.extent.estimate() >= _PRODUCT_ROWS // 2 for axis in leading)
+    return [axis for axis in axes if not (has_long_rows and is_too_coarse(axis))]
+
+
+def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
+    """Where tiles should each give partial results: there are few results, or a tile of them
+    would take a sliver from every row of a long array."""
+    if not kernel.totals or not kernel.combiners() or any(x.axes for x in kernel.initial):
+        return None
+    results = expression.volume(axis.extent for axis in kernel.parallel)
+    steps = expression.volume(axis.extent for axis in kernel.reduced)
+    axis = max(kernel.reduced, key=lambda axis: min(axis.extent.estimate(), 2 * _FEW_TILES))
+    if results <= _FEW_RESULTS:
+        return axis if steps > results else None
+    if kernel.is_product():
+        return axis if steps > 4 * results else None
+    loads = expression.loads_in(kernel.values)
+    leads = any(len(x.axes) == len(kernel.axes) and axis in x.indices[0].axes for x in loads)
+    return axis if leads and steps >= 8 * _PARTIAL_STEPS and results < 16 * steps else None
+
+
+def tile_height(
+    cuts: Sequence[Cut], row_bytes: float, shapes: Shapes, target: Target
+) -> Index | None:
+    """None where tiling would not pay. Each row has `row_bytes` of temporaries."""
+    row_work, extent = _row_work(cuts, target), cuts[0][1].extent.constant
+    is_aligned = any(_cuts_vectors(*cut) for cut in cuts)
+    least = _ALIGNED if is_aligned else max(_least_height(*cut) for cut in cuts)
+    if row_work.constant is None:
+        divisor = shapes.shared("arith.maxsi", row_work, expression.ONE)
+        return (shapes.shared("arith.divsi", Index.of(_TASK // least), divisor) + 1) * least
+    if extent is not None and extent * row_work.constant < _WORTH_TILING:
+        return None
+    wanted = _TASK / row_work.constant
+    if row_bytes:
+        wanted = min(wanted, target.l1_bytes / row_bytes)
+    if is_aligned and (extent is None or extent > _ALIGNED):
+        blocks = _round_height(int(wanted) // _ALIGNED, extent and -(-extent // _ALIGNED))
+        return Index.of(_ALIGNED * blocks)
+    wanted = max(wanted, least if extent is None else min(least, max(extent // 4, _REGISTER_ROWS)))
+    return Index.of(_round_height(int(wanted), extent))
+
+
+def fewest_tiles_to_share(cuts: Sequence[Cut], height: Index, target: Target) -> int:
+    tile_work = (height * _row_work(cuts, target)).constant or _TASK
+    return max(2, math.ceil(_WORTH_TILING / tile_work))
+
+
+def _row_work(cuts: Sequence[Cut], target: Target) -> Index:
+    total = ZERO
+    for kernel, axis in cuts:
+        bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
+        lanes = min(max(target.vector_bits // bits, 1), 16)
+        # A register tile shares the loads of a product among its multiply-adds.
+        step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
+        others = expression.product(other.extent for other in kernel.axes if other is not axis)
+        total = total + others * math.ceil(16 * step / lanes)
+    return total
+
+
+def _cuts_vectors(kernel: Kernel, axis: Axis) -> bool:
+    """Whether tiles run along the axis on which the kernel's panels or register tiles lie."""
+    if len(kernel.parallel) > 1 and axis is kernel.parallel[-1] and kernel.is_product():
+        return True
+    nodes = expression.postorder(kernel.values)
+    return any(type(x) is Apply and x.name == "arith.divui" and axis in x.axes for x in nodes)
+
+
+def _least_height(kernel: Kernel, axis: Axis) -> int:
+    if axis.reduced:
+        others = (other.extent for other in kernel.reduced if other is not axis)
+        return math.ceil(_PARTIAL_STEPS / expression.volume(others))
+    for access in expression.loads_in(kernel.values) if kernel.is_product() else ():
+        # Where one row leaves no other axis along which to share the load, several must.
+        others = (x.extent for x in kernel.parallel if x is not axis and x not in access.axes)
+        if axis not in access.axes and expression.volume(others) < _REGISTER_ROWS:
+            return _PRODUCT_ROWS * min(
+                max((axis.extent.constant or 0) // (16 * _PRODUCT_ROWS), 1), 4
+            )
+    return 1
+
+
+def _round_height(wanted: int, extent: int | None) -> int:
+    """Near `wanted`: whole vectors and register tiles, and if possible a divisor of the extent."""
+    wanted = max(wanted, 1)
+    step = _ALIGNED if wanted >= 4 * _ALIGNED else 4 if wanted >= 8 else 1
+    if extent is not None:
+        wanted = min(wanted, max(extent // 2, 1))
+        step = step if wanted >= 2 * step else 1
+        near = range(max(wanted * 2 // 3 // step, 1) * step, wanted * 3 // 2 + 1, step)
+        divisors = [height for height in near if extent % height == 0]
+        if divisors:
+            return min(divisors, key=lambda height: abs(height - wanted))
+    step = _REGISTER_ROWS if step == 4 and wanted >= _REGISTER_ROWS else step
+    return max(wanted // step * step, 1)
