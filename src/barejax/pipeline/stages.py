@@ -48,10 +48,12 @@ def _tile(unit: Compilation) -> None:
 
 def _bufferize(unit: Compilation) -> None:
     bufferize(unit.module)
-    if not unit.options.threaded:
-        for operation in traversal.nested(unit.module.operation):
-            if markers.PARALLEL in operation.attributes:
-                del operation.attributes[markers.PARALLEL]
+    for loop in traversal.nested(unit.module.operation):
+        if loop.name == "scf.for" and markers.PARALLEL in loop.attributes:
+            # A task runs on one thread, whatever loops it has itself.
+            for inner in traversal.nested(loop)[1 if unit.options.threaded else 0 :]:
+                if markers.PARALLEL in inner.attributes:
+                    del inner.attributes[markers.PARALLEL]
     run_upstream(unit.module, "canonicalize,cse")
 
 

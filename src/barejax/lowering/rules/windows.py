@@ -151,10 +151,10 @@ def _convolution(
     **params: Any,
 ) -> Any:
     """A sum of products with affine indices, which the pipeline tiles as it does a matmul."""
-    if has_phases(*ctx.avals_in, ctx.equation.params):
-        return NotImplemented
     image_spec, kernel_spec, result_spec = dimension_numbers
     aval, (image_aval, kernel_aval) = ctx.aval_out, ctx.avals_in
+    if has_phases(image_aval, kernel_aval, ctx.equation.params):
+        return NotImplemented
     dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype
     x, kernel = (_converted(ctx, *pair, dtype) for pair in zip(operands, ctx.avals_in))
     image_aval, kernel_aval = (array_aval(a.shape, dtype) for a in (image_aval, kernel_aval))

@@ -1,6 +1,7 @@
 """Finds work for the fused multiply-add: sums of products, and divisions by a constant."""
 
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from barejax.mlir import ir
 from barejax.pipeline import traversal
 
 _SUMS = ("arith.addf", "arith.subf")
-_FORMATS = {"f32": np.float32, "f64": np.float64}
+_FORMATS: dict[str, Any] = {"f32": np.float32, "f64": np.float64}
 _LARGEST_DIVISOR = 2.0**20
 
 
