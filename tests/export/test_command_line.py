@@ -57,6 +57,16 @@ def test_a_static_argument_is_a_literal(folder):
     assert "i8[3*n]" in (folder / "out" / "repeat.h").read_text()
 
 
+def test_the_file_may_be_part_of_a_package_and_parse_arguments(folder, monkeypatch):
+    package = folder / "users_package"
+    package.mkdir()
+    (package / "__init__.py").write_text("import sys; assert not sys.argv[1:]; SIZE = 5")
+    (package / "model.py").write_text("from . import SIZE\ndef cut(x): return x[:SIZE]")
+    monkeypatch.setattr(sys, "argv", ["barejax", "build"])
+    assert main("build users_package/model.py:cut --arg i8[9] --kind mlir -o out".split()) == 0
+    assert "i8[5]" in (folder / "out" / "cut.h").read_text()
+
+
 def test_the_same_input_gives_the_same_bytes(tmp_path):
     tools.program("cc"), tools.zig()
     script = """

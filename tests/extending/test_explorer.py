@@ -19,7 +19,7 @@ def model(w, x):  # </script><script>window.hacked = 1</script>
     while x.sum() > 1:
         print("<img src=x onerror='window.hacked = 1'>", x[0])
         x = jnp.sqrt(jnp.abs(w @ x))
-    return x / 7
+    return 7 / x
 """
 ARGUMENTS = ["--arg", "f32[n,n]", "--arg", "f32[n]"]
 OBSERVER = """<script>

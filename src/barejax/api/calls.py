@@ -10,15 +10,16 @@ import numpy as np
 
 from barejax.api import pickling
 from barejax.api.arguments import Structure
+from barejax.api.lowered import LoweredFunction
 from barejax.api.options import JitOptions
 from barejax.api.transformed import Transformed
 from barejax.api.versions import Version, Versions
 from barejax.core.errors import Error
 from barejax.core.jax_internals import Aval
 from barejax.runtime import forms, updates
+from barejax.runtime.compiler_thread import on_large_stack
 from barejax.runtime.program import Program
 from barejax.runtime.tables import Binding, Dispatcher, bind
-from barejax.runtime.threads import on_large_stack
 
 _BINDINGS_PER_VERSION = 256
 
@@ -76,7 +77,7 @@ class Route:
     def _dispatcher(self) -> Dispatcher:
         return Dispatcher(self._call_slowly)
 
-    def lower(self, examples: Sequence[Any]) -> Any:
+    def lower(self, examples: Sequence[Any]) -> LoweredFunction:
         with self._shared.options.precision():
             avals = [forms.type_of(leaf, self._namer(i)) for i, leaf in enumerate(examples)]
             return on_large_stack(lambda: self._versions.lower(avals))

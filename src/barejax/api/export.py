@@ -11,11 +11,12 @@ from typing import Any
 import jax
 
 from barejax.api.arguments import Parameters, Structure
-from barejax.api.jit import Jitted, users_frames
+from barejax.api.jit import Jitted
 from barejax.api.options import JitOptions
+from barejax.api.tracebacks import hide_our_frames
 from barejax.capture import capture
 from barejax.capture.registry import adapters
-from barejax.core.errors import ArgumentError, Error, debugging
+from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval
 from barejax.core.options import Options
 from barejax.core.target import Target
@@ -26,7 +27,7 @@ from barejax.exporter import interface, kinds, names, output
 from barejax.exporter.job import Job, Progress
 from barejax.exporter.output import Exported
 from barejax.runtime import forms
-from barejax.runtime.threads import compiler_lock, on_large_stack
+from barejax.runtime.compiler_thread import compiler_lock, on_large_stack
 
 StrPath = str | os.PathLike[str]
 
@@ -81,8 +82,7 @@ def export(
     try:
         return export_with(quiet, fn, examples, name, out, kind, target, cpu, link, overrides)
     except Error as error:
-        if not debugging():
-            error.__traceback__ = users_frames(error.__traceback__)
+        hide_our_frames(error)
         raise
 
 

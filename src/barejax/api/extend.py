@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import barejax.explorer  # noqa: F401  It gives lowered functions their page.
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import core
 from barejax.lowering.registry import add_user_rule

@@ -12,10 +12,12 @@ import jax
 from barejax.api import pickling
 from barejax.api.arguments import Parameters, Structure
 from barejax.api.calls import CacheInfo, Route, Shared
+from barejax.api.lowered import LoweredFunction
 from barejax.api.options import JitOptions
 from barejax.api.static_keys import Same, snapshot
+from barejax.api.tracebacks import hide_our_frames
 from barejax.api.transformed import inline_in_capture, is_capturing
-from barejax.core.errors import ArgumentError, Error, debugging, is_user_file
+from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import core
 from barejax.runtime.tables import Binding, Dispatcher
 
@@ -26,17 +28,6 @@ _Instance = TypeVar("_Instance")
 
 _flatten = jax.tree_util.default_registry.flatten
 _current_trace = core.trace_state_strong_ref
-
-
-def users_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
-    kept = []
-    while traceback is not None:
-        if is_user_file(traceback.tb_frame.f_code.co_filename):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for entry in reversed(kept):
-        traceback = types.TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    return traceback
 
 
 class Jitted(Generic[_P, _R]):
@@ -75,13 +66,17 @@ class Jitted(Generic[_P, _R]):
         """How often this function has been compiled, found in memory and found on disk."""
         return self._shared.info()
 
-    def lower(self, /, *args: Any, **kwargs: Any) -> Any:
+    def lower(self, /, *args: Any, **kwargs: Any) -> LoweredFunction:
         """The program for such arguments, whose `as_text(stage)` shows each stage.
 
         A `jax.ShapeDtypeStruct` may stand for an array.
         """
-        route, leaves = self._route(args, kwargs)
-        return route.lower(leaves)
+        try:
+            route, leaves = self._route(args, kwargs)
+            return route.lower(leaves)
+        except Error as error:
+            hide_our_frames(error)
+            raise
 
     def explain_shapes(self) -> str:
         """The versions compiled so far, and why any that should serve many sizes does not."""
@@ -95,8 +90,7 @@ class Jitted(Generic[_P, _R]):
             route, leaves = self._route(args, kwargs)
             return route.call(*leaves)
         except Error as error:
-            if not debugging():
-                error.__traceback__ = users_frames(error.__traceback__)
+            hide_our_frames(error)
             raise
 
     def _call_in_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

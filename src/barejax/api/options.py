@@ -2,7 +2,7 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ def is_integer(value: Any) -> bool:
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, Iterable) and not isinstance(value, str):
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         return tuple(value)
     return () if value is None else (value,)
 
@@ -61,8 +61,9 @@ class JitOptions:
             raise _refuse("checks", self.checks, "True or False")
         self.passes = _as_tuple(self.passes)
         for item in self.passes:
-            if not (isinstance(item, str) or callable(item) or hasattr(item, "run")):
-                raise _refuse("each of passes", item, "a barejax.Pass, a string or a function")
+            if not (isinstance(item, str | Mapping) or callable(item) or hasattr(item, "run")):
+                wanted = "a barejax.Pass, a string, a function or a dict of patterns"
+                raise _refuse("each of passes", item, wanted)
         if self.threads is not None and not (is_integer(self.threads) and self.threads > 0):
             raise _refuse("threads", self.threads, "a positive integer or None")
 

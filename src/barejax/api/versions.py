@@ -10,6 +10,7 @@ import jax
 from barejax.api import auto_shapes
 from barejax.api.arguments import Structure
 from barejax.api.auto_shapes import Sizes
+from barejax.api.lowered import LoweredFunction
 from barejax.api.options import JitOptions
 from barejax.api.outer_arrays import outer_arrays
 from barejax.backend.host import host_target
@@ -21,9 +22,10 @@ from barejax.core.options import Options
 from barejax.driver import shapes
 from barejax.driver.lowered import Lowered
 from barejax.driver.size_checks import SizeDoubt, watching_sizes
+from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.program import Program
 from barejax.runtime.tables import Binding, Conditions
-from barejax.runtime.threads import compiler_lock, worker_count
+from barejax.runtime.threads import worker_count
 
 _EMBED_LIMIT = 1024
 _HISTORY = 64
@@ -118,7 +120,7 @@ class Versions:
             version = family.static[sizes] = self._compile(self._lower(self._capture(avals)))
         return version
 
-    def lower(self, avals: Sequence[Aval]) -> Lowered:
+    def lower(self, avals: Sequence[Aval]) -> LoweredFunction:
         if isinstance(self._options.shapes, tuple) and not shapes.symbols_of(avals):
             symbolic = self._specified(avals)
             if symbolic and (attempt := self._trace_specified(symbolic)).traced_values(avals):
@@ -196,7 +198,7 @@ class Versions:
                 raise ArgumentError(cause, remedy="Pad its rows to one length.") from error
             raise
 
-    def _lower(self, captured: Captured) -> Lowered:
+    def _lower(self, captured: Captured) -> LoweredFunction:
         # Code is the same for every number of threads, so that results are too.
         options = Options(
             host_target(),
@@ -206,7 +208,7 @@ class Versions:
             embed_limit=_EMBED_LIMIT,
         )
         with compiler_lock:
-            return Lowered(captured, options)
+            return LoweredFunction(captured, options)
 
     def _lower_symbolic(self, avals: Sequence[Aval]) -> Lowered:
         """Lowering traces too, so it has a say in which sizes a symbolic version can take."""

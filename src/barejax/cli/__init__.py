@@ -1,23 +1,32 @@
-"""The `barejax` command. Each subcommand is a module with `register(commands)`."""
+"""The `barejax` command. Each subcommand is a module with the same four members."""
 
 import argparse
 import sys
 import traceback
 from collections.abc import Sequence
+from types import ModuleType
 
 import barejax
 from barejax.cli import build, cache, explore, show
 from barejax.core.errors import Error, debugging, is_user_file
 
-_COMMANDS = (build, show, explore, cache)
+_COMMANDS: dict[str, ModuleType] = {
+    "build": build,
+    "show": show,
+    "explore": explore,
+    "cache": cache,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="barejax", description=barejax.__doc__)
     parser.add_argument("--version", action="version", version=f"barejax {barejax.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in _COMMANDS:
-        command.register(commands)
+    for name, command in _COMMANDS.items():
+        summary, example = command.SUMMARY, f"example: {command.EXAMPLE}"
+        own = commands.add_parser(name, help=summary, description=summary, epilog=example)
+        command.add_arguments(own)
+        own.set_defaults(run=command.run)
     request = parser.parse_args(arguments)
     try:
         request.run(request)
@@ -40,4 +49,4 @@ def _report(error: Exception) -> str:
     theirs = [frame for frame in frames if is_user_file(frame.filename)]
     shown = theirs or ([] if isinstance(error, SyntaxError) else frames)
     lines = [*traceback.format_list(shown), *traceback.format_exception_only(error)]
-    return "barejax: the function failed\n" + "".join(lines).rstrip()
+    return "barejax: an exception was raised\n" + "".join(lines).rstrip()

@@ -1,22 +1,17 @@
 """`barejax build`: a function as a library, an executable or WebAssembly."""
 
 import argparse
-from typing import Any
 
 from barejax.api.export import export_with
 from barejax.backend import targets
 from barejax.cli import function, progress
 from barejax.exporter.kinds import KINDS
 
+SUMMARY = "compile a function into files that need no Python"
+EXAMPLE = "barejax build model.py:predict --arg 'f32[n,8]' --kind shared -o build"
 
-def register(commands: Any) -> None:
-    summary = "compile a function into files that need no Python"
-    parser = commands.add_parser(
-        "build",
-        help=summary,
-        description=summary,
-        epilog="example: barejax build model.py:predict --arg 'f32[n,8]' --kind shared -o build",
-    )
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     function.add_arguments(parser)
     parser.add_argument(
         "-o", "--out", required=True, metavar="DIR", help="the folder to write into"
@@ -36,7 +31,6 @@ def register(commands: Any) -> None:
         metavar="FILE",
         help="a source, object or library that defines C functions which the function calls",
     )
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:

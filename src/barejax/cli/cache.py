@@ -1,17 +1,16 @@
 """`barejax cache`: the disk cache of compiled functions."""
 
 import argparse
-from typing import Any
 
 from barejax.core.errors import Error
 from barejax.runtime import cache
 
+SUMMARY = "show or clear the disk cache of compiled functions"
+EXAMPLE = "barejax cache info"
 
-def register(commands: Any) -> None:
-    summary = "show or clear the disk cache of compiled functions"
-    parser = commands.add_parser("cache", help=summary, description=summary)
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("info", "clear"))
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -2,24 +2,18 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 from barejax.cli import lowering
 from barejax.core.errors import ArgumentError
-from barejax.explorer import page
+from barejax.explorer.page import page
+
+SUMMARY = "write a page that shows a function's source beside every stage"
+EXAMPLE = "barejax explore model.py:predict --arg 'f32[n,8]' -o predict.html"
 
 
-def register(commands: Any) -> None:
-    summary = "write a page that shows a function's source beside every stage"
-    parser = commands.add_parser(
-        "explore",
-        help=summary,
-        description=summary,
-        epilog="example: barejax explore model.py:predict --arg 'f32[n,8]' -o predict.html",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     lowering.add_arguments(parser)
     parser.add_argument("-o", "--out", metavar="FILE", help="the page (default: FUNC.html)")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -9,7 +9,7 @@ from barejax.backend import targets
 from barejax.cli import function
 from barejax.core.options import Options
 from barejax.driver.lowered import Lowered
-from barejax.runtime.threads import on_large_stack
+from barejax.runtime.compiler_thread import on_large_stack
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def view(arguments: argparse.Namespace, render: Callable[[Lowered], str]) -> str
     shared = (request.fn if isinstance(request.fn, Jitted) else jit(request.fn))._shared
     passes = (*shared.options.passes, *arguments.passes)
     options = replace(shared.options, passes=passes, **request.options)
-    lowered = Jitted(shared.fn, options).lower(*request.examples)
+    lowered: Lowered = Jitted(shared.fn, options).lower(*request.examples)
     if arguments.target or arguments.cpu:
         exported = Options(targets.find_target(arguments.target or "host", arguments.cpu), passes)
         with options.precision():

@@ -3,21 +3,16 @@
 import argparse
 import os
 import sys
-from typing import Any
 
 from barejax.cli import lowering
 from barejax.core.options import STAGES
-from barejax.explorer import for_terminal
+from barejax.explorer.highlight import for_terminal
+
+SUMMARY = "print a function at a stage of its compilation"
+EXAMPLE = "barejax show model.py:predict --arg 'f32[n,8]' --stage optimized"
 
 
-def register(commands: Any) -> None:
-    summary = "print a function at a stage of its compilation"
-    parser = commands.add_parser(
-        "show",
-        help=summary,
-        description=summary,
-        epilog="example: barejax show model.py:predict --arg 'f32[n,8]' --stage optimized",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     lowering.add_arguments(parser)
     parser.add_argument("--stage", choices=STAGES, default="mlir", help="default: mlir")
     parser.add_argument(
@@ -26,7 +21,6 @@ def register(commands: Any) -> None:
         help="show source lines (default: for llvm and asm)",
     )
     parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
-    parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:

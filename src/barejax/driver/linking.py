@@ -23,6 +23,7 @@ _INSTRUCTIONS = re.compile(
     r"\basm\b|@llvm\.(x86|aarch64|arm|riscv|wasm|nvvm|amdgcn|ppc|vscale)\b|vscale x"
 )
 _SHARED_LIBRARY = re.compile(r"\.(so(\.\d+)*|dylib|dll)$")
+_BUILD_FLAGS = ("-O2", "-shared", "-fPIC")
 _built: dict[bytes, ctypes.CDLL] = {}
 
 
@@ -98,6 +99,13 @@ def _open(files: Sequence[str]) -> list[ctypes.CDLL]:
         raise CompileError(f"cannot load {', '.join(files)}: {error}") from None
 
 
+def _in_whole(file: str) -> list[str]:
+    """Nothing refers to an archive's members yet, so the linker would leave them all out."""
+    return (
+        ["-Wl,--whole-archive", file, "-Wl,--no-whole-archive"] if file.endswith(".a") else [file]
+    )
+
+
 def _build(files: Sequence[str], libraries: Sequence[str]) -> ctypes.CDLL:
     """Sources, objects and archives, as one library."""
     key = hashlib.sha256(repr([(x, Path(x).read_bytes()) for x in files]).encode()).digest()
@@ -105,26 +113,8 @@ def _build(files: Sequence[str], libraries: Sequence[str]) -> ctypes.CDLL:
         with tempfile.TemporaryDirectory() as folder:
             output = os.path.join(folder, f"lib{key.hex()}.so")
             compiler = shlex.split(os.environ.get("CC") or "cc")
-            whole = [
-                word
-                for file in files
-                for word in (
-                    ["-Wl,--whole-archive", file, "-Wl,--no-whole-archive"]
-                    if file.endswith(".a")
-                    else [file]
-                )
-            ]
-            command = [
-                *compiler,
-                "-O2",
-                "-shared",
-                "-fPIC",
-                "-o",
-                output,
-                *whole,
-                *libraries,
-                "-lm",
-            ]
+            inputs = [word for file in files for word in _in_whole(file)]
+            command = [*compiler, *_BUILD_FLAGS, "-o", output, *inputs, *libraries, "-lm"]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode:
                 raise CompileError(f"cannot compile {', '.join(files)}:\n{done.stderr.strip()}")

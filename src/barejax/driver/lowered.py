@@ -3,11 +3,10 @@
 import hashlib
 import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
@@ -64,10 +63,6 @@ def _timed(timings: list[Timing], stage: str, name: str, is_users: bool = False)
 class Lowered:
     """A function lowered for one signature. Every later stage is derived from the "mlir" one."""
 
-    # Set by `barejax.explorer`, which lies above this layer.
-    write_page: ClassVar[Callable[["Lowered"], str]]
-    write_frame: ClassVar[Callable[["Lowered"], str]]
-
     def __init__(self, captured: Captured, options: Options) -> None:
         self.captured = captured
         self.options = options
@@ -116,13 +111,6 @@ class Lowered:
         with self._unit() as unit:
             self._advance(unit, STAGES[: STAGES.index(stage) + 1])
             return unit.module.operation.get_asm(enable_debug_info=bool(locations))
-
-    def as_html(self) -> str:
-        """A page that shows the source beside every stage, and needs no other file."""
-        return Lowered.write_page(self)
-
-    def _repr_html_(self) -> str:
-        return Lowered.write_frame(self)
 
     def edit(self, stage: str, text: str) -> Pass:
         """A pass that puts `text`, an edited `as_text(stage)`, in that stage's place.

@@ -9,7 +9,15 @@ from barejax.backend import targets
 from barejax.core.errors import ArgumentError
 from barejax.core.target import Target
 from barejax.emit import conventions
-from barejax.exporter import archive, executable, header, javascript, linker, machine_code, shipped
+from barejax.exporter import (
+    archive,
+    cmake,
+    executable,
+    javascript,
+    linker,
+    machine_code,
+    shipped,
+)
 from barejax.exporter.job import Job
 
 Files = dict[str, bytes | str]
@@ -70,8 +78,8 @@ def _for_c(job: Job, file: str, data: bytes | str) -> Files:
 
 
 def _library(job: Job, file: str, data: bytes, is_shared: bool = False) -> Files:
-    cmake = {f"{job.name}Config.cmake": header.cmake_file(job.name, file, is_shared)}
-    return _for_c(job, file, data) | cmake
+    config = cmake.config_file(job.name, file, is_shared)
+    return _for_c(job, file, data) | {f"{job.name}Config.cmake": config}
 
 
 @_kind("object")

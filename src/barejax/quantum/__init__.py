@@ -1,5 +1,6 @@
 """PennyLane circuits, compiled together with the code around them.
 
 `frontend` turns a QNode into a jaxpr of gates, `program` runs, measures and differentiates that
-jaxpr, and `compiler` takes the `quantum` MLIR dialect to state-vector kernels or to QIR.
+jaxpr, and `compiler` takes the `quantum` MLIR dialect to state-vector kernels. `qir` writes a
+circuit out for others to run.
 """

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -94,6 +95,10 @@ overlap_p = _primitive(
     "overlap", lambda *_, layout: (core.ShapedArray((), layout.dtype), set()), False
 )
 sealed_p = _primitive("sealed", lambda *_, call: (list(call.results), set(call.effects)))
+
+
+def are_constant(numbers: Any) -> bool:
+    return not any(isinstance(leaf, core.Tracer) for leaf in jax.tree.leaves(numbers))
 
 
 def as_scalar(value: Any, dtype: Any) -> Any:

@@ -14,8 +14,8 @@ from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.host import host_target
 from barejax.core import abi
 from barejax.runtime import cache, platforms
+from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.native import dispatch, dsl, layout, memory, pool, services
-from barejax.runtime.threads import compiler_lock
 
 _T = TypeVar("_T")
 _NEW_FROM_DESCR, _SET_HANDLER = 94, 304  # Positions in NumPy's table of C functions.

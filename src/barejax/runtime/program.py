@@ -10,10 +10,10 @@ from barejax.core import abi
 from barejax.core.errors import CompileError, Error
 from barejax.driver.lowered import Lowered
 from barejax.runtime import cache
+from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.host_calls import HostCalls
 from barejax.runtime.loader import runtime
 from barejax.runtime.native.services import MOST_AXES
-from barejax.runtime.threads import compiler_lock
 from barejax.runtime.values import physical
 
 

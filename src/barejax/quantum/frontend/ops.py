@@ -19,9 +19,8 @@ from barejax.quantum.frontend import control
 from barejax.quantum.frontend.gradients import grad, jacobian, jvp, value_and_grad, vjp
 from barejax.quantum.frontend.qnode import converting
 from barejax.quantum.frontend.recorder import Recorder, active_recorder, is_tracing
-from barejax.quantum.primitives import Owner
+from barejax.quantum.primitives import Owner, are_constant
 from barejax.quantum.program import walking
-from barejax.quantum.program.observables import are_constant
 
 __all__ = [
     "adjoint",

@@ -21,9 +21,8 @@ from barejax.core.sites import Failure
 from barejax.quantum import gates, primitives
 from barejax.quantum.frontend import operators
 from barejax.quantum.frontend.wires import Wires
-from barejax.quantum.primitives import Owner
+from barejax.quantum.primitives import Owner, are_constant
 from barejax.quantum.program.circuit import failure
-from barejax.quantum.program.observables import are_constant
 
 
 class _Local(threading.local):

@@ -10,10 +10,11 @@ import pennylane as qml
 from barejax.capture.state.session import refusal
 from barejax.core.errors import Error, caller_location
 from barejax.quantum.frontend.recorder import Recorder
+from barejax.quantum.primitives import are_constant
 from barejax.quantum.program import measurements, sampling
 from barejax.quantum.program.circuit import require_distinct
 from barejax.quantum.program.measurements import Entropy, Measurement, Outcomes
-from barejax.quantum.program.observables import Factor, Term, are_constant
+from barejax.quantum.program.observables import Factor, Term
 
 _KINDS = {
     qml.measurements.ExpectationMP: "expval",

@@ -1,8 +1,7 @@
 """Derivatives of circuits that have no measurements left to chance.
 
-Whatever its loops and branches, one run of such a circuit is a list of steps: its *tape*. The
-methods here find derivatives by the angle of each step. JAX takes them on through the classical
-code that computed those angles.
+The methods here find derivatives by the angle of each step of the circuit's tape. JAX takes them on
+through the classical code that computed those angles.
 """
 
 import functools
@@ -17,19 +16,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.core import jax_internals, sizes
+from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
-from barejax.quantum import gates, primitives
-from barejax.quantum.compiler import dialect, queue
-from barejax.quantum.gates import COEFFICIENTS, MASKS, Gate
+from barejax.quantum import gates
 from barejax.quantum.program import walking
-from barejax.quantum.program.circuit import NO_SEED, Circuit
+from barejax.quantum.program.circuit import Circuit
 from barejax.quantum.program.sealed import Arrays, Refusal
-from barejax.transforms.differentiable import differentiable
-from barejax.transforms.differentiable.varying_sizes import new_symbol
+from barejax.quantum.program.tape import Tape, of_some, row, with_row
 
-State = list[Any]  # Its real and imaginary parts, as the kernels lay them out.
 Rule = Sequence[tuple[float, float]]  # The weights of the values at some shifts of an angle.
 
 # Exact where the values have the frequency 2 in the turn, and with controls also the frequency 1.
@@ -39,135 +34,6 @@ _FOUR_TERMS = tuple(
     for weight, shift in (((0.5**0.5 + 1) / 2, math.pi / 4), ((0.5**0.5 - 1) / 2, 3 * math.pi / 4))
     for sign in (1, -1)
 )
-
-
-def _is_step(equation: Equation) -> bool:
-    return equation.primitive is primitives.gate_p and equation.params["gate"] != gates.CHECK
-
-
-def _over_steps(
-    circuit: Circuit, arguments: Arrays, visit_gate: Callable[[Gate, Any, Any], Any], carry: Any
-) -> tuple[Any, Any]:
-    """The number of steps, and `carry` after `visit_gate(gate, number, carry)` for each."""
-
-    def visit(equation: Equation, operands: list[Any], state: Any) -> Any:
-        if not _is_step(equation):
-            return walking.without_gates(equation, operands, state)
-        gate = primitives.read_gate(operands, equation.params)
-        return [], (state[0] + 1, visit_gate(gate, *state))
-
-    return walking.fold(circuit.jaxpr, arguments, visit, (np.int32(0), carry))[1]
-
-
-def _has_angle(gate: Gate) -> bool:
-    return gates.is_rotation(gate.name) and isinstance(gate.parameters[0], core.Tracer)
-
-
-def _row(table: Any, k: Any) -> Any:
-    return lax.dynamic_index_in_dim(table, k, keepdims=False, allow_negative_indices=False)
-
-
-def _with_row(table: Any, k: Any, row: Any) -> Any:
-    return lax.dynamic_update_index_in_dim(table, row, k, 0, allow_negative_indices=False)
-
-
-def _of_some(function: Callable[[Arrays], Any], arguments: Arrays, varies: Sequence[bool]) -> Any:
-    """`function` of only the arguments that vary, and those arguments."""
-
-    def of_varying(*varying: Any) -> Any:
-        rest = iter(varying)
-        return function([next(rest) if flag else x for x, flag in zip(arguments, varies)])
-
-    return of_varying, list(compress(arguments, varies))
-
-
-class Tape:
-    def __init__(self, circuit: Circuit, arguments: Arrays) -> None:
-        self._circuit, self._arguments, self._layout = circuit, arguments, circuit.layout
-        self._capacity = self._find_capacity()
-
-        def steps_only(equation: Equation, operands: list[Any], carry: Any) -> Any:
-            return None if _is_step(equation) else walking.without_gates(equation, operands, carry)
-
-        jaxpr = walking.rewritten(circuit.jaxpr, steps_only)
-        listed = circuit.bind(jaxpr, dialect.TAPE, NO_SEED, *arguments, capacity=self._capacity)
-        self._integers = listed[0].reshape(self._capacity, queue.INTEGERS)
-        self._reals, self.count = listed[1].reshape(self._capacity, queue.REALS), listed[2]
-
-    def _find_capacity(self) -> Any:
-        known = walking.most(self._circuit.jaxpr, _is_step)
-        if known is not None:
-            return max(known, 1)
-        count = _over_steps(self._circuit, self._arguments, lambda *_: (), ())[0]
-        dims = (dim for argument in self._arguments for dim in jnp.shape(argument))
-        symbolic = next(filter(jax.export.is_symbolic_dim, dims), None)
-        capacity = new_symbol(jax.export.SymbolicScope() if symbolic is None else symbolic.scope)
-        sizes.bind_size(count + 1, capacity)
-        return capacity
-
-    def masks(self, k: Any) -> Any:
-        return _row(self._integers, k)[:MASKS]
-
-    def rate(self, k: Any) -> Any:
-        """The turn of a step for each unit of its angle. It is 0 for one that has no angle."""
-        return _row(self._integers, k)[MASKS].astype(self._layout.dtype) / 2
-
-    def coefficients(self, k: Any, shift: Any = 0.0) -> tuple[Any, Any]:
-        """Those of a step with `shift` added to its turn, and their derivatives by its angle."""
-        rate, reals = self.rate(k), _row(self._reals, k)
-        given, one = reals[:COEFFICIENTS], np.array(gates.IDENTITY, reals.dtype)
-        turn = rate * reals[COEFFICIENTS] + shift
-        cosine, sine = jnp.cos(turn), jnp.sin(turn)
-        turned = jnp.where(rate != 0, cosine * one + sine * given, given)
-        return turned, rate * (cosine * given - sine * one)
-
-    def stepped(self, state: State, k: Any, coefficients: Any) -> State:
-        return primitives.step_p.bind(self.masks(k), coefficients, *state, layout=self._layout)
-
-    def overlap(self, left: State, right: State, k: Any, coefficients: Any) -> Any:
-        operands = self.masks(k), coefficients, *left, *right
-        return primitives.overlap_p.bind(*operands, layout=self._layout)
-
-    def replayed(self, start: Arrays, stop: Any, shifted: Any = -1, shift: Any = 0.0) -> State:
-        def step(k: Any, state: State) -> State:
-            return self.stepped(state, k, self.coefficients(k, (k == shifted) * shift)[0])
-
-        return lax.fori_loop(np.int32(0), stop, step, self.laid_out(start))
-
-    def laid_out(self, amplitudes: Arrays) -> State:
-        layout = self._layout
-        if not amplitudes:
-            real = (jnp.arange(layout.size) == 0).astype(layout.dtype)
-            amplitudes = real, jnp.zeros_like(real)
-        margin = layout.margin * layout.width
-        return [jnp.pad(part, margin).reshape(layout.shape) for part in amplitudes]
-
-    def amplitudes(self, state: State) -> list[Any]:
-        margin = self._layout.margin * self._layout.width
-        return [part.reshape(-1)[margin : margin + self._layout.size] for part in state]
-
-    def zeros(self) -> Any:
-        return jnp.zeros(self._capacity, self._layout.dtype)
-
-    def push_to_angles(self, varies: Sequence[bool], tangents: Arrays) -> Any:
-        def note(gate: Gate, k: Any, angles: Any) -> Any:
-            return _with_row(angles, k, gate.parameters[0]) if _has_angle(gate) else angles
-
-        def angles(arguments: Arrays) -> Any:
-            return _over_steps(self._circuit, arguments, note, self.zeros())[1]
-
-        return jax.jvp(*_of_some(angles, self._arguments, varies), list(tangents))[1]
-
-    def pull_from_angles(self, varies: Sequence[bool], slopes: Any) -> list[Any]:
-        def add(gate: Gate, k: Any, total: Any) -> Any:
-            return total + _row(slopes, k) * gate.parameters[0] if _has_angle(gate) else total
-
-        def weighted(arguments: Arrays) -> Any:
-            return _over_steps(self._circuit, arguments, add, jnp.zeros((), slopes.dtype))[1]
-
-        function, varying = _of_some(weighted, self._arguments, varies)
-        total, pull = jax.vjp(differentiable(function), *varying)
-        return list(pull(jnp.ones_like(total)))
 
 
 def _inverse(masks: Any, coefficients: Any) -> Any:
@@ -205,7 +71,7 @@ def _require_fixed_matrices(jaxpr: ClosedJaxpr, varies: Sequence[bool]) -> None:
         return walking.fold(jaxpr, arguments, add, jnp.zeros(()))[1]
 
     def probe(*arguments: Any) -> Any:
-        function, varying = _of_some(entries, arguments, varies)
+        function, varying = of_some(entries, arguments, varies)
         return jax.jvp(function, varying, varying)
 
     places: list[Any] = []
@@ -251,7 +117,7 @@ class Adjoint:
                 lambda: tape.overlap(cotangent, before, k, derivatives),
                 lambda: jnp.zeros((), slopes.dtype),
             )
-            return before, tape.stepped(cotangent, k, inverse), _with_row(slopes, k, slope)
+            return before, tape.stepped(cotangent, k, inverse), with_row(slopes, k, slope)
 
         final = tape.laid_out(results), tape.laid_out(cotangents), tape.zeros()
         _, cotangent, slopes = lax.fori_loop(np.int32(0), tape.count, undo, final)
@@ -274,7 +140,7 @@ class Adjoint:
             # Their difference is the derivative where the step acts, and zero elsewhere.
             moved = tape.stepped(state, k, coefficients + derivatives)
             parts = zip(tape.stepped(tangent, k, coefficients), moved, after)
-            return after, [part + _row(speeds, k) * (x - y) for part, x, y in parts]
+            return after, [part + row(speeds, k) * (x - y) for part, x, y in parts]
 
         initial = tape.laid_out(start), tape.laid_out(of_start)
         return tape.amplitudes(lax.fori_loop(np.int32(0), tape.count, advance, initial)[1])
@@ -310,7 +176,7 @@ class Shifts:
 
         def add(slopes: Any, k: Any, terms: Arrays) -> Any:
             total = sum(jnp.sum(x * y) for x, y in zip(terms, cotangents))
-            return _with_row(slopes, k, _row(slopes, k) + total)
+            return with_row(slopes, k, row(slopes, k) + total)
 
         slopes = self._over_runs(tape, arguments, add, tape.zeros())
         found = iter(tape.pull_from_angles(varies[self._own], slopes))
@@ -326,7 +192,7 @@ class Shifts:
         speeds = tape.push_to_angles(own, tangents[first : first + sum(own)])
 
         def add(totals: Arrays, k: Any, terms: Arrays) -> Any:
-            return [total + _row(speeds, k) * term for total, term in zip(totals, terms)]
+            return [total + row(speeds, k) * term for total, term in zip(totals, terms)]
 
         return self._over_runs(tape, arguments, add, list(map(jnp.zeros_like, results)))
 

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.quantum.primitives import are_constant
 from barejax.quantum.program import observables
 from barejax.quantum.program.observables import Term
 
@@ -90,7 +91,7 @@ class Counts(Mapping[Any, Any]):
 
 def _rebuilt_counts(outcomes: Outcomes, leaves: Any) -> Any:
     (histogram,) = leaves
-    if not isinstance(histogram, np.ndarray | jax.Array) or not observables.are_constant(histogram):
+    if not isinstance(histogram, np.ndarray | jax.Array) or not are_constant(histogram):
         return Counts(outcomes, histogram)
     histogram = np.asarray(histogram)
     if histogram.ndim > 1:

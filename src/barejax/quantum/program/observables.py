@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.core.jax_internals import core
 from barejax.quantum import gates
+from barejax.quantum.primitives import are_constant
 
 
 class Factor(NamedTuple):
@@ -25,10 +25,6 @@ class Term(NamedTuple):
     @property
     def wires(self) -> list[Any]:
         return [wire for factor in self.factors for wire in factor.wires]
-
-
-def are_constant(numbers: Any) -> bool:
-    return not any(isinstance(leaf, core.Tracer) for leaf in jax.tree.leaves(numbers))
 
 
 def qubits_of(vector: Any) -> int:

@@ -10,9 +10,10 @@ import numpy as np
 
 from barejax.core.errors import caller_location
 from barejax.quantum import gates
+from barejax.quantum.primitives import are_constant
 from barejax.quantum.program import measurements, observables
 from barejax.quantum.program.measurements import Measurement
-from barejax.quantum.program.observables import Factor, Term, are_constant
+from barejax.quantum.program.observables import Factor, Term
 from barejax.quantum.program.sealed import Call, Refusal
 
 _TO_Z = {"X": gates.FIXED["H"], "Y": gates.FIXED["H"] @ gates.FIXED["Sdg"]}

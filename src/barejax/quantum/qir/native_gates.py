@@ -11,8 +11,7 @@ from jax import lax
 
 from barejax.quantum import gates
 from barejax.quantum.gates import Gate
-from barejax.quantum.primitives import bind_gate
-from barejax.quantum.program.observables import are_constant
+from barejax.quantum.primitives import are_constant, bind_gate
 
 # By gate and number of controls.
 INSTRUCTIONS = {

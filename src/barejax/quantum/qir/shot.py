@@ -17,10 +17,10 @@ from barejax.quantum.compiler import dialect
 from barejax.quantum.frontend import qnode
 from barejax.quantum.frontend.tracing import Traced
 from barejax.quantum.gates import Gate
+from barejax.quantum.primitives import are_constant
 from barejax.quantum.program import measurements, walking
 from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
 from barejax.quantum.program.measurements import Measurement
-from barejax.quantum.program.observables import are_constant
 from barejax.quantum.qir.native_gates import TO_Z, Translator
 
 _ONE_CALL = "Export the QNode, or a function that calls it once and returns what it gives."
