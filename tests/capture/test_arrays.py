@@ -231,3 +231,13 @@ def test_names_that_share_an_array_on_every_path(x):
         a = b = np.ones(2) * x
     a[0] = 5
     return b
+
+
+@like_python((rand(6), 2))
+def test_more_of_numpy(x, k):
+    items = iter(x)
+    np.add.at(x, [0, 0, k], 1)
+    windows = np.lib.stride_tricks.sliding_window_view(x, 3)
+    x[1] = 7
+    order = np.argsort(x, kind="stable")
+    return next(items), windows, order, np.fromiter((v for v in x if v > 0), float)

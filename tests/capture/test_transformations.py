@@ -2,6 +2,7 @@
 
 import functools
 
+import cloudpickle
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -130,3 +131,12 @@ def test_a_value_that_is_not_chosen_adds_no_nan_to_the_gradient():
         return (norm if norm > 0 else 0.0) + max(norm, 1e-6)
 
     assert barejax.jit(jax.grad(guarded))(np.zeros(2, np.float32)).tolist() == [0, 0]
+
+
+def test_jitted_helper_that_was_pickled():
+    helper = cloudpickle.loads(cloudpickle.dumps(jax.jit(magnitude)))
+    assert barejax.jit(lambda x: helper(x))(-2.0) == 2.0
+
+
+def magnitude(x):
+    return x if x > 0 else -x

@@ -185,12 +185,36 @@ def test_a_list_grows_while_it_is_iterated(n):
     return queue
 
 
-@refused(4, match="size")
+@refused(4, match="arrays of one shape")
 def test_ragged_items(n):
     out = []
-    for i in range(n):  # here
-        out.append(np.ones(i))
+    for i in range(n):
+        out.append(np.ones(i))  # here
     return len(out)
+
+
+@refused(4, match="arrays of one shape")
+def test_ragged_items_that_are_not_empty(n):
+    out = []
+    for i in range(n):
+        out.append(np.ones(i + 1))  # here
+    return len(out)
+
+
+@like_python((np.zeros(0), 3), (np.ones(2), 3))
+def test_rows_that_are_empty(x, n):
+    rows = []
+    for _ in range(n):
+        rows.append(x * 2)
+    return jnp.stack(rows)
+
+
+@like_python(*[(np.arange(5.0), k, n) for k in (0, 1, 3) for n in (0, 2)])
+def test_number_to_which_slices_are_added(x, k, n):
+    total = 0
+    for _ in range(n):
+        total = total + x[:k]
+    return total * 2 + x[:k]
 
 
 @refused(4, match="arrays of one shape")

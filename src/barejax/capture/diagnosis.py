@@ -41,10 +41,12 @@ def raised_at(error: BaseException) -> Location | None:
 def comes_from_user(error: BaseException) -> bool:
     """Whether plain Python would have raised the same: no JAX operation has refused."""
     entries = _entries(error)
-    files = [entry.tb_frame.f_code.co_filename for entry in entries]
-    last_users = max((i for i, file in enumerate(files) if is_user_file(file)), default=-1)
-    below = [entry.tb_frame.f_globals.get("__name__", "") for entry in entries[last_users + 1 :]]
-    in_jax = any(module.startswith("jax.") for module in below)
+    in_jax = False
+    for frame in (entry.tb_frame for entry in entries):
+        module = frame.f_globals.get("__name__", "")
+        if is_user_file(frame.f_code.co_filename) and not module.startswith("ml_dtypes"):
+            in_jax = False
+        in_jax |= module.startswith("jax.")
     return not in_jax and not _explain(error) and "racer" not in str(error)
 
 
@@ -63,6 +65,9 @@ def _explain(error: BaseException) -> tuple[str, str] | None:
         error, jax.errors.ConcretizationTypeError | jax.errors.TracerIntegerConversionError
     ):
         return "a constant is needed here, and this value is known only at run time", remedy
+    if "Non-hashable static arguments" in text and "Tracer" in text:
+        cause = "an argument of this function must be a constant, and is known only at run time"
+        return cause, "Make it a constant or a static argument."
     if isinstance(error, jax.errors.UnexpectedTracerError):
         return (
             "this value was made in a run-time branch or loop, and left it by a route that "

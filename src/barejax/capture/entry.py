@@ -18,12 +18,13 @@ from barejax.capture.state.reading import read, read_all
 from barejax.capture.state.region import Region
 from barejax.capture.state.session import (
     MOST_UNROLLED_TRIPS,
-    NeedsTags,
+    Needs,
+    Provision,
     Session,
     TooManyTrips,
     Unreachable,
     active,
-    ask_for_tags,
+    ask_for,
     current,
     opened,
 )
@@ -135,20 +136,21 @@ def _as_jax(leaf: Any) -> Any:
 def _with_retries(attempt: Callable[[Session], Any], new_session: Callable[[], Session]) -> Any:
     """Tries the cheapest capture first.
 
-    Code may turn out to need tags on its arrays, or to need as constants what a loop before it,
+    Code may turn out to need a provision, or to need as constants what a loop before it,
     kept as a loop, computes at run time.
     """
-    tags_arrays, first_error = False, None
+    provisions: frozenset[Provision] = frozenset()
+    first_error = None
     unrolled: set[Any] = set()
     while True:
         session = new_session()
-        session.can_start_again, session.memory.tags_arrays = True, tags_arrays
+        session.can_start_again, session.memory.provisions = True, provisions
         if unrolled:
             session.unrolled, session.trips_to_unroll = set(unrolled), 2 * MOST_UNROLLED_TRIPS
         try:
             return attempt(session)
-        except NeedsTags:
-            tags_arrays = True
+        except Needs as need:
+            provisions |= {need.provision}
         except TooManyTrips as error:
             raise (first_error or error) from None
         except Exception as error:
@@ -231,7 +233,7 @@ def _is_updated(leaf: Any) -> bool:
 def _final(leaf: Any) -> Any:
     value = buffer_of(leaf).value
     if isinstance(value, Conflict):
-        ask_for_tags()
+        ask_for(Provision.TAGS)
         raise CompileError(
             "this assignment may or may not change an argument, depending on a run-time branch "
             "or loop, or on what `+=` means",

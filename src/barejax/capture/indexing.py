@@ -17,7 +17,13 @@ from barejax.capture.state.buffers import Buffer, View, buffer_of, fresh, make_v
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import is_mapped, touch
-from barejax.capture.state.session import FEW_TRIPS, current, refusal, unroll_if_within
+from barejax.capture.state.session import (
+    FEW_TRIPS,
+    MOST_UNROLLED_TRIPS,
+    current,
+    refusal,
+    unroll_if_within,
+)
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     ARRAYS,
@@ -86,6 +92,9 @@ def get_item(container: Any, index: Any) -> Any:
         return dispatch.call(method, container, index)
     index = read_all(index)
     require_constant_text(index)
+    if _resizes_at_run_time(container, index, None):
+        unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED_TRIPS)
+        return lists.get_item(force(lists.joined(container, [])), index)
     if is_run_time(index) and isinstance(container, tables.TABLES):
         return tables.look_up(container, traceable(index))
     if isinstance(container, dict):
@@ -168,8 +177,9 @@ def _check_index_arrays(shape: Sequence[Any], index: Index) -> None:
         axis += windows.axes_taken(part)
 
 
-def check_index(shape: Sequence[Any], index: Any) -> None:
-    _check_index_arrays(shape, _index(index))
+def checked_index(shape: Sequence[Any], index: Any) -> Index:
+    _check_index_arrays(shape, index := _index(index))
+    return index
 
 
 def _check_indices(indices: Any, axis: int, size: Any) -> None:
@@ -201,6 +211,11 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         raise refusal("an array with no axes cannot be assigned to", "Assign to the variable.")
     elif is_run_time(index := read_all(index)) and isinstance(container, list):
         tables.assign(container, traceable(index), value)
+    elif is_run_time(index) and isinstance(container, dict) and container:
+        tables.assign_to_key(container, traceable(index), value)
+    elif _resizes_at_run_time(container, index, value):
+        unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED_TRIPS)
+        lists.set_item(lists.stored_as_rows(container), index, value)
     else:
         require_constant_text(index)
         if isinstance(container, dict):
@@ -211,12 +226,20 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         container[index] = read_all(value) if is_reference else value
 
 
+def _resizes_at_run_time(container: Any, index: Any, value: Any) -> bool:
+    if type(container) is not list or not container or not isinstance(index, slice):
+        return False
+    return _holds((index,), is_run_time) or lists.has_run_time_length(force(value))
+
+
 def delete_item(container: Any, index: Any) -> None:
     container = force(container)
     if method := dispatch.users_method(container, "__delitem__"):
         dispatch.call(method, container, index)
-    elif isinstance(container, GrowingList) and is_integer(read(index)):
-        lists.call_method(container.value, "pop", index)
+    elif isinstance(container, GrowingList):
+        lists.delete_item(container, index)
+    elif type(container) is list and container and _holds(_index(index), is_run_time):
+        lists.delete_item(lists.stored_as_rows(container), index)
     else:
         touch(container)
         del container[read_all(index)]

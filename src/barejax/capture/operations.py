@@ -39,7 +39,7 @@ from barejax.capture.patterns import (
     other_items,
     positional,
 )
-from barejax.capture.sized.comprehensions import collect
+from barejax.capture.sized.comprehensions import collect, collect_for
 from barejax.capture.state.failures import raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.reading import force
@@ -67,6 +67,7 @@ __all__ = [
     "chain",
     "choose",
     "collect",
+    "collect_for",
     "combine",
     "compare",
     "constant_truth",

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import dispatch, formatting, integers
-from barejax.capture.control import branches, cases
+from barejax.capture.control import branches, cases, steps
 from barejax.capture.diagnosis import SIZE_REMEDY
+from barejax.capture.library import recipes
 from barejax.capture.sized import agreement, lists, symbols
 from barejax.capture.state import numbers, owners
 from barejax.capture.state.buffers import Lost, buffer_of, fresh, is_foreign, sharing
@@ -277,6 +278,11 @@ def compare(name: str, left: Any, right: Any) -> Any:
     require_constant_text(left, right)
     if (result := _users_operator(name, _MIRRORED[name], left, right)) is not NotImplemented:
         return result
+    if GrowingList in (type(left), type(right)) and {type(left), type(right)} <= {
+        list,
+        GrowingList,
+    }:
+        return dispatch.call(recipes.compare_lists, _native(name), left, right)
     are_sequences = any(
         isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)
     )
@@ -358,16 +364,14 @@ def _contains(container: Any, item: Any) -> Any:
     container, item = read(container), read(item)
     require_constant_text(item)
     if isinstance(container, GrowingList):
-        return lists.contains(container, item)
+        return dispatch.call(recipes.contains, container, item)
     if method := dispatch.users_method(container, "__contains__"):
         return branches.truth(dispatch.call(method, container, item))
     if isinstance(container, ARRAYS) and (is_run_time(container) or is_run_time(item)):
         return numbers.as_python(jnp.any(jnp.asarray(container) == traceable(item)))
-    if isinstance(container, range) and is_run_time(item) and container:
-        low, high = sorted((container[0], container[-1]))
-        item = traceable(item)
-        inside = (item >= low) & (item <= high) & ((item - low) % abs(container.step) == 0)
-        return numbers.as_python(inside, item)
+    if isinstance(container, steps.Range) or (isinstance(container, range) and is_run_time(item)):
+        span: Any = steps.as_steps(container)
+        return dispatch.call(recipes.in_range, item, span.start, span.step, span.length)
     is_listed = isinstance(container, list | tuple) and holds_run_time(read_all(container))
     if not is_listed and not holds_run_time(item):
         return item in container

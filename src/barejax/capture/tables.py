@@ -10,6 +10,7 @@ import numpy as np
 
 from barejax.capture import operators
 from barejax.capture.control import branches
+from barejax.capture.sized import lists
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.reading import read
@@ -34,17 +35,23 @@ from barejax.capture.state.values import (
     is_numeric,
     traceable,
 )
+from barejax.core.errors import CompileError
 
 TABLES = (list, tuple, range, dict)
+_SHORT_LIST = 8
 
 
 def require_constant_key(key: Any) -> None:
     # A symbolic size can be hashed and compared, but equals no number.
     if holds_run_time(key):
-        raise refusal(
-            "a run-time value cannot be a key, or be searched for in a Python container",
-            "Index an array instead, or compare with `==` or `in`.",
-        )
+        raise _key_refusal()
+
+
+def _key_refusal() -> CompileError:
+    return refusal(
+        "a run-time value cannot be a key that a dict or set does not have yet",
+        "Index an array instead, or keep the values in a list and search it with `in`.",
+    )
 
 
 def _are_scalars(items: Sequence[Any]) -> bool:
@@ -106,8 +113,23 @@ def _choose(items: Sequence[Any], position: Any, first: int) -> Any:
 
 
 def assign(table: list[Any], index: Tracer, value: Any) -> None:
-    unroll_if_within(numbers.facts(index).loop, MOST_UNROLLED_TRIPS)
+    is_long = len(table) > _SHORT_LIST and _are_scalars([*table, value])
+    unroll_if_within(numbers.facts(index).loop, FEW_TRIPS if is_long else MOST_UNROLLED_TRIPS)
+    if is_long and type(table) is list:
+        # As an array it takes the item at constant cost.
+        lists.set_item(lists.stored_as_rows(table), index, value)
+        return
     position = _position(table, index)
     touch(table)
     for place, old in enumerate(table):
         table[place] = branches.choose(position == place, lambda: value, lambda: old)  # noqa: B023
+
+
+def assign_to_key(table: dict[Any, Any], key: Tracer, value: Any) -> None:
+    if numbers.facts(key).loop:  # Unrolled, the loop can add keys too.
+        raise _key_refusal()
+    check(operators.compare("not_in", key, table), _key_refusal)
+    touch(table)
+    for known, old in list(table.items()):
+        is_it = operators.compare("eq", key, known)
+        table[known] = branches.choose(is_it, lambda: value, lambda: old)  # noqa: B023

@@ -52,7 +52,9 @@ def truth(value: Any) -> Any:
         value = lists.length(value)
     if not is_run_time(value):
         require_constant_text(value)
-        method = dispatch.users_method(value, "__bool__")
+        method = dispatch.users_method(
+            value, "__bool__" if hasattr(value, "__bool__") else "__len__"
+        )
         return truth(dispatch.call(method, value)) if method else bool(value)
     array = traceable(value)
     if array.shape:
@@ -154,9 +156,14 @@ def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) ->
     loop = numbers.facts(test).loop
     if any(kinds.depends_on_path(kind) or kinds.is_resized(kind) for _, kind in plan):
         unroll_if_within(loop, FEW_TRIPS)
-    unpacker = packing.Unpacker(
-        iter(_emit(test, arms, packed)), loop, packing.identity_keys(packed)
-    )
+    from_data = {
+        position
+        for path in packed
+        for position, value in enumerate(path.values)
+        if is_run_time(value) and numbers.facts(value).loop is None
+    }
+    arrays = iter(_emit(test, arms, packed))
+    unpacker = packing.Unpacker(arrays, loop, packing.identity_keys(packed), from_data)
     if not any(ends):
         raise Unreachable
     slots.unpack(plan, unpacker, variables)

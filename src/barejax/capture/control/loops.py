@@ -64,7 +64,7 @@ def for_(
 
 
 def run_for(loop: Loop, iterable: Any) -> None:
-    iterable = force(iterable)
+    iterable = steps.own_iterator(iterable)
     source = None if current().plain else steps.as_steps(iterable)
     if source is None and not current().plain and steps.is_long_table(iterable):
         table = steps.Table(iterable, len(iterable))
@@ -135,6 +135,7 @@ class _Driver:
         self._failures = 2 * (self._session.plain or self._key in self._session.unrolled)
         self._on_constants = False
         self._did_arrays = False
+        self._earliest = 0  # The trip before which there is no use in another try.
         self._reason: CompileError | None = None
 
     def run(self) -> None:
@@ -157,6 +158,8 @@ class _Driver:
     def _should_roll(self, go: Any) -> bool:
         if not self._is_optional(go):
             return True
+        if self._done < self._earliest:
+            return False
         if self._on_constants and not self._did_arrays:
             return self._session.python_trips > _PYTHON_TRIPS and self._failures < 2
         return self._failures < 2 and self._length - self._done > 1
@@ -166,7 +169,15 @@ class _Driver:
         if source and is_run_time(self._length):
             go = branches.both(go, lambda: jnp.less(position, self._length))
         before = len(traced_equations())
-        _trip_if(go, loop, (lambda: loop.body(source.item(position, {}))) if source else loop.body)
+        copies = self._session.copies
+        if self._failures > 1 and isinstance(self._length, int):
+            self._session.copies *= self._length
+        try:
+            _trip_if(
+                go, loop, (lambda: loop.body(source.item(position, {}))) if source else loop.body
+            )
+        finally:
+            self._session.copies = copies
         self._done += 1
         self._session.python_trips += 1
         if len(traced_equations()) != before:
@@ -197,6 +208,8 @@ class _Driver:
         except (CompileError, Unroll, OverflowError) as error:
             if isinstance(error, Unroll) and error.loop is not speculation:
                 raise
+            if speculation and self._done < self._earliest:
+                return False
             self._reason = error if isinstance(error, CompileError) else None
             # The first trip is often the odd one, so we try again once Python has made it.
             self._failures += 1
@@ -236,7 +249,10 @@ class _Driver:
         if loop is None:
             return
         most = SHORT_LOOP // 2 if is_irregular or self._loop.stop else FEW_TRIPS
-        if not self._failures or loop.trips is None or loop.fits(most):
+        if loop.trips is None:
+            # Only running a `while` shows whether it is short.
+            self._earliest = 0 if is_irregular else SHORT_LOOP
+        if self._done < self._earliest or (loop.trips and (not self._failures or loop.fits(most))):
             raise Unroll(loop)
         if loop.fits(MOST_UNROLLED_TRIPS):
             self._session.hid_constants.add(self._key)

@@ -23,7 +23,7 @@ from barejax.capture.state.region import (
 from barejax.capture.state.session import Bookkeeping, Speculation, current, refusal
 from barejax.capture.state.slots import Plan, Variables
 from barejax.capture.state.unifying import unify
-from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array
+from barejax.capture.state.values import NOTHING, UNBOUND, Conflict, Maybe, is_array, is_growing
 
 _MOST_ATTEMPTS = 16
 
@@ -105,7 +105,7 @@ class Roller:
             if not is_resized and (
                 is_resized := any(kinds.is_resized(k) for _, k in plan.values())
             ):
-                on_resize(len(homes) > known)
+                on_resize(len(homes) > known or any(is_growing(s.get()) for s, _ in plan.values()))
             trip, needed = self._attempt(plan)
             if needed is None:
                 _check_containers(trip)

@@ -15,7 +15,7 @@ from barejax.capture import dispatch, indexing, operators
 from barejax.capture.sized import lists
 from barejax.capture.state import numbers, stacks
 from barejax.capture.state.failures import check
-from barejax.capture.state.iterators import require_own
+from barejax.capture.state.iterators import new_iterator, require_own
 from barejax.capture.state.reading import force, read
 from barejax.capture.state.session import FEW_TRIPS, current, refusal
 from barejax.capture.state.values import (
@@ -241,14 +241,24 @@ def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return dispatch.call(function, *args, **kwargs)
 
 
+def own_iterator(iterable: Any) -> Any:
+    """What the user's `__iter__` gives, and else `iterable` itself."""
+    iterable = force(iterable)
+    method = dispatch.users_method(iterable, "__iter__")
+    if not method or isinstance(iterable, Iterator):
+        return iterable
+    items = dispatch.call(method, iterable)
+    is_new = isinstance(items, Iterator) and id(items) not in current().iterators
+    return new_iterator(items) if is_new else items
+
+
 def iterate(iterable: Any, pattern: Any = None) -> Any:
     """Something that Python can iterate over, whose items fit the target that `pattern` shows."""
-    iterable = force(iterable)
+    iterable = own_iterator(iterable)
     if isinstance(iterable, Iterator):
         require_own(iterable)
     elif not isinstance(iterable, range) and not current().plain:
-        method = dispatch.users_method(iterable, "__iter__")
-        iterable = dispatch.call(method, iterable) if method else as_steps(iterable) or iterable
+        iterable = as_steps(iterable) or iterable
     return (unpack(item, pattern) for item in iterable) if pattern else iterable
 
 

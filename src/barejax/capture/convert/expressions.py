@@ -43,6 +43,7 @@ OPERATORS: dict[type, str] = {
     ast.Invert: "invert",
 }
 _REDUCTIONS = ("sum", "any", "all", "min", "max", "next")
+_COLLECTORS = ("list", "sorted", "deque", "extend", "fromiter")
 _ITERATION_HELPERS = frozenset(
     ("enumerate", "zip", "reversed", "count", "product", "ndindex", "ndenumerate")
 )
@@ -57,6 +58,27 @@ def target_pattern(target: ast.expr) -> Any:
 
 def _is_runtime(node: ast.expr) -> bool:
     return isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == RUNTIME
+
+
+def _callee_name(node: ast.Call) -> str | None:
+    return getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+
+
+def _keeps_own_scope(node: Any) -> bool:
+    """A closure must see a comprehension's own variable, which `_clauses` makes on each trip."""
+    inner = [part for child in ast.iter_child_nodes(node) for part in ast.walk(child)]
+    calls = [part for part in inner if isinstance(part, ast.Call)]
+    # These calls are done with their generator or key when they return.
+    finished = {
+        part
+        for call in calls
+        if _callee_name(call) in (*_REDUCTIONS, *_COLLECTORS)
+        for part in (*call.args[:1], *(keyword.value for keyword in call.keywords))
+    }
+    closures = (ast.Lambda, ast.GeneratorExp)
+    has_closure = any(isinstance(part, closures) and part not in finished for part in inner)
+    binds = any(isinstance(part, ast.NamedExpr) for part in inner)
+    return has_closure or binds or suspends([node]) or any(c.is_async for c in node.generators)
 
 
 class ExpressionConverter(ast.NodeVisitor):
@@ -88,9 +110,7 @@ class ExpressionConverter(ast.NodeVisitor):
 
     def iterable(self, node: ast.expr) -> ast.expr:
         """Converts what a loop runs over, so that `zip` and kin keep their structure."""
-        function = getattr(node, "func", None)
-        name = getattr(function, "id", None) or getattr(function, "attr", None)
-        if not isinstance(node, ast.Call) or name not in _ITERATION_HELPERS:
+        if not isinstance(node, ast.Call) or _callee_name(node) not in _ITERATION_HELPERS:
             return self.visit(node)
         call = operation("combine", self.visit(node.func), *map(self.iterable, node.args))
         call.keywords = [self.visit(keyword) for keyword in node.keywords]
@@ -178,11 +198,7 @@ class ExpressionConverter(ast.NodeVisitor):
         return ast.comprehension(self.visit(node.target), source, tests, node.is_async)
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-        # A closure must see the comprehension's own variable, which `_clauses` makes on each trip.
-        has_closure = any(
-            isinstance(n, ast.Lambda | ast.GeneratorExp | ast.NamedExpr) for n in ast.walk(node)
-        )
-        if has_closure or suspends([node]) or any(c.is_async for c in node.generators):
+        if _keeps_own_scope(node):
             return self.generic_visit(node)
         return operation("collect", self._producer(node))
 
@@ -194,7 +210,12 @@ class ExpressionConverter(ast.NodeVisitor):
             return node if node.func.attr == "returned" else self.generic_visit(node)  # type: ignore[attr-defined]
         function, first = self.visit(node.func), node.args[0] if node.args else None
         is_reduction = getattr(node.func, "id", "") in _REDUCTIONS
-        if is_reduction and isinstance(first, ast.GeneratorExp | ast.ListComp):
+        is_whole = len(node.args) + len(node.keywords) < 3 or _callee_name(node) != "fromiter"
+        is_collected = _callee_name(node) in _COLLECTORS and is_whole
+        if is_collected and isinstance(first, ast.GeneratorExp) and not _keeps_own_scope(first):
+            rest = map(self.visit, node.args[1:])
+            call = operation("collect_for", function, self._producer(first), *rest)
+        elif is_reduction and isinstance(first, ast.GeneratorExp | ast.ListComp):
             is_lazy = ast.Constant(isinstance(first, ast.GeneratorExp))
             rest = map(self.visit, node.args[1:])
             call = operation("reduce", function, self._producer(first), is_lazy, *rest)

@@ -1,6 +1,7 @@
 """Python's builtins on run-time values."""
 
 import bisect
+import collections
 import copy
 import functools
 import heapq
@@ -17,12 +18,19 @@ from barejax.capture import attributes, dispatch, formatting, indexing, operator
 from barejax.capture.control import branches, steps
 from barejax.capture.library import arrays, recipes
 from barejax.capture.registry import overload, overload_type
+from barejax.capture.sized import lists
 from barejax.capture.state import iterators, numbers, owners
 from barejax.capture.state.buffers import fresh
 from barejax.capture.state.failures import check
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.region import touch
-from barejax.capture.state.session import FEW_TRIPS, MOST_UNROLLED_TRIPS, current, unroll_if_within
+from barejax.capture.state.session import (
+    FEW_TRIPS,
+    MOST_UNROLLED_TRIPS,
+    Provision,
+    current,
+    unroll_if_within,
+)
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     Dimension,
@@ -47,6 +55,7 @@ overload(operator.getitem)(indexing.get_item)
 overload(operator.setitem)(indexing.set_item)
 overload(operator.not_)(branches.not_)
 overload(operator.truth)(branches.truth)
+overload(operator.contains)(lambda items, item: operators.compare("in", item, items))
 
 for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():  # noqa: SIM905
     overload(getattr(operator, f"__{_name}__"))(functools.partial(operators.binary, _name))
@@ -237,7 +246,7 @@ def _builtin_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
         touch(owner)
         owner[:] = ordered
         return None
-    is_search = type(owner) in (list, tuple) and name in ("index", "count") and len(args) == 1
+    is_search = type(owner) is tuple and name in ("index", "count") and len(args) == 1
     if is_search and holds_run_time(read_all((owner, args))):
         return dispatch.call(
             recipes.index_of if name == "index" else recipes.count_of, owner, *args
@@ -277,6 +286,8 @@ for _consumer in (list, tuple, zip, enumerate, itertools.chain, map, filter):
 @overload(reversed)
 def _reversed(sequence: Any) -> Any:
     sequence = force(sequence)
+    if method := dispatch.users_method(sequence, "__reversed__"):
+        return dispatch.call(method, sequence)
     if not is_array(sequence) and not isinstance(sequence, steps.Steps):
         return NotImplemented
     return iterators.new_iterator(iter(steps.combine(reversed, sequence)))
@@ -307,8 +318,18 @@ def _by_recipe(function: Any, recipe: Any, *first: Any) -> None:
 
 _by_recipe(bisect.bisect_left, recipes.bisect, False)
 _by_recipe(bisect.bisect_right, recipes.bisect, True)
-_by_recipe(heapq.heappush, recipes.heappush)
-_by_recipe(heapq.heappop, recipes.heappop)
+_by_recipe(bisect.insort_left, recipes.insort, False)
+_by_recipe(bisect.insort_right, recipes.insort, True)
+for _name in ("heappush", "heappop", "heapreplace", "heappushpop", "heapify"):
+    _by_recipe(getattr(heapq, _name), getattr(recipes, _name))
+
+
+@overload(collections.deque)
+def _deque(*args: Any, **kwargs: Any) -> Any:
+    is_open = any(lists.has_run_time_length(force(arg)) for arg in args[:1])
+    if is_open or Provision.DEQUES in current().memory.provisions:
+        return dispatch.call(recipes.Deque, *args, **kwargs)
+    return NotImplemented
 
 
 @overload(sorted)

@@ -82,11 +82,8 @@ def _converting(callee: Any, is_function: bool, depth: int = 0) -> Any:
         return callee
     if isinstance(callee, FunctionType):
         return _converting_closure(callee, depth)
-    if (
-        _is_jitted(callee)
-        and is_function
-        and callee.__wrapped__ is not _converting(callee.__wrapped__, True, depth + 1)
-    ):
+    inner = jitted_function(callee) if type(callee).__name__ == "PjitFunction" else None
+    if is_function and inner is not _converting(inner, True, depth + 1):
         return as_callback(callee)
     fields = {n: v for n, v in getattr(callee, "__dict__", {}).items() if n in _FUNCTION_FIELDS}
     changed = _converting_fields(fields, type(callee).__name__, depth)
@@ -127,15 +124,17 @@ def _converting_closure(function: FunctionType, depth: int) -> Any:
     return functools.update_wrapper(twin, function)
 
 
-def _is_jitted(callee: Any) -> bool:
-    return isinstance(callee, jax.stages.Wrapped) and hasattr(callee, "__wrapped__")
+def jitted_function(callee: Any) -> Any:
+    """What `jax.jit` or `eqx.filter_jit` was given. Pickling loses `__wrapped__`."""
+    if type(callee).__name__ not in ("PjitFunction", "_JitWrapper"):
+        return None
+    return getattr(callee, "__wrapped__", None) or callee._fun
 
 
 def jits_users_code(callee: Any) -> bool:
     """Whether `callee` is `jax.jit` or `eqx.filter_jit` of a function of the user's."""
-    if type(callee).__name__ not in ("PjitFunction", "_JitWrapper"):
-        return False
-    return dispatch.is_users(callee.__wrapped__) or dispatch.is_compiled(callee.__wrapped__)
+    inner = jitted_function(callee)
+    return inner is not None and (dispatch.is_users(inner) or dispatch.is_compiled(inner))
 
 
 def _argument(value: Any, is_transform: bool) -> Any:
@@ -175,7 +174,7 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _call_jitted(callee: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    inner = getattr(callee, "__wrapped__", None)
+    inner = jitted_function(callee)
     try:
         return arrays.apply(name, callee, args, kwargs)
     except Exception as error:

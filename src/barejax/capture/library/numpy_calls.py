@@ -8,10 +8,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture import indexing, registry
+from barejax.capture import dispatch, indexing, registry
 from barejax.capture.callbacks import as_callback
 from barejax.capture.library import arrays
-from barejax.capture.state.buffers import buffer_of
+from barejax.capture.sized import gathering
+from barejax.capture.state.buffers import View, buffer_of, make_view
+from barejax.capture.state.failures import check
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.session import refusal
 from barejax.capture.state.values import (
@@ -25,6 +27,7 @@ from barejax.capture.state.values import (
     is_run_time,
     traceable,
 )
+from barejax.core.jax_internals import core
 
 _RENAMED = {
     "empty": "zeros",
@@ -34,7 +37,18 @@ _RENAMED = {
 }
 # On integers, these compute in NumPy's widest float and in the narrowest that JAX finds to fit.
 _IN_FLOATS = frozenset(
-    ("mean", "std", "var", "median", "average", "norm", "interp", "quantile", "percentile")
+    (
+        "mean",
+        "std",
+        "var",
+        "median",
+        "average",
+        "norm",
+        "interp",
+        "quantile",
+        "percentile",
+        "polyfit",
+    )
 )
 _MAKERS = (jnp.array, jnp.asarray, jnp.copy, jnp.full, jnp.zeros_like, jnp.ones_like, jnp.full_like)
 _JOINS = (jnp.concatenate, jnp.stack, jnp.hstack, jnp.vstack, jnp.dstack, jnp.column_stack)
@@ -142,6 +156,9 @@ def joined(joiner: Any, parts: Any) -> Any:
 def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kwargs.get("dtype") is not None:
         kwargs = {**kwargs, "dtype": default_dtype(kwargs["dtype"])}
+    if function in (jnp.sort, jnp.argsort):
+        # JAX's one algorithm is stable, so it serves for every kind.
+        kwargs = {key: value for key, value in kwargs.items() if key != "kind"}
     if kwargs.get("order") == "C" and function in _MAKERS:
         kwargs = {key: value for key, value in kwargs.items() if key != "order"}
     args = tuple(list(arg) if type(arg) is deque else arg for arg in args)
@@ -163,7 +180,7 @@ def _in_place(callee: Any, target: Any, *args: Any, **jax_options: Any) -> None:
     array, values = read(target), read_all(args)
     if holds_run_time((array, values)):
         if callee.__name__ == "at":
-            indexing.check_index(array.shape, values[0])
+            values = (indexing.checked_index(array.shape, values[0]), *values[1:])
         array = _namesake(callee)(array, *values, **jax_options)  # type: ignore[misc]
     else:
         callee(array := np.array(array), *values)
@@ -178,6 +195,31 @@ def _fill_diagonal(a: Any, val: Any) -> None:
 @registry.overload(np.copyto)
 def _copy_to(dst: Any, src: Any, where: Any = True) -> None:
     indexing.set_item(dst, ..., src if where is True else _call(np.where, where, src, dst))
+
+
+@registry.overload(np.fromiter)
+def _from_items(items: Any, dtype: Any, *count: Any, **options: Any) -> Any:
+    if count or options:
+        return NotImplemented
+    return dispatch.call(np.array, dispatch.call(list, items), dtype=dtype)
+
+
+@registry.overload(np.lib.stride_tricks.sliding_window_view)
+def _sliding_windows(x: Any, window_shape: Any, axis: Any = None, **options: Any) -> Any:
+    if not isinstance(read(x), Tracer) or options:
+        return NotImplemented
+    sizes = window_shape if isinstance(window_shape, tuple | list) else [window_shape]
+    axes = range(x.ndim) if axis is None else np.ravel(axis) % x.ndim
+
+    def windows(array: Any) -> Any:
+        for size, along in zip(sizes, map(int, axes), strict=True):
+            count = array.shape[along] - size + 1
+            check(traceable(count) < 1, lambda: ValueError("the window is larger than the array"))
+            places = jnp.arange(core.max_dim(count, 0))[:, None] + jnp.arange(size)
+            array = jnp.moveaxis(gathering.taken(array, places, along), along + 1, -1)
+        return array
+
+    return make_view(windows(read(x)), View(buffer_of(x), windows, None))
 
 
 def _refuse_unless_constant(function: Any) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from barejax.capture import dispatch, registry
 from barejax.capture.library import arrays, jax_calls
+from barejax.capture.library.recipes import Deque
 from barejax.capture.sized import agreement, lists, subscripts, symbols
 from barejax.capture.sized.replacements import replacement_for
 from barejax.capture.state.buffers import buffer_of
@@ -50,6 +51,7 @@ def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if "out" in kwargs or (isinstance(callee, np.ufunc) and len(args) > callee.nin):
         return run(*args, **kwargs)
     function = _in_jax(callee)
+    args = tuple(dispatch.call(list, arg) if type(arg) is Deque else arg for arg in args)
     if current().memory.has_growing_lists and _is_numpys(callee):
         run, args, kwargs = lists.as_arrays(function, run, args, kwargs)
     if _needs_items(callee) and any(map(symbols.is_data_sized, args)):
@@ -139,17 +141,18 @@ def _with_sizes(function: Any, args: Any, kwargs: Any) -> Any:
 
 def _call_jitted(callee: Any, run: Run, args: Any, kwargs: Any) -> Any:
     """A function that makes a size from the data is inlined, so that each call has its own."""
+    inner = jax_calls.jitted_function(callee)
     try:
         with symbols.inside_jit():
-            return arrays.apply(callee.__name__, callee, args, kwargs)
+            return arrays.apply(getattr(callee, "__name__", ""), callee, args, kwargs)
     except symbols.SizeInJit:
         pass
     except Exception:
-        is_converted = dispatch.unwrapped(callee.__wrapped__) is not callee.__wrapped__
+        is_converted = dispatch.unwrapped(inner) is not inner
         if not is_converted:
             return run(*args, **kwargs)
         raise
-    return dispatch.call(callee.__wrapped__, *args, **kwargs)
+    return dispatch.call(inner, *args, **kwargs)
 
 
 @registry.overload_type(arrays.Method)

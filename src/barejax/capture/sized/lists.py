@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from barejax.capture import windows
-from barejax.capture.sized import agreement, gathering, subscripts, symbols
+from barejax.capture.sized import agreement, gathering, slices, subscripts, symbols
 from barejax.capture.sized.conforming import conform
 from barejax.capture.state import numbers, owners, stacks
 from barejax.capture.state.buffers import View, buffer_of, fresh, make_view, sharing
@@ -50,7 +50,7 @@ def _new(columns: Sequence[Any], layout: Layout) -> list[Any]:
     return Stacked(layout).unflatten(list(columns))
 
 
-def _assign(items: list[Any], content: list[Any]) -> None:
+def assign(items: list[Any], content: list[Any]) -> None:
     touch(items)
     owners.Slot(items, owners.CONTENT).set(content)
 
@@ -90,6 +90,12 @@ def joined(first: Any, second: Any) -> list[Any]:
         arrays = [stacks.as_row(array, type_.shape[1:], leading=1) for array in arrays]
         columns.append(sharing(lax.concatenate(arrays, 0), parts))
     return _new(columns, layout)
+
+
+def stored_as_rows(items: list[Any]) -> GrowingList:
+    if not is_growing(items):
+        assign(items, joined(items, []))
+    return force(items)
 
 
 def _repeated(items: Any, times: Any) -> list[Any]:
@@ -145,7 +151,7 @@ def as_item(column: Any, row: Any) -> Any:
 def set_item(items: GrowingList, index: Any, value: Any) -> None:
     index = read_all(index)
     if isinstance(index, slice):
-        raise items.refusal()
+        return _set_slice(items, index, as_list(value))
     rows, single = rows_of(items), joined([value], get_item(items, slice(0, 0)))
     columns = []
     for column, new in zip(rows.value, single[0].value):
@@ -156,18 +162,33 @@ def set_item(items: GrowingList, index: Any, value: Any) -> None:
             keepdims=False,
         )
         columns.append(sharing(windows.write(old, window, row), [column, new]))
-    _assign(items.value, _new(columns, rows.layout))
+    return assign(items.value, _new(columns, rows.layout))
 
 
-def _numbers(items: GrowingList) -> Any:
-    rows = rows_of(items)
-    if rows.layout is not None or rows.value[0].ndim > 1:
+def _set_slice(items: GrowingList, part: slice, new: list[Any]) -> None:
+    if slices.has_unit_step(part):
+        start, count, _ = slices.span(part, length(items))
+        stop = traceable(start) + traceable(count)
+        before, after = (force(get_item(items, s)) for s in (slice(start), slice(stop, None)))
+        return assign(items.value, joined(force(joined(before, new)), after))
+    rows, given = rows_of(items), joined(new, get_item(items, slice(0, 0)))[0].value
+
+    def assigned(column: Any, cells: Any) -> Any:
+        old = cast(read(column), cells.dtype, cells.weak_type)
+        places = slices.places(part, length(items))
+        cells = conform(cells, (*places.shape, *old.shape[1:]))
+        return sharing(gathering.scattered(old, [places], lambda at: at.set(cells)), [column])
+
+    return assign(items.value, _new(list(map(assigned, rows.value, given)), rows.layout))
+
+
+def delete_item(items: GrowingList, index: Any) -> None:
+    if not isinstance(index := read_all(index), slice):
+        _pop(items, index)
+    elif slices.has_unit_step(index):
+        _set_slice(items, index, [])
+    else:
         raise items.refusal()
-    return read(rows.value[0])
-
-
-def contains(items: GrowingList, item: Any) -> Any:
-    return numbers.as_python(jnp.any(_numbers(items) == traceable(read(item))))
 
 
 def _owner(items: Any) -> list[Any]:
@@ -175,7 +196,7 @@ def _owner(items: Any) -> list[Any]:
 
 
 def extend(items: Any, iterable: Any) -> None:
-    _assign(_owner(items), joined(items, as_list(iterable)))
+    assign(_owner(items), joined(items, as_list(iterable)))
 
 
 def _pop(items: GrowingList, index: Any = -1) -> Any:
@@ -188,31 +209,41 @@ def _pop(items: GrowingList, index: Any = -1) -> Any:
         rest = joined(
             *(force(get_item(items, slice(*cut))) for cut in ([place], [place + 1, None]))
         )
-    _assign(items.value, rest)
+    assign(items.value, rest)
     return item
 
 
 def _insert(items: GrowingList, index: Any, item: Any) -> None:
     before = joined(force(get_item(items, slice(index))), [item])
-    _assign(items.value, joined(force(before), force(get_item(items, slice(index, None)))))
+    assign(items.value, joined(force(before), force(get_item(items, slice(index, None)))))
 
 
-def sorted_(items: Any, reverse: bool = False) -> list[Any]:
-    column = _numbers(force(as_list(items)))
-    ordered = agreement.call_apart_from_empty(jnp.sort, column, descending=bool(reverse))
-    return _new([cast(ordered, column.dtype, column.weak_type)], None)
+def sorted_by(items: GrowingList, keys: GrowingList, reverse: bool) -> list[Any]:
+    """`keys` holds a number, or a tuple of numbers, for each item."""
+    columns = [
+        conform(read(column), (length(items), *column.shape[1:])) for column in rows_of(keys).value
+    ]
+    if any(column.ndim > 1 for column in columns):
+        raise keys.refusal()
+    if keys is items and len(columns) == 1:
+        ordered = agreement.call_apart_from_empty(jnp.sort, columns[0], descending=reverse)
+        return _mapped(items, lambda column: cast(ordered, column.dtype, column.weak_type))
+    # Reversing before and after keeps equal items in their order.
+    columns = [lax.rev(column, [0]) for column in columns] if reverse else columns
+    order = agreement.call_apart_from_empty(jnp.lexsort, columns[::-1])
+    order = conform(order, [length(items)])
+    order = traceable(length(items)) - 1 - lax.rev(order, [0]) if reverse else order
+    return _mapped(items, lambda column: gathering.taken(column, order))
 
 
 _METHODS: dict[str, Callable[..., Any]] = {
-    "append": lambda items, item: _assign(items.value, joined(items, [item])),
-    "clear": lambda items: _assign(items.value, []),
+    "append": lambda items, item: assign(items.value, joined(items, [item])),
+    "clear": lambda items: assign(items.value, []),
     "copy": as_list,
-    "count": lambda items, item: numbers.as_python(jnp.sum(_numbers(items) == read(item))),
     "extend": extend,
     "insert": _insert,
     "pop": _pop,
-    "reverse": lambda items: _assign(items.value, get_item(items, slice(None, None, -1))),
-    "sort": lambda items, reverse=False: _assign(items.value, sorted_(items, reverse)),
+    "reverse": lambda items: assign(items.value, get_item(items, slice(None, None, -1))),
 }
 
 
@@ -222,7 +253,7 @@ def call_method(items: list[Any], name: str, /, *args: Any, **kwargs: Any) -> An
         return extend(force(items), *args)
     if not is_growing(items):
         return NotImplemented
-    if name not in _METHODS or "key" in kwargs:
+    if name not in _METHODS:
         raise force(items).refusal()
     return _METHODS[name](force(items), *args, **kwargs)
 

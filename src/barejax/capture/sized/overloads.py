@@ -1,11 +1,18 @@
 """Python's builtins on lists of run-time length. Importing this registers all of the package."""
 
+from collections import deque
 from typing import Any
 
+from barejax.capture import dispatch
+from barejax.capture.control.steps import Steps, as_steps
+from barejax.capture.library import recipes
 from barejax.capture.registry import overload, overload_type
 from barejax.capture.sized import calls, lists, selecting, shaping  # noqa: F401
-from barejax.capture.state.reading import force
-from barejax.capture.state.values import GrowingList, is_growing
+from barejax.capture.state import numbers
+from barejax.capture.state.iterators import new_iterator
+from barejax.capture.state.reading import force, read, read_all
+from barejax.capture.state.session import MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.values import GrowingList, holds_run_time, is_growing, is_run_time
 
 
 def _is_growing(value: Any) -> bool:
@@ -20,6 +27,8 @@ def _length(value: Any) -> Any:
 
 @overload(isinstance)
 def _is_instance(value: Any, kinds: Any) -> Any:
+    if type(value) is recipes.Deque:
+        return issubclass(deque, kinds)
     return issubclass(list, kinds) if _is_growing(value) else NotImplemented
 
 
@@ -30,6 +39,9 @@ def _type(*args: Any, **kwargs: Any) -> Any:
 
 @overload(list)
 def _list(iterable: Any = ()) -> Any:
+    is_deque = isinstance(steps := force(iterable), recipes.Deque)
+    if is_deque or (isinstance(steps, Steps) and is_run_time(steps.length)):
+        return dispatch.call(recipes.mapped, None, steps)
     return lists.as_list(iterable) if lists.has_run_time_length(force(iterable)) else NotImplemented
 
 
@@ -42,12 +54,39 @@ def _reversed(sequence: Any) -> Any:
 
 @overload(sorted)
 def _sorted(iterable: Any, key: Any = None, reverse: Any = False) -> Any:
-    is_open = key is None and lists.has_run_time_length(force(iterable))
-    return lists.sorted_(iterable, reverse) if is_open else NotImplemented
+    if isinstance(force(iterable), Steps | recipes.Deque):
+        iterable = dispatch.call(list, iterable)
+    if not lists.has_run_time_length(force(iterable)):
+        return NotImplemented
+    items = force(lists.as_list(iterable))
+    keys = items if key is None else force(dispatch.call(recipes.mapped, key, items))
+    if not isinstance(keys, GrowingList):
+        keys = lists.stored_as_rows(keys)
+    return lists.sorted_by(items, keys, bool(reverse))
+
+
+@overload(iter)
+def _iterator(*args: Any) -> Any:
+    """An array hands out its items as they are by then. Only a `for` takes a run-time number."""
+    source = as_steps(force(args[0])) if len(args) == 1 else None
+    if source is None or isinstance(args[0], range):
+        return NotImplemented
+    return source if is_run_time(source.length) else new_iterator(iter(source))
+
+
+_RECIPES = {"count": recipes.count_of, "index": recipes.index_of, "remove": recipes.remove}
 
 
 @overload_type(type([].append))
 def _list_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if type(method.__self__) is not list:
+    items, name = method.__self__, method.__name__
+    if type(items) is not list:
         return NotImplemented
-    return lists.call_method(method.__self__, method.__name__, *args, **kwargs)
+    if name in _RECIPES and len(args) == 1 and holds_run_time(read_all((items, args))):
+        return dispatch.call(_RECIPES[name], items, *args)
+    if name == "sort" and is_growing(items):
+        return lists.assign(items, _sorted(items, *args, **kwargs))
+    if name in ("pop", "insert") and items and args and is_run_time(place := read(args[0])):
+        unroll_if_within(numbers.facts(place).loop, MOST_UNROLLED_TRIPS)
+        lists.stored_as_rows(items)
+    return lists.call_method(items, name, *args, **kwargs)

@@ -73,3 +73,8 @@ def span(part: slice, size: Dim) -> tuple[Any, Dim, Any]:
         return start, core.min_dim(count, size), step
 
     return symbols.remembered(("slice", *map(symbols.key_of, (*bounds, size))), measure)
+
+
+def places(part: slice, size: Dim) -> Any:
+    start, count, step = span(part, size)
+    return start + step * jnp.arange(count)

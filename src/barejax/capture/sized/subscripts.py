@@ -91,8 +91,7 @@ def _places(part: slice, size: Dim) -> Any:
     """None for the whole axis in reverse."""
     if part.start is part.stop is None and isinstance(part.step, int) and part.step == -1:
         return None
-    start, count, step = slices.span(part, size)
-    return start + step * jnp.arange(count)
+    return slices.places(part, size)
 
 
 def _take(block: Any, axis: int, places: Any) -> Any:

@@ -18,7 +18,7 @@ import numpy as np
 from barejax.capture.sized.conforming import conform
 from barejax.capture.state import owners
 from barejax.capture.state.region import is_pending, touch
-from barejax.capture.state.session import ask_for_tags, current, refusal
+from barejax.capture.state.session import Provision, ask_for, current, refusal
 from barejax.capture.state.values import Conflict, Tracer, cast, is_array, traceable
 from barejax.core.errors import caller_location
 from barejax.core.jax_internals import core, lax
@@ -44,7 +44,7 @@ class Lost(Conflict):
     """The value of an array that a write under another name may have changed."""
 
     def read(self) -> NoReturn:
-        ask_for_tags()
+        ask_for(Provision.TAGS)
         super().read()
 
 
@@ -61,7 +61,7 @@ class Buffer(owners.Storage):
         self.aliases: set[Buffer] = set()  # Others that may be this same array at run time.
         memory = current().memory
         self.serial = next(memory.serials)
-        self.tag: Any = self.serial if memory.tags_arrays and not view else None
+        self.tag: Any = self.serial if Provision.TAGS in memory.provisions and not view else None
 
     def is_gone(self) -> bool:
         # NumPy may have made it inside a trace, and then only its value says which.

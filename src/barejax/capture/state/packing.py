@@ -1,6 +1,6 @@
 """Values to arrays that JAX can choose from or carry, and back, as their kind lays them out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -182,6 +182,7 @@ class Unpacker:
     loop: Speculation | None = None
     # For each array, what tells it apart: those with the same key are one array on every path.
     keys: Sequence[Any] = ()
+    from_data: Container[int] = ()  # The positions that unrolling `loop` would not make constant.
     made: dict[Any, Any] = field(default_factory=dict)
     buffers: list[Buffer | None] = field(default_factory=list)
     containers: list[Any] = field(default_factory=list)
@@ -215,9 +216,9 @@ class Unpacker:
         if id(array) in memory.buffers or id(array) in memory.numbers:
             array = fresh(array)
         if not kind.shape:
-            return numbers.note(
-                array, is_python=kind.is_python, loop=self.loop if kind.is_python else None
-            )
+            is_constant = kind.is_python and len(self.buffers) - 1 not in self.from_data
+            loop = self.loop if is_constant else None
+            return numbers.note(array, is_python=kind.is_python, loop=loop)
         key = self.keys[len(self.buffers) - 1] if self.keys else None
         if key is not None and self.made.setdefault(key, array) is not array:
             return self.made[key]

@@ -1,5 +1,6 @@
 """A stretch of code that is traced apart, and whose changes to outer state can be undone."""
 
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from types import CellType
@@ -9,7 +10,14 @@ import jax.numpy as jnp
 
 from barejax.capture.state import owners
 from barejax.capture.state.owners import Slot, Snapshot, Storage
-from barejax.capture.state.session import Bookkeeping, current, refusal
+from barejax.capture.state.session import (
+    FEW_TRIPS,
+    Bookkeeping,
+    Provision,
+    ask_for,
+    current,
+    refusal,
+)
 from barejax.capture.state.values import RETURNED, UNBOUND, Rows, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import OpenTrace, batching, core
@@ -140,6 +148,9 @@ class Region(Bookkeeping):
         return slots
 
     def _reshaped(self, owner: Any) -> CompileError:
+        loops = current().speculations
+        if type(owner) is deque and not any(loop.fits(FEW_TRIPS) for loop in loops):
+            ask_for(Provision.DEQUES)
         if isinstance(owner, dict):
             what, remedy = "the keys of a dict", "Give the dict all of its keys beforehand."
         elif isinstance(owner, owners.CONTAINERS):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import itertools
 import threading
 from collections.abc import Callable, Iterator
@@ -34,7 +35,10 @@ class Speculation:
     depth: int
 
     def fits(self, limit: int) -> bool:
-        return limit >= (self.trips if self.trips is not None else MOST_UNROLLED_TRIPS)
+        trips = self.trips if self.trips is not None else MOST_UNROLLED_TRIPS
+        # Where there is another way, short loops in short loops must not multiply.
+        is_too_many = limit <= FEW_TRIPS and trips * current().copies > 2 * FEW_TRIPS
+        return trips <= limit and not is_too_many
 
 
 class Unroll(BaseException):
@@ -44,8 +48,18 @@ class Unroll(BaseException):
         self.loop = loop
 
 
-class NeedsTags(BaseException):
-    """The program reads an array that a write under another name may have changed."""
+class Provision(enum.Enum):
+    """What a capture does only for a program that turns out to need it."""
+
+    TAGS = "arrays carry a run-time number, which says which of them are one array"
+    DEQUES = "a deque is made as an object whose length can be a run-time value"
+
+
+class Needs(BaseException):
+    """The capture must start again, with `provision`."""
+
+    def __init__(self, provision: Provision) -> None:
+        self.provision = provision
 
 
 class TooManyTrips(CompileError):
@@ -85,8 +99,7 @@ class Memory(Bookkeeping):
     indirect: bool = False
     sizes: SizeTable = field(default_factory=SizeTable)
     has_growing_lists: bool = False
-    # Whether arrays carry a run-time tag, which says which of them are one array.
-    tags_arrays: bool = False
+    provisions: frozenset[Provision] = frozenset()
     serials: Iterator[int] = field(default_factory=itertools.count)
     frozen: dict[int, Any] = field(default_factory=dict)  # Containers in lists of run-time length.
 
@@ -111,6 +124,7 @@ class Session(Bookkeeping):
     hid_constants: set[Any] = field(default_factory=set)  # Loops that made constants run-time.
     jit_depth: int = 0  # How many calls of `jax.jit` are being traced.
     python_trips: int = 0
+    copies: int = 1  # Of the running code, that the loops being unrolled make.
     trips_to_unroll: int = 10_000  # How many more copies of loop bodies the program may get.
     can_start_again: bool = False  # The capture can be repeated, and nobody would notice.
 
@@ -148,10 +162,10 @@ def refusal(cause: str, remedy: str) -> CompileError:
     return CompileError(cause, caller_location(), remedy)
 
 
-def ask_for_tags() -> None:
+def ask_for(provision: Provision) -> None:
     session = current()
-    if session.can_start_again and not session.memory.tags_arrays:
-        raise NeedsTags
+    if session.can_start_again and provision not in session.memory.provisions:
+        raise Needs(provision)
 
 
 def unroll_if_within(loop: Speculation | None, limit: int) -> None:

@@ -9,16 +9,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from barejax.capture.sized import symbols
 from barejax.capture.sized.conforming import conform
-from barejax.capture.state.buffers import sharing
+from barejax.capture.state.buffers import fresh, sharing
 from barejax.capture.state.failures import check
 from barejax.capture.state.kinds import Array
 from barejax.capture.state.reading import force, read
 from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_any_within
 from barejax.capture.state.structures import Layout, children_of
-from barejax.capture.state.values import GrowingList, cast, is_growing
+from barejax.capture.state.values import PYTHON_NUMBERS, GrowingList, cast, is_growing
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Dim, core
 
@@ -77,6 +78,8 @@ def ragged() -> CompileError:
 
 def _stacked(cells: Sequence[Any], kind: Array) -> Any:
     shape = kind.shape[1:]
+    if cells and all(type(cell) in PYTHON_NUMBERS for cell in cells):
+        return fresh(cast(np.array(cells, kind.dtype), kind.dtype, kind.weak))
     rows = [as_row(cast(read(cell), kind.dtype, kind.weak), shape) for cell in cells]
     if not rows:
         return cast(jnp.zeros((0, *shape), kind.dtype), kind.dtype, kind.weak)
