@@ -102,3 +102,21 @@ def test_second_order(by):
 def test_a_rule_cannot_leave_out_what_its_function_depends_on(fn):
     with pytest.raises(barejax.Error, match=r"test_closures\.py.*closes over"):
         barejax.grad(fn, argnums=(0, 1))(1.3, 2.0)
+
+
+def test_rule_that_indexes_a_constant_residual():
+    @jax.custom_vjp
+    def scaled(x, table):
+        return x * table[1]
+
+    scaled.defvjp(
+        lambda x, table: (x * table[1], table),
+        lambda table, g: (g * table[g.astype(int)], None),
+    )
+
+    def loss(x):
+        while x < 1:
+            x = x + 1
+        return scaled(x, np.array([0.0, 3.0]))
+
+    assert barejax.grad(loss)(0.5) == 3

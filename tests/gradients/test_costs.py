@@ -106,3 +106,28 @@ def test_a_tape_that_cannot_fit_is_a_memory_error():
 
     with pytest.raises(MemoryError):
         barejax.grad(long)(np.ones(10**5), np.ones(10**5))
+
+
+def test_reading_an_array_that_grows():
+    def total(x, count):
+        items = [x[0]]
+        for i in range(1, count):
+            items.append(0.5 * items[-1] + x[i])
+        return np.array(items).sum()
+
+    x = np.ones(2_000_000)
+    want = 2 - 0.5 ** np.arange(len(x))[::-1]
+    np.testing.assert_allclose(barejax.grad(total)(x, len(x)), want)
+
+
+def test_running_maxima_of_a_reversed_array():
+    def total(x):
+        best = jnp.ones(len(x))
+        for i in range(len(x)):
+            if x[i] >= 0:
+                best = best.at[i // 2].max(x[::-1][i])
+        return best.sum()
+
+    x = np.tile([0.0, 1.0, 3.0, 2.0], 300_000)
+    want = np.tile([0, 0.5, 1, 0], 300_000)  # A tie shares its derivative.
+    np.testing.assert_array_equal(barejax.grad(total, shapes=("n",))(x), want)

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.core.jax_internals import Aval
+from barejax.core.jax_internals import Aval, Equation
+from barejax.core.sizes import retype, retype_p
 from barejax.transforms.differentiable.graph import Op
 
 # Takes the array's cotangent so far, the part's, the indices and the equation's parameters.
@@ -18,6 +19,8 @@ Read = Callable[..., Any]
 # Takes the result's cotangent, the part's type, the indices and the equation's parameters.
 # Gives the cotangents of the old array and of the part.
 Write = Callable[..., tuple[Any, Any]]
+
+_COMBINERS = {"scatter-mul": lax.mul, "scatter-min": lax.min, "scatter-max": lax.max}
 
 
 def _dynamic_slice(total: Any, part: Any, starts: Sequence[Any], **_: Any) -> Any:
@@ -45,13 +48,9 @@ def _scatter(
     total: Any, aval: Aval, indices: Sequence[Any], *, dimension_numbers: Any, **params: Any
 ) -> tuple[Any, Any]:
     numbers, promises = dimension_numbers, _promises(params)
-    windows = iter(aval.shape[axis] for axis in numbers.update_window_dims)
-    single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
-    window = [1 if axis in single else next(windows) for axis in range(total.ndim)]
 
     def read(array: Any) -> Any:
-        gather_numbers = lax.GatherDimensionNumbers(*numbers)
-        return lax.gather(array, indices[0], gather_numbers, window, fill_value=0, **promises)
+        return _scattered_to(array, indices[0], aval.shape, numbers, promises)
 
     def write(array: Any, part: Any) -> Any:
         return lax.scatter(array, indices[0], part, numbers, **promises)
@@ -63,6 +62,42 @@ def _scatter(
         total = write(total, serial)
         part = jnp.where(read(total) == serial, part, 0)
     return write(total, jnp.zeros_like(part)), part
+
+
+def _scattered_to(array: Any, indices: Any, shape: Any, numbers: Any, promises: Any) -> Any:
+    """The elements that a scatter of a part of this shape would reach."""
+    windows = iter(shape[axis] for axis in numbers.update_window_dims)
+    single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
+    window = [1 if axis in single else next(windows) for axis in range(array.ndim)]
+    gather_numbers = lax.GatherDimensionNumbers(*numbers)
+    return lax.gather(array, indices, gather_numbers, window, fill_value=0, **promises)
+
+
+def as_read_and_write(equation: Equation) -> Callable[..., Any] | None:
+    """`x.at[i].max(v)` and its kin in steps that have rules here, if no place is updated twice."""
+    combine, params = _COMBINERS.get(equation.primitive.name), equation.params
+    if combine is None or not params["unique_indices"]:
+        return None
+    if not jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating):
+        return None
+    numbers, promises = params["dimension_numbers"], _promises(params)
+
+    def update(array: Any, indices: Any, part: Any) -> Any:
+        new = combine(_scattered_to(array, indices, part.shape, numbers, promises), part)
+        return lax.scatter(array, indices, new, numbers, **promises)
+
+    return update
+
+
+def is_view(op: Op) -> bool:
+    """Whether the result has the operand's elements, in the same order."""
+    is_reshape = op.name == "reshape" and op.equation.params["dimensions"] is None
+    return is_reshape or op.name in (retype_p.name, "copy", "squeeze")
+
+
+def undo_view(view: Op, array: Any) -> Any:
+    undo = retype if view.name == retype_p.name else lax.reshape
+    return array if view.name == "copy" else undo(array, view.inputs[0].aval.shape)
 
 
 def _promises(params: dict[str, Any]) -> dict[str, Any]:

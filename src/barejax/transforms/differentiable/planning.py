@@ -73,6 +73,7 @@ class Planner:
     def __post_init__(self) -> None:
         self.tapes: dict[Block, Tape] = {}
         self._weights: set[Value] = set()  # Active, and from outside all loops around the op.
+        self._views: dict[Value, list[Op]] = {}
         self._free: set[Value] = set()  # To be had in the backward sweep with no memory per trip.
 
     def outermost(self, block: Block) -> Reversal:
@@ -176,7 +177,10 @@ class Planner:
         inputs = self._active(op.inputs)
         if read := indexing.read_rule(op):
             nodes.append(op)
-            return ReadOfPart(inputs, op.outputs, op, read, needs=op.inputs[1:])
+            views = self._views.get(op.inputs[0], [])
+            return ReadOfPart(inputs, op.outputs, op, read, views, needs=op.inputs[1:])
+        if indexing.is_view(op):
+            self._views[op.outputs[0]] = [op, *self._views.get(op.inputs[0], ())]
         if write := indexing.write_rule(op):
             nodes.append(op)
             indices = [

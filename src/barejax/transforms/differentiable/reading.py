@@ -11,6 +11,7 @@ from jax import lax
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core, source_info_util
 from barejax.transforms.differentiable.graph import Block, Branch, Constant, Loop, Node, Op, Value
+from barejax.transforms.differentiable.indexing import as_read_and_write
 from barejax.transforms.differentiable.stand_ins import stand_in
 
 REGION = "barejax_region"
@@ -118,7 +119,7 @@ def _splice_equation(equation: Equation, inputs: list[Value], nodes: list[Node])
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         instead: Any = partial(_lanes, **params)
     else:
-        instead = stand_in(equation)
+        instead = stand_in(equation) or as_read_and_write(equation)
     if instead:
         with at(equation):
             traced = jax_internals.trace_flat(instead, [x.aval for x in inputs])

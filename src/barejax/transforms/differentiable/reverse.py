@@ -40,11 +40,12 @@ class Sweeps:
     ) -> None:
         activity = Activity(jaxpr, varied)
         block = activity.block
-        hoist_invariants(block, activity.varied)
+        sizes = Sizes(block)
+        hoist_invariants(block, activity.varied, sizes)
         planner = Planner(
             activity,
             activity.active(compress(block.results, seeded)),
-            Sizes(block),
+            sizes,
             checkpoints,
             final,
             partial(rerun, checkpoints=checkpoints, final=final),

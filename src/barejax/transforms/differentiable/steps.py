@@ -22,7 +22,7 @@ from barejax.transforms.differentiable.cotangents import (
 )
 from barejax.transforms.differentiable.graph import Constant, Op, Value
 from barejax.transforms.differentiable.linearizing import Linearized
-from barejax.transforms.differentiable.running import Scope
+from barejax.transforms.differentiable.running import Scope, with_weakness
 from barejax.transforms.differentiable.tapes import Playback
 
 Maybe = Sequence[Cotangent | None]
@@ -78,7 +78,7 @@ class Transposed(Step):
         used = either(term.used for term in terms if term)
         tangent, start = self.rules.tangent, self.rules.tangents_start
         end = start + len(self.inputs)
-        residuals = sweep.scope.get(self.needs)
+        residuals = list(map(_as_jax, sweep.scope.get(self.needs), self.needs))
         residuals[start:start] = map(ad.UndefinedPrimal, tangent.in_avals[start:end])
         seeds = [t.array if t else ad.Zero(aval) for t, aval in zip(terms, tangent.out_avals)]
 
@@ -103,19 +103,34 @@ class Transposed(Step):
         )
 
 
+def _as_jax(array: Any, value: Value) -> Any:
+    """A custom rule may index a residual with a tracer, which a NumPy constant does not take."""
+    if isinstance(array, jax.Array) or value.aval.dtype == jax.dtypes.float0:
+        return array
+    return with_weakness(jnp.asarray(array, value.aval.dtype), value.aval.weak_type)
+
+
 @dataclass(eq=False)
 class ReadOfPart(Step):
     """It needs the indices."""
 
     op: Op
     rule: indexing.Read
+    views: list[Op]  # What made the array of others with the same elements, the last op first.
 
     def pull(self, sweep: Sweep) -> None:
-        (whole,) = self.inputs
         part = sweep.sums.pop(self.outputs[0])
+        # Adding to a sum that is there saves making a whole array for one part.
+        arrays = [*self.inputs, *(view.inputs[0] for view in self.views)]
+        depth = next((k for k, value in enumerate(arrays) if value in sweep.sums), 0)
+        whole, views = arrays[depth], self.views[:depth]
         total = sweep.sums.get(whole) or Cotangent(unused(whole.aval).array, part.used)
-        indices = sweep.scope.get(self.needs)
-        array = self.rule(total.array, part.array, indices, **self.op.equation.params)
+        array, indices = total.array, sweep.scope.get(self.needs)
+        for view in reversed(views):
+            (array,) = view.apply(array)
+        array = self.rule(array, part.array, indices, **self.op.equation.params)
+        for view in views:
+            array = indexing.undo_view(view, array)
         used = part.used if total.used is part.used else either([total.used, part.used])
         sweep.sums[whole] = Cotangent(array, used)
 

@@ -44,7 +44,6 @@ class Sizes:
         for node in nodes:
             if node.equation and node not in outermost:
                 self._varying |= _symbols(_dims_set_by(node.equation))
-        self._measured: dict[Value, list[Value]] = {}
 
     def varies(self, shape: Iterable[Dim]) -> bool:
         return not self._varying.isdisjoint(_symbols(shape))

@@ -9,34 +9,43 @@ import jax.numpy as jnp
 from jax import lax
 
 from barejax.transforms.differentiable.cotangents import Cotangent, accumulate, either, unused
-from barejax.transforms.differentiable.graph import Block, Loop, Node, Op, Value
+from barejax.transforms.differentiable.graph import Block, Branch, Loop, Node, Op, Value
 from barejax.transforms.differentiable.reading import at
 from barejax.transforms.differentiable.running import index, with_row
 from barejax.transforms.differentiable.steps import Step, Sweep
+from barejax.transforms.differentiable.varying_sizes import Sizes
+from barejax.transforms.linalg.arrays import surely_at_least
 
 _ROWS = 32
 _LEAST_WEIGHTS = 256
+# They may leave a branch, since they cost little and their derivatives make no NaN.
+_REARRANGEMENTS = frozenset(("copy", "gather", "reshape", "rev", "slice", "squeeze", "transpose"))
 
 
-def hoist_invariants(block: Block, varied: Container[Value]) -> None:
+def hoist_invariants(block: Block, varied: Container[Value], sizes: Sizes) -> None:
     """Moves before its loop what every trip would compute, and differentiate, alike."""
+
+    def lift(part: Block, inside: set[Value], in_branch: bool) -> None:
+        nodes, part.nodes = part.nodes, []
+        for node in nodes:
+            if inside.isdisjoint(node.inputs) and _can_move(node, varied, sizes, in_branch):
+                block.nodes.append(node)
+                continue
+            for branch in node.blocks if isinstance(node, Branch) else ():
+                lift(branch, inside, True)
+            part.nodes.append(node)
+            inside.update(node.outputs)
+
     original, block.nodes = block.nodes, []
     for node in original:
         for inner in node.blocks:
-            hoist_invariants(inner, varied)
+            hoist_invariants(inner, varied, sizes)
         if isinstance(node, Loop):
-            body, inside = node.body, set(node.body.params)
-            nodes, body.nodes = body.nodes, []
-            for each in nodes:
-                if inside.isdisjoint(each.inputs) and _can_move(each, varied):
-                    block.nodes.append(each)
-                else:
-                    body.nodes.append(each)
-                    inside.update(each.outputs)
+            lift(node.body, set(node.body.params), False)
         block.nodes.append(node)
 
 
-def _can_move(node: Node, varied: Container[Value]) -> bool:
+def _can_move(node: Node, varied: Container[Value], sizes: Sizes, in_branch: bool) -> bool:
     """It does no harm if the loop makes no trip, and makes nothing larger than it was."""
     if (
         not isinstance(node, Op)
@@ -45,8 +54,19 @@ def _can_move(node: Node, varied: Container[Value]) -> bool:
     ):
         return False
     before, after = ([x.aval.size for x in side] for side in (node.inputs, node.outputs))
-    static = all(isinstance(size, int) for size in before + after)
-    return static and any(x in varied for x in node.outputs) and max(after) <= max(before)
+    if sizes.varies([*before, *after, *jax.tree.leaves(node.equation.params)]):
+        return False
+    if not any(x in varied for x in node.outputs):
+        return all(map(_may_be_indices, node.outputs))
+    if in_branch and node.name not in _REARRANGEMENTS:
+        return False
+    return all(any(surely_at_least(old, new) for old in before) for new in after)
+
+
+def _may_be_indices(value: Value) -> bool:
+    """JAX takes a slice of symbolic size by a vector of them."""
+    is_vector = value.aval.size in (1, *value.aval.shape)
+    return is_vector and jnp.issubdtype(value.aval.dtype, jnp.signedinteger)
 
 
 def weights_operand(op: Op, invariant: Container[Value]) -> int | None:
