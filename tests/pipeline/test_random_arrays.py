@@ -11,6 +11,8 @@ import pytest
 import barejax
 from barejax.api import versions
 from barejax.backend.host import describe, host_target
+from barejax.pipeline.native import blocking
+from barejax.pipeline.optimize import tile_shapes
 
 SYMBOLIC_ROWS = ("n, _", "n, _", "n", None, None, None)
 NARROWER_MACHINES = {"sse2": "+sse2", "avx2": "+sse4.1,+avx,+avx2,+fma"}
@@ -53,6 +55,19 @@ def test_narrower_vectors(seed, machine, monkeypatch):
     target = dataclasses.replace(describe(host.triple, "x86-64", features), l1_bytes=4096)
     monkeypatch.setattr(versions, "host_target", lambda: target)
     check(seed, SYMBOLIC_ROWS if seed % 2 else "static")
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(50, 54), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(2000, 2200))]
+)
+def test_small_caches_and_tasks(seed, monkeypatch):
+    """These bring tiles, partial sums, blocks and panels to arrays of a few hundred elements."""
+    target = dataclasses.replace(host_target(), l1_bytes=512, l2_bytes=8192)
+    monkeypatch.setattr(versions, "host_target", lambda: target)
+    monkeypatch.setattr(blocking, "_LONG_ROW", 64)
+    for name, value in {"_TASK": 2000, "_WORTH_TILING": 4000, "_PARTIAL_STEPS": 4}.items():
+        monkeypatch.setattr(tile_shapes, name, value)
+    check(seed, SYMBOLIC_ROWS if seed % 3 == 0 else "static")
 
 
 @pytest.mark.sweep
