@@ -4,6 +4,9 @@
 # trips for which that pays.
 PARALLEL = "barejax.parallel"
 
+# On the operation that joins a total and its term: the terms may not be reordered.
+IN_ORDER = "barejax.in_order"
+
 # On a `tensor.extract_slice` that only drops rows from the end of an array of changing size.
 SHORTENS = "barejax.shortens"
 

@@ -18,6 +18,7 @@ from barejax.pipeline.memory.plan import plan_memory
 from barejax.pipeline.native.lower import lower_to_native
 from barejax.pipeline.optimize.fusion import fuse
 from barejax.pipeline.optimize.prepare import prepare
+from barejax.pipeline.optimize.raising import raise_loops
 from barejax.pipeline.optimize.tiling import tile
 from barejax.pipeline.translate import to_llvm_dialect
 from barejax.pipeline.upstream import run_upstream
@@ -39,6 +40,10 @@ class Compilation:
 def _fuse(unit: Compilation) -> None:
     fuse(traversal.main_function(unit.module), unit.options.target)
     run_upstream(unit.module, "trivial-dce")
+
+
+def _raise_loops(unit: Compilation) -> None:
+    raise_loops(traversal.main_function(unit.module), unit.options.target)
 
 
 def _tile(unit: Compilation) -> None:
@@ -70,6 +75,7 @@ PASSES: dict[str, dict[str, Callable[[Compilation], None]]] = {
     "optimized": {
         "prepare": lambda unit: prepare(unit.module, unit.options.target),
         "fuse": _fuse,
+        "raise loops": _raise_loops,
         "tile": _tile,
     },
     "bufferized": {"bufferize": _bufferize, "plan memory": _plan_memory},
@@ -111,7 +117,7 @@ def extended_steps(passes: Sequence[Pass]) -> Iterator[Step]:
             case "prepare":
                 yield from users(stage, stage)
                 yield normalize(stage, normal_form.normalize_tensors)
-            case "fuse" | "tile":
+            case "fuse" | "raise loops" | "tile":
                 step = step._replace(run=partial(_unless_mixed, step.run))
             case "bufferize":
                 yield from users(stage, stage)

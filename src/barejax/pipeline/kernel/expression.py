@@ -331,6 +331,10 @@ def both(left: Node | None, right: Node | None) -> Node | None:
     return Apply("arith.andi", (left, right), left.type)
 
 
+def negated(condition: Node) -> Node:
+    return Apply("arith.xori", (condition, constant(1, condition.type)), condition.type)
+
+
 def select(condition: Node, if_true: Node, if_false: Node) -> Node:
     return Apply("arith.select", (condition, if_true, if_false), if_true.type)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from barejax.mlir import ir
+from barejax.pipeline import markers
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
 
@@ -98,6 +99,8 @@ class Kernel:
         found = []
         for total, value in zip(self.totals, self.values):
             if not isinstance(value, Apply) or value.name not in _IDENTITIES:
+                return None
+            if markers.IN_ORDER in (value.attributes or ()):
                 return None
             terms = [operand for operand in value.operands if operand is not total]
             if len(terms) != 1 or any(type(n) is Total for n in expression.postorder(terms)):

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 
-from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.kernel import expression
@@ -15,7 +14,7 @@ _COMPLEX = {f"complex.{name}" for name in ("create", "re", "im", "add", "sub", "
 _MAY_TRAP = ("divsi", "divui", "remsi", "remui")
 
 
-class _UnreadableError(Exception):
+class UnreadableError(Exception):
     pass
 
 
@@ -23,7 +22,7 @@ def read_kernel(operation: ir.Operation, shapes: Shapes) -> Kernel | None:
     """None where the operation is more than a kernel can say; it then runs as plain loops."""
     try:
         return _read(operation, shapes)
-    except _UnreadableError:
+    except UnreadableError:
         return None
 
 
@@ -40,7 +39,7 @@ def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
                 if known is None or (known.constant is None and size.constant is not None):
                     extents[pick.position] = size
     if len(extents) != len(reduced):
-        raise _UnreadableError
+        raise UnreadableError
     loops = {k: Axis(extents[k], flag) for k, flag in enumerate(reduced) if extents[k] != 1}
     counters = [Index.of(loops[k]) if k in loops else ZERO for k in range(len(reduced))]
     axes = tuple(loops.values())
@@ -57,13 +56,13 @@ def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
         # Each element of each output must be written, at exactly one point of the parallel axes.
         picked = [i.atom for i, size in zip(target.indices, shapes.of(target.source)) if size != 1]
         if len(picked) != len(parallel) or set(picked) != parallel:
-            raise _UnreadableError
+            raise UnreadableError
     totals: tuple[Total, ...] = ()
     if len(parallel) < len(axes):
         totals = tuple(Total(target.type, set(axes) - parallel) for target in targets)
         elements[len(inputs) :] = totals
     block = traversal.body_of(operation)
-    values = _Body(shapes, counters, dict(zip(block.arguments, elements))).read(block, None)
+    values = BodyReader(shapes, counters, dict(zip(block.arguments, elements))).read(block, None)
     initial = targets if totals else ()
     return Kernel(axes, targets, tuple(values), operation.location, totals, initial)
 
@@ -77,10 +76,10 @@ def _affine(pick: ir.AffineExpr, counters: Sequence[Index]) -> Index:
         return _affine(pick.lhs, counters) + _affine(pick.rhs, counters)
     if isinstance(pick, ir.AffineMulExpr):
         return _affine(pick.lhs, counters) * _affine(pick.rhs, counters)
-    raise _UnreadableError
+    raise UnreadableError
 
 
-class _Body:
+class BodyReader:
     def __init__(
         self, shapes: Shapes, counters: Sequence[Index], nodes: dict[ir.Value, Node]
     ) -> None:
@@ -96,7 +95,10 @@ class _Body:
 
     def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
         values = itertools.islice(operation.operands, skip, None)
-        return [self._nodes.get(value) or self._shapes.node(value) for value in values]
+        return list(map(self._node, values))
+
+    def _node(self, value: ir.Value) -> Node:
+        return self._nodes.get(value) or self._shapes.node(value)
 
     def _results(self, operation: ir.Operation, guard: Node | None) -> list[Node]:
         name = operation.name
@@ -112,10 +114,10 @@ class _Body:
             return self._selection(operation, guard)
         pure = name.startswith(("arith.", "math.")) or name in _COMPLEX
         if not pure or len(operation.results) != 1 or (guard and name.endswith(_MAY_TRAP)):
-            raise _UnreadableError
+            raise UnreadableError
         type_ = operation.result.type
         if isinstance(type_, ir.ShapedType):
-            raise _UnreadableError
+            raise UnreadableError
         operands = self._operands(operation)
         if isinstance(type_, ir.IndexType):
             if name == "arith.constant":
@@ -131,8 +133,7 @@ class _Body:
     def _selection(self, branch: ir.Operation, guard: Node | None) -> list[Node]:
         """Both sides are computed, each with its loads guarded."""
         (condition,) = self._operands(branch)
-        bit = types.integer(1)
-        otherwise = Apply("arith.xori", (condition, expression.constant(1, bit)), bit)
+        otherwise = expression.negated(condition)
         sides = [
             self.read(block, expression.both(guard, taken))
             for block, taken in zip(traversal.blocks(branch), (condition, otherwise))

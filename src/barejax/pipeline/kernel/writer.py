@@ -88,6 +88,8 @@ def write_kernel(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[ir
 
 def _write_start(kernel: Kernel, k: int, output: ir.Value, shapes: Shapes) -> ir.Value:
     start, target = kernel.initial[k], kernel.targets[k]
+    if isinstance(start, Previous):
+        return output
     if not start.axes:
         scalar = ScalarWriter().value(start)
         return tensors.structured("linalg.fill", [scalar], [output], lambda x: x[:1])[0]

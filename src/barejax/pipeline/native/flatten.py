@@ -8,6 +8,7 @@ from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
 from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.markers import IN_ORDER
 from barejax.pipeline.native.layouts import Layouts
 
 
@@ -63,8 +64,10 @@ def _without_complex(kernel: Kernel) -> Kernel:
 def _split(node: Any, operands: list[tuple[Any, ...]]) -> tuple[Node, Node]:
     real = node.type.element_type
 
+    marks = {k: x for k, x in (getattr(node, "attributes", None) or {}).items() if k == IN_ORDER}
+
     def apply(name: str, *arguments: Node) -> Node:
-        return Apply(name, arguments, real, None, getattr(node, "location", None))
+        return Apply(name, arguments, real, marks, getattr(node, "location", None))
 
     if isinstance(node, Total):
         return Total(real, node.axes), Total(real, node.axes)

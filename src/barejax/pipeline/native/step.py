@@ -8,7 +8,17 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, External, Index, Load, Node, Total
+from barejax.pipeline.kernel.expression import (
+    ZERO,
+    Apply,
+    Axis,
+    Dimension,
+    External,
+    Index,
+    Load,
+    Node,
+    Total,
+)
 from barejax.pipeline.kernel.schedule import SHORT_STRIDE, TRANSPOSED_ROWS, Schedule, lane_stride
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply, write_polynomial
 from barejax.pipeline.native import pointers, vectors
@@ -145,7 +155,8 @@ class Step:
         if isinstance(node, Load):
             return self._load_vector(node, point) if lanes > 1 else self._load_scalar(node, point)
         if lanes == 1:
-            return self._scalars.value(self._resolve(Index.of(node), point) if node.axes else node)
+            is_outside = isinstance(node, External | Dimension)
+            return self._scalars.value(node if is_outside else self._resolve(Index.of(node), point))
         if isinstance(node, Axis):
             first = vectors.splat(self._scalars.value(point[node].position), lanes)
             return ops.value("arith.addi", [first, vectors.lane_numbers(lanes)])

@@ -12,6 +12,7 @@ from barejax.pipeline import traversal
 from barejax.pipeline.integers import integer_bits, predicate_of
 from barejax.pipeline.kernel.expression import Dimension, External, Index, Node
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
+from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.optimize.counted_loops import stride_of
 
 _LONGEST_AXIS = 2**40
@@ -108,6 +109,16 @@ class _Ranges:
                 index = self._evaluate(operation)
                 if index is not None:
                     self._values[operation.result] = index
+                    if name == "arith.index_cast" and isinstance(
+                        operation.result.type, ir.IndexType
+                    ):
+                        self._without_casts(operation, index)
+
+    def _without_casts(self, cast: ir.Operation, index: Index) -> None:
+        """Later passes read only `index` arithmetic as polynomials."""
+        if all(atom.type is None for atom in index.operands):
+            with ir.InsertionPoint(cast), cast.location:
+                self._replacements.append((cast.result, ScalarWriter().value(index)))
 
     def _evaluate(self, operation: ir.Operation) -> Index | None:
         name, operands, result = operation.name, list(operation.operands), operation.result
