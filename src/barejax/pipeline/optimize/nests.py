@@ -139,10 +139,10 @@ class _NestReader(BodyReader):
             _require(guard is None)
             return self._run_loop(operation, operands[3:])
         if _is_check(operation):
-            failed = expression.both(guard, self._operands(operation)[0])
+            (condition,) = self._operands(operation)
             # A check that is the same on every trip may be what makes the loads valid.
-            _require(failed and self._operands(operation)[0].axes)
-            flag = self._flag()
+            _require(condition.axes)
+            failed, flag = expression.both(guard, condition) or condition, self._flag()
             self._cells[flag] = Apply("arith.ori", (self._read(flag), failed), types.integer(1))
             return []
         if name == "scf.if":

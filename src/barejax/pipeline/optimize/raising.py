@@ -12,7 +12,17 @@ from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ONE, Apply, Axis, Index, Load, Node, Previous, Total
+from barejax.pipeline.kernel.expression import (
+    ONE,
+    ZERO,
+    Apply,
+    Axis,
+    Index,
+    Load,
+    Node,
+    Previous,
+    Total,
+)
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import write_fresh, write_windows
@@ -122,7 +132,7 @@ class _Writer:
         return tensors.extract(write_fresh(kernel, self._shapes)[0], [])
 
     def _assign(self, array: ir.Value, cell: Cell, value: Node) -> ir.Value:
-        moving = [sum(index.axes, Index.of(0)) for index in cell.indices]
+        moving = [next(map(Index.of, index.axes), ZERO) for index in cell.indices]
         target = Load(None, moving, value.type)
         kernel = Kernel(cell.axes, (target,), (value,), ir.Location.current)
         sizes = tuple(next((axis.extent for axis in index.axes), ONE) for index in cell.indices)

@@ -17,6 +17,7 @@ _ACCESS_COST = 3  # A vector that comes from beyond the first-level cache.
 _FEW_RESULTS = 64
 _FEW_TILES = 8
 _PARTIAL_STEPS = 32  # The fewest terms that are worth a partial result.
+_ORDERED_RESULTS = 32  # Sums whose terms must stay in order are vectorised across results.
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
 _PRODUCT_ROWS = 48
 _REGISTER_ROWS = 12  # A multiple of the height of every register tile.
@@ -115,6 +116,9 @@ def _least_height(kernel: Kernel, axis: Axis) -> int:
     if axis.reduced:
         others = (other.extent for other in kernel.reduced if other is not axis)
         return math.ceil(_PARTIAL_STEPS / expression.volume(others))
+    if kernel.totals and not kernel.combiners():
+        others = (other.extent for other in kernel.parallel if other is not axis)
+        return math.ceil(_ORDERED_RESULTS / max(expression.volume(others), 1))
     for access in expression.loads_in(kernel.values) if kernel.is_product() else ():
         # Where one row leaves no other axis along which to share the load, several must.
         others = (x.extent for x in kernel.parallel if x is not axis and x not in access.axes)
