@@ -9,6 +9,7 @@ demo: $(VENV)/with-base
 	$(RUN) examples/iterative_layer.py
 
 test: lint
+	$(RUN) -m compileall -q src
 	$(RUN) -m pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/with-test
