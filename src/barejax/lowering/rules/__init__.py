@@ -19,5 +19,6 @@ from barejax.lowering.rules import (  # noqa: F401
     sizes,
     slicing,
     sorting,
+    spectra,
     windows,
 )

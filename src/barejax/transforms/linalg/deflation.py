@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jax import lax
 
+from barejax.core.jax_internals import Dim
 from barejax.transforms.linalg.arrays import (
     Array,
     Index,
@@ -17,6 +18,7 @@ from barejax.transforms.linalg.arrays import (
     at,
     identity,
     indices,
+    is_static,
     loop,
     put,
     resize,
@@ -26,6 +28,7 @@ from barejax.transforms.linalg.arrays import (
 )
 from barejax.transforms.linalg.numerics import cast_like, largest, total
 
+_PANEL_BYTES = 128
 _MOST_SWEEPS = 60  # For one value. Two or three are usual.
 _PATIENCE = 8  # After this many, a coupling need only be small beside the whole matrix.
 
@@ -54,7 +57,7 @@ def diagonalize(
     size = lax.max(largest(d), largest(e))
     e = resize(lax.pad(e, np.zeros((), e.dtype), [(1, 0, 0)]), (n + 2,))
     bands = Bands(with_room(d), e, lax.full((room(n), 4), 0, d.dtype))
-    vectors = [identity(room(n), room(n), d.dtype)] * vector_sets
+    vectors = [_panels_of_identity(n, d.dtype)] * vector_sets
 
     def iterate(state: tuple[Bands, list[Array], Index, Index]) -> tuple[Array, ...]:
         bands, vectors, last, sweeps = state
@@ -70,26 +73,44 @@ def diagonalize(
         found = first == last
         bands = lax.cond(found, lambda bands: bands, lambda bands: sweep(bands, first, last), bands)
         bands = bands._replace(e=put(bands.e, first, 0))
-        vectors = _rotate(vectors, bands.rotations, first, last)
+        vectors = [_rotate(z, bands.rotations, 2 * k, first, last) for k, z in enumerate(vectors)]
         return bands, vectors, where(found, last - 1, last), where(found, 0, sweeps + 1)
 
     state = bands, vectors, lax.convert_element_type(as_index(n) - 1, np.int32), np.int32(0)
     bands, vectors, last, _ = lax.while_loop(
         lambda state: (state[2] > 0) & (state[3] < _MOST_SWEEPS), iterate, state
     )
-    return resize(bands.d, (n,)), [resize(z, (n, n)) for z in vectors], last <= 0
+    return resize(bands.d, (n,)), [_joined(z, n) for z in vectors], last <= 0
 
 
-def _rotate(vectors: list[Array], rotations: Array, first: Index, last: Index) -> list[Array]:
-    def rotate_pair(k: Index, z: Array, position: int) -> Array:
-        c, s = at(rotations, k, position), at(rotations, k, position + 1)
-        upper, lower = at(z, k), at(z, k + 1)
-        return put(put(z, k, c * upper + s * lower), k + 1, c * lower - s * upper)
+def _panels_of_identity(n: Dim, dtype: np.dtype) -> Array:
+    """The identity matrix, cut into panels of columns of which a row fits in registers."""
+    width = _PANEL_BYTES // dtype.itemsize
+    width = min(room(n), width) if is_static(n) else width
+    count = (room(n) + width - 1) // width
+    columns = lax.reshape(identity(room(n), count * width, dtype), (room(n), count, width))
+    return lax.transpose(columns, (1, 0, 2))
 
-    def step(k: Index, vectors: list[Array]) -> list[Array]:
-        return [rotate_pair(k, z, 2 * number) for number, z in enumerate(vectors)]
 
-    return loop(first, last, step, vectors) if vectors else vectors
+def _joined(panels: Array, n: Dim) -> Array:
+    count, height, width = panels.shape
+    return resize(lax.reshape(lax.transpose(panels, (1, 0, 2)), (height, count * width)), (n, n))
+
+
+def _rotate(panels: Array, rotations: Array, position: int, first: Index, last: Index) -> Array:
+    """The row that two rotations share passes from one to the next without being stored."""
+
+    def rotate_panel(number: Index, panels: Array) -> Array:
+        def rotate_pair(k: Index, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            panels, upper = state
+            c, s = at(rotations, k, position), at(rotations, k, position + 1)
+            lower = at(panels, number, k + 1)
+            return put(panels, (number, k), c * upper + s * lower), c * lower - s * upper
+
+        panels, row = loop(first, last, rotate_pair, (panels, at(panels, number, first)))
+        return put(panels, (number, last), row)
+
+    return loop(0, as_index(panels.shape[0]), rotate_panel, panels)
 
 
 def sort_rows(keys: Array, arrays: Sequence[Array]) -> list[Array]:

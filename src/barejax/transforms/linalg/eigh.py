@@ -23,18 +23,22 @@ from barejax.transforms.linalg.numerics import (
 @composite("eigh")
 @over_batch(2)
 def eigh(
-    a: Array, *, lower: bool, subset_by_index: tuple[int, int] | None, **_: Any
-) -> tuple[Array, Array]:
+    a: Array,
+    *,
+    lower: bool,
+    subset_by_index: tuple[int, int] | None,
+    with_vectors: bool = True,
+    **_: Any,
+) -> list[Array]:
     triangle = where(lax.ge(*grid(a.shape)), a if lower else conj(a.T), 0)
     triangle, scale, finite = into_safe_range(triangle)
     d, e, reflectors = to_tridiagonal(triangle)
-    values, (vectors,), converged = diagonalize(d, e, _sweep, 1)
-    values, vectors = sort_rows(values, (values, vectors))
+    values, vectors, converged = diagonalize(d, e, _sweep, int(with_vectors))
+    values, *vectors = sort_rows(values, (values, *vectors))
     if subset_by_index is not None:
-        values, vectors = (lax.slice_in_dim(x, *subset_by_index) for x in (values, vectors))
-    vectors = apply_q(*reflectors, cast_like(vectors, a))
-    ok = finite & converged
-    return nan_unless(ok, vectors.T), nan_unless(ok, values * scale)
+        values, *vectors = (lax.slice_in_dim(x, *subset_by_index) for x in (values, *vectors))
+    vectors = [apply_q(*reflectors, cast_like(z, a)).T for z in vectors]
+    return [nan_unless(finite & converged, x) for x in (*vectors, values * scale)]
 
 
 def _sweep(bands: Bands, first: Index, last: Index) -> Bands:

@@ -1,0 +1,17 @@
+"""Decompositions whose unused results would cost more than the used ones."""
+
+import functools
+from typing import Any
+
+from barejax.lowering.registry import rule
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+from barejax.transforms.linalg.eigh import eigh
+
+
+@rule("eigh")
+def _eigenvalues(ctx: Context, a: ir.Value, **params: Any) -> Any:
+    """JAX drops no value that a `while` carries, so `eigvalsh` would still rotate its vectors."""
+    if ctx.used[0]:
+        return NotImplemented
+    return [None, *ctx.call(functools.partial(eigh, with_vectors=False, **params), [a])]
