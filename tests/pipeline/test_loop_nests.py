@@ -178,14 +178,53 @@ def random_nest(seed):
     return "\n".join(["def nest(A, a, X, x):", *lines])
 
 
+def random_iteration(seed):
+    """A `while` for each element, with early exits, and now and then a look at a neighbour."""
+    choose = random.Random(seed)
+    is_table = choose.random() < 0.5
+    own, given = ("A[i, j]", "X[j, i]") if is_table else ("a[i]", "x[i]")
+    reads = ["p", "q", "left", "i", own, given, "x[i - 1]", "X[2, i]"] * 4 + ["a[i - 1]"]
+
+    def term():
+        first, second = choose.sample(reads, 2)
+        return f"(({first} {choose.choice('+-*^')} {second}) & 15)"
+
+    def statements(depth):
+        for _ in range(choose.randint(1, 3)):
+            kind = choose.random()
+            if kind < 0.3 and depth < 2:
+                yield f"if {term()} > 9:"
+                yield from indented(statements(depth + 1))
+                yield "    " + choose.choice(["pass", "pass", "break", "continue"])
+            elif kind < 0.4:
+                yield "p, q = q, p"
+            else:
+                yield f"{choose.choice(['p', 'q', own])} {choose.choice(['=', '+='])} {term()}"
+
+    def indented(lines):
+        return ["    " + line for line in lines]
+
+    test = choose.choice(["left > 2", "left > 2", f"left > 0 and {term()} != 3"])
+    lines = [f"while {test}:", *indented(["left -= 2", *statements(0)])]
+    lines += choose.choice([[], [], ["else:", "    q += 5"]])
+    if choose.random() < 0.3:
+        lines = [f"if {term()} > 4:", *indented(lines)]
+    last = f"{own} += {choose.choice(['p', 'q', 'left', 'p - q', '1'])}"
+    lines = [f"p, q, left = 1, {given}, {choose.choice([own, given])}", *lines, last]
+    for counter in "ji"[not is_table :]:
+        lines = [f"for {counter} in range(1, len(x)):", *indented(lines)]
+    return "\n".join(["def nest(A, a, X, x):", *indented(lines)])
+
+
+@pytest.mark.parametrize("generate", [random_nest, random_iteration])
 @pytest.mark.parametrize(
     "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(12, 600))]
 )
-def test_random_nests(seed, monkeypatch):
+def test_random_nests(generate, seed, monkeypatch):
     monkeypatch.setattr(raising, "_LEAST_WORK", 0)
     monkeypatch.setattr(raising, "_COSTLY_TRIP", 0)
     scope, numbers = {}, np.random.default_rng(seed)
-    exec(random_nest(seed), scope)
+    exec(generate(seed), scope)
     got = [numbers.integers(0, 17, shape, np.int32) for shape in [(19, 19), 19] * 2]
     want = [array.copy() for array in got]
     scope["nest"](*want)
@@ -193,3 +232,115 @@ def test_random_nests(seed, monkeypatch):
     barejax.jit(scope["nest"], shapes=shapes)(*got)
     for pair in zip(got, want):
         np.testing.assert_array_equal(*pair)
+
+
+def escape_times(x):
+    counts = np.zeros(x.shape, np.int64)
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            z = 0j
+            for _ in range(30):
+                z = z * z + complex(x[i, j], x[i, 0]) / 2
+                if abs(z.real) + abs(z.imag) > 2:
+                    break
+                counts[i, j] += 1
+    return counts
+
+
+def cube_roots(x):
+    out = x[:, 0].copy()
+    for i in range(len(x)):
+        if x[i, 1] > -0.5:
+            guess = 1.0 + abs(out[i])
+            while abs(guess**3 - abs(out[i])) > 1e-9:
+                guess -= (guess**3 - abs(out[i])) / (3 * guess**2)
+            out[i] = guess
+    return out
+
+
+def halvings(x):
+    left, steps = np.abs(x[:, 0]) * 100, np.zeros(len(x))
+    for i in range(len(x)):
+        a, b = 0.0, 1.0
+        while left[i] > 1:
+            left[i] /= 2
+            a, b = b, a + b
+        steps[i] = a
+    return left + steps
+
+
+@pytest.mark.parametrize("shapes", ["static", ("n, _",)])
+@pytest.mark.parametrize("fn", [escape_times, cube_roots, halvings])
+def test_each_lane_has_its_own_count_of_trips(fn, shapes):
+    compiled = barejax.jit(fn, shapes=shapes, x64=True)
+    for rows in (43,) if shapes == "static" else (43, 3, 0):
+        x = rng.standard_normal((rows, 29))
+        np.testing.assert_allclose(compiled(x), fn(x), rtol=1e-12)
+    assert "ends_early" in compiled.lower(np.ones((43, 29))).as_text("optimized")
+
+
+def countdown(starts):
+    out = np.zeros(len(starts), np.int32)
+    for i in range(len(starts)):
+        left = starts[i]
+        while left != 0:
+            assert left > 0, f"item {i}"
+            left, out[i] = left - 1, out[i] + 2
+    return out
+
+
+@pytest.mark.parametrize("longest", [2**14 - 1, 2**14, 2**14 + 1, 100_000])
+def test_a_long_while_runs_to_its_end(longest):
+    starts = np.arange(50, dtype=np.int32)
+    starts[17] = longest
+    np.testing.assert_array_equal(barejax.jit(countdown)(starts), 2 * starts)
+
+
+def test_a_check_inside_a_while():
+    starts = np.arange(50, dtype=np.int32)
+    starts[[31, 40]] = -1
+    with pytest.raises(AssertionError, match="item 31"):
+        barejax.jit(countdown)(starts)
+
+
+def ramp(rows, columns, more, terms):
+    out = np.zeros((rows + 1, columns))
+    for i in range(rows + more):
+        for j in range(columns):
+            for k in range(terms):
+                out[i, j] += (i + 2 * j + k) % 4 / terms
+    return out
+
+
+def sized_ramp(rows, columns, terms):
+    out = np.zeros((rows + 1, columns))
+    for i in range(rows):
+        for j in range(columns):
+            for k in range(terms):
+                out[i + 1, j] += (i + 2 * j + k) % 4 / terms
+    return out
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_bounds_that_are_arguments(x64):
+    compiled = barejax.jit(sized_ramp, x64=x64)
+    assert '"reduction"' in compiled.lower(1, 2, 3).as_text("optimized")
+    for sizes in [
+        (5, 37, 4),
+        (0, 3, 2),
+        (3, 0, 2),
+        (-1, 4, 2),
+        (4, 9, 0),
+        (4, 9, -3),
+        (1, 1, 2**21),
+    ]:
+        np.testing.assert_allclose(compiled(*sizes), sized_ramp(*sizes), rtol=1e-6)
+    with pytest.raises(ValueError, match="negative"):
+        compiled(-2, 4, 2)
+
+
+def test_a_bound_past_the_end_of_an_array_of_run_time_size():
+    compiled = barejax.jit(ramp)
+    np.testing.assert_allclose(compiled(5, 20, 1, 4), ramp(5, 20, 1, 4))
+    with pytest.raises(IndexError, match="index 6 is out of bounds"):
+        compiled(5, 20, 2, 4)

@@ -7,6 +7,9 @@ PARALLEL = "barejax.parallel"
 # On the operation that joins a total and its term: the terms may not be reordered.
 IN_ORDER = "barejax.in_order"
 
+# On a `linalg.generic` whose last total is a flag: once that is false, no later step matters.
+ENDS_EARLY = "barejax.ends_early"
+
 # On a `tensor.extract_slice` that only drops rows from the end of an array of changing size.
 SHORTENS = "barejax.shortens"
 

@@ -101,6 +101,18 @@ def loop_carries(loop: ir.Operation) -> tuple[list[ir.Value], list[ir.Value], li
     return operands, arguments, yielded
 
 
+def raises(block: ir.Block) -> bool:
+    """Whether every run of `block` ends in an exception."""
+    tests = (producer(x.operands[0]) for x in operations(block) if x.name == "cf.assert")
+    return any(x and x.name == "arith.constant" and not x.attributes["value"].value for x in tests)
+
+
+def is_check(operation: ir.Operation) -> bool:
+    """Whether this raises if its condition holds, and otherwise does nothing."""
+    is_one_sided = operation.name == "scf.if" and len(blocks(operation)) == 1
+    return is_one_sided and raises(body_of(operation))
+
+
 def source_location(operation: ir.Operation) -> Location | None:
     found = re.search(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)', str(operation.location))
     return Location(found[1], int(found[2]), int(found[3])) if found else None

@@ -13,6 +13,7 @@ from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
 
 TINY = 4  # Arrays of up to this many elements are computed as separate scalars.
+_LIKELY_STEPS = 32  # Of a kernel that ends early.
 
 # The operations that a reduction may be reordered over, and their identities by bit width.
 _IDENTITIES: dict[str, Callable[[int], Any]] = {
@@ -42,6 +43,7 @@ class Kernel:
     """At each point of the parallel axes, `targets[k]` gets `values[k]`.
 
     With reduced axes, `totals[k]` starts as `initial[k]` and becomes `values[k]` at each step.
+    If it `ends_early`, the last total is a flag, and steps may be left out once that is false.
     """
 
     axes: tuple[Axis, ...]
@@ -50,6 +52,7 @@ class Kernel:
     location: ir.Location
     totals: tuple[Total, ...] = ()
     initial: tuple[Node, ...] = ()
+    ends_early: bool = False
 
     @property
     def parallel(self) -> list[Axis]:
@@ -65,7 +68,10 @@ class Kernel:
 
     @property
     def iterations(self) -> float:
-        return expression.volume(axis.extent for axis in self.axes)
+        return expression.volume(map(self.likely_extent, self.axes))
+
+    def likely_extent(self, axis: Axis) -> Index:
+        return Index.of(_LIKELY_STEPS) if self.ends_early and axis.reduced else axis.extent
 
     def step_work(self, per_access: int = 1) -> int:
         """Roughly, the scalar instructions of one iteration."""
@@ -77,7 +83,8 @@ class Kernel:
         """Whether this is a light reduction in which every load serves several results."""
         nodes, parallel = expression.postorder(self.values), set(self.parallel)
         shared = all(not parallel <= node.axes for node in nodes if isinstance(node, Load))
-        return bool(self.totals) and shared and expression.cost(nodes) <= 8
+        is_sum = bool(self.totals) and not self.ends_early
+        return is_sum and shared and expression.cost(nodes) <= 8
 
     def rewritten(
         self, replacements: Mapping[Any, Node], visit: Callable[[Load], Node] | None = None
@@ -96,6 +103,8 @@ class Kernel:
 
     def combiners(self) -> list[Apply] | None:
         """The operation that joins each total and its term, if the steps may be reordered."""
+        if self.ends_early:
+            return None
         found = []
         for total, value in zip(self.totals, self.values):
             if not isinstance(value, Apply) or value.name not in _IDENTITIES:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline import markers, traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
 from barejax.pipeline.kernel.kernel import Kernel, load
@@ -64,7 +64,8 @@ def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
     block = traversal.body_of(operation)
     values = BodyReader(shapes, counters, dict(zip(block.arguments, elements))).read(block, None)
     initial = targets if totals else ()
-    return Kernel(axes, targets, tuple(values), operation.location, totals, initial)
+    ends_early = markers.ENDS_EARLY in operation.attributes
+    return Kernel(axes, targets, tuple(values), operation.location, totals, initial, ends_early)
 
 
 def _affine(pick: ir.AffineExpr, counters: Sequence[Index]) -> Index:

@@ -13,6 +13,7 @@ from barejax.pipeline.kernel.expression import (
     Dimension,
     External,
     Index,
+    Load,
     Node,
     postorder,
     product,
@@ -32,6 +33,14 @@ _SHARED = ("arith.minsi", "arith.maxsi", "arith.divsi", "arith.floordivsi", "ari
 def index_arithmetic(name: str, operands: Sequence[Node]) -> Index | None:
     combine = _POLYNOMIAL.get(name)
     return combine(Index.of(operands[0]), operands[1]) if combine else None
+
+
+def homes(roots: Sequence[Node]) -> list[ir.Block]:
+    """The blocks that define the SSA values which these expressions name."""
+    nodes = postorder(roots)
+    values = [node.source for node in nodes if isinstance(node, Dimension | Load)]
+    values += [node.value for node in nodes if isinstance(node, External)]
+    return list(map(traversal.home, values))
 
 
 def _is_dynamic(value: ir.Value) -> bool:
@@ -219,15 +228,9 @@ class Shapes:
     ) -> None:
         """Sizes that were made inside `block` cannot be named outside it."""
 
-        def visible(size: Index) -> bool:
-            nodes = postorder([size])
-            sources = [n.source for n in nodes if isinstance(n, Dimension)]
-            sources += [n.value for n in nodes if isinstance(n, External)]
-            return all(traversal.home(source) != block for source in sources)
-
         for value, receiver in zip(values, receivers):
             if _is_dynamic(receiver):
-                sizes = [size if visible(size) else None for size in self.of(value)]
+                sizes = [None if block in homes([size]) else size for size in self.of(value)]
                 self._shapes[receiver] = self._known(receiver, sizes)
 
 

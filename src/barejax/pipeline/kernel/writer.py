@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from barejax.emit import ops, tensors, types
 from barejax.emit.tensors import Size
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline import markers, traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import (
     Apply,
@@ -140,6 +140,7 @@ def _write_generic(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[
         [*(axes for _, axes in inputs), *output_axes],
         [axis.reduced for axis in kernel.axes],
         body,
+        **({markers.ENDS_EARLY: ir.UnitAttr.get()} if kernel.ends_early else {}),
     )
 
 

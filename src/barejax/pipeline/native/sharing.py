@@ -60,7 +60,8 @@ def _form(kernel: Kernel) -> _Form:
             detail = str(constant)
         numbers[node] = len(numbers)
         key.append((type(node), str(node.type), detail, *map(numbers.get, node.operands)))
-    return _Form((*key, len(kernel.totals), *map(numbers.get, roots)), list(pointers), scalars)
+    whole = (*key, len(kernel.totals), kernel.ends_early, *map(numbers.get, roots))
+    return _Form(whole, list(pointers), scalars)
 
 
 class KernelEmitter:

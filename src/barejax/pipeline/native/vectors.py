@@ -105,6 +105,12 @@ def fold(vector: ir.Value, combine: Callable[[ir.Value, ir.Value], ir.Value]) ->
     return combine(total, lane(vector, lanes - 1)) if lanes % 2 else total
 
 
+def any_lane(flags: ir.Value) -> ir.Value:
+    if types.lanes_of(flags.type) == 1:
+        return flags
+    return ops.value("llvm.intr.vector.reduce.or", [flags], types.integer(1))
+
+
 def load_masked(where: ir.Value, scalar: ir.Type, lanes: Lanes) -> ir.Value:
     """From one pointer to neighbouring elements, or from a vector of pointers."""
     name = "gather" if isinstance(where.type, ir.VectorType) else "load"

@@ -2,6 +2,7 @@
 
 A loop is *parallel* if every element that it writes is indexed by its counter. It is *summing* if
 none is: those elements, and the numbers that it carries, are then the totals of a reduction.
+A `while` is a reduction too, with a limit on its steps and a flag that says whether it goes on.
 """
 
 from collections.abc import Sequence
@@ -12,14 +13,20 @@ from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Dimension, Index, Node, Total
 from barejax.pipeline.kernel.kernel import load
 from barejax.pipeline.kernel.reader import BodyReader, UnreadableError
-from barejax.pipeline.kernel.shapes import Shape, Shapes
+from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
+
+# A kernel cannot be interrupted within a tile, so longer reductions are left to the loops.
+_MOST_STEPS = 1 << 14  # Of a `while`, which finds out only by trying.
+_MOST_TERMS = 1 << 20
+
+_Carried = tuple[Total, Node, Node, Total]  # A total, its first and next values, and its result.
 
 
 class Cell(NamedTuple):
-    """An element of one of the arrays that the nest carries, or a flag that a check has failed."""
+    """An element of one of the arrays that the nest carries, or a flag that the loops must run."""
 
     array: int | None
     indices: Shape
@@ -39,12 +46,14 @@ class Sum:
     initial: tuple[Node, ...]
     values: tuple[Node, ...]
     results: tuple[Total, ...]
+    ends_early: bool = False
 
 
 @dataclass(frozen=True)
 class Nest:
     sums: list[Sum]
     cells: dict[Cell, Node]
+    obstacles: list[Node]  # If one of these holds beforehand, the formulas must not be evaluated.
 
 
 def read_nest(loop: ir.Operation, shapes: Shapes) -> Nest | None:
@@ -59,25 +68,22 @@ def _require(condition: object) -> None:
         raise UnreadableError
 
 
-def _is_check(operation: ir.Operation) -> bool:
-    if operation.name != "scf.if" or len(operation.results) or len(traversal.blocks(operation)) > 1:
-        return False
-    return any(x.name == "cf.assert" for x in traversal.operations(traversal.body_of(operation)))
-
-
 class _NestReader(BodyReader):
     def __init__(self, loop: ir.Operation, shapes: Shapes) -> None:
         super().__init__(shapes, (), {})
         self._loop = loop
+        self._inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
         self._bases, arguments, _ = traversal.loop_carries(loop)
         _require(arguments and all(map(traversal.is_tensor, arguments)))
         self._numbers = dict(zip(arguments, range(len(arguments))))
         self._latest = list(arguments)  # Only the latest version of an array may be used.
-        self._written: dict[ir.Value, list[Cell]] = {}  # By the counter of each loop around them.
-        self._axes: dict[ir.Value, Axis] = {}
+        self._written: dict[ir.Operation, list[Cell]] = {}  # For each loop around them.
+        self._axes: dict[ir.Operation, Axis] = {}
         self._cells: dict[Cell, Node] = {}
         self._reads: set[Cell] = set()
         self._sums: list[Sum] = []
+        self._obstacles: list[Node] = []
+        self._unplanned: set[Axis] = set()  # No array may be as long as one of these.
         self._parallel: tuple[Axis, ...] = ()  # Those of the loops that the reader is in.
 
     def nest(self) -> Nest:
@@ -88,45 +94,77 @@ class _NestReader(BodyReader):
             others = {*self._cells, *self._reads} - {cell}
             _require(_is_distinct_on_each_trip(cell))
             _require(all(_are_apart(cell, x) for x in others if x.array == cell.array))
-        return Nest(self._sums, self._cells)
+        for sum_ in self._sums:
+            _require(
+                all(self._unplanned.isdisjoint(x.axes) for x in expression.loads_in(sum_.values))
+            )
+            self._limit([axis.extent for axis in sum_.reduced])
+        return Nest(self._sums, self._cells, self._obstacles)
 
-    def _survey(self, operation: ir.Operation, counters: list[ir.Value]) -> None:
+    def _limit(self, extents: list[Index]) -> None:
+        if not self._shapes.follows_from_arguments(extents):
+            # The product alone could wrap around.
+            for count in dict.fromkeys([expression.product(extents), *extents]):
+                self._obstacles.append(expression.compare("sgt", count, Index.of(_MOST_TERMS)))
+
+    def _survey(self, operation: ir.Operation, loops: list[ir.Operation]) -> None:
         """Numbers the versions of the arrays, and notes what each loop writes."""
         name, numbers = operation.name, self._numbers
-        if name == "scf.for":
-            counters = [*counters, traversal.body_of(operation).arguments[0]]
-            self._written[counters[-1]] = []
-            initial, arguments, _ = traversal.loop_carries(operation)
+
+        def hand_over(values: Sequence[ir.Value], receivers: Sequence[ir.Value]) -> None:
+            for value, receiver in zip(values, receivers):
+                if traversal.is_tensor(receiver):
+                    _require(value in numbers)
+                    numbers[receiver] = numbers[value]
+
+        if name in traversal.LOOPS:
+            loops = [*loops, operation]
+            self._written[operation] = []
             if operation is not self._loop:
-                numbers.update((x, numbers[y]) for x, y in zip(arguments, initial) if y in numbers)
+                hand_over(*traversal.loop_carries(operation)[:2])
         elif name == "tensor.insert":
             _, array, *indices = operation.operands
-            _require(array in numbers)
-            numbers[operation.result] = numbers[array]
-            for counter in counters:
-                self._written[counter].append(Cell(numbers[array], self._shapes.indices(indices)))
+            hand_over([array], [operation.result])
+            for loop in loops:
+                self._written[loop].append(Cell(numbers[array], self._shapes.indices(indices)))
         elif name != "scf.if":
             _require(not len(operation.regions))
-        for block in traversal.blocks(operation):
+        blocks = traversal.blocks(operation)
+        if name == "scf.while":
+            test = blocks.pop(0)
+            *computation, condition = traversal.operations(test)
+            _require(all(x.name.startswith(("arith.", "math.", "complex.")) for x in computation))
+            for receivers in (blocks[0].arguments, operation.results):
+                hand_over(list(condition.operands)[1:], list(receivers))
+        for block in blocks:
             for inner in traversal.operations(block):
-                self._survey(inner, counters)
-            for result, last in zip(operation.results, traversal.terminator(block).operands):
-                if traversal.is_tensor(result):
-                    _require(last in numbers)
-                    numbers[result] = numbers[last]
+                self._survey(inner, loops)
+            if name != "scf.while":
+                hand_over(list(traversal.terminator(block).operands), list(operation.results))
 
     def _choose_axes(self) -> None:
         shapes, positions = self._shapes, {}
-        for counter, cells in self._written.items():
-            start, stop, step = shapes.indices(list(counter.owner.owner.operands)[:3])
-            _require(step == 1 and shapes.follows_from_arguments([start, stop]))
+        # Temporaries must not make the workspace's size depend on the data, if it did not before.
+        sizes = [size for array in self._bases for size in shapes.of(array)]
+        is_workspace_fixed = shapes.follows_from_arguments(sizes)
+        for loop, cells in self._written.items():
+            if loop.name == "scf.while":
+                self._axes[loop] = Axis(Index.of(_MOST_STEPS), reduced=True)
+                continue
+            counter = traversal.body_of(loop).arguments[0]
+            start, stop, step = shapes.indices(list(loop.operands)[:3])
+            _require(step == 1 and self._inside.isdisjoint(homes([start, stop])))
+            is_planned = shapes.follows_from_arguments([start, stop])
             atom, extent = shapes.index(counter).atom, stop - start
             uses = {any(atom in index.operands for index in cell.indices) for cell in cells}
             _require(len(uses) < 2 and (extent.constant is None or extent.constant > 1))
-            if any(factor < 0 for factor in extent.terms.values()):
+            if not is_planned or any(factor < 0 for factor in extent.terms.values()):
                 extent = shapes.shared("arith.maxsi", extent, ZERO)
-            self._axes[counter] = Axis(extent, reduced=uses != {True})
-            positions[atom] = self._nodes[counter] = start + self._axes[counter]
+            self._axes[loop] = Axis(extent, reduced=uses != {True})
+            if is_workspace_fixed and not is_planned:
+                _require(self._axes[loop].reduced)
+                self._unplanned.add(self._axes[loop])
+            positions[atom] = self._nodes[counter] = start + self._axes[loop]
         for cells in self._written.values():
             moved = (
                 Cell(x.array, _as_shape(expression.rewrite(x.indices, positions))) for x in cells
@@ -138,12 +176,15 @@ class _NestReader(BodyReader):
         if name == "scf.for":
             _require(guard is None)
             return self._run_loop(operation, operands[3:])
-        if _is_check(operation):
+        if name == "scf.while":
+            return self._run_while(operation, guard)
+        if traversal.is_check(operation):
             (condition,) = self._operands(operation)
-            # A check that is the same on every trip may be what makes the loads valid.
-            _require(condition.axes)
-            failed, flag = expression.both(guard, condition) or condition, self._flag()
-            self._cells[flag] = Apply("arith.ori", (self._read(flag), failed), types.integer(1))
+            if condition.axes:
+                self._give_up_if(expression.both(guard, condition) or condition)
+            else:  # A check that is the same on every trip may be what makes the loads valid.
+                _require(not expression.loads_in([condition]))
+                self._obstacles.append(condition)
             return []
         if name == "scf.if":
             return self._branch(operation, guard)
@@ -158,6 +199,9 @@ class _NestReader(BodyReader):
             self._cells[cell] = value
             self._advance([operation.result])
             return [ZERO]
+        if name == "tensor.extract":
+            place = _as_shape(self._operands(operation, skip=1))
+            guard = None if _is_within(place, self._shapes.of(operands[0])) else guard
         return super()._results(operation, guard)
 
     def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
@@ -172,12 +216,24 @@ class _NestReader(BodyReader):
     def _flag(self) -> Cell:
         return Cell(None, _as_shape(self._parallel))
 
+    def _give_up_if(self, condition: Node) -> None:
+        flag = self._flag()
+        self._cells[flag] = Apply("arith.ori", (self._read(flag), condition), types.integer(1))
+
+    def _cells_of(self, loop: ir.Operation) -> list[Cell]:
+        tests = (x.operands[0] for x in traversal.nested(loop) if traversal.is_check(x))
+        has_checks = any(traversal.home(test) in self._inside for test in tests)
+        return [*self._written[loop], *[self._flag()] * has_checks]
+
     def _read(self, cell: Cell, guard: Node | None = None) -> Node:
         if cell in self._cells:
             return self._cells[cell]
         if cell.array is None:
             return expression.constant(0, types.integer(1))
-        return load(self._bases[cell.array], cell.indices, guard)
+        array = self._bases[cell.array]
+        return load(
+            array, cell.indices, None if _is_within(cell.indices, self._shapes.of(array)) else guard
+        )
 
     def _check_latest(self, values: Sequence[ir.Value]) -> None:
         for array in filter(traversal.is_tensor, values):
@@ -217,8 +273,8 @@ class _NestReader(BodyReader):
 
     def _run_loop(self, loop: ir.Operation, initial: list[ir.Value]) -> list[Node]:
         body = traversal.body_of(loop)
-        counter, *arguments = body.arguments
-        axis, outer = self._axes[counter], self._parallel
+        _, *arguments = body.arguments
+        axis, outer = self._axes[loop], self._parallel
         self._check_latest(initial)
         self._advance(arguments)
         if axis.reduced:
@@ -233,11 +289,9 @@ class _NestReader(BodyReader):
 
     def _run_sum(self, loop: ir.Operation, axis: Axis) -> list[Node]:
         body = traversal.body_of(loop)
-        counter, *arguments = body.arguments
+        _, *arguments = body.arguments
         numbers = [k for k, argument in enumerate(arguments) if not traversal.is_tensor(argument)]
-        cells = self._written[counter][:]
-        if any(map(_is_check, traversal.nested(loop))):
-            cells.append(self._flag())
+        cells = self._cells_of(loop)
         extents = {frozenset(cell.axes) for cell in cells}
         extents |= {frozenset(self._parallel)} if numbers else set()
         _require(len(extents) == 1 and all(extents))
@@ -252,18 +306,76 @@ class _NestReader(BodyReader):
 
         totals = tuple(Total(node.type, [*parallel, axis]) for node in initial)
         bind(totals, arguments)
-        earlier, untouched = (
-            len(self._sums),
-            {k: x for k, x in self._cells.items() if k not in cells},
-        )
+        earlier, untouched = len(self._sums), self._cells_but(cells)
         last = self._run_block(body, None, arguments)
         values = (*(last[k] for k in numbers), *map(self._read, cells))
-        _require({k: x for k, x in self._cells.items() if k not in cells} == untouched)
+        _require(self._cells_but(cells) == untouched)
         results = tuple(Total(node.type, parallel) for node in initial)
         own = Sum(parallel, (axis,), totals, initial, values, results)
         self._sums[earlier:] = [_merged(own, self._sums[earlier:])]
         bind(results, list(loop.results))
         return [self._nodes.get(result, ZERO) for result in loop.results]
+
+    def _cells_but(self, cells: list[Cell]) -> dict[Cell, Node]:
+        return {cell: value for cell, value in self._cells.items() if cell not in cells}
+
+    def _run_while(self, loop: ir.Operation, guard: Node | None) -> list[Node]:
+        test, body = traversal.blocks(loop)
+        arguments, cells = list(test.arguments), self._cells_of(loop)
+        numbers = [x for x in arguments if not traversal.is_tensor(x)]
+        parallel, axis, bit = self._parallel, self._axes[loop], types.integer(1)
+        _require(parallel and all(set(cell.axes) == set(parallel) for cell in cells))
+
+        def state(carried: Sequence[Node]) -> list[Node]:
+            own = (node for x, node in zip(arguments, carried) if x in numbers)
+            return [*own, *map(self._read, cells)]
+
+        def run_test(nodes: Sequence[Node], where: Node | None) -> list[Node]:
+            """The condition, and then what the test passes on."""
+            self._nodes.update(zip(numbers, nodes))
+            self._cells.update(zip(cells, nodes[len(numbers) :]))
+            return self.read(test, where)
+
+        self._check_latest(list(loop.operands))
+        self._advance(list(body.arguments))
+        initial = state(self._operands(loop))
+        _require(all(node.type is not None for node in initial))
+        initial.append(expression.both(guard, run_test(initial, guard)[0]) or ZERO)
+        totals = [Total(node.type, [*parallel, axis]) for node in initial]
+        earlier, untouched, goes_on = len(self._sums), self._cells_but(cells), totals[-1]
+        self._nodes.update(zip(body.arguments, run_test(totals, goes_on)[1:]))
+        values = state(self._run_block(body, goes_on, arguments))
+        _require(len(self._sums) == earlier and self._cells_but(cells) == untouched)
+        again = run_test(values, goes_on)[0]
+        if self._flag() in cells:
+            again = Apply("arith.andi", (again, expression.negated(values[-1])), bit)
+        values.append(Apply("arith.andi", (goes_on, again), bit))
+
+        results = [Total(node.type, parallel) for node in initial]
+        passed = run_test(results, guard)[1:]
+        used = [node for node, result in zip(passed, loop.results) if traversal.is_used(result)]
+        wanted = {*expression.postorder(used), *results[len(numbers) :]}
+        columns = _held_once_ended(list(zip(totals, initial, values, results)), wanted)
+        kept_totals, starts, steps, outcomes = zip(*columns)
+        self._sums.append(Sum(parallel, (axis,), kept_totals, starts, steps, outcomes, True))
+        self._give_up_if(results[-1])
+        self._advance(list(loop.results))
+        return passed
+
+
+def _held_once_ended(carried: list[_Carried], wanted: set[Node]) -> list[_Carried]:
+    """The `wanted` results stop changing at the end. Others run on, if anything reads them."""
+    goes_on = carried[-1][0]
+    carried[:-1] = [
+        (total, start, _choice(goes_on, step, total) if result in wanted else step, result)
+        for total, start, step, result in carried[:-1]
+    ]
+    read: set[Node] = set()
+    while True:
+        kept = [x for x in carried if x[3] in wanted or x[0] in read]
+        before, read = read, set(expression.postorder(step for _, _, step, _ in kept))
+        if read == before:
+            return kept
 
 
 def _merged(outer: Sum, inside: list[Sum]) -> Sum:
@@ -271,7 +383,7 @@ def _merged(outer: Sum, inside: list[Sum]) -> Sum:
     if not inside:
         return outer
     inner = inside[0]
-    _require(len(inside) == 1 and len(inner.totals) == len(outer.totals))
+    _require(len(inside) == 1 and not inner.ends_early and len(inner.totals) == len(outer.totals))
     _require(set(zip(inner.initial, inner.results)) == set(zip(outer.totals, outer.values)))
     _require(set(outer.totals).isdisjoint(expression.postorder(inner.values)))
     order = [inner.initial.index(total) for total in outer.totals]
@@ -289,6 +401,23 @@ def _as_shape(nodes: Sequence[Node]) -> Shape:
 
 def _choice(condition: Node, first: Node, second: Node) -> Node:
     return first if first is second else expression.select(condition, first, second)
+
+
+def _is_within(indices: Shape, shape: Shape) -> bool:
+    """Whether the element exists on every trip, so that no condition need guard its load."""
+
+    def is_never_negative(index: Index) -> bool:
+        for axis in index.axes:
+            slope = index.slope(axis).constant
+            if slope is None:
+                return False
+            index = index + ((ZERO if slope > 0 else axis.extent - 1) - axis) * slope
+        are_sizes = all(isinstance(atom, Dimension) for atom in index.operands)
+        return are_sizes and all(factor > 0 for factor in index.terms.values())
+
+    return all(
+        is_never_negative(i) and is_never_negative(n - 1 - i) for i, n in zip(indices, shape)
+    )
 
 
 def _is_distinct_on_each_trip(cell: Cell) -> bool:

@@ -14,7 +14,7 @@ from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Apply, Axis, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.schedule import Schedule, Scheduler
-from barejax.pipeline.kernel.shapes import Shape, Shapes
+from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.kernel.writer import target_shape, write_fresh
 
 _TYPICAL_TRIPS = 50
@@ -148,11 +148,9 @@ def _loops_to_leave(access: Load) -> list[ir.Operation]:
 
     A branch ends the search: it may be what makes the access valid.
     """
-    nodes = expression.postorder([access, *(axis.extent for axis in access.axes)])
-    values = [getattr(node, "source", None) or getattr(node, "value", None) for node in nodes]
-    homes = [traversal.home(value) for value in values if value is not None]
+    limits = homes([access, *(axis.extent for axis in access.axes)])
     loops, block = [], ir.InsertionPoint.current.block
-    while block not in homes and (loop := block.owner.operation).name in traversal.LOOPS:
+    while block not in limits and (loop := block.owner.operation).name in traversal.LOOPS:
         loops.append(loop)
         block = loop.block
     return loops

@@ -1,10 +1,11 @@
 """Turns nests of scalar loops into kernels, which are then tiled, threaded and vectorised.
 
 A vector's lanes are different trips of an outer loop, so every sum keeps the order of its terms.
-Where the nest has checks, the kernels only note a failure, and the loops then run to raise it.
+The kernels only note a failed check or a very long `while`, and the loops then run after all.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from barejax.core.target import Target
@@ -25,7 +26,7 @@ from barejax.pipeline.kernel.expression import (
 )
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
-from barejax.pipeline.kernel.writer import write_fresh, write_windows
+from barejax.pipeline.kernel.writer import ScalarWriter, write_fresh, write_windows
 from barejax.pipeline.optimize.nests import Cell, Nest, Sum, read_nest
 from barejax.pipeline.optimize.packing import Packer
 
@@ -45,10 +46,11 @@ def raise_loops(function: ir.Operation, target: Target) -> None:
             if operation.name not in traversal.CONTROL_FLOW:
                 continue
             is_plain = operation.name == "scf.for" and markers.PARALLEL not in operation.attributes
-            nest = read_nest(operation, shapes) if is_plain else None
-            if nest and _pays(nest):
-                found.append((operation, nest))
-                continue
+            with operation.location:
+                nest = read_nest(operation, shapes) if is_plain else None
+                if nest and _pays(nest):
+                    found.append((operation, nest))
+                    continue
             for inner in traversal.blocks(operation):
                 visit(inner)
 
@@ -67,22 +69,22 @@ def _count(axes: Sequence[Axis]) -> float:
 
 
 def _pays(nest: Nest) -> bool:
-    parts = [(x.parallel, x.reduced, x.values) for x in nest.sums]
-    parts += [(cell.axes, (), (value,)) for cell, value in nest.cells.items()]
+    kernels = [_reduction(sum_) for sum_ in nest.sums]
+    kernels += [_kernel(cell.axes, [value]) for cell, value in nest.cells.items()]
     work, is_beyond_llvm = 0.0, bool(nest.sums)
-    for parallel, reduced, values in parts:
-        nodes = expression.postorder(values)
+    for kernel in kernels:
+        nodes = expression.postorder(kernel.values)
         places = (
             atom for x in nodes if isinstance(x, Load) for i in x.indices for atom in i.operands
         )
         is_gathered = any(atom.axes and not isinstance(atom, Axis) for atom in places)
-        steps = _count([axis for axis in reduced if axis.extent.constant])
+        steps = _count([axis for axis in kernel.reduced if axis.extent.constant])
         if is_gathered or steps > _LONGEST_SUM:
             return False
-        if reduced and _count(parallel) < _FEWEST_RESULTS:
+        if kernel.reduced and _count(kernel.parallel) < _FEWEST_RESULTS:
             return False
-        is_beyond_llvm |= len(parallel) > 1 or expression.cost(nodes) >= _COSTLY_TRIP
-        work += _count([*parallel, *reduced]) * (expression.cost(nodes) + 1)
+        is_beyond_llvm |= len(kernel.parallel) > 1 or expression.cost(nodes) >= _COSTLY_TRIP
+        work += kernel.iterations * (expression.cost(nodes) + 1)
     return is_beyond_llvm and work >= _LEAST_WORK
 
 
@@ -91,6 +93,10 @@ class _Writer:
         self._shapes, self._packer = shapes, Packer(shapes, target)
 
     def write(self, nest: Nest, loop: ir.Operation) -> list[ir.Value]:
+        obstacles = list(map(ScalarWriter().value, nest.obstacles))
+        return _unless(obstacles, lambda: self._kernels(nest, loop), loop)
+
+    def _kernels(self, nest: Nest, loop: ir.Operation) -> list[ir.Value]:
         known: dict[Node, Node] = {}
         for sum_ in nest.sums:
             known.update(zip(sum_.results, self._stored(_reduction(sum_).rewritten(known))))
@@ -109,14 +115,7 @@ class _Writer:
                 written[cell.array] = self._assign(written[cell.array], cell, value)
             return [tensors.cast(new, old.type) for new, old in zip(written, arrays)]
 
-        if not flags:
-            return assign()
-        failed = flags[0]
-        for flag in flags[1:]:
-            failed = ops.value("arith.ori", [failed, flag])
-        return ops.branch(
-            failed, lambda: list(loop.clone().results), assign, [x.type for x in arrays]
-        )
+        return _unless(flags, assign, loop)
 
     def _stored(self, kernel: Kernel) -> list[Node]:
         arrays = write_fresh(self._packer.packed(kernel), self._shapes)
@@ -149,6 +148,16 @@ class _Writer:
         return write_windows(kernel, [array], [offsets], self._shapes)[0]
 
 
+def _unless(
+    flags: list[ir.Value], write: Callable[[], list[ir.Value]], loop: ir.Operation
+) -> list[ir.Value]:
+    """Runs what `write` emits, or `loop` if any flag is set."""
+    if not flags:
+        return write()
+    is_set = functools.reduce(lambda *pair: ops.value("arith.ori", pair), flags)
+    return ops.branch(is_set, lambda: list(loop.clone().results), write, list(loop.results.types))
+
+
 def _kernel(axes: Sequence[Axis], values: Sequence[Node]) -> Kernel:
     targets = tuple(Load(None, axes, value.type) for value in values)
     return Kernel(tuple(axes), targets, tuple(values), ir.Location.current)
@@ -157,7 +166,9 @@ def _kernel(axes: Sequence[Axis], values: Sequence[Node]) -> Kernel:
 def _reduction(sum_: Sum) -> Kernel:
     kernel = _kernel(sum_.parallel, [_in_order(value) for value in sum_.values])
     axes = (*sum_.parallel, *sum_.reduced)
-    return replace(kernel, axes=axes, totals=sum_.totals, initial=sum_.initial)
+    return replace(
+        kernel, axes=axes, totals=sum_.totals, initial=sum_.initial, ends_early=sum_.ends_early
+    )
 
 
 def _in_order(value: Node) -> Node:

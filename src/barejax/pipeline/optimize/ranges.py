@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
-from barejax.pipeline.integers import integer_bits, predicate_of
+from barejax.pipeline.integers import constant_of, integer_bits, predicate_of
 from barejax.pipeline.kernel.expression import Dimension, External, Index, Node
-from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
+from barejax.pipeline.kernel.shapes import Shapes, homes, index_arithmetic
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.optimize.counted_loops import stride_of
 
@@ -41,6 +41,7 @@ class _Ranges:
         self._narrow_axes: dict[Dimension, None] = {}
         self._replacements: list[tuple[ir.Value, ir.Value]] = []
         self._truths: dict[ir.Value, bool] = {}
+        self._spans: dict[Node, tuple[int, int]] = {}  # From the checks that have been passed.
 
     def run(self) -> None:
         self._visit(self._body)
@@ -70,14 +71,17 @@ class _Ranges:
         for monomial, factor in index.terms.items():
             low = high = factor
             for atom in monomial:
-                half = 1 << (integer_bits(atom.value) - 1) if isinstance(atom, External) else 0
-                span = (-half, half - 1) if half else (0, longest)
-                if not half and not isinstance(atom, Dimension):
+                if not isinstance(atom, External | Dimension):
                     return -float("inf")
+                span = self._span(atom) if isinstance(atom, External) else (0, longest)
                 corners = [a * b for a in (low, high) for b in span]
                 low, high = min(corners), max(corners)
             least += low
         return least
+
+    def _span(self, atom: External) -> tuple[int, int]:
+        half = 1 << (integer_bits(atom.value) - 1)
+        return self._spans.get(atom, (-half, half - 1))
 
     def _fits(self, index: Index, bits: int) -> bool:
         def within(longest: int) -> bool:
@@ -105,6 +109,8 @@ class _Ranges:
                 self._visit_regions(operation)
             elif name == "arith.cmpi" and integer_bits(operation.operands[0]):
                 self._compare(operation)
+            elif name == "arith.ori" and all(x in self._truths for x in operation.operands):
+                self._truths[operation.result] = any(map(self._truths.get, operation.operands))
             elif len(operation.results) == 1 and integer_bits(operation.result):
                 index = self._evaluate(operation)
                 if index is not None:
@@ -156,6 +162,8 @@ class _Ranges:
         predicate = predicate_of(operation)
         if predicate[0] == "u" and min(self._least(left), self._least(right)) >= 0:
             predicate = "s" + predicate[1:]
+        if predicate == "ne" and left == right:
+            predicate = "slt"  # Which is just as false.
         if predicate not in _ORDERINGS:
             return
         sign, margin = _ORDERINGS[predicate]
@@ -176,6 +184,32 @@ class _Ranges:
             self._bound_while(operation)
         for block in rest:
             self._visit(block)
+        if operation.name == "scf.if" and traversal.raises(first):
+            for block in rest:
+                for result, value in zip(operation.results, traversal.terminator(block).operands):
+                    if integer_bits(value) and block not in homes([self._of(value)]):
+                        self._values[result] = self._of(value)
+            # Only outside loops and branches is a check sure to stay ahead of all that follows it.
+            if operation.block == self._body:
+                self._learn_from(operation)
+
+    def _learn_from(self, check: ir.Operation) -> None:
+        """After `np.zeros(n)`, `n` is known to be a size."""
+        test = traversal.producer(check.operands[0])
+        if test is None or test.name != "arith.cmpi" or predicate_of(test) not in ("slt", "sgt"):
+            return
+        limit = constant_of(test.operands[1])
+        atom = None if limit is None else self._of(test.operands[0]).atom
+        if limit is None or not isinstance(atom, External):
+            return
+        low, high = self._span(atom)
+        is_floor = predicate_of(test) == "slt"
+        self._spans[atom] = (max(low, limit), high) if is_floor else (low, min(high, limit))
+        # The same holds for `n` after `np.zeros(n + 1)`, whose sum cannot have wrapped around.
+        maker = traversal.producer(atom.value)
+        step = stride_of(maker.operands[0], atom.value) if maker and len(maker.operands) else None
+        if maker and step and self._fits(Index.of(atom) - step, integer_bits(atom.value)):
+            self._values[maker.operands[0]] = Index.of(atom) - step
 
     def _count(self, value: ir.Value, low: Index, high: Index) -> None:
         atom = External(value)

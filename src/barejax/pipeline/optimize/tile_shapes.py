@@ -99,7 +99,7 @@ def _row_work(cuts: Sequence[Cut], target: Target) -> Index:
         lanes = min(max(target.vector_bits // bits, 1), 16)
         # A register tile shares the loads of a product among its multiply-adds.
         step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
-        others = expression.product(other.extent for other in kernel.axes if other is not axis)
+        others = expression.product(kernel.likely_extent(x) for x in kernel.axes if x is not axis)
         total = total + others * math.ceil(16 * step / lanes)
     return total
 

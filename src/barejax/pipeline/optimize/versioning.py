@@ -162,8 +162,6 @@ def _leads_to_failure(condition: ir.Value) -> bool:
     for user in traversal.users(condition):
         if user.name == "arith.ori" and _leads_to_failure(user.result):
             return True
-        if user.name == "scf.if" and any(
-            x.name == "cf.assert" for x in traversal.operations(traversal.body_of(user))
-        ):
+        if user.name == "scf.if" and traversal.raises(traversal.body_of(user)):
             return True
     return False
