@@ -128,7 +128,7 @@ def jitted_function(callee: Any) -> Any:
     """What `jax.jit` or `eqx.filter_jit` was given. Pickling loses `__wrapped__`."""
     if type(callee).__name__ not in ("PjitFunction", "_JitWrapper"):
         return None
-    return getattr(callee, "__wrapped__", None) or callee._fun
+    return getattr(callee, "__wrapped__", None) or callee.__getstate__()["fun"]
 
 
 def jits_users_code(callee: Any) -> bool:
