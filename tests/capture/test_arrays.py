@@ -241,3 +241,34 @@ def test_more_of_numpy(x, k):
     x[1] = 7
     order = np.argsort(x, kind="stable")
     return next(items), windows, order, np.fromiter((v for v in x if v > 0), float)
+
+
+@like_python((rand(2, 3, 4), 1), (rand(2, 3, 4), -2), (rand(2, 3, 4), 3))
+def test_writes_through_transposes(a, i):
+    np.moveaxis(a, 0, 2)[i, :, ::-1] = np.arange(8).reshape(4, 2)
+    a.T[1:3, i] += a[:, 0, :2].T
+    a[1].T[::2][:, i] = [5, 6]
+    a.swapaxes(0, 1).mT[i, 1:, 0] = -1
+    made = np.zeros((2, 3, 4))
+    turned = made.transpose(1, 2, 0)
+    turned[0, 1] = [1, 2]
+    turned[i, :2] = a[:, 1, 1:3]
+    return made, turned, made[:, 0]
+
+
+@pytest.mark.parametrize("shapes", ["static", ("4*n",)])
+def test_a_write_through_a_view_does_not_copy_the_array(shapes):
+    """At this size, a copy on each trip would never finish."""
+
+    def recurrence(x):
+        flat = x * 1
+        rows = flat.reshape(-1, 4)
+        columns = rows.T
+        for i in range(1, len(rows)):
+            rows[i, 0] = rows[i - 1, 0] + 1
+            columns[1:3, i] = columns[0, i]
+        return flat
+
+    want = np.arange(2_000_000)[:, None] * [1, 1, 1, 0]
+    got = barejax.jit(recurrence, shapes=shapes)(np.zeros(want.size, np.int32))
+    np.testing.assert_array_equal(got, want.ravel())

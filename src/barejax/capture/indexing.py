@@ -258,12 +258,18 @@ def _set_in_array(buffer: Buffer, index: Index, value: Any) -> None:
     window = windows.select(buffer.origin.shape, index, is_checked=True)
     block = _fitted(value, buffer.origin, windows.shape_of(window, index))
     block = _reshaped(block, windows.shape_of(window))
-    while (
-        (view := buffer.view) and view.index is not None and not any(p is None for p in view.index)
-    ):
-        if subscripts.is_needed(view.base.origin.shape, view.index):
+    while view := buffer.view:
+        shape = view.base.origin.shape
+        if view.axes is not None:
+            window, block = windows.untransposed(window, block, view.axes)
+        elif (
+            view.index is None
+            or any(part is None for part in view.index)
+            or subscripts.is_needed(shape, view.index)
+        ):
             break
-        window = windows.compose(windows.select(view.base.origin.shape, view.index, True), window)
+        else:
+            window = windows.compose(windows.select(shape, view.index, True), window)
         buffer = view.base
 
     def change(whole: Any) -> Any:

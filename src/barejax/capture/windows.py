@@ -189,6 +189,13 @@ def compose(outer: Window, inner: Window) -> Window:
     return [span if span.size is None else narrow(span, next(spans)) for span in outer]
 
 
+def untransposed(window: Window, block: Any, axes: Sequence[int]) -> tuple[Window, Any]:
+    """The window on the base, and what fills it, for those on `base.transpose(axes)`."""
+    kept = [axis for axis, span in zip(axes, window) if span.size is not None]
+    moved = lax.transpose(block, [kept.index(axis) for axis in sorted(kept)])
+    return [window[axes.index(axis)] for axis in range(len(axes))], moved
+
+
 def _sum(a: Any, b: Any) -> Any:
     is_traced = isinstance(a, Tracer) or isinstance(b, Tracer)
     return traceable(a) + traceable(b) if is_traced else a + b

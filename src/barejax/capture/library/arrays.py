@@ -4,13 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from barejax.capture import indexing
 from barejax.capture.state import numbers
-from barejax.capture.state.buffers import View, buffer_of, fresh, make_view, reshaped_view
+from barejax.capture.state.buffers import (
+    View,
+    buffer_of,
+    fresh,
+    make_view,
+    reshaped_view,
+    transposed_view,
+)
 from barejax.capture.state.reading import force, read, read_all
 from barejax.capture.state.session import current, refusal
 from barejax.capture.state.values import (
@@ -28,10 +36,10 @@ _SAME_ARRAY = frozenset(("asarray", "asanyarray", "ascontiguousarray", "asarray_
 _RESHAPES = frozenset(
     ("reshape", "ravel", "squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d")
 )
-_REORDERS = frozenset(
-    "T mT transpose permute_dims matrix_transpose swapaxes moveaxis rollaxis "  # noqa: SIM905
-    "flip fliplr flipud rot90".split()
+_TRANSPOSES = frozenset(
+    ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
 )
+_REORDERS = _TRANSPOSES | {"flip", "fliplr", "flipud", "rot90"}
 _READ_ONLY_VIEWS = frozenset(("diagonal", "broadcast_to", "real", "imag", "view"))
 _SPLITS = frozenset(("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack"))
 _CHANGE_IN_PLACE = frozenset(("put", "partition", "resize", "setfield", "setflags", "byteswap"))
@@ -145,6 +153,10 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
         return jnp.ravel(traceable(whole)).at[places].set(part).reshape(whole.shape)
 
     view = View(base, show, write if name in _REORDERS else None)
+    if name in _TRANSPOSES:
+        # Axes of distinct sizes show where each one goes.
+        probe = jax.ShapeDtypeStruct(tuple(range(1, result.ndim + 1)), result.dtype)
+        view = transposed_view(base, tuple(n - 1 for n in jax.eval_shape(show, probe).shape))
     if name in _RESHAPES:
         # NumPy copies here unless the items lie in order.
         is_dense = base.view is None or base.view.contiguous

@@ -35,9 +35,8 @@ class View:
     write: Callable[[Any, Any], Any] | None  # From the base and the view's new value, the base.
     index: tuple[Any, ...] | None = None  # Where the view is `base[index]`.
     contiguous: bool = False
-    is_scanned: bool = (
-        False  # A loop hands out the view itself, which is the cheap way to its items.
-    )
+    is_scanned: bool = False  # A loop hands out the view itself, the cheap way to its items.
+    axes: tuple[int, ...] | None = None  # Where the view is `base.transpose(axes)`.
 
 
 class Lost(Conflict):
@@ -231,10 +230,25 @@ def _follow_numpy_view(array: np.ndarray, base: np.ndarray) -> None:
     elif base.flags.c_contiguous and base.dtype == array.dtype:
         writes = write if array.flags.writeable else None
         view = View(parent, lambda whole: whole.reshape(-1)[positions()], writes)
+        if writes and not offset and (axes := _permutation(array, base)):
+            view = transposed_view(parent, axes)
     buffer = Buffer(array, view)
     # The view shows `base` as it was when NumPy last saw it.
     buffer.value = base if parent.view is None else parent.value
     current().memory.buffers[id(array)] = array, buffer
+
+
+def _permutation(array: np.ndarray, base: np.ndarray) -> tuple[int, ...] | None:
+    own, bases = (list(zip(x.shape, x.strides)) for x in (array, base))
+    is_permuted = sorted(own) == sorted(bases) and len(set(own)) == len(own)
+    return tuple(map(bases.index, own)) if is_permuted else None
+
+
+def transposed_view(base: Buffer, axes: tuple[int, ...]) -> View:
+    def write(_: Any, part: Any) -> Any:
+        return fresh(part.transpose([axes.index(axis) for axis in range(len(axes))]))
+
+    return View(base, lambda whole: whole.transpose(axes), write, axes=axes)
 
 
 def reshaped_view(base: Buffer, shape: tuple[Any, ...]) -> View:

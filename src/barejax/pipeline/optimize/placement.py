@@ -29,6 +29,7 @@ _MAX_COPIES = 16
 _TRIFLE_COST = 2
 _TRIFLE_REPEATS = 4.5
 _MANY_REPEATS = 32
+_UPDATES = ("tensor.insert", "tensor.insert_slice")
 _HALVES = ("complex.re", "complex.im")
 
 
@@ -93,6 +94,16 @@ class Placement:
         is_whole = window.sizes[1:] == shape[1:] and len(window.kept) == len(shape)
         return is_prefix and is_whole and window.sizes[0].constant is None
 
+    def _passes_an_update(self, reshape: ir.Operation) -> bool:
+        """Such a reshape stays one, so that a write through it does not copy the array."""
+        source, result = reshape.operands[0], reshape.result
+        if source in self.definitions or is_tiny(self.shapes.of(result)):
+            return False
+        maker = traversal.producer(source)
+        users = traversal.users(result)
+        is_updated = any(x.name in _UPDATES and x.operands[1] == result for x in users)
+        return is_updated or (maker is not None and maker.name in _UPDATES)
+
     def _collect(self, block: ir.Block, loop_depth: int) -> None:
         for operation in traversal.operations(block):
             name = operation.name
@@ -100,9 +111,10 @@ class Placement:
                 continue
             if name == "tensor.extract_slice" and self._shortens(operation):
                 operation.attributes[markers.SHORTENS] = ir.UnitAttr.get()
-            definition = (
-                None if markers.SHORTENS in operation.attributes else define(operation, self.shapes)
+            is_alias = markers.SHORTENS in operation.attributes or (
+                name in RESHAPES and loop_depth and self._passes_an_update(operation)
             )
+            definition = None if is_alias else define(operation, self.shapes)
             definition = definition and with_transposition_folded(definition, self.definitions)
             step = Step(operation, name, len(self.steps), loop_depth, definition)
             self.steps.append(step)
@@ -111,7 +123,7 @@ class Placement:
                 self._full_cost[definition] = self._cost_from_memory(definition)
             elif name in RESHAPES:
                 self._aliased[operation.result] = self._memory_of(operation.operands[0])
-            elif name in ("tensor.insert", "tensor.insert_slice"):
+            elif name in _UPDATES:
                 self._overwritten[self._memory_of(operation.operands[1])].append(step.position)
             elif name in (*traversal.LOOPS, "tensor.concat"):
                 for operand in (
