@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from workloads import adaptive_ode, attempt, heat, iterative_layer, rnn
 
 import barejax
 
@@ -30,39 +31,8 @@ class Workload:
     argnums: tuple[int, ...]
 
 
-def iterative_layer(w, x, threshold):
-    while jnp.mean(x) > threshold:
-        x = jnp.sin(w @ x)
-    return x
-
-
 def iterative_layer_loop(w, x, threshold):
     return lambda s: s[0].mean() > threshold, lambda s: (jnp.sin(w @ s[0]),), (x,)
-
-
-def attempt(y, h, mu):
-    """One Bogacki-Shampine step of the Van der Pol oscillator, and its error."""
-
-    def rate(y):
-        return jnp.array([y[1], mu * (1 - y[0] * y[0]) * y[1] - y[0]])
-
-    k1 = rate(y)
-    k2 = rate(y + 0.5 * h * k1)
-    k3 = rate(y + 0.75 * h * k2)
-    new = y + h * (2 * k1 + 3 * k2 + 4 * k3) / 9
-    return new, h * jnp.max(jnp.abs(-5 * k1 / 72 + k2 / 12 + k3 / 9 - rate(new) / 8))
-
-
-def adaptive_ode(y, mu, t_end):
-    t, h = 0.0, 1e-3
-    while t < t_end:
-        h = min(h, t_end - t)
-        new, error = attempt(y, h, mu)
-        if error < 1e-7:
-            t, y, h = t + h, new, h * 1.05
-        else:
-            h = h * 0.7
-    return y
 
 
 def adaptive_ode_loop(y, mu, t_end):
@@ -76,26 +46,12 @@ def adaptive_ode_loop(y, mu, t_end):
     return lambda s: s[0] < t_end, step, (jnp.zeros(()), jnp.full((), 1e-3), y)
 
 
-def rnn(w, u, inputs):
-    h = jnp.zeros(len(w), jnp.float32)
-    for x in inputs:
-        h = jnp.tanh(w @ h + u @ x)
-    return h
-
-
 def rnn_loop(w, u, inputs):
     def step(state):
         i, h = state
         return i + 1, jnp.tanh(w @ h + u @ inputs[i])
 
     return lambda s: s[0] < len(inputs), step, (0, jnp.zeros(len(w), jnp.float32))
-
-
-def heat(grid, steps):
-    u = grid.copy()
-    for _ in range(steps):
-        u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
-    return u
 
 
 def heat_loop(grid, steps):

@@ -7,12 +7,12 @@ Each call works through a stack of inputs, so that neither side's call overhead 
 
 import argparse
 import functools
-import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from timing import first_and_best
 
 import barejax
 
@@ -37,16 +37,6 @@ def inputs(name: str, n: int, dtype: str) -> np.ndarray:
     return a.astype(dtype)
 
 
-def seconds(fn, stack) -> tuple[float, float]:
-    """Of the first call, and of the best later one."""
-    times: list[float] = []
-    while len(times) < 4 or sum(times[1:]) < 0.1:
-        start = time.perf_counter()
-        jax.block_until_ready(fn(stack))
-        times.append(time.perf_counter() - start)
-    return times[0], min(times[1:])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(CASES))
@@ -61,8 +51,8 @@ def main() -> None:
         each = functools.partial(lax.map, CASES[name])
         for n in map(int, options.sizes.split(",")):
             stack = inputs(name, n, options.dtype)
-            first, ours = seconds(barejax.jit(each, capture="trace", shapes="static"), stack)
-            _, theirs = seconds(jax.jit(each), jnp.asarray(stack))
+            first, ours = first_and_best(barejax.jit(each, capture="trace", shapes="static"), stack)
+            _, theirs = first_and_best(jax.jit(each), jnp.asarray(stack))
             unit = 1e6 / len(stack)
             print(
                 f"{name:18}{n:5}{ours * unit:12.2f}{theirs * unit:12.2f}"

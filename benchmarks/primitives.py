@@ -4,12 +4,12 @@ python benchmarks/primitives.py [NAME ...]
 """
 
 import sys
-import time
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from timing import first_and_best
 
 import barejax
 
@@ -51,22 +51,14 @@ CASES = {
 }
 
 
-def seconds(fn, args) -> tuple[float, float]:
-    """Of the first call, and of the best later one."""
-    times: list[float] = []
-    while len(times) < 4 or sum(times[1:]) < 0.05:
-        start = time.perf_counter()
-        jax.block_until_ready(fn(*args))
-        times.append(time.perf_counter() - start)
-    return times[0], min(times[1:])
-
-
 def main() -> None:
     print(f"{'':18}{'barejax us':>12}{'jax.jit us':>12}{'speed-up':>10}{'first call s':>14}")
     for name in sys.argv[1:] or CASES:
         fn, *args = CASES[name]
         args = jax.device_put(args)
-        (first, ours), (its_first, its) = (seconds(jit(fn), args) for jit in (barejax.jit, jax.jit))
+        (first, ours), (its_first, its) = (
+            first_and_best(jit(fn), *args) for jit in (barejax.jit, jax.jit)
+        )
         firsts = f"{first:.2f} / {its_first:.2f}"
         print(f"{name:18}{ours * 1e6:12.0f}{its * 1e6:12.0f}{its / ours:10.2f}{firsts:>14}")
 

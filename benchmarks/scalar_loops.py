@@ -8,7 +8,8 @@ import sys
 
 import numba
 import numpy as np
-from race import agrees, seconds
+from race import agrees
+from timing import seconds
 
 import barejax
 

@@ -336,6 +336,8 @@ def negated(condition: Node) -> Node:
 
 
 def select(condition: Node, if_true: Node, if_false: Node) -> Node:
+    if if_true is if_false:
+        return if_true
     return Apply("arith.select", (condition, if_true, if_false), if_true.type)
 
 

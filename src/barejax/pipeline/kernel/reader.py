@@ -18,6 +18,11 @@ class UnreadableError(Exception):
     pass
 
 
+def require(condition: object) -> None:
+    if not condition:
+        raise UnreadableError
+
+
 def read_kernel(operation: ir.Operation, shapes: Shapes) -> Kernel | None:
     """None where the operation is more than a kernel can say; it then runs as plain loops."""
     try:

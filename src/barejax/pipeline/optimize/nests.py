@@ -6,47 +6,22 @@ A `while` is a reduction too, with a limit on its steps and a flag that says whe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline import traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Dimension, Index, Node, Total
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
 from barejax.pipeline.kernel.kernel import load
-from barejax.pipeline.kernel.reader import BodyReader, UnreadableError
+from barejax.pipeline.kernel.reader import BodyReader, UnreadableError, require
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
+from barejax.pipeline.optimize.cells import Cell, are_apart, is_distinct_on_each_trip, is_within
+from barejax.pipeline.optimize.sums import Sum, held_once_ended, merged
 
 # A kernel cannot be interrupted within a tile, so longer reductions are left to the loops.
 _MOST_STEPS = 1 << 14  # Of a `while`, which finds out only by trying.
 _MOST_TERMS = 1 << 20
-
-_Carried = tuple[Total, Node, Node, Total]  # A total, its first and next values, and its result.
-
-
-class Cell(NamedTuple):
-    """An element of one of the arrays that the nest carries, or a flag that the loops must run."""
-
-    array: int | None
-    indices: Shape
-
-    @property
-    def axes(self) -> tuple[Axis, ...]:
-        return tuple(axis for index in self.indices for axis in index.axes)
-
-
-@dataclass(frozen=True)
-class Sum:
-    """A reduction. Later formulas name its outcome by `results`."""
-
-    parallel: tuple[Axis, ...]
-    reduced: tuple[Axis, ...]
-    totals: tuple[Total, ...]
-    initial: tuple[Node, ...]
-    values: tuple[Node, ...]
-    results: tuple[Total, ...]
-    ends_early: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,18 +38,13 @@ def read_nest(loop: ir.Operation, shapes: Shapes) -> Nest | None:
         return None
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise UnreadableError
-
-
 class _NestReader(BodyReader):
     def __init__(self, loop: ir.Operation, shapes: Shapes) -> None:
         super().__init__(shapes, (), {})
         self._loop = loop
         self._inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
         self._bases, arguments, _ = traversal.loop_carries(loop)
-        _require(arguments and all(map(traversal.is_tensor, arguments)))
+        require(arguments and all(map(traversal.is_tensor, arguments)))
         self._numbers = dict(zip(arguments, range(len(arguments))))
         self._latest = list(arguments)  # Only the latest version of an array may be used.
         self._written: dict[ir.Operation, list[Cell]] = {}  # For each loop around them.
@@ -92,10 +62,10 @@ class _NestReader(BodyReader):
         self._run_loop(self._loop, self._latest[:])
         for cell in (cell for cell in self._cells if cell.array is not None):
             others = {*self._cells, *self._reads} - {cell}
-            _require(_is_distinct_on_each_trip(cell))
-            _require(all(_are_apart(cell, x) for x in others if x.array == cell.array))
+            require(is_distinct_on_each_trip(cell))
+            require(all(are_apart(cell, x) for x in others if x.array == cell.array))
         for sum_ in self._sums:
-            _require(
+            require(
                 all(self._unplanned.isdisjoint(x.axes) for x in expression.loads_in(sum_.values))
             )
             self._limit([axis.extent for axis in sum_.reduced])
@@ -114,7 +84,7 @@ class _NestReader(BodyReader):
         def hand_over(values: Sequence[ir.Value], receivers: Sequence[ir.Value]) -> None:
             for value, receiver in zip(values, receivers):
                 if traversal.is_tensor(receiver):
-                    _require(value in numbers)
+                    require(value in numbers)
                     numbers[receiver] = numbers[value]
 
         if name in traversal.LOOPS:
@@ -128,12 +98,12 @@ class _NestReader(BodyReader):
             for loop in loops:
                 self._written[loop].append(Cell(numbers[array], self._shapes.indices(indices)))
         elif name != "scf.if":
-            _require(not len(operation.regions))
+            require(not len(operation.regions))
         blocks = traversal.blocks(operation)
         if name == "scf.while":
             test = blocks.pop(0)
             *computation, condition = traversal.operations(test)
-            _require(all(x.name.startswith(("arith.", "math.", "complex.")) for x in computation))
+            require(all(x.name.startswith(("arith.", "math.", "complex.")) for x in computation))
             for receivers in (blocks[0].arguments, operation.results):
                 hand_over(list(condition.operands)[1:], list(receivers))
         for block in blocks:
@@ -153,16 +123,16 @@ class _NestReader(BodyReader):
                 continue
             counter = traversal.body_of(loop).arguments[0]
             start, stop, step = shapes.indices(list(loop.operands)[:3])
-            _require(step == 1 and self._inside.isdisjoint(homes([start, stop])))
+            require(step == 1 and self._inside.isdisjoint(homes([start, stop])))
             is_planned = shapes.follows_from_arguments([start, stop])
             atom, extent = shapes.index(counter).atom, stop - start
             uses = {any(atom in index.operands for index in cell.indices) for cell in cells}
-            _require(len(uses) < 2 and (extent.constant is None or extent.constant > 1))
+            require(len(uses) < 2 and (extent.constant is None or extent.constant > 1))
             if not is_planned or any(factor < 0 for factor in extent.terms.values()):
                 extent = shapes.shared("arith.maxsi", extent, ZERO)
             self._axes[loop] = Axis(extent, reduced=uses != {True})
             if is_workspace_fixed and not is_planned:
-                _require(self._axes[loop].reduced)
+                require(self._axes[loop].reduced)
                 self._unplanned.add(self._axes[loop])
             positions[atom] = self._nodes[counter] = start + self._axes[loop]
         for cells in self._written.values():
@@ -174,7 +144,7 @@ class _NestReader(BodyReader):
     def _results(self, operation: ir.Operation, guard: Node | None) -> list[Node]:
         name, operands = operation.name, list(operation.operands)
         if name == "scf.for":
-            _require(guard is None)
+            require(guard is None)
             return self._run_loop(operation, operands[3:])
         if name == "scf.while":
             return self._run_while(operation, guard)
@@ -183,7 +153,7 @@ class _NestReader(BodyReader):
             if condition.axes:
                 self._give_up_if(expression.both(guard, condition) or condition)
             else:  # A check that is the same on every trip may be what makes the loads valid.
-                _require(not expression.loads_in([condition]))
+                require(not expression.loads_in([condition]))
                 self._obstacles.append(condition)
             return []
         if name == "scf.if":
@@ -195,13 +165,13 @@ class _NestReader(BodyReader):
         if name == "tensor.insert":
             value, _, *indices = self._operands(operation)
             cell = self._cell(operands[1], indices)
-            _require(cell in next(iter(self._written.values())))
+            require(cell in next(iter(self._written.values())))
             self._cells[cell] = value
             self._advance([operation.result])
             return [ZERO]
         if name == "tensor.extract":
             place = _as_shape(self._operands(operation, skip=1))
-            guard = None if _is_within(place, self._shapes.of(operands[0])) else guard
+            guard = None if is_within(place, self._shapes.of(operands[0])) else guard
         return super()._results(operation, guard)
 
     def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
@@ -232,12 +202,12 @@ class _NestReader(BodyReader):
             return expression.constant(0, types.integer(1))
         array = self._bases[cell.array]
         return load(
-            array, cell.indices, None if _is_within(cell.indices, self._shapes.of(array)) else guard
+            array, cell.indices, None if is_within(cell.indices, self._shapes.of(array)) else guard
         )
 
     def _check_latest(self, values: Sequence[ir.Value]) -> None:
         for array in filter(traversal.is_tensor, values):
-            _require(array in self._numbers and self._latest[self._numbers[array]] == array)
+            require(array in self._numbers and self._latest[self._numbers[array]] == array)
 
     def _advance(self, values: Sequence[ir.Value]) -> None:
         for array in filter(traversal.is_tensor, values):
@@ -250,7 +220,7 @@ class _NestReader(BodyReader):
         values = self.read(block, guard)
         yielded = list(traversal.terminator(block).operands)
         self._check_latest(yielded)
-        _require(list(map(self._numbers.get, yielded)) == list(map(self._numbers.get, like)))
+        require(list(map(self._numbers.get, yielded)) == list(map(self._numbers.get, like)))
         return values
 
     def _branch(self, branch: ir.Operation, guard: Node | None) -> list[Node]:
@@ -262,14 +232,14 @@ class _NestReader(BodyReader):
             self._cells, self._latest = dict(before), latest[:]
             values = self._run_block(block, expression.both(guard, taken), results)
             sides.append((values, self._cells))
-        _require(len(sides) == 2)
+        require(len(sides) == 2)
         (first, first_cells), (second, second_cells) = sides
         self._cells, self._latest = dict(before), latest[:]
         for cell in {**first_cells, **second_cells}:
             pair = (cells.get(cell) or self._read(cell) for cells in (first_cells, second_cells))
-            self._cells[cell] = _choice(condition, *pair)
+            self._cells[cell] = expression.select(condition, *pair)
         self._advance(results)
-        return [_choice(condition, *pair) for pair in zip(first, second)]
+        return [expression.select(condition, *pair) for pair in zip(first, second)]
 
     def _run_loop(self, loop: ir.Operation, initial: list[ir.Value]) -> list[Node]:
         body = traversal.body_of(loop)
@@ -280,7 +250,7 @@ class _NestReader(BodyReader):
         if axis.reduced:
             results = self._run_sum(loop, axis)
         else:
-            _require(all(map(traversal.is_tensor, arguments)))
+            require(all(map(traversal.is_tensor, arguments)))
             self._parallel = (*outer, axis)
             results = self._run_block(body, None, arguments)
             self._parallel = outer
@@ -294,11 +264,11 @@ class _NestReader(BodyReader):
         cells = self._cells_of(loop)
         extents = {frozenset(cell.axes) for cell in cells}
         extents |= {frozenset(self._parallel)} if numbers else set()
-        _require(len(extents) == 1 and all(extents))
+        require(len(extents) == 1 and all(extents))
         parallel = cells[0].axes if cells else self._parallel
         given = self._operands(loop, skip=3)
         initial = (*(given[k] for k in numbers), *map(self._read, cells))
-        _require(all(node.type is not None for node in initial))
+        require(all(node.type is not None for node in initial))
 
         def bind(nodes: Sequence[Total], values: Sequence[ir.Value]) -> None:
             self._nodes.update((values[k], node) for k, node in zip(numbers, nodes))
@@ -309,10 +279,10 @@ class _NestReader(BodyReader):
         earlier, untouched = len(self._sums), self._cells_but(cells)
         last = self._run_block(body, None, arguments)
         values = (*(last[k] for k in numbers), *map(self._read, cells))
-        _require(self._cells_but(cells) == untouched)
+        require(self._cells_but(cells) == untouched)
         results = tuple(Total(node.type, parallel) for node in initial)
         own = Sum(parallel, (axis,), totals, initial, values, results)
-        self._sums[earlier:] = [_merged(own, self._sums[earlier:])]
+        self._sums[earlier:] = [merged(own, self._sums[earlier:])]
         bind(results, list(loop.results))
         return [self._nodes.get(result, ZERO) for result in loop.results]
 
@@ -324,7 +294,7 @@ class _NestReader(BodyReader):
         arguments, cells = list(test.arguments), self._cells_of(loop)
         numbers = [x for x in arguments if not traversal.is_tensor(x)]
         parallel, axis, bit = self._parallel, self._axes[loop], types.integer(1)
-        _require(parallel and all(set(cell.axes) == set(parallel) for cell in cells))
+        require(parallel and all(set(cell.axes) == set(parallel) for cell in cells))
 
         def state(carried: Sequence[Node]) -> list[Node]:
             own = (node for x, node in zip(arguments, carried) if x in numbers)
@@ -339,13 +309,13 @@ class _NestReader(BodyReader):
         self._check_latest(list(loop.operands))
         self._advance(list(body.arguments))
         initial = state(self._operands(loop))
-        _require(all(node.type is not None for node in initial))
+        require(all(node.type is not None for node in initial))
         initial.append(expression.both(guard, run_test(initial, guard)[0]) or ZERO)
         totals = [Total(node.type, [*parallel, axis]) for node in initial]
         earlier, untouched, goes_on = len(self._sums), self._cells_but(cells), totals[-1]
         self._nodes.update(zip(body.arguments, run_test(totals, goes_on)[1:]))
         values = state(self._run_block(body, goes_on, arguments))
-        _require(len(self._sums) == earlier and self._cells_but(cells) == untouched)
+        require(len(self._sums) == earlier and self._cells_but(cells) == untouched)
         again = run_test(values, goes_on)[0]
         if self._flag() in cells:
             again = Apply("arith.andi", (again, expression.negated(values[-1])), bit)
@@ -355,7 +325,7 @@ class _NestReader(BodyReader):
         passed = run_test(results, guard)[1:]
         used = [node for node, result in zip(passed, loop.results) if traversal.is_used(result)]
         wanted = {*expression.postorder(used), *results[len(numbers) :]}
-        columns = _held_once_ended(list(zip(totals, initial, values, results)), wanted)
+        columns = held_once_ended(list(zip(totals, initial, values, results)), wanted)
         kept_totals, starts, steps, outcomes = zip(*columns)
         self._sums.append(Sum(parallel, (axis,), kept_totals, starts, steps, outcomes, True))
         self._give_up_if(results[-1])
@@ -363,72 +333,5 @@ class _NestReader(BodyReader):
         return passed
 
 
-def _held_once_ended(carried: list[_Carried], wanted: set[Node]) -> list[_Carried]:
-    """The `wanted` results stop changing at the end. Others run on, if anything reads them."""
-    goes_on = carried[-1][0]
-    carried[:-1] = [
-        (total, start, _choice(goes_on, step, total) if result in wanted else step, result)
-        for total, start, step, result in carried[:-1]
-    ]
-    read: set[Node] = set()
-    while True:
-        kept = [x for x in carried if x[3] in wanted or x[0] in read]
-        before, read = read, set(expression.postorder(step for _, _, step, _ in kept))
-        if read == before:
-            return kept
-
-
-def _merged(outer: Sum, inside: list[Sum]) -> Sum:
-    """A summing loop may hold another only if that just goes on with the same totals."""
-    if not inside:
-        return outer
-    inner = inside[0]
-    _require(len(inside) == 1 and not inner.ends_early and len(inner.totals) == len(outer.totals))
-    _require(set(zip(inner.initial, inner.results)) == set(zip(outer.totals, outer.values)))
-    _require(set(outer.totals).isdisjoint(expression.postorder(inner.values)))
-    order = [inner.initial.index(total) for total in outer.totals]
-    return replace(
-        outer,
-        reduced=(*outer.reduced, *inner.reduced),
-        totals=tuple(inner.totals[k] for k in order),
-        values=tuple(inner.values[k] for k in order),
-    )
-
-
 def _as_shape(nodes: Sequence[Node]) -> Shape:
     return tuple(map(Index.of, nodes))
-
-
-def _choice(condition: Node, first: Node, second: Node) -> Node:
-    return first if first is second else expression.select(condition, first, second)
-
-
-def _is_within(indices: Shape, shape: Shape) -> bool:
-    """Whether the element exists on every trip, so that no condition need guard its load."""
-
-    def is_never_negative(index: Index) -> bool:
-        for axis in index.axes:
-            slope = index.slope(axis).constant
-            if slope is None:
-                return False
-            index = index + ((ZERO if slope > 0 else axis.extent - 1) - axis) * slope
-        are_sizes = all(isinstance(atom, Dimension) for atom in index.operands)
-        return are_sizes and all(factor > 0 for factor in index.terms.values())
-
-    return all(
-        is_never_negative(i) and is_never_negative(n - 1 - i) for i, n in zip(indices, shape)
-    )
-
-
-def _is_distinct_on_each_trip(cell: Cell) -> bool:
-    """Whether each index is a fixed place, or that plus a counter of its own."""
-    return len(set(cell.axes)) == len(cell.axes) > 0 and all(
-        len(index.axes) < 2 and not sum((x * -1 for x in map(Index.of, index.axes)), index).axes
-        for index in cell.indices
-    )
-
-
-def _are_apart(first: Cell, second: Cell) -> bool:
-    """Whether they differ on an axis on which neither moves."""
-    pairs = zip(first.indices, second.indices)
-    return any(not a.axes and not b.axes and (a - b).constant for a, b in pairs)

@@ -27,8 +27,10 @@ from barejax.pipeline.kernel.expression import (
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_fresh, write_windows
-from barejax.pipeline.optimize.nests import Cell, Nest, Sum, read_nest
+from barejax.pipeline.optimize.cells import Cell
+from barejax.pipeline.optimize.nests import Nest, read_nest
 from barejax.pipeline.optimize.packing import Packer
+from barejax.pipeline.optimize.sums import Sum
 
 _FEWEST_RESULTS = 8
 _LEAST_WORK = 2000  # Scalar operations.
@@ -103,8 +105,9 @@ class _Writer:
         cells = dict(zip(nest.cells, expression.rewrite(list(nest.cells.values()), known)))
         arrays = traversal.loop_carries(loop)[0]
         if len(cells) > 1:  # Everything is read before anything is written.
-            for axes in dict.fromkeys(cell.axes for cell in cells):
-                group = [cell for cell in cells if cell.axes == axes]
+            pending = [x for x, value in cells.items() if not _is_trifle(value, [*known.values()])]
+            for axes in dict.fromkeys(cell.axes for cell in pending):
+                group = [cell for cell in pending if cell.axes == axes]
                 cells.update(zip(group, self._stored(_kernel(axes, [cells[x] for x in group]))))
         flags = [self._any(x.axes, cells.pop(x)) for x in list(cells) if x.array is None]
 
@@ -146,6 +149,12 @@ class _Writer:
             kernel = replace(kernel, values=tuple(self._stored(_kernel(cell.axes, [value]))))
         offsets = [index - part for index, part in zip(cell.indices, moving)]
         return write_windows(kernel, [array], [offsets], self._shapes)[0]
+
+
+def _is_trifle(value: Node, stored: list[Node]) -> bool:
+    """Whether `value` follows from `stored` at less cost than a copy of its own."""
+    is_cheap = expression.cost(expression.postorder([value])) <= 2
+    return is_cheap and set(expression.loads_in([value])) <= set(stored)
 
 
 def _unless(
