@@ -79,3 +79,15 @@ def test_view_that_depends_on_a_branch(x):
     chosen = x[:3] if x[0] > 0 else x[3:]
     chosen[0] = 0  # here
     return x
+
+
+@like_python((X, 3, 3), (X, 2, 3), (X, 0, 0))
+def test_numpy_array_that_only_another_path_still_names(x, n, m):
+    buffer = np.zeros(6, np.float32)
+    if m > 2:
+        for _ in range(6):
+            if n == m:
+                buffer[:] -= np.maximum(buffer, buffer[::-1]) + 1
+            else:
+                buffer = x + 1
+    return buffer

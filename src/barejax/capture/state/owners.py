@@ -31,6 +31,7 @@ class Storage(Bookkeeping):
     """An owner of ours, with a single value."""
 
     value: Any
+    serial: int  # Rises with each one that is made.
 
     def is_gone(self) -> bool:
         raise NotImplementedError

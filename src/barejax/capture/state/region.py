@@ -45,6 +45,7 @@ class Region(Bookkeeping):
         self._outer: set[int] = set()
         self._inner: dict[int, Any] = {}
         self._path: Any = None
+        self._first_serial = next(current().memory.serials)
 
     def watch(self, owner: Any, is_outer: bool = False) -> None:
         """Notes the state of `owner`, which may be about to change."""
@@ -109,11 +110,15 @@ class Region(Bookkeeping):
 
         Its roots tend to reach them soonest, but the answer does not depend on that.
         """
-        found = {id(item) for item in objects if owners.is_static(item)}
+        found = {id(item) for item in objects if owners.is_static(item) or self._follows(item)}
         found |= owners.reachable(self.roots, objects)
         if missing := [item for item in objects if id(item) not in found]:
             found |= owners.reachable(owners.surroundings(), missing)
         return found
+
+    def _follows(self, item: Any) -> bool:
+        """An older array may have no name here, and yet have one on another path."""
+        return isinstance(item, Storage) and item.serial < self._first_serial
 
     def made(self, value: Any) -> bool:
         """Whether `value`, a tracer or the storage of an array, comes from this region."""
