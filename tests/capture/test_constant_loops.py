@@ -229,3 +229,23 @@ def _stops_writing_to_dicts(m):
 @pytest.mark.parametrize("m", [0, 1])
 def test_unrolled_trips_after_a_run_time_break_change_no_state(fn, m):
     assert barejax.jit(fn)(m) == fn(m)
+
+
+def test_a_long_comprehension_stays_a_loop_and_keeps_its_size():
+    def smoothed(x):
+        return np.array([jnp.sin(x[i : i + 3]).sum() * i for i in range(len(x) - 3)])
+
+    x = rand(3000)
+    text = jaxpr_of(smoothed, x)
+    assert text.count(" sin ") < 10 and "f32[2997]" in text
+    want = np.convolve(np.sin(x), np.ones(3), "valid")[:-1] * np.arange(2997)
+    np.testing.assert_allclose(barejax.jit(smoothed)(x), want, atol=1e-2)
+
+
+@like_python(rand(100))
+def test_long_comprehensions_that_need_python(x):
+    y = x * 1
+    views = [y[i : i + 2] for i in range(90)]
+    y[5] = 9
+    ragged = [x[:i] for i in range(1, 80)]
+    return views[5], ragged[-1], np.array([v for i, v in enumerate(x) if i % 3 == 0])

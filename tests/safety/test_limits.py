@@ -33,12 +33,12 @@ def fibonacci(x, n=60):
 
 
 def comprehension(x):
-    return [x * i for i in range(10**9)]
+    return [(x * i, i) for i in range(10**9)]
 
 
 def in_a_branch(x):
     if x[0] > 0:
-        x = [x * i for i in range(10**9)][-1]
+        x = [(x * i, "") for i in range(10**9)][-1][0]
     return x
 
 

@@ -4,14 +4,18 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+import jax
+
 from barejax.capture import dispatch
 from barejax.capture.control import loops, steps
 from barejax.capture.control.rolling import Loop
 from barejax.capture.library.recipes import Deque
 from barejax.capture.sized.symbols import SHORT_LOOP
-from barejax.capture.state.session import current
+from barejax.capture.state.session import FEW_TRIPS, current
 from barejax.capture.state.slots import Variables
-from barejax.capture.state.values import is_growing, is_run_time
+from barejax.capture.state.values import Tracer, is_growing, is_run_time
+
+_SAMPLE = 4  # The trips that show what a long comprehension makes.
 
 
 class _Collector:
@@ -22,16 +26,27 @@ class _Collector:
         dispatch.call(self.items.append, item)
 
     def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
-        """Python makes the trips, unless the data decide how many items there will be."""
+        """Python makes the trips, unless there are many or the data decide their number."""
         loop, iterable = Loop(trip, Variables({}, {})), steps.own_iterator(iterable)
         source = None if current().plain else steps.as_steps(iterable)
         if source and is_run_time(source.length):
             return loops.run_for(loop, source)
+        before = len(self.items) if type(self.items) is list else None
         for done, item in enumerate(steps.iterate(iterable), 1):
             trip(item)
-            if source and is_growing(self.items) and source.length - done > SHORT_LOOP:
+            if source and self._should_roll(source.length - done, done, before):
                 return loops.run_for(loop, steps.Rest(source, done))
         return None
+
+    def _should_roll(self, left: int, done: int, before: int | None) -> bool:
+        if is_growing(self.items):
+            return left > SHORT_LOOP
+        if before is None or done != _SAMPLE or left <= FEW_TRIPS:
+            return False
+        # A filter or a constant item is better left to Python, which keeps sizes constant.
+        leaves = jax.tree.leaves(self.items[before:])
+        is_computed = bool(leaves) and all(isinstance(leaf, Tracer) for leaf in leaves)
+        return is_computed and len(self.items) - before == done
 
 
 def collect(produce: Callable[[Any], Any], onto: Any = None) -> Any:
