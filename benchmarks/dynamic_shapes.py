@@ -3,6 +3,7 @@
 python benchmarks/dynamic_shapes.py [lengths] [speed] [data]
 """
 
+import functools
 import os
 import sys
 import time
@@ -13,6 +14,7 @@ import numpy as np
 
 os.environ.setdefault("BAREJAX_CACHE", "off")
 
+import timing
 import workloads
 
 import barejax
@@ -74,9 +76,7 @@ def best_times(functions, args, rounds=15):
     best = [np.inf] * len(functions)
     for _ in range(rounds):
         for number, function in enumerate(functions):
-            start = time.perf_counter()
-            function(*args)
-            best[number] = min(best[number], time.perf_counter() - start)
+            best[number] = min(best[number], timing.seconds(functools.partial(function, *args)))
     return best
 
 

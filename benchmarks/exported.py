@@ -4,15 +4,16 @@ python benchmarks/exported.py
 """
 
 import ctypes
+import functools
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from timing import seconds
 
 import barejax
 
@@ -106,9 +107,7 @@ def compare(fn, arrays, shapes, folder: Path) -> tuple[float, float]:
     for turn in range(40):
         taken.append(np.empty(expected.size + turn, expected.dtype))  # Moves the next results.
         for k, run in enumerate((repeat, repeat_jitted)):
-            start = time.perf_counter()
-            run(10)
-            best[k] = min(best[k], (time.perf_counter() - start) / 10)
+            best[k] = min(best[k], seconds(functools.partial(run, 10)) / 10)
     return best[0], best[1]
 
 

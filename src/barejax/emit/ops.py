@@ -4,6 +4,7 @@ These go through `Operation.create`, which is three times as fast as the generat
 classes.
 """
 
+import functools
 import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -100,6 +101,10 @@ def compare(predicate: str, left: ir.Value, right: ir.Value) -> ir.Value:
     result = types.with_lanes(types.integer(1), types.lanes_of(left.type))
     name = "arith.cmpf" if is_float else "arith.cmpi"
     return value(name, [left, right], result, predicate=integer_attribute(number))
+
+
+def either(flags: Values) -> ir.Value:
+    return functools.reduce(lambda *pair: value("arith.ori", pair), flags)
 
 
 def select(condition: ir.Value, if_true: ir.Value, if_false: ir.Value) -> ir.Value:

@@ -13,6 +13,7 @@ from barejax.mlir import ir
 
 LOOPS = ("scf.for", "scf.while")
 CONTROL_FLOW = (*LOOPS, "scf.if")
+UPDATES = ("tensor.insert", "tensor.insert_slice")
 
 
 def operations(block: ir.Block) -> list[ir.Operation]:

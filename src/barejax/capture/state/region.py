@@ -110,13 +110,13 @@ class Region(Bookkeeping):
 
         Its roots tend to reach them soonest, but the answer does not depend on that.
         """
-        found = {id(item) for item in objects if owners.is_static(item) or self._follows(item)}
+        found = {id(item) for item in objects if owners.is_static(item) or self._is_older(item)}
         found |= owners.reachable(self.roots, objects)
         if missing := [item for item in objects if id(item) not in found]:
             found |= owners.reachable(owners.surroundings(), missing)
         return found
 
-    def _follows(self, item: Any) -> bool:
+    def _is_older(self, item: Any) -> bool:
         """An older array may have no name here, and yet have one on another path."""
         return isinstance(item, Storage) and item.serial < self._first_serial
 

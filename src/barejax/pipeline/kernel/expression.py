@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 from barejax.emit import ops, types
 from barejax.mlir import ir
@@ -325,6 +325,10 @@ def compare(predicate: str, left: Node, right: Node) -> Node:
     return Apply("arith.cmpi", (left, right), types.integer(1), {"predicate": number})
 
 
+@overload
+def both(left: Node | None, right: Node) -> Node: ...
+@overload
+def both(left: Node | None, right: Node | None) -> Node | None: ...
 def both(left: Node | None, right: Node | None) -> Node | None:
     if left is None or right is None:
         return left or right

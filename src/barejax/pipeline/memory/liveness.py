@@ -21,7 +21,7 @@ def tied_operand(result: ir.Value) -> ir.Value | None:
     name = operation.name
     if name in RESHAPES:
         return operation.operands[0]
-    if name in ("tensor.insert", "tensor.insert_slice"):
+    if name in traversal.UPDATES:
         return operation.operands[1]
     if name.startswith("linalg."):
         return traversal.inputs_and_outputs(operation)[1][result.result_number]

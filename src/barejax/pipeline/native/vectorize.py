@@ -187,26 +187,21 @@ class _LoopNest:
         self, points: list[Point], starts: list[ir.Value], advance: Body
     ) -> list[ir.Value]:
         (axis,), count = self._reduced, len(self._kernel.totals)
-        either = functools.partial(_binary, "arith.ori")
         for k, point in enumerate(points):
             last = (k + 1) * count - 1
-            for lanes in (spot.lanes for spot in point.values() if not spot.lanes.is_full):
-                starts[last] = _binary("arith.andi", starts[last], lanes.as_mask())
+            for spot in point.values():
+                starts[last] = spot.lanes.restricted(starts[last]).as_mask()
 
         def goes_on(carried: list[ir.Value]) -> ir.Value:
             within = ops.compare("slt", carried[0], ScalarWriter().value(axis.extent))
-            flags = functools.reduce(either, carried[count::count])
-            return _binary("arith.andi", within, vectors.any_lane(flags))
+            flags = ops.either(carried[count::count])
+            return ops.value("arith.andi", [within, vectors.any_lane(flags)])
 
         def step(carried: list[ir.Value]) -> list[ir.Value]:
             totals = advance({axis: [Spot(Index.of(External(carried[0])))]}, carried[1:])
-            return [_binary("arith.addi", carried[0], ops.index(1)), *totals]
+            return [ops.value("arith.addi", [carried[0], ops.index(1)]), *totals]
 
         return ops.while_loop([ops.index(0), *starts], goes_on, step)[1:]
-
-
-def _binary(name: str, left: ir.Value, right: ir.Value) -> ir.Value:
-    return ops.value(name, [left, right])
 
 
 def _join(combiner: Apply, left: ir.Value, right: ir.Value) -> ir.Value:

@@ -17,7 +17,7 @@ from barejax.pipeline.kernel.kernel import load
 from barejax.pipeline.kernel.reader import BodyReader, UnreadableError, require
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.optimize.cells import Cell, are_apart, is_distinct_on_each_trip, is_within
-from barejax.pipeline.optimize.sums import Sum, held_once_ended, merged
+from barejax.pipeline.optimize.sums import Carried, Sum, held_once_ended, merged
 
 # A kernel cannot be interrupted within a tile, so longer reductions are left to the loops.
 _MOST_STEPS = 1 << 14  # Of a `while`, which finds out only by trying.
@@ -151,7 +151,7 @@ class _NestReader(BodyReader):
         if traversal.is_check(operation):
             (condition,) = self._operands(operation)
             if condition.axes:
-                self._give_up_if(expression.both(guard, condition) or condition)
+                self._give_up_if(expression.both(guard, condition))
             else:  # A check that is the same on every trip may be what makes the loads valid.
                 require(not expression.loads_in([condition]))
                 self._obstacles.append(condition)
@@ -171,8 +171,11 @@ class _NestReader(BodyReader):
             return [ZERO]
         if name == "tensor.extract":
             place = _as_shape(self._operands(operation, skip=1))
-            guard = None if is_within(place, self._shapes.of(operands[0])) else guard
+            guard = self._needed(guard, operands[0], place)
         return super()._results(operation, guard)
+
+    def _needed(self, guard: Node | None, array: ir.Value, place: Shape) -> Node | None:
+        return None if is_within(place, self._shapes.of(array)) else guard
 
     def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
         """An array has no formula, and stands as zero."""
@@ -201,9 +204,7 @@ class _NestReader(BodyReader):
         if cell.array is None:
             return expression.constant(0, types.integer(1))
         array = self._bases[cell.array]
-        return load(
-            array, cell.indices, None if is_within(cell.indices, self._shapes.of(array)) else guard
-        )
+        return load(array, cell.indices, self._needed(guard, array, cell.indices))
 
     def _check_latest(self, values: Sequence[ir.Value]) -> None:
         for array in filter(traversal.is_tensor, values):
@@ -293,7 +294,7 @@ class _NestReader(BodyReader):
         test, body = traversal.blocks(loop)
         arguments, cells = list(test.arguments), self._cells_of(loop)
         numbers = [x for x in arguments if not traversal.is_tensor(x)]
-        parallel, axis, bit = self._parallel, self._axes[loop], types.integer(1)
+        parallel, axis = self._parallel, self._axes[loop]
         require(parallel and all(set(cell.axes) == set(parallel) for cell in cells))
 
         def state(carried: Sequence[Node]) -> list[Node]:
@@ -310,7 +311,7 @@ class _NestReader(BodyReader):
         self._advance(list(body.arguments))
         initial = state(self._operands(loop))
         require(all(node.type is not None for node in initial))
-        initial.append(expression.both(guard, run_test(initial, guard)[0]) or ZERO)
+        initial.append(expression.both(guard, run_test(initial, guard)[0]))
         totals = [Total(node.type, [*parallel, axis]) for node in initial]
         earlier, untouched, goes_on = len(self._sums), self._cells_but(cells), totals[-1]
         self._nodes.update(zip(body.arguments, run_test(totals, goes_on)[1:]))
@@ -318,14 +319,14 @@ class _NestReader(BodyReader):
         require(len(self._sums) == earlier and self._cells_but(cells) == untouched)
         again = run_test(values, goes_on)[0]
         if self._flag() in cells:
-            again = Apply("arith.andi", (again, expression.negated(values[-1])), bit)
-        values.append(Apply("arith.andi", (goes_on, again), bit))
+            again = expression.both(again, expression.negated(values[-1]))
+        values.append(expression.both(goes_on, again))
 
         results = [Total(node.type, parallel) for node in initial]
         passed = run_test(results, guard)[1:]
         used = [node for node, result in zip(passed, loop.results) if traversal.is_used(result)]
         wanted = {*expression.postorder(used), *results[len(numbers) :]}
-        columns = held_once_ended(list(zip(totals, initial, values, results)), wanted)
+        columns = held_once_ended(list(map(Carried, totals, initial, values, results)), wanted)
         kept_totals, starts, steps, outcomes = zip(*columns)
         self._sums.append(Sum(parallel, (axis,), kept_totals, starts, steps, outcomes, True))
         self._give_up_if(results[-1])

@@ -29,7 +29,6 @@ _MAX_COPIES = 16
 _TRIFLE_COST = 2
 _TRIFLE_REPEATS = 4.5
 _MANY_REPEATS = 32
-_UPDATES = ("tensor.insert", "tensor.insert_slice")
 _HALVES = ("complex.re", "complex.im")
 
 
@@ -101,8 +100,8 @@ class Placement:
             return False
         maker = traversal.producer(source)
         users = traversal.users(result)
-        is_updated = any(x.name in _UPDATES and x.operands[1] == result for x in users)
-        return is_updated or (maker is not None and maker.name in _UPDATES)
+        is_updated = any(x.name in traversal.UPDATES and x.operands[1] == result for x in users)
+        return is_updated or (maker is not None and maker.name in traversal.UPDATES)
 
     def _collect(self, block: ir.Block, loop_depth: int) -> None:
         for operation in traversal.operations(block):
@@ -123,7 +122,7 @@ class Placement:
                 self._full_cost[definition] = self._cost_from_memory(definition)
             elif name in RESHAPES:
                 self._aliased[operation.result] = self._memory_of(operation.operands[0])
-            elif name in _UPDATES:
+            elif name in traversal.UPDATES:
                 self._overwritten[self._memory_of(operation.operands[1])].append(step.position)
             elif name in (*traversal.LOOPS, "tensor.concat"):
                 for operand in (

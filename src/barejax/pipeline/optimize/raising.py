@@ -4,7 +4,6 @@ A vector's lanes are different trips of an outer loop, so every sum keeps the or
 The kernels only note a failed check or a very long `while`, and the loops then run after all.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -85,8 +84,9 @@ def _pays(nest: Nest) -> bool:
             return False
         if kernel.reduced and _count(kernel.parallel) < _FEWEST_RESULTS:
             return False
-        is_beyond_llvm |= len(kernel.parallel) > 1 or expression.cost(nodes) >= _COSTLY_TRIP
-        work += kernel.iterations * (expression.cost(nodes) + 1)
+        cost = expression.cost(nodes)
+        is_beyond_llvm |= len(kernel.parallel) > 1 or cost >= _COSTLY_TRIP
+        work += kernel.iterations * (cost + 1)
     return is_beyond_llvm and work >= _LEAST_WORK
 
 
@@ -163,7 +163,7 @@ def _unless(
     """Runs what `write` emits, or `loop` if any flag is set."""
     if not flags:
         return write()
-    is_set = functools.reduce(lambda *pair: ops.value("arith.ori", pair), flags)
+    is_set = ops.either(flags)
     return ops.branch(is_set, lambda: list(loop.clone().results), write, list(loop.results.types))
 
 

@@ -1,12 +1,18 @@
 """The reductions in a nest of loops."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Axis, Node, Total
 from barejax.pipeline.kernel.reader import require
 
-Carried = tuple[Total, Node, Node, Total]  # A total, its first and next values, and its result.
+
+class Carried(NamedTuple):
+    total: Total
+    start: Node
+    step: Node  # The total's next value.
+    result: Total
 
 
 @dataclass(frozen=True)
@@ -24,20 +30,15 @@ class Sum:
 
 def held_once_ended(carried: list[Carried], wanted: set[Node]) -> list[Carried]:
     """The `wanted` results stop changing at the end. Others run on, if anything reads them."""
-    goes_on = carried[-1][0]
-    carried[:-1] = [
-        (
-            total,
-            start,
-            expression.select(goes_on, step, total) if result in wanted else step,
-            result,
-        )
-        for total, start, step, result in carried[:-1]
+    *numbers, flag = carried
+    held = [
+        x._replace(step=expression.select(flag.total, x.step, x.total)) if x.result in wanted else x
+        for x in numbers
     ]
     read: set[Node] = set()
     while True:
-        kept = [x for x in carried if x[3] in wanted or x[0] in read]
-        before, read = read, set(expression.postorder(step for _, _, step, _ in kept))
+        kept = [x for x in (*held, flag) if x.result in wanted or x.total in read]
+        before, read = read, set(expression.postorder(x.step for x in kept))
         if read == before:
             return kept
 
