@@ -11,6 +11,7 @@ demo: $(VENV)/with-base
 test: lint
 	$(RUN) -m compileall -q src
 	$(RUN) -m pytest -q -n auto --dist worksteal
+	$(RUN) tools/each_jax.py
 
 lint: $(VENV)/with-test
 	$(RUN) -m ruff check

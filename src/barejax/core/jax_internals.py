@@ -90,12 +90,15 @@ ClosedJaxpr = Any  # Has `.jaxpr` and `.consts`. Newer JAX has merged this class
 Dim = Any  # An int or a symbolic size.
 Equation = Any
 
+# From JAX 0.11 a `Jaxpr` holds its constants, and `ClosedJaxpr` is another name for it, or gone.
+_JAXPR_HOLDS_CONSTS = hasattr(core.Jaxpr, "consts")
+
 
 def close(jaxpr: Any, consts: Sequence[Any] = ()) -> ClosedJaxpr:
     """`jaxpr` with its constants attached; one that is closed already comes back unchanged."""
     if not consts and hasattr(jaxpr, "consts"):
         return jaxpr
-    return getattr(core, "ClosedJaxpr", core.Jaxpr)(jaxpr, list(consts))
+    return (core.Jaxpr if _JAXPR_HOLDS_CONSTS else core.ClosedJaxpr)(jaxpr, list(consts))
 
 
 def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
@@ -199,7 +202,7 @@ def without_dead_code(closed: ClosedJaxpr, used: Sequence[bool] | None = None) -
     pruned, _ = partial_eval.dce_jaxpr(opened, used, instantiate=True)
     if not closed.consts:
         return close(pruned)
-    if hasattr(core, "ClosedJaxpr"):
+    if not _JAXPR_HOLDS_CONSTS:
         pruned = partial_eval.convert_invars_to_constvars(pruned, len(closed.consts))
     return close(pruned, closed.consts)
 
