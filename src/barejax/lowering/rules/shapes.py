@@ -144,7 +144,10 @@ def grown(
     shape = [core.dilate_dim(dim, gap + 1) for dim, gap in zip(aval.shape, gaps)]
     if not is_empty(aval) and not all(core.definitely_equal(gap, 0) for gap in gaps):
         strides = ctx.sizes([gap + 1 for gap in gaps])
-        spread = tensors.fill(filler, ctx.sizes(shape))
+        # Not a `linalg.fill`: upstream folds a padded source into one, and forgets the strides.
+        spread = arrays.generate(
+            ctx, array_aval(shape, aval.dtype), lambda _: Number(filler, aval.dtype)
+        )
         x = tensors.insert_slice(x, spread, [0] * aval.ndim, ctx.sizes(aval.shape), strides)
     before, after = ([core.max_dim(edge, 0) for edge in edges] for edges in (lows, highs))
     padded = ctx.sizes([sum(parts) for parts in zip(before, shape, after)])
