@@ -4,14 +4,25 @@ Each has a test of the right answer, and one that fails once upstream has mended
 the workaround can go.
 """
 
+import re
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from against_xla import check
 from jax import lax
 
 import barejax
+from barejax.api import versions
+from barejax.backend.codegen import LlvmModule
+from barejax.backend.host import describe
 from barejax.emit import ops
 from barejax.mlir import ir, passmanager
+
+AVX512 = describe(
+    "x86_64-unknown-linux-gnu", "znver4", "+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq"
+)
 
 
 def test_the_gradient_of_a_strided_slice_lands_on_the_items_that_were_read():
@@ -45,3 +56,39 @@ def test_canonicalize_still_folds_a_padding_into_a_fill_without_its_stride():
         module = ir.Module.parse(text)
         passmanager.PassManager.parse("builtin.module(canonicalize)").run(module.operation)
         assert "[1] [3] [2]" in str(module)  # The right offset is 2.
+
+
+def double_first(x, count):
+    return jnp.where(jnp.arange(len(x)) < count, 2 * x, x)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+def test_where_keeps_the_last_item(dtype):
+    with jax.enable_x64():
+        for length in (9, 10, 11, 18, 19, 26, 50):
+            check(double_first, np.arange(1, length + 1, dtype=dtype), 3)
+
+
+@pytest.mark.parametrize("length", [10, 18, 26])
+def test_code_for_avx512_does_not_duplicate_the_first_of_two_last_items(length, monkeypatch):
+    monkeypatch.setattr(versions, "host_target", lambda: AVX512)
+    assembly = barejax.jit(double_first, x64=True).lower(np.ones(length), 3).as_text("asm")
+    assert "%zmm" in assembly
+    assert "vmovddup" not in assembly
+
+
+def test_llvm_still_mistranslates_a_vector_padded_with_its_last_lane():
+    text = """
+    define void @f(ptr %from, ptr %to, <8 x i64> %a, <8 x i64> %b) {
+      %chosen = icmp slt <8 x i64> %a, %b
+      %two = load <2 x double>, ptr %from, align 8
+      %wide = shufflevector <2 x double> %two, <2 x double> poison,
+        <8 x i32> <i32 0, i32 1, i32 1, i32 1, i32 1, i32 1, i32 1, i32 1>
+      %twice = fadd <8 x double> %wide, %wide
+      %all = select <8 x i1> %chosen, <8 x double> %twice, <8 x double> %wide
+      %kept = shufflevector <8 x double> %all, <8 x double> poison, <2 x i32> <i32 0, i32 1>
+      store <2 x double> %kept, ptr %to, align 8
+      ret void
+    }"""
+    # That instruction gives lanes 0 and 0, where 0 and 1 are asked for.
+    assert re.search(r"\bvmovddup\b", LlvmModule(AVX512, text).assembly())

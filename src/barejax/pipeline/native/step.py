@@ -274,7 +274,7 @@ class Step:
         if (run, first) not in self._blocks:
             places = [self._at(base, address + stride * k + first, scalar) for k in range(active)]
             rows = [pointers.load(place, scalar, width) for place in places]
-            rows += rows[-1:] * (lanes.count - active)
+            rows = vectors.cycled(rows, lanes.count)
             self._blocks[run, first] = vectors.transpose(rows)
         return self._blocks[run, first][start - first]
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.native import pointers
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -59,9 +62,17 @@ def shuffle(left: ir.Value, right: ir.Value, picks: Sequence[int]) -> ir.Value:
     return ops.value("vector.shuffle", [left, right], type_, mask=tensors.static(picks))
 
 
+def cycled(items: Sequence[_T], count: int) -> list[_T]:
+    """Pads `items` to `count` lanes by starting over.
+
+    LLVM's AVX-512 back end mistranslates a shuffle that pads by repeating the last lane.
+    """
+    return [items[k % len(items)] for k in range(max(count, len(items)))]
+
+
 def pick(vector: ir.Value, picks: Sequence[int], lanes: int | None = None) -> ir.Value:
-    """These lanes of `vector`, with the last repeated up to `lanes`."""
-    picks = [*picks, *[picks[-1]] * ((lanes or 0) - len(picks))]
+    """Takes these lanes of `vector`, over and over until there are `lanes`."""
+    picks = cycled(picks, lanes or 0)
     if not isinstance(vector.type, ir.VectorType):
         return splat(vector, len(picks))
     if len(picks) == 1:
