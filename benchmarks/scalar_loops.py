@@ -6,9 +6,7 @@ python benchmarks/scalar_loops.py [name ...]
 import math
 import sys
 
-import numba
 import numpy as np
-from race import agrees
 from timing import seconds
 
 import barejax
@@ -158,6 +156,10 @@ CASES = {
 
 
 def main() -> None:
+    # Only the race needs Numba. tools/replay.py uses the programs without it.
+    import numba
+    from race import agrees
+
     print(f"{'':20}{'barejax us':>12}{'one thread':>12}{'Numba us':>12}{'speed-up':>10}")
     for fn, args in CASES.items():
         if sys.argv[1:] and fn.__name__ not in sys.argv[1:]:
