@@ -14,7 +14,7 @@ from barejax.backend.helpers import missing_helpers
 from barejax.backend.host import describe, host_target
 from barejax.emit import ops
 from barejax.mlir import ir
-from barejax.pipeline.translate import to_llvm_text
+from barejax.pipeline.to_llvm.translate import to_llvm_text
 from barejax.pipeline.vector_math import expand_math
 
 HOST = host_target()

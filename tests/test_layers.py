@@ -1,6 +1,8 @@
-"""Imports point one way, and private dependencies stay in their one module."""
+"""Folders are layers, no files import each other, and private dependencies stay in one place."""
 
 import ast
+import graphlib
+import re
 from pathlib import Path
 
 import pytest
@@ -8,50 +10,101 @@ import pytest
 import barejax
 
 ROOT = Path(barejax.__file__).parent
-# Each may import those in the rows above it.
-LAYERS = [
-    {"mlir"},
-    {"core"},
-    {"emit", "transforms"},
-    {"capture", "lowering"},
-    {"pipeline"},
-    {"backend"},
-    {"driver"},
-    {"runtime", "exporter", "explorer"},
-    {"api", "debug"},
-    {"__init__"},
-    {"cli", "quantum"},
-    {"__main__"},
-]
-RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
-SOURCES = sorted(ROOT.rglob("*.py"))
+# For a folder, its parts from the lowest up. Each may import those in earlier rows.
+LAYERS = {
+    "barejax": [
+        "mlir",
+        "core",
+        "emit decompositions",
+        "autodiff",
+        "capture lowering",
+        "pipeline",
+        "backend",
+        "driver",
+        "runtime exporter explorer",
+        "api debug",
+        "quantum",
+        "__init__",
+        "cli",
+        "__main__",
+    ],
+    "barejax.capture": [
+        "convert",
+        "state",
+        "arrays",
+        "join",
+        "dynamic",
+        "calls",
+        "python",
+        "loops",
+        "overloads",
+        "intrinsics",
+        "entry adapters",
+        "__init__",
+    ],
+}
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def module_name(path):
+    return ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)
+
+
+MODULES = {module_name(path): ast.parse(path.read_text()) for path in sorted(ROOT.rglob("*.py"))}
+
+
+def imported_names(tree):
+    """What a file imports anywhere in it, and every string that could name a module."""
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
+            assert node.level == 0, "imports are absolute"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            name = node.value.partition(":")[0]
+            if re.fullmatch(r"barejax(\.\w+)+", name) and {name, f"{name}.__init__"} & {*MODULES}:
+                yield name
 
 
-def test_imports_point_one_way():
-    wrong = []
-    for path in SOURCES:
-        own = path.relative_to(ROOT).parts[0].removesuffix(".py")
-        for package, *rest in (name.split(".") for name in imports(path)):
-            used = rest[0] if rest and rest[0] in RANK else "__init__"
-            if package == "barejax" and used != own and RANK[used] >= RANK[own]:
-                wrong.append(f"{path.relative_to(ROOT)} imports {used}")
-    assert not wrong
+def files_imported_by(module):
+    def file_of(name):
+        found = next((x for x in (name, f"{name}.__init__") if x in MODULES), None)
+        return found or file_of(name.rpartition(".")[0])
+
+    names = imported_names(MODULES[module])
+    return {file_of(name) for name in names if name.split(".")[0] == "barejax"} - {module}
+
+
+IMPORTS = {module: files_imported_by(module) for module in MODULES}
+
+
+def test_no_files_import_each_other():
+    graphlib.TopologicalSorter(IMPORTS).prepare()
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_imports_point_one_way(folder):
+    rank = {part: number for number, row in enumerate(LAYERS[folder]) for part in row.split()}
+    parts = {x: x[len(folder) + 1 :].split(".")[0] for x in MODULES if x.startswith(f"{folder}.")}
+    assert set(parts.values()) == set(rank)
+    upward = [
+        f"{module} imports {used}"
+        for module, own in parts.items()
+        for used in IMPORTS[module] & parts.keys()
+        if parts[used] != own and rank[parts[used]] >= rank[own]
+    ]
+    assert not upward
 
 
 @pytest.mark.parametrize(
     ("private", "home"),
-    [("jax._src", "core/jax_internals.py"), ("torch_mlir", "mlir/"), ("pennylane", "quantum/")],
+    [("jax._src", "core.jax_internals"), ("torch_mlir", "mlir."), ("pennylane", "quantum.")],
 )
 def test_a_dependency_stays_in_its_place(private, home):
-    users = [x for x in SOURCES if any(name.startswith(private) for name in imports(x))]
+    users = [
+        module
+        for module, tree in MODULES.items()
+        if any(name.startswith(private) for name in imported_names(tree))
+    ]
     assert users
-    assert [x for x in users if not x.relative_to(ROOT).as_posix().startswith(home)] == []
+    assert [module for module in users if not module.startswith(f"barejax.{home}")] == []

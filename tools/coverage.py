@@ -9,14 +9,14 @@ import textwrap
 from pathlib import Path
 
 from barejax.core.jax_internals import mlir
+from barejax.decompositions.registry import DECOMPOSITIONS
 from barejax.lowering.registry import RULES
 from barejax.lowering.rules.calls import REMEDIES
 from barejax.lowering.walker import ANY_OTHER
-from barejax.transforms.composite import COMPOSITES
 
 PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
 
-# JAX's own rule for each of these is a JAX function, which `transforms/borrowed.py` reads.
+# JAX's own rule for each of these is a JAX function, which `from_jax_rules.py` reads.
 BORROWED = """
     acospi asinpi atan2pi atanpi broadcast_to cospi custom_linear_solve exp2m1 from_edtype
     linear_call log2p1 one_minus_square philox2x32 philox4x32 polynomial ragged_dot_general
@@ -83,7 +83,7 @@ def _by_module(table):
 def page():
     missing = [[_names(starts.split(), "*"), reason] for reason, starts in MISSING.items()]
     missing += [[f"`{name}`", remedy] for name, remedy in REMEDIES.items()]
-    borrowed = set(BORROWED.split()) - RULES.keys() - COMPOSITES.keys()
+    borrowed = set(BORROWED.split()) - RULES.keys() - DECOMPOSITIONS.keys()
     sections = [
         INTRODUCTION,
         "## Missing\n",
@@ -92,7 +92,7 @@ def page():
         "## Lowered by a rule\n",
         _table(["module", "primitives"], _by_module(RULES)),
         "## Written with other primitives\n",
-        _table(["module", "primitives"], _by_module(COMPOSITES)),
+        _table(["module", "primitives"], _by_module(DECOMPOSITIONS)),
         "## Read from JAX's own rule\n",
         textwrap.fill(_names(borrowed), 100) + "\n",
     ]
@@ -102,7 +102,7 @@ def page():
 def unaccounted():
     """The primitives of the installed JAX that the page does not mention."""
     primitives = [*mlir._lowerings, *mlir._platform_specific_lowerings["cpu"]]
-    known = {*RULES, *COMPOSITES, *REMEDIES, *BORROWED.split()}
+    known = {*RULES, *DECOMPOSITIONS, *REMEDIES, *BORROWED.split()}
     starts = tuple(" ".join(MISSING.values()).split())
     return sorted({p.name for p in primitives if not p.name.startswith(starts)} - known)
 

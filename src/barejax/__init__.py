@@ -1,6 +1,6 @@
 """Compile JAX and NumPy functions with ordinary Python control flow to native code."""
 
-from barejax import debug, mlir
+from barejax import debug, mlir, quantum  # noqa: F401  (`quantum` registers its adapter.)
 from barejax.api.export import export
 from barejax.api.extend import Pass, register_lowering
 from barejax.api.grad import grad, value_and_grad

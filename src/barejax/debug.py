@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from barejax.capture import formatting
+from barejax.capture.python import formatting
 from barejax.capture.state.session import Session, active, opened
 
 __all__ = ["print"]

@@ -12,7 +12,7 @@ import warnings
 
 from bytecode.round_trip import define, outcome, rebuilt
 
-from barejax.capture.bytecode import decompile
+from barejax.capture.convert.bytecode import decompile
 
 EXPRESSIONS = [
     "({e} and {e})", "({e} or {e})", "({e} and {e} or {e})", "(({e} or {e}) and {e})",

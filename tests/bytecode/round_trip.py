@@ -3,7 +3,7 @@
 import ast
 import types
 
-from barejax.capture.bytecode import decompile
+from barejax.capture.convert.bytecode import decompile
 
 
 def define(source, namespace=None):

@@ -10,7 +10,7 @@ import pytest
 from bytecode import random_syntax, samples
 from bytecode.round_trip import define, outcome, rebuilt
 
-from barejax.capture.bytecode import decompile, opcodes
+from barejax.capture.convert.bytecode import decompile, opcodes
 from barejax.core.errors import CompileError
 
 SAMPLES = [

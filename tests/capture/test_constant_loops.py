@@ -70,7 +70,7 @@ def test_tracing_is_not_exponential_in_depth():
 
     traces = []
     count = jax.custom_jvp(lambda x: x)
-    barejax.capture.registry.overload(count)(lambda x: traces.append(1) or x)
+    barejax.capture.calls.registry.overload(count)(lambda x: traces.append(1) or x)
     assert barejax.jit(nested)(0.5, 2) == 16
     assert len(traces) <= 6
 

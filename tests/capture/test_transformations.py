@@ -10,7 +10,7 @@ import pytest
 from jax import lax
 
 import barejax
-from barejax.capture import registry
+from barejax.capture.calls import registry
 
 X = np.float32([-2, 0.5, 3])
 

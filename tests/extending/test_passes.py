@@ -86,7 +86,7 @@ def test_a_function_with_passes_can_be_pickled():
 def test_a_crash_in_an_upstream_pass_is_an_error(tmp_path, monkeypatch):
     script = tmp_path / "crash.py"
     script.write_text("import os, signal; os.kill(os.getpid(), signal.SIGKILL)")
-    monkeypatch.setattr("barejax.pipeline.extending.child.__file__", str(script))
+    monkeypatch.setattr("barejax.pipeline.user_passes.child.__file__", str(script))
     with pytest.raises(barejax.Error, match="`sccp` failed: it crashed MLIR"):
         run("sccp")
 

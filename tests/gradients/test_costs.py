@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.transforms.differentiable.checkpoints import reverse_trips
+from barejax.autodiff.checkpoints import reverse_trips
 
 
 def grows(function, *arguments):

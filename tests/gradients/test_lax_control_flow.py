@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 import barejax
-from barejax.transforms.differentiable import differentiable
+from barejax.autodiff import differentiable
 
 X = np.array([0.7, -1.3, 2.1])
 

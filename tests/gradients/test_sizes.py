@@ -7,8 +7,8 @@ import pytest
 from jax import lax
 
 import barejax
+from barejax.autodiff import differentiable
 from barejax.core.sizes import actual_size, bind_size, retype
-from barejax.transforms.differentiable import differentiable
 
 X = np.array([0.7, -1.3, 2.1, 0.4, 0.9])
 K, M, N = jax.export.symbolic_shape("k, m, n")

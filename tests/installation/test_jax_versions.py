@@ -1,4 +1,4 @@
-"""What differs between the versions of JAX that we admit. `tools/each_jax.py` runs it under each."""
+"""What differs between the versions of JAX that we admit. `tools/each_jax.py` tries each."""
 
 import runpy
 from pathlib import Path

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.pipeline.optimize import raising
+from barejax.pipeline.tensor import raising
 
 rng = np.random.default_rng(0)
 

@@ -11,8 +11,8 @@ import pytest
 import barejax
 from barejax.api import versions
 from barejax.backend.host import describe, host_target
-from barejax.pipeline.native import blocking
-from barejax.pipeline.optimize import tile_shapes
+from barejax.pipeline.tensor import tile_shapes
+from barejax.pipeline.vectorize import blocking
 
 SYMBOLIC_ROWS = ("n, _", "n, _", "n", None, None, None)
 NARROWER_MACHINES = {"sse2": "+sse2", "avx2": "+sse4.1,+avx,+avx2,+fma"}

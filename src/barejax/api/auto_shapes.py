@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from barejax.autodiff.reading import all_equations
 from barejax.core.captured import Captured
 from barejax.core.jax_internals import dim_variables, equation_location
 from barejax.driver import shapes
 from barejax.driver.size_checks import SizeDoubt, sizes_used_as_values
-from barejax.transforms.differentiable.reading import all_equations
 
 Sizes = tuple[tuple[int, ...], ...]  # The shape of each leaf of a call.
 

@@ -13,13 +13,13 @@ import jax
 from barejax.api.arguments import Parameters, Structure
 from barejax.api.jit import Jitted
 from barejax.api.options import JitOptions
-from barejax.api.tracebacks import hide_our_frames
 from barejax.capture import capture
-from barejax.capture.registry import adapters
+from barejax.capture.calls.registry import adapters
 from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval
 from barejax.core.options import Options
 from barejax.core.target import Target
+from barejax.core.tracebacks import hide_our_frames
 from barejax.driver import shapes
 from barejax.driver.lowered import Lowered
 from barejax.driver.size_checks import SizeDoubt, watching_sizes

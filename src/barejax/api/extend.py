@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import core
 from barejax.lowering.registry import add_user_rule
-from barejax.pipeline.extending.passes import (
+from barejax.pipeline.user_passes.passes import (
     Pass,
     as_pass,
     as_tuple,

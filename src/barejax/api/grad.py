@@ -8,12 +8,12 @@ import jax
 
 from barejax.api.jit import Jitted, jit
 from barejax.api.options import is_integer
+from barejax.autodiff import differentiable
 from barejax.capture import inline
-from barejax.capture.state.buffers import buffer_of, fresh
-from barejax.capture.state.reading import read
+from barejax.capture.arrays.buffers import buffer_of, fresh
+from barejax.capture.arrays.reading import read
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import core
-from barejax.transforms.differentiable import differentiable
 
 
 class _Gradient:

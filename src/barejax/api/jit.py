@@ -15,10 +15,10 @@ from barejax.api.calls import CacheInfo, Route, Shared
 from barejax.api.lowered import LoweredFunction
 from barejax.api.options import JitOptions
 from barejax.api.static_keys import Same, snapshot
-from barejax.api.tracebacks import hide_our_frames
 from barejax.api.transformed import inline_in_capture, is_capturing
 from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import core
+from barejax.core.tracebacks import hide_our_frames
 from barejax.runtime.tables import Binding, Dispatcher
 
 _P = ParamSpec("_P")

@@ -6,7 +6,6 @@ them through an argument. The search errs towards finding too many.
 
 import dis
 import functools
-import os
 import sys
 import types
 from collections import defaultdict, deque
@@ -17,7 +16,7 @@ import jax
 import numpy as np
 
 from barejax.api.static_keys import attributes_of
-from barejax.core.errors import is_user_file
+from barejax.core.user_code import is_installed, is_user_file
 
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, jax.Array)
 
@@ -51,7 +50,7 @@ class _Search:
         if file is None:
             return module not in sys.stdlib_module_names
         is_own = (module or "").partition(".")[0] == self._package
-        return is_user_file(file) and (is_own or f"-packages{os.sep}" not in file)
+        return is_user_file(file) and (is_own or not is_installed(file))
 
     def _visit(self, item: Any) -> None:
         if isinstance(item, np.ndarray):

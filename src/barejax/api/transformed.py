@@ -15,9 +15,14 @@ from jax import lax
 
 from barejax.api.arguments import Parameters, Structure
 from barejax.api.options import JitOptions, running_passes
+from barejax.autodiff import entry
+from barejax.autodiff.reading import all_equations
+from barejax.autodiff.region import Function, Program, in_its_precision, region_p
+from barejax.autodiff.varying_sizes import data_sized_results
 from barejax.capture import capture, inline
+from barejax.capture.arrays.reading import read_all
 from barejax.capture.state import session
-from barejax.capture.state.reading import read_all
+from barejax.capture.state.scopes import Scopes
 from barejax.capture.state.values import is_numeric
 from barejax.core import jax_internals
 from barejax.core.captured import Captured
@@ -26,10 +31,6 @@ from barejax.core.jax_internals import Aval, ad, callback, core, mlir
 from barejax.driver import shapes
 from barejax.runtime import forms, updates
 from barejax.runtime.values import is_key
-from barejax.transforms.differentiable import entry
-from barejax.transforms.differentiable.reading import all_equations
-from barejax.transforms.differentiable.region import Function, Program, in_its_precision, region_p
-from barejax.transforms.differentiable.varying_sizes import data_sized_results
 
 _DIFFERENTIATING = (ad.JVPTrace, ad.LinearizeTrace)
 
@@ -72,7 +73,7 @@ def _seals_sizes(jaxpr: Any) -> bool:
 
 
 def _is_captures_own(trace: Any) -> bool:
-    regions = session.current().regions
+    regions = Scopes.current().stack
     return not regions or any(trace is each for each in _traces(regions[-1].trace))
 
 

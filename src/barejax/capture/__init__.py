@@ -1,6 +1,5 @@
 """Python function to jaxpr: control flow on run-time values becomes JAX's structured kind."""
 
 from barejax.capture.entry import MODES, capture, inline
-from barejax.capture.sized import overloads  # noqa: F401
 
 __all__ = ["MODES", "capture", "inline"]

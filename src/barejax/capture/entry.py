@@ -9,30 +9,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture import callbacks, diagnosis, dispatch, operations, operators, registry  # noqa: F401
-from barejax.capture.library import models
-from barejax.capture.sized import lists
-from barejax.capture.state import failures, owners
-from barejax.capture.state.buffers import Buffer, buffer_of
-from barejax.capture.state.reading import read, read_all
-from barejax.capture.state.region import Region
-from barejax.capture.state.session import (
-    MOST_UNROLLED_TRIPS,
-    Needs,
-    Provision,
-    Session,
-    TooManyTrips,
-    Unreachable,
-    active,
-    ask_for,
-    current,
-    opened,
+from barejax.capture import intrinsics
+from barejax.capture.arrays.buffers import Buffer, buffer_of
+from barejax.capture.arrays.reading import read, read_all
+from barejax.capture.calls import callbacks, dispatch, registry
+from barejax.capture.dynamic import lists
+from barejax.capture.overloads import models
+from barejax.capture.python import operators
+from barejax.capture.state import (
+    diagnosis,
+    failures,
+    owners,
 )
+from barejax.capture.state.restart import Feature, ask_for, with_restarts
+from barejax.capture.state.scopes import Scopes, TraceScope
+from barejax.capture.state.session import Session, Unreachable, active, current
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
-    Conflict,
-    StandIn,
-    holds_run_time,
+    Poison,
+    Proxy,
+    holds_traced,
     is_array,
     is_numeric,
     traceable,
@@ -40,6 +36,7 @@ from barejax.capture.state.values import (
 from barejax.core.captured import Captured
 from barejax.core.errors import CompileError, Error, Location
 from barejax.core.jax_internals import Aval, trace_flat, traced_equations
+from barejax.core.tracebacks import hide_our_frames
 
 MODES = ("auto", "ast", "bytecode", "trace")
 
@@ -56,7 +53,7 @@ def capture(
     """Traces `fn`. `unflatten` builds its arguments, static ones too, from one leaf per aval."""
     location = _location(fn)
 
-    def attempt(session: Session) -> Captured:
+    def attempt() -> Captured:
         found: dict[str, Any] = {}
 
         def outputs(leaves: Sequence[Any]) -> list[Any]:
@@ -76,11 +73,11 @@ def capture(
                 found["error"] = error
                 return []
 
-        with opened(session), registry.adapters(), _diagnosed():
+        with registry.adapters(), _diagnosed():
             jaxpr = trace_flat(flat, avals)
             if "error" in found:
                 raise found.pop("error")
-        conversions = list(session.conversions.values())
+        conversions = list(dispatch.Conversions.current().used.values())
         name = getattr(fn, "__name__", "function")
         return Captured(
             jaxpr,
@@ -92,7 +89,9 @@ def capture(
             tuple((each.code.co_filename, each.tree) for each in conversions),
         )
 
-    return _with_retries(attempt, lambda: Session(mode, checks, _packages(fn), (fn, unflatten)))
+    return with_restarts(
+        attempt, lambda: Session(intrinsics, mode, checks, _packages(fn), (fn, unflatten))
+    )
 
 
 def inline(
@@ -108,13 +107,15 @@ def inline(
 
     objects = [leaf for leaf in jax.tree.leaves((args, kwargs)) if not is_numeric(leaf)]
 
-    def attempt(session: Session) -> Any:
-        with opened(session), registry.adapters(), _diagnosed():
+    def attempt() -> Any:
+        with registry.adapters(), _diagnosed():
             # Rebuilt containers and JAX arrays keep the function from changing its arguments.
             own_args, own_kwargs = jax.tree.map(_as_jax, (args, kwargs))
             return _run(fn, own_args, own_kwargs, is_whole=False)
 
-    return _with_retries(attempt, lambda: Session(mode, checks, _packages(fn), (fn, objects)))
+    return with_restarts(
+        attempt, lambda: Session(intrinsics, mode, checks, _packages(fn), (fn, objects))
+    )
 
 
 def _inline_in(session: Session, fn: Any, args: Any, kwargs: Any, mode: str, checks: bool) -> Any:
@@ -133,32 +134,6 @@ def _as_jax(leaf: Any) -> Any:
     return jnp.asarray(leaf) if isinstance(leaf, np.ndarray) and is_numeric(leaf) else leaf
 
 
-def _with_retries(attempt: Callable[[Session], Any], new_session: Callable[[], Session]) -> Any:
-    """Tries the cheapest capture first.
-
-    Code may turn out to need a provision, or to need as constants what a loop before it,
-    kept as a loop, computes at run time.
-    """
-    provisions: frozenset[Provision] = frozenset()
-    first_error = None
-    unrolled: set[Any] = set()
-    while True:
-        session = new_session()
-        session.can_start_again, session.memory.provisions = True, provisions
-        if unrolled:
-            session.unrolled, session.trips_to_unroll = set(unrolled), 2 * MOST_UNROLLED_TRIPS
-        try:
-            return attempt(session)
-        except Needs as need:
-            provisions |= {need.provision}
-        except TooManyTrips as error:
-            raise (first_error or error) from None
-        except Exception as error:
-            if session.hid_constants <= session.unrolled or not session.can_start_again:
-                raise
-            first_error, unrolled = first_error or error, session.unrolled | session.hid_constants
-
-
 @contextmanager
 def _diagnosed() -> Iterator[None]:
     try:
@@ -166,7 +141,7 @@ def _diagnosed() -> Iterator[None]:
     except Exception as error:
         is_own = failures.is_programs(error) or diagnosis.comes_from_user(error)
         vars(error).pop(failures.RAISED_AT, None)
-        fault = diagnosis.hide_our_frames(error if is_own else diagnosis.diagnose(error))
+        fault = hide_our_frames(error if is_own else diagnosis.diagnose(error))
         raise fault from fault.__cause__
 
 
@@ -174,19 +149,19 @@ def _run(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
     session = current()
     if session.mode == "trace":
         return fn(*args, **kwargs)
-    region = Region(session.roots, is_control=False)
-    session.regions.append(region)
+    scope = TraceScope(session.roots, is_control=False)
+    Scopes.current().stack.append(scope)
     try:
         with models.intercepted():
             result = _result_of(fn, args, kwargs, is_whole)
-        _check_nothing_escapes(region)
+        _check_nothing_escapes(scope)
         return result
     except BaseException as error:
         if isinstance(error, Error) or not failures.is_programs(error):
-            region.undo()
+            scope.undo()
         raise
     finally:
-        session.regions.pop()
+        Scopes.current().stack.pop()
 
 
 def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
@@ -197,8 +172,8 @@ def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
     except Exception as error:
         # The function always gets here, but what it prints or raises on the way comes first.
         is_late = any(getattr(equation, "effects", None) for equation in traced_equations())
-        shows_values = holds_run_time(error.args) or any(
-            is_marked(arg) or isinstance(arg, StandIn) for arg in error.args
+        shows_values = holds_traced(error.args) or any(
+            is_marked(arg) or isinstance(arg, Proxy) for arg in error.args
         )
         if not failures.is_programs(error) or not (shows_values or (is_late and is_whole)):
             raise
@@ -206,22 +181,22 @@ def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
         return None
 
 
-def _check_nothing_escapes(region: Region) -> None:
+def _check_nothing_escapes(scope: TraceScope) -> None:
     """Compiled code cannot store a run-time value in an object that outlives the call."""
     holders = []
-    for owner, before in region.before.values():
+    for owner, before in scope.before.values():
         new = [v for key, v in owners.snapshot(owner).items() if v is not before.get(key)]
-        leaves = jax.tree.leaves(new, is_leaf=lambda leaf: isinstance(leaf, StandIn))
-        is_dynamic = holds_run_time(leaves) or any(isinstance(leaf, StandIn) for leaf in leaves)
+        leaves = jax.tree.leaves(new, is_leaf=lambda leaf: isinstance(leaf, Proxy))
+        is_dynamic = holds_traced(leaves) or any(isinstance(leaf, Proxy) for leaf in leaves)
         if is_dynamic and not isinstance(owner, Buffer):
             holders.append(owner)
-    escaped = region.outer_among(holders) | region.known_outer
+    escaped = scope.outer_among(holders) | scope.known_outer
     for owner in holders:
         if id(owner) in escaped:
             raise CompileError(
                 "this stores a run-time value in a global, a closed-over variable or an object "
                 "that outlives the call",
-                region.location(owner),
+                scope.location(owner),
                 "Pass the state as an argument, and return its new value.",
             )
 
@@ -232,8 +207,8 @@ def _is_updated(leaf: Any) -> bool:
 
 def _final(leaf: Any) -> Any:
     value = buffer_of(leaf).value
-    if isinstance(value, Conflict):
-        ask_for(Provision.TAGS)
+    if isinstance(value, Poison):
+        ask_for(Feature.TAGS)
         raise CompileError(
             "this assignment may or may not change an argument, depending on a run-time branch "
             "or loop, or on what `+=` means",

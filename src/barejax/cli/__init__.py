@@ -8,7 +8,8 @@ from types import ModuleType
 
 import barejax
 from barejax.cli import build, cache, explore, show
-from barejax.core.errors import Error, debugging, is_user_file
+from barejax.core.errors import Error, debugging
+from barejax.core.user_code import is_user_file
 
 _COMMANDS: dict[str, ModuleType] = {
     "build": build,

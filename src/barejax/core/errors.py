@@ -3,22 +3,11 @@
 import linecache
 import os
 import sys
-import sysconfig
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
-import jax
-import numpy as np
-
-_NOT_USER_CODE = (
-    *(str(Path(str(module.__file__)).parent) + os.sep for module in (jax, np)),
-    str(Path(__file__).parent.parent) + os.sep,
-    "<frozen ",
-)
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+from barejax.core.user_code import innermost_user_frame
 
 
 @dataclass(frozen=True)
@@ -68,24 +57,6 @@ class ArgumentError(Error, TypeError, ValueError):
 def debugging() -> bool:
     """Whether tracebacks should keep barejax's own frames."""
     return os.environ.get("BAREJAX_DEBUG", "0") not in ("", "0")
-
-
-def is_user_file(file: str) -> bool:
-    if file.startswith(_STANDARD_LIBRARY) and "-packages" not in file:
-        return False
-    return not file.startswith(_NOT_USER_CODE)
-
-
-def innermost_user_frame(frames: Iterable[tuple[CodeType, Any]]) -> tuple[CodeType, Any] | None:
-    """Of frames given innermost first: the first in the user's own files, else in a library's."""
-    in_library = None
-    for frame in frames:
-        file = frame[0].co_filename
-        if is_user_file(file):
-            if "-packages" not in file:
-                return frame
-            in_library = in_library or frame
-    return in_library
 
 
 def caller_location() -> Location | None:

@@ -36,7 +36,8 @@ from jax._src.state import discharge
 from jax._src.state import primitives as state_primitives
 from jax._src.state import types as state_types
 
-from barejax.core.errors import CompileError, Location, innermost_user_frame
+from barejax.core.errors import CompileError, Location
+from barejax.core.user_code import innermost_user_frame
 
 __all__ = [
     "ad",

@@ -22,10 +22,10 @@ from barejax.lowering import lower
 from barejax.lowering.registry import collecting_additions, load_dialects, loaded_dialects
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
-from barejax.pipeline.extending.passes import Edit, Pass, as_pass
-from barejax.pipeline.extending.running import merge_declarations
 from barejax.pipeline.stages import Compilation, Step, extended_steps, standard_steps
-from barejax.pipeline.translate import add_debug_lines, translate
+from barejax.pipeline.to_llvm.translate import add_debug_lines, translate
+from barejax.pipeline.user_passes.passes import Edit, Pass, as_pass
+from barejax.pipeline.user_passes.running import merge_declarations
 
 _EDITABLE = ("mlir", "optimized", "bufferized", "llvm")
 

@@ -17,8 +17,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax.core.errors import CompileError, Location, caller_location, is_user_file
+from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import Aval, Dim, core, equation_location, shape_poly
+from barejax.core.user_code import is_user_file
 
 _DIM_FILE = shape_poly.__file__
 _CAPTURE_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "capture", "")

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from barejax.autodiff import expand_regions, in_precision_of
 from barejax.core import jax_internals
 from barejax.core.captured import Captured
 from barejax.core.errors import Error
 from barejax.core.sites import HostCall
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
+from barejax.lowering.references import with_outer_refs_on_host
 from barejax.lowering.walker import Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
-from barejax.transforms.differentiable import expand_regions, in_precision_of
-from barejax.transforms.references import with_outer_refs_on_host
 
 
 @dataclass(frozen=True)

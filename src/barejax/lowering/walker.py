@@ -15,13 +15,13 @@ from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Error, Location
 from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Equation, core
 from barejax.core.sites import HostCall
+from barejax.decompositions.registry import DECOMPOSITIONS
 from barejax.emit import ops, tensors, types
 from barejax.emit.tensors import Size
 from barejax.lowering.constants import Constants
 from barejax.lowering.registry import RULES, USER_RULES
 from barejax.lowering.symbols import Symbols
 from barejax.mlir import ir
-from barejax.transforms.composite import COMPOSITES
 
 
 class Walker:
@@ -33,8 +33,8 @@ class Walker:
         self.symbols = Symbols()
         self.host_calls: list[HostCall] = []
         self.location = location
-        self._in_composite = False
-        self._composites: dict[Any, ClosedJaxpr] = {}
+        self._in_decomposition = False
+        self._decompositions: dict[Any, ClosedJaxpr] = {}
 
     def walk(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
         closed = jax_internals.close(jaxpr)
@@ -57,28 +57,30 @@ class Walker:
     def trace(self, fn: Callable[..., Any], avals: Sequence[Aval], key: Any = None) -> ClosedJaxpr:
         try:
             key = None if key is None else (key, *avals)
-            jaxpr = self._composites.get(key)
+            jaxpr = self._decompositions.get(key)
         except TypeError:  # A parameter is not hashable.
             key = jaxpr = None
         if jaxpr is None:
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
                 jaxpr = jax_internals.of_plain_arrays(jax_internals.trace_flat(fn, avals))
             if key is not None:
-                self._composites[key] = jaxpr
+                self._decompositions[key] = jaxpr
         return jaxpr
 
-    def walk_composite(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    def walk_decomposition(
+        self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]
+    ) -> list[ir.Value]:
         """All that it emits is put down to the current line."""
-        outer, self._in_composite = self._in_composite, True
+        outer, self._in_decomposition = self._in_decomposition, True
         try:
             return self.walk(jaxpr, arguments)
         finally:
-            self._in_composite = outer
+            self._in_decomposition = outer
 
     @contextmanager
     def _at(self, equation: Equation) -> Iterator[None]:
         outer = self.location
-        if not self._in_composite:
+        if not self._in_decomposition:
             # JAX caches the jaxprs of its own functions, with the lines of their first caller.
             self.location = jax_internals.equation_location(equation) or outer
         try:
@@ -112,8 +114,8 @@ class Walker:
             return [ctx.empty(aval) for aval in avals_out]
         found = USER_RULES.get(primitive) or RULES.get(primitive.name)
         results = found(ctx, *operands, **params) if found else NotImplemented
-        if results is NotImplemented and primitive.name in COMPOSITES:
-            results = ctx.expand(COMPOSITES[primitive.name], operands, params)
+        if results is NotImplemented and primitive.name in DECOMPOSITIONS:
+            results = ctx.expand(DECOMPOSITIONS[primitive.name], operands, params)
         elif results is NotImplemented:
             results = RULES[ANY_OTHER](ctx, *operands, **params)
         results = [results] if isinstance(results, ir.Value) else list(results)
@@ -121,7 +123,7 @@ class Walker:
         return [_typed(x, aval, primitive) if wanted else None for x, aval, wanted in triples]
 
 
-ANY_OTHER = "*"  # The name of the rule for a primitive that has neither rule nor composite.
+ANY_OTHER = "*"  # The name of the rule for a primitive that has neither rule nor decomposition.
 
 
 @dataclass
@@ -177,7 +179,7 @@ class Context:
     ) -> list[ir.Value]:
         """Lowers a JAX function of `arguments`, which by default are typed as the operands."""
         jaxpr = self.walker.trace(fn, self.avals_in if avals is None else avals)
-        return self.walker.walk_composite(jaxpr, arguments)
+        return self.walker.walk_decomposition(jaxpr, arguments)
 
     def expand(
         self, fn: Callable[..., Any], operands: Sequence[ir.Value], params: dict[str, Any]
@@ -188,7 +190,7 @@ class Context:
         jaxpr = self.walker.trace(functools.partial(fn, **params), avals, key)
         if not all(self.used):
             jaxpr = jax_internals.without_dead_code(jaxpr, self.used)
-        return spread(self.walker.walk_composite(jaxpr, operands), self.used)
+        return spread(self.walker.walk_decomposition(jaxpr, operands), self.used)
 
     def declare(self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]) -> Any:
         """Declares an external function in the module, for `func.call`."""

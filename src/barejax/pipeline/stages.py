@@ -8,20 +8,20 @@ from typing import NamedTuple
 from barejax.core.abi import Facts
 from barejax.core.options import Options
 from barejax.mlir import ir
-from barejax.pipeline import markers, traversal
-from barejax.pipeline.extending import normal_form
-from barejax.pipeline.extending.passes import Edit, Pass
-from barejax.pipeline.extending.running import apply_pass
-from barejax.pipeline.extending.vectors import lower_vectors
-from barejax.pipeline.memory.bufferize import bufferize
-from barejax.pipeline.memory.plan import plan_memory
-from barejax.pipeline.native.lower import lower_to_native
-from barejax.pipeline.optimize.fusion import fuse
-from barejax.pipeline.optimize.prepare import prepare
-from barejax.pipeline.optimize.raising import raise_loops
-from barejax.pipeline.optimize.tiling import tile
-from barejax.pipeline.translate import to_llvm_dialect
-from barejax.pipeline.upstream import run_upstream
+from barejax.pipeline.bufferize.bufferize import bufferize
+from barejax.pipeline.bufferize.plan import plan_memory
+from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.ir.upstream import run_upstream
+from barejax.pipeline.tensor.fusion import fuse
+from barejax.pipeline.tensor.prepare import prepare
+from barejax.pipeline.tensor.raising import raise_loops
+from barejax.pipeline.tensor.tiling import tile
+from barejax.pipeline.to_llvm.lower import lower_to_native
+from barejax.pipeline.to_llvm.translate import to_llvm_dialect
+from barejax.pipeline.user_passes import normal_form
+from barejax.pipeline.user_passes.passes import Edit, Pass
+from barejax.pipeline.user_passes.running import apply_pass
+from barejax.pipeline.user_passes.vectors import lower_vectors
 from barejax.pipeline.vector_math import expand_math
 
 

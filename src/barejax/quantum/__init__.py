@@ -4,3 +4,7 @@
 jaxpr, and `compiler` takes the `quantum` MLIR dialect to state-vector kernels. `qir` writes a
 circuit out for others to run.
 """
+
+from barejax.capture import adapters
+
+adapters.register_adapter("pennylane", "barejax.quantum.frontend.adapter")

@@ -71,7 +71,7 @@ def _syntax(function: FunctionType, mode: str) -> ast.FunctionDef:
                 remedy = 'Use capture="bytecode", which needs no source.'
                 raise NotConvertible(f"{cannot}: {reason}", where, remedy) from None
     if tree is None:
-        from barejax.capture.bytecode import decompile
+        from barejax.capture.convert.bytecode import decompile
 
         try:
             tree = decompile(code)

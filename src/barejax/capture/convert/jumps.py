@@ -19,7 +19,7 @@ _RETURNED = "_bj_returned"
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _LoopJumps:
     stop: str | None  # Set by `break` and `return`.
     skip: str | None  # Set by those and by `continue`.
 
@@ -65,7 +65,7 @@ def _unless(flag: str, body: list[ast.stmt]) -> ast.stmt:
 class JumpRemover:
     def __init__(self) -> None:
         self.stop_flags: dict[ast.stmt, str] = {}
-        self._loops: list[_Loop] = []
+        self._loops: list[_LoopJumps] = []
         self._count = 0
         self._result = PENDING_RESULT
 
@@ -136,7 +136,7 @@ class JumpRemover:
         jumps = escapes(node.body)
         stop = f"_bj_stop{self._count}" if jumps - {ast.Continue} else None
         skip = f"_bj_skip{self._count}" if ast.Continue in jumps else None
-        self._loops.append(_Loop(stop, skip or stop))
+        self._loops.append(_LoopJumps(stop, skip or stop))
         node.body = self._set(node, skip, to=False) + self._block(node.body)
         self._loops.pop()
         after, node.orelse = self._block(node.orelse), []

@@ -1,14 +1,15 @@
 """Exceptions that the compiled program raises when it runs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax.numpy as jnp
 
-from barejax.capture.state.region import path_condition
-from barejax.capture.state.session import Unreachable, current
+from barejax.capture.state.scopes import path_condition
+from barejax.capture.state.session import State, Unreachable, current
 from barejax.capture.state.text import Placeholder, is_marked, to_message, variants
-from barejax.capture.state.values import Choice, StandIn, is_run_time
+from barejax.capture.state.values import Choice, Proxy, is_traced
 from barejax.core import effects
 from barejax.core.errors import CompileError, Error, Location, caller_location
 from barejax.core.sites import Failure, render
@@ -16,9 +17,16 @@ from barejax.core.sites import Failure, render
 RAISED_AT = "__barejax_raised_at__"
 
 
+@dataclass
+class Handlers(State):
+    """For each `try` around the running code, a function that gives the types that it catches."""
+
+    stack: list[Callable[[], list[Any]]] = field(default_factory=list)
+
+
 def fail_if(condition: Any, error: BaseException, location: Location | None = None) -> None:
     """Raises a copy of `error` at run time. Its arguments may hold run-time values."""
-    if not is_run_time(condition) and not condition:
+    if not is_traced(condition) and not condition:
         return
     location = location or caller_location()
     if len(error.args) == 1 and (is_marked(error.args[0]) or isinstance(error.args[0], Choice)):
@@ -47,7 +55,7 @@ def _emit(condition: Any, error: BaseException, location: Location | None) -> No
         vars(copy).update({name: value(known) for name, value in attributes.items()})
         return copy
 
-    if len(error.args) == 1 and is_run_time(error.args[0]):
+    if len(error.args) == 1 and is_traced(error.args[0]):
         text = str(Placeholder(error.args[0]))
     else:
         text = error.cause if isinstance(error, Error) else str(error)
@@ -58,12 +66,12 @@ def _emit(condition: Any, error: BaseException, location: Location | None) -> No
 
 
 def _recipe(value: Any, values: list[Any]) -> Callable[[Sequence[Any]], Any]:
-    if isinstance(value, StandIn):
+    if isinstance(value, Proxy):
         value._refuse()
     if is_marked(value):
         message = to_message(value, values)
         return lambda known: render(message, known)
-    if is_run_time(value):
+    if is_traced(value):
         values.append(Placeholder(value).value)
         position = len(values) - 1
         return lambda known: known[position]
@@ -74,7 +82,7 @@ def _recipe(value: Any, values: list[Any]) -> Callable[[Sequence[Any]], Any]:
 
 
 def _check_not_handled(error: BaseException, location: Location | None) -> None:
-    for caught in current().handlers:
+    for caught in Handlers.current().stack:
         if any(kind is None or isinstance(error, kind) for kind in caught()):
             raise CompileError(
                 f"this may raise {type(error).__name__} at run time, "
@@ -113,7 +121,7 @@ def defer(error: BaseException, location: Location | None) -> Unreachable:
 
 def check(failed: Any, make_error: Callable[[], BaseException]) -> None:
     """Raises where `failed` holds: now if that is a constant, else at run time."""
-    if is_run_time(failed):
+    if is_traced(failed):
         fail_if(failed, make_error())
     elif failed:
         raise raised(make_error())

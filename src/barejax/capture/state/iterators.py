@@ -1,21 +1,34 @@
 """Iterators, whose state is hidden and so cannot be undone or carried."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from barejax.capture.state.session import current, refusal
+from barejax.capture.state.scopes import TraceScope, control
+from barejax.capture.state.session import State, unsupported
+
+_T = TypeVar("_T")
 
 
-def new_iterator(iterator: Any) -> Any:
-    session = current()
-    session.iterators[id(iterator)] = iterator, session.control()
+@dataclass
+class _Iterators(State):
+    # By id: the iterator, which so keeps its id, and the branch or loop that made it.
+    homes: dict[int, tuple[object, TraceScope | None]] = field(default_factory=dict)
+
+
+def new_iterator(iterator: _T) -> _T:
+    """Notes that the innermost traced branch or loop has made `iterator`."""
+    _Iterators.current().homes[id(iterator)] = iterator, control()
     return iterator
 
 
-def require_own(iterator: Any) -> None:
-    """Taking an item cannot be undone, so only the branch or loop that made an iterator may."""
-    session = current()
-    if session.iterators.get(id(iterator), (None, None))[1] is not session.control():
-        raise refusal(
+def is_known(iterator: object) -> bool:
+    return id(iterator) in _Iterators.current().homes
+
+
+def require_own(iterator: object) -> None:
+    """Refuses an outer iterator: taking an item from it could not be undone."""
+    if _Iterators.current().homes.get(id(iterator), (None, None))[1] is not control():
+        raise unsupported(
             "this takes items from an iterator or generator in a run-time branch or loop",
             "Put the items in an array beforehand, and index that.",
         )

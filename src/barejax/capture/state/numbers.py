@@ -2,17 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from barejax.capture.state.session import (
-    MOST_UNROLLED_TRIPS,
-    Speculation,
-    current,
-    unroll_if_within,
-)
+from barejax.capture.state.session import State
+from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Speculation, unroll_if_within
 from barejax.capture.state.values import PYTHON_NUMBERS, Dimension, Tracer, is_integer
 
 Bounds = tuple[int, int]
@@ -34,9 +30,18 @@ class Number:
     is_counter: bool = False  # A `while` loop carries it.
 
 
+@dataclass
+class _Numbers(State):
+    by_id: dict[int, Number] = field(default_factory=dict)
+
+
+def is_noted(value: object) -> bool:
+    return id(value) in _Numbers.current().by_id
+
+
 def facts(value: Any) -> Number:
     if isinstance(value, Tracer | Dimension):
-        numbers = current().memory.numbers
+        numbers = _Numbers.current().by_id
         if id(value) not in numbers:
             note(value, is_python=isinstance(value, Dimension))
         return numbers[id(value)]
@@ -49,14 +54,14 @@ def facts(value: Any) -> Number:
 def note(value: Any, **known: Any) -> Any:
     if isinstance(value, Tracer | Dimension):
         number = Number(value, **{"terms": frozenset({(id(value), 1)}), **known})
-        current().memory.numbers[id(value)] = number
+        _Numbers.current().by_id[id(value)] = number
     return value
 
 
 def as_python(value: Any, *sources: Any) -> Any:
     """Marks a result that is Python's own kind of number, such as that of `int` or `not`."""
     if isinstance(value, Tracer):
-        current().memory.numbers[id(value)] = replace(
+        _Numbers.current().by_id[id(value)] = replace(
             facts(value), is_python=True, loop=common_loop(*sources)
         )
     return value
@@ -78,7 +83,7 @@ def distance(start: Any, stop: Any) -> int | None:
 
 def parts(value: Any) -> list[tuple[Number, int]]:
     """The integers of which `value`, less a constant, is a sum, each with its factor."""
-    return [(current().memory.numbers[atom], factor) for atom, factor in facts(value).terms]
+    return [(_Numbers.current().by_id[atom], factor) for atom, factor in facts(value).terms]
 
 
 def within(value: Any, low: Any, high: Any) -> bool:

@@ -2,20 +2,21 @@
 
 import array
 import gc
+import itertools
 import sys
 import weakref
 from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from types import CellType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from barejax.capture.convert.syntax import RUNTIME
-from barejax.capture.state.session import Bookkeeping, current
-from barejax.capture.state.values import UNBOUND, Conflict, Rows, Tracer, is_growing, is_numeric
-from barejax.core.errors import is_user_file
+from barejax.capture.state.session import Bookkeeping, State, current
+from barejax.capture.state.values import UNBOUND, Poison, Rows, Tracer, is_growing, is_numeric
+from barejax.core.user_code import is_project_file, is_user_file
 
 _WEAK_TABLES = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 CONTAINERS = (list, dict, set, deque, bytearray)
@@ -35,6 +36,22 @@ class Storage(Bookkeeping):
 
     def is_gone(self) -> bool:
         raise NotImplementedError
+
+
+@dataclass
+class Heap(State):
+    """What capture knows of the program's objects. Each entry keeps its key alive."""
+
+    buffers: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    results: dict[int, object] = field(default_factory=dict)  # Arrays that libraries returned.
+    statics: dict[int, object] = field(default_factory=dict)  # Read from modules and classes.
+    serials: Iterator[int] = field(default_factory=itertools.count)
+    # Whether any object stands for another value, so that libraries' arguments need a look.
+    indirect: bool = False
+    has_growing_lists: bool = False
+
+    def inherited(self) -> "Heap":
+        return replace(self, buffers=dict(self.buffers), results={})
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +83,7 @@ class Slot:
 
 
 def _fill(items: list[Any], content: Any) -> None:
-    if isinstance(content, Conflict):
+    if isinstance(content, Poison):
         content = [Rows((content,), None)]
     if is_growing(content):
         # An iterator that is under way must meet the `Rows`, and not just end.
@@ -169,7 +186,7 @@ def reachable(roots: Iterable[Any], targets: Iterable[Any]) -> set[int]:
     missing, found = set(map(id, targets)), set()
     pending = deque(roots)
     seen: dict[int, Any] = {}
-    buffers = current().memory.buffers
+    buffers = Heap.current().buffers
     while pending and missing:
         item = pending.popleft()
         if id(item) in seen:
@@ -192,7 +209,7 @@ def _is_users(module: Any) -> bool:
     if name == "__main__" or name.partition(".")[0] in current().packages:
         return True
     file = getattr(module, "__file__", None)
-    return bool(file) and is_user_file(file) and "-packages" not in file  # type: ignore[arg-type,operator]
+    return isinstance(file, str) and is_project_file(file)
 
 
 def is_users_class(cls: type) -> bool:
@@ -246,7 +263,7 @@ def _referents(item: Any) -> Iterable[Any]:
 def surroundings() -> list[Any]:
     """Where the running program can find state, whichever block it is in."""
     session = current()
-    return [*converted_frames(), *session.roots, *session.memory.statics.values()]
+    return [*converted_frames(), *session.roots, *Heap.current().statics.values()]
 
 
 def converted_frames() -> list[Any]:

@@ -1,136 +1,74 @@
-"""The state of one capture."""
+"""The running capture: its options, and the state that each module keeps for it."""
 
-from __future__ import annotations
-
-import enum
-import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from types import CodeType, ModuleType
+from typing import NamedTuple, Self
 
 from barejax.core.errors import CompileError, caller_location
-
-if TYPE_CHECKING:
-    from barejax.capture.state.buffers import Buffer
-    from barejax.capture.state.numbers import Number
-    from barejax.capture.state.region import Region
-
-# A loop is unrolled for the sake of an exact answer up to this many trips...
-MOST_UNROLLED_TRIPS = 2000
-# ...and up to this many where there is a good way to do the same at run time.
-FEW_TRIPS = 64
 
 
 class Bookkeeping:
     """Our own records. What only they refer to is out of the program's reach."""
 
 
-@dataclass(eq=False)
-class Speculation:
-    """A loop that Python could run now, and that we try to keep as a loop."""
+class State(Bookkeeping):
+    """One module's share of the state of a capture, made when it is first asked for."""
 
-    trips: int | None  # None for a `while`.
-    depth: int
+    @classmethod
+    def current(cls) -> Self:
+        states = current().states
+        state = states.get(cls)
+        if not isinstance(state, cls):
+            state = states[cls] = cls()
+        return state
 
-    def fits(self, limit: int) -> bool:
-        trips = self.trips if self.trips is not None else MOST_UNROLLED_TRIPS
-        # Where there is another way, short loops in short loops must not multiply.
-        is_too_many = limit <= FEW_TRIPS and trips * current().copies > 2 * FEW_TRIPS
-        return trips <= limit and not is_too_many
-
-
-class Unroll(BaseException):
-    """The body of `loop` needs its values as constants."""
-
-    def __init__(self, loop: Speculation) -> None:
-        self.loop = loop
+    def inherited(self) -> Self:
+        """What a function starts from if a library calls it once the capture has ended."""
+        return type(self)()
 
 
-class Provision(enum.Enum):
-    """What a capture does only for a program that turns out to need it."""
+class LastingState(State):
+    """State that describes values, which such a function may have closed over."""
 
-    TAGS = "arrays carry a run-time number, which says which of them are one array"
-    DEQUES = "a deque is made as an object whose length can be a run-time value"
-
-
-class Needs(BaseException):
-    """The capture must start again, with `provision`."""
-
-    def __init__(self, provision: Provision) -> None:
-        self.provision = provision
-
-
-class TooManyTrips(CompileError):
-    """Unrolling would make the program too large to compile."""
+    def inherited(self) -> Self:
+        return self
 
 
 class Unreachable(BaseException):
     """Every path to this point raises at run time."""
 
 
-@dataclass
-class SizeTable:
-    """The symbols for sizes that come from the data, by name."""
+class CallFrame(NamedTuple):
+    """A running call of a converted function."""
 
-    scope: Any = None
-    homes: dict[str, Region | None] = field(default_factory=dict)  # Where each is bound.
-    loose: set[str] = field(default_factory=set)
-    sources: dict[str, set[Any]] = field(default_factory=dict)  # What each was computed from.
-    known: dict[Any, tuple[Any, Any]] = field(default_factory=dict)  # With the trace that has it.
-
-
-@dataclass
-class Memory(Bookkeeping):
-    """What outlives a call from a library into converted code. Each entry keeps its key alive."""
-
-    buffers: dict[int, tuple[Any, Buffer]] = field(default_factory=dict)
-    numbers: dict[int, Number] = field(default_factory=dict)
-    results: dict[int, Any] = field(default_factory=dict)  # Arrays that libraries returned.
-    texts: list[tuple[Any, str, str]] = field(default_factory=list)  # Values in strings.
-    # For a container, those that may be the same object at run time.
-    twins: dict[int, tuple[Any, list[Any]]] = field(default_factory=dict)
-    # Buffers and containers that a function will return, and the slots that hold them.
-    pending: dict[int, tuple[Any, Any]] = field(default_factory=dict)
-    statics: dict[int, Any] = field(default_factory=dict)  # Read from modules and classes.
-    closed_traces: dict[int, Any] = field(default_factory=dict)
-    # Whether any object stands for another value, so that libraries' arguments need a look.
-    indirect: bool = False
-    sizes: SizeTable = field(default_factory=SizeTable)
-    has_growing_lists: bool = False
-    provisions: frozenset[Provision] = frozenset()
-    serials: Iterator[int] = field(default_factory=itertools.count)
-    frozen: dict[int, Any] = field(default_factory=dict)  # Containers in lists of run-time length.
+    code: CodeType
+    arguments: tuple[object, ...]
+    depth: int  # How many traced branches and loops are around it.
 
 
 @dataclass
 class Session(Bookkeeping):
+    """One attempt at tracing a function."""
+
+    # What converted code calls `_bj`. Operators call the user's code and that calls operators,
+    # so one of the two cannot be an import.
+    intrinsics: ModuleType | None = None
     mode: str = "auto"
     checks: bool = False
     packages: frozenset[str] = frozenset()  # Installed packages that count as the user's code.
-    roots: tuple[Any, ...] = ()  # What existed before the call is reachable from these.
+    roots: tuple[object, ...] = ()  # What existed before the call is reachable from these.
     # Nothing is traced, as in a callback from compiled code: operations are Python's own.
     plain: bool = False
-    memory: Memory = field(default_factory=Memory)
-    regions: list[Region] = field(default_factory=list)
-    speculations: list[Speculation] = field(default_factory=list)
-    handlers: list[Callable[[], list[Any]]] = field(default_factory=list)
-    calls: list[tuple[Any, Any, int]] = field(default_factory=list)
-    iterators: dict[int, tuple[Any, Region | None]] = field(default_factory=dict)
-    conversions: dict[Any, Any] = field(default_factory=dict)
-    hints: list[Any] = field(default_factory=list)
-    unrolled: set[Any] = field(default_factory=set)
-    hid_constants: set[Any] = field(default_factory=set)  # Loops that made constants run-time.
-    jit_depth: int = 0  # How many calls of `jax.jit` are being traced.
-    python_trips: int = 0
-    copies: int = 1  # Of the running code, that the loops being unrolled make.
-    trips_to_unroll: int = 10_000  # How many more copies of loop bodies the program may get.
-    can_start_again: bool = False  # The capture can be repeated, and nobody would notice.
+    calls: list[CallFrame] = field(default_factory=list)
+    states: dict[type[State], State] = field(default_factory=dict)
 
-    def control(self) -> Region | None:
-        """The innermost run-time branch or loop."""
-        return next((region for region in reversed(self.regions) if region.is_control), None)
+    def resumed(self, callee: object, plain: bool) -> "Session":
+        """The session in which `callee` runs once this one has ended."""
+        states = {kind: state.inherited() for kind, state in self.states.items()}
+        return replace(self, roots=(callee,), plain=plain, calls=[], states=states)
 
 
 class _Local(threading.local):
@@ -158,21 +96,6 @@ def opened(session: Session) -> Iterator[Session]:
         _local.session = outer
 
 
-def refusal(cause: str, remedy: str) -> CompileError:
+def unsupported(cause: str, remedy: str) -> CompileError:
+    """The error for something at the user's current line that cannot be compiled."""
     return CompileError(cause, caller_location(), remedy)
-
-
-def ask_for(provision: Provision) -> None:
-    session = current()
-    if session.can_start_again and provision not in session.memory.provisions:
-        raise Needs(provision)
-
-
-def unroll_if_within(loop: Speculation | None, limit: int) -> None:
-    if loop is not None and loop.fits(limit) and loop in current().speculations:
-        raise Unroll(loop)
-
-
-def unroll_any_within(limit: int) -> None:
-    for loop in reversed(current().speculations):
-        unroll_if_within(loop, limit)

@@ -6,15 +6,22 @@ unaided. `print` and `raise` turn the marks back into values.
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from barejax.capture.state.session import current, refusal
+from barejax.capture.state.session import LastingState, unsupported
 from barejax.capture.state.values import Choice, traceable
 from barejax.core.sites import Field, Message, render
 
 # Unicode sets these two aside for a program's internal use.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
+
+
+@dataclass
+class _Marks(LastingState):
+    # For the mark of each number: the value, and its conversion and format.
+    shown: list[tuple[Any, str, str]] = field(default_factory=list)
 
 
 class Placeholder:
@@ -25,7 +32,7 @@ class Placeholder:
 
     def mark(self, conversion: str, spec: str) -> str:
         require_constant_text(spec)
-        texts = current().memory.texts
+        texts = _Marks.current().shown
         texts.append((self.value, conversion, spec))
         return f"{_OPEN}{len(texts) - 1}{_CLOSE}"
 
@@ -59,7 +66,7 @@ def is_marked(value: Any) -> bool:
 
 def require_constant_text(*values: Any) -> None:
     if any(map(is_marked, values)):
-        raise refusal(
+        raise unsupported(
             "this string holds a run-time value, so it can only be printed or raised",
             "Work with the value itself, and format it in `print` or in an exception's message.",
         )
@@ -68,7 +75,7 @@ def require_constant_text(*values: Any) -> None:
 def variants(text: str, condition: Any) -> Iterator[tuple[Any, str]]:
     """Each text that the choices in `text` allow, and when it is the one."""
     for mark in _MARK.finditer(text):
-        choice, conversion, spec = current().memory.texts[int(mark[1])]
+        choice, conversion, spec = _Marks.current().shown[int(mark[1])]
         if isinstance(choice, Choice):
             for number, option in enumerate(choice.options):
                 chosen = text.replace(mark[0], render((Field(0, conversion, spec),), [option]))
@@ -82,9 +89,9 @@ def to_message(text: str, values: list[Any]) -> Message:
     parts: list[str | Field] = []
     for position, piece in enumerate(_MARK.split(text)):
         if position % 2:
-            value, conversion, spec = current().memory.texts[int(piece)]
+            value, conversion, spec = _Marks.current().shown[int(piece)]
             if isinstance(value, Choice):
-                value.conflict.read()
+                value.poison.read()
             parts.append(Field(len(values), conversion, spec))
             values.append(value)
         elif piece:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from barejax.capture.state.session import refusal
+from barejax.capture.state.session import unsupported
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import core, dim_variables, dtypes, lax, shape_poly
 
@@ -31,11 +31,11 @@ SCALAR = _Marker("SCALAR")
 RETURNED = _Marker("RETURNED")  # Takes the place of a pending result that has been handed over.
 
 
-class StandIn:
+class Proxy:
     """Converted code looks through these. Other code must not mistake one for a value."""
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise refusal(
+        raise unsupported(
             "this value's type depends on the path taken, and it reached unconverted code",
             "Give the variable a value of one type on every path.",
         )
@@ -44,7 +44,7 @@ class StandIn:
 
 
 @dataclass(frozen=True, eq=False)
-class Maybe(StandIn):
+class Maybe(Proxy):
     """`value` where `present` holds. Elsewhere: unbound, None, or the single `number`."""
 
     value: Any
@@ -56,7 +56,7 @@ class Maybe(StandIn):
 
 
 @dataclass(frozen=True, eq=False)
-class Conflict(StandIn):
+class Poison(Proxy):
     """A value that cannot be had. It is an error only if the program reads it."""
 
     cause: str
@@ -73,23 +73,23 @@ class Conflict(StandIn):
 
 
 @dataclass(frozen=True, eq=False)
-class Choice(StandIn):
+class Choice(Proxy):
     """One of some constants that are not numbers, as the run-time `index` says."""
 
     options: tuple[Any, ...]
     index: Any
-    conflict: Conflict  # For what cannot be done case by case.
+    poison: Poison  # For what cannot be done case by case.
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(StandIn):
+class Rows(Proxy):
     """What a list of run-time length holds in place of its items."""
 
     value: tuple[Any, ...]  # For each array in an item, an array with a row for each item.
     layout: Any
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise refusal(
+        raise unsupported(
             "the length of this list changes at run time while its items are handed out",
             "Loop over a copy of the list, or use `while` with an index.",
         )
@@ -98,13 +98,13 @@ class Rows(StandIn):
 
 
 @dataclass(frozen=True, eq=False)
-class GrowingList(StandIn):
+class GrowingList(Proxy):
     """How converted code sees a list that holds `Rows`, so that nothing takes it for a list."""
 
     value: list[Any]
 
     def refusal(self) -> CompileError:
-        return refusal(
+        return unsupported(
             "this cannot be done with a list whose length is known only at run time",
             "Make it an array with `jnp.array`, or loop over it with `for`.",
         )
@@ -126,7 +126,7 @@ def is_growing(value: Any) -> bool:
     return type(value) is list and bool(value) and type(value[0]) is Rows
 
 
-def is_run_time(value: Any) -> bool:
+def is_traced(value: Any) -> bool:
     return isinstance(value, Tracer | Dimension)
 
 
@@ -136,9 +136,9 @@ def is_from_data(size: Any) -> bool:
     return any(name.startswith("_size") for name in names)
 
 
-def holds_run_time(value: Any) -> bool:
+def holds_traced(value: Any) -> bool:
     if isinstance(value, list | tuple | dict | deque):
-        return any(map(holds_run_time, value.values() if isinstance(value, dict) else value))
+        return any(map(holds_traced, value.values() if isinstance(value, dict) else value))
     return isinstance(value, Tracer | Dimension | Rows | GrowingList)
 
 
@@ -200,3 +200,12 @@ def traceable(value: Any) -> Any:
 
 def type_text(shape: tuple[Any, ...], dtype: Any) -> str:
     return f"{dtype}[{', '.join('?' if is_from_data(size) else str(size) for size in shape)}]"
+
+
+@dataclass
+class Progression:
+    """The record of a `range` whose bounds may be traced."""
+
+    start: Any
+    step: Any
+    length: Any

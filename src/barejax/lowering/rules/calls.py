@@ -4,11 +4,11 @@ from typing import Any
 
 from barejax.core.errors import CompileError, Error
 from barejax.core.jax_internals import core
+from barejax.decompositions.from_jax_rules import borrow
 from barejax.emit import ops
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import ANY_OTHER, Context
 from barejax.mlir import ir
-from barejax.transforms.borrowed import borrow
 
 
 @rule(

@@ -10,6 +10,7 @@ from jax import lax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr
+from barejax.decompositions.registry import decomposition
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
@@ -18,7 +19,6 @@ from barejax.lowering.rules import elementwise
 from barejax.lowering.rules.conversions import in_float32, is_half
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
-from barejax.transforms.composite import composite
 
 
 def extreme(dtype: np.dtype, largest: bool) -> Any:
@@ -113,5 +113,5 @@ def _position_of(find: Callable[..., Any]) -> Callable[..., Any]:
     return locate
 
 
-composite("argmax")(_position_of(lax.reduce_max))
-composite("argmin")(_position_of(lax.reduce_min))
+decomposition("argmax")(_position_of(lax.reduce_max))
+decomposition("argmin")(_position_of(lax.reduce_min))

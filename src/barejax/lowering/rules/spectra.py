@@ -3,10 +3,10 @@
 import functools
 from typing import Any
 
+from barejax.decompositions.linalg.eigh import eigh
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
-from barejax.transforms.linalg.eigh import eigh
 
 
 @rule("eigh")

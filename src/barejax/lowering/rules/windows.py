@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from barejax.core.jax_internals import Aval, Dim, close, core
+from barejax.decompositions.phases import has_phases
 from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.lowering import arrays
@@ -17,7 +18,6 @@ from barejax.lowering.rules.shapes import grown
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import Context, array_aval
 from barejax.mlir import ir
-from barejax.transforms.phases import has_phases
 
 Numbers = list[Number]
 

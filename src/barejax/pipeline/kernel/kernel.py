@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from barejax.mlir import ir
-from barejax.pipeline import markers
+from barejax.pipeline.ir import markers
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from barejax.mlir import ir
-from barejax.pipeline import markers, traversal
+from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
 from barejax.pipeline.kernel.kernel import Kernel, load

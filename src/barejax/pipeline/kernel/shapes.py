@@ -6,7 +6,7 @@ from typing import Any
 from barejax.emit import tensors, types
 from barejax.emit.tensors import Size
 from barejax.mlir import ir
-from barejax.pipeline import markers, traversal
+from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel.expression import (
     ZERO,
     Apply,

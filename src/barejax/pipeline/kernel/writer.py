@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from barejax.emit import ops, tensors, types
 from barejax.emit.tensors import Size
 from barejax.mlir import ir
-from barejax.pipeline import markers, traversal
+from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import (
     Apply,

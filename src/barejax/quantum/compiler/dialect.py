@@ -11,7 +11,7 @@ from typing import Any
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.mlir.dialects.ext import Dialect, Operand, Result
-from barejax.pipeline import traversal
+from barejax.pipeline.ir import traversal
 from barejax.quantum.gates import Gate
 
 # What runs the gates of a register.

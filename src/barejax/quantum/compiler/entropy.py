@@ -7,7 +7,7 @@ import numpy as np
 from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline.ir import traversal
 
 UINT64 = np.dtype(np.uint64)
 STRIDE = 0x9E3779B97F4A7C15

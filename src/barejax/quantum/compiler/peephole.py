@@ -7,8 +7,8 @@ import numpy as np
 
 from barejax.emit import ops
 from barejax.mlir import ir
-from barejax.pipeline import traversal
-from barejax.pipeline.upstream import run_upstream
+from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir.upstream import run_upstream
 from barejax.quantum import gates
 from barejax.quantum.compiler import dialect
 from barejax.quantum.gates import Gate

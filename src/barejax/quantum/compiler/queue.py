@@ -13,7 +13,7 @@ from barejax.emit import ops, tensors, types
 from barejax.emit.number import BOOL, Number
 from barejax.lowering.symbols import position
 from barejax.mlir import ir
-from barejax.pipeline import markers
+from barejax.pipeline.ir import markers
 from barejax.quantum.compiler import kernels
 from barejax.quantum.compiler.kernels import Layout, Numbers
 from barejax.quantum.gates import COEFFICIENTS, IDENTITY, MASKS, Step

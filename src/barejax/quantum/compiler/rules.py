@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from barejax.api.extend import Pass, register_lowering
+from barejax.autodiff.reading import at
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering.symbols import position
@@ -17,7 +18,6 @@ from barejax.quantum.compiler.entropy import UINT64
 from barejax.quantum.compiler.kernels import Layout
 from barejax.quantum.compiler.simulate import simulate
 from barejax.quantum.qir.calls import to_calls
-from barejax.transforms.differentiable.reading import at
 
 # They are part of barejax, whose own sources are in the key of the cache.
 PASSES = (

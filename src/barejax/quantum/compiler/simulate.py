@@ -9,7 +9,7 @@ from barejax.emit import ops
 from barejax.emit.number import Number
 from barejax.lowering.symbols import position
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline.ir import traversal
 from barejax.quantum import gates
 from barejax.quantum.compiler import dialect, entropy, kernels
 from barejax.quantum.compiler.kernels import Layout

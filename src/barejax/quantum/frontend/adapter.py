@@ -12,14 +12,7 @@ from jax.errors import TracerBoolConversionError
 from pennylane.capture.capture_meta import CaptureMeta
 from pennylane.compiler.compiler import AvailableCompilers
 
-from barejax.capture import registry
-from barejax.capture.state.session import (
-    MOST_UNROLLED_TRIPS,
-    active,
-    current,
-    refusal,
-    unroll_if_within,
-)
+from barejax.capture import adapters
 from barejax.quantum.compiler import rules  # noqa: F401
 from barejax.quantum.frontend import recorder
 from barejax.quantum.frontend.qnode import call_qnode
@@ -84,11 +77,13 @@ def _intercepted_comparison(wires: Any, other: Any) -> Any:
 
 
 def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
-    session = active()
+    session = adapters.active()
     if not local.captures or session is None or session.plain:
         return _call_qnode(qnode, *args, **kwargs)
     if qml.capture.enabled():
-        raise refusal("PennyLane's own program capture is on", "Call `qml.capture.disable()`.")
+        raise adapters.unsupported(
+            "PennyLane's own program capture is on", "Call `qml.capture.disable()`."
+        )
     outer, local.hidden = local.hidden, 0
     try:
         return call_qnode(qnode, args, kwargs)
@@ -96,13 +91,13 @@ def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
         local.hidden = outer
 
 
-@registry.overload_package("pennylane")
+@adapters.overload_package("pennylane")
 def _guard_call(callee: Any, /, *_: Any, **__: Any) -> Any:
     owner = getattr(callee, "__self__", None)
     module = type(owner).__module__
     is_optimizer = any(x.__module__.startswith("pennylane.optimize.") for x in type(owner).__mro__)
     if is_optimizer and not module.endswith("_qjit"):
-        raise refusal(
+        raise adapters.unsupported(
             f"{type(owner).__name__} trains only arrays that have `requires_grad`, "
             "which run-time values do not",
             "Use Optax, or write the step with `jax.grad`.",
@@ -115,11 +110,10 @@ def _guard_other_queues() -> None:
     """A tape of PennyLane's own lists each operator once, however often the loop around it runs."""
     queues = qml.QueuingManager._active_contexts
     if queues and not isinstance(queues[-1], Recorder):
-        for loop in reversed(current().speculations):
-            unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+        adapters.unroll_any_within(adapters.MOST_UNROLLED_TRIPS)
         ours = next((x for x in reversed(queues) if isinstance(x, Recorder)), None)
-        if current().control() is not (ours.control if ours is not None else None):
-            raise refusal(
+        if adapters.control() is not (ours.control if ours is not None else None):
+            raise adapters.unsupported(
                 "a tape of PennyLane's own cannot record a run-time branch or loop",
                 "Apply the gates directly in the QNode.",
             )
@@ -158,6 +152,6 @@ def tracing() -> Iterator[None]:
                 _patches.close()
 
 
-registry.mark_library("pennylane", registry.Effects.UNKNOWN)
+adapters.mark_library("pennylane", adapters.Effects.UNKNOWN)
 for _name in _STATELESS.split():
-    registry.mark_library(f"pennylane.{_name}")
+    adapters.mark_library(f"pennylane.{_name}")

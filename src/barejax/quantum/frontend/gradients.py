@@ -8,19 +8,18 @@ import jax.numpy as jnp
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from barejax.capture.callbacks import as_callback
-from barejax.capture.state.session import refusal
-from barejax.transforms.differentiable import differentiable
+from barejax.autodiff import differentiable
+from barejax.capture import adapters
 
 Function = Callable[..., Any]
 
 
 def _prepared(function: Function, method: str | None, h: float | None, argnums: Any) -> Function:
     if method in (None, "auto"):
-        return differentiable(as_callback(function))
+        return differentiable(adapters.as_callback(function))
     if method != "fd":
-        raise refusal(f"there is no method {method!r}", 'Use "auto" or "fd".')
-    return _by_differences(as_callback(function), h, _listed(argnums))
+        raise adapters.unsupported(f"there is no method {method!r}", 'Use "auto" or "fd".')
+    return _by_differences(adapters.as_callback(function), h, _listed(argnums))
 
 
 def _listed(argnums: Any) -> list[int]:
@@ -70,7 +69,9 @@ _only_once.defjvp(lambda x, change: (_only_once(x[0]), _one(x[0]) * change[0]))
 
 @_one.defjvp
 def _refuse_again(*_: Any) -> Any:
-    raise refusal('what method="fd" gives has no derivative of its own', 'Use "fd" for both.')
+    raise adapters.unsupported(
+        'what method="fd" gives has no derivative of its own', 'Use "fd" for both.'
+    )
 
 
 def _transformation(transform: Function) -> Function:

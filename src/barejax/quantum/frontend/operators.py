@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 
-from barejax.capture.state.session import refusal
+from barejax.capture import adapters
 from barejax.core.errors import CompileError
 from barejax.quantum import gates
 from barejax.quantum.frontend.matrices import two_level_gates
@@ -55,13 +55,13 @@ def is_observable(operator: Any) -> bool:
 
 def unsupported(operator: Any) -> CompileError:
     if isinstance(operator, qml.operation.Channel):
-        return refusal(
+        return adapters.unsupported(
             f"{operator.name} is a noise channel, and barejax simulates pure states",
             "Draw the error with `qml.measure` or `jax.random`, and apply it in an `if`.",
         )
     if is_observable(operator):
-        return refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
-    return refusal(
+        return adapters.unsupported(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
+    return adapters.unsupported(
         f"the operator {operator.name} has neither a decomposition nor a matrix",
         "Give it a `compute_decomposition`, or write it with other gates.",
     )
@@ -100,7 +100,9 @@ class Expansion:
             once = self.gates_of(operator.base, depth + 1)
             return (once if operator.z > 0 else _inverse(once)) * abs(operator.z)
         if isinstance(operator, qml.ops.SProd) and not are_constant(operator.scalar):
-            raise refusal(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
+            raise adapters.unsupported(
+                f"{operator.name} is an observable, not a gate", UNITARY_REMEDY
+            )
         if kind is qml.BasisRotation and not are_constant(operator.data):
             # For a real matrix, its decomposition takes a run-time determinant to be 1.
             operator = qml.BasisRotation(wires, operator.data[0].astype(complex))
@@ -115,10 +117,12 @@ class Expansion:
 
     def _angle(self, angle: Any) -> Any:
         if np.iscomplexobj(angle) and (not are_constant(angle) or np.any(np.imag(angle))):
-            raise refusal("the angle of this rotation is complex", "Take its real part.")
+            raise adapters.unsupported(
+                "the angle of this rotation is complex", "Take its real part."
+            )
         angle = np.real(angle) if are_constant(angle) else angle
         if np.ndim(angle) > 1:
-            raise refusal(
+            raise adapters.unsupported(
                 f"an angle has the shape {np.shape(angle)}", "Give a number, or a vector of them."
             )
         return self._pick(angle) if np.ndim(angle) else angle
@@ -129,7 +133,7 @@ class Expansion:
         if not are_constant(factor):
             self._require(jnp.any(factor.real != 0), operator.name)
         elif np.any(factor.real):
-            raise refusal(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
+            raise adapters.unsupported(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
         sentence = generator.pauli_rep
         if sentence and all(a.commutes_with(b) for a, b in itertools.combinations(sentence, 2)):
             for word, weight in sentence.items():
@@ -158,13 +162,13 @@ class Expansion:
         if numpy is jnp:
             self._require(error > 1e-4, operator.name)
         elif not error <= 1e-4:
-            raise refusal(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
+            raise adapters.unsupported(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
         return two_level_gates(matrix, wires)
 
 
 def _require_few(operator: Any, count: int, limit: int) -> None:
     if count > limit:
-        raise refusal(
+        raise adapters.unsupported(
             f"{operator.name} is a matrix on {count} wires, and the most is {limit}",
             "Write it with smaller gates.",
         )

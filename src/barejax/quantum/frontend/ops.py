@@ -10,10 +10,7 @@ import pennylane as qml
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
-from barejax.capture import dispatch
-from barejax.capture.callbacks import call_back
-from barejax.capture.state.reading import read, read_all
-from barejax.capture.state.session import refusal
+from barejax.capture import adapters
 from barejax.core.jax_internals import ClosedJaxpr
 from barejax.quantum.frontend import control
 from barejax.quantum.frontend.gradients import grad, jacobian, jvp, value_and_grad, vjp
@@ -41,12 +38,12 @@ Function = Callable[..., Any]
 
 def _structured(statement: Any, *arguments: Any) -> Any:
     with converting():
-        return read_all(dispatch.converted(statement)(*arguments))
+        return adapters.read_all(adapters.converted(statement)(*arguments))
 
 
 def _as_carried(count: int, returned: Any) -> tuple[Any, ...]:
     if count > 1 and not (isinstance(returned, tuple | list) and len(returned) == count):
-        raise refusal(
+        raise adapters.unsupported(
             f"the body of this loop takes {count} values, and must return as many",
             "Return the next value of each.",
         )
@@ -60,7 +57,7 @@ def _as_returned(carried: Sequence[Any]) -> Any:
 def for_loop(start: Any, stop: Any, step: Any, **_: Any) -> Callable[[Function], Function]:
     def decorate(body: Function) -> Function:
         def trip(i: Any, carried: Any) -> Any:
-            return _as_carried(len(carried), dispatch.call(body, i, *carried))
+            return _as_carried(len(carried), adapters.call(body, i, *carried))
 
         return lambda *first: _as_returned(
             _structured(control.for_loop, start, stop, step, trip, first)
@@ -71,11 +68,11 @@ def for_loop(start: Any, stop: Any, step: Any, **_: Any) -> Callable[[Function],
 
 def while_loop(test: Function, **_: Any) -> Callable[[Function], Function]:
     def goes_on(carried: Any) -> Any:
-        return dispatch.call(test, *carried)
+        return adapters.call(test, *carried)
 
     def decorate(body: Function) -> Function:
         def trip(carried: Any) -> Any:
-            return _as_carried(len(carried), dispatch.call(body, *carried))
+            return _as_carried(len(carried), adapters.call(body, *carried))
 
         return lambda *first: _as_returned(_structured(control.while_loop, goes_on, trip, first))
 
@@ -102,7 +99,7 @@ class _Conditional:
         _withdraw(args, kwargs)
 
         def run(function: Function | None) -> Any:
-            result = dispatch.call(function, *args, **kwargs) if function else None
+            result = adapters.call(function, *args, **kwargs) if function else None
             return None if isinstance(result, qml.operation.Operator) else result
 
         def choose(arms: Sequence[tuple[Any, Function]]) -> Any:
@@ -128,16 +125,18 @@ def _withdraw(*arguments: Any) -> None:
 def _recorder(name: str) -> Recorder:
     recorder = active_recorder()
     if recorder is None:
-        raise refusal(f"`qml.{name}` needs qubits to act on", "Call it inside a QNode.")
+        raise adapters.unsupported(
+            f"`qml.{name}` needs qubits to act on", "Call it inside a QNode."
+        )
     return recorder
 
 
 def measure(wires: Any, reset: bool = False, postselect: int | None = None) -> Any:
     labels = qml.wires.Wires(wires)
     if len(labels) != 1:
-        raise refusal("`qml.measure` takes one wire", "Measure the wires one by one.")
+        raise adapters.unsupported("`qml.measure` takes one wire", "Measure the wires one by one.")
     if not are_constant((reset, postselect)) or postselect not in (None, 0, 1):
-        raise refusal(
+        raise adapters.unsupported(
             "`reset` must be a constant, and `postselect` one of None, 0 and 1",
             "Choose between two measurements with an `if`.",
         )
@@ -147,7 +146,7 @@ def measure(wires: Any, reset: bool = False, postselect: int | None = None) -> A
 
 def _traced(function: Function, args: Any, kwargs: Any) -> ClosedJaxpr:
     def run() -> None:
-        call_back(function, args, kwargs)
+        adapters.call_back(function, args, kwargs)
 
     _withdraw(args, kwargs)
     return jax.make_jaxpr(run)()
@@ -167,7 +166,9 @@ def adjoint(target: Any, lazy: bool = True) -> Any:
 
     def inverse(*args: Any, **kwargs: Any) -> Any:
         if _makes_one_operator(target):
-            return create_adjoint_op(target(*read_all(args), **read_all(kwargs)), lazy)
+            return create_adjoint_op(
+                target(*adapters.read_all(args), **adapters.read_all(kwargs)), lazy
+            )
         if not (is_tracing() and active_recorder() is not None):
             return create_adjoint_op(target, lazy)(*args, **kwargs)
         return walking.run_adjoint(_traced(target, args, kwargs))
@@ -183,13 +184,16 @@ def ctrl(target: Any, control: Any, control_values: Any = None, **options: Any) 
     def controlled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         if is_fixed and _makes_one_operator(function):
             return ctrl(
-                function(*read_all(args), **read_all(kwargs)), control, control_values, **options
+                function(*adapters.read_all(args), **adapters.read_all(kwargs)),
+                control,
+                control_values,
+                **options,
             )
         if not (is_tracing() and active_recorder() is not None):
             return create_controlled_op(function, control, control_values, **options)(
                 *args, **kwargs
             )
-        recorder, labels = _recorder("ctrl"), tuple(qml.wires.Wires(read(control)))
+        recorder, labels = _recorder("ctrl"), tuple(qml.wires.Wires(adapters.read(control)))
         values = _control_values(control_values, len(labels))
         recorder.used.append((Owner(), labels))
         wires = recorder.positions(labels)
@@ -206,7 +210,7 @@ def _control_values(given: Any, count: int) -> list[Any]:
         return [1] * count
     values = list(given) if isinstance(given, list | tuple) or jnp.ndim(given) else [given]
     if len(values) != count:
-        raise refusal(
+        raise adapters.unsupported(
             f"there are {count} control wires and {len(values)} control values",
             "Give one value for each wire.",
         )

@@ -13,8 +13,7 @@ import pennylane as qml
 from jax import lax
 from pennylane.workflow.qnode import _to_qfunc_output_type
 
-from barejax.capture.callbacks import call_back
-from barejax.capture.state.session import current, refusal
+from barejax.capture import adapters
 from barejax.core.errors import Error, caller_location
 from barejax.core.jax_internals import core
 from barejax.quantum import gates, primitives
@@ -38,7 +37,7 @@ hardware: ContextVar[Callable[[tracing.Traced], Any] | None] = ContextVar("hardw
 def call_qnode(qnode: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type(qnode.device)
     if kind.__name__ not in _DEVICES or not kind.__module__.startswith("pennylane"):
-        raise refusal(
+        raise adapters.unsupported(
             f"barejax cannot stand in for the device {qnode.device.name}, a {kind.__name__}",
             'It simulates pure states, in place of a plain "default.qubit" or "lightning.qubit". '
             'For hardware, export with `kind="qir"`.',
@@ -49,7 +48,7 @@ def call_qnode(qnode: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     if transforms:
         return _call_transformed(qnode, args, kwargs, shots)
     with converting():
-        return _run(qnode, lambda: call_back(qnode.func, args, kwargs), shots)
+        return _run(qnode, lambda: adapters.call_back(qnode.func, args, kwargs), shots)
 
 
 def _is_always_applied(bound: Any) -> bool:
@@ -60,7 +59,7 @@ def _is_always_applied(bound: Any) -> bool:
 @contextmanager
 def converting() -> Iterator[None]:
     """A QNode is converted even where the rest is only traced, as `qml.for_loop` needs that."""
-    session = current()
+    session = adapters.current()
     outer, session.mode = session.mode, "auto" if session.mode == "trace" else session.mode
     try:
         yield
@@ -73,7 +72,7 @@ def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
     pipeline = qnode.compile_pipeline
     names = ", ".join(f"`{getattr(x.tape_transform, '__name__', x.pass_name)}`" for x in pipeline)
     if pipeline.is_informative or pipeline.has_classical_cotransform():
-        raise refusal(
+        raise adapters.unsupported(
             f"the transform {names} cannot be compiled",
             "For a gradient, set `diff_method` and use `barejax.grad`. Apply others outside.",
         )
@@ -86,7 +85,7 @@ def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
     except Error:
         raise
     except Exception as error:
-        raise refusal(
+        raise adapters.unsupported(
             f"the transform {names} cannot be applied to this circuit: "
             f"{type(error).__name__}: {str(error).partition(os.linesep)[0]}",
             "A transform needs a fixed list of gates: no wire, branch or loop that is decided at "
@@ -107,7 +106,9 @@ def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
 def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
     counts, on_hardware = tuple(shots) if shots else (), hardware.get()
     if not all(isinstance(count, int | np.integer) for count in counts):
-        raise refusal("the number of shots is known only at run time", "Make it a static argument.")
+        raise adapters.unsupported(
+            "the number of shots is known only at run time", "Make it a static argument."
+        )
     if on_hardware:
         return on_hardware(tracing.trace(function, qnode.device.wires, None, lambda _: False))
     traced = tracing.trace(function, qnode.device.wires, bool(counts), _require_room)
@@ -130,7 +131,7 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
 def _require_all_shots(qnode: Any, program: execution.Program) -> None:
     drops = qnode.execute_kwargs["postselect_mode"] == "hw-like" and program.circuit.postselects
     if drops and set(program.kinds) & set(measurements.OF_SHOTS):
-        raise refusal(
+        raise adapters.unsupported(
             'barejax cannot drop the shots that fail a postselection, as "hw-like" asks',
             'Use `postselect_mode="fill-shots"`, or sample the outcome too and filter by it.',
         )
@@ -140,7 +141,7 @@ def _require_room(qubits: int) -> bool:
     needed = _COPIES_OF_STATE * 2 * primitives.real_dtype().itemsize << qubits
     memory = _memory()
     if qubits > gates.MOST_QUBITS or needed > memory:
-        raise refusal(
+        raise adapters.unsupported(
             f"simulating {qubits} qubits takes {needed >> 30} GiB of memory. This machine has "
             f"{memory / 2**30:.0f} GiB, and the simulator takes at most {gates.MOST_QUBITS} qubits",
             'Use fewer wires, or export with `kind="qir"` for another simulator or for hardware.',

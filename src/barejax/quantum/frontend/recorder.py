@@ -12,9 +12,7 @@ import pennylane as qml
 from jax import lax
 from pennylane.queuing import AnnotatedQueue, QueuingManager
 
-from barejax.capture.diagnosis import diagnose
-from barejax.capture.state import numbers
-from barejax.capture.state.session import MOST_UNROLLED_TRIPS, current, refusal, unroll_if_within
+from barejax.capture import adapters
 from barejax.core.errors import Error, Location, caller_location
 from barejax.core.jax_internals import core
 from barejax.core.sites import Failure
@@ -76,7 +74,7 @@ class Recorder(AnnotatedQueue):
         self.outcomes: dict[Any, Any] = {}  # Of the measurements that came as operators.
         self.used: list[tuple[Owner, tuple[Any, ...]]] = []  # The labels of each operator's wires.
         self.locations: dict[int, Location | None] = {}  # Of terminal measurements, by their ids.
-        self.control = current().control()
+        self.control = adapters.control()
         self._trace = core.trace_ctx.trace
         # Each operator, which keeps its id, with its owner and the branch or loop that made it.
         self._owners: dict[int, tuple[Any, Owner | None, Any]] = {}
@@ -91,8 +89,8 @@ class Recorder(AnnotatedQueue):
         if id(obj) not in self._owners:
             return
         _, owner, control = self._owners[id(obj)]
-        if owner is None or control is not current().control():
-            raise refusal(
+        if owner is None or control is not adapters.control():
+            raise adapters.unsupported(
                 "this takes an operator off the circuit, and whether it has been applied would "
                 "depend on a run-time branch or loop",
                 "Make the operator here, where it is used, or outside the QNode.",
@@ -122,7 +120,7 @@ class Recorder(AnnotatedQueue):
         self.used.append((Owner(), (label,)))
         wire = primitives.as_scalar(self.positions([label])[0], np.int32)
         outcome = primitives.measure_p.bind(wire, reset=reset, postselect=postselect)
-        return numbers.as_python(outcome)
+        return adapters.as_python(outcome)
 
     def value_of(self, value: Any) -> Any:
         """PennyLane's own stand-in for an outcome comes from a tape."""
@@ -134,7 +132,7 @@ class Recorder(AnnotatedQueue):
         if id(obj) in self._owners and self._owners[id(obj)][1]:
             return  # As in PennyLane, queuing the same object again does nothing.
         owner = Owner()
-        self._owners[id(obj)] = obj, owner, current().control()
+        self._owners[id(obj)] = obj, owner, adapters.control()
         if isinstance(obj, qml.measurements.MeasurementProcess):
             self.locations[id(obj)] = caller_location()
             primitives.end_p.bind(owner=owner)
@@ -145,7 +143,9 @@ class Recorder(AnnotatedQueue):
             lax.cond(is_met, lambda: self._apply(obj.base, owner), lambda: None)
         elif not isinstance(obj, qml.operation.Operator):
             cause = f"a {type(obj).__name__} cannot be part of a circuit"
-            primitives.refuse_p.bind(error=refusal(cause, "Apply its operators."), owner=owner)
+            primitives.refuse_p.bind(
+                error=adapters.unsupported(cause, "Apply its operators."), owner=owner
+            )
         elif operators.is_observable(obj):
             primitives.refuse_p.bind(error=operators.unsupported(obj), owner=owner)
         else:
@@ -169,10 +169,9 @@ class Recorder(AnnotatedQueue):
                 found = operators.Expansion(self._pick, require).gates_of(operator)
         except Exception as error:
             if not are_constant(labels) and not isinstance(error, Error):
-                for loop in reversed(current().speculations):
-                    unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+                adapters.unroll_any_within(adapters.MOST_UNROLLED_TRIPS)
             # It is no fault if the operator is then withdrawn.
-            fault = diagnose(error)
+            fault = adapters.diagnose(error)
             fault.location = caller_location()  # type: ignore[attr-defined]
             primitives.refuse_p.bind(error=fault, owner=owner)
             return
@@ -197,7 +196,7 @@ class Recorder(AnnotatedQueue):
     def _pick(self, batch: Any) -> Any:
         size = np.shape(batch)[0]
         if self.batch_size is not None and size != self.batch_size:
-            raise refusal(
+            raise adapters.unsupported(
                 f"one parameter is a batch of {self.batch_size}, and another of {size}",
                 "Give every batch the same size.",
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
-from barejax.capture.state.session import refusal
+from barejax.capture import adapters
 from barejax.core.errors import Error, caller_location
 from barejax.quantum.frontend.recorder import Recorder
 from barejax.quantum.primitives import are_constant
@@ -48,14 +48,14 @@ def translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measu
 def _translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measurement:
     kind = _KINDS.get(type(process))
     if kind is None or (process.obs is None and process.mv is None and kind in ("expval", "var")):
-        raise refusal(
+        raise adapters.unsupported(
             f"the measurement {type(process).__name__} is not supported",
             f"Use one of {', '.join(_KINDS.values())}.",
         )
     if has_shots is not None and kind in (
         measurements.OF_STATE if has_shots else measurements.OF_SHOTS
     ):
-        raise refusal(
+        raise adapters.unsupported(
             f"`qml.{kind}` needs a QNode {'without' if has_shots else 'with'} shots",
             "Set them with `qml.set_shots`.",
         )
@@ -74,7 +74,7 @@ def _translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Meas
     numbers: tuple[Any, ...] = ()
     if kind == "counts":
         if not are_constant(observable.data):
-            raise refusal(
+            raise adapters.unsupported(
                 "the keys of these counts are known only at run time", "Use `qml.sample`."
             )
         numbers = tuple(np.unique(np.round(np.real(observable.eigvals()), 12)).tolist())
@@ -103,9 +103,11 @@ def _of_outcomes(kind: str, process: Any, recorder: Recorder) -> Measurement:
         for value in given
     )
     if any(map(np.shape, values)) or (is_list and kind in ("expval", "var")):
-        raise refusal(f"`qml.{kind}` cannot take an array of outcomes", "Measure each on its own.")
+        raise adapters.unsupported(
+            f"`qml.{kind}` cannot take an array of outcomes", "Measure each on its own."
+        )
     if not are_bits and (is_list or kind in ("probs", "counts")):
-        raise refusal(
+        raise adapters.unsupported(
             f"`qml.{kind}` takes outcomes of measurements here, not numbers made from them",
             "Give it a list of outcomes, or use `qml.sample` on one number.",
         )
@@ -137,13 +139,15 @@ def _terms(observable: Any, recorder: Recorder) -> list[Term]:
 def _as_matrix(operator: Any, recorder: Recorder) -> Factor:
     count = len(operator.wires)
     if count > _MOST_MATRIX_WIRES or not (operator.has_matrix or operator.has_sparse_matrix):
-        raise refusal(
+        raise adapters.unsupported(
             f"to be measured, {operator.name} needs a matrix on at most {_MOST_MATRIX_WIRES} wires",
             "Write it as a sum of Pauli words, and take its `qml.expval`.",
         )
     matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
     if np.shape(matrix) != (1 << count, 1 << count):
-        raise refusal(f"the observable {operator.name} is a batch", "Map over it with `jax.vmap`.")
+        raise adapters.unsupported(
+            f"the observable {operator.name} is a batch", "Map over it with `jax.vmap`."
+        )
     wires = recorder.positions(operator.wires)
     require_distinct(wires, caller_location())
     return Factor(wires, matrix=np.asarray(matrix) if are_constant(matrix) else matrix)

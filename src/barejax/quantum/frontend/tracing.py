@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 
-from barejax.capture.state.session import refusal
-from barejax.capture.state.values import is_numeric
+from barejax.autodiff.entry import opened
+from barejax.autodiff.pruning import REPORTS
+from barejax.capture import adapters
 from barejax.core import effects, jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
@@ -21,8 +22,6 @@ from barejax.quantum.frontend.wires import Wires
 from barejax.quantum.program import observables, walking
 from barejax.quantum.program.circuit import Circuit
 from barejax.quantum.program.execution import Program
-from barejax.transforms.differentiable.entry import opened
-from barejax.transforms.differentiable.pruning import REPORTS
 
 _ITEM = core.ShapedArray((), np.dtype(np.int32))
 
@@ -98,9 +97,11 @@ def trace(
 
 
 def _check_returned(leaves: Sequence[Any]) -> None:
-    strange = [type(x).__name__ for x in leaves if not _is_process(x) and not is_numeric(x)]
+    strange = [
+        type(x).__name__ for x in leaves if not _is_process(x) and not adapters.is_numeric(x)
+    ]
     if strange or not leaves:
-        raise refusal(
+        raise adapters.unsupported(
             f"the QNode returns {f'a {strange[0]}' if strange else 'nothing'}",
             "Return measurements, such as `qml.expval(...)`, and numbers or arrays.",
         )
@@ -187,7 +188,7 @@ def _counts_a_bool(equation: Equation) -> bool:
 
 def _check_effects(jaxpr: ClosedJaxpr) -> None:
     if not all(isinstance(x, (primitives.QuantumEffect, *REPORTS)) for x in jaxpr.effects):
-        raise refusal(
+        raise adapters.unsupported(
             "this QNode samples another, or has an effect such as `io_callback`",
             "Do that outside the QNode, and pass the result as an argument.",
         )

@@ -6,8 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.state import numbers
-from barejax.capture.state.session import refusal
+from barejax.capture import adapters
 from barejax.core.errors import ArgumentError, caller_location
 from barejax.core.jax_internals import core
 from barejax.core.sites import Failure, Field
@@ -46,12 +45,12 @@ class Wires:
     def _at_run_time(self, label: Any, require: Any) -> Any:
         labels = list(self.positions)
         if self.is_open or not all(isinstance(known, int | np.integer) for known in labels):
-            raise refusal(
+            raise adapters.unsupported(
                 "this wire is known only at run time, which needs a device with numbered wires",
                 'Make it with a number of wires, as in `qml.device("default.qubit", wires=4)`.',
             )
         if label.shape or label.dtype.kind not in "iub":
-            raise refusal(
+            raise adapters.unsupported(
                 f"a wire must be an integer, and this is {label.aval.str_short()}",
                 "Convert it with `int(...)`.",
             )
@@ -61,6 +60,6 @@ class Wires:
             matches = label == np.array(labels)
             require(~matches.any(), site, label)
             return jnp.argmax(matches).astype(np.int32)
-        if not numbers.within(label, 0, len(labels) - 1):
+        if not adapters.within(label, 0, len(labels) - 1):
             require((label < 0) | (label >= len(labels)), site, label)
         return label.astype(np.int32)

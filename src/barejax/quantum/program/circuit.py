@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.autodiff.reading import all_equations
 from barejax.core import effects, jax_internals
 from barejax.core.errors import ArgumentError, Location, caller_location
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
@@ -21,7 +22,6 @@ from barejax.quantum.compiler.kernels import Layout
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import measure_p
 from barejax.quantum.program import walking
-from barejax.transforms.differentiable.reading import all_equations
 
 NO_SEED = np.zeros(2, np.uint32)
 

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.autodiff import differentiable
+from barejax.autodiff.varying_sizes import new_symbol
 from barejax.core import sizes
 from barejax.core.jax_internals import Equation, core
 from barejax.quantum import gates, primitives
@@ -20,8 +22,6 @@ from barejax.quantum.gates import COEFFICIENTS, MASKS, Gate
 from barejax.quantum.program import walking
 from barejax.quantum.program.circuit import NO_SEED, Circuit
 from barejax.quantum.program.sealed import Arrays
-from barejax.transforms.differentiable import differentiable
-from barejax.transforms.differentiable.varying_sizes import new_symbol
 
 State = list[Any]  # Its real and imaginary parts, as the kernels lay them out.
 

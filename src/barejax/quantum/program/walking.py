@@ -7,13 +7,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from barejax.autodiff.reading import Frame, at, called_jaxpr, equations_of, rebind
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.quantum import primitives
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import gate_p, measure_p, quantum_effect
-from barejax.transforms.differentiable.reading import Frame, at, called_jaxpr, equations_of, rebind
 
 # Takes an equation that holds no others, its operands and the carry. Gives its results and the
 # next carry, or None to leave it as it is.

@@ -2,7 +2,7 @@
 
 from barejax.emit import ops, types
 from barejax.mlir import ir
-from barejax.pipeline import traversal
+from barejax.pipeline.ir import traversal
 from barejax.quantum.compiler import dialect
 from barejax.quantum.qir.native_gates import INSTRUCTIONS
 

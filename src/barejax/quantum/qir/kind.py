@@ -4,6 +4,7 @@ import re
 
 import llvmlite.binding as llvm
 
+from barejax.autodiff.reading import all_equations
 from barejax.backend.codegen import LlvmModule
 from barejax.core import abi
 from barejax.core.errors import CompileError
@@ -14,7 +15,6 @@ from barejax.exporter.job import Job
 from barejax.exporter.kinds import KINDS, Files, Kind
 from barejax.quantum import primitives
 from barejax.quantum.qir.shot import one_shot
-from barejax.transforms.differentiable.reading import all_equations
 
 # No machine in particular: 64-bit pointers, and no vectors.
 _TARGET = Target("x86_64-unknown-linux-gnu", small_code=True)

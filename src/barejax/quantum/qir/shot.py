@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture import dispatch
-from barejax.capture.state.session import current, refusal
+from barejax.capture import adapters
 from barejax.core import effects, jax_internals
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import Equation
@@ -30,7 +29,9 @@ class _Recorded:
     """What the QNode returns. Its statistics take many shots, so one shot cannot use them."""
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise refusal("a QIR program cannot compute with the results of its QNode", _ONE_CALL)
+        raise adapters.unsupported(
+            "a QIR program cannot compute with the results of its QNode", _ONE_CALL
+        )
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _refuse
     __pow__ = __neg__ = __lt__ = __gt__ = __bool__ = __iter__ = __getitem__ = __float__ = _refuse
@@ -48,8 +49,8 @@ def one_shot(fn: Callable[..., Any], examples: Sequence[Any]) -> Callable[[], No
         calls: list[_Recorded] = []
 
         def run(traced: Traced) -> _Recorded:
-            if calls or current().control():
-                raise refusal("a QIR program is one run of one QNode", _ONE_CALL)
+            if calls or adapters.control():
+                raise adapters.unsupported("a QIR program is one run of one QNode", _ONE_CALL)
             calls.append(_Recorded())
             _bind(traced)
             return calls[0]
@@ -57,11 +58,11 @@ def one_shot(fn: Callable[..., Any], examples: Sequence[Any]) -> Callable[[], No
         token = qnode.hardware.set(run)
         try:
             with qnode.converting():
-                returned = dispatch.call(fn, *examples)
+                returned = adapters.call(fn, *examples)
         finally:
             qnode.hardware.reset(token)
         if not calls or returned is not calls[0]:
-            raise refusal(
+            raise adapters.unsupported(
                 "the kind 'qir' is for a function that returns a QNode's result", _ONE_CALL
             )
 
@@ -70,7 +71,9 @@ def one_shot(fn: Callable[..., Any], examples: Sequence[Any]) -> Callable[[], No
 
 def _bind(traced: Traced) -> None:
     if traced.batch_size is not None:
-        raise refusal("a QIR program cannot run a batch of parameters", "Export each on its own.")
+        raise adapters.unsupported(
+            "a QIR program cannot run a batch of parameters", "Export each on its own."
+        )
     circuit = traced.program.circuit
     translator = Translator(circuit.qubits)
 
@@ -100,14 +103,16 @@ def _bases(measurement: Measurement) -> list[tuple[Any, str]]:
     factors = [factor for term in measurement.terms or () for factor in term.factors]
     is_possible = measurement.kind not in measurements.OF_STATE and not measurement.basis
     if not is_possible or not all(factor.letter for factor in factors):
-        raise refusal(
+        raise adapters.unsupported(
             f"hardware cannot make this `qml.{measurement.kind}` measurement",
             "Measure wires, or use `qml.sample` or `qml.expval` on Pauli words.",
         )
     bases = [(wire, "Z") for wire in measurement.wires or ()]
     bases += [(factor.wires[0], factor.letter) for factor in factors]
     if not are_constant(bases):
-        raise refusal("a terminal measurement in QIR needs constant wires", "Use `qml.measure`.")
+        raise adapters.unsupported(
+            "a terminal measurement in QIR needs constant wires", "Use `qml.measure`."
+        )
     return list(dict.fromkeys(bases))
 
 
@@ -118,13 +123,15 @@ def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Any]
     def record_number(value: Any) -> None:
         kind = {"b": "bool", "i": "int", "u": "int", "f": "double"}.get(jnp.result_type(value).kind)
         if kind is None:
-            raise refusal("QIR has no complex numbers to record", "Return the two parts.")
+            raise adapters.unsupported(
+                "QIR has no complex numbers to record", "Return the two parts."
+            )
         record(kind, jnp.asarray(value, {"bool": bool, "int": int, "double": float}[kind]))
 
     each, letters = [_bases(measurement) for measurement in wanted], dict[int, str]()
     for wire, letter in (basis for bases in each for basis in bases):
         if letters.setdefault(wire, letter) != letter:
-            raise refusal(
+            raise adapters.unsupported(
                 f"one shot cannot measure a wire in both {letters[wire]} and {letter}",
                 "Export a program for each group of observables that commute wire by wire.",
             )

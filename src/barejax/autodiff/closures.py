@@ -1,0 +1,170 @@
+"""Custom rules that close over variables of the differentiated function.
+
+`jax.grad` applies a rule where its function is called. In a region that happens after the trace
+has ended, when the variables may hold other values, or tracers that mean nothing any more. So the
+rule is traced at the call, and the tracers that it uses become operands.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
+from jax.dtypes import float0
+
+from barejax.autodiff.entry import differentiating, is_differentiating, opened
+from barejax.core.errors import CompileError, caller_location
+from barejax.core.jax_internals import core
+
+# A rule often calls its own function, and each such call serves one more order of derivative.
+_orders = ContextVar("orders", default=3)
+
+
+def closing(callee: Any) -> Any:
+    """`callee`, and if it has a custom rule, with what that closes over fixed at each call."""
+    has_rule = isinstance(callee, jax.custom_jvp | jax.custom_vjp)
+    if has_rule and is_differentiating() and _orders.get() and _may_close_over(callee):
+        return partial(_call, callee)
+    return callee
+
+
+def _may_close_over(callee: Any) -> bool:
+    if (getattr(callee.fun, "__module__", None) or "").startswith("jax."):
+        return False
+    parts = filter(None, (getattr(callee, name, None) for name in ("fun", "jvp", "fwd", "bwd")))
+    is_global = all("<locals>" not in getattr(part, "__qualname__", "<locals>") for part in parts)
+    return bool(callee.nondiff_argnums) or not is_global
+
+
+class _Traced:
+    """A function of pytrees, in which other values can stand for the tracers it closes over."""
+
+    def __init__(self, fn: Callable[..., Any], *examples: Any) -> None:
+        anew = jax.make_jaxpr(lambda *xs: fn(*xs), return_shape=True)  # JAX caches by function.
+        self._jaxpr, self.types = anew(*examples)
+        self.tracers = {id(x): x for x in self._jaxpr.consts if isinstance(x, core.Tracer)}
+
+    def __call__(self, replacements: dict[int, Any], *arguments: Any) -> Any:
+        consts = [replacements.get(id(x), x) for x in self._jaxpr.consts]
+        results = core.jaxpr_as_fun(opened(self._jaxpr))(*consts, *jax.tree.leaves(arguments))
+        return jax.tree.structure(self.types).unflatten(results)
+
+
+@contextmanager
+def _serving(orders: int) -> Iterator[None]:
+    token = _orders.set(orders)
+    try:
+        yield
+    finally:
+        _orders.reset(token)
+
+
+def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    leaves, tree = jax.tree.flatten((args, kwargs))
+    floats = {k: x for k, x in enumerate(leaves) if isinstance(x, core.Tracer) and _is_inexact(x)}
+
+    def function(floats: dict[int, Any]) -> Any:
+        args, kwargs = tree.unflatten([floats.get(k, leaf) for k, leaf in enumerate(leaves)])
+        return callee(*args, **kwargs)
+
+    kind = _JvpRule if isinstance(callee, jax.custom_jvp) else _VjpRule
+    with _serving(0):
+        primal = _Traced(function, floats)
+    try:
+        with _serving(0):
+            rule = kind(function, primal, floats)
+        if not rule.tracers.keys() <= set(map(id, leaves)):
+            with _serving(_orders.get() - 1):
+                rule = kind(function, primal, floats)
+    except Exception:  # The rule may never be needed. If it is, JAX raises this again.
+        return primal({}, floats)
+    return rule.attached()(list(rule.tracers.values()), floats)
+
+
+class _Rule:
+    """Its function takes a list for the `tracers`, and the arguments that may be differentiated."""
+
+    def __init__(self, primal: _Traced, *rules: _Traced) -> None:
+        self.tracers = {key: x for part in (primal, *rules) for key, x in part.tracers.items()}
+        self._primal, self._location = primal, caller_location()
+
+    def _by_id(self, values: Sequence[Any]) -> dict[int, Any]:
+        return dict(zip(self.tracers, values, strict=True))
+
+    def _function(self, closed: Sequence[Any], floats: Any) -> Any:
+        return self._primal(self._by_id(closed), floats)
+
+    def _check(self, varied: Sequence[bool]) -> None:
+        if any(map(self._by_id(varied).get, self._primal.tracers)):
+            raise CompileError(
+                "this function has a custom derivative, which leaves out a differentiated value "
+                "that the function closes over",
+                self._location,
+                "Pass that value as an argument, or apply `jax.lax.stop_gradient` to it first.",
+            )
+
+
+class _JvpRule(_Rule):
+    def __init__(self, function: Any, primal: _Traced, floats: Any) -> None:
+        self._both = _Traced(lambda xs, dxs: jax.jvp(function, (xs,), (dxs,)), floats, floats)
+        super().__init__(primal, self._both)
+
+    def attached(self) -> Any:
+        function = jax.custom_jvp(self._function)
+        function.defjvp(self._jvp, symbolic_zeros=True)
+        return function
+
+    def _jvp(self, primals: Any, tangents: Any) -> Any:
+        self._check([_is_inexact(t) and not isinstance(t, SymbolicZero) for t in tangents[0]])
+        return self._both(self._by_id(primals[0]), primals[1], _instantiated(tangents[1]))
+
+
+class _VjpRule(_Rule):
+    def __init__(self, function: Any, primal: _Traced, floats: Any) -> None:
+        self._forward = _Traced(lambda xs: jax.vjp(function, xs), floats)
+        self._results, pullback = self._forward.types
+        seeds = [x for x in jax.tree.leaves(self._results) if _is_inexact(x)]
+        super().__init__(primal, self._forward, _Traced(self._pull, pullback, seeds))
+        self._orders = _orders.get()
+
+    def attached(self) -> Any:
+        function = jax.custom_vjp(self._function)
+        function.defvjp(self._fwd, self._bwd, symbolic_zeros=True)
+        return function
+
+    def _fwd(self, closed: Any, floats: Any) -> Any:
+        self._check([x.perturbed and _is_inexact(x.value) for x in closed])
+        closed, floats = custom_vjp_primal_tree_values((closed, floats))
+        results, pullback = self._forward(self._by_id(closed), floats)
+        return results, (closed, pullback)
+
+    def _bwd(self, residuals: Any, cotangents: Any) -> Any:
+        """As in JAX, the backward rule sees its variables as the function has left them."""
+        closed, pullback = residuals
+        seeds = _instantiated(list(filter(_is_inexact, jax.tree.leaves(cotangents))))
+        with _serving(self._orders), differentiating():
+            backward = _Traced(self._pull, pullback, seeds)
+        return None, backward(self._by_id(closed), pullback, seeds)
+
+    def _pull(self, pullback: Any, seeds: Sequence[Any]) -> Any:
+        remaining = iter(seeds)
+
+        def seed(result: Any) -> Any:
+            return next(remaining) if _is_inexact(result) else np.zeros(result.shape, float0)
+
+        return pullback(jax.tree.map(seed, self._results))[0]
+
+
+def _is_inexact(value: Any) -> bool:
+    return bool(jnp.issubdtype(value.dtype, jnp.inexact))
+
+
+def _instantiated(tangents: Any) -> Any:
+    return jax.tree.map(
+        lambda t: jnp.zeros(t.shape, t.dtype) if isinstance(t, SymbolicZero) else t, tangents
+    )

@@ -1,0 +1,51 @@
+"""The running sums of the backward sweep."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.autodiff.graph import Value
+from barejax.core.jax_internals import Aval, ad_util
+
+
+class Cotangent(NamedTuple):
+    """`used` is None, or a run-time flag that is false if the result never read the value.
+
+    The array is then zero, and must stay so even where the value's derivative is infinite.
+    """
+
+    array: Any
+    used: Any = None
+
+
+Cotangents = dict[Value, Cotangent]
+
+
+def either(flags: Iterable[Any]) -> Any:
+    result = False
+    for flag in flags:
+        if flag is None:
+            return None
+        result = flag if result is False else lax.bitwise_or(result, flag)
+    return result
+
+
+def accumulate(sums: Cotangents, value: Value, term: Cotangent) -> None:
+    if value in sums:
+        array, used = sums[value]
+        term = Cotangent(ad_util.add_jaxvals(array, term.array), either([used, term.used]))
+    sums[value] = term
+
+
+def unused(aval: Aval) -> Cotangent:
+    return Cotangent(jnp.zeros(aval.shape, aval.dtype), np.False_)
+
+
+def with_flag(cotangent: Cotangent, flagged: bool) -> Cotangent:
+    """`cotangent` with or without its flag, since branches and trips must agree on that."""
+    if not flagged:
+        return Cotangent(cotangent.array)
+    return Cotangent(cotangent.array, np.True_ if cotangent.used is None else cotangent.used)

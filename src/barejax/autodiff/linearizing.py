@@ -1,0 +1,161 @@
+"""Finds the values that carry a derivative, and splits each op among them by JAX's own rules."""
+
+import functools
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+import jax.numpy as jnp
+
+from barejax.autodiff import indexing
+from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value, alias
+from barejax.autodiff.pruning import Dependence, pruned
+from barejax.autodiff.reading import read, splice
+from barejax.autodiff.running import trace
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, ad, core
+
+
+@dataclass(frozen=True)
+class Linearized:
+    forward: ClosedJaxpr  # Gives the op's outputs, and then residuals.
+    tangent: ClosedJaxpr  # From the residuals and the inputs' tangents to the outputs' tangents.
+    tangents_start: int  # How many of the residuals go before the tangents.
+    varied_outputs: Sequence[bool]
+
+
+CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
+
+# One function is analysed for each of its derivatives, and linearizing is most of that work.
+_LINEARIZED: weakref.WeakKeyDictionary[Any, dict[Any, Linearized]] = weakref.WeakKeyDictionary()
+
+
+class Activity:
+    """A value is varied if it depends on an input, and active if a result also depends on it."""
+
+    def __init__(self, jaxpr: ClosedJaxpr, varied: Iterable[bool]) -> None:
+        self.block = read(jaxpr)
+        self._linearized = _LINEARIZED.setdefault(jaxpr, {})
+        self.varied = set(filter(is_inexact, compress(self.block.params, varied)))
+        self._spread(self.block.nodes)
+
+    def active(self, results: Iterable[Value]) -> set[Value]:
+        found = Dependence(self.block).of(
+            results, lambda item: not isinstance(item, Value) or item in self.varied
+        )
+        return {item for item in found if isinstance(item, Value)}
+
+    def linearized(self, op: Op, fixed: Value | None = None) -> Linearized:
+        varied = tuple(value in self.varied and value is not fixed for value in op.inputs)
+        avals = tuple(value.aval for value in op.inputs)
+        key: Any = (op.equation.primitive, *op.equation.params.items(), avals, varied)
+        try:
+            hash(key)
+        except TypeError:
+            key = (op.equation, avals, varied)
+        if key not in self._linearized:
+            jaxpr = jax_internals.trace_flat(op.apply, avals)
+            try:
+                forward, _, outputs, leading, tangent = ad.linearize_jaxpr(
+                    jaxpr, varied, allow_fwds=False, is_vjp=True
+                )
+            except core.InconclusiveDimensionOperation as error:
+                raise CompileError(
+                    f"JAX's derivative of `{op.name}` needs a fixed size",
+                    jax_internals.equation_location(op.equation),
+                    "Give that axis a fixed size, or write this step as a loop.",
+                ) from error
+            self._linearized[key] = Linearized(forward, tangent, len(leading), outputs)
+        return self._linearized[key]
+
+    def by_rules(self, nodes: Iterable[Node]) -> list[Node]:
+        """`nodes` as they run when differentiated: a custom rule stands in for its function."""
+        found: list[Node] = []
+        for node in nodes:
+            if isinstance(node, Loop):
+                found.append(replace(node, body=self._block_by_rules(node.body)))
+            elif isinstance(node, Branch):
+                found.append(replace(node, blocks=list(map(self._block_by_rules, node.blocks))))
+            elif self.varied.isdisjoint(node.inputs) or not any(map(is_inexact, node.outputs)):
+                found.append(node)
+            elif node.name in CUSTOM_RULES:
+                self.forward(node, found)
+            elif is_checkpoint(node):
+                inner = forward_by_rules(node.equation.params["jaxpr"], self._mask(node.inputs))
+                found += map(alias, splice(inner, node.inputs, found), node.outputs)
+            else:
+                found.append(node)
+        return found
+
+    def forward(self, op: Op, nodes: list[Node], fixed: Value | None = None) -> list[Value]:
+        """Appends to `nodes` the forward part of `op`, and gives its residuals."""
+        results = splice(self.linearized(op, fixed).forward, op.inputs, nodes)
+        nodes += map(alias, results, op.outputs)
+        return results[len(op.outputs) :]
+
+    def _block_by_rules(self, block: Block) -> Block:
+        return replace(block, nodes=self.by_rules(block.nodes))
+
+    def _mask(self, values: Iterable[Value]) -> tuple[bool, ...]:
+        return tuple(value in self.varied for value in values)
+
+    def _spread(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if isinstance(node, Loop):
+                self._spread_loop(node)
+            elif isinstance(node, Branch):
+                for block in node.blocks:
+                    self._spread(block.nodes)
+                    self._copy(block.results, node.outputs)
+            elif not self.varied.isdisjoint(node.inputs) and any(map(is_inexact, node.outputs)):
+                flags = self._varied_outputs(node)
+                self.varied.update(
+                    value for value, flag in zip(node.outputs, flags) if flag and is_inexact(value)
+                )
+
+    def _varied_outputs(self, op: Op) -> Sequence[bool]:
+        if indexing.read_rule(op) or indexing.write_rule(op):
+            return [True]
+        if is_checkpoint(op):
+            return varied_results(op.equation.params["jaxpr"], self._mask(op.inputs))
+        return self.linearized(op).varied_outputs
+
+    def _spread_loop(self, loop: Loop) -> None:
+        body, carries = loop.body, len(loop.initial)
+        self._copy(loop.inputs, body.params)
+        known = -1
+        while known != len(self.varied):
+            known = len(self.varied)
+            self._spread(body.nodes)
+            self._copy(body.results[:carries], body.params)
+        self._copy([*body.params[:carries], *body.results[carries:]], loop.outputs)
+
+    def _copy(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
+        self.varied.update([new for old, new in zip(sources, targets) if old in self.varied])
+
+
+def varied_results(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> list[bool]:
+    activity = Activity(jaxpr, varied)
+    return [result in activity.varied for result in activity.block.results]
+
+
+def forward_by_rules(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> ClosedJaxpr:
+    activity = Activity(jaxpr, varied)
+    block = replace(activity.block, nodes=activity.by_rules(activity.block.nodes))
+    return trace(pruned(block, block.results))
+
+
+def is_checkpoint(op: Op) -> bool:
+    return op.name == "remat2"
+
+
+def is_inexact(value: Value) -> bool:
+    return _is_inexact_type(value.aval.dtype)
+
+
+@functools.cache
+def _is_inexact_type(dtype: Any) -> bool:
+    return bool(jnp.issubdtype(dtype, jnp.inexact))

@@ -1,0 +1,309 @@
+"""Decides, block by block, what the backward sweep does and what the forward one saves for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+from barejax.autodiff import indexing, saving, weights
+from barejax.autodiff.checkpoints import CheckpointedLoop
+from barejax.autodiff.graph import (
+    Block,
+    Constant,
+    Loop,
+    Node,
+    Op,
+    Value,
+    binds_size,
+    captured,
+    is_alias,
+)
+from barejax.autodiff.linearizing import Activity, is_checkpoint, is_inexact
+from barejax.autodiff.nested_steps import Blanks, Reversal, ReversedBranch, ReversedLoop, pick
+from barejax.autodiff.pruning import pruned
+from barejax.autodiff.reading import at
+from barejax.autodiff.running import index_aval, trace
+from barejax.autodiff.steps import ReadOfPart, Recomputed, Rerun, Step, Transposed, WriteOfPart
+from barejax.autodiff.tapes import Tape
+from barejax.autodiff.varying_sizes import Sizes
+from barejax.core import jax_internals
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import ClosedJaxpr, Dim
+
+_TYPICAL_TRIPS = 16
+# Above this, a branch's tape grows as needed: room for every trip could be far too much.
+_LARGE_ROW_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a block lies."""
+
+    price: Callable[[Value], float]  # Of keeping a value from outside, for each visit.
+    visits: Dim  # At most. None if only running tells.
+    changing: set[Value] | None  # What differs between trips of the innermost loop, if any.
+    rare: bool = False  # In a branch in a loop.
+
+
+@dataclass
+class Planner:
+    activity: Activity
+    active: set[Value]
+    sizes: Sizes
+    checkpoints: int | None
+    final: bool
+    rerun: Rerun
+    transpose: Callable[[ClosedJaxpr, list[Any], list[Any]], Sequence[Any]]
+
+    def __post_init__(self) -> None:
+        self.tapes: dict[Block, Tape] = {}
+        self._weights: set[Value] = set()  # Active, and from outside all loops around the op.
+        self._views: dict[Value, list[Op]] = {}
+        self._free: set[Value] = set()  # To be had in the backward sweep with no memory per trip.
+
+    def outermost(self, block: Block) -> Reversal:
+        """All that it borrows is its own, and simply stays alive."""
+        self._free.update(block.params)
+        reversal, needs, binders = self._steps(block, Place(lambda _: 0, 1, None), lambda _: 0)
+        reversal.recomputed = binders
+        reversal.borrowed = [value for value in needs if not isinstance(value, Constant)]
+        return reversal
+
+    def _inner(self, block: Block, place: Place, own: set[Value], blanks: list[Op]) -> Reversal:
+        """`own` has the parameters that only a tape can keep. `blanks` start the block."""
+        block.nodes[:0] = blanks
+
+        def price(value: Value) -> float:
+            return saving.size_in_bytes(value) if value in own else place.price(value)
+
+        def price_inside(value: Value) -> float:
+            return 0 if value in self._free else price(value)
+
+        reversal, needs, binders = self._steps(block, place, price_inside, own)
+        needs += [output for op in blanks for output in op.outputs]
+        # With one symbol bound twice, an op could be run again under the wrong size.
+        once = len({_symbol(op) for op in binders}) == len(binders)
+        ops = [node for node in block.nodes if isinstance(node, Op)] if once else []
+        recipes = {out: op for op in ops if _is_repeatable(op, place) for out in op.outputs}
+        kept, repeated = saving.cheapest_cut(dict.fromkeys(needs), recipes, price)
+        repeated.update(binders)
+        reversal.recomputed = [op for op in block.nodes if isinstance(op, Op) and op in repeated]
+        reversal.borrowed = [v for v in kept if v not in own and not isinstance(v, Constant)]
+        if saved := [value for value in kept if value in own]:
+            large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
+            reversal.tape = Tape(
+                block, saved, None if large else place.visits, self.sizes, self.final
+            )
+            self.tapes[block] = reversal.tape
+            reversal.tapes.append(reversal.tape)
+        return reversal
+
+    def _steps(
+        self,
+        block: Block,
+        place: Place,
+        price: Callable[[Value], float],
+        own: set[Value] | None = None,
+    ) -> tuple[Reversal, list[Value], list[Op]]:
+        """Rewrites the block to make its residuals. Also gives what it needs, and its binders."""
+        reversal = Reversal(block, self.active)
+        needs: list[Value] = []
+        binders: list[Op] = []
+        original, block.nodes = block.nodes, []
+        inside = replace(place, price=price)
+        for node in original:
+            nodes: list[Node] = []
+            if self.active.isdisjoint(node.outputs):
+                nodes += self.activity.by_rules([node])
+            else:
+                step = self._step(node, inside, nodes, reversal.tapes)
+                reversal.steps.append(step)
+                needs += step.needs
+            for new in nodes:
+                self._note(new, place)
+                if own is not None:
+                    own.update(new.outputs)
+                if isinstance(new, Op) and binds_size(new):
+                    reversal.steps += [op for op in binders if _symbol(op) == _symbol(new)][-1:]
+                    binders.append(new)
+                    needs += new.inputs
+            block.nodes += nodes
+        return reversal, needs, binders
+
+    def _note(self, node: Node, place: Place) -> None:
+        pure = isinstance(node, Op) and _is_pure(node)
+        if place.changing is None:
+            self._free.update(node.outputs)
+        elif not pure or not place.changing.isdisjoint(node.inputs):
+            place.changing.update(node.outputs)
+        elif all(value in self._free or isinstance(value, Constant) for value in node.inputs):
+            self._free.update(node.outputs)
+
+    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Any]) -> Step:
+        """Appends to `nodes` what the forward sweep runs in place of `node`."""
+        if isinstance(node, Op):
+            with at(node.equation):
+                return self._op(node, nodes, tapes)
+        if isinstance(node, Loop):
+            plan = self._outermost_loop if place.changing is None and self.final else self._loop
+            return plan(node, place, nodes, tapes)
+        inputs = self._active(captured(node))
+        place = replace(place, rare=place.changing is not None)
+        reversals = [self._inner(block, place, set(), []) for block in node.blocks]
+        tapes += [tape for reversal in reversals for tape in reversal.tapes]
+        blanks = Blanks(self.sizes)
+        measures = blanks.prepare(inputs)
+        nodes += [*measures, node]
+        needs = [node.index, *_outputs(measures), *(v for r in reversals for v in r.borrowed)]
+        outputs = self._active(node.outputs)
+        return ReversedBranch(inputs, outputs, node, reversals, blanks, needs=needs)
+
+    def _op(self, op: Op, nodes: list[Node], tapes: list[Any]) -> Step:
+        inputs = self._active(op.inputs)
+        if read := indexing.read_rule(op):
+            nodes.append(op)
+            views = self._views.get(op.inputs[0], [])
+            return ReadOfPart(inputs, op.outputs, op, read, views, needs=op.inputs[1:])
+        if indexing.is_view(op):
+            self._views[op.outputs[0]] = [op, *self._views.get(op.inputs[0], ())]
+        if write := indexing.write_rule(op):
+            nodes.append(op)
+            indices = [
+                x for k, x in enumerate(op.inputs) if k not in (0, indexing.written_part(op))
+            ]
+            return WriteOfPart(inputs, op.outputs, op, write, needs=indices)
+        if is_checkpoint(op):
+            nodes += self.activity.by_rules([op])
+            return Recomputed(inputs, op.outputs, op, self.rerun, needs=list(op.inputs))
+        side = weights.weights_operand(op, self._weights)
+        if side is None:
+            return self._transposed(op, nodes)
+        matrix, vector = op.inputs[side], op.inputs[1 - side]
+        by_vector = self._transposed(op, nodes, fixed=matrix) if vector in self.active else None
+        nodes += [] if by_vector else [op]
+        needs = [vector, *(by_vector.needs if by_vector else ())]
+        inputs = self._active([matrix, vector])
+        step = weights.OuterProducts(inputs, op.outputs, op, side, by_vector, needs=needs)
+        tapes.append(step)
+        return step
+
+    def _transposed(self, op: Op, nodes: list[Node], fixed: Value | None = None) -> Step:
+        inputs = [value for value in self._active(op.inputs) if value is not fixed]
+        rules = self.activity.linearized(op, fixed)
+        residuals = self.activity.forward(op, nodes, fixed)
+        outputs = list(compress(op.outputs, rules.varied_outputs))
+        return Transposed(inputs, outputs, rules, self.transpose, self.final, needs=residuals)
+
+    def _outermost_loop(
+        self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]
+    ) -> Step:
+        self._weights = set(self._active(captured(loop)))
+        inside: list[Any] = []
+        step = self._loop(loop, place, nodes, inside)
+        self._weights = set()
+        tapes += [tape for tape in inside if isinstance(tape, Tape)]
+        products = [each for each in inside if not isinstance(each, Tape)]
+        return weights.Gathering(step.inputs, step.outputs, step, products, needs=step.needs)
+
+    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]) -> Step:
+        body, carries = loop.body, len(loop.initial)
+        outer = captured(loop)
+        shared = self._active(outer)
+        slots = [k for k in range(carries) if body.params[k] in self.active]
+        scanned = [k for k in range(carries, len(body.params)) if body.params[k] in self.active]
+        stacked = [k for k in range(carries, len(loop.outputs)) if loop.outputs[k] in self.active]
+        trips = Value(index_aval()) if loop.test else None
+        blanks = Blanks(self.sizes)
+        before, after = blanks.prepare(shared), blanks.prepare(pick(loop.outputs, slots))
+        forward = loop
+        needs = [*_outputs([*before, *after]), *([trips] if trips else [])]
+        inputs, outputs = self._active([*loop.inputs, *outer]), self._active(loop.outputs)
+        common = (inputs, outputs, loop, trips, slots, scanned, stacked, shared, blanks)
+        step: Step
+        if self.checkpoints is not None and loop.length != 0:
+            self._check_sizes_fixed(loop)
+            forward = replace(loop, body=replace(body, nodes=self.activity.by_rules(body.nodes)))
+            trip, advance = (_silent_trip(each.body, outer) for each in (loop, forward))
+            needs += [*outer, *loop.inputs]
+            step = CheckpointedLoop(
+                *common, outer, trip, advance, self.checkpoints, self.rerun, needs=needs
+            )
+        else:
+            param_blanks = Blanks(self.sizes)
+            measures = param_blanks.prepare(pick(body.params, slots))
+            own = set(body.params[:carries])
+            reversal = self._inner(body, self._place_in(loop, place), own, measures)
+            tapes += reversal.tapes
+            rows = [k for k, param in enumerate(body.params) if param in reversal.borrowed]
+            needs += [value for value in reversal.borrowed if value not in body.params]
+            needs += pick(loop.inputs, rows)
+            step = ReversedLoop(*common, reversal, param_blanks, rows, needs=needs)
+        if trips:
+            forward = _counting_trips(forward, trips)
+            if body in self.tapes:
+                self.tapes[forward.body] = self.tapes.pop(body)
+        nodes += [*before, forward, *after]
+        return step
+
+    def _place_in(self, loop: Loop, place: Place) -> Place:
+        trips = _TYPICAL_TRIPS if loop.test else max(1, saving.estimate(loop.length))
+        sources = dict(zip(loop.body.params, loop.inputs))
+        bounded = not (loop.test or place.visits is None or self.sizes.varies([loop.length]))
+        return Place(
+            lambda value: place.price(sources.get(value, value)) / trips,
+            place.visits * loop.length if bounded else None,
+            set(loop.body.params),
+            place.rare,
+        )
+
+    def _check_sizes_fixed(self, loop: Loop) -> None:
+        bound = Sizes(Block([], [loop]))
+        if any(bound.varies(value.aval.shape) for value in loop.initial):
+            raise CompileError(
+                "this loop carries an array that changes size, so its state cannot be a checkpoint",
+                jax_internals.equation_location(loop.equation),
+                "Leave out `checkpoints`, or make the array at its full size before the loop.",
+            )
+
+    def _active(self, values: Iterable[Value]) -> list[Value]:
+        return [value for value in values if value in self.active]
+
+
+def _silent_trip(body: Block, outer: Sequence[Value]) -> ClosedJaxpr:
+    whole = Block([*outer, *body.params], body.nodes)
+    return trace(pruned(whole, body.results, reporting=False))
+
+
+def _counting_trips(loop: Loop, trips: Value) -> Loop:
+    before, after = Value(trips.aval), Value(trips.aval)
+    loop = loop.copy()
+    loop.body.nodes.append(Op(lambda count: [count + 1], [before], [after]))
+    loop.carry(Constant(trips.aval, trips.aval.dtype.type(0)), before, after, trips)
+    return loop
+
+
+def _is_pure(op: Op) -> bool:
+    return is_alias(op) or (op.equation is not None and not op.equation.effects)
+
+
+def _is_repeatable(op: Op, place: Place) -> bool:
+    """Cheap, or the same on every trip, which would fill a tape with copies of one value."""
+    invariant = place.changing is not None and place.changing.isdisjoint(op.inputs)
+    if _decides(op):
+        return invariant and _is_pure(op) and bool(op.outputs[0].aval.shape)
+    return is_alias(op) or saving.is_cheap(op) or (invariant and _is_pure(op))
+
+
+def _decides(op: Op) -> bool:
+    """Floats that are computed again may round otherwise, which must not change a decision."""
+    return _is_pure(op) and any(map(is_inexact, op.inputs)) and not all(map(is_inexact, op.outputs))
+
+
+def _symbol(binder: Op) -> frozenset[str]:
+    return frozenset(jax_internals.dim_variables(binder.equation.params["dim"]))
+
+
+def _outputs(ops: Iterable[Op]) -> list[Value]:
+    return [output for op in ops for output in op.outputs]

@@ -1,0 +1,186 @@
+"""From a jaxpr to blocks."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from barejax.autodiff.graph import Block, Branch, Constant, Loop, Node, Op, Value
+from barejax.autodiff.indexing import as_read_and_write
+from barejax.autodiff.stand_ins import stand_in
+from barejax.core import jax_internals
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core, source_info_util
+
+REGION = "barejax_region"
+_CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
+_WIDE = frozenset(map(jnp.dtype, ("int64", "uint64", "float64", "complex128")))
+
+
+class Frame:
+    """The arrays of a jaxpr's variables, while it is run equation by equation."""
+
+    def __init__(self, closed: ClosedJaxpr, arguments: Sequence[Any]) -> None:
+        variables = [*closed.jaxpr.constvars, *closed.jaxpr.invars]
+        self._arrays = dict(zip(variables, [*closed.consts, *arguments], strict=True))
+
+    def has(self, atom: Any) -> bool:
+        return isinstance(atom, core.Literal) or atom in self._arrays
+
+    def get(self, atoms: Sequence[Any]) -> list[Any]:
+        return [x.val if isinstance(x, core.Literal) else self._arrays[x] for x in atoms]
+
+    def set(self, equation: Equation, results: Sequence[Any]) -> None:
+        self._arrays.update(zip(equation.outvars, results, strict=True))
+
+
+def read(jaxpr: ClosedJaxpr) -> Block:
+    params = [Value(aval) for aval in jax_internals.close(jaxpr).in_avals]
+    return _block(jaxpr, [], params)
+
+
+def splice(jaxpr: ClosedJaxpr, inputs: Sequence[Value], nodes: list[Node]) -> list[Value]:
+    """Appends the equations of `jaxpr` to `nodes`, and gives its results."""
+    closed = jax_internals.close(jaxpr)
+    values = dict(zip(closed.jaxpr.invars, inputs, strict=True))
+    for variable, data in zip(closed.jaxpr.constvars, closed.consts):
+        values[variable] = Constant(variable.aval, data)
+
+    def value(atom: Any) -> Value:
+        return Constant(atom.aval, atom.val) if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in closed.jaxpr.eqns:
+        outputs = _splice_equation(equation, [value(atom) for atom in equation.invars], nodes)
+        values.update(zip(equation.outvars, outputs, strict=True))
+    return [value(atom) for atom in closed.jaxpr.outvars]
+
+
+def called_jaxpr(equation: Equation) -> ClosedJaxpr:
+    """The function that a call, a checkpoint or a custom derivative wraps, or None."""
+    return equation.params.get("call_jaxpr", equation.params.get("jaxpr"))
+
+
+def equations_of(jaxpr: Any) -> Sequence[Equation]:
+    """Of a jaxpr, closed or not."""
+    return getattr(jaxpr, "jaxpr", jaxpr).eqns
+
+
+def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
+    """The equations at every depth, apart from the solvers of implicit functions."""
+    for equation in equations_of(jaxpr):
+        yield equation
+        if equation.primitive.name == REGION:
+            yield from all_equations(equation.params["program"].jaxpr)
+        elif equation.primitive.name != "custom_linear_solve":
+            for inner in core.jaxprs_in_params(equation.params):
+                yield from all_equations(inner)
+
+
+def is_wider_than_set(jaxpr: ClosedJaxpr) -> bool:
+    """Whether a function with `x64=True` has been inlined into a program of 32 bits."""
+    if jax.config.jax_enable_x64:
+        return False
+    made = (variable.aval for equation in all_equations(jaxpr) for variable in equation.outvars)
+    return any(getattr(aval, "dtype", None) in _WIDE for aval in made)
+
+
+def in_precision_of(jaxpr: ClosedJaxpr) -> Any:
+    """A context in which the equations of `jaxpr` can be traced again."""
+    return jax.enable_x64(jax.config.jax_enable_x64 or is_wider_than_set(jaxpr))
+
+
+def at(equation: Equation) -> Any:
+    """A context in which new equations are put down to the line of `equation`."""
+    return source_info_util.user_context(equation.source_info.traceback if equation else None)
+
+
+def rebind(equation: Equation, *operands: Any, **changes: Any) -> Sequence[Any]:
+    """Applies the equation's primitive to other operands."""
+    primitive = equation.primitive
+    with at(equation), equation.ctx.manager:
+        results = primitive.bind(*operands, **primitive.get_bind_params(equation.params | changes))
+    return results if primitive.multiple_results else [results]
+
+
+def _block(jaxpr: ClosedJaxpr, outer: Sequence[Value], params: list[Value]) -> Block:
+    block = Block(params)
+    block.results = splice(jaxpr, [*outer, *params], block.nodes)
+    return block
+
+
+def _splice_equation(equation: Equation, inputs: list[Value], nodes: list[Node]) -> list[Value]:
+    name, params = equation.primitive.name, equation.params
+    if name in _CALLS:
+        return splice(called_jaxpr(equation), inputs, nodes)
+    if name == REGION:
+        return splice(params["program"].jaxpr, inputs, nodes)
+    if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
+        instead: Any = partial(_lanes, **params)
+    else:
+        instead = stand_in(equation) or as_read_and_write(equation)
+    if instead:
+        with at(equation):
+            traced = jax_internals.trace_flat(instead, [x.aval for x in inputs])
+        return splice(traced, inputs, nodes)
+    outputs = [Value(variable.aval) for variable in equation.outvars]
+    if name == "cond" and params.get("branches_platforms") is None:
+        blocks = [_block(branch, inputs[1:], []) for branch in params["branches"]]
+        nodes.append(Branch(inputs[0], blocks, outputs, equation))
+    elif name == "while":
+        nodes.append(_while(equation, inputs, outputs))
+    elif name == "scan":
+        nodes.append(_scan(equation, inputs, outputs))
+    else:
+        nodes.append(Op(partial(rebind, equation), inputs, outputs, equation))
+    return list(outputs)
+
+
+def _while(equation: Equation, inputs: list[Value], outputs: list[Value]) -> Loop:
+    params = equation.params
+    middle = params["cond_nconsts"]
+    end = middle + params["body_nconsts"]
+    state = [Value(aval) for aval in params["body_jaxpr"].in_avals[end - middle :]]
+    body = _block(params["body_jaxpr"], inputs[middle:end], state)
+    test = _block(params["cond_jaxpr"], [*inputs[:middle], *state], [])
+    return Loop(inputs[end:], [], body, outputs, equation, test)
+
+
+def _scan(equation: Equation, inputs: list[Value], outputs: list[Value]) -> Loop:
+    params = equation.params
+    consts, carries = jax_internals.scan_arity(params)
+    state = [Value(aval) for aval in params["jaxpr"].in_avals[consts:]]
+    body = _block(params["jaxpr"], inputs[:consts], state)
+    initial, scanned = inputs[consts : consts + carries], inputs[consts + carries :]
+    return Loop(
+        initial, scanned, body, outputs, equation, None, params["length"], params["reverse"]
+    )
+
+
+def _lanes(
+    *operands: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int
+) -> Any:
+    """A loop that `vmap` has batched, with one condition in place of one for each lane.
+
+    A finished lane goes on repeating its last trip, where the derivative is known to be finite.
+    """
+    end = cond_nconsts + body_nconsts
+    test = partial(core.jaxpr_as_fun(cond_jaxpr), *operands[:cond_nconsts])
+    body = partial(core.jaxpr_as_fun(body_jaxpr), *operands[cond_nconsts:end])
+
+    def choose(running: Any, new: Any, old: Any) -> list[Any]:
+        axes = range(running.ndim)
+        return [
+            lax.select(lax.broadcast_in_dim(running, jnp.shape(x), axes), x, y)
+            for x, y in zip(new, old)
+        ]
+
+    def trip(carry: Any) -> Any:
+        running, state, last = carry
+        last = choose(running, state, lax.stop_gradient(last))
+        state = choose(running, body(*last), state)
+        return test(*state)[0], state, last
+
+    state = list(operands[end:])
+    return lax.while_loop(lambda carry: carry[0].any(), trip, (test(*state)[0], state, state))[1]

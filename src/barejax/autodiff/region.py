@@ -1,0 +1,249 @@
+"""The primitive that shows a function to JAX as one operation, whose derivatives are ours.
+
+A derivative of a region is another region that starts from the same arguments. No tape is ever a
+value that JAX sees, so regions can stand under any transformation, and in code that XLA runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from barejax.autodiff import reverse
+from barejax.autodiff.cotangents import Cotangent
+from barejax.autodiff.forward import with_tangents
+from barejax.autodiff.graph import Branch, Loop, Node, binds_size, is_while, walk
+from barejax.autodiff.linearizing import CUSTOM_RULES, forward_by_rules, varied_results
+from barejax.autodiff.pruning import REPORTS, reports, silent, steering
+from barejax.autodiff.reading import REGION, all_equations, read
+from barejax.autodiff.running import Scope, scan, unflatten
+from barejax.autodiff.varying_sizes import data_sized_results
+from barejax.core import jax_internals, sizes
+from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, batching, core
+
+Mask = tuple[bool, ...]
+
+
+class Program:
+    """What a region computes. Programs made from it are kept, and so is their compiled code."""
+
+    in_avals: Sequence[Aval]
+    out_avals: Sequence[Aval]
+    jaxpr: ClosedJaxpr
+
+    def __init__(self, checkpoints: int | None) -> None:
+        self.checkpoints = checkpoints
+        self.x64 = jax.config.jax_enable_x64
+        self._derived: dict[Any, Any] = {}
+
+    def __repr__(self) -> str:
+        return type(self).__name__.lower()
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        return region_p.bind(*arguments, program=self)
+
+    def derived(self, make: Any, *choices: Any) -> Any:
+        key = (make, *choices)
+        if key not in self._derived:
+            self._derived[key] = make(self, *choices)
+        return self._derived[key]
+
+    @cached_property
+    def primitives(self) -> set[str]:
+        return {equation.primitive.name for equation in all_equations(self.jaxpr)}
+
+    @cached_property
+    def effects(self) -> frozenset[Any]:
+        """Sizes that are bound inside do not show outside."""
+        loud = any(map(reports, walk(read(self.jaxpr).nodes)))
+        return frozenset(e for e in self.jaxpr.effects if loud or not isinstance(e, REPORTS))
+
+
+class Function(Program):
+    def __init__(self, jaxpr: ClosedJaxpr, checkpoints: int | None = None) -> None:
+        super().__init__(checkpoints)
+        self.jaxpr, self.in_avals, self.out_avals = jaxpr, jaxpr.in_avals, jaxpr.out_avals
+
+
+class Forward(Function):
+    """`primal` as it runs when it is differentiated, which custom rules have a say in."""
+
+    def __init__(self, primal: Program, varied: Mask) -> None:
+        super().__init__(forward_by_rules(primal.jaxpr, varied), primal.checkpoints)
+        self.primal, self.out_avals = primal, primal.out_avals
+
+
+class Derivative(Program):
+    """Takes the arguments of `primal`, and then tangents or cotangents."""
+
+    def __init__(self, primal: Program, varied: Mask, results: Mask) -> None:
+        super().__init__(primal.checkpoints)
+        self.primal, self.varied, self.results = primal, varied, results
+        self._sides = _tangents(primal.in_avals, varied), _tangents(primal.out_avals, results)
+
+    @cached_property
+    def effects(self) -> frozenset[Any]:
+        return frozenset(e for e in self.primal.effects if not isinstance(e, REPORTS))
+
+
+class Pushforward(Derivative):
+    def __init__(self, primal: Program, varied: Mask) -> None:
+        super().__init__(primal, varied, tuple(varied_results(primal.jaxpr, varied)))
+        self.in_avals, self.out_avals = [*primal.in_avals, *self._sides[0]], self._sides[1]
+
+    @cached_property
+    def with_primal(self) -> ClosedJaxpr:
+        """Gives the results of `primal`, and then those of this program."""
+        return with_tangents(self.primal.jaxpr, self.varied, self.results)
+
+    @cached_property
+    def jaxpr(self) -> ClosedJaxpr:
+        return silent(self.with_primal, [False] * len(self.results) + [True] * sum(self.results))
+
+
+class Pullback(Derivative):
+    def __init__(self, primal: Program, varied: Mask, results: Mask) -> None:
+        super().__init__(primal, varied, results)
+        self.in_avals, self.out_avals = [*primal.in_avals, *self._sides[1]], self._sides[0]
+
+    def sweeps(self, final: bool = True) -> reverse.Sweeps:
+        return reverse.Sweeps(self.primal.jaxpr, self.varied, self.results, self.checkpoints, final)
+
+    def finish(self, sweeps: reverse.Sweeps, scope: Scope, arguments: Sequence[Any]) -> list[Any]:
+        seeds = [Cotangent(x) for x in arguments[len(self.varied) :]]
+        totals = compress(sweeps.backward(scope, unflatten(seeds, self.results)), self.varied)
+        return [
+            t.array if t else jnp.zeros(a.shape, a.dtype) for t, a in zip(totals, self.out_avals)
+        ]
+
+    def inline(self, *arguments: Any, final: bool = True) -> Sequence[Any]:
+        sweeps = self.sweeps(final)
+        return self.finish(sweeps, sweeps.forward(arguments[: len(self.varied)])[1], arguments)
+
+    @cached_property
+    def jaxpr(self) -> ClosedJaxpr:
+        return jax_internals.trace_flat(lambda *xs: self.inline(*xs, final=False), self.in_avals)
+
+    @cached_property
+    def effects(self) -> frozenset[Any]:
+        """A custom rule may print or raise, which only tracing it shows."""
+        if "custom_vjp_call" in self.primal.primitives:
+            return frozenset(self.jaxpr.effects)
+        return frozenset(e for e in self.primal.effects if not isinstance(e, REPORTS))
+
+
+def _tangents(avals: Sequence[Aval], mask: Mask) -> list[Aval]:
+    return [aval.to_tangent_aval() for aval in compress(avals, mask)]
+
+
+region_p = core.Primitive(REGION)
+region_p.multiple_results = True
+region_p.def_effectful_abstract_eval(lambda *_, program: (program.out_avals, program.effects))
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -> Any:
+    varied = tuple(
+        not isinstance(t, ad.Zero) and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents
+    )
+    pushforward = program.derived(Pushforward, varied)
+    plain = program.primitives.isdisjoint(CUSTOM_RULES)
+    results = (program if plain else program.derived(Forward, varied))(*primals)
+    found = pushforward(*primals, *compress(tangents, varied)) if pushforward.out_avals else []
+    return results, [
+        ad.Zero(aval.to_tangent_aval()) if tangent is None else tangent
+        for tangent, aval in zip(unflatten(found, pushforward.results), program.out_avals)
+    ]
+
+
+def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program) -> Sequence[Any]:
+    linear = tuple(map(ad.is_undefined_primal, arguments))
+    seeded = tuple(not isinstance(cotangent, ad.Zero) for cotangent in cotangents)
+    seeds = list(compress(cotangents, seeded))
+    if not seeds:
+        return [None] * len(arguments)
+    if isinstance(program, Pushforward) and not any(linear[: len(program.varied)]):
+        count = len(program.varied)
+        varied = tuple(unflatten(linear[count:], program.varied, False))
+        results = tuple(unflatten(seeded, program.results, False))
+        found = program.primal.derived(Pullback, varied, results)(*arguments[:count], *seeds)
+    else:
+        reverse.check_transposable(program.jaxpr, linear)
+        found = program.derived(Pullback, linear, seeded)(*reverse.at_origin(arguments), *seeds)
+    return unflatten(found, linear)
+
+
+def _batch(axis: Any, arguments: Sequence[Any], dims: Sequence[Any], *, program: Program) -> Any:
+    mapped = tuple(dim is not None for dim in dims)
+    collective = core.NamedAxisEffect(axis.name) in program.effects
+    if not any(mapped) and not collective:
+        return program(*arguments), [None] * len(program.out_avals)
+    arguments = [x if d is None else batching.moveaxis(x, d, 0) for x, d in zip(arguments, dims)]
+    in_step = not any(compress(program.derived(_steering), mapped))
+    # JAX would broadcast an array that changes size by its type, which does not tell the size.
+    resizes = sizes.retype_p.name in program.primitives and not data_sized_results(program.jaxpr)
+    if collective or (in_step and not resizes):
+        batched, results = program.derived(_vectorized, axis, mapped)
+        return batched(*arguments), [0 if result else None for result in results]
+    if data_sized_results(program.jaxpr):
+        raise sizes.differing_sizes()
+    looped = program.derived(_one_by_one, axis.size, mapped)
+    return looped(*arguments), [0] * len(program.out_avals)
+
+
+def _steering(program: Program) -> list[bool]:
+    """The arguments that must be the same for all examples, if those are to run in step."""
+    if isinstance(program, Pushforward):
+        return program.primal.derived(_steering) + [False] * sum(program.varied)
+    block = read(program.jaxpr)
+    return steering(block, filter(_cannot_run_in_step, walk(block.nodes)))
+
+
+def _cannot_run_in_step(node: Node) -> bool:
+    """Examples in step all take both ways, which must then be cheap and sure to end."""
+    if not isinstance(node, Branch):
+        return is_while(node) or binds_size(node)
+    return any(
+        isinstance(inner, Loop)
+        or reports(inner)
+        or getattr(inner, "name", "").startswith(("dynamic_update_slice", "scatter"))
+        for inner in walk([node])
+    )
+
+
+def _vectorized(program: Program, axis: Any, mapped: Mask) -> tuple[Program, Sequence[bool]]:
+    jaxpr, results = batching.batch_jaxpr(program.jaxpr, axis, mapped, False)
+    return Function(jaxpr, program.checkpoints), results
+
+
+def _one_by_one(program: Program, size: int, mapped: Mask) -> Program:
+    """Each example takes its own way: none waits for another, or sees NaN from a way not taken."""
+
+    def each(*arguments: Any) -> Any:
+        def example(_: None, rows: Sequence[Any]) -> Any:
+            own = unflatten(rows, mapped)
+            return None, program(*(x if row is None else row for x, row in zip(arguments, own)))
+
+        return scan(example, None, list(compress(arguments, mapped)), size, False)[1]
+
+    avals = [a.update(shape=(size, *a.shape)) if m else a for a, m in zip(program.in_avals, mapped)]
+    return Function(jax_internals.trace_flat(each, avals), program.checkpoints)
+
+
+def in_its_precision(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A function with `x64=True` may be transformed after its own call has ended."""
+
+    def apply(*operands: Any, program: Program) -> Any:
+        with jax.enable_x64(program.x64):
+            return rule(*operands, program=program)
+
+    return apply
+
+
+ad.primitive_jvps[region_p] = in_its_precision(_jvp)
+ad.primitive_transposes[region_p] = in_its_precision(_transpose)
+batching.fancy_primitive_batchers[region_p] = in_its_precision(_batch)

@@ -1,0 +1,199 @@
+"""Stacks that take a block's saved values from the forward sweep to the backward one.
+
+A block has one tape, however deep it lies, so an inner loop never has to run again.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from barejax.autodiff.graph import Block, Op, Value
+from barejax.autodiff.running import Scope, index, row, with_row
+from barejax.autodiff.varying_sizes import Sizes
+from barejax.core.jax_internals import Aval, Dim, core
+from barejax.core.sizes import actual_size, retype
+
+Cursor = list[Any]  # How many rows are on the tape, and how many elements of each ragged value.
+State = tuple[list[Any], Cursor]
+
+_SMALL = 16  # Elements.
+
+
+class Column:
+    """Values that share an array, with a row for each visit."""
+
+    def __init__(self, values: Sequence[Value]) -> None:
+        self.values = values
+        self.aval: Aval = values[0].aval
+        if len(values) > 1:
+            self.aval = self.aval.update(shape=(sum(value.aval.size for value in values),))
+
+    def pack(self, scope: Scope) -> Any:
+        arrays = scope.get(self.values)
+        return jnp.concatenate(arrays, axis=None) if len(arrays) > 1 else arrays[0]
+
+    def unpack(self, packed: Any, scope: Scope) -> None:
+        avals, parts = [value.aval for value in self.values], [packed]
+        if len(avals) > 1:
+            parts = lax.split(packed, [aval.size for aval in avals])
+        scope.set(self.values, [part.reshape(aval.shape) for part, aval in zip(parts, avals)])
+
+
+def _columns(values: Sequence[Value], final: bool) -> list[Column]:
+    """Small values of one type go together, so that a loop writes few streams of memory."""
+    groups: dict[Any, list[Value]] = {}
+    for value in values:
+        small = isinstance(value.aval.size, int) and value.aval.size <= _SMALL
+        groups.setdefault(value.aval.dtype if small and final else value, []).append(value)
+    return list(map(Column, groups.values()))
+
+
+class Tape:
+    """Has an array for each column, and a flat one for each value whose size varies.
+
+    Where the number of visits is not known beforehand, a tape grows. One that may be
+    differentiated is made at its full size instead, after a run that only counts.
+    """
+
+    def __init__(
+        self, block: Block, saved: Sequence[Value], visits: Dim, sizes: Sizes, final: bool
+    ) -> None:
+        """`visits` is the most times that the block can run, or None if only running tells."""
+        self._sizes = sizes
+        regular = [value for value in saved if not sizes.varies(value.aval.shape)]
+        self._ragged: dict[Value, list[Value]] = {}
+        for value in saved:
+            if value not in regular:
+                op, self._ragged[value] = sizes.measure(value)
+                block.nodes.append(op)
+                regular += op.outputs
+        self._empty = [value for value in regular if value.aval.size == 0]
+        self._columns = _columns([value for value in regular if value not in self._empty], final)
+        self._visits = None if self._ragged else visits
+        self._grows = self._visits is None and final
+        self.is_counted = self._visits is None and not final and bool(self._columns)
+
+    def start(self) -> Cursor:
+        return [index(0)] * (1 + len(self._ragged))
+
+    def allocate(self, counted: Sequence[Any] = ()) -> list[State]:
+        if self.is_counted:
+            # The counting loop is compiled apart, so rounding may end it a few trips early.
+            rows, *lengths = (self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted)
+        else:
+            rows = 0 if self._visits is None else core.max_dim(self._visits, 1)
+            lengths = [0] * len(self._ragged)
+        arrays = [lax.empty((rows, *x.aval.shape), x.aval.dtype) for x in self._columns]
+        arrays += [lax.empty((n,), x.aval.dtype) for n, x in zip(lengths, self._ragged)]
+        if self._grows:
+            arrays = [_with_length(array, self._sizes.symbol()) for array in arrays]
+        return [(arrays, self.start())]
+
+    def close(self, arrays: list[Any], cursor: Cursor) -> State:
+        if self._grows:
+            arrays = [
+                _with_length(x, self._sizes.fresh(actual_size(x, 0), least=1)) for x in arrays
+            ]
+        return arrays, cursor
+
+    def overflowed(self, arrays: Sequence[Any], cursor: Cursor) -> Any:
+        stores = [arrays[0], *arrays[len(self._columns) :]]
+        return jnp.stack([n > index(x.shape[0]) for n, x in zip(cursor, stores)]).any()
+
+    def count(self, before: Value, after: Value) -> Op:
+        """An op that moves a cursor as `push` would."""
+        extents = [extent for group in self._ragged.values() for extent in group]
+
+        def apply(cursor: Cursor, *arrays: Any) -> list[Cursor]:
+            scope = Scope()
+            scope.set(extents, arrays)
+            steps = [1] + [index(math.prod(self._shape(x, scope))) for x in self._ragged]
+            return [[position + step for position, step in zip(cursor, steps)]]
+
+        return Op(apply, [before, *extents], [after])
+
+    def push(self, before: Value, after: Value) -> Op:
+        values = [*(value for column in self._columns for value in column.values), *self._ragged]
+
+        def apply(state: State, *new: Any) -> list[State]:
+            arrays, cursor = state
+            scope = Scope()
+            scope.set(values, new)
+            rows = [column.pack(scope) for column in self._columns]
+            flats = [retype(scope[x], self._shape(x, scope)).ravel() for x in self._ragged]
+            if self._grows:
+                arrays = list(
+                    map(_extended, arrays, [*(jnp.expand_dims(x, 0) for x in rows), *flats])
+                )
+            else:
+                written = [with_row(array, cursor[0], x) for array, x in zip(arrays, rows)]
+                arrays = written + list(map(_write, arrays[len(rows) :], cursor[1:], flats))
+            steps = [1] + [index(flat.size) for flat in flats]
+            return [(arrays, [position + step for position, step in zip(cursor, steps)])]
+
+        return Op(apply, [before, *values], [after])
+
+    def pop(self, arrays: Sequence[Any], cursor: Cursor, scope: Scope) -> Cursor:
+        """Puts the values of the last visit into `scope`."""
+        moved = [cursor[0] - 1]
+        scope.set(self._empty, [jnp.zeros(x.aval.shape, x.aval.dtype) for x in self._empty])
+        for column, array in zip(self._columns, arrays):
+            column.unpack(row(array, moved[0]), scope)
+        for value, array, end in zip(self._ragged, arrays[len(self._columns) :], cursor[1:]):
+            shape = self._shape(value, scope)
+            moved.append(end - index(math.prod(shape)))
+            flat = _read(array, moved[-1], math.prod(shape))
+            scope.set([value], [retype(flat.reshape(shape), value.aval.shape)])
+        return moved
+
+    def _shape(self, value: Value, scope: Scope) -> tuple[Dim, ...]:
+        return self._sizes.shape(value.aval.shape, scope.get(self._ragged[value]))
+
+
+def _with_length(array: Any, length: Dim) -> Any:
+    return retype(array, (length, *array.shape[1:]))
+
+
+def _extended(array: Any, rows: Any) -> Any:
+    return _with_length(lax.concatenate([array, rows], 0), array.shape[0])
+
+
+# These are no slices, because JAX cannot tell that one symbolic size fits in another.
+_IN_ORDER = {"unique_indices": True, "indices_are_sorted": True, "mode": "clip"}
+
+
+def _write(array: Any, start: Any, flat: Any) -> Any:
+    numbers = lax.ScatterDimensionNumbers((), (0,), (0,))
+    return lax.scatter(array, _places(start, flat.size), flat, numbers, **_IN_ORDER)
+
+
+def _read(array: Any, start: Any, size: Dim) -> Any:
+    numbers = lax.GatherDimensionNumbers((), (0,), (0,))
+    return lax.gather(array, _places(start, size), numbers, (1,), **_IN_ORDER)
+
+
+def _places(start: Any, size: Dim) -> Any:
+    return start + lax.broadcasted_iota(start.dtype, (size, 1), 0)
+
+
+class Playback:
+    """The full tapes, and how far the backward sweep has unwound each."""
+
+    def __init__(self, arrays: Mapping[Tape, Any], cursors: dict[Any, Any]) -> None:
+        self._arrays = arrays
+        self._cursors = cursors
+
+    def pop(self, tape: Tape, scope: Scope) -> None:
+        self._cursors[tape] = tape.pop(self._arrays[tape], self._cursors[tape], scope)
+
+    def cursors(self, tapes: Sequence[Any]) -> list[Any]:
+        return [self._cursors[tape] for tape in tapes]
+
+    def move(self, tapes: Sequence[Any], cursors: Sequence[Any]) -> None:
+        self._cursors.update(zip(tapes, cursors))
+
+    def copy(self) -> "Playback":
+        return Playback(self._arrays, dict(self._cursors))

@@ -1,0 +1,36 @@
+"""All of capture that the adapter of a library, such as PennyLane's, may use."""
+
+from barejax.capture.arrays.reading import read, read_all
+from barejax.capture.calls.callbacks import as_callback, call_back
+from barejax.capture.calls.dispatch import call, converted
+from barejax.capture.calls.registry import Effects, mark_library, overload_package, register_adapter
+from barejax.capture.state.diagnosis import diagnose
+from barejax.capture.state.numbers import as_python, within
+from barejax.capture.state.scopes import TraceScope, control
+from barejax.capture.state.session import active, current, unsupported
+from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.values import is_numeric
+
+__all__ = [
+    "MOST_UNROLLED_TRIPS",
+    "Effects",
+    "TraceScope",
+    "active",
+    "as_callback",
+    "as_python",
+    "call",
+    "call_back",
+    "control",
+    "converted",
+    "current",
+    "diagnose",
+    "is_numeric",
+    "mark_library",
+    "overload_package",
+    "read",
+    "read_all",
+    "register_adapter",
+    "unroll_any_within",
+    "unsupported",
+    "within",
+]

@@ -1,0 +1,1 @@
+"""Mutable arrays on top of JAX's immutable ones: roots, views, and choices between them."""

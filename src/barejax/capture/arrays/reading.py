@@ -1,0 +1,102 @@
+"""From what a variable holds to the value that it stands for."""
+
+from collections import deque
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture.arrays.buffers import known_buffer
+from barejax.capture.state.failures import fail_if
+from barejax.capture.state.owners import Heap
+from barejax.capture.state.session import current
+from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.values import (
+    ARRAYS,
+    SCALAR,
+    UNBOUND,
+    Choice,
+    GrowingList,
+    Maybe,
+    Poison,
+    Rows,
+    is_growing,
+)
+from barejax.core.errors import CompileError, caller_location
+
+_PLAIN = frozenset((int, float, bool, complex, str, type(None)))
+
+
+def force(value: Any) -> Any:
+    """The object in a variable. Where there is none at run time, the program raises."""
+    while isinstance(value, Maybe):
+        _require(value)
+        value = value.value
+    if type(value) is GrowingList:
+        value = value.value
+    if type(value) is Rows:
+        value._refuse()
+    if is_growing(value):
+        for column in value[0].value:
+            read(column)  # It may be a conflict.
+        return GrowingList(value)
+    value = value.poison if isinstance(value, Choice) else value
+    return value.read() if isinstance(value, Poison) else value
+
+
+def _require(maybe: Maybe) -> None:
+    if maybe.absent is UNBOUND:
+        name = maybe.label.replace("`", "'")
+        message = f"cannot access local variable {name} where it is not associated with a value"
+        fail_if(jnp.logical_not(maybe.present), UnboundLocalError(message))
+        return
+    if maybe.absent is SCALAR:
+        unroll_any_within(MOST_UNROLLED_TRIPS)
+    other = "a single number" if maybe.absent is SCALAR else "None"
+    location = caller_location() if current().calls else maybe.location
+    error = CompileError(
+        f"{maybe.label} is {other} on the path taken, and has another type on other paths",
+        location,
+        "Give it a value of one type and shape on every path.",
+    )
+    fail_if(jnp.logical_not(maybe.present), error, location)
+
+
+def read(value: Any) -> Any:
+    """The value now: for an array, with every write so far."""
+    if type(value) in _PLAIN or not Heap.current().indirect:
+        return value
+    value = force(value)
+    buffer = known_buffer(value) if isinstance(value, ARRAYS) else None
+    return buffer.read() if buffer else value
+
+
+def read_all(tree: Any) -> Any:
+    """`read`, through containers. Those that hold nothing out of date come back as they are."""
+    if type(tree) in _PLAIN or not Heap.current().indirect:
+        return tree
+    tree = read(tree)
+    if isinstance(tree, (*ARRAYS, np.generic)):
+        return tree
+    if type(tree) is slice:
+        return slice(read(tree.start), read(tree.stop), read(tree.step))
+    if type(tree) is deque:
+        items = read_all(old := list(tree))
+        return tree if items is old else deque(items, tree.maxlen)
+    if type(tree) is dict:
+        values = read_all(old := list(tree.values()))
+        return tree if values is old else dict(zip(tree, values))
+    children, structure = flatten_once(tree)
+    if structure is None:
+        return tree
+    current_children = [read_all(child) for child in children]
+    unchanged = all(new is old for new, old in zip(current_children, children))
+    return tree if unchanged else structure.unflatten(current_children)
+
+
+def flatten_once(tree: Any) -> tuple[list[Any], Any]:
+    """The children of a pytree's node and its structure, which is None for a leaf."""
+    visits = iter([False])
+    children, structure = jax.tree.flatten(tree, is_leaf=lambda _: next(visits, True))
+    return ([], None) if len(children) == 1 and children[0] is tree else (children, structure)

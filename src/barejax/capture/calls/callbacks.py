@@ -1,0 +1,65 @@
+"""The way back in: libraries such as JAX's transformations call the user's functions."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from barejax.capture.arrays.buffers import Buffer
+from barejax.capture.arrays.reading import read_all
+from barejax.capture.calls import dispatch
+from barejax.capture.state import owners
+from barejax.capture.state.scopes import Scopes, TraceScope, will_mutate
+from barejax.capture.state.session import Unreachable, active, current, opened, unsupported
+from barejax.capture.state.values import ARRAYS, Proxy, Tracer
+from barejax.core.jax_internals import core
+
+
+def as_callback(callee: Any) -> Callable[..., Any]:
+    """A function that runs `callee` converted, whoever calls it and whenever."""
+    callee, home = dispatch.unwrapped(callee), current()
+
+    def callback(*args: Any, **kwargs: Any) -> Any:
+        if active() is not None:
+            return call_back(callee, args, kwargs)
+        # The capture is over: this is a custom derivative, or a host callback from compiled code.
+        leaves = jax.tree.leaves((args, kwargs))
+        has_tracer = core.trace_ctx.trace is not core.eval_trace
+        plain = not has_tracer and not any(isinstance(leaf, Tracer) for leaf in leaves)
+        with opened(home.resumed(callee, plain)):
+            return read_all(dispatch.call(callee, *args, **kwargs))
+
+    with contextlib.suppress(AttributeError, TypeError):
+        functools.update_wrapper(callback, callee, updated=())
+    dispatch.mark_wrapper(callback, callee)
+    return callback
+
+
+def call_back(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    session, trace = current(), core.trace_ctx.trace
+    if session.plain or not Scopes.current().stack or Scopes.current().stack[-1].trace is trace:
+        return read_all(dispatch.call(callee, *args, **kwargs))
+    leaves = jax.tree.leaves((args, kwargs), is_leaf=lambda leaf: isinstance(leaf, Proxy))
+    passed_through = [
+        x for x in leaves if isinstance(x, ARRAYS) and getattr(x, "_trace", None) is not trace
+    ]
+    scope = TraceScope([callee, passed_through], is_control=False)
+    with scope.entered():
+        try:
+            result = read_all(dispatch.call(callee, *args, **kwargs))
+        except Unreachable:
+            raise unsupported(
+                "the function given to this JAX transformation raises on every path",
+                "Let it return a value on some path.",
+            ) from None
+    for owner, _, state in scope.changed_owners():
+        if isinstance(owner, Buffer):
+            raise unsupported(
+                "the function given to this JAX transformation assigns to an array from outside it",
+                "Assign to a `.copy()` inside the function, and return that.",
+            )
+        will_mutate(owner)
+        owners.restore(owner, state)
+    return result

@@ -1,0 +1,260 @@
+"""Calls from converted code: the user's functions are converted in turn, and libraries are not."""
+
+import builtins
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
+from typing import Any
+
+import jax
+
+from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.calls import registry
+from barejax.capture.calls.registry import Effects
+from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
+from barejax.capture.join import cases
+from barejax.capture.state import iterators, owners
+from barejax.capture.state.restart import forbid_restart
+from barejax.capture.state.scopes import Scopes, control, will_mutate
+from barejax.capture.state.session import CallFrame, State, current, unsupported
+from barejax.capture.state.text import require_constant_text
+from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, is_traced
+from barejax.core.user_code import is_installed, is_user_file
+
+# How deep a function may call itself from inside its own run-time branches and loops.
+_MOST_NESTED_RECURSION = 32
+_PASS_TEXT_ON = frozenset(("join", "append", "extend", "insert", "strip", "rstrip", "lstrip"))
+_ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
+_WRAPPED = "__barejax_wrapped__"
+
+# Code objects compare equal across files, so they are told apart by id.
+_conversions: dict[tuple[int, str], Conversion] = {}
+
+
+@dataclass
+class Conversions(State):
+    """The functions that this capture has run converted, for the "python" stage."""
+
+    used: dict[tuple[int, str], Conversion] = field(default_factory=dict)
+
+
+def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if cases.has_choice(callee) or (cases.has_choice(*args) and not _takes_choices(callee)):
+        return cases.by_case(functools.partial(call, **kwargs), callee, *args)
+    callee = force(callee)
+    if current().plain:
+        return callee(*args, **kwargs)
+    result = registry.call_overload(callee, args, kwargs)
+    if result is not NotImplemented:
+        return result
+    if isinstance(callee, FunctionType):
+        if (inner := unwrapped(callee)) is not callee:
+            return call(inner, *args, **kwargs)
+        if is_users(callee):
+            return call_converted(callee, args, kwargs)
+    elif type(callee) in (functools.partial, jax.tree_util.Partial):
+        return call(callee.func, *callee.args, *args, **{**callee.keywords, **kwargs})
+    elif (bound := _bound_function(callee)) is not None:
+        return call(*bound, *args, **kwargs)
+    elif isinstance(callee, type) and _is_plain_class(callee):
+        made = callee.__new__(callee, *args, **kwargs)  # type: ignore[call-overload]
+        if isinstance(made, callee):
+            call(type(made).__init__, made, *args, **kwargs)
+        return made
+    return _call_library(callee, args, kwargs)
+
+
+def _takes_choices(callee: Any) -> bool:
+    is_converted = is_users(callee) or _bound_function(callee) is not None
+    return callee is print or is_converted or _is_exception(callee)
+
+
+def _is_exception(callee: Any) -> bool:
+    return isinstance(callee, type) and issubclass(callee, BaseException)
+
+
+def mark_wrapper(wrapper: Any, callee: Any) -> None:
+    """Converted code calls `callee` in place of `wrapper`."""
+    # `functools.wraps` copies attributes, so the mark also says whose it is.
+    setattr(wrapper, _WRAPPED, (weakref.ref(wrapper), callee))
+
+
+def unwrapped(callee: Any) -> Any:
+    mark = vars(callee).get(_WRAPPED) if isinstance(callee, FunctionType) else None
+    return mark[1] if mark and mark[0]() is callee else callee
+
+
+def is_users(function: Any) -> bool:
+    if not isinstance(function, FunctionType):
+        return False
+    if unwrapped(function) is not function:
+        return True
+    code, module = function.__code__, registry.module_of(function)
+    if function.__globals__.get("__barejax_polyfills__"):
+        return True
+    is_generated = "__create_fn__" in code.co_qualname or module.startswith("namedtuple_")
+    if is_generated or code.co_filename.startswith("<attrs") or not is_user_file(code.co_filename):
+        return False
+    if is_installed(code.co_filename):
+        return module.partition(".")[0] in current().packages
+    return not registry.is_marked_library(module)
+
+
+def is_compiled(function: Any) -> bool:
+    return type(function).__module__.startswith("barejax.")
+
+
+def users_method(instance: Any, name: str) -> Any:
+    """The user's own function behind a special method, or None."""
+    cls = type(instance)
+    if cls.__module__ == "builtins" or isinstance(instance, ARRAYS) or current().plain:
+        return None
+    method = getattr(cls, name, None)
+    return method if is_users(method) else None
+
+
+def _bound_function(callee: Any) -> tuple[Any, ...] | None:
+    """The user's function that a method or a callable object runs, and its first argument."""
+    if method := users_method(callee, "__call__"):
+        return method, callee
+    if isinstance(callee, MethodType) or type(callee).__name__ == "BoundMethod":
+        function = callee.__func__
+        return (function, callee.__self__) if is_users(function) or is_compiled(function) else None
+    if type(callee).__module__.startswith("numba.") and hasattr(callee, "py_func"):
+        return (callee.py_func,)
+    if isinstance(callee, type) and (callee.__name__, callee.__module__[:6]) == (
+        "prange",
+        "numba.",
+    ):
+        return (range,)
+    return None
+
+
+def runs_users_code(callee: Any) -> bool:
+    return is_compiled(callee) or _bound_function(callee) is not None
+
+
+def _is_plain_class(cls: type) -> bool:
+    return type(cls).__call__ is type.__call__ and is_users(cls.__init__)  # type: ignore[misc]
+
+
+def converted(function: FunctionType) -> FunctionType:
+    code, session = function.__code__, current()
+    if is_converted(code):
+        return function
+    key = id(code), session.mode
+    if key not in _conversions:
+        _conversions[key] = convert(function, session.mode)
+        weakref.finalize(code, _conversions.pop, key, None).atexit = False
+    Conversions.current().used[key] = _conversions[key]
+    return _conversions[key].bind(function, session.intrinsics)
+
+
+def call_converted(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    session = current()
+    try:
+        twin = converted(function)
+    except NotConvertible:
+        # Run as it is, the function works on constants, but its effects would escape us.
+        if control() or not session.calls:
+            raise
+        forbid_restart()
+        return function(*read_all(args), **read_all(kwargs))
+    depth = sum(scope.is_control for scope in Scopes.current().stack)
+    entry = CallFrame(function.__code__, (*args, *kwargs.values()), depth)
+    _check_recursion(entry)
+    session.calls.append(entry)
+    try:
+        return _note_iterator(twin(*args, **kwargs), function)
+    finally:
+        session.calls.pop()
+
+
+def _check_recursion(entry: CallFrame) -> None:
+    code, arguments, depth = entry
+    outer = [other for other in current().calls if other.code is code and other.depth < depth]
+    if not outer:
+        return
+    repeats = any(_signature(other.arguments) == _signature(arguments) for other in outer)
+    if (repeats and arguments) or len({other.depth for other in outer}) > _MOST_NESTED_RECURSION:
+        raise unsupported(
+            f"`{code.co_name}` calls itself, and run-time values decide when the recursion ends",
+            "Write it as a loop, or make the depth a constant or a static argument.",
+        )
+
+
+def _signature(arguments: tuple[Any, ...]) -> list[Any]:
+    return [
+        (getattr(a, "shape", ()),) if is_traced(a) else a if type(a) in PYTHON_NUMBERS else [id(a)]
+        for a in arguments
+    ]
+
+
+def _note_iterator(result: Any, callee: Any) -> Any:
+    makes_one = not isinstance(callee, FunctionType) or inspect.isgeneratorfunction(callee)
+    if makes_one and isinstance(result, Iterator) and not iterators.is_known(result):
+        iterators.new_iterator(result)
+    return result
+
+
+def require_no_hidden_effect(name: str) -> None:
+    if control():
+        raise unsupported(
+            f"`{name}` has an effect or a state that compiled code cannot reproduce "
+            "in a run-time branch or loop",
+            "Call it before the branch or loop. For random numbers use `jax.random`, "
+            "and for anything else `jax.experimental.io_callback`.",
+        )
+    forbid_restart()
+
+
+def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    module = registry.module_of(callee)
+    if module.startswith("barejax."):
+        return callee(*args, **kwargs)
+    if _is_exception(callee):
+        return callee(*(a if cases.has_choice(a) else read_all(a) for a in args), **kwargs)
+    name = getattr(callee, "__name__", type(callee).__name__)
+    is_generated = isinstance(callee, type) and owners.is_users_class(callee)
+    effects = Effects.NONE if is_generated else registry.effects_of(callee, module)
+    if effects is Effects.HIDDEN:
+        require_no_hidden_effect(name)
+    elif effects is Effects.UNKNOWN:
+        unroll_any_within(MOST_UNROLLED_TRIPS)
+    owner = getattr(callee, "__self__", None)
+    if name not in _PASS_TEXT_ON and name != "__init__":
+        require_constant_text(*args, owner)
+    for argument in (*args, *kwargs.values()):
+        if isinstance(argument, Iterator):
+            iterators.require_own(argument)
+    if handler := registry.package_overload(module):
+        result = handler(callee, *args, **kwargs)
+        if result is not NotImplemented:
+            return result
+    return _note_iterator(call_natively(callee, args, kwargs, module), callee)
+
+
+def call_natively(callee: Callable[..., Any], args: Any, kwargs: Any, module: str = "") -> Any:
+    is_method = isinstance(callee, BuiltinMethodType | MethodWrapperType | MethodType)
+    owner = getattr(callee, "__self__", None) if is_method else None
+    if isinstance(owner, Iterator):
+        iterators.require_own(owner)
+    if not module.startswith(("jax", "numpy")):
+        containers = [item for item in (owner, *args) if owners.is_container(item)]
+        for container in containers if _may_change(callee, module) else ():
+            will_mutate(container)
+        if module.lstrip("_") in ("builtins", "collections", "heapq", "bisect", "itertools"):
+            # These hold on to their arguments or change them, and do no arithmetic.
+            return callee(*map(read, args), **kwargs)
+    return callee(*read_all(args), **read_all(kwargs))
+
+
+def _may_change(callee: Any, module: str) -> bool:
+    name = getattr(callee, "__name__", "")
+    if module == "builtins" and hasattr(builtins, name) and not hasattr(callee, "__objclass__"):
+        return False
+    return name not in _ONLY_READ and module.partition(".")[0] not in ("math", "itertools", "copy")

@@ -1,0 +1,1 @@
+"""Operations on arrays and lists whose sizes come from the data."""

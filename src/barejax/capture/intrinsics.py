@@ -1,0 +1,255 @@
+"""The run-time library of converted code, which knows it as `_bj`."""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.arrays.reading import force
+from barejax.capture.calls import dispatch
+from barejax.capture.calls.callbacks import as_callback as defined
+from barejax.capture.calls.dispatch import call
+from barejax.capture.convert.expressions import OPERATORS
+from barejax.capture.join.slots import free_variables
+from barejax.capture.loops.comprehensions import collect, collect_for
+from barejax.capture.loops.loops import for_, while_
+from barejax.capture.loops.reductions import Sink, reduce
+from barejax.capture.overloads import numpy_calls
+from barejax.capture.python import attributes, indexing
+from barejax.capture.python.attributes import attribute, discarded_method
+from barejax.capture.python.formatting import shown
+from barejax.capture.python.grids import combine
+from barejax.capture.python.iteration import iterate, unpack
+from barejax.capture.python.operators import augment, binary, chain, compare, unary
+from barejax.capture.python.patterns import (
+    has_keys,
+    is_instance,
+    is_sequence,
+    items_between,
+    other_items,
+    positional,
+)
+from barejax.capture.python.truth import and_, both, choose, constant_truth, either, if_, not_, or_
+from barejax.capture.state.failures import Handlers, raised
+from barejax.capture.state.iterators import new_iterator
+from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.values import NOTHING, RETURNED
+from barejax.core.errors import CompileError
+
+__all__ = [
+    "NOTHING",
+    "UNCATCHABLE",
+    "Attributes",
+    "AugmentedAttributes",
+    "AugmentedItems",
+    "Items",
+    "and_",
+    "assert_",
+    "attribute",
+    "augment",
+    "binary",
+    "bind",
+    "both",
+    "call",
+    "chain",
+    "choose",
+    "collect",
+    "collect_for",
+    "combine",
+    "compare",
+    "constant_truth",
+    "context",
+    "decorator",
+    "defined",
+    "discarded_method",
+    "either",
+    "emit",
+    "feed",
+    "for_",
+    "guarded",
+    "has_keys",
+    "if_",
+    "is_instance",
+    "is_sequence",
+    "items_between",
+    "iterate",
+    "may_assign",
+    "new_iterator",
+    "not_",
+    "or_",
+    "other_items",
+    "positional",
+    "raised",
+    "reduce",
+    "returned",
+    "shown",
+    "unary",
+    "unpack",
+    "while_",
+]
+
+# A handler must not take a refusal for an exception of the program.
+UNCATCHABLE = CompileError
+
+emit = operator.call
+
+
+def feed(sink: Sink, iterable: Any, trip: Callable[[Any], Any]) -> None:
+    sink.feed(iterable, trip)
+
+
+class Items:
+    """`Items(x)[i]` is `x[i]`, to read, assign or delete."""
+
+    __slots__ = ("_container",)
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, index: Any) -> Any:
+        if self._container is np.r_ or self._container is np.c_:
+            return numpy_calls.joined(self._container, index)
+        return indexing.get_item(self._container, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        indexing.set_item(self._container, index, value)
+
+    def __delitem__(self, index: Any) -> None:
+        indexing.delete_item(self._container, index)
+
+
+class Attributes:
+    """`Attributes(x).name` is `x.name`, to assign or delete."""
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes.set_attribute(self.owner, name, value)  # type: ignore[attr-defined]
+
+    def __delattr__(self, name: str) -> None:
+        attributes.delete_attribute(self.owner, name)  # type: ignore[attr-defined]
+
+
+class _Update:
+    """The target of an augmented assignment. Its operator does all of the work."""
+
+    def __init__(self, finish: Callable[[str, Any], None]) -> None:
+        self._finish = finish
+
+    def apply(self, name: str, operand: Any) -> None:
+        self._finish(name, operand)
+
+
+for _name in OPERATORS.values():
+    setattr(_Update, f"__i{_name}__", functools.partialmethod(_Update.apply, _name))
+
+
+class AugmentedItems(Items):
+    def __getitem__(self, index: Any) -> _Update:
+        return _Update(indexing.update_item(self._container, index))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """`_Update` has made the assignment."""
+
+
+class AugmentedAttributes(Attributes):
+    def __getattribute__(self, name: str) -> _Update:
+        owner = object.__getattribute__(self, "owner")
+        old = attribute(owner, name)
+        return _Update(
+            lambda op, operand: attributes.set_attribute(owner, name, augment(op, old, operand))
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`_Update` has made the assignment."""
+
+
+def bind(name: str, variable: FunctionType, value: Any) -> Any:
+    """`name := value`. `variable` is a function that reads the name."""
+    if slot := free_variables(variable).get(name):
+        will_mutate(slot.owner)
+        slot.set(value)
+    else:
+        will_mutate(variable.__globals__, is_outer=True)
+        variable.__globals__[name] = value
+    return value
+
+
+def may_assign(nonlocals: FunctionType, has_globals: bool = False) -> None:
+    """Starts a function that declares names `nonlocal`, which `nonlocals` reads, or `global`."""
+    for slot in free_variables(nonlocals).values():
+        will_mutate(slot.owner)
+    if has_globals:
+        will_mutate(nonlocals.__globals__, is_outer=True)
+
+
+def returned(variable: FunctionType) -> Any:
+    """The value of the variable that the `return` statements of a function assign."""
+    (slot,) = free_variables(variable).values()
+    value = slot.get()
+    slot.set(RETURNED)
+    return value
+
+
+def assert_(test: Any, message: Callable[[], Any] | None = None) -> None:
+    def fail() -> None:
+        raise raised(AssertionError(message()) if message else AssertionError())
+
+    if_(test, lambda: None, fail)
+
+
+def decorator(function: Any) -> Callable[[Any], Any]:
+    return functools.partial(call, function)
+
+
+class guarded:
+    """Surrounds the body of a `try`. `caught` gives the types of its handlers, None for any."""
+
+    def __init__(self, caught: Callable[[], list[Any]]) -> None:
+        self._caught = caught
+        self._handlers = Handlers.current().stack
+
+    def __enter__(self) -> None:
+        self._handlers.append(self._caught)
+
+    def __exit__(self, *_: object) -> None:
+        self._handlers.pop()
+
+
+def context(manager: Any) -> Any:
+    """What a `with` statement enters in place of `manager`."""
+    manager = force(manager)
+    if isinstance(manager, contextlib.suppress):
+        return _suppressing(manager._exceptions)  # type: ignore[attr-defined]
+    return _UsersContext(manager) if dispatch.users_method(manager, "__exit__") else manager
+
+
+@contextlib.contextmanager
+def _suppressing(kinds: tuple[type[BaseException], ...]) -> Iterator[None]:
+    try:
+        with guarded(lambda: [kinds]):
+            yield
+    except UNCATCHABLE:
+        raise
+    except kinds:
+        pass
+
+
+class _UsersContext:
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+
+    def __enter__(self) -> Any:
+        return call(type(self._manager).__enter__, self._manager)
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
+        if error is not None and (
+            isinstance(error, UNCATCHABLE) or not isinstance(error, Exception)
+        ):
+            return False
+        return call(type(self._manager).__exit__, self._manager, kind, error, traceback)

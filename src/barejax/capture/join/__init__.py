@@ -1,0 +1,1 @@
+"""Where paths meet: the values of a branch's arms or a loop's iterations become one."""

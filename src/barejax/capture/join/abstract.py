@@ -1,0 +1,111 @@
+"""A kind is the type of what a slot holds: the part that is known while tracing.
+
+Joining takes the kind of the value on each path (`describing`), unifies them (`unifying`), packs
+each value into arrays of that kind for JAX to choose from or carry, and unpacks the outcome.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.state import symbols
+from barejax.capture.state.values import (
+    NOTHING,
+    PYTHON_NUMBERS,
+    UNBOUND,
+    Choice,
+    Dimension,
+    Maybe,
+    Poison,
+)
+from barejax.core.jax_internals import core
+
+_EQUAL_IS_SAME = (str, bytes, range, np.dtype, frozenset, slice)
+
+
+@dataclass(frozen=True, eq=False)
+class AbstractValue:
+    origin: Any  # The object that every path has here, or NOTHING if they differ.
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(AbstractValue):
+    """Something that has no run-time form. So is a `Poison`, and `NOTHING` itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Array(AbstractValue):
+    shape: tuple[Any, ...]
+    dtype: Any
+    weak: bool
+    is_python: bool = False
+    is_numpy: bool = False
+    is_tagged: bool = False  # It is a whole array on every path, and comes with its tag.
+
+    @property
+    def aval(self) -> Any:
+        return core.ShapedArray(self.shape, self.dtype, weak_type=self.weak)
+
+
+@dataclass(frozen=True, eq=False)
+class Tree(AbstractValue):
+    structure: Any
+    children: tuple[AbstractValue, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Optional(AbstractValue):
+    inner: AbstractValue
+    absent: Any
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf(AbstractValue):
+    options: tuple[Any, ...]
+    poison: Poison
+
+
+def is_same(a: Any, b: Any) -> bool:
+    if a is b:
+        return a is not NOTHING
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, (*PYTHON_NUMBERS, np.generic, Dimension)):
+        return repr(a) == repr(b)
+    return isinstance(a, _EQUAL_IS_SAME) and bool(a == b)
+
+
+def loosened(kind: AbstractValue) -> AbstractValue:
+    """`kind`, with every array in it left to run time."""
+    if isinstance(kind, Tree):
+        return Tree(NOTHING, kind.structure, tuple(map(loosened, kind.children)))
+    if isinstance(kind, Optional):
+        return Optional(NOTHING, loosened(kind.inner), kind.absent)
+    return replace(kind, origin=NOTHING) if isinstance(kind, Array | OneOf) else kind
+
+
+def parts(kind: AbstractValue) -> Iterator[AbstractValue]:
+    """`kind` and those in it that do not stand for one known object."""
+    yield kind
+    if kind.origin is NOTHING:
+        for child in getattr(kind, "children", [kind.inner] if isinstance(kind, Optional) else []):
+            yield from parts(child)
+
+
+def is_resized(kind: AbstractValue) -> bool:
+    """Whether the size of some array differs between paths."""
+    arrays = (part for part in parts(kind) if isinstance(part, Array) and part.origin is NOTHING)
+    return any(symbols.is_existential(dim) for array in arrays for dim in array.shape)
+
+
+def depends_on_path(kind: AbstractValue) -> bool:
+    """Whether the very type of a value differs between paths."""
+    return any(
+        isinstance(part.origin, Poison)
+        or isinstance(part, OneOf)
+        or (isinstance(part, Optional) and part.absent is not UNBOUND)
+        for part in parts(kind)
+        if not isinstance(part.origin, Maybe | Choice)
+    )

@@ -1,0 +1,134 @@
+"""A branch on a traced condition: both arms are traced, and what they leave is joined."""
+
+from collections.abc import Callable, Sequence
+from types import CellType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from barejax.autodiff import is_differentiating
+from barejax.capture.join import abstract, packing, slots
+from barejax.capture.join.joining import join
+from barejax.capture.join.slots import Variables
+from barejax.capture.state import failures, numbers, owners
+from barejax.capture.state.diagnosis import diagnose, raised_at
+from barejax.capture.state.owners import Slot
+from barejax.capture.state.scopes import TraceScope, grown_alike
+from barejax.capture.state.session import Unreachable
+from barejax.capture.state.unrolling import FEW_TRIPS, unroll_if_within
+from barejax.capture.state.values import (
+    NOTHING,
+    Tracer,
+    is_traced,
+)
+from barejax.core.errors import Error
+
+Block = Callable[[], Any]
+
+# Arms made of these are so cheap and harmless that both can run.
+_TRIVIAL = frozenset(
+    ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "convert_element_type", "select_n")
+)
+
+
+def run_block(block: Callable[[], Any]) -> tuple[bool, Any]:
+    """Whether the block can reach its end, and its result."""
+    try:
+        return True, block()
+    except Unreachable:
+        return False, None
+    except (Exception, SystemExit) as error:
+        if failures.is_programs(error):
+            failures.defer(error, raised_at(error))
+            return False, None
+        if isinstance(error, Error):
+            raise
+        fault = diagnose(error)
+    raise fault
+
+
+def cond(test: Any, then: Block, otherwise: Block) -> Any:
+    """`then() if test else otherwise()`, for a bool that may be traced. Runs no `__bool__`."""
+    if not isinstance(test, Tracer):
+        return then() if test else otherwise()
+    return branch(test, then, otherwise, Variables({}, {}))
+
+
+def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) -> Any:
+    """Traces both blocks, and leaves what they change and return as `test` decides."""
+    result = Slot(CellType(NOTHING), None, "this expression")
+    variables = Variables({**variables.live, "": result}, variables.dead)
+    arms = [
+        TraceScope([then], lambda: test),
+        TraceScope([otherwise], lambda: jnp.logical_not(test)),
+    ]
+    try:
+        ends = [_trace_arm(arm, block, variables) for arm, block in zip(arms, (then, otherwise))]
+        plan = _plan([arm for arm, end in zip(arms, ends) if end], variables)
+        packed = []
+        for arm, end in zip(arms, ends):
+            with arm.entered():
+                packed.append(slots.pack(plan, Slot.get if end else lambda _: NOTHING))
+    finally:
+        for arm in arms:
+            arm.close()
+    loop = numbers.facts(test).loop
+    if any(abstract.depends_on_path(kind) or abstract.is_resized(kind) for _, kind in plan):
+        unroll_if_within(loop, FEW_TRIPS)
+    from_data = {
+        position
+        for path in packed
+        for position, value in enumerate(path.values)
+        if is_traced(value) and numbers.facts(value).loop is None
+    }
+    arrays = iter(_emit(test, arms, packed))
+    unpacker = packing.Unpacker(arrays, loop, packing.identity_keys(packed), from_data)
+    if not any(ends):
+        raise Unreachable
+    slots.unpack(plan, unpacker, variables)
+    slots.link_arrays(unpacker, packed)
+    slots.link_containers(unpacker, packed)
+    variables.forget_dead()
+    return result.get()
+
+
+def _trace_arm(arm: TraceScope, block: Block, variables: Variables) -> bool:
+    variables.watch(arm)
+    with arm.entered():
+        ends, value = run_block(block)
+        variables.live[""].set(value)
+    return ends
+
+
+def _plan(
+    arms: Sequence[TraceScope], variables: Variables
+) -> list[tuple[Slot, abstract.AbstractValue]]:
+    grown = grown_alike(arms)
+    changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm, grown))
+    changed = {slot.identity: slot for slot in changes}
+    joined: dict[Any, abstract.AbstractValue] = dict.fromkeys(changed, abstract.Opaque(NOTHING))
+    for arm in arms if changed else ():
+        with arm.entered():
+            for identity, slot in changed.items():
+                kind = slots.describe(slot, arm)
+                joined[identity] = join(joined[identity], kind, slot.label)
+    return [(slot, joined[identity]) for identity, slot in changed.items()]
+
+
+def can_select(*values: Any) -> bool:
+    """A `select` passes a zero gradient to the value that it leaves, where that may become NaN."""
+    is_inexact = any(jnp.issubdtype(jnp.result_type(value), jnp.inexact) for value in values)
+    return not (is_inexact and is_differentiating())
+
+
+def _emit(test: Tracer, arms: Sequence[TraceScope], packed: Sequence[packing.Packed]) -> list[Any]:
+    then, otherwise = (arm.open_trace.finish(path.arrays) for arm, path in zip(arms, packed))  # type: ignore[union-attr]
+    equations = [*then.equations, *otherwise.equations]
+    if not packed[0].arrays and not any(equation.effects for equation in equations):
+        return []
+    values = [*packed[0].arrays, *(var.aval for e in equations for var in e.outvars)]
+    is_trivial = all(equation.primitive.name in _TRIVIAL for equation in equations)
+    if is_trivial and not any(v.shape for v in values) and can_select(*packed[0].arrays):
+        return [jax.lax.select(test, a, b) for a, b in zip(then(), otherwise())]
+    return jax.lax.cond(test, then.__call__, otherwise.__call__)

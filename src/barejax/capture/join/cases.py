@@ -1,0 +1,28 @@
+"""Operations on a string, enum member or function that is chosen at run time."""
+
+from collections.abc import Callable
+from typing import Any
+
+from barejax.capture.join.branches import cond
+from barejax.capture.state.values import Choice
+
+
+def has_choice(*values: Any) -> bool:
+    return any(type(value) is Choice for value in values)
+
+
+def by_case(operation: Callable[..., Any], *operands: Any) -> Any:
+    """Traces `operation` once for each option of the first `Choice` among `operands`."""
+    position, choice = next(item for item in enumerate(operands) if type(item[1]) is Choice)
+
+    def starting_at(number: int) -> Any:
+        def this() -> Any:
+            return operation(
+                *operands[:position], choice.options[number], *operands[position + 1 :]
+            )
+
+        if number == len(choice.options) - 1:
+            return this()
+        return cond(choice.index == number, this, lambda: starting_at(number + 1))
+
+    return starting_at(0)

@@ -1,0 +1,253 @@
+"""The kind that holds the values of two paths, or the conflict between them."""
+
+import enum
+from dataclasses import replace
+from types import ModuleType, NoneType
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.capture.join.abstract import (
+    AbstractValue,
+    Array,
+    OneOf,
+    Opaque,
+    Optional,
+    Tree,
+    is_resized,
+    is_same,
+)
+from barejax.capture.join.structures import Fields, Layout, Stacked
+from barejax.capture.state import symbols
+from barejax.capture.state.values import (
+    NOTHING,
+    SCALAR,
+    UNBOUND,
+    Poison,
+    is_kind,
+    type_text,
+)
+from barejax.core.errors import caller_location
+from barejax.core.jax_internals import core, dtypes
+
+_MOST_OPTIONS = 12
+
+
+def _is(kind: AbstractValue, value: Any) -> bool:
+    return isinstance(kind, Opaque) and kind.origin is value
+
+
+def _exported(kind: AbstractValue) -> AbstractValue:
+    """`kind`, for a value that only one path has: containers of its arrays must be rebuilt."""
+    if isinstance(kind, Optional) and kind.origin is NOTHING:
+        return replace(kind, inner=_exported(kind.inner))
+    if isinstance(kind, Tree):
+        children = tuple(map(_exported, kind.children))
+        if any(child.origin is NOTHING and not isinstance(child, Opaque) for child in children):
+            return Tree(NOTHING, kind.structure, children)
+    return kind
+
+
+def join(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
+    """The kind that holds both. That is `a` itself if `a` does."""
+    if is_same(a.origin, b.origin) or _is(b, NOTHING) or isinstance(a.origin, Poison):
+        return a
+    if _is(a, NOTHING) or isinstance(b.origin, Poison):
+        return _exported(b)
+    for absent in (UNBOUND, None, SCALAR):
+        if _may_be(a, absent) or _may_be(b, absent):
+            inner = join(_without(a, absent), _without(b, absent), label)
+            if isinstance(inner.origin, Poison):
+                return inner
+            if absent is SCALAR and isinstance(inner, Optional) and inner.absent is SCALAR:
+                inner = _unless_changed(inner.inner, _without(a, absent))
+            settled = isinstance(a, Optional) and a.origin is NOTHING and a.inner is inner
+            return (
+                a if settled and _may_be(a, absent) else Optional(NOTHING, _exported(inner), absent)
+            )
+    if isinstance(a, Array) and isinstance(b, Array):
+        return _join_arrays(a, b, label)
+    if isinstance(a, Tree) and isinstance(b, Tree) and (others := _aligned(a, b)) is not None:
+        children = tuple(join(x, y, label) for x, y in zip(a.children, others))
+        settled = a.origin is NOTHING and all(x is y for x, y in zip(children, a.children))
+        return a if settled else Tree(NOTHING, a.structure, children)
+    return join_lists(a, b) or _join_constants(a, b, label)
+
+
+def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tree | None:
+    """The kind of a list of any length, if the items of `a` and `b` can be rows of arrays.
+
+    Unless `is_exact`, the items' sizes that come from the data are left to a run-time check.
+    """
+    if not _is_list(a) or not _is_list(b):
+        return None
+    rows = [*_rows(a), *_rows(b)]
+    if not rows or not rows[0][1] or any(layout != rows[0][0] for layout, _ in rows):
+        return None
+    columns = []
+    for cells in zip(*(cells for _, cells in rows)):
+        cell = cells[0]
+        if not all(isinstance(other, Array) for other in cells):
+            return None
+        for other in cells:
+            if len(other.shape) != len(cell.shape):
+                return None
+            for sizes in zip(cell.shape, other.shape):
+                is_open = not is_exact and any(map(symbols.is_from_data, sizes))
+                if symbols.is_existential(sizes[1]) or not (
+                    is_open or core.definitely_equal(*sizes)
+                ):
+                    return None
+            cell = _join_arrays(cell, replace(other, shape=cell.shape), "")
+            if not isinstance(cell, Array):
+                return None
+        columns.append(replace(cell, shape=(symbols.existential(), *cell.shape), is_tagged=False))
+    joined = Tree(NOTHING, Stacked(rows[0][0]), tuple(columns))
+    return a if _covers(a, joined) else joined  # type: ignore[return-value]
+
+
+def _is_list(kind: AbstractValue) -> bool:
+    structure: Any = getattr(kind, "structure", None)
+    is_node = isinstance(structure, jax.tree_util.PyTreeDef)
+    return isinstance(structure, Stacked) or (is_node and structure.node_data()[0] is list)
+
+
+def _rows(kind: Any) -> list[tuple[Layout, list[Any]]]:
+    """For the items of a list, their layouts and the kinds of their arrays."""
+
+    def taken_apart(item: AbstractValue) -> tuple[Layout, list[Any]]:
+        if not isinstance(item, Tree) or isinstance(item.structure, Stacked):
+            return None, [item]
+        inner = [taken_apart(child) for child in item.children]
+        layout = item.structure, tuple(layout for layout, _ in inner)
+        return layout, [cell for _, cells in inner for cell in cells]
+
+    if not isinstance(kind.structure, Stacked):
+        return [taken_apart(item) for item in kind.children]
+    cells = [replace(c, shape=c.shape[1:]) if isinstance(c, Array) else c for c in kind.children]
+    return [(kind.structure.layout, cells)]
+
+
+def _covers(kind: Any, other: Any) -> bool:
+    """Whether `kind` is that of a list of any length, whose columns have the types of `other`."""
+    if kind.origin is not NOTHING or not isinstance(kind.structure, Stacked):
+        return False
+    return all(
+        own.origin is NOTHING
+        and symbols.is_existential(own.shape[0])
+        and (own.dtype, own.weak) == (new.dtype, new.weak)
+        for own, new in zip(kind.children, other.children)
+    )
+
+
+def _options(kind: AbstractValue) -> tuple[Any, ...]:
+    """The constants that `kind` may be, if they are of a sort that lasts from trace to trace."""
+    if isinstance(kind, OneOf):
+        return kind.options
+    value = kind.origin
+    is_function = callable(value) and hasattr(value, "__qualname__")
+    is_function |= type(value).__module__.startswith(("jax", "numpy")) and callable(value)
+    is_method = not isinstance(getattr(value, "__self__", None), ModuleType | NoneType)
+    lasts = isinstance(value, str | enum.Enum) or (is_function and not is_method)
+    return (value,) if isinstance(kind, Opaque) and lasts else ()
+
+
+def _join_constants(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
+    first, second = _options(a), _options(b)
+    options = (*first, *(x for x in second if not any(is_same(x, known) for known in first)))
+    if not first or not second or len(options) > _MOST_OPTIONS:
+        return _conflict(a, b, label)
+    if isinstance(a, OneOf):
+        is_settled = a.origin is NOTHING and len(options) == len(first)
+        return a if is_settled else OneOf(NOTHING, options, a.poison)
+    return OneOf(NOTHING, options, _conflict(a, b, label).origin)
+
+
+def _unless_changed(new: AbstractValue, old: AbstractValue) -> AbstractValue:
+    """`old`, if `new` is an array of the same type."""
+    is_alike = isinstance(old, Array) and vars(old) == vars(new)
+    return old if is_alike else new
+
+
+def _may_be(kind: AbstractValue, absent: Any) -> bool:
+    return _is(kind, absent) or (isinstance(kind, Optional) and kind.absent is absent)
+
+
+def _without(kind: AbstractValue, absent: Any) -> AbstractValue:
+    if not _may_be(kind, absent):
+        return kind
+    return kind.inner if isinstance(kind, Optional) else Opaque(NOTHING)
+
+
+def _aligned(a: Tree, b: Tree) -> tuple[AbstractValue, ...] | None:
+    """The children of `b` in the order of those of `a`, if the two have the same structure."""
+    first, second = a.structure, b.structure
+    if not isinstance(first, Fields) or not isinstance(second, Fields):
+        return b.children if type(first) is type(second) and first == second else None
+    if first.cls is not second.cls or set(first.names) != set(second.names):
+        return None
+    by_name = dict(zip(second.names, b.children))
+    return tuple(by_name[name] for name in first.names)
+
+
+def _promoted_as(kind: Array, other: Array) -> Any:
+    """JAX takes only Python's own types as weak. A constant that `other` cannot hold is not."""
+    if type(kind.origin) is int and is_kind(other, "iu"):
+        limits = np.iinfo(other.dtype)
+        if not limits.min <= kind.origin <= limits.max:
+            return kind.dtype
+    numbers = {"i": int, "f": float, "c": complex}
+    return numbers.get(kind.dtype.kind, kind.dtype) if kind.weak else kind.dtype
+
+
+def _join_arrays(a: Array, b: Array, label: str) -> AbstractValue:
+    dtype, weak = a.dtype, a.weak
+    if (a.dtype, a.weak) != (b.dtype, b.weak):
+        if any(dtypes.issubdtype(kind.dtype, dtypes.extended) for kind in (a, b)):
+            return _conflict(a, b, label)
+        with jax.numpy_dtype_promotion("standard"):
+            dtype, weak = dtypes.result_type(
+                _promoted_as(a, b), _promoted_as(b, a), return_weak_type_flag=True
+            )
+    python, numpy = a.is_python and b.is_python, a.is_numpy or b.is_numpy
+    if len(a.shape) != len(b.shape):
+        # `total = 0`, to which arrays are then added.
+        if any(not kind.shape and kind.weak for kind in (a, b)):
+            return Optional(NOTHING, Array(NOTHING, a.shape or b.shape, dtype, weak), SCALAR)
+        return _conflict(a, b, label)
+    joined = dtype, weak, python, numpy, a.is_tagged and b.is_tagged and a.dtype == b.dtype
+    shape = tuple(
+        size
+        if symbols.is_existential(size) or core.definitely_equal(size, other)
+        else symbols.existential()
+        for size, other in zip(a.shape, b.shape)
+    )
+    is_same_type = joined == (a.dtype, a.weak, a.is_python, a.is_numpy, a.is_tagged)
+    if a.origin is NOTHING and is_same_type and core.definitely_equal_shape(shape, a.shape):
+        return a
+    return Array(NOTHING, shape, *joined)
+
+
+def _text(kind: AbstractValue) -> str:
+    if isinstance(kind, Array):
+        return type_text(kind.shape, kind.dtype)
+    if isinstance(kind, OneOf):
+        return _text(Opaque(kind.options[0]))
+    if isinstance(kind, Tree):
+        structure = kind.structure
+        if isinstance(structure, Stacked):
+            return "a list of run-time length"
+        cls = structure.cls if isinstance(structure, Fields) else structure.node_data()[0]
+        return f"a {cls.__name__} of {len(kind.children)}"
+    return getattr(kind.origin, "__name__", None) or repr(kind.origin)
+
+
+def _conflict(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
+    cause = f"{label} is {_text(a)} on one run-time path and {_text(b)} on another"
+    remedy = "Give it the same structure and number of axes on every path."
+    if any(map(is_resized, (a, b))):
+        remedy = "Start from an array, such as `jnp.zeros(n)`, with as many axes as it has later."
+    if _is_list(a) and _is_list(b):
+        remedy = "A list can differ in length if it holds numbers, or arrays of one shape."
+    return Opaque(Poison(cause, remedy, caller_location()))

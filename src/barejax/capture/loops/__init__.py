@@ -1,0 +1,1 @@
+"""Loops and comprehensions, kept as loops wherever they can be."""

@@ -1,0 +1,336 @@
+"""Traces the body of a loop until the kinds of what it carries stop changing."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from barejax.capture.arrays.buffers import Buffer, buffer_of, link
+from barejax.capture.join import abstract, packing, slots
+from barejax.capture.join.abstract import AbstractValue
+from barejax.capture.join.branches import run_block
+from barejax.capture.join.joining import join
+from barejax.capture.join.packing import Packed, Unpacker
+from barejax.capture.join.slots import Plan, Variables
+from barejax.capture.loops import tags
+from barejax.capture.state import owners, symbols
+from barejax.capture.state.owners import Slot
+from barejax.capture.state.scopes import (
+    Containers,
+    TraceScope,
+    check_twins,
+    frozen_item,
+    is_pending,
+    uncertain_identity,
+)
+from barejax.capture.state.session import Bookkeeping, State, unsupported
+from barejax.capture.state.symbols import SizeTable
+from barejax.capture.state.unrolling import Speculation
+from barejax.capture.state.values import NOTHING, UNBOUND, Maybe, Poison, is_array, is_growing
+
+_MOST_ATTEMPTS = 16
+
+
+@dataclass(frozen=True)
+class Loop:
+    body: Callable[..., Any]
+    variables: Variables
+    written: Sequence[str] = ()  # The names whose items the body assigns.
+    stop: Slot | None = None  # The flag that `break` sets.
+    test: Callable[[], Any] | None = None
+
+    @property
+    def site(self) -> Any:
+        return self.body.__code__
+
+
+@dataclass
+class CarryCache(Bookkeeping):
+    """What the last trace of a loop found.
+
+    Each time that a loop is traced again, so are those inside it. They start from their cache,
+    which keeps the work from doubling with each level of nesting.
+    """
+
+    found: dict[Any, tuple[Slot, AbstractValue]] = field(default_factory=dict)
+    pinned: set[str] = field(default_factory=set)
+    inner: dict[Any, "CarryCache"] = field(default_factory=dict)
+    visits: Counter[Any] = field(default_factory=Counter)
+
+    @staticmethod
+    def for_loop(site: Any) -> "CarryCache":
+        if not (stack := _Caches.current().stack):
+            return CarryCache()
+        outer: CarryCache = stack[-1]
+        outer.visits[site] += 1
+        return outer.inner.setdefault((site, outer.visits[site]), CarryCache())
+
+
+@dataclass
+class _Caches(State):
+    stack: list[CarryCache] = field(
+        default_factory=list
+    )  # Those of the loops that are being traced.
+
+
+@dataclass
+class Iteration(Bookkeeping):
+    """One trace of the body. Its inputs are those that `start` made, and then what is carried."""
+
+    scope: TraceScope
+    plan: list[tuple[Slot, AbstractValue]]
+    ends: bool
+    goes_on: Any  # Whether there is another trip, as far as the body knows.
+    entry: Unpacker
+    first: Packed = field(default_factory=Packed)
+    last: Packed = field(default_factory=Packed)
+    always_set: set[Any] = field(default_factory=set)
+    behind: set[Buffer] = field(default_factory=set)  # They have missed the loop's writes.
+
+
+# Makes the loop's own inputs in the scope, and returns the trip, which says whether to go on.
+Start = Callable[[TraceScope], Callable[[], Any]]
+
+
+class CarrySolver:
+    def __init__(
+        self, loop: Loop, start: Start, speculation: Speculation | None, cache: CarryCache
+    ) -> None:
+        self._loop = loop
+        self._start = start
+        self._speculation = speculation
+        self._cache = cache
+        self._links: list[set[Any]] = []
+        self._sets_aside = True
+
+    def solve(self, guess: bool, on_resize: Callable[[bool], None]) -> Iteration:
+        """With `guess`, starts from the likely outcome, and otherwise from carrying nothing.
+
+        Before it carries an array that changes size, it tells `on_resize` whether the data decide.
+        """
+        plan = self._guess() if guess else {}
+        homes = SizeTable.current().homes
+        known, is_resized = len(homes), False
+        for _ in range(_MOST_ATTEMPTS):
+            if not is_resized and (
+                is_resized := any(abstract.is_resized(k) for _, k in plan.values())
+            ):
+                on_resize(len(homes) > known or any(is_growing(s.get()) for s, _ in plan.values()))
+            trip, needed = self._attempt(plan)
+            if needed is None:
+                _check_containers(trip)
+                self._cache.found = {_hint_key(slot): (slot, kind) for slot, kind in trip.plan}
+                return trip
+            plan = needed
+        raise unsupported(
+            "the types of this loop's variables change on every trip",
+            "Give each variable its final type and shape before the loop.",
+        )
+
+    def _guess(self) -> Plan:
+        loop, plan = self._loop, {}
+        for name, slot in loop.variables.live.items():
+            if (
+                name not in loop.written
+                and name not in self._cache.pinned
+                and not self._is_stop(slot)
+            ):
+                kind = slots.describe(slot)
+                if not isinstance(kind, abstract.Opaque):
+                    plan[slot.identity] = slot, abstract.loosened(kind)
+        visible = slots.free_variables(loop.body)
+        arrays = [visible[name].get() for name in loop.written if name in visible]
+        written = [
+            Slot(buffer_of(array).root, None, "an array") for array in arrays if is_array(array)
+        ]
+        for slot, _ in self._cache.found.values():
+            if isinstance(slot.owner, Buffer) and not slot.owner.is_gone():
+                written.append(slot)
+        for slot in written:
+            plan[slot.identity] = slot, slots.describe(slot)
+        for identity, (slot, kind) in plan.items():
+            hinted = self._cache.found.get(_hint_key(slot), (None, None))[1]
+            if isinstance(kind, abstract.Array) and isinstance(hinted, abstract.Array):
+                if len(hinted.shape) == len(kind.shape):  # Bound symbols end with their trace.
+                    sizes = zip(hinted.shape, kind.shape)
+                    shape = tuple(old if symbols.is_existential(old) else new for old, new in sizes)
+                    hinted = replace(hinted, shape=shape)
+                plan[identity] = slot, join(kind, abstract.loosened(hinted), slot.label)
+        return plan
+
+    def _is_stop(self, slot: Slot) -> bool:
+        return self._loop.stop is not None and slot.owner is self._loop.stop.owner
+
+    def _attempt(self, plan: Plan) -> tuple[Iteration, Plan | None]:
+        """Traces a trip. Returns with it a better plan, if it needs one."""
+        loop = self._loop
+        entries = list(plan.values())
+        first = slots.pack(entries)
+        scope = TraceScope([loop.body, loop.test, self._start])
+        loop.variables.watch(scope)
+        self._cache.visits.clear()
+        _Caches.current().stack.append(self._cache)
+        try:
+            with scope.entered():
+                run = self._start(scope)
+                types = [aval for _, kind in entries for aval in packing.avals(kind)]
+                entry = Unpacker(map(scope.open_trace.argument, types), self._speculation)  # type: ignore[union-attr]
+                slots.unpack(entries, entry, loop.variables)
+                loop.variables.forget_dead()
+                self._link(entry, first)
+                given = {identity: slot.get() for identity, (slot, _) in plan.items()}
+                aside = tags.out_of_reach(scope, first) if self._sets_aside else set()
+                with tags.set_aside(aside):
+                    ends, goes_on = run_block(run)
+            trip = Iteration(scope, entries, ends, goes_on, entry, first)
+            needed = self._revise(trip, plan, given) if ends else None
+            if needed is None:
+                with scope.entered():
+                    trip.last = slots.pack(entries, Slot.get if ends else lambda _: NOTHING)
+                    trip.always_set = {i for i, (slot, _) in plan.items() if _is_set(slot.get())}
+                needed = (
+                    None if not self._needs_links(trip) and self._hand_on(trip, aside) else plan
+                )
+            else:
+                self._links = []
+            return trip, needed
+        finally:
+            _Caches.current().stack.pop()
+            scope.close()
+
+    def _hand_on(self, trip: Iteration, aside: set[Buffer]) -> bool:
+        """Passes tags on. False if a trip may drop the only current copy of an array set aside."""
+        entries = {b for b in trip.entry.buffers if b is not None and b.tag is not None}
+        if not trip.ends or not entries:
+            return True
+        if not entries.issuperset(trip.last.roots[position + 1] for position in trip.last.tags):
+            outer = tags.outer_sources(trip.scope, trip.first, trip.last)
+            with trip.scope.entered():
+                tags.renumber(trip.last, outer)
+        holders = {buffer for buffer in entries if not aside.isdisjoint(buffer.aliases)}
+        if any(buffer.value is not buffer.origin for buffer in entries):
+            trip.behind = aside
+            self._sets_aside &= holders.issubset(trip.last.roots)
+        return self._sets_aside or not aside
+
+    def _revise(self, trip: Iteration, plan: Plan, given: dict[Any, Any]) -> Plan | None:
+        revised = dict(plan)
+        for slot in self._loop.variables.changes(trip.scope):
+            if slot.identity not in plan and not self._is_stop(slot):
+                revised[slot.identity] = slot, slots.describe(slot)
+        kept = owners.without_parts(slot for slot, _ in revised.values())
+        revised = {slot.identity: revised[slot.identity] for slot in kept}
+        with trip.scope.entered():
+            for identity, (slot, kind) in list(revised.items()):
+                if identity in plan and slot.get() is given[identity] and self._unguess(slot):
+                    del revised[identity]
+                else:
+                    now = slots.describe(slot, trip.scope)
+                    revised[identity] = slot, join(kind, now, slot.label)
+        settled = revised.keys() == plan.keys() and all(revised[i][1] is plan[i][1] for i in plan)
+        return None if settled else revised
+
+    def _unguess(self, slot: Slot) -> bool:
+        """Whether a variable that the body left alone should stop being carried."""
+        for name, variable in self._loop.variables.live.items():
+            if variable is slot and name not in self._cache.pinned:
+                self._cache.pinned.add(name)
+                return True
+        return False
+
+    def _link(self, entry: Unpacker, first: Packed) -> None:
+        slots.link_arrays(entry, [first])
+        slots.link_containers(entry, [first])
+        for buffer, others in zip(entry.buffers, self._links):
+            if buffer is not None:
+                link(buffer, (entry.buffers[o] if isinstance(o, int) else o for o in others))  # type: ignore[misc]
+
+    def _needs_links(self, trip: Iteration) -> bool:
+        """Finds which arrays the carried ones may be on later trips, and whether that matters."""
+        trip.scope.close()
+        buffers, last, news = trip.entry.buffers, trip.last, set()
+        while True:
+            last.sources = [{root, *root.aliases} if root else set() for root in last.roots]
+            if not (added := slots.link_arrays(trip.entry, [last])):
+                break
+            news |= added
+        self._links = [
+            {
+                buffers.index(o) if o in buffers else o
+                for o in b.aliases
+                if o in buffers or not o.is_gone()
+            }
+            if b
+            else set()
+            for b in buffers
+        ]
+        written = {
+            owner for owner, _, _ in trip.scope.changed_owners() if isinstance(owner, Buffer)
+        }
+        written |= {b for b in buffers if b is not None and b.value is not b.origin}
+        return bool(news & written)
+
+
+def _check_containers(trip: Iteration) -> None:
+    """A carried container is a copy. On no trip may that hide a change to the original."""
+    scope, carried, sources = trip.scope, trip.entry.containers, trip.last.containers
+    for owner in (*carried, *(owner for owner, _, _ in scope.changed_owners())):
+        if id(owner) in Containers.current().frozen and scope.changed(owner):
+            raise frozen_item(owner, scope.location(owner))
+    pairs = [
+        (copy, source)
+        for copy, source in zip(carried, sources)
+        if not isinstance(copy, tuple) and source is not NOTHING and not is_pending(copy)
+    ]
+    changed = {id(copy): copy for copy, _ in pairs if scope.changed(copy)}
+    for _ in pairs:  # What one variable holds on this trip, another held on the last.
+        changed.update({id(source): source for copy, source in pairs if id(copy) in changed})
+    suspects = [source for _, source in pairs if id(source) in changed or scope.changed(source)]
+    outer = owners.reachable(scope.roots, suspects)
+    for copy, source in pairs:
+        is_shared = sum(source is other for _, other in pairs) > 1
+        if id(source) in outer or (is_shared and id(copy) in changed):
+            raise uncertain_identity(
+                source, scope.location(copy if id(copy) in changed else source)
+            )
+        if id(copy) in changed and not scope.changed(copy):
+            with scope.entered():
+                check_twins(copy)
+
+
+def _hint_key(slot: Slot) -> Any:
+    return slot.identity if isinstance(slot.owner, Buffer) else slot.label
+
+
+def _is_set(value: Any) -> bool:
+    return not isinstance(value, Maybe | Poison) and value is not UNBOUND and value is not None
+
+
+def with_final_sizes(trip: Iteration, arrays: Sequence[Any], trips: Any) -> list[Any]:
+    """An array that each of the `trips` extends by as much has a size that needs no measuring."""
+
+    def final(array: Any, entry: Sequence[Any], first: Any, last: Any) -> Any:
+        if not is_array(first) or not is_array(last):
+            return array
+        shape = list(array.shape)
+        for axis, size in enumerate(shape):
+            growth = last.shape[axis] - entry[axis] if symbols.is_existential(size) else None
+            if isinstance(growth, int) and growth >= 0:
+                shape[axis] = first.shape[axis] + growth * trips
+        return symbols.retyped(array, shape)
+
+    return list(map(final, arrays, trip.entry.shapes, trip.first.values, trip.last.values))
+
+
+def leave(loop: Loop, trip: Iteration, arrays: Sequence[Any], ran: bool) -> None:
+    """Assigns what the loop carried out. `ran` says that it made at least one trip."""
+    unpacker = Unpacker(iter(arrays))
+    slots.unpack(trip.plan, unpacker, loop.variables)
+    paths = [trip.last] if ran else [trip.first, trip.last]
+    slots.link_arrays(unpacker, paths)
+    slots.link_containers(unpacker, [trip.first, trip.last])
+    tags.catch_up(trip.behind, unpacker.buffers)
+    for slot, _ in trip.plan if ran else ():
+        while slot.identity in trip.always_set and isinstance(value := slot.get(), Maybe):
+            slot.set(value.value)
+    loop.variables.forget_dead()

@@ -1,0 +1,67 @@
+"""List comprehensions, whose length may be known only at run time."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from barejax.capture.calls import dispatch
+from barejax.capture.join.slots import Variables
+from barejax.capture.loops import loops
+from barejax.capture.loops.carries import Loop
+from barejax.capture.python import iteration
+from barejax.capture.python.polyfills import Deque
+from barejax.capture.state.session import current
+from barejax.capture.state.symbols import SHORT_LOOP
+from barejax.capture.state.unrolling import FEW_TRIPS
+from barejax.capture.state.values import Tracer, is_growing, is_traced
+
+_SAMPLE = 4  # The trips that show what a long comprehension makes.
+
+
+class _Collector:
+    def __init__(self, items: Any) -> None:
+        self.items = items
+
+    def __call__(self, item: Any) -> None:
+        dispatch.call(self.items.append, item)
+
+    def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
+        """Python makes the trips, unless there are many or the data decide their number."""
+        loop, iterable = Loop(trip, Variables({}, {})), iteration.own_iterator(iterable)
+        source = None if current().plain else iteration.as_indexable(iterable)
+        if source and is_traced(source.length):
+            return loops.run_for(loop, source)
+        before = len(self.items) if type(self.items) is list else None
+        for done, item in enumerate(iteration.iterate(iterable), 1):
+            trip(item)
+            if source and self._should_roll(source.length - done, done, before):
+                return loops.run_for(loop, iteration.Rest(source, done))
+        return None
+
+    def _should_roll(self, left: int, done: int, before: int | None) -> bool:
+        if is_growing(self.items):
+            return left > SHORT_LOOP
+        if before is None or done != _SAMPLE or left <= FEW_TRIPS:
+            return False
+        # A filter or a constant item is better left to Python, which keeps sizes constant.
+        leaves = jax.tree.leaves(self.items[before:])
+        is_computed = bool(leaves) and all(isinstance(leaf, Tracer) for leaf in leaves)
+        return is_computed and len(self.items) - before == done
+
+
+def collect(produce: Callable[[Any], Any], onto: Any = None) -> Any:
+    """The items that `produce` hands to its sink, appended to `onto` or to a new list."""
+    produce(collector := _Collector([] if onto is None else onto))
+    return collector.items
+
+
+def collect_for(function: Any, produce: Callable[[Any], Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`function(generator expression, ...)`, for a function that takes all of the items."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, list | deque | Deque):
+        # The expression may look at what it has added so far.
+        collect(produce, owner)
+        return None
+    return dispatch.call(function, collect(produce), *args, **kwargs)

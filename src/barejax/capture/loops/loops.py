@@ -1,0 +1,436 @@
+"""`for` and `while`.
+
+A loop whose trips depend on run-time values must become one of JAX's. One that Python could run
+is still kept as a loop if it can be, so that the time to compile does not grow with its count.
+Tracing the body changes nothing that cannot be undone, so Python can take over if that fails.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence, Sized
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture.arrays import windows
+from barejax.capture.arrays.buffers import Buffer, buffer_of
+from barejax.capture.arrays.reading import force, read
+from barejax.capture.join import abstract, slots
+from barejax.capture.join.branches import branch
+from barejax.capture.join.slots import Variables
+from barejax.capture.loops import carries
+from barejax.capture.loops.carries import CarryCache, CarrySolver, Iteration, Loop
+from barejax.capture.loops.constants import constant_part, exact_trip_count
+from barejax.capture.python import iteration, truth
+from barejax.capture.state import numbers
+from barejax.capture.state.checked_casts import checked_cast
+from barejax.capture.state.scopes import TraceScope, path_condition
+from barejax.capture.state.session import Unreachable, current, unsupported
+from barejax.capture.state.symbols import SHORT_LOOP
+from barejax.capture.state.unrolling import (
+    FEW_TRIPS,
+    MOST_UNROLLED_TRIPS,
+    Speculation,
+    TooManyTrips,
+    Unroll,
+    Unrolling,
+)
+from barejax.capture.state.values import (
+    Dimension,
+    Poison,
+    Rows,
+    Tracer,
+    cast,
+    default_dtype,
+    is_traced,
+)
+from barejax.core.errors import CompileError
+from barejax.core.jax_internals import core, traced_equations
+
+# How many trips of loops on constants alone one capture leaves to Python, which is exact but slow.
+_PYTHON_TRIPS = 20_000
+
+
+def for_(
+    iterable: Any,
+    body: Callable[[Any], Any],
+    live: Sequence[str] = (),
+    dead: Sequence[str] = (),
+    written: Sequence[str] = (),
+    stop: str | None = None,
+) -> None:
+    variables = Variables.of([body], live, dead)
+    run_for(Loop(body, variables, written, variables.live.get(stop or "")), iterable)
+
+
+def run_for(loop: Loop, iterable: Any) -> None:
+    iterable = iteration.own_iterator(iterable)
+    source = None if current().plain else iteration.as_indexable(iterable)
+    if source is None and not current().plain and iteration.is_long_table(iterable):
+        table = iteration.Table(iterable, len(iterable))
+        _Driver(loop, table).run()
+        if len(iterable) != table.length:
+            raise unsupported("this loop changes the length of its list", "Use a `while` loop.")
+    elif source is None:
+        _iterate(loop, iteration.iterate(iterable))
+    else:
+        _Driver(loop, source).run()
+
+
+def while_(
+    test: Callable[[], Any],
+    body: Callable[[], Any],
+    live: Sequence[str] = (),
+    dead: Sequence[str] = (),
+    written: Sequence[str] = (),
+    stop: str | None = None,
+) -> None:
+    variables = Variables.of([body], live, dead)
+    _Driver(Loop(body, variables, written, variables.live.get(stop or ""), test), None).run()
+
+
+def _not_stopped(loop: Loop) -> Any:
+    return truth.not_(loop.stop.get()) if loop.stop else True
+
+
+def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any]) -> None:
+    if is_traced(go):
+        branch(go, trip, lambda: None, loop.variables)
+    else:
+        trip()
+
+
+def _iterate(loop: Loop, items: Iterable[Any]) -> None:
+    """Runs over a Python container or iterator, a copy of the body for each item."""
+    go, guarded = True, 0
+    for item in items:
+        if type(item) is Rows:
+            force(item)
+        guarded += is_traced(go)
+        if guarded > FEW_TRIPS and not isinstance(items, Sized):
+            raise unsupported(
+                "this loop over an iterator or generator ends on a run-time condition",
+                "Loop over a `range` or an array, or use `while`.",
+            )
+        _trip_if(go, loop, lambda: loop.body(item))  # noqa: B023
+        if (go := _not_stopped(loop)) is False:
+            break
+
+
+class _NoNeed(Exception):
+    """The loop works on constants alone."""
+
+
+class _Driver:
+    """Decides which trips Python runs now, and leaves the rest to the compiled program."""
+
+    def __init__(self, loop: Loop, source: iteration.Indexable | None) -> None:
+        self._loop = loop
+        self._source = source
+        self._unrolling = Unrolling.current()
+        self._length: Any = source.length if source else math.inf
+        self._key = loop.site, None if is_traced(self._length) else self._length
+        self._cache = CarryCache.for_loop(loop.site)
+        self._done = 0
+        self._failures = 2 * (current().plain or self._key in self._unrolling.unrolled)
+        self._on_constants = False
+        self._did_arrays = False
+        self._earliest = 0  # The trip before which there is no use in another try.
+        self._reason: CompileError | None = None
+
+    def run(self) -> None:
+        while (go := self._goes_on()) is not False:
+            if self._should_roll(go) and self._try_to_roll(go):
+                return
+            self._python_trip(go)
+
+    def _goes_on(self) -> Any:
+        if self._loop.test:
+            return truth.both(_not_stopped(self._loop), self._loop.test)
+        if not is_traced(self._length) and self._done >= self._length:
+            return False
+        return _not_stopped(self._loop)
+
+    def _is_optional(self, go: Any) -> bool:
+        """Whether Python can make the next trip, and knows when to stop."""
+        return not is_traced(go if self._length is math.inf else self._length)
+
+    def _should_roll(self, go: Any) -> bool:
+        if not self._is_optional(go):
+            return True
+        if self._done < self._earliest:
+            return False
+        if self._on_constants and not self._did_arrays:
+            return self._unrolling.python_trips > _PYTHON_TRIPS and self._failures < 2
+        return self._failures < 2 and self._length - self._done > 1
+
+    def _python_trip(self, go: Any) -> None:
+        loop, source, position = self._loop, self._source, self._done
+        if source and is_traced(self._length):
+            go = truth.both(go, lambda: jnp.less(position, self._length))
+        before = len(traced_equations())
+        copies = self._unrolling.copies
+        if self._failures > 1 and isinstance(self._length, int):
+            self._unrolling.copies *= self._length
+        try:
+            _trip_if(
+                go, loop, (lambda: loop.body(source.item(position, {}))) if source else loop.body
+            )
+        finally:
+            self._unrolling.copies = copies
+        self._done += 1
+        self._unrolling.python_trips += 1
+        if len(traced_equations()) != before:
+            self._did_arrays = True
+            self._charge_for_trip()
+
+    def _charge_for_trip(self) -> None:
+        self._unrolling.trips_to_unroll -= 1
+        if self._failures < 2:
+            return
+        to_come = 0 if self._length is math.inf or self._loop.stop else self._length - self._done
+        if to_come > self._unrolling.trips_to_unroll:
+            reason = self._reason or unsupported(
+                "its body needs constants", "Make the count smaller."
+            )
+            cause = f"a loop has too many trips to unroll, and cannot stay a loop: {reason.cause}"
+            raise TooManyTrips(cause, reason.location, reason.remedy)
+
+    def _try_to_roll(self, go: Any) -> bool:
+        speculation, speculations = None, self._unrolling.speculations
+        if self._is_optional(go):
+            trips = None if self._length is math.inf else self._length - self._done
+            speculation = Speculation(trips, len(speculations))
+            speculations.append(speculation)
+        try:
+            self._roll(go, speculation)
+        except _NoNeed:
+            self._on_constants = True
+            return False
+        except (CompileError, Unroll, OverflowError) as error:
+            if isinstance(error, Unroll) and error.loop is not speculation:
+                raise
+            if speculation and self._done < self._earliest:
+                return False
+            self._reason = error if isinstance(error, CompileError) else None
+            # The first trip is often the odd one, so we try again once Python has made it.
+            self._failures += 1
+            if speculation is None and self._failures > 1:
+                raise
+            if self._failures > 1:
+                self._unrolling.unrolled.add(self._key)
+            return False
+        finally:
+            if speculation:
+                speculations.pop()
+        return True
+
+    def _roll(self, go: Any, speculation: Speculation | None) -> None:
+        native = _NativeLoop(self._loop, self._source, self._done, speculation)
+        solver = CarrySolver(self._loop, native.start, speculation, self._cache)
+        on_resize = functools.partial(self._allow_resizing, speculation)
+        try:
+            trip = solver.solve(True, on_resize)
+        except (CompileError, Unroll, OverflowError):
+            if not any(map(_holds_constant, self._loop.variables.live.values())):
+                raise
+            trip = solver.solve(False, on_resize)
+        native.finish(trip)
+        if speculation:
+            self._check_is_faithful(trip, native, go, speculation)
+            if self._loop.test and not self._loop.stop:
+                native.fix_count(exact_trip_count(native.body, trip.first.values))
+        arrays = native.emit(go)
+        ran = go is True and not is_traced(self._length)
+        if ran and not trip.ends:
+            raise Unreachable
+        carries.leave(self._loop, trip, arrays, ran)
+
+    def _allow_resizing(self, loop: Speculation | None, is_irregular: bool) -> None:
+        """Unrolled, the loop has constant sizes. Its first trip may also just broadcast."""
+        if loop is None:
+            return
+        most = SHORT_LOOP // 2 if is_irregular or self._loop.stop else FEW_TRIPS
+        if loop.trips is None:
+            # Only running a `while` shows whether it is short.
+            self._earliest = 0 if is_irregular else SHORT_LOOP
+        if self._done < self._earliest or (loop.trips and (not self._failures or loop.fits(most))):
+            raise Unroll(loop)
+        if loop.fits(MOST_UNROLLED_TRIPS):
+            self._unrolling.hid_constants.add(self._key)
+
+    def _check_is_faithful(
+        self, trip: Iteration, native: "_NativeLoop", go: Any, loop: Speculation
+    ) -> None:
+        """Gives the loop back to Python if that would get further, or get a more exact answer."""
+        for slot, kind in trip.plan:
+            if isinstance(slot.owner, Buffer) or not abstract.depends_on_path(kind):
+                continue
+            has_conflict = any(isinstance(part.origin, Poison) for part in abstract.parts(kind))
+            if has_conflict or (slot.identity not in trip.always_set and loop.fits(FEW_TRIPS)):
+                raise Unroll(loop)
+        part = constant_part(native.body, native.inputs_vary(), len(trip.first.arrays))
+        budget = _PYTHON_TRIPS - self._unrolling.python_trips
+        if part.is_everything and go is True and not self._on_constants and loop.fits(budget):
+            raise _NoNeed
+        if loop.fits(MOST_UNROLLED_TRIPS):
+            if part.may_overflow:
+                raise Unroll(loop)
+            if not all(map(is_traced, trip.first.values)) or any(
+                isinstance(k.origin, Poison) for _, k in trip.plan
+            ):
+                self._unrolling.hid_constants.add(self._key)
+
+
+def _rows_from(array: Any, first: int, count: Any) -> Any:
+    rows = array[first:][:count]
+    return checked_cast(rows, (count, *rows.shape[1:]))
+
+
+def _holds_constant(slot: Any) -> bool:
+    kind = slots.describe(slot)
+    is_users = not slot.label.startswith("`_bj")
+    return (
+        is_users and not isinstance(kind, abstract.Opaque) and not isinstance(kind.origin, Tracer)
+    )
+
+
+class _NativeLoop:
+    """Builds a `scan` where the count is known before the loop starts, and else a `while`.
+
+    The body takes a flag that it should run, the trip's number, the trip's item of each array, and
+    what it carries. It returns the flag for the next trip, and what it carries.
+    """
+
+    def __init__(
+        self,
+        loop: Loop,
+        source: iteration.Indexable | None,
+        first: int,
+        speculation: Speculation | None,
+    ) -> None:
+        self._loop = loop
+        self._source = source
+        self._first = first
+        self._speculation = speculation
+        self._length: Any = source.length if source else math.inf
+        arrays = source.arrays() if source and not isinstance(self._length, Tracer) else []
+        self._arrays = list({id(array): array for array in arrays}.values())
+        self._values = [read(array) for array in self._arrays]
+        self._stamps = [buffer_of(array).root.value for array in self._arrays]
+
+    def start(self, scope: TraceScope) -> Callable[[], Any]:
+        loop, source, length = self._loop, self._source, self._length
+        argument = scope.open_trace.argument  # type: ignore[union-attr]
+        go = argument(core.ShapedArray((), np.dtype(bool)))
+        position = argument(core.ShapedArray((), default_dtype(int), weak_type=True))
+        self._note_position(position)
+        rows = {}
+        for array, value, stamp in zip(self._arrays, self._values, self._stamps):
+            aval = jax.typeof(value)
+            rows[id(array)] = argument(aval.update(shape=aval.shape[1:])), stamp
+        if isinstance(length, Tracer):
+            scope.condition = lambda: go & (position < length)
+        elif loop.stop or loop.test:
+            scope.condition = lambda: go if length is math.inf else go & (position < length)
+
+        def trip() -> Any:
+            if loop.stop:
+                loop.stop.set(False)
+            for slot in loop.variables.live.values() if loop.test else ():
+                if scope.made(value := slot.get()) and numbers.facts(value).is_python:
+                    numbers.note(value, is_python=True, loop=self._speculation, is_counter=True)
+            loop.body(source.item(position, rows)) if source else loop.body()
+            going = _not_stopped(loop)
+            return truth.both(going, loop.test) if loop.test else going
+
+        return trip
+
+    def _note_position(self, position: Tracer) -> None:
+        most, loop = self._length, self._speculation
+        if isinstance(most, Tracer):
+            known = numbers.facts(most)
+            most, loop = known.bounds[1] if known.bounds else None, known.loop
+        if not isinstance(most, int):
+            most = np.iinfo(position.dtype).max // 2  # Only the sign is of use.
+        bounds = self._first, max(most - 1, self._first)
+        is_known = isinstance(self._length, int | Dimension)
+        sweep = (self._first, self._length - 1) if is_known else None
+        numbers.note(position, is_python=True, loop=loop, bounds=bounds, sweep=sweep)
+
+    def finish(self, trip: Iteration) -> None:
+        self._trip = trip
+        self._is_counted = trip.goes_on is True or not trip.ends
+        flag = np.dtype(bool)
+        with trip.scope.entered():
+            stop = self._loop.stop
+            stopped = cast(stop.get() if stop and trip.ends else False, flag)
+            outputs = [cast(trip.ends and trip.goes_on, flag), stopped, *trip.last.arrays]
+        self.body = trip.scope.open_trace.finish(outputs)  # type: ignore[union-attr]
+
+    def inputs_vary(self) -> list[bool]:
+        return [
+            False,
+            False,
+            *map(is_traced, self._values),
+            *map(is_traced, self._trip.first.values),
+        ]
+
+    def fix_count(self, trips: int | None) -> None:
+        if trips is not None:
+            self._is_counted, self._length = True, self._first + trips
+
+    def emit(self, go: Any) -> list[Any]:
+        length = self._length
+        position = cast(self._first, default_dtype(int), weak=True)
+        if self._is_counted and go is True and isinstance(length, int | Dimension):
+            return self._scan(position)
+        return self._while(go, position)
+
+    def _scan(self, position: Any) -> list[Any]:
+        def step(carry: Any, items: Any) -> Any:
+            position, *carried = carry
+            rows = items[: len(self._values)]
+            return [jax.lax.add(position, 1), *self.body(True, position, *rows, *carried)[2:]], None
+
+        first, length = self._first, self._length
+        count = core.max_dim(length - first, 0) if first else length
+        items = [
+            value
+            if not first and core.definitely_equal(value.shape[0], length)
+            else _rows_from(value, first, count)
+            for value in self._values
+        ]
+        initial = [position, *self._trip.first.arrays]
+        if isinstance(count, Dimension):
+            final, _ = jax.lax.scan(step, initial, items or [jnp.arange(count)])
+        else:
+            final, _ = jax.lax.scan(step, initial, items, length=count)
+        return carries.with_final_sizes(self._trip, final[1:], count)
+
+    def _while(self, go: Any, position: Any) -> list[Any]:
+        length, stop = self._length, self._loop.stop
+        if length is not math.inf:
+            length = cast(length, default_dtype(int), weak=True)
+
+        def goes_on(state: Any) -> Any:
+            return (
+                state[0] if length is math.inf else jax.lax.bitwise_and(state[0], state[2] < length)
+            )
+
+        def step(state: Any) -> Any:
+            go, _, position, *carried = state
+            rows = [windows.row(value, position) for value in self._values]
+            go, stopped, *carried = self.body(go, position, *rows, *carried)
+            return [go, stopped, jax.lax.add(position, 1) if self._source else position, *carried]
+
+        # Under `vmap`, a loop in a branch that is not taken must not start: it might never end.
+        path, flag = path_condition(), np.dtype(bool)
+        go = cast(go if path is True else jnp.logical_and(path, go), flag)
+        stopped = cast(stop.get() if stop else False, flag)
+        state = jax.lax.while_loop(goes_on, step, [go, stopped, position, *self._trip.first.arrays])
+        if stop:
+            stop.set(state[1])
+        return state[3:]

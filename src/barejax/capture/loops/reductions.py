@@ -1,0 +1,219 @@
+"""`sum`, `any`, `all`, `min` and `max`. Over a comprehension they are loops like any other."""
+
+import builtins
+from collections.abc import Callable, Sequence
+from types import CellType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from barejax.capture.arrays.reading import force, read
+from barejax.capture.calls import dispatch
+from barejax.capture.calls.registry import overload
+from barejax.capture.join.branches import can_select
+from barejax.capture.join.slots import Variables
+from barejax.capture.loops import loops
+from barejax.capture.loops.carries import Loop
+from barejax.capture.python import indexing, operators, truth
+from barejax.capture.state import iterators, numbers
+from barejax.capture.state.failures import check
+from barejax.capture.state.owners import Slot
+from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.session import current
+from barejax.capture.state.values import (
+    Dimension,
+    Maybe,
+    Tracer,
+    cast,
+    is_array,
+    is_integer,
+    is_kind,
+    is_numeric,
+    is_traced,
+    traceable,
+)
+from barejax.core.jax_internals import core
+
+
+class Sink:
+    """Takes items one at a time, and keeps its state where branches and loops can follow it."""
+
+    def __init__(
+        self,
+        start: Any,
+        combine: Callable[[Any, Any], Any],
+        is_done: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._cells = CellType(start), CellType(False)
+        self._combine = combine
+        self._is_done = is_done
+
+    @property
+    def total(self) -> Any:
+        return self._cells[0].cell_contents
+
+    def __call__(self, item: Any) -> None:
+        total, stop = self._about_to_change()
+        total.set(self._combine(total.get(), item))
+        if self._is_done is not None:
+            stop.set(self._is_done(total.get()))
+
+    def _about_to_change(self) -> list[Slot]:
+        for cell in self._cells:
+            will_mutate(cell)
+        return [Slot(cell, None, "the result so far") for cell in self._cells]
+
+    def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
+        total, stop = self._about_to_change()
+        if self._is_done is None:
+            loops.run_for(Loop(trip, Variables({"total": total}, {})), iterable)
+        else:
+            loops.run_for(
+                Loop(trip, Variables({"total": total, "stop": stop}, {}), stop=stop), iterable
+            )
+
+
+def _pick(name: str, best: Any, item: Any) -> Any:
+    """Python's rule: the earlier one stays unless the later is strictly better."""
+    best, item = read(best), read(item)
+    is_better = operators.compare("lt" if name == "min" else "gt", item, best)
+    are_scalars = all(is_numeric(x) and not is_array(x) for x in (best, item))
+    if not (is_traced(is_better) and are_scalars and can_select(traceable(best), traceable(item))):
+        return truth.choose(is_better, lambda: item, lambda: best)
+    if (
+        is_integer(best)
+        and is_integer(item)
+        and not any(isinstance(x, Tracer) for x in (best, item))
+    ):
+        return (core.min_dim if name == "min" else core.max_dim)(best, item)
+    a, b = traceable(best), traceable(item)
+    dtype, weak = jax.dtypes.result_type(a, b, return_weak_type_flag=True)
+    result = jax.lax.select(is_better, cast(b, dtype, weak), cast(a, dtype, weak))
+    numbers.derive(name, result, best, item)
+    return result
+
+
+def _extreme(name: str, produce: Callable[[Sink], Any], key: Any = None, **default: Any) -> Any:
+    def keep(best: Any, item: Any) -> Any:
+        entry = item if key is None else (dispatch.call(key, item), item)
+
+        def contest() -> Any:
+            held = best.value if isinstance(best, Maybe) else best
+            if key is None:
+                return _pick(name, held, item)
+            is_better = operators.compare("lt" if name == "min" else "gt", entry[0], held[0])
+            return truth.choose(is_better, lambda: entry, lambda: held)
+
+        return truth.choose(operators.compare("is", best, None), lambda: entry, contest)
+
+    produce(sink := Sink(None, keep))
+    return _unless_empty(
+        sink.total,
+        lambda held: held if key is None else held[1],
+        list(default.values()),
+        lambda: ValueError(f"{name}() iterable argument is empty"),
+    )
+
+
+def _unless_empty(
+    kept: Any, take: Callable[[Any], Any], default: Sequence[Any], error: Callable[[], Exception]
+) -> Any:
+    """The result from what a sink has `kept`, which is None if it got no item."""
+    is_empty = operators.compare("is", kept, None)
+    held = kept.value if isinstance(kept, Maybe) else kept
+    if default:
+        return truth.choose(is_empty, lambda: default[0], lambda: take(held))
+    check(is_empty, error)
+    return take(held)
+
+
+def _sum(produce: Callable[[Sink], Any], start: Any = 0) -> Any:
+    produce(sink := Sink(start, lambda total, item: operators.binary("add", total, item)))
+    return sink.total
+
+
+def _quantify(wanted: bool, produce: Callable[[Sink], Any], is_lazy: bool) -> Any:
+    def combine(total: Any, item: Any) -> Any:
+        return operators.binary("or" if wanted else "and", total, dispatch.call(bool, item))
+
+    is_done = truth.truth if wanted else truth.not_
+    produce(sink := Sink(not wanted, combine, is_done if is_lazy else None))
+    return sink.total
+
+
+def _first(produce: Callable[[Sink], Any], *default: Any) -> Any:
+    produce(sink := Sink(None, lambda _, item: (item,), is_done=lambda _: True))
+    return _unless_empty(sink.total, lambda held: held[0], default, StopIteration)
+
+
+def reduce(
+    function: Any, produce: Callable[[Sink], Any], is_lazy: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    """`function(comprehension, ...)`, where `produce` hands each of its items to a sink."""
+    if function is builtins.sum and not current().plain:
+        return _sum(produce, *args, **kwargs)
+    if function is builtins.any or function is builtins.all:
+        return _quantify(function is builtins.any, produce, is_lazy, *args, **kwargs)
+    if (function is builtins.min or function is builtins.max) and not args and not current().plain:
+        return _extreme(function.__name__, produce, **kwargs)
+    if function is builtins.next and is_lazy:
+        return _first(produce, *args)
+    produce(sink := Sink((), lambda items, item: (*items, item)))
+    items = list(force(sink.total))
+    return dispatch.call(
+        function, iterators.new_iterator(iter(items)) if is_lazy else items, *args, **kwargs
+    )
+
+
+def _each(iterable: Any) -> Callable[[Sink], Any]:
+    return lambda sink: sink.feed(iterable, lambda item: sink(item))
+
+
+@overload(sum)
+def _sum_of(iterable: Any, /, start: Any = 0) -> Any:
+    value = read(iterable)
+    if isinstance(value, Tracer) and value.shape:
+        total = jnp.sum(value, axis=0, dtype=None if is_kind(value, "b") else value.dtype)
+        return operators.binary("add", start, total)
+    if isinstance(value, range) or (
+        isinstance(value, list | tuple) and all(type(x) in (int, float) for x in value)
+    ):
+        return operators.binary("add", start, sum(value)) if is_traced(start) else NotImplemented
+    return _sum(_each(iterable), start)
+
+
+def _overload_quantifier(builtin: Any, on_array: Callable[[Any], Any]) -> None:
+    @overload(builtin)
+    def call(iterable: Any) -> Any:
+        value = read(iterable)
+        if isinstance(value, Tracer) and value.ndim == 1:
+            return numbers.as_python(on_array(value))
+        return _quantify(
+            builtin is builtins.any, _each(iterable), not isinstance(value, list | tuple)
+        )
+
+
+def _overload_extreme(builtin: Any, position: Callable[[Any], Any]) -> None:
+    @overload(builtin)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        name = builtin.__name__
+        value: Any = read(args[0]) if len(args) == 1 else args
+        if len(args) == 2 and not kwargs:
+            return _pick(name, *args)
+        if isinstance(value, range) and not kwargs:
+            return builtin(value)
+        is_sized = isinstance(value, Tracer) and value.ndim == 1 and not kwargs
+        if not is_sized or isinstance(value.shape[0], Dimension) or not value.shape[0]:
+            return _extreme(name, _each(args[0] if len(args) == 1 else args), **kwargs)
+        # Nothing is better or worse than NaN, so it wins in first place and nowhere else.
+        first = value[0]
+        return indexing.get_item(
+            value, jnp.where(first != first, 0, position(jnp.where(value != value, first, value)))
+        )
+
+
+_overload_quantifier(any, jnp.any)
+_overload_quantifier(all, jnp.all)
+_overload_extreme(min, jnp.argmin)
+_overload_extreme(max, jnp.argmax)

@@ -1,0 +1,180 @@
+"""`math` and `cmath` on run-time values, with Python's exceptions."""
+
+import cmath
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax.scipy import special
+
+from barejax.capture.arrays.reading import read_all
+from barejax.capture.calls import dispatch, registry
+from barejax.capture.overloads import builtin_calls
+from barejax.capture.python import iteration, operators, polyfills
+from barejax.capture.state import numbers
+from barejax.capture.state.failures import check
+from barejax.capture.state.session import unsupported
+from barejax.capture.state.values import (
+    cast,
+    default_dtype,
+    holds_traced,
+    is_array,
+    is_kind,
+    traceable,
+)
+
+_SAME_NAME = (
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh atan2 exp exp2 expm1 log1p log2 "
+    "log10 sqrt cbrt fabs copysign fmod degrees radians isnan isinf isfinite nextafter pow"
+)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return jnp.log(x) if base is None else jnp.log(x) / jnp.log(base)
+
+
+def _is_close(a: Any, b: Any, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    margin = jnp.maximum(rel_tol * jnp.maximum(abs(a), abs(b)), abs_tol)
+    return (a == b) | (jnp.isfinite(a) & jnp.isfinite(b) & (abs(a - b) <= margin))
+
+
+def _remainder(x: Any, y: Any) -> Any:
+    r = jnp.fmod(abs(x), 2 * abs(y))
+    r = jnp.where(
+        2 * r <= abs(y), r, jnp.where(2 * (r - abs(y)) < abs(y), r - abs(y), r - 2 * abs(y))
+    )
+    return jnp.where(jnp.signbit(x), -r, r)
+
+
+_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    name: getattr(jnp, name) for name in _SAME_NAME.split()
+}
+_ON_FLOATS |= {
+    "log": _log,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "gamma": special.gamma,
+    "lgamma": special.gammaln,
+    "hypot": lambda *sides: functools.reduce(jnp.hypot, sides, 0.0),
+    "isclose": _is_close,
+    "remainder": _remainder,
+    "modf": lambda x: (jnp.copysign(jnp.where(jnp.isinf(x), 0, x - jnp.trunc(x)), x), jnp.trunc(x)),
+    "frexp": jnp.frexp,
+    "ldexp": lambda x, n: jnp.ldexp(x, n.astype(int)),
+    "fma": lambda x, y, z: x * y + z,
+    "phase": jnp.angle,
+    "polar": lambda z: (abs(z), jnp.angle(z)),
+    "rect": lambda r, phi: r * jnp.exp(1j * phi),
+}
+
+
+def _is_pole(x: Any) -> Any:
+    return (x <= 0) & (x == jnp.floor(x))
+
+
+_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+    "sqrt": lambda x: x < 0,
+    "log": lambda x, base=1.0: (x <= 0) | (base <= 0),
+    "log1p": lambda x: x <= -1,
+    "acosh": lambda x: x < 1,
+    "atanh": lambda x: abs(x) >= 1,
+    "pow": lambda x, y: (
+        jnp.isfinite(x) & jnp.isfinite(y) & jnp.where(x == 0, y < 0, (x < 0) & (y != jnp.floor(y)))
+    ),
+    **dict.fromkeys(("log2", "log10"), lambda x: x <= 0),
+    **dict.fromkeys(("asin", "acos"), lambda x: abs(x) > 1),
+    **dict.fromkeys(("sin", "cos", "tan"), jnp.isinf),
+    **dict.fromkeys(("fmod", "remainder"), lambda x, y: (y == 0) | jnp.isinf(x)),
+    **dict.fromkeys(("gamma", "lgamma"), _is_pole),
+}
+_CAN_OVERFLOW = frozenset(("exp", "exp2", "expm1", "sinh", "cosh", "pow", "gamma", "ldexp"))
+
+
+def _integer_root(n: Any) -> Any:
+    check(n < 0, lambda: ValueError("isqrt() argument must be nonnegative"))
+    root = jnp.maximum(jnp.sqrt(cast(n, default_dtype(float))).astype(jnp.result_type(n)), 1)
+    root = jnp.maximum((root + n // root) // 2, 1)
+    return jnp.where(root > n // root, root - 1, root)
+
+
+def _factorial(n: Any) -> Any:
+    limit = jnp.iinfo(default_dtype(int)).max
+    table = [value for k in range(21) if (value := math.factorial(k)) <= limit]
+    check(n < 0, lambda: ValueError("factorial() not defined for negative values"))
+    check(n >= len(table), lambda: OverflowError("the factorial does not fit in a machine integer"))
+    return jnp.asarray(table)[n]
+
+
+_ON_INTEGERS: dict[str, Callable[..., Any]] = {
+    "gcd": lambda *values: functools.reduce(jnp.gcd, values, 0),
+    "lcm": lambda *values: functools.reduce(jnp.lcm, values, 1),
+    "isqrt": _integer_root,
+    "factorial": _factorial,
+}
+_ROUNDINGS = {"floor": jnp.floor, "ceil": jnp.ceil, "trunc": jnp.trunc}
+
+
+def _as_python(result: Any, sources: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(_as_python(part, sources) for part in result)
+    kind = {"b": bool, "i": int, "u": int, "c": complex}.get(result.dtype.kind, float)
+    return numbers.as_python(cast(result, default_dtype(kind), weak=kind is not bool), *sources)
+
+
+def _over_items(name: str, *iterables: Any, start: Any = 1) -> Any:
+    lists = [read_all(list(iteration.iterate(iterable))) for iterable in iterables]
+    if name == "prod":
+        return functools.reduce(functools.partial(operators.binary, "mul"), lists[0], start)
+    if not holds_traced(lists):
+        return getattr(math, name)(*lists)
+    first, *others = (
+        jnp.asarray([traceable(x) for x in items], default_dtype(float)) for items in lists
+    )
+    if name == "fsum":
+        return _as_python(first.sum(), ())
+    return _as_python(
+        jnp.linalg.norm(first - others[0]) if name == "dist" else first @ others[0], ()
+    )
+
+
+@registry.overload_package("cmath")
+@registry.overload_package("math")
+def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    name = callee.__name__
+    if name in ("prod", "fsum", "dist", "sumprod"):
+        return _over_items(name, *args, **kwargs)
+    args, kwargs = read_all(args), read_all(kwargs)
+    if not holds_traced(args):
+        return NotImplemented
+    if any(map(is_array, args)):
+        raise unsupported(
+            f"`math.{name}` takes numbers, not arrays", "Use the function of `jnp` or `np`."
+        )
+    values = [traceable(arg) for arg in args]
+    if name in _ROUNDINGS:
+        (x,) = values
+        operators.unroll_if_narrowed(x)
+        return builtin_calls.to_int(x if is_kind(x, "biu") else _ROUNDINGS[name](x))
+    if name in _ON_INTEGERS:
+        builtin_calls.unroll_for(args, always=name == "factorial")
+        return _as_python(_ON_INTEGERS[name](*values), args)
+    if name in ("comb", "perm"):
+        builtin_calls.unroll_for(args, always=True)
+        return dispatch.call(
+            getattr(polyfills, name), *map(builtin_calls.to_int, map(jnp.asarray, values))
+        )
+    if name not in _ON_FLOATS:
+        raise unsupported(f"`math.{name}` cannot take run-time values", "Write it as a loop.")
+    is_complex = getattr(cmath, name, None) is callee
+    kind = complex if is_complex and name != "rect" else float
+    values = [cast(value, default_dtype(kind), weak=True) for value in values]
+    if not is_complex and name in _OUTSIDE_DOMAIN:
+        check(_OUTSIDE_DOMAIN[name](*values), lambda: ValueError("math domain error"))
+    result = _ON_FLOATS[name](*values, **kwargs)
+    # In 32 bits, a result may be infinite where Python's is merely large.
+    if not is_complex and name in _CAN_OVERFLOW and result.dtype.itemsize == 8:
+        are_finite = functools.reduce(jnp.logical_and, map(jnp.isfinite, values))
+        check(jnp.isinf(result) & are_finite, lambda: OverflowError("math range error"))
+    return _as_python(result, args)

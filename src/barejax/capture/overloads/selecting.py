@@ -1,0 +1,227 @@
+"""NumPy's functions whose results have as many items as the data say."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.capture.arrays import gathering
+from barejax.capture.arrays.gathering import flattened, taken
+from barejax.capture.calls.replacements import replaces
+from barejax.capture.dynamic import shape_constraints, subscripts
+from barejax.capture.state import symbols
+from barejax.capture.state.failures import check
+from barejax.capture.state.values import Tracer, default_dtype, is_kind, traceable
+from barejax.core.jax_internals import core
+
+
+def _as_mask(values: Any) -> Any:
+    values = jnp.asarray(values)
+    return values if is_kind(values, "b") else values != 0
+
+
+def _along(array: Any, axis: int | None) -> tuple[Any, int]:
+    array = jnp.asarray(array)
+    return (flattened(array), 0) if axis is None else (array, range(array.ndim)[axis])
+
+
+def _masked(array: Any, mask: Any, axis: int = 0) -> Any:
+    return taken(array, gathering.positions(mask)[0], axis)
+
+
+@replaces(jnp.nonzero, jnp.where)
+def _nonzero(a: Any) -> Any:
+    return gathering.positions(_as_mask(a)) if jnp.ndim(a) else NotImplemented
+
+
+@replaces(jnp.flatnonzero)
+def _flatnonzero(a: Any) -> Any:
+    return gathering.positions(_as_mask(a if jnp.ndim(a) == 1 else flattened(a)))[0]
+
+
+@replaces(jnp.argwhere)
+def _argwhere(a: Any) -> Any:
+    return jnp.stack(_nonzero(a), axis=1) if jnp.ndim(a) else NotImplemented
+
+
+@replaces(jnp.compress)
+def _compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    array, axis = _along(a, axis)
+    (places,) = gathering.positions(_as_mask(condition))
+    if not core.definitely_equal(jnp.shape(condition)[0], array.shape[axis]):
+        beyond = jnp.any(places >= traceable(array.shape[axis]))
+        check(beyond, lambda: IndexError("the condition selects items beyond the array's end"))
+    return taken(array, places, axis)
+
+
+@replaces(jnp.extract)
+def _extract(condition: Any, arr: Any) -> Any:
+    return _compress(flattened(condition), arr)
+
+
+@replaces(jnp.delete)
+def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    array, axis = _along(arr, axis)
+    size = array.shape[axis]
+    if not isinstance(obj, slice):
+        obj = jnp.asarray(traceable(obj))
+        if is_kind(obj, "b"):
+            return subscripts.read(array, (*[slice(None)] * axis, ~obj), True)
+        outside = (obj < -traceable(size)) | (obj >= traceable(size))
+        check(jnp.any(outside), lambda: IndexError("an index to delete is out of bounds"))
+        if not obj.shape:
+            places = jnp.arange(core.max_dim(size - 1, 0))
+            return taken(array, places + (places >= obj % traceable(size)), axis)
+    kept = subscripts.updated(jnp.ones(size, bool), (obj,), lambda items, _: items.set(False))
+    return _masked(array, kept, axis)
+
+
+@replaces(jnp.trim_zeros)
+def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if jnp.ndim(filt) != 1:
+        return NotImplemented
+    places, size, is_kept = jnp.arange(filt.shape[0]), traceable(filt.shape[0]), filt != 0
+    start = jnp.min(places, where=is_kept, initial=size) if "f" in trim.lower() else None
+    stop = jnp.max(places + 1, where=is_kept, initial=0) if "b" in trim.lower() else None
+    return subscripts.read(filt, (slice(start, stop),), False)
+
+
+@replaces(jnp.repeat)
+def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    array, axis = _along(a, axis)
+    repeats = jnp.asarray(traceable(repeats))
+    if not is_kind(repeats, "biu") or repeats.ndim > 1:
+        return NotImplemented
+    repeats, shape = symbols.as_integer(repeats), (array.shape[axis],)
+    counts = jnp.broadcast_to(symbols.agreeing(repeats, shape), shape)
+    check(jnp.any(repeats < 0), lambda: ValueError("repeats may not contain negative values"))
+    too_many = jnp.sum(counts, dtype=float) >= float(np.iinfo(counts.dtype).max)
+    check(too_many, lambda: MemoryError("the repeated array is too large"))
+    total = symbols.bound(jnp.sum(counts))
+    if not repeats.shape:
+        return taken(array, lax.div(jnp.arange(total), jnp.maximum(repeats, 1)), axis)
+    ends = jnp.zeros(total + 1, counts.dtype).at[jnp.cumsum(counts)].add(1)
+    return taken(array, lax.slice(jnp.cumsum(ends), [0], [total]), axis)
+
+
+@replaces(jnp.bincount)
+def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+    x = jnp.asarray(x)
+    if not is_kind(x, "biu") or x.ndim != 1:
+        return NotImplemented
+    check(jnp.any(x < 0), lambda: ValueError("`bincount` cannot count negative values"))
+    x = symbols.as_integer(x)
+    largest = jnp.max(x, initial=-1)
+    length = symbols.size_of(jnp.maximum(largest + 1, traceable(symbols.size_of(minlength))))
+    weights = jnp.ones_like(x) if weights is None else symbols.agreeing(weights, x.shape)
+    return gathering.scattered(jnp.zeros(length, weights.dtype), (x,), lambda at: at.add(weights))
+
+
+def _runs(rows: Any, equal_nan: bool) -> tuple[Any, Any]:
+    """The order that sorts `rows`, and which rows in that order differ from the one before."""
+    count = rows.shape[0]
+    columns = [lax.index_in_dim(rows, i, 1, keepdims=False) for i in range(rows.shape[1])]
+    keys = lax.stop_gradient(columns)
+    *columns, order = lax.sort([*keys, jnp.arange(count)], num_keys=len(columns))
+    return order, _starts_of_runs(columns, equal_nan)
+
+
+def _starts_of_runs(columns: list[Any], equal_nan: bool) -> Any:
+    (count,) = columns[0].shape
+    is_first = jnp.arange(count) == 0
+    for column in columns:
+        previous = lax.slice(jnp.concatenate([jnp.zeros(1, column.dtype), column]), [0], [count])
+        differs = column != previous
+        if equal_nan and is_kind(column, "fcV"):
+            differs &= ~(jnp.isnan(column) & jnp.isnan(previous))
+        is_first |= differs
+    return is_first
+
+
+@replaces(jnp.unique)
+def _unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    array, along = _along(ar, axis)
+    if array.ndim == 1 and not (return_index or return_inverse or return_counts):
+        # Values alone sort several times as fast as values with their positions.
+        ordered = shape_constraints.call_apart_from_empty(jnp.sort, array, stable=False)
+        return _masked(ordered, _starts_of_runs([ordered], equal_nan))
+    rows = jnp.moveaxis(array, along, 0)
+    count = rows.shape[0]
+    order, is_first = _runs(lax.reshape(rows, (count, int(np.prod(rows.shape[1:])))), equal_nan)
+    (starts,) = gathering.positions(is_first)
+    firsts = taken(order, starts)
+    results = [taken(array, firsts, along), *[firsts] * return_index]
+    if return_inverse:
+        groups = jnp.cumsum(is_first, dtype=default_dtype(int)) - 1
+        inverse = jnp.zeros_like(groups).at[order].set(groups, unique_indices=True)
+        results.append(gathering.reshaped(inverse, jnp.shape(ar)) if axis is None else inverse)
+    if return_counts:
+        ends = jnp.append(starts, symbols.as_integer(count))
+        results.append(lax.slice(ends, [1], ends.shape) - starts)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+class UniqueCounts(NamedTuple):
+    values: Tracer
+    counts: Tracer
+
+
+class UniqueInverse(NamedTuple):
+    values: Tracer
+    inverse_indices: Tracer
+
+
+class UniqueAll(NamedTuple):
+    values: Tracer
+    indices: Tracer
+    inverse_indices: Tracer
+    counts: Tracer
+
+
+replaces(jnp.unique_values)(lambda x: _unique(x, equal_nan=False))
+replaces(jnp.unique_counts)(
+    lambda x: UniqueCounts(*_unique(x, False, False, True, equal_nan=False))
+)
+replaces(jnp.unique_inverse)(lambda x: UniqueInverse(*_unique(x, False, True, equal_nan=False)))
+replaces(jnp.unique_all)(lambda x: UniqueAll(*_unique(x, True, True, True, equal_nan=False)))
+
+
+def _in_sets(ar1: Any, ar2: Any, count: int, only_first: bool = False) -> Any:
+    """The values that are in `count` of the two arrays."""
+    first = _unique(ar1)
+    both = jnp.concatenate([first, _unique(ar2)])
+    values, places, counts = _unique(both, True, False, True, equal_nan=False)
+    is_kept = counts == count
+    return _masked(
+        values, is_kept & (places < traceable(first.shape[0])) if only_first else is_kept
+    )
+
+
+@replaces(jnp.union1d)
+def _union(ar1: Any, ar2: Any) -> Any:
+    return _unique(jnp.concatenate([flattened(ar1), flattened(ar2)]))
+
+
+@replaces(jnp.intersect1d)
+def _intersection(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    return _in_sets(ar1, ar2, 2)
+
+
+@replaces(jnp.setxor1d)
+def _exclusive(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+    return _in_sets(ar1, ar2, 1)
+
+
+@replaces(jnp.setdiff1d)
+def _difference(ar1: Any, ar2: Any) -> Any:
+    return _in_sets(ar1, ar2, 1, only_first=True).astype(jnp.result_type(ar1))

@@ -1,0 +1,1 @@
+"""Python's operators and protocols on traced values."""

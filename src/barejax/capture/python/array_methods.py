@@ -1,0 +1,185 @@
+"""Methods and attributes of arrays, and which operations give a view and which a new array."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.capture.arrays.buffers import (
+    View,
+    buffer_of,
+    fresh,
+    make_view,
+    reshaped_view,
+    transposed_view,
+)
+from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.python import indexing
+from barejax.capture.state import numbers
+from barejax.capture.state.owners import Heap
+from barejax.capture.state.session import unsupported
+from barejax.capture.state.values import (
+    Tracer,
+    cast,
+    default_dtype,
+    holds_traced,
+    is_array,
+    traceable,
+)
+
+_FIXED = frozenset(("shape", "dtype", "ndim", "size", "itemsize", "nbytes"))
+_OF_NUMBERS = ("is_integer", "bit_count", "bit_length")
+_SAME_ARRAY = frozenset(("asarray", "asanyarray", "ascontiguousarray", "asarray_chkfinite"))
+_RESHAPES = frozenset(
+    ("reshape", "ravel", "squeeze", "expand_dims", "atleast_1d", "atleast_2d", "atleast_3d")
+)
+_TRANSPOSES = frozenset(
+    ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
+)
+_REORDERS = _TRANSPOSES | {"flip", "fliplr", "flipud", "rot90"}
+_READ_ONLY_VIEWS = frozenset(("diagonal", "broadcast_to", "real", "imag", "view"))
+_SPLITS = frozenset(("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack"))
+_CHANGE_IN_PLACE = frozenset(("put", "partition", "resize", "setfield", "setflags", "byteswap"))
+
+
+def attribute(array: Any, name: str) -> Any:
+    if name in _FIXED:
+        return getattr(array, name)
+    if name == "flat":
+        return _call_method(array, "ravel")
+    if name in ("T", "mT", "real", "imag"):
+        return apply(name, lambda value: getattr(value, name), (array,), {})
+    value = read(array)
+    if name in ("fill", *_OF_NUMBERS) or callable(getattr(value, name)):
+        return Method(array, name)
+    return getattr(value, name)
+
+
+def is_numpy(array: Any) -> bool:
+    return buffer_of(array).root.is_numpy
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A bound method of an array, which sees the writes made up to its call."""
+
+    array: Any
+    name: str
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return _call_method(self.array, self.name, *args, **kwargs)
+
+
+def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    is_numpys = is_array(array) and is_numpy(array)
+    if name == "fill":
+        return indexing.set_item(array, ..., *args, **kwargs)
+    if name == "sort" and is_numpys:
+        xp: Any = jnp if isinstance(read(array), Tracer) else np
+        return indexing.set_item(array, ..., xp.sort(read(array), *args, **kwargs))
+    if (name in _CHANGE_IN_PLACE and is_numpys) or kwargs.get("out") is not None:
+        raise unsupported(
+            f"`{name}` changes an array in a way that is not supported", "Assign to its items."
+        )
+    if isinstance(read(array), Tracer) and name in ("item", "tolist", *_OF_NUMBERS):
+        return _python_values(array, name, args)
+
+    def method(value: Any, *rest: Any, **options: Any) -> Any:
+        if holds_traced((rest, options)):
+            value = jnp.asarray(value)
+        return getattr(value, name)(*rest, **options)
+
+    result = apply(name, method, (array, *args), kwargs)
+    if is_numpys and is_array(result) and not buffer_of(result).view:
+        buffer_of(result).is_numpy = True
+    return result
+
+
+def _python_values(array: Any, name: str, args: tuple[Any, ...]) -> Any:
+    value = read(array)
+    if name == "is_integer":
+        return numbers.as_python(jnp.isfinite(value) & (value == jnp.floor(value)), value)
+    if name == "bit_count":
+        return python_number(lax.population_count(abs(value)))
+    if name == "bit_length":
+        return python_number(8 * value.dtype.itemsize - lax.clz(abs(value)))
+    if name == "tolist" and value.shape:
+        return [_python_values(row, name, ()) for row in value]
+    if args:
+        value = indexing.get_item(value.ravel() if len(args) == 1 else value, args)
+    return python_number(value.reshape(()))
+
+
+def python_number(value: Any) -> Any:
+    """The run-time scalar `value` as a Python number of its kind."""
+    kind = next(k for k in (bool, int, complex, float) if jnp.issubdtype(value.dtype, _ABSTRACT[k]))
+    converted = cast(value, default_dtype(kind), weak=kind is not bool)
+    if numbers.facts(value).is_python and converted is value:
+        return value
+    return numbers.as_python(fresh(value) if converted is value else converted, value)
+
+
+_ABSTRACT = {bool: np.bool_, int: np.integer, complex: np.complexfloating, float: np.floating}
+
+
+def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """Calls a NumPy or JAX function, and gives its result the identity that it has in NumPy."""
+    first = force(args[0]) if args else None
+    values, options = read_all(tuple(args)), read_all(kwargs)
+    result = function(*values, **options)
+    # NumPy's own views say what they show, through their `base` and strides.
+    is_numpys = isinstance(result[0] if type(result) is list and result else result, np.ndarray)
+    if not is_array(first) or is_numpys:
+        return _as_new(result, values)
+    keeps_array = name in _SAME_ARRAY or options.get("copy") is False
+    if keeps_array and result is values[0]:
+        return first
+    base = buffer_of(first)
+    if name in _SPLITS and type(result) in (list, tuple):
+        return type(result)(make_view(p, View(base, None, None)) if p.shape else p for p in result)
+    if not is_array(result) or not (
+        name in _RESHAPES or name in _REORDERS or name in _READ_ONLY_VIEWS
+    ):
+        return _as_new(result, values)
+
+    def show(whole: Any) -> Any:
+        return function(whole, *values[1:], **options)
+
+    def write(whole: Any, part: Any) -> Any:
+        places = show(jnp.arange(whole.size).reshape(whole.shape))
+        return jnp.ravel(traceable(whole)).at[places].set(part).reshape(whole.shape)
+
+    view = View(base, show, write if name in _REORDERS else None)
+    if name in _TRANSPOSES:
+        # Axes of distinct sizes show where each one goes.
+        probe = jax.ShapeDtypeStruct(tuple(range(1, result.ndim + 1)), result.dtype)
+        view = transposed_view(base, tuple(n - 1 for n in jax.eval_shape(show, probe).shape))
+    if name in _RESHAPES:
+        # NumPy copies here unless the items lie in order.
+        is_dense = base.view is None or base.view.contiguous
+        is_in_order = is_dense and options.get("order", "C") == "C"
+        view = reshaped_view(base, result.shape) if is_in_order else View(base, None, None)
+    return make_view(result, view)
+
+
+def _as_new(result: Any, arguments: tuple[Any, ...]) -> Any:
+    """JAX may hand back an array that exists already, where NumPy makes a new one."""
+    if type(result) is tuple:
+        return tuple(_as_new(part, arguments) for part in result)
+    if not is_array(result) or isinstance(result, np.ndarray):
+        return result
+    memory = Heap.current()
+    if id(result) in memory.results or id(result) in memory.buffers or _is_among(result, arguments):
+        result = fresh(result)
+    memory.results[id(result)] = result
+    return result
+
+
+def _is_among(array: Any, items: Any) -> bool:
+    return array is items or (
+        type(items) in (tuple, list) and any(_is_among(array, i) for i in items)
+    )

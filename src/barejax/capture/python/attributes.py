@@ -1,0 +1,80 @@
+"""Reading and assigning attributes."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.arrays.buffers import buffer_of
+from barejax.capture.arrays.reading import force
+from barejax.capture.calls import dispatch
+from barejax.capture.join import cases
+from barejax.capture.python import array_methods, indexing
+from barejax.capture.state import owners
+from barejax.capture.state.owners import Heap
+from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.session import current, unsupported
+from barejax.capture.state.values import Choice, Dimension, Tracer, is_array, is_numeric, traceable
+
+
+def _users_property(owner: Any, name: str, role: str) -> Any:
+    if type(owner).__module__ == "builtins" or isinstance(owner, type):
+        return None
+    found = next((vars(cls)[name] for cls in type(owner).__mro__ if name in vars(cls)), None)
+    function = getattr(found, role) if isinstance(found, property) else None
+    return function if dispatch.is_users(function) else None
+
+
+def attribute(owner: Any, name: str) -> Any:
+    if cases.has_choice(owner):
+        if callable(getattr(owner.options[0], name, None)):
+            return Choice(tuple(getattr(o, name) for o in owner.options), owner.index, owner.poison)
+        return cases.by_case(attribute, owner, name)
+    owner = force(owner)
+    if current().plain:
+        return getattr(owner, name)
+    if isinstance(owner, Dimension) and not hasattr(owner, name):
+        owner = traceable(owner)
+    if is_array(owner) or (
+        isinstance(owner, Tracer | np.ndarray | np.generic) and is_numeric(owner)
+    ):
+        return array_methods.attribute(owner, name)
+    if getter := _users_property(owner, name, "fget"):
+        return dispatch.call(getter, owner)
+    value = getattr(owner, name)
+    if owners.is_static(owner) and not callable(value) and not isinstance(value, ModuleType):
+        Heap.current().statics[id(value)] = value
+    return value
+
+
+def discarded_method(owner: Any, name: str) -> Any:
+    """The method of a call whose result is not used, and which is thus meant to work in place."""
+    if is_array(owner := force(owner)) and not current().plain:
+        buffer_of(owner).root.is_numpy = True
+    return attribute(owner, name)
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    owner = force(owner)
+    if is_array(owner) and not current().plain:
+        if name == "flat":
+            return indexing.set_item(array_methods.attribute(owner, name), ..., value)
+        raise unsupported(
+            f"the `{name}` of an array cannot be assigned to",
+            "Make a new array, with `.reshape` or arithmetic, or assign to the items.",
+        )
+    if method := dispatch.users_method(owner, "__setattr__"):
+        will_mutate(owner)
+        dispatch.call(method, owner, name, value)
+    elif setter := _users_property(owner, name, "fset"):
+        dispatch.call(setter, owner, value)
+    else:
+        will_mutate(owner)
+        setattr(owner, name, value)
+    return None
+
+
+def delete_attribute(owner: Any, name: str) -> None:
+    owner = force(owner)
+    will_mutate(owner)
+    delattr(owner, name)

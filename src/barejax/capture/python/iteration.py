@@ -1,0 +1,279 @@
+"""What a `for` can run over without Python's help: ranges, arrays and their combinations."""
+
+import builtins
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture.arrays.reading import force, read
+from barejax.capture.calls import dispatch
+from barejax.capture.dynamic import lists
+from barejax.capture.join import stacks
+from barejax.capture.python import indexing, operators
+from barejax.capture.state import numbers
+from barejax.capture.state.failures import check
+from barejax.capture.state.iterators import is_known, new_iterator, require_own
+from barejax.capture.state.session import current, unsupported
+from barejax.capture.state.unrolling import FEW_TRIPS
+from barejax.capture.state.values import (
+    Dimension,
+    GrowingList,
+    Progression,
+    Tracer,
+    cast,
+    default_dtype,
+    is_array,
+    is_integer,
+    is_kind,
+    is_traced,
+)
+from barejax.core.jax_internals import core
+
+
+class Indexable:
+    """`length` items. That is an int, a symbolic size, a run-time value, or infinite."""
+
+    length: Any
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        """`rows` has the item at `position` of some of the `arrays`, by id."""
+        raise NotImplementedError
+
+    def arrays(self) -> list[Any]:
+        """The arrays of which each trip takes the next item."""
+        return []
+
+    def __iter__(self) -> Iterator[Any]:
+        if is_traced(self.length):
+            raise unsupported(
+                "the number of items here is known only at run time, "
+                "so they cannot be collected or handed out one by one",
+                "Use a `for` statement, and `append` to a list or assign to an array's items.",
+            )
+        positions = itertools.count() if self.length == math.inf else range(self.length)
+        return (self.item(position, {}) for position in positions)
+
+
+def _shifted(start: Any, position: Any, step: Any) -> Any:
+    if is_traced(step) or step != 1:
+        position = operators.binary("mul", position, step)
+    return operators.binary("add", start, position) if is_traced(start) or start else position
+
+
+@dataclass
+class Range(Progression, Indexable):
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return _shifted(self.start, position, self.step)
+
+
+@dataclass
+class _ArrayRows(Indexable):
+    array: Any
+
+    def __post_init__(self) -> None:
+        self.length = self.array.shape[0]
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        if id(self.array) in rows:
+            return indexing.scanned_row(self.array, position, *rows[id(self.array)])
+        return indexing.get_item(self.array, position)
+
+    def arrays(self) -> list[Any]:
+        return [self.array]
+
+
+class _Listed(Indexable):
+    def __init__(self, items: GrowingList) -> None:
+        self._items, self._rows = items, lists.rows_of(items)
+        self.length = lists.length(items)
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        if not self._items.value or self._items.value[0] is not self._rows:
+            force(self._rows)
+        if not rows:
+            return lists.get_item(self._items, position)
+        cells = (lists.as_item(column, rows[id(column)][0]) for column in self._rows.value)
+        return stacks.assembled(cells, self._rows.layout)
+
+    def arrays(self) -> list[Any]:
+        return list(self._rows.value)
+
+
+@dataclass
+class Table(Indexable):
+    items: Sequence[Any]
+    length: int
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return indexing.get_item(self.items, position)
+
+
+def is_long_table(items: Any) -> bool:
+    is_long = type(items) in (list, tuple) and len(items) > FEW_TRIPS
+    return is_long and set(map(type, items)) in ({int}, {float}, {complex})
+
+
+@dataclass
+class _Zip(Indexable):
+    parts: Sequence[Indexable]
+    length: Any
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return tuple(part.item(position, rows) for part in self.parts)
+
+    def arrays(self) -> list[Any]:
+        return [array for part in self.parts for array in part.arrays()]
+
+
+@dataclass
+class Rest(Indexable):
+    """The items of `inner` after the first few."""
+
+    inner: Indexable
+    skipped: int
+
+    def __post_init__(self) -> None:
+        self.length = self.inner.length - self.skipped
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        return self.inner.item(operators.binary("add", position, self.skipped), {})
+
+
+@dataclass
+class _Reversed(Indexable):
+    inner: Indexable
+
+    def __post_init__(self) -> None:
+        self.length = self.inner.length
+
+    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+        last = operators.binary("sub", self.length, 1)
+        return self.inner.item(operators.binary("sub", last, position), {})
+
+
+def _bound(value: Any) -> Any:
+    value = read(value)
+    if not isinstance(value, Tracer):
+        return value if isinstance(value, Dimension) else range(value).stop
+    if not is_integer(value) and not (is_kind(value, "b") and not value.shape):
+        raise unsupported(
+            f"`range` needs integers, and this is {value.aval.str_short()}",
+            "Convert it with `int(...)`.",
+        )
+    known = numbers.facts(value)
+    converted = cast(value, default_dtype(int), weak=True)
+    if converted is value and not known.is_python:
+        converted = jax.lax.add(value, 0)  # The argument itself keeps JAX's meaning.
+    return numbers.note(converted, is_python=True, bounds=known.bounds, loop=known.loop)
+
+
+def make_range(*bounds: Any) -> Any:
+    if not 1 <= len(bounds) <= 3 or not any(is_traced(read(bound)) for bound in bounds):
+        return range(*map(read, bounds))
+    known = list(map(_bound, bounds))
+    start, stop, step = (0, known[0], 1) if len(known) == 1 else (*known, 1)[:3]
+    is_zero = operators.compare("eq", step, 0)
+    check(is_zero, lambda: ValueError("range() arg 3 must not be zero"))
+    span = numbers.distance(read(bounds[0]), read(bounds[1])) if len(bounds) > 1 else None
+    if span is not None and not is_traced(step):
+        return Range(start, step, len(range(0, span, step)))
+    span = operators.binary("sub", stop, start) if is_traced(start) or start else stop
+    if is_traced(step):
+        step = cast(step, default_dtype(int), weak=True)
+        length = (span + step - jnp.sign(step)) // step
+    elif abs(step) == 1:
+        length = span if step == 1 else operators.unary("neg", span)
+    else:
+        length = (span * (1 if step > 0 else -1) + abs(step) - 1) // abs(step)
+    return Range(start, step, core.max_dim(length, 0) if isinstance(length, Dimension) else length)
+
+
+def range_length(steps: Indexable) -> Any:
+    if isinstance(steps.length, Tracer):
+        return numbers.as_python(jnp.maximum(steps.length, 0), steps.length)
+    return steps.length
+
+
+def as_indexable(iterable: Any) -> Indexable | None:
+    if isinstance(iterable, Indexable):
+        return iterable
+    if isinstance(iterable, range):
+        return Range(iterable.start, iterable.step, len(iterable))
+    if is_array(iterable) and type(iterable) is not np.matrix:
+        return _ArrayRows(iterable)
+    return _Listed(iterable) if isinstance(iterable, GrowingList) else None
+
+
+def _shortest(lengths: Sequence[Any]) -> Any:
+    finite = [length for length in lengths if length is not math.inf]
+    if not finite:
+        return math.inf
+    least = finite[0]
+    for length in finite[1:]:
+        has_tracer = isinstance(least, Tracer) or isinstance(length, Tracer)
+        least = jnp.minimum(least, length) if has_tracer else core.min_dim(least, length)
+    return least
+
+
+def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of `enumerate`, `zip`, `reversed` or `itertools.count` that only a loop will see."""
+    if current().plain:
+        return function(*args, **kwargs)
+    if function is itertools.count and not kwargs:
+        return Range(read(args[0]) if args else 0, read(args[1]) if args[1:] else 1, math.inf)
+    parts: list[Any] = [as_indexable(force(arg)) for arg in args]
+    if function is builtins.enumerate and parts and parts[0] and set(kwargs) <= {"start"}:
+        start = read(args[1] if len(args) > 1 else kwargs.get("start", 0))
+        return _Zip([Range(start, 1, math.inf), parts[0]], parts[0].length)
+    if function is builtins.reversed and len(parts) == 1 and parts[0]:
+        return _Reversed(parts[0])
+    if function is builtins.zip and parts and all(parts) and set(kwargs) <= {"strict"}:
+        for part in parts[1:] if kwargs.get("strict") else ():
+            differ = operators.compare("ne", range_length(part), range_length(parts[0]))
+            check(differ, lambda: ValueError("zip() arguments have different lengths"))
+        return _Zip(parts, _shortest([part.length for part in parts]))
+    return dispatch.call(function, *args, **kwargs)
+
+
+def own_iterator(iterable: Any) -> Any:
+    """What the user's `__iter__` gives, and else `iterable` itself."""
+    iterable = force(iterable)
+    method = dispatch.users_method(iterable, "__iter__")
+    if not method or isinstance(iterable, Iterator):
+        return iterable
+    items = dispatch.call(method, iterable)
+    is_new = isinstance(items, Iterator) and not is_known(items)
+    return new_iterator(items) if is_new else items
+
+
+def iterate(iterable: Any, pattern: Any = None) -> Any:
+    """Something that Python can iterate over, whose items fit the target that `pattern` shows."""
+    iterable = own_iterator(iterable)
+    if isinstance(iterable, Iterator):
+        require_own(iterable)
+    elif not isinstance(iterable, range) and not current().plain:
+        iterable = as_indexable(iterable) or iterable
+    return (unpack(item, pattern) for item in iterable) if pattern else iterable
+
+
+def unpack(value: Any, pattern: Any = None) -> Any:
+    if not pattern:
+        return value
+    value = iterate(value)
+    if isinstance(value, Indexable) and is_traced(value.length) and "*" not in pattern:
+        differs = operators.compare("ne", range_length(value), len(pattern))
+        check(differs, lambda: ValueError(f"expected {len(pattern)} values to unpack"))
+        value = [value.item(position, {}) for position in range(len(pattern))]
+    if not any(isinstance(part, tuple) for part in pattern):
+        return value
+    items = list(value)
+    if "*" in pattern:
+        star = pattern.index("*")
+        pattern = pattern[:star] + (None,) * (len(items) - len(pattern) + 1) + pattern[star + 1 :]
+    return list(map(unpack, items, pattern)) if len(items) == len(pattern) else items

@@ -1,0 +1,247 @@
+"""Functions of the standard library, as ordinary Python that is converted like the user's."""
+
+from collections import deque
+from typing import Any
+
+from barejax.capture.state.session import unsupported
+
+__barejax_polyfills__ = True  # Tells `dispatch.is_users` to convert these.
+
+_SPARE_PLACES = 1024
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size = abs(modulus)
+    result, base = 1, base % size
+    if exponent < 0:
+        base, exponent = _inverse(base, size), -exponent
+    while exponent:
+        if exponent & 1:
+            result = _modular_product(result, base, size)
+        base, exponent = _modular_product(base, base, size), exponent >> 1
+    return result % modulus
+
+
+def _modular_product(a: Any, b: Any, size: Any) -> Any:
+    """By doubling, since `a * b` may not fit in a machine integer."""
+    total = 0
+    while b:
+        if b & 1:
+            total = (total - size + a) % size
+        a, b = (a - size + a) % size, b >> 1
+    return total
+
+
+def _inverse(a: Any, size: Any) -> Any:
+    b, x, y = size, 1, 0
+    while b:
+        a, b, x, y = b, a % b, y, x - a // b * y
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return x % size
+
+
+def _check_counts(n: Any, k: Any) -> None:
+    if n < 0:
+        raise ValueError("n must be a non-negative integer")
+    if k < 0:
+        raise ValueError("k must be a non-negative integer")
+
+
+def _product(a: Any, b: Any) -> Any:
+    if b and a * b // b != a:
+        raise OverflowError("the result does not fit in a machine integer")
+    return a * b
+
+
+def comb(n: Any, k: Any) -> Any:
+    _check_counts(n, k)
+    result = int(k <= n)
+    for i in range(1, min(k, n - k) + 1):
+        # The division comes first, so that nothing is larger than the result.
+        whole = _product(result // i, n - i + 1)
+        result = whole + _product(result % i, n - i + 1) // i
+        if result < whole:
+            raise OverflowError("the result does not fit in a machine integer")
+    return result
+
+
+def perm(n: Any, k: Any = None) -> Any:
+    k = n if k is None else k
+    _check_counts(n, k)
+    result = int(k <= n)
+    for i in range(k * result):
+        result = _product(result, n - i)
+    return result
+
+
+def bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+    hi = len(a) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        item = a[middle] if key is None else key(a[middle])
+        if (not x < item) if is_right else item < x:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+def insort(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect(is_right, a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+def mapped(function: Any, items: Any) -> Any:
+    return [item if function is None else function(item) for item in items]
+
+
+def contains(items: Any, wanted: Any) -> Any:
+    return any(item == wanted for item in items)
+
+
+def in_range(item: Any, start: Any, step: Any, length: Any) -> Any:
+    return bool((item - start) % step == 0 and 0 <= (item - start) // step < length)
+
+
+def compare_lists(compare: Any, left: Any, right: Any) -> Any:
+    for position in range(min(len(left), len(right))):
+        if left[position] != right[position]:
+            return compare(left[position], right[position])
+    return compare(len(left), len(right))
+
+
+def remove(items: Any, wanted: Any) -> None:
+    del items[index_of(items, wanted)]
+
+
+def index_of(items: Any, wanted: Any) -> Any:
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    raise ValueError(f"{wanted} is not in {type(items).__name__}")
+
+
+def count_of(items: Any, wanted: Any) -> Any:
+    return sum(1 for item in items if item == wanted)
+
+
+def heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _sift_up(heap, len(heap) - 1, item)
+
+
+def heappop(heap: Any) -> Any:
+    last = heap.pop()
+    return heapreplace(heap, last) if len(heap) else last
+
+
+def heapreplace(heap: Any, item: Any) -> Any:
+    least = heap[0]
+    _sift_down(heap, 0, item)
+    return least
+
+
+def heappushpop(heap: Any, item: Any) -> Any:
+    return heapreplace(heap, item) if len(heap) and heap[0] < item else item
+
+
+def heapify(heap: Any) -> None:
+    for position in reversed(range(len(heap) // 2)):
+        _sift_down(heap, position, heap[position])
+
+
+def _sift_down(heap: Any, top: Any, item: Any) -> None:
+    """As in `heapq`, the hole sinks to a leaf, and the item rises from there."""
+    position = top
+    while (child := 2 * position + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[position], position = heap[child], child
+    _sift_up(heap, position, item, top)
+
+
+def _sift_up(heap: Any, position: Any, item: Any, top: Any = 0) -> None:
+    while position > top and item < heap[(position - 1) // 2]:
+        heap[position], position = heap[(position - 1) // 2], (position - 1) // 2
+    heap[position] = item
+
+
+class Deque:
+    """A `deque` whose length may be a run-time value: the items of a list from `_first` on."""
+
+    def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+        self._items, self._first, self.maxlen = list(iterable), 0, maxlen
+        if maxlen is not None:
+            self._first = max(len(self._items) - maxlen, 0)
+
+    def __len__(self) -> Any:
+        return len(self._items) - self._first
+
+    def __iter__(self) -> Any:
+        return iter(self._items[self._first :])
+
+    def __contains__(self, item: Any) -> Any:
+        return item in self._items[self._first :]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._items[self._place(index)]
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        self._items[self._place(index)] = item
+
+    def __reversed__(self) -> Any:
+        return self._items[self._first :][::-1]
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, deque) and list(self) == list(other)
+
+    def __ne__(self, other: Any) -> Any:
+        return not self == other
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(deque, name):
+            raise AttributeError(name)
+        raise unsupported(f"a deque of run-time length has no `{name}`", "Use a list.")
+
+    def _place(self, index: Any) -> Any:
+        if not -len(self) <= index < len(self):
+            raise IndexError("deque index out of range")
+        return index if index < 0 else self._first + index
+
+    def append(self, item: Any) -> None:
+        self._items.append(item)
+        if self.maxlen is not None and len(self) > self.maxlen:
+            self.popleft()
+
+    def appendleft(self, item: Any) -> None:
+        if not self._first:
+            # Room for as many again, so that the cost is constant on average.
+            self._first = len(self._items) + 1
+            self._items = [item] * self._first + self._items
+        self._first -= 1
+        self._items[self._first] = item
+        if self.maxlen is not None and len(self) > self.maxlen:
+            self._items.pop()
+
+    def extend(self, iterable: Any) -> None:
+        for item in iterable:
+            self.append(item)
+
+    def pop(self) -> Any:
+        if not len(self):
+            raise IndexError("pop from an empty deque")
+        return self._items.pop()
+
+    def popleft(self) -> Any:
+        if not len(self):
+            raise IndexError("pop from an empty deque")
+        item = self._items[self._first]
+        self._first += 1
+        if self._first > 2 * len(self) + _SPARE_PLACES:
+            self._items, self._first = self._items[self._first :], 0
+        return item
+
+    def clear(self) -> None:
+        self._first = len(self._items)

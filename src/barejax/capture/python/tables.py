@@ -1,0 +1,128 @@
+"""Python lists, tuples and dicts that are indexed by a run-time value."""
+
+import functools
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture.arrays.reading import read
+from barejax.capture.dynamic import lists
+from barejax.capture.python import operators, truth
+from barejax.capture.state import numbers
+from barejax.capture.state.failures import check, raised
+from barejax.capture.state.owners import Heap
+from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.session import unsupported
+from barejax.capture.state.unrolling import FEW_TRIPS, MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.values import (
+    PYTHON_NUMBERS,
+    Choice,
+    Poison,
+    Tracer,
+    cast,
+    default_dtype,
+    holds_traced,
+    is_array,
+    is_kind,
+    is_numeric,
+    traceable,
+)
+from barejax.core.errors import CompileError
+
+TABLES = (list, tuple, range, dict)
+_SHORT_LIST = 8
+
+
+def require_constant_key(key: Any) -> None:
+    # A symbolic size can be hashed and compared, but equals no number.
+    if holds_traced(key):
+        raise _key_refusal()
+
+
+def _key_refusal() -> CompileError:
+    return unsupported(
+        "a run-time value cannot be a key that a dict or set does not have yet",
+        "Index an array instead, or keep the values in a list and search it with `in`.",
+    )
+
+
+def _are_scalars(items: Sequence[Any]) -> bool:
+    return all(is_numeric(item) and not is_array(item) for item in items)
+
+
+def _position(table: Sequence[Any], index: Tracer) -> Any:
+    name = type(table).__name__
+    if index.shape or not is_kind(index, "biu"):
+        raise unsupported(
+            f"a {name} needs an integer index, and this is {index.aval.str_short()}",
+            "Convert the index with `int(...)`, or the items with `jnp.array(...)`.",
+        )
+    if not table:
+        raise raised(IndexError(f"{name} index out of range"))
+    if numbers.within(index, 0, len(table) - 1):
+        return index
+    index = cast(index, default_dtype(int), weak=True)
+    outside = (index < -len(table)) | (index >= len(table))
+    check(outside, lambda: IndexError(f"{name} index out of range"))
+    return jnp.where(index < 0, index + len(table), index)
+
+
+def look_up(table: Any, index: Tracer) -> Any:
+    items = [read(item) for item in (table.values() if isinstance(table, dict) else table)]
+    loop = numbers.facts(index).loop
+    unroll_if_within(loop, FEW_TRIPS if _are_scalars(items) else MOST_UNROLLED_TRIPS)
+    if isinstance(table, dict):
+        matches = [operators.compare("eq", index, key) for key in table]
+        check(truth.not_(functools.reduce(jnp.logical_or, matches, False)), lambda: KeyError(index))
+        position = jnp.argmax(jnp.asarray(matches))
+    else:
+        position = _position(table, index)
+    if any(isinstance(item, FunctionType) for item in items) and all(map(callable, items)):
+        Heap.current().indirect = True
+        cause = "which function this is depends on a run-time index"
+        return Choice(
+            tuple(items), cast(position, np.dtype(np.int32)), Poison(cause, "Call it here.")
+        )
+    if not _are_scalars(items):
+        return _choose(items, position, 0)
+    if not all(type(item) in PYTHON_NUMBERS for item in items):
+        return jnp.stack([traceable(item) for item in items])[position]
+    found = jnp.asarray(np.array(items))[position]
+    return numbers.as_python(cast(found, found.dtype, weak=not is_kind(found, "b")), index)
+
+
+def _choose(items: Sequence[Any], position: Any, first: int) -> Any:
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    return truth.choose(
+        position < first + half,
+        lambda: _choose(items[:half], position, first),
+        lambda: _choose(items[half:], position, first + half),
+    )
+
+
+def assign(table: list[Any], index: Tracer, value: Any) -> None:
+    is_long = len(table) > _SHORT_LIST and _are_scalars([*table, value])
+    unroll_if_within(numbers.facts(index).loop, FEW_TRIPS if is_long else MOST_UNROLLED_TRIPS)
+    if is_long and type(table) is list:
+        # As an array it takes the item at constant cost.
+        lists.set_item(lists.stored_as_rows(table), index, value)
+        return
+    position = _position(table, index)
+    will_mutate(table)
+    for place, old in enumerate(table):
+        table[place] = truth.choose(position == place, lambda: value, lambda: old)  # noqa: B023
+
+
+def assign_to_key(table: dict[Any, Any], key: Tracer, value: Any) -> None:
+    if numbers.facts(key).loop:  # Unrolled, the loop can add keys too.
+        raise _key_refusal()
+    check(operators.compare("not_in", key, table), _key_refusal)
+    will_mutate(table)
+    for known, old in list(table.items()):
+        is_it = operators.compare("eq", key, known)
+        table[known] = truth.choose(is_it, lambda: value, lambda: old)  # noqa: B023

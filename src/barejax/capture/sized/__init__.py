@@ -1,1 +1,0 @@
-"""Arrays and lists whose sizes come from the data."""

@@ -1,0 +1,82 @@
+"""Turns a fault met while tracing into an error at the user's line, with a way forward."""
+
+import jax
+
+from barejax.capture.state.session import current
+from barejax.core.errors import CompileError, Error, Location, caller_location, debugging
+from barejax.core.jax_internals import core
+from barejax.core.tracebacks import entries
+from barejax.core.user_code import innermost_user_frame, is_user_file
+
+SIZE_REMEDY = "Use a constant or a static argument for the size, or mask with `jnp.where`."
+_NOT_CONVERTED = (
+    "It reached code that barejax does not convert, such as a library's. "
+    "Use a JAX function there, or make the value a constant or a static argument."
+)
+_TRACE_ONLY = 'With capture="trace" the function runs as under `jax.jit`. Use capture="auto".'
+
+
+def raised_at(error: BaseException) -> Location | None:
+    frames = [(entry.tb_frame.f_code, entry.tb_lineno) for entry in reversed(entries(error))]
+    found = innermost_user_frame(frames)
+    return Location(found[0].co_filename, found[1]) if found else caller_location()
+
+
+def comes_from_user(error: BaseException) -> bool:
+    """Whether plain Python would have raised the same: no JAX operation has refused."""
+    in_jax = False
+    for frame in (entry.tb_frame for entry in entries(error)):
+        module = frame.f_globals.get("__name__", "")
+        if is_user_file(frame.f_code.co_filename) and not module.startswith("ml_dtypes"):
+            in_jax = False
+        in_jax |= module.startswith("jax.")
+    return not in_jax and not _explain(error) and "racer" not in str(error)
+
+
+def _explain(error: BaseException) -> tuple[str, str] | None:
+    text = str(error)
+    remedy = _TRACE_ONLY if current().mode == "trace" else _NOT_CONVERTED
+    if isinstance(error, jax.errors.NonConcreteBooleanIndexError):
+        return "the size of this selection depends on run-time values", SIZE_REMEDY
+    if isinstance(error, jax.errors.TracerBoolConversionError):
+        return "Python needs the truth of a value that is known only at run time", remedy
+    if isinstance(error, jax.errors.TracerArrayConversionError):
+        return "NumPy needs an array that is known only at run time", remedy
+    if "Shapes must be 1D sequences of concrete" in text or "argument 'stop'" in text:
+        return "the size of this array depends on a run-time value", SIZE_REMEDY
+    if isinstance(
+        error, jax.errors.ConcretizationTypeError | jax.errors.TracerIntegerConversionError
+    ):
+        return "a constant is needed here, and this value is known only at run time", remedy
+    if "Non-hashable static arguments" in text and "Tracer" in text:
+        cause = "an argument of this function must be a constant, and is known only at run time"
+        return cause, "Make it a constant or a static argument."
+    if isinstance(error, jax.errors.UnexpectedTracerError):
+        return (
+            "this value was made in a run-time branch or loop, and left it by a route that "
+            "barejax cannot follow",
+            "Keep it in a variable, a list, a dict or an attribute.",
+        )
+    if isinstance(error, core.InconclusiveDimensionOperation):
+        return text.partition("\n")[0], "Give this axis a fixed size in `shapes`."
+    if isinstance(error, TypeError) and "unhashable" in text and "Tracer" in text:
+        return "a run-time value cannot be a key of a dict or set", "Index an array instead."
+    if isinstance(error, OverflowError) and ("overflow was" in text or "Python int" in text):
+        return (
+            "a Python integer here is too large for the integers that it is combined with",
+            "Use x64=True, an unsigned type such as `jnp.uint32`, or a float.",
+        )
+    if isinstance(error, RecursionError):
+        return "the recursion is too deep to compile", "Write it as a loop."
+    return None
+
+
+def diagnose(error: BaseException) -> BaseException:
+    if isinstance(error, Error):
+        return error
+    general = f"{type(error).__name__}: {error}", "Check the shapes and types of the values here."
+    cause, remedy = _explain(error) or general
+    diagnosed = CompileError(cause, raised_at(error), remedy)
+    diagnosed.__context__ = error
+    diagnosed.__cause__ = error if debugging() else None
+    return diagnosed.with_traceback(error.__traceback__)

@@ -1,0 +1,85 @@
+"""Starts a capture again, for a program that the cheapest one cannot serve."""
+
+import enum
+import sys
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from barejax.capture.state.session import Session, State, opened
+from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, TooManyTrips, Unrolling
+from barejax.core.errors import CompileError, debugging
+
+_T = TypeVar("_T")
+
+
+class Feature(enum.Enum):
+    """What a capture does only for a program that turns out to need it."""
+
+    TAGS = "arrays carry a run-time number, which says which of them are one array"
+    DEQUES = "a deque is made as an object whose length can be a traced value"
+
+
+class RestartCapture(BaseException):
+    """The capture must start again, with `feature`."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.feature = feature
+
+
+@dataclass
+class Restarts(State):
+    features: frozenset[Feature] = frozenset()
+    is_allowed: bool = False  # Nothing has happened that would show if it happened again.
+
+    def inherited(self) -> "Restarts":
+        return Restarts(self.features)
+
+
+def has_feature(feature: Feature) -> bool:
+    return feature in Restarts.current().features
+
+
+def ask_for(feature: Feature) -> None:
+    """Restarts the capture with `feature`, unless it has it or cannot be repeated."""
+    if Restarts.current().is_allowed and not has_feature(feature):
+        raise RestartCapture(feature)
+
+
+def forbid_restart() -> None:
+    Restarts.current().is_allowed = False
+
+
+def log_retry(reason: str) -> None:
+    """Under `BAREJAX_DEBUG`, says why some of the user's code is about to be traced again."""
+    if debugging():
+        print(f"barejax traces again: {reason}", file=sys.stderr)
+
+
+def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session]) -> _T:
+    """Runs `attempt` in a new session, and again in another for as long as that can help.
+
+    It may ask for a feature. Or it may be refused after a loop has turned static values into
+    traced ones: such loops are then unrolled.
+    """
+    features: frozenset[Feature] = frozenset()
+    unrolled: set[Hashable] = set()
+    first_error = None
+    while True:
+        with opened(new_session()):
+            restarts, loops = Restarts.current(), Unrolling.current()
+            restarts.features, restarts.is_allowed = features, True
+            if unrolled:
+                loops.unrolled, loops.trips_to_unroll = set(unrolled), 2 * MOST_UNROLLED_TRIPS
+            try:
+                return attempt()
+            except RestartCapture as request:
+                log_retry(request.feature.value)
+                features |= {request.feature}
+            except TooManyTrips as error:
+                raise (first_error or error) from None
+            except CompileError as error:
+                if loops.hid_constants <= loops.unrolled or not restarts.is_allowed:
+                    raise
+                log_retry(f"with loops unrolled, since {error.cause}")
+                first_error, unrolled = first_error or error, loops.unrolled | loops.hid_constants

@@ -1,0 +1,47 @@
+"""Tells the user's code from ours and from libraries', by the file that holds it."""
+
+import os
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+from types import CodeType
+
+import jax
+import numpy as np
+
+_TOOLCHAIN = (
+    *(str(Path(str(module.__file__)).parent) + os.sep for module in (jax, np)),
+    str(Path(__file__).parent.parent) + os.sep,
+    "<frozen ",
+)
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_INSTALL_FOLDERS = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+
+
+def is_installed(file: str) -> bool:
+    """Whether `file` is part of an installed package."""
+    return any(folder in file for folder in _INSTALL_FOLDERS)
+
+
+def is_user_file(file: str) -> bool:
+    """Whether `file` is outside barejax, JAX, NumPy and Python's library. It may be installed."""
+    if file.startswith(_STANDARD_LIBRARY) and not is_installed(file):
+        return False
+    return not file.startswith(_TOOLCHAIN)
+
+
+def is_project_file(file: str) -> bool:
+    """Whether `file` is the user's, and not that of a package which they have installed."""
+    return is_user_file(file) and not is_installed(file)
+
+
+def innermost_user_frame(frames: Iterable[tuple[CodeType, int]]) -> tuple[CodeType, int] | None:
+    """Of frames given innermost first: the first in the user's own files, else in a library's."""
+    in_library = None
+    for frame in frames:
+        file = frame[0].co_filename
+        if is_user_file(file):
+            if not is_installed(file):
+                return frame
+            in_library = in_library or frame
+    return in_library

@@ -1,0 +1,122 @@
+"""Triangular systems, by substitution."""
+
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from barejax.decompositions.linalg.arrays import (
+    TILE,
+    Array,
+    Index,
+    as_index,
+    at,
+    block,
+    combine_rows,
+    indices,
+    is_static,
+    is_tiled,
+    is_tiny,
+    lesser,
+    loop,
+    over_batch,
+    put,
+    put_block,
+    resize,
+    tile,
+    tile_count,
+    where,
+    with_room,
+)
+from barejax.decompositions.linalg.numerics import conj, matmul, total
+from barejax.decompositions.registry import decomposition
+
+
+@decomposition("triangular_solve")
+@over_batch(2, 2)
+def triangular_solve(
+    a: Array,
+    b: Array,
+    *,
+    left_side: bool,
+    lower: bool,
+    transpose_a: bool,
+    conjugate_a: bool,
+    unit_diagonal: bool,
+    **_: Any,
+) -> Array:
+    dtype = b.dtype
+    if dtype.itemsize < 4:
+        a, b = a.astype(np.float32), b.astype(np.float32)
+    if conjugate_a:
+        a = conj(a)
+    if transpose_a == left_side:
+        a, lower = a.T, not lower
+    x = _solve(a, b if left_side else b.T, lower, unit_diagonal)
+    return lax.convert_element_type(x if left_side else x.T, dtype)
+
+
+def _solve(a: Array, b: Array, lower: bool, unit: bool) -> Array:
+    n, width = b.shape
+    if is_tiny(n):
+        return _solve_unrolled(a, b, lower, unit)
+    if is_static(width) and width == 1:
+        x = _solve_vector(with_room(a), with_room(lax.squeeze(b, (1,))), as_index(n), lower, unit)
+        return lax.expand_dims(resize(x, (n,)), (1,))
+    if is_tiled(n):
+        x = _solve_tiled(with_room(a, TILE, TILE), with_room(b, TILE), as_index(n), lower, unit)
+    else:
+        x = substitute(with_room(a), with_room(b), n, lower, unit)
+    return resize(x, b.shape)
+
+
+def _solve_unrolled(a: Array, b: Array, lower: bool, unit: bool) -> Array:
+    n = a.shape[0]
+    solved: dict[int, Array] = {}
+    for i in range(n) if lower else reversed(range(n)):
+        row = lax.slice_in_dim(b, i, i + 1)
+        for j, known in solved.items():
+            row = lax.sub(row, lax.mul(lax.slice(a, (i, j), (i + 1, j + 1)), known))
+        solved[i] = row if unit else lax.div(row, lax.slice(a, (i, i), (i + 1, i + 1)))
+    return lax.concatenate([solved[i] for i in range(n)], 0)
+
+
+def _solve_vector(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
+    def solve_entry(step: Index, x: Array) -> Array:
+        i = step if lower else n - 1 - step
+        known = indices(x.shape[0]) < i if lower else indices(x.shape[0]) > i
+        entry = at(x, i) - total(where(known, at(a, i) * x, 0))
+        return put(x, i, entry if unit else entry / at(a, i, i))
+
+    return loop(0, n, solve_entry, b)
+
+
+def substitute(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
+    """Solves the leading `n` equations of `a @ x = b`, a row at a time."""
+
+    def solve_row(step: Index, x: Array) -> Array:
+        i = step if lower else n - 1 - step
+        start, stop = (0, i) if lower else (i + 1, n)
+        row = at(x, i) - combine_rows(x, start, stop, lambda j: at(a, i, j))
+        return put(x, i, row if unit else row / at(a, i, i))
+
+    return loop(0, n, solve_row, b)
+
+
+def _solve_tiled(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
+    count, band = tile_count(n), (TILE, b.shape[1])
+
+    def solve_band(step: Index, x: Array) -> Array:
+        number = step if lower else count - 1 - step
+        top = number * TILE
+
+        def subtract(other: Index, rest: Array) -> Array:
+            left = other * TILE
+            return rest - matmul(tile(a, top, left), block(x, (left, 0), band))
+
+        start, stop = (0, number) if lower else (number + 1, count)
+        rest = loop(start, stop, subtract, block(x, (top, 0), band))
+        solved = substitute(tile(a, top, top), rest, lesser(n - top, TILE), lower, unit)
+        return put_block(x, (top, 0), solved)
+
+    return loop(0, count, solve_band, b)

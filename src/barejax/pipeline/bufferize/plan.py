@@ -1,0 +1,262 @@
+"""Gives each allocation a fixed place, so that compiled code allocates nothing.
+
+Small arrays go on the stack, where LLVM can keep them in registers. The rest share one workspace
+by lifetime: arrays of static size, then those whose sizes follow from the arguments, and then
+the same again for each worker. Only a size that depends on the data needs a store that grows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from barejax.core import abi
+from barejax.core.abi import PlannedBuffer
+from barejax.core.target import Target
+from barejax.emit import ops, tensors, types
+from barejax.mlir import ir
+from barejax.pipeline.bufferize import memrefs
+from barejax.pipeline.bufferize.lifetimes import Lifetime, lifetimes
+from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import Apply, External, Index
+from barejax.pipeline.kernel.shapes import Shape, Shapes
+from barejax.pipeline.kernel.writer import ScalarWriter
+
+_SHARE_OF_STACK = 8  # No one array takes more than this fraction of the stack's budget.
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    workspace_bytes: int | None
+    stack_bytes: int
+    buffers: tuple[PlannedBuffer, ...]
+
+
+@dataclass(eq=False)
+class _Slot:
+    """Memory that arrays use one after another."""
+
+    key: object
+    users: list[Lifetime] = field(default_factory=list)
+
+
+def _share(
+    arrays: Sequence[Lifetime], key: Callable[[Lifetime], object], strict: bool
+) -> list[_Slot]:
+    """Each array goes into a slot that is free by then, if possible one of its own key."""
+    slots: list[_Slot] = []
+    for array in arrays:
+        wanted = key(array)
+        free = [slot for slot in slots if slot.users[-1].last < array.first]
+        alike = [slot for slot in free if slot.key == wanted]
+        slot = next(iter(alike if strict else alike + free), None)
+        if slot is None:
+            slots.append(slot := _Slot(wanted))
+        slot.users.append(array)
+    return slots
+
+
+def _aligned(count: int) -> int:
+    return -(-count // abi.ALIGNMENT) * abi.ALIGNMENT
+
+
+def _static_bytes(array: Lifetime) -> int | None:
+    type_ = array.allocation.result.type
+    if not type_.has_static_shape:
+        return None
+    return math.prod(type_.shape) * types.byte_size(type_.element_type)
+
+
+class _Region:
+    """A part of the workspace."""
+
+    def __init__(self, arrays: Sequence[Lifetime], bounds: dict[Lifetime, Shape]) -> None:
+        self._bounds = bounds
+        self.offsets: dict[Lifetime, int] = {}
+        self.static_bytes = 0
+        sizes = {array: self._fixed_bytes(array) for array in arrays}
+        active: list[tuple[int, int, int]] = []  # Start, end, and the last step in use.
+        for array, size in sizes.items():
+            if size is not None:
+                active = sorted(span for span in active if span[2] >= array.first)
+                start = 0
+                for taken_from, taken_to, _ in active:
+                    if start + size <= taken_from:
+                        break
+                    start = max(start, taken_to)
+                active.append((start, start + size, array.last))
+                self.offsets[array] = start
+                self.static_bytes = max(self.static_bytes, start + size)
+        symbolic = [array for array, size in sizes.items() if size is None]
+        self.slots = _share(symbolic, lambda array: expression.product(bounds[array]), strict=False)
+
+    def _fixed_bytes(self, array: Lifetime) -> int | None:
+        count = expression.product(self._bounds[array]).constant
+        if count is None:
+            return None
+        size = count * types.byte_size(array.allocation.result.type.element_type)
+        return _aligned(min(size, memrefs.TOO_MANY_BYTES))
+
+    def write_offsets(self, writer: ScalarWriter) -> tuple[dict[Lifetime, ir.Value], ir.Value]:
+        """Emits where the arrays of symbolic size start and where the region ends, as i64."""
+        i64, offsets = types.integer(64), {}
+        end = ops.constant(self.static_bytes, i64)
+        for slot in self.slots:
+            offsets.update(dict.fromkeys(slot.users, end))
+            size = ops.constant(0, i64)
+            kinds = {
+                (self._bounds[x], x.allocation.result.type.element_type): 0 for x in slot.users
+            }
+            for shape, element in kinds:
+                needed = memrefs.byte_count(writer.sizes(shape), element)
+                size = ops.value("arith.maxui", [size, needed])
+            padded = ops.value("arith.addi", [size, ops.constant(abi.ALIGNMENT - 1, i64)])
+            padded = ops.value("arith.andi", [padded, ops.constant(-abi.ALIGNMENT, i64)])
+            end = ops.value("arith.addi", [end, padded])
+        return offsets, end
+
+
+def plan_memory(module: ir.Module, target: Target) -> MemoryPlan:
+    function = traversal.main_function(module)
+    with function.location:
+        return _Planner(module, function, target).run()
+
+
+class _Planner:
+    def __init__(self, module: ir.Module, function: ir.Operation, target: Target) -> None:
+        self._module, self._function, self._target = module, function, target
+        self._body, self._shapes = traversal.body_of(function), Shapes(function)
+        self._services = memrefs.Services(module)
+        self._records: list[PlannedBuffer] = []
+        self._placed: list[tuple[Lifetime, ir.Value]] = []
+
+    def run(self) -> MemoryPlan:
+        arrays = lifetimes(self._function)
+        bounds = {array: self._upper_bound(array) for array in arrays}
+        grown = [x for x in arrays if not self._shapes.follows_from_arguments(bounds[x])]
+        for loop in {array.parallel_loop for array in grown if array.parallel_loop is not None}:
+            del loop.attributes[markers.PARALLEL]  # Workers call no service.
+        for array in arrays:
+            if (
+                array.parallel_loop is not None
+                and markers.PARALLEL not in array.parallel_loop.attributes
+            ):
+                array.parallel_loop = None
+        stack_bytes = self._use_stack(
+            [x for x in arrays if x.parallel_loop is None or _static_bytes(x) == 0]
+        )
+        self._use_stores(grown)
+        done = {array for array, _ in self._placed}
+        rest = [array for array in arrays if array not in done]
+        shared = _Region([x for x in rest if x.parallel_loop is None], bounds)
+        private = _Region([x for x in rest if x.parallel_loop is not None], bounds)
+        self._use_workspace(shared, private)
+        self._define_workspace_size(shared, private)
+        for array, memref in self._placed:
+            array.allocation.result.replace_all_uses_with(memref)
+            array.allocation.erase()
+        is_fixed = not (shared.slots or private.slots or private.static_bytes)
+        is_fixed = is_fixed and shared.static_bytes < memrefs.TOO_MANY_BYTES
+        records = tuple(sorted(self._records, key=lambda record: record.first))
+        return MemoryPlan(shared.static_bytes if is_fixed else None, stack_bytes, records)
+
+    def _upper_bound(self, array: Lifetime) -> Shape:
+        """Its shape, with the full height of a tile in place of what is left for the last one."""
+
+        def bound(size: Index) -> Index:
+            if not isinstance(size.atom, Apply) or size.atom.name != "arith.minsi":
+                return size
+            sides = sorted(map(Index.of, size.atom.operands), key=_has_counter)
+            return sides[0] if _has_counter(sides[1]) and not _has_counter(sides[0]) else size
+
+        return tuple(map(bound, self._shapes.of(array.allocation.result)))
+
+    def _place(
+        self, array: Lifetime, memref: ir.Value, where: str, offset: int | None = None
+    ) -> None:
+        self._placed.append((array, memref))
+        if _static_bytes(array) != 0:
+            source = traversal.source_location(array.allocation)
+            name = str(memref.type).removeprefix("memref<").removesuffix(">")
+            span = array.first, array.last, source.line if source else None
+            self._records.append(PlannedBuffer(name, where, offset, _static_bytes(array), *span))
+
+    def _use_stack(self, arrays: list[Lifetime]) -> int:
+        limit, total = self._target.stack_bytes // _SHARE_OF_STACK, 0
+        small = [x for x in arrays if (size := _static_bytes(x)) is not None and size <= limit]
+        slots = _share(small, lambda array: array.allocation.result.type, strict=True)
+        for slot in sorted(slots, key=lambda slot: _static_bytes(slot.users[0]) or 0):
+            size, type_ = _static_bytes(slot.users[0]) or 0, slot.users[0].allocation.result.type
+            widest = max(self._target.vector_bits // 8, types.byte_size(type_.element_type))
+            alignment = min(widest, 1 << (max(size, 1) - 1).bit_length())
+            size = -(-size // alignment) * alignment
+            if total + size <= self._target.stack_bytes:
+                total += size
+                with ir.InsertionPoint.at_block_begin(self._body):
+                    memref = memrefs.on_stack(type_.shape, type_.element_type, alignment)
+                for array in slot.users:
+                    self._place(array, memref, "stack")
+        return total
+
+    def _use_stores(self, arrays: list[Lifetime]) -> None:
+        if not arrays:
+            return
+        calls = traversal.calls_to(self._function, markers.RESERVE)
+        first = max((self._shapes.index(call.operands[0]).offset + 1 for call in calls), default=0)
+        for number, slot in enumerate(_share(arrays, lambda _: None, strict=False), first):
+            for array in slot.users:
+                with ir.InsertionPoint(array.allocation), array.allocation.location:
+                    self._place(
+                        array, self._services.reserve(number, *_shape_and_element(array)), "grown"
+                    )
+
+    def _use_workspace(self, shared: _Region, private: _Region) -> None:
+        workspace = list(self._body.arguments)[-1]
+
+        def as_index(count: ir.Value) -> ir.Value:
+            return ops.value("arith.index_cast", [count], types.index())
+
+        with ir.InsertionPoint(self._body.operations[0]):
+            writer = ScalarWriter()
+            shared_offsets, shared_end = shared.write_offsets(writer)
+            private_offsets, private_end = private.write_offsets(writer)
+        for region, offsets in ((shared, shared_offsets), (private, private_offsets)):
+            for array in [*region.offsets, *offsets]:
+                with ir.InsertionPoint(array.allocation), array.allocation.location:
+                    fixed = region.offsets.get(array)
+                    start = as_index(offsets[array]) if fixed is None else ops.index(fixed)
+                    if region is private:
+                        (worker,) = self._services.call(markers.WORKER, [], [types.index()])
+                        own = ops.value("arith.muli", [worker, as_index(private_end)])
+                        own = ops.value("arith.addi", [own, as_index(shared_end)])
+                        start = ops.value("arith.addi", [own, start])
+                    memref = memrefs.view(workspace, start, *_shape_and_element(array))
+                    self._place(
+                        array, memref, "per worker" if region is private else "workspace", fixed
+                    )
+
+    def _define_workspace_size(self, shared: _Region, private: _Region) -> None:
+        i64 = types.integer(64)
+        sizes = [size for x in list(self._body.arguments)[:-1] for size in self._shapes.of(x)]
+        unknown = [size.atom for size in sizes if size.atom is not None]
+        argument_types = [*[types.index()] * len(unknown), i64]
+        with ir.InsertionPoint(self._module.body):
+            function = ops.function(markers.WORKSPACE_SIZE, argument_types, [i64], private=False)
+        with ops.block(function.regions[0], argument_types) as (*given, workers):
+            writer = ScalarWriter(dict(zip(unknown, given)))
+            limit = ops.constant(memrefs.TOO_MANY_BYTES, i64)
+            each = ops.value("arith.minui", [private.write_offsets(writer)[1], limit])
+            all_workers = ops.value("arith.muli", [each, workers])
+            total = ops.value("arith.addi", [shared.write_offsets(writer)[1], all_workers])
+            fits = ops.compare("ult", total, limit)
+            ops.create("func.return", [ops.select(fits, total, ops.constant(-1, i64))])
+
+
+def _has_counter(size: Index) -> bool:
+    values = (atom.value for atom in size.operands if isinstance(atom, External))
+    return any(traversal.producer(value) is None for value in values)
+
+
+def _shape_and_element(array: Lifetime) -> tuple[list[tensors.Size], ir.Type]:
+    type_ = array.allocation.result.type
+    return tensors.mixed(type_.shape, list(array.allocation.operands)), type_.element_type

@@ -1,0 +1,1 @@
+"""Passes on scalar loops: their form, and the checks that they need not make."""

@@ -1,0 +1,232 @@
+"""Decides which tensors are stored. Every other one is computed inside the kernels that use it."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from barejax.mlir import ir
+from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import Apply, Dimension, Load
+from barejax.pipeline.kernel.kernel import axes_for
+from barejax.pipeline.kernel.shapes import Shape, Shapes
+from barejax.pipeline.tensor.definitions import (
+    RESHAPES,
+    Definition,
+    Window,
+    all_indices,
+    define,
+    is_tiny,
+    with_transposition_folded,
+)
+
+# Limits on one kernel, which keep compile time linear in the size of the program.
+_MAX_CHAIN = 60
+_MAX_COST = 600
+_MAX_COPIES = 16
+# Recomputing beats storing only for a trifle that is not needed many times.
+_TRIFLE_COST = 2
+_TRIFLE_REPEATS = 4.5
+_MANY_REPEATS = 32
+_HALVES = ("complex.re", "complex.im")
+
+
+@dataclass(frozen=True)
+class Step:
+    """An operation, with its place in the program."""
+
+    operation: ir.Operation
+    name: str
+    position: int
+    loop_depth: int
+    definition: Definition | None
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """One use of a tensor's elements by a step that is certain to run."""
+
+    root: Step
+    evaluations: float
+    chain: int = 0
+    cost: int = 0
+
+
+class Placement:
+    def __init__(self, function: ir.Operation, shapes: Shapes) -> None:
+        self.shapes = shapes
+        self.steps: list[Step] = []
+        self.definitions: dict[ir.Value, Definition] = {}
+        self.stored: set[Definition] = set()
+        self._aliased: dict[ir.Value, ir.Value] = {}
+        self._overwritten: dict[ir.Value, list[int]] = defaultdict(list)
+        self._full_cost: dict[Definition, float] = {}
+        self._needed_whole: set[ir.Value] = set()
+        self._demands: dict[ir.Value, dict[tuple[int, Shape], _Demand]] = defaultdict(dict)
+        self._collect(traversal.body_of(function), 0)
+        for step in reversed(self.steps):
+            if step.definition:
+                self._place(step, step.definition)
+            else:
+                self._demand_operands(step)
+
+    def is_appended_to(self, concat: ir.Operation) -> bool:
+        """Whether this extends an array that a loop or branch resizes, which can grow in place."""
+        return concat.attributes["dim"].value == 0 and self._changes_length(concat.operands[0])
+
+    def _changes_length(self, array: ir.Value) -> bool:
+        leading = self.shapes.of(array)[:1]
+        maker = traversal.producer(array)
+        if maker is not None and markers.SHORTENS in maker.attributes:
+            return True
+        has_own_size = any(isinstance(x, Dimension) for size in leading for x in size.operands)
+        return has_own_size and not self.shapes.follows_from_arguments(leading)
+
+    def _shortens(self, slicing: ir.Operation) -> bool:
+        """Such a slice stays where it is, so that popping from a list has constant cost."""
+        source = slicing.operands[0]
+        if source in self.definitions or not self._changes_length(source):
+            return False
+        window, shape = Window.of(slicing, slicing.result, self.shapes), self.shapes.of(source)
+        is_prefix = all(at == 0 for at in window.offsets) and all(x == 1 for x in window.strides)
+        is_whole = window.sizes[1:] == shape[1:] and len(window.kept) == len(shape)
+        return is_prefix and is_whole and window.sizes[0].constant is None
+
+    def _passes_an_update(self, reshape: ir.Operation) -> bool:
+        """Such a reshape stays one, so that a write through it does not copy the array."""
+        source, result = reshape.operands[0], reshape.result
+        if source in self.definitions or is_tiny(self.shapes.of(result)):
+            return False
+        maker = traversal.producer(source)
+        users = traversal.users(result)
+        is_updated = any(x.name in traversal.UPDATES and x.operands[1] == result for x in users)
+        return is_updated or (maker is not None and maker.name in traversal.UPDATES)
+
+    def _collect(self, block: ir.Block, loop_depth: int) -> None:
+        for operation in traversal.operations(block):
+            name = operation.name
+            if name.startswith(("arith.", "math.", "complex.")) and name != "arith.constant":
+                continue
+            if name == "tensor.extract_slice" and self._shortens(operation):
+                operation.attributes[markers.SHORTENS] = ir.UnitAttr.get()
+            is_alias = markers.SHORTENS in operation.attributes or (
+                name in RESHAPES and loop_depth and self._passes_an_update(operation)
+            )
+            definition = None if is_alias else define(operation, self.shapes)
+            definition = definition and with_transposition_folded(definition, self.definitions)
+            step = Step(operation, name, len(self.steps), loop_depth, definition)
+            self.steps.append(step)
+            if definition:
+                self.definitions.update(dict.fromkeys(operation.results, definition))
+                self._full_cost[definition] = self._cost_from_memory(definition)
+            elif name in RESHAPES:
+                self._aliased[operation.result] = self._memory_of(operation.operands[0])
+            elif name in traversal.UPDATES:
+                self._overwritten[self._memory_of(operation.operands[1])].append(step.position)
+            elif name in (*traversal.LOOPS, "tensor.concat"):
+                for operand in (
+                    operation.operands if name != "tensor.concat" else operation.operands[:1]
+                ):
+                    self._overwritten[self._memory_of(operand)].append(step.position)
+            if name in traversal.CONTROL_FLOW:
+                for inner in traversal.blocks(operation):
+                    self._collect(inner, loop_depth + (name != "scf.if"))
+
+    def _memory_of(self, value: ir.Value) -> ir.Value:
+        return self._aliased.get(value, value)
+
+    def _cost_from_memory(self, definition: Definition) -> float:
+        """What one element costs if nothing before it is stored that need not be."""
+        if definition.kernel.totals or is_tiny(self.shapes.of(definition.kernel.targets[0].source)):
+            return 0
+        # A repeated product could fuse with a sum in one place and not in another, and so differ.
+        if any(type(n) is Apply and n.name.endswith(("mulf", "mul")) for n in definition.nodes):
+            return float("inf")
+        sources = (self.definitions.get(load.source) for load in definition.loads)
+        return definition.cost + sum(self._full_cost[source] for source in sources if source)
+
+    def _place(self, step: Step, definition: Definition) -> None:
+        kernel, results = definition.kernel, list(step.operation.results)
+        demands = {
+            (key[0], tuple(definition.positions(k, key[1]).get(a) for a in kernel.axes)): demand
+            for k, result in enumerate(results)
+            for key, demand in self._demands.pop(result, {}).items()
+        }
+        whole = not self._needed_whole.isdisjoint(results)
+        if (not demands and not whole) or is_rematerialised(definition):
+            return
+        shape = self.shapes.of(results[0])
+        if whole or kernel.totals or is_tiny(shape) or self._worth_storing(step, demands):
+            self.stored.add(definition)
+            if is_tiny(shape) and not kernel.totals:
+                points = all_indices([axis.extent for axis in kernel.axes])
+                demands = {(step.position, point): _Demand(step, 1) for point in points}
+            else:
+                demands = {(step.position, kernel.axes): _Demand(step, kernel.iterations)}
+        for (_, point), demand in demands.items():
+            deeper = _Demand(
+                demand.root, demand.evaluations, demand.chain + 1, demand.cost + definition.cost
+            )
+            positions = dict(zip(kernel.axes, point))
+            for load in expression.rewrite(definition.loads, positions):  # type: ignore[arg-type]
+                assert isinstance(load, Load)
+                self._demand(load.source, load.indices, deeper)
+
+    def _worth_storing(self, step: Step, keyed: dict[tuple, _Demand]) -> bool:
+        definition, demands = step.definition, keyed.values()
+        assert definition
+        size = definition.kernel.iterations
+        last_read = max(demand.root.position for demand in demands)
+        for load in definition.loads:
+            # Reading an array after it has been updated would force a copy of all of it.
+            writes = self._overwritten.get(self._memory_of(load.source), [])
+            at = bisect.bisect(writes, step.position)
+            is_stale = at < len(writes) and writes[at] < last_read
+            if is_stale and size <= expression.volume(self.shapes.of(load.source)):
+                return True
+        if any(d.chain > _MAX_CHAIN or d.cost + definition.cost > _MAX_COST for d in demands):
+            return True
+        repeats = sum(demand.evaluations for demand in demands) / size
+        if definition.cost == 0 and len({load.source for load in definition.loads}) <= 1:
+            # Only half of a complex array is not quite free to read.
+            halves = any(getattr(x, "name", None) in _HALVES for x in definition.kernel.values)
+            return halves and repeats >= _MANY_REPEATS
+        if len(demands) > _MAX_COPIES or any(d.root.loop_depth > step.loop_depth for d in demands):
+            return True
+        trifle = self._full_cost[definition] <= _TRIFLE_COST
+        return repeats > (_TRIFLE_REPEATS if trifle else 1.25)
+
+    def _demand(self, value: ir.Value, indices: Shape, demand: _Demand) -> None:
+        if value in self.definitions:
+            known = self._demands[value].get((demand.root.position, indices))
+            if known is None or (known.chain, known.cost) < (demand.chain, demand.cost):
+                self._demands[value][demand.root.position, indices] = demand
+
+    def _demand_each_element(self, step: Step, values: Sequence[ir.Value]) -> None:
+        for value in values:
+            shape = self.shapes.of(value)
+            self._demand(value, axes_for(shape)[1], _Demand(step, expression.volume(shape)))
+
+    def _demand_operands(self, step: Step) -> None:
+        operation, name = step.operation, step.name
+        operands = list(operation.operands)
+        if name == "tensor.extract":
+            self._demand(operands[0], self.shapes.indices(operands[1:]), _Demand(step, 1))
+        elif name == "tensor.insert_slice":
+            window = Window.of(operation, operands[0], self.shapes)
+            self._demand_each_element(step, operands[:1])
+            if window.sizes != self.shapes.of(operands[1]) or is_tiny(window.sizes):
+                self._needed_whole.add(operands[1])
+        elif name == "tensor.concat" and not self.is_appended_to(operation):
+            self._demand_each_element(step, operands)
+        elif name in traversal.CONTROL_FLOW:
+            self._needed_whole.update(operands)
+        elif name != "tensor.dim":
+            for inner in traversal.nested(operation):
+                self._needed_whole.update(inner.operands)
+
+
+def is_rematerialised(definition: Definition) -> bool:
+    """An array that reads nothing, such as zeros, is made afresh wherever one is needed."""
+    return not definition.loads and not definition.kernel.totals and definition.cost <= 2

@@ -1,0 +1,156 @@
+"""Copies an array that a kernel reads many times into the order in which it reads it.
+
+This one mechanism packs a matrix product's panels, transposes a loop's fixed matrix once before
+the loop, and turns an array of points into one row for each coordinate.
+"""
+
+import math
+
+from barejax.core.target import Target
+from barejax.emit import types
+from barejax.mlir import ir
+from barejax.pipeline.ir import traversal
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import Apply, Axis, Index, Load, Node
+from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
+from barejax.pipeline.kernel.schedule import Schedule, Scheduler
+from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
+from barejax.pipeline.kernel.writer import target_shape, write_fresh
+
+_TYPICAL_TRIPS = 50
+_WORTHWHILE_REUSE = 4
+_REUSE_FOR_ALIGNMENT = 32
+_HIGH_REUSE = 128
+_CACHE_LINE, _PAGE = 64, 4096
+
+
+class Packer:
+    def __init__(self, shapes: Shapes, target: Target) -> None:
+        self._shapes = shapes
+        self._target = target
+
+    def packed(self, kernel: Kernel) -> Kernel:
+        """`kernel` reading from the copies, which are emitted as early as they can be."""
+        loads = expression.loads_in(kernel.values)
+        if not self._target.vector_bits or not loads or len(kernel.axes) < 2:
+            return kernel
+        hoists = {access: _loops_to_leave(access) for access in loads}
+        reuse = {access: self._reuse(access, kernel, hoists[access]) for access in loads}
+        if max(reuse.values()) < _WORTHWHILE_REUSE:
+            return kernel
+        scheduler = Scheduler(kernel, self._target, self._address, reuse.__getitem__)
+        schedule = scheduler.choose()
+        axis = schedule.vector_axis
+        if axis is None or schedule.lanes == 1:
+            return kernel
+        replacements: dict[Node, Node] = {}
+        for access in loads:
+            if reuse[access] < _WORTHWHILE_REUSE:
+                continue
+            if axis in access.axes:
+                along, panel = axis, self._panel_width(access, schedule, reuse[access])
+                # An argument need not be aligned, and a vector across cache lines costs two loads.
+                misaligned = _is_argument(access.source) and kernel.totals and self._fits_l2(access)
+                pays = scheduler.stride(access, axis) != 1 or (
+                    (panel or misaligned) and reuse[access] >= _REUSE_FOR_ALIGNMENT
+                )
+            else:
+                along, panel = schedule.order[-1], None
+                stride = self._address(access).slope(along)
+                pays = reuse[access] >= _HIGH_REUSE and self._thrashes(access, along, stride)
+            if pays:
+                leave = hoists[access]
+                with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
+                    replacements[access] = self._copy(access, kernel, along, panel)
+        return kernel.rewritten(replacements) if replacements else kernel
+
+    def _thrashes(self, access: Load, summed: Axis, stride: Index) -> bool:
+        """Whether a sum takes each term from another cache line, and from more than stay cached."""
+        if not summed.reduced or stride.constant is None or summed.extent.constant is None:
+            return False
+        jump = abs(stride.constant) * types.byte_size(expression.mlir_type(access))
+        # Lines that lie a power of two apart compete for the same few places in the cache.
+        footprint = summed.extent.constant * max(_CACHE_LINE, math.gcd(jump, _PAGE))
+        return jump >= 4 * _CACHE_LINE and footprint > self._target.l1_bytes
+
+    def _address(self, access: Load) -> Index:
+        shape = target_shape(access) if access.source is None else self._shapes.of(access.source)
+        return expression.address(access.indices, expression.row_major_strides(shape))
+
+    def _reuse(self, access: Load, kernel: Kernel, loops: list[ir.Operation]) -> float:
+        """How often each element of a copy would be read; 1 where no copy should be made."""
+        own = expression.volume(axis.extent for axis in access.axes)
+        nested = expression.loads_in(access.operands)
+        if access.guard or nested or own > expression.volume(self._shapes.of(access.source)):
+            return 1
+        return kernel.iterations / own * (_TYPICAL_TRIPS if loops else 1)
+
+    def _bytes(self, access: Load) -> float:
+        size = types.byte_size(expression.mlir_type(access))
+        return size * expression.volume(axis.extent for axis in access.axes)
+
+    def _fits_l2(self, access: Load) -> bool:
+        return self._bytes(access) <= self._target.l2_bytes
+
+    def _panel_width(self, access: Load, schedule: Schedule, reuse: float) -> int | None:
+        """Panels put what one block of totals reads in one run of memory."""
+        axis = schedule.vector_axis
+        assert axis is not None
+        if axis.reduced or not any(other.reduced for other in access.axes):
+            return None
+        width = schedule.lanes * schedule.unroll.get(axis, 1)
+        is_wide = axis.extent.estimate() > width and self._bytes(access) > self._target.l1_bytes / 2
+        row_bytes = axis.extent.estimate() * types.byte_size(expression.mlir_type(access))
+        # Short rows are nearly a panel already.
+        return width if is_wide and (row_bytes > 4 * _CACHE_LINE or reuse >= _HIGH_REUSE) else None
+
+    def _copy(self, access: Load, kernel: Kernel, vector_axis: Axis, panel: int | None) -> Load:
+        others = [axis for axis in kernel.axes if axis in access.axes and axis is not vector_axis]
+        outer = [axis for axis in others if not axis.reduced]
+        inner = [axis for axis in others if axis.reduced]
+        extent = vector_axis.extent
+        if panel is None:
+            order: list[Node] = [*outer, *inner, vector_axis]
+            shape = [axis.extent for axis in (*outer, *inner, vector_axis)]
+
+            def element(at: Shape) -> Node:
+                return expression.rewrite([access], dict(zip(order, at)))[0]
+
+        else:
+            count = (
+                Index.of(math.ceil(extent.constant / panel))
+                if extent.constant is not None
+                else self._shapes.shared("arith.ceildivsi", extent, Index.of(panel))
+            )
+            which = Index.of(Apply("arith.divui", (Index.of(vector_axis), Index.of(panel)), None))
+            order = [*outer, which, *inner, Index.of(vector_axis) - which * panel]
+            shape = [*(a.extent for a in outer), count, *(a.extent for a in inner), Index.of(panel)]
+
+            def element(at: Shape) -> Node:
+                position = at[len(outer)] * panel + at[-1]
+                moved = expression.rewrite(
+                    [access], {**dict(zip(order, at)), vector_axis: position}
+                )
+                is_ragged = extent.constant is None or extent.constant % panel
+                guard = expression.compare("ult", position, extent) if is_ragged else None
+                return load(access.source, moved[0].operands, guard)
+
+        (copy,) = write_fresh(elementwise(None, shape, element, kernel.location), self._shapes)
+        return load(copy, order)
+
+
+def _is_argument(value: ir.Value) -> bool:
+    return traversal.producer(value) is None and value.owner.owner.operation.name == "func.func"
+
+
+def _loops_to_leave(access: Load) -> list[ir.Operation]:
+    """The loops around the insertion point, innermost first, in which `access` does not change.
+
+    A branch ends the search: it may be what makes the access valid.
+    """
+    limits = homes([access, *(axis.extent for axis in access.axes)])
+    loops, block = [], ir.InsertionPoint.current.block
+    while block not in limits and (loop := block.owner.operation).name in traversal.LOOPS:
+        loops.append(loop)
+        block = loop.block
+    return loops

@@ -1,0 +1,286 @@
+"""Runs neighbouring large kernels together, a tile of rows at a time.
+
+What passes between them then stays in the cache, and the tiles are the tasks that threads share.
+Tiles depend on the sizes and the target alone, so results do not depend on the thread count.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from barejax.core.options import Options
+from barejax.emit import ops, tensors, types
+from barejax.mlir import ir
+from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Previous, Total
+from barejax.pipeline.kernel.kernel import Kernel, identity, load
+from barejax.pipeline.kernel.reader import read_kernel
+from barejax.pipeline.kernel.shapes import Shapes
+from barejax.pipeline.kernel.writer import (
+    ScalarWriter,
+    target_shape,
+    write_fresh,
+    write_windows,
+)
+from barejax.pipeline.tensor.tile_shapes import Cut, fewest_tiles_to_share, tile_height, tiling_axes
+
+_SMALL_OPERAND = 64
+_MAX_MEMBERS = 32
+_SIZES_ONLY = ("tensor.empty", "tensor.dim")
+
+
+@dataclass(eq=False)
+class _Member:
+    operation: ir.Operation
+    kernel: Kernel
+    axis: Axis
+    outputs: list[ir.Value]
+
+    def dimension(self, result: int) -> int:
+        return [i.atom for i in self.kernel.targets[result].indices].index(self.axis)
+
+
+@dataclass(eq=False)
+class _Group:
+    extent: Index
+    members: list[_Member] = field(default_factory=list)
+    results: dict[ir.Value, _Member] = field(default_factory=dict)
+
+    @property
+    def cuts(self) -> list[Cut]:
+        return [(member.kernel, member.axis) for member in self.members]
+
+    def feeds(self, member: _Member) -> bool:
+        return any(x.source in self.results for x in expression.loads_in(member.kernel.roots))
+
+    def accepts(self, member: _Member) -> bool:
+        """Whether `member` needs only the same rows of what the group computes."""
+        if member.axis.extent != self.extent or len(self.members) >= _MAX_MEMBERS:
+            return False
+        for access in expression.loads_in(member.kernel.roots):
+            maker = self.results.get(access.source)
+            if maker is not None and (
+                maker.axis.reduced
+                or access.indices[maker.dimension(access.source.result_number)].atom
+                is not member.axis
+            ):
+                return False
+        return self.results.keys().isdisjoint(member.outputs)
+
+
+def tile(function: ir.Operation, options: Options) -> None:
+    _Tiler(Shapes(function), options).run(traversal.body_of(function))
+
+
+class _Tiler:
+    def __init__(self, shapes: Shapes, options: Options) -> None:
+        self._shapes = shapes
+        self._options = options
+        self._finished: list[_Group] = []
+
+    def run(self, body: ir.Block) -> None:
+        self._gather(body)
+        # Kernels name the tensors of earlier groups, so those are replaced only at the end.
+        replacements = [pair for group in self._finished for pair in self._emit(group)]
+        for old, new in replacements:
+            old.replace_all_uses_with(new)
+
+    def _gather(self, block: ir.Block) -> None:
+        open_groups: list[_Group] = []
+        for operation in traversal.operations(block):
+            name = operation.name
+            if name.startswith(("arith.", "math.", "complex.")) or name in _SIZES_ONLY:
+                continue
+            ways = self._ways_to_tile(operation) if name == "linalg.generic" else []
+            if not open_groups and not ways and name not in traversal.CONTROL_FLOW:
+                continue
+            fresh = name.startswith("linalg.") and all(
+                map(_is_fresh, traversal.inputs_and_outputs(operation)[1])
+            )
+            # Nothing may be moved past an operation that could update an array in place.
+            harmless = fresh or name in ("tensor.reshape", "tensor.from_elements", "tensor.cast")
+            read = (
+                {v for op in traversal.nested(operation) for v in op.operands} if harmless else ()
+            )
+            fits = (
+                (way, group)
+                for way in (ways if fresh else ())
+                for group in open_groups
+                if group.accepts(way) and (way is ways[0] or group.feeds(way))
+            )
+            member, joined = next(fits, (ways[0] if ways else None, None))
+            for group in [g for g in open_groups if g is not joined]:
+                if not harmless or not group.results.keys().isdisjoint(read):
+                    open_groups.remove(group)
+                    self._finished.append(group)
+            if member:
+                if joined is None:
+                    joined = _Group(member.axis.extent)
+                    (open_groups if fresh else self._finished).append(joined)
+                joined.members.append(member)
+                joined.results.update(dict.fromkeys(operation.results, member))
+            if name in traversal.CONTROL_FLOW:
+                for inner in traversal.blocks(operation):
+                    self._gather(inner)
+
+    def _ways_to_tile(self, operation: ir.Operation) -> list[_Member]:
+        arrays = [value for value in operation.operands if traversal.is_tensor(value)]
+        if not len(operation.results) or all(
+            x.type.has_static_shape and math.prod(x.type.shape) < _SMALL_OPERAND for x in arrays
+        ):
+            return []
+        kernel = read_kernel(operation, self._shapes)
+        if kernel is None or not kernel.axes or any(axis.extent == 0 for axis in kernel.axes):
+            return []
+        outputs = traversal.inputs_and_outputs(operation)[1]
+        starts: dict[Node, Node] = {}
+        for k, target in enumerate(kernel.targets):
+            filling = traversal.producer(outputs[k])
+            if filling is not None and filling.name == "linalg.fill":
+                starts[target], outputs[k] = (
+                    self._shapes.node(filling.operands[0]),
+                    filling.operands[1],
+                )
+            else:
+                starts[target] = Previous(k, target)
+        kernel = kernel.rewritten(starts)
+        axes = tiling_axes(kernel, self._options.target)
+        return [_Member(operation, kernel, axis, outputs) for axis in axes]
+
+    def _emit(self, group: _Group) -> list[tuple[ir.Value, ir.Value]]:
+        members = group.members
+        inside = {member.operation for member in members}
+        kept = [
+            member
+            for member in members
+            if member.axis.reduced
+            or not all(
+                _is_within(user, inside)
+                for r in member.operation.results
+                for user in traversal.users(r)
+            )
+        ]
+        temporaries = [t for m in members if m not in kept for t in m.kernel.targets]
+        row_bytes = sum(
+            expression.volume(target_shape(x)) * types.byte_size(expression.mlir_type(x))
+            for x in temporaries
+        ) / max(group.extent.estimate(), 1)
+        rows = tile_height(group.cuts, row_bytes, self._shapes, self._options.target)
+        if rows is None or (self._options.target.small_code and not temporaries):
+            return []
+        with ir.InsertionPoint(members[-1].operation), members[-1].operation.location:
+            return self._emit_loop(group, kept, rows)
+
+    def _emit_loop(
+        self, group: _Group, kept: list[_Member], rows: Index
+    ) -> list[tuple[ir.Value, ir.Value]]:
+        shapes, extent, writer = self._shapes, group.extent, ScalarWriter()
+        is_static = extent.constant is not None and rows.constant is not None
+        count = (
+            Index.of(-(-extent.offset // rows.offset))
+            if is_static
+            else shapes.shared("arith.ceildivsi", extent, rows)
+        )
+        arrays: dict[ir.Value, ir.Value] = {}
+        for member in kept:
+            for result, output in zip(member.operation.results, member.outputs):
+                if member.axis.reduced:
+                    sizes = writer.sizes([count, *shapes.of(result)])
+                    output = tensors.empty(sizes, result.type.element_type)
+                arrays[result] = output
+
+        def body(counter: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
+            current = dict(zip(arrays, carried))
+            first = shapes.index(counter) * rows
+            is_even = is_static and extent.offset % rows.offset == 0
+            # The memory plan sizes a tile's temporaries by the part that is known in advance.
+            most = rows if is_static else shapes.shared("arith.minsi", rows, extent)
+            height = rows if is_even else shapes.shared("arith.minsi", most, extent - first)
+            for member in group.members:
+                self._emit_tile(member, group, kept, current, shapes.index(counter), first, height)
+            return [current[result] for result in arrays]
+
+        fewest = 2 if is_static else fewest_tiles_to_share(group.cuts, rows, self._options.target)
+        marks = {markers.PARALLEL: ops.integer_attribute(fewest)}
+        finished = dict(
+            zip(arrays, ops.for_loop(0, writer.size(count), 1, [*arrays.values()], body, marks))
+        )
+        for member in kept:
+            if member.axis.reduced:
+                partial = [finished[result] for result in member.operation.results]
+                totals = write_fresh(_joining(member.kernel, partial, count), shapes)
+                finished.update(zip(member.operation.results, totals))
+        return [(old, tensors.cast(new, old.type)) for old, new in finished.items()]
+
+    def _emit_tile(
+        self,
+        member: _Member,
+        group: _Group,
+        kept: list[_Member],
+        current: dict[ir.Value, ir.Value],
+        number: Index,
+        first: Index,
+        height: Index,
+    ) -> None:
+        def from_group(access: Load) -> Node:
+            maker = group.results.get(access.source)
+            if maker is None:
+                return access
+            indices = list(access.indices)
+            if maker not in kept:
+                indices[maker.dimension(access.source.result_number)] -= first
+            return load(current[access.source], indices, access.guard)
+
+        local = Axis(height, member.axis.reduced)
+        loops = [] if height == 1 else [local]
+        row = ZERO if height == 1 else Index.of(local)
+        axes = [new for a in member.kernel.axes for new in (loops if a is member.axis else [a])]
+        targets: list = expression.rewrite(member.kernel.targets, {member.axis: row})
+        kernel = member.kernel.over(axes, {member.axis: first + row}).rewritten({}, from_group)
+        kernel = replace(kernel, targets=tuple(targets))
+        results = list(member.operation.results)
+        if member not in kept:
+            current.update(zip(results, write_fresh(kernel, self._shapes)))
+            return
+        if member.axis.reduced:
+            kernel = replace(
+                kernel,
+                targets=tuple(Load(None, (ZERO, *t.indices), t.type) for t in targets),
+                initial=tuple(
+                    expression.constant(identity(c), c.type) for c in kernel.combiners() or ()
+                ),
+            )
+            offsets = [[number, *[ZERO] * len(target.indices)] for target in targets]
+        else:
+            offsets = [
+                [first if d == member.dimension(k) else ZERO for d in range(len(target.indices))]
+                for k, target in enumerate(targets)
+            ]
+        arrays = [current[result] for result in results]
+        current.update(zip(results, write_windows(kernel, arrays, offsets, self._shapes)))
+
+
+def _joining(kernel: Kernel, partial: list[ir.Value], count: Index) -> Kernel:
+    """Reduces the tiles' partial results, in order."""
+    tiles = Axis(count, reduced=True)
+    totals = tuple(Total(total.type, [tiles]) for total in kernel.totals)
+    values = tuple(
+        Apply(step.name, (total, load(array, (tiles, *target.indices))), step.type, step.attributes)
+        for step, total, array, target in zip(
+            kernel.combiners() or (), totals, partial, kernel.targets
+        )
+    )
+    return replace(kernel, axes=(*kernel.parallel, tiles), values=values, totals=totals)
+
+
+def _is_fresh(output: ir.Value) -> bool:
+    maker = traversal.producer(output)
+    if maker is not None and maker.name == "linalg.fill":
+        maker = traversal.producer(maker.operands[1])
+    return maker is not None and maker.name == "tensor.empty"
+
+
+def _is_within(user: ir.Operation, members: set[ir.Operation]) -> bool:
+    while user not in members and user.name in ("tensor.extract", "scf.if"):
+        user = user.parent.operation
+    return user in members

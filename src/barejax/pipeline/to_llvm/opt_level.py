@@ -1,0 +1,63 @@
+"""Judges whether a program is worth LLVM's whole optimiser.
+
+Kernels come out finished, so a short clean-up makes them as fast as the optimiser does, and in a
+fraction of the time. Only loops of scalar code gain from it.
+"""
+
+import math
+
+from barejax.mlir import ir
+from barejax.pipeline.ir import traversal
+from barejax.pipeline.kernel.expression import Index
+from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.kernel.shapes import Shapes
+
+_LARGE_KERNEL = 512  # Scalar operations. A smaller one is unrolled among the code around it.
+_NEGLIGIBLE = 0.02  # Of the kernels' operations, several of which take one instruction.
+
+Kernels = dict[ir.Operation, Kernel]
+
+
+def has_scalar_loops(function: ir.Operation, kernels: Kernels, shapes: Shapes) -> bool:
+    """Whether such loops may take a noticeable share of the time."""
+    scalar = vector = 0.0
+
+    def visit(block: ir.Block, repeats: float) -> None:
+        nonlocal scalar, vector
+        for operation in traversal.operations(block):
+            name, trips = operation.name, None
+            if name == "linalg.generic" and operation not in kernels:
+                scalar = math.inf
+            elif operation in kernels:
+                vector += repeats * _work(kernels[operation])
+            elif name in traversal.LOOPS:
+                trips = getattr(trip_count(operation, shapes), "constant", None)
+                if size := _scalar_body(operation, kernels):
+                    scalar += repeats * size * (math.inf if trips is None else max(trips, 0))
+            if name in traversal.CONTROL_FLOW:
+                for inner in traversal.blocks(operation):
+                    visit(inner, repeats * max(trips or 1, 1))
+
+    visit(traversal.body_of(function), 1)
+    return scalar > _NEGLIGIBLE * vector
+
+
+def trip_count(loop: ir.Operation, shapes: Shapes) -> Index | None:
+    """None unless the loop counts up in ones."""
+    if loop.name != "scf.for":
+        return None
+    start, stop, step = (shapes.node(x) for x in list(loop.operands)[:3])
+    return Index.of(stop) - start if isinstance(start, Index) and step == 1 else None
+
+
+def _work(kernel: Kernel) -> float:
+    return kernel.iterations * kernel.step_work()
+
+
+def _scalar_body(loop: ir.Operation, kernels: Kernels) -> float:
+    """The operations in a trip, or 0 if an inner loop or a large kernel takes most of its time."""
+    inside = traversal.nested(loop)[1:]
+    works = [_work(kernels[x]) for x in inside if x in kernels]
+    if any(x.name in traversal.LOOPS for x in inside) or max(works, default=0) >= _LARGE_KERNEL:
+        return 0
+    return len(inside) + sum(works)

@@ -1,0 +1,71 @@
+"""Keeps a choice as a real branch where its condition comes much later than what it chooses.
+
+An adaptive solver knows its next state long before it knows whether to accept it. LLVM would make
+that `if` a conditional move, and every trip would then wait for the error estimate. With a branch
+the processor guesses and runs ahead, and even a guess that is wrong half the time costs less.
+"""
+
+from collections import defaultdict
+
+from barejax.emit import ops
+from barejax.mlir import ir
+from barejax.pipeline.ir import traversal
+
+_WORTH_GUESSING = 20  # Cycles, against about 15 for a wrong guess.
+_LATENCIES = {
+    **dict.fromkeys(("arith.addf", "arith.subf", "arith.mulf", "arith.cmpf"), 3),
+    **dict.fromkeys(("arith.maximumf", "arith.minimumf", "complex.mul"), 6),
+    **dict.fromkeys(("arith.divf", "math.sqrt", "math.rsqrt"), 14),
+    **dict.fromkeys(("math.absf", "math.copysign", "math.floor", "math.ceil"), 2),
+}
+
+
+def keep_late_branches(function: ir.Operation) -> None:
+    for loop in [x for x in traversal.nested(function) if x.name in traversal.LOOPS]:
+        # The trips of a loop that carries no number overlap anyway, and it may yet be vectorised.
+        if any(map(_is_real, traversal.loop_carries(loop)[0])):
+            _visit(traversal.blocks(loop)[-1], defaultdict(int))
+
+
+def _is_real(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.FloatType | ir.ComplexType)
+
+
+def _visit(block: ir.Block, ready: dict[ir.Value, int]) -> None:
+    """`ready` gets the cycle of the trip at which each value is known."""
+    for operation in traversal.operations(block):
+        name, operands = operation.name, list(operation.operands)
+        start = max((ready[value] for value in operands), default=0)
+        chosen = None
+        if name == "scf.if" and len(traversal.blocks(operation)) == 2:
+            for side in traversal.blocks(operation):
+                _visit(side, ready)
+            chosen = [x for inner in traversal.nested(operation)[1:] for x in inner.operands]
+        elif name == "arith.select" and _is_real(operation.result):
+            chosen = operands[1:]
+        if chosen is not None:
+            early = max((ready[value] for value in chosen), default=0)
+            if ready[operands[0]] - early >= _WORTH_GUESSING:
+                operation, start = _as_branch(operation), early
+            start = max(start, early)
+        latency = _LATENCIES.get(name, 40 if name.startswith("math.") else 1)
+        ready.update(dict.fromkeys(operation.results, start + latency))
+
+
+def _as_branch(choice: ir.Operation) -> ir.Operation:
+    if choice.name == "arith.select":
+        condition, *sides = choice.operands
+        with ir.InsertionPoint(choice), choice.location:
+            (result,) = ops.branch(condition, lambda: sides[:1], lambda: sides[1:], [sides[0].type])
+        choice.result.replace_all_uses_with(result)
+        choice.erase()
+        choice = result.owner.operation
+    # This emits no instruction, but LLVM may not run it ahead of the condition.
+    with ir.InsertionPoint.at_block_begin(traversal.body_of(choice)), choice.location:
+        attributes = {
+            "intrin": ir.StringAttr.get("llvm.sideeffect"),
+            "operandSegmentSizes": ops.segments(0, 0),
+            "op_bundle_sizes": ir.DenseI32ArrayAttr.get([]),
+        }
+        ops.create("llvm.call_intrinsic", attributes=attributes)
+    return choice

@@ -1,0 +1,1 @@
+"""From kernels on memrefs to vector loops."""

@@ -1,0 +1,62 @@
+"""Cuts a long reduction into blocks that suit the cache and the prefetcher."""
+
+import math
+from dataclasses import replace
+
+from barejax.core.target import Target
+from barejax.emit import ops, types
+from barejax.mlir import ir
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import Apply, Axis, External, Index
+from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.kernel.writer import ScalarWriter
+from barejax.pipeline.vectorize.vectorize import emit_kernel
+
+_PANEL_VECTORS = 4  # The width of a register tile, at most.
+_LONG_ROW = 1024  # Bytes.
+_STREAMS = 8  # A sum down the columns of long rows takes so many at once: a prefetcher follows few.
+
+
+def emit_blocked(kernel: Kernel, target: Target) -> None:
+    """`kernel` is flat. The totals rest in their targets between blocks."""
+    is_one_sum = len(kernel.reduced) == 1 and not kernel.ends_early
+    depth = _depth(kernel, target) if is_one_sum and target.vector_bits else None
+    if depth is None:
+        emit_kernel(kernel, target)
+        return
+    (summed,) = kernel.reduced
+    length = summed.extent
+    emit_kernel(
+        Kernel(tuple(kernel.parallel), kernel.targets, kernel.initial, kernel.location), target
+    )
+
+    def block(counter: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
+        first, extent = Index.of(External(counter)) * depth, Index.of(depth)
+        if not length.is_multiple_of(depth):
+            extent = Index.of(Apply("arith.minsi", (extent, first * -1 + length), None))
+        local = Axis(extent, reduced=True)
+        part = kernel.over([*kernel.parallel, local], {summed: first + local})
+        emit_kernel(replace(part, initial=part.targets), target)
+        return []
+
+    count = Index.of(Apply("arith.ceildivsi", (length, Index.of(depth)), None))
+    ops.for_loop(0, ScalarWriter().size(count), 1, [], block)
+
+
+def _depth(kernel: Kernel, target: Target) -> int | None:
+    """How many terms a block has, or None if one block will do."""
+    (summed,), size = kernel.reduced, types.byte_size(expression.mlir_type(kernel.targets[0]))
+    length = summed.extent.constant
+    if kernel.is_product():
+        most = target.l2_bytes // 4 // (_PANEL_VECTORS * target.vector_bits // 8)
+        return (
+            math.ceil(length / math.ceil(length / most)) if length and length > 1.5 * most else None
+        )
+    if kernel.iterations * size <= target.l1_bytes or summed.extent.estimate() <= 2 * _STREAMS:
+        return None
+    for access in expression.loads_in(kernel.values):
+        address = access.indices[0]
+        is_across = any(address.slope(axis) == 1 for axis in kernel.parallel)
+        if is_across and abs(address.slope(summed).estimate()) * size >= _LONG_ROW:
+            return _STREAMS
+    return None

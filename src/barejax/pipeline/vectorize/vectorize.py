@@ -1,0 +1,208 @@
+"""Emits a kernel as loops of vector code, following its schedule."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from barejax.core.target import Target
+from barejax.emit import ops, types
+from barejax.mlir import ir
+from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, External, Index, Total
+from barejax.pipeline.kernel.kernel import Kernel, identity
+from barejax.pipeline.kernel.schedule import Scheduler, varying_nodes
+from barejax.pipeline.kernel.writer import ScalarWriter, write_apply
+from barejax.pipeline.vectorize import vectors
+from barejax.pipeline.vectorize.vector_emitter import Point, Spot, Step
+from barejax.pipeline.vectorize.vectors import Lanes
+
+Spots = dict[Axis, list[Spot]]
+Body = Callable[[Spots, list[ir.Value]], list[ir.Value]]
+
+# The loops are as the schedule wants them, and LLVM would only spend time on them.
+_FINISHED = "#llvm.loop_annotation<unroll = <disable = true>, isVectorized = true>"
+
+
+def emit_kernel(kernel: Kernel, target: Target) -> None:
+    """`kernel` is flat."""
+    if not any(axis.extent == 0 for axis in kernel.parallel):
+        _LoopNest(kernel, target).emit()
+
+
+def _points(spots: Spots) -> list[Point]:
+    return [dict(zip(spots, choice)) for choice in itertools.product(*spots.values())]
+
+
+class _LoopNest:
+    def __init__(self, kernel: Kernel, target: Target) -> None:
+        # In vector code each point has totals of its own.
+        totals = tuple(Total(total.type, kernel.axes) for total in kernel.totals)
+        kernel = replace(kernel.rewritten(dict(zip(kernel.totals, totals))), totals=totals)
+        self._kernel, self._target = kernel, target
+        self._schedule = schedule = Scheduler(kernel, target, lambda x: x.indices[0]).choose()
+        nodes = expression.postorder([*kernel.roots, *kernel.targets])
+        self._varying = varying_nodes(nodes, schedule.vector_axis, schedule.lanes)
+        self._parallel = [axis for axis in schedule.order if not axis.reduced]
+        self._reduced = [axis for axis in schedule.order if axis.reduced]
+        self._marks = {"loop_annotation": ir.Attribute.parse(_FINISHED)}
+
+    def emit(self) -> None:
+        self._nest(self._parallel, {}, [], self._compute)
+
+    def _step(self) -> Step:
+        return Step(self._schedule, self._varying, self._target)
+
+    def _nest(
+        self, axes: Sequence[Axis], spots: Spots, carried: list[ir.Value], body: Body
+    ) -> list[ir.Value]:
+        if not axes:
+            return body(spots, carried)
+
+        def inner(along: list[Spot], values: list[ir.Value]) -> list[ir.Value]:
+            return self._nest(axes[1:], {**spots, axes[0]: along}, values, body)
+
+        return self._sweep(axes[0], carried, inner)
+
+    def _sweep(
+        self,
+        axis: Axis,
+        carried: list[ir.Value],
+        body: Callable[[list[Spot], list[ir.Value]], list[ir.Value]],
+    ) -> list[ir.Value]:
+        """Whole steps first, and then the ragged end."""
+        width = self._schedule.lanes if axis is self._schedule.vector_axis else 1
+        span = width * self._schedule.unroll.get(axis, 1)
+        head = self._unaligned_head(axis, width)
+
+        def spots(start: Index, count: int) -> list[Spot]:
+            return [
+                Spot(start + k, Lanes(width, min(width, count - k))) for k in range(0, count, width)
+            ]
+
+        def whole(counter: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
+            return body(spots(Index.of(External(counter)) * span + head, span), values)
+
+        def single(counter: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
+            return body(spots(Index.of(External(counter)), 1), values)
+
+        if axis.extent.constant is not None:
+            if head:
+                carried = body(spots(ZERO, head), carried)
+            steps, rest = divmod(axis.extent.constant - head, span)
+            if steps == 1:
+                carried = body(spots(Index.of(head), span), carried)
+            elif steps > 1:
+                carried = ops.for_loop(0, steps, 1, carried, whole, self._marks)
+            done = head + steps * span
+            if rest > 1 and width == 1 and not self._kernel.totals:
+                return ops.for_loop(done, done + rest, 1, carried, single, self._marks)
+            return body(spots(Index.of(done), rest), carried) if rest else carried
+
+        extent = ScalarWriter().value(axis.extent)
+        count = ops.value("arith.divsi", [extent, ops.index(span)]) if span > 1 else extent
+        carried = ops.for_loop(0, count, 1, carried, whole, self._marks)
+        if span == 1:
+            return carried
+
+        def ragged(start: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
+            mask = None
+            if width > 1:
+                left = ops.value("arith.subi", [extent, start])
+                mask = ops.value(
+                    "vector.create_mask", [left], types.with_lanes(types.integer(1), width)
+                )
+            return body([Spot(Index.of(External(start)), Lanes(width, width, mask))], values)
+
+        first = ops.value("arith.muli", [count, ops.index(span)])
+        return ops.for_loop(first, extent, width, carried, ragged, self._marks)
+
+    def _unaligned_head(self, axis: Axis, width: int) -> int:
+        """How many elements to do apart so that no later store crosses a cache line."""
+        address, extent = self._kernel.targets[0].indices[0], axis.extent.constant
+        if self._kernel.totals or extent is None or extent < 8 * width or address.slope(axis) != 1:
+            return 0
+        rest = address - axis - address.offset
+        return -address.offset % width if rest.is_multiple_of(width) else 0
+
+    def _compute(self, spots: Spots, _: list[ir.Value]) -> list[ir.Value]:
+        kernel, step = self._kernel, self._step()
+        # The vector axis goes last, so that one broadcast operand at a time needs a register.
+        points = _points(
+            dict(sorted(spots.items(), key=lambda x: x[0] is self._schedule.vector_axis))
+        )
+        if kernel.totals:
+            values = self._reduce(points, step.values(kernel.initial, points))
+        else:
+            values = step.values(kernel.values, points)
+        step.store(kernel.targets, points, values)
+        return []
+
+    def _reduce(self, points: list[Point], initial: list[list[ir.Value]]) -> list[list[ir.Value]]:
+        """The totals of each point. Each has several chains, which are joined at the end."""
+        kernel, innermost = self._kernel, self._reduced[-1]
+        combiners = kernel.combiners() or []
+        chains, count = self._schedule.unroll.get(innermost, 1), len(kernel.totals)
+        across_lanes = innermost is self._schedule.vector_axis and self._schedule.lanes > 1
+        starts = [] if across_lanes else [value for row in initial for value in row]
+        while len(starts) < chains * len(points) * count:
+            combiner = combiners[len(starts) % count]
+            type_ = types.with_lanes(expression.mlir_type(combiner), self._schedule.lanes)
+            starts.append(ops.constant(identity(combiner), type_))
+
+        def advance(spots: Spots, flat: list[ir.Value]) -> list[ir.Value]:
+            places = [{**point, **inner} for inner in _points(spots) for point in points]
+            old = [flat[k * count : (k + 1) * count] for k in range(len(places))]
+            new = self._step().values(
+                kernel.values, places, [dict(zip(kernel.totals, x)) for x in old]
+            )
+            for k, place in enumerate(places):
+                lanes = place[innermost].lanes
+                if not lanes.is_full:
+                    new[k] = [ops.select(lanes.as_mask(), *pair) for pair in zip(new[k], old[k])]
+            return [value for row in new for value in row] + flat[len(places) * count :]
+
+        if kernel.ends_early:
+            flat = self._until_all_end(points, starts, advance)
+        else:
+            flat = self._nest(self._reduced, {}, starts, advance)
+        results = []
+        for p in range(len(points)):
+            row = []
+            for k in range(count):
+                parts = flat[p * count + k :: len(points) * count]
+                if len(parts) == 1 and not across_lanes:
+                    row.append(parts[0])
+                    continue
+                join = functools.partial(_join, combiners[k])
+                while len(parts) > 1:
+                    parts = [*map(join, parts[::2], parts[1::2]), *parts[len(parts) // 2 * 2 :]]
+                row.append(
+                    join(initial[p][k], vectors.fold(parts[0], join)) if across_lanes else parts[0]
+                )
+            results.append(row)
+        return results
+
+    def _until_all_end(
+        self, points: list[Point], starts: list[ir.Value], advance: Body
+    ) -> list[ir.Value]:
+        (axis,), count = self._reduced, len(self._kernel.totals)
+        for k, point in enumerate(points):
+            last = (k + 1) * count - 1
+            for spot in point.values():
+                starts[last] = spot.lanes.restricted(starts[last]).as_mask()
+
+        def goes_on(carried: list[ir.Value]) -> ir.Value:
+            within = ops.compare("slt", carried[0], ScalarWriter().value(axis.extent))
+            flags = ops.either(carried[count::count])
+            return ops.value("arith.andi", [within, vectors.any_lane(flags)])
+
+        def step(carried: list[ir.Value]) -> list[ir.Value]:
+            totals = advance({axis: [Spot(Index.of(External(carried[0])))]}, carried[1:])
+            return [ops.value("arith.addi", [carried[0], ops.index(1)]), *totals]
+
+        return ops.while_loop([ops.index(0), *starts], goes_on, step)[1:]
+
+
+def _join(combiner: Apply, left: ir.Value, right: ir.Value) -> ir.Value:
+    return write_apply(combiner, [left, right], left.type)

@@ -1,3 +1,0 @@
-"""The discrete Fourier transform, of any length in O(n log n)."""
-
-from barejax.transforms.fft import axes  # noqa: F401  (Registers the composite.)
