@@ -1,9 +1,11 @@
 """Every private JAX import, and every difference between the supported JAX versions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import jax
+import numpy as np
 from jax._src import (
     ad_checkpoint,
     ad_util,
@@ -28,13 +30,14 @@ from jax._src.export import shape_poly
 from jax._src.interpreters import ad, batching, mlir, partial_eval, pxla
 from jax._src.lax import ann, convolution, fft, lax, linalg, slicing, special, windowed_reductions
 from jax._src.lax.control_flow import conditionals, loops, solves
-from jax._src.lib import xla_client
+from jax._src.lib import pytree, xla_client
 from jax._src.random import core as random_core
 from jax._src.random import prng, rbg, threefry2x32
 from jax._src.sharding_impls import make_single_device_sharding
 from jax._src.state import discharge
 from jax._src.state import primitives as state_primitives
 from jax._src.state import types as state_types
+from jax.typing import ArrayLike, DTypeLike
 
 from barejax.core.errors import CompileError, Location
 from barejax.core.user_code import innermost_user_frame
@@ -86,20 +89,92 @@ __all__ = [
     "xla_client",
 ]
 
-Aval = Any
-ClosedJaxpr = Any  # Has `.jaxpr` and `.consts`. Newer JAX has merged this class into `Jaxpr`.
-Dim = Any  # An int or a symbolic size.
-Equation = Any
+Atom: TypeAlias = core.Var | core.Literal  # An operand of an equation.
+Aval: TypeAlias = core.ShapedArray  # The type of an array: its shape, dtype and weakness.
+Dimension: TypeAlias = shape_poly._DimExpr  # A symbolic size.
+Dim: TypeAlias = int | Dimension
+Equation: TypeAlias = core.JaxprEqn
+Jaxpr: TypeAlias = core.Jaxpr
+Primitive: TypeAlias = core.Primitive
+PyTreeDef: TypeAlias = pytree.PyTreeDef  # Unlike JAX's name for it, mypy takes this as a type.
+Trace: TypeAlias = core.Trace
+Tracer: TypeAlias = core.Tracer
+Var: TypeAlias = core.Var
 
 # From JAX 0.11 a `Jaxpr` holds its constants, and `ClosedJaxpr` is another name for it, or gone.
 _JAXPR_HOLDS_CONSTS = hasattr(core.Jaxpr, "consts")
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr as ClosedJaxpr  # In every version, but slow to import.
+else:
+    ClosedJaxpr = core.Jaxpr if _JAXPR_HOLDS_CONSTS else core.ClosedJaxpr
 
 
-def close(jaxpr: Any, consts: Sequence[Any] = ()) -> ClosedJaxpr:
+def aval_of(value: Atom | Tracer) -> Aval:
+    """The type of a variable or tracer that is known to hold an array.
+
+    JAX declares `.aval` as any abstract value, since tokens and `Ref`s have no shape of their own.
+    """
+    aval: Any = value.aval
+    return aval
+
+
+def trace_of(value: object) -> Trace | None:
+    """The trace that `value` belongs to, or None if it is not a tracer."""
+    return value._trace if isinstance(value, Tracer) else None
+
+
+def current_trace() -> Trace:
+    trace: Any = core.trace_ctx.trace  # Declared optional, for JAX's own start-up.
+    return trace
+
+
+def trace_inputs(trace: Trace) -> Sequence[Var]:
+    """The inputs of `trace` so far, if it is one that builds a jaxpr."""
+    frame = getattr(trace, "frame", None)
+    return frame.invars if frame else ()
+
+
+def convert_element_type(value: ArrayLike | Dimension, dtype: DTypeLike, weak: bool) -> jax.Array:
+    """As `lax.convert_element_type`, but the result may be weakly typed."""
+    convert: Callable[..., jax.Array] = lax._convert_element_type
+    return convert(value, dtype, weak_type=weak)
+
+
+def x64_enabled() -> bool:
+    return config.enable_x64.value
+
+
+def is_jax_dtype(dtype: np.dtype) -> bool:
+    """Whether JAX has arrays of `dtype`."""
+    return dtype in dtypes._jax_dtype_set
+
+
+def key_impl(dtype: Any) -> prng.PRNGImpl:
+    """The random generator that a key's dtype stands for."""
+    return dtype._impl
+
+
+def key_data(key: prng.PRNGKeyArray) -> jax.Array:
+    """As `jax.random.key_data`, but binds no primitive, and so works under any trace."""
+    return key._base_array
+
+
+def is_ordered_reduction(order: object) -> bool:
+    """Whether a `reduction_order` parameter, which only newer JAX has, fixes the order of terms."""
+    return order is not None and vars(lax)["_is_ordered"](order)
+
+
+def custom_linear_solve(*operands: jax.Array, **params: object) -> list[jax.Array]:
+    """Evaluates a `custom_linear_solve` equation, by running the user's solver."""
+    return solves._custom_linear_solve_impl(*operands, **params)
+
+
+def close(jaxpr: Jaxpr | ClosedJaxpr, consts: Sequence[object] = ()) -> ClosedJaxpr:
     """`jaxpr` with its constants attached; one that is closed already comes back unchanged."""
-    if not consts and hasattr(jaxpr, "consts"):
+    if not consts and isinstance(jaxpr, ClosedJaxpr):
         return jaxpr
-    return (core.Jaxpr if _JAXPR_HOLDS_CONSTS else core.ClosedJaxpr)(jaxpr, list(consts))
+    attach: Callable[..., ClosedJaxpr] = ClosedJaxpr  # Its signature differs between versions.
+    return attach(jaxpr, list(consts))
 
 
 def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
@@ -110,7 +185,7 @@ def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
     return len(consts), len(carries)
 
 
-def trace_flat(fn: Callable[..., Any], avals: Sequence[Aval]) -> ClosedJaxpr:
+def trace_flat(fn: Callable[..., object], avals: Sequence[Aval]) -> ClosedJaxpr:
     """The jaxpr of a function of arrays, its results flattened."""
     return jax.make_jaxpr(fn)(
         *(jax.ShapeDtypeStruct(a.shape, a.dtype, weak_type=a.weak_type) for a in avals)
@@ -127,7 +202,7 @@ def equation_location(equation: Equation) -> Location | None:
     return Location(frame.file_name, frame.start_line, frame.start_column + 1)
 
 
-def local_settings() -> list[tuple[Any, Any]]:
+def local_settings() -> list[tuple[config.State[object], object]]:
     """Each of JAX's settings with its value on this thread, for another thread's `set_local`."""
     settings = [value for value in vars(config).values() if isinstance(value, config.State)]
     return [(setting, setting.get_local()) for setting in settings]
@@ -152,7 +227,7 @@ def evaluate_dim(
 
     `operation` takes "floordiv", "mod", "max" or "min", and two operands.
     """
-    if not jax.export.is_symbolic_dim(dim):
+    if not isinstance(dim, Dimension):
         return int(dim)
     total = 0
     for term, coefficient in dim._sorted_terms:
@@ -162,7 +237,7 @@ def evaluate_dim(
                 value = variable(factor.var)
             else:
                 operands = [evaluate_dim(part, variable, operation) for part in factor.operands]
-                value = operation(factor.operation, *operands)
+                value = operation(str(factor.operation), *operands)
             for _ in range(power):
                 product = value * product
         total = product + total
@@ -170,14 +245,16 @@ def evaluate_dim(
 
 
 def dim_variables(dim: Dim) -> set[str]:
-    return set(dim._get_vars()) if jax.export.is_symbolic_dim(dim) else set()
+    return set(dim._get_vars()) if isinstance(dim, Dimension) else set()
 
 
 def split_linear(dim: Dim, name: str) -> tuple[int, Dim] | None:
     """`(a, rest)` where `dim` is `a * name + rest`, and `rest` does not depend on `name`."""
+    if not isinstance(dim, Dimension):
+        return None
     for term, slope in dim._sorted_terms:
         if term.to_var() == name:
-            rest = dim - slope * type(dim)._from_var(name, dim.scope)
+            rest = dim - slope * Dimension._from_var(name, dim.scope)
             return None if name in dim_variables(rest) else (int(slope), rest)
     return None
 
@@ -208,7 +285,7 @@ def without_dead_code(closed: ClosedJaxpr, used: Sequence[bool] | None = None) -
     return close(pruned, closed.consts)
 
 
-def cpu_lowerings(primitive: Any) -> list[Callable[..., Any]]:
+def cpu_lowerings(primitive: Primitive) -> list[Callable[..., object]]:
     """JAX's lowering rules for `primitive`: that for the CPU, and that for any platform."""
     tables = mlir._platform_specific_lowerings["cpu"], mlir._lowerings
     return [table[primitive].rule for table in tables if primitive in table]
@@ -230,18 +307,23 @@ def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:
     return closed
 
 
-def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[Any]]:
+def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[core.Ref]]:
     """A jaxpr that takes and returns the values of the `Ref`s closed over, and those `Ref`s."""
     discharged, _, mutation = pxla._discharge_refs(closed)
     return discharged, mutation.in_mut
 
 
-def ref_contents(ref: Any) -> Any:
+def ref_contents(ref: core.Ref) -> array.ArrayImpl:
     """The array behind a `Ref`, whose buffer JAX replaces when the `Ref` is assigned to."""
     return ref._refs._buf
 
 
-def erf_inv_formula(x: Any) -> Any:
+def replace_buffer(contents: Any, value: ArrayLike) -> None:
+    """Assigns to the `Ref` whose `ref_contents` these are."""
+    contents._replace_with(jax.device_put(value, contents.sharding))
+
+
+def erf_inv_formula(x: jax.Array) -> jax.Array:
     """What this JAX computes for `erf_inv` of f32 or f64, in simpler primitives."""
     if hasattr(special, "erf_inv_impl"):
         return special.erf_inv_impl(x)
@@ -257,14 +339,14 @@ DIGAMMA_OF_ZERO_IS_INFINITE = hasattr(special, "digamma_impl")
 class OpenJaxpr:
     """A jaxpr with the values that it closes over. Calling it binds its equations again."""
 
-    def __init__(self, jaxpr: Any, consts: Sequence[Any], inputs: int) -> None:
+    def __init__(self, jaxpr: Jaxpr, consts: Sequence[Any], inputs: int) -> None:
         self.jaxpr, self.consts, self.equations = jaxpr, consts, jaxpr.eqns
         # Newer JAX counts the constants among the inputs.
         variables = list(dict.fromkeys([*jaxpr.constvars, *jaxpr.invars]))
         self.const_variables = variables[: len(variables) - inputs]
         self.input_variables = variables[len(variables) - inputs :]
 
-    def __call__(self, *arguments: Any) -> list[Any]:
+    def __call__(self, *arguments: object) -> list[jax.Array]:
         return core.eval_jaxpr(self.jaxpr, self.consts, *arguments)
 
 
@@ -276,21 +358,21 @@ class OpenTrace:
         self.trace = partial_eval.DynamicJaxprTrace(self._debug_info, core.trace_ctx.trace)
         self._inputs = 0
 
-    def entered(self) -> Any:
+    def entered(self) -> AbstractContextManager[object]:
         return core.set_current_trace(self.trace)
 
-    def argument(self, aval: Aval) -> Any:
+    def argument(self, aval: core.AbstractValue) -> Tracer:
         self._inputs += 1
         return self.trace.new_arg(aval, source_info_util.current())
 
-    def finish(self, results: Sequence[Any]) -> OpenJaxpr:
+    def finish(self, results: Sequence[object]) -> OpenJaxpr:
         source = source_info_util.current()
         tracers = [self.trace.to_jaxpr_tracer(result, source) for result in results]
         jaxpr, consts = self.trace.to_jaxpr(tracers, self._debug_info, source)
         return OpenJaxpr(jaxpr, consts, self._inputs)
 
 
-def keep_equations_in(kind: type[list[Any]]) -> None:
+def keep_equations_in(kind: type[list[object]]) -> None:
     """Makes the current trace, if it builds a jaxpr, record into a list of this type."""
     frame = getattr(core.trace_ctx.trace, "frame", None)
     if frame and not isinstance(frame.tracing_eqns, kind):
