@@ -42,6 +42,20 @@ LAYERS = {
         "entry adapters",
         "__init__",
     ],
+    "barejax.pipeline": [
+        "ir",
+        "kernel",
+        "loops",
+        "tensor",
+        "bufferize",
+        "vectorize",
+        "vector_math",
+        "to_llvm",
+        "user_passes",
+        "compilation",
+        "stages",
+        "__init__",
+    ],
 }
 
 

@@ -120,7 +120,7 @@ def test_a_carried_array_is_not_copied(fn):
 
 def test_softmax_keeps_only_a_tile_of_its_temporaries():
     x = f32(2048, 1024)
-    facts = barejax.jit(jax.nn.softmax).lower(x).compile().facts
+    facts = barejax.jit(jax.nn.softmax).lower(x).compile().metadata
     assert 0 < sum(buffer.bytes for buffer in facts.buffers) < x.nbytes / 20
 
 

@@ -31,7 +31,7 @@ def by_hand(monkeypatch):
 
         target = host_target()
         code = LlvmModule(target, dsl.module_text(target.triple, (entry, workspace))).object_code()
-        compiled = types.SimpleNamespace(object_code=code, facts=facts or abi.Facts())
+        compiled = types.SimpleNamespace(object_code=code, metadata=facts or abi.Metadata())
 
         def lower(_, captured):
             return types.SimpleNamespace(
@@ -152,13 +152,13 @@ def test_grown_blocks_are_aligned_and_keep_their_contents(by_hand):
 
 
 def test_a_failure_status_becomes_an_error(by_hand):
-    facts = abi.Facts(failures=("first", "second"))
+    facts = abi.Metadata(failures=("first", "second"))
     with pytest.raises(barejax.Error, match="second"):
         by_hand(lambda x: x, returning(abi.FIRST_FAILURE + 1), facts=facts)(1)
 
 
 def test_a_failure_may_name_a_built_in_exception(by_hand):
-    facts = abi.Facts(failures=("OverflowError: too much", "SystemExit: 1", "print: no"))
+    facts = abi.Metadata(failures=("OverflowError: too much", "SystemExit: 1", "print: no"))
     with pytest.raises(OverflowError, match=r"^too much$"):
         by_hand(lambda x: x, returning(abi.FIRST_FAILURE), facts=facts)(1)
     for number in (1, 2):
@@ -199,4 +199,4 @@ def test_the_gil_is_released_unless_the_program_is_brief(by_hand, brief):
     def entry(context: Word, sizes: Word, buffers: Word, workspace: Word):
         buffers[1][0] = c.PyGILState_Check().low()
 
-    assert by_hand(lambda x: x, entry, facts=abi.Facts(brief=brief))(1) == brief
+    assert by_hand(lambda x: x, entry, facts=abi.Metadata(brief=brief))(1) == brief

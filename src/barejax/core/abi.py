@@ -73,7 +73,7 @@ class PlannedBuffer:
 
 
 @dataclass(frozen=True)
-class Facts:
+class Metadata:
     """What a caller needs to know about generated code. Plain data, so that it can be cached."""
 
     failures: tuple[str, ...] = ()

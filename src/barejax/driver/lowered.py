@@ -12,7 +12,7 @@ from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
 from barejax.core import limits
-from barejax.core.abi import Facts
+from barejax.core.abi import Metadata
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, Error, debugging
 from barejax.core.options import STAGES, Options
@@ -22,7 +22,8 @@ from barejax.lowering import lower
 from barejax.lowering.registry import collecting_additions, load_dialects, loaded_dialects
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
-from barejax.pipeline.stages import Compilation, Step, extended_steps, standard_steps
+from barejax.pipeline.compilation import Compilation
+from barejax.pipeline.stages import PASSES, disabled_passes, scheduled_passes
 from barejax.pipeline.to_llvm.translate import add_debug_lines, translate
 from barejax.pipeline.user_passes.passes import Edit, Pass, as_pass
 from barejax.pipeline.user_passes.running import merge_declarations
@@ -33,7 +34,7 @@ _EDITABLE = ("mlir", "optimized", "bufferized", "llvm")
 @dataclass(frozen=True)
 class Compiled:
     object_code: bytes
-    facts: Facts
+    metadata: Metadata
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,12 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Tour:
+class StageDump:
     """One compilation, with every stage from "mlir" on kept as text with its locations."""
 
     texts: dict[str, str]
     timings: list[Timing]
-    facts: Facts
+    metadata: Metadata
 
 
 @contextmanager
@@ -66,6 +67,7 @@ class Lowered:
     def __init__(self, captured: Captured, options: Options) -> None:
         self.captured = captured
         self.options = options
+        self._disabled = disabled_passes()
         limits.check_size(captured.jaxpr.jaxpr, captured.location)
         self._lowering: list[Timing] = []
         with (
@@ -105,8 +107,8 @@ class Lowered:
         if stage == "jaxpr":
             return str(self.captured.jaxpr)
         if stage in ("llvm", "asm"):
-            texts, facts = self._translated(locations is not False, edited=stage == "asm")
-            module = self._optimized(texts, facts)
+            texts, metadata = self._translated(locations is not False, edited=stage == "asm")
+            module = self._optimized(texts, metadata)
             return module.text() if stage == "llvm" else self._assembly(module)
         with self._unit() as unit:
             self._advance(unit, STAGES[: STAGES.index(stage) + 1])
@@ -127,13 +129,13 @@ class Lowered:
     def mlir_after_passes(self) -> str:
         """The "mlir" stage once the user's passes on it have run."""
         with self._unit() as unit:
-            for step in self._steps():
+            for step in scheduled_passes("optimized", unit):
                 if not step.is_users:
                     break
                 step.run(unit)
             return str(unit.module)
 
-    def tour(self) -> Tour:
+    def dump_stages(self) -> StageDump:
         texts, timings = {}, list(self._lowering)
         with self._unit() as unit:
             for stage in ("mlir", "optimized", "bufferized"):
@@ -141,64 +143,65 @@ class Lowered:
                 texts[stage] = unit.module.operation.get_asm(enable_debug_info=True)
             self._advance(unit, ("llvm",), timings)
             with _timed(timings, "llvm", "translate"):
-                parts, facts = self._translate(unit, debug_lines=True)
+                parts, metadata = self._translate(unit, debug_lines=True)
         with _timed(timings, "llvm", "LLVM's optimiser"):
-            module = self._optimized(parts, facts)
+            module = self._optimized(parts, metadata)
         texts["llvm"] = module.text()
         if edited := self._edited_llvm():
-            module = self._optimized(edited, facts)
+            module = self._optimized(edited, metadata)
         with _timed(timings, "asm", "code generation"):
             texts["asm"] = self._assembly(module)
-        return Tour(texts, timings, facts)
+        return StageDump(texts, timings, metadata)
 
     def fingerprint(self) -> bytes:
         """Covers all that shapes the code but the compiler itself."""
         keys = tuple(own.key for own in self._passes)
         # What a function does cannot be known, but what it has done can.
         content = repr(self.llvm_ir()).encode() if None in keys else self._bytecode
-        return hashlib.sha256(content + repr(replace(self.options, passes=keys)).encode()).digest()
+        settings = replace(self.options, passes=keys), sorted(self._disabled)
+        return hashlib.sha256(content + repr(settings).encode()).digest()
 
-    def llvm_ir(self) -> tuple[tuple[str, ...], Facts]:
+    def llvm_ir(self) -> tuple[tuple[str, ...], Metadata]:
         """Texts to link and optimise. They define the functions of `core.abi`."""
         return self._llvm_ir
 
     def compile(self) -> Compiled:
-        texts, facts = self.llvm_ir()
-        module = self._optimized(texts, facts)
+        texts, metadata = self.llvm_ir()
+        module = self._optimized(texts, metadata)
         if self._is_handwritten(texts):
-            return Compiled(self._generate_apart(module.module.as_bitcode()), facts)
-        return Compiled(module.object_code(), facts)
+            return Compiled(self._generate_apart(module.module.as_bitcode()), metadata)
+        return Compiled(module.object_code(), metadata)
 
-    def link(self, facts: Facts) -> linking.Linked:
+    def link(self, metadata: Metadata) -> linking.Linked:
         """Finds in this process the C symbols that the compiled code needs."""
-        return linking.resolve(facts.externals, self._link, self.captured.location)
+        return linking.resolve(metadata.externals, self._link, self.captured.location)
 
     @cached_property
-    def _llvm_ir(self) -> tuple[tuple[str, ...], Facts]:
+    def _llvm_ir(self) -> tuple[tuple[str, ...], Metadata]:
         return self._translated(debug_lines=False, edited=True)
 
-    def _translated(self, debug_lines: bool, edited: bool) -> tuple[tuple[str, ...], Facts]:
+    def _translated(self, debug_lines: bool, edited: bool) -> tuple[tuple[str, ...], Metadata]:
         with self._unit() as unit:
             self._advance(unit, STAGES)
-            texts, facts = self._translate(unit, debug_lines)
+            texts, metadata = self._translate(unit, debug_lines)
         if self._is_extended:
             texts = (edited and self._edited_llvm()) or texts
-            facts = replace(facts, externals=linking.undefined_symbols(texts))
-        return texts, facts
+            metadata = replace(metadata, externals=linking.undefined_symbols(texts))
+        return texts, metadata
 
-    def _translate(self, unit: Compilation, debug_lines: bool) -> tuple[tuple[str, ...], Facts]:
+    def _translate(self, unit: Compilation, debug_lines: bool) -> tuple[tuple[str, ...], Metadata]:
         if debug_lines:
             add_debug_lines(unit.module)
         with self._blaming(self._suspects()):
             text = translate(unit.module)
-        helpers, facts = missing_helpers(text, self.options.target), unit.finished_facts()
+        helpers, metadata = missing_helpers(text, self.options.target), unit.metadata
         if self._is_extended:  # Nothing is known of the code that users have added.
-            facts = replace(facts, scalar_loops=True, brief=False)
-        return ((text, helpers) if helpers else (text,)), facts
+            metadata = replace(metadata, scalar_loops=True, brief=False)
+        return ((text, helpers) if helpers else (text,)), metadata
 
-    def _optimized(self, texts: tuple[str, ...], facts: Facts) -> LlvmModule:
+    def _optimized(self, texts: tuple[str, ...], metadata: Metadata) -> LlvmModule:
         with self._blaming(self._suspects()):
-            return LlvmModule(self.options.target, *texts).optimize(facts.scalar_loops)
+            return LlvmModule(self.options.target, *texts).optimize(metadata.scalar_loops)
 
     def _assembly(self, module: LlvmModule) -> str:
         if self._is_extended and self._is_handwritten((module.text(),)):
@@ -233,7 +236,8 @@ class Lowered:
             or (stage == "llvm" and not isinstance(own.run, Edit))
         ]
         options = None if stage == "mlir" else replace(self.options, passes=tuple(earlier))
-        return hashlib.sha256(repr((self.as_text("mlir"), options)).encode()).hexdigest()
+        disabled = [] if stage == "mlir" else sorted(self._disabled)
+        return hashlib.sha256(repr((self.as_text("mlir"), options, *disabled)).encode()).hexdigest()
 
     def _check_edits(self) -> None:
         edits = [own.run for own in self._passes if isinstance(own.run, Edit)]
@@ -248,25 +252,22 @@ class Lowered:
                     "earlier passes. Only an edit of 'mlir' serves both the JIT and export.",
                 )
 
-    def _steps(self) -> list[Step]:
-        if not self._is_extended:
-            return standard_steps()
-        on_mlir = [x for x in self._passes if getattr(x.run, "stage", None) != "llvm"]
-        return list(extended_steps(on_mlir))
-
     @contextmanager
     def _unit(self) -> Iterator[Compilation]:
         with ops.new_context(all_dialects=self._is_extended), mlir_location(self.captured.location):
             load_dialects(self._dialects)
-            yield Compilation(ir.Module.parse(self._bytecode), self.options)
+            module = ir.Module.parse(self._bytecode)
+            on_mlir = tuple(x for x in self._passes if getattr(x.run, "stage", None) != "llvm")
+            yield Compilation(module, self.options, self._disabled, on_mlir, self._is_extended)
 
     def _advance(
         self, unit: Compilation, stages: tuple[str, ...], timings: list[Timing] | None = None
     ) -> None:
         suspects, verify = self._suspects(), self._is_extended or debugging()
-        for step in (step for step in self._steps() if step.stage in stages):
+        steps = ((x, step) for x in PASSES if x in stages for step in scheduled_passes(x, unit))
+        for stage, step in steps:
             with (
-                _timed([] if timings is None else timings, step.stage, step.name, step.is_users),
+                _timed([] if timings is None else timings, stage, step.name, step.is_users),
                 self._blaming(suspects, f" in the step `{step.name}`"),
             ):
                 step.run(unit)

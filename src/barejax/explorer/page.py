@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from barejax.core.abi import Facts, PlannedBuffer
+from barejax.core.abi import Metadata, PlannedBuffer
 from barejax.driver.lowered import Lowered, Timing
 from barejax.explorer import listings
 from barejax.explorer.highlight import for_page
@@ -26,13 +26,13 @@ def frame(lowered: Lowered) -> str:
 
 
 def page(lowered: Lowered) -> str:
-    captured, tour = lowered.captured, lowered.tour()
+    captured, dump = lowered.captured, lowered.dump_stages()
     stages = {
         "python": listings.python_lines(captured),
         "jaxpr": listings.jaxpr_lines(captured),
-        **{x: listings.mlir_lines(tour.texts[x]) for x in ("mlir", "optimized", "bufferized")},
-        "llvm": listings.llvm_lines(tour.texts["llvm"]),
-        "asm": listings.assembly_lines(tour.texts["asm"]),
+        **{x: listings.mlir_lines(dump.texts[x]) for x in ("mlir", "optimized", "bufferized")},
+        "llvm": listings.llvm_lines(dump.texts["llvm"]),
+        "asm": listings.assembly_lines(dump.texts["asm"]),
     }
     first = [(captured.location.file, captured.location.line)] if captured.location else []
     found = (sorted(line.origins) for lines in stages.values() for line in lines)
@@ -51,7 +51,7 @@ def page(lowered: Lowered) -> str:
         for avals in (captured.jaxpr.in_avals, captured.jaxpr.out_avals)
     )
     target, folder = lowered.options.target, Path(__file__).parent
-    total = sum(timing.seconds for timing in tour.timings)
+    total = sum(timing.seconds for timing in dump.timings)
     return f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -78,11 +78,11 @@ def page(lowered: Lowered) -> str:
 </section>
 <section id="times">
 <h2>Time per pass <small>{1000 * total:.0f} ms in all</small></h2>
-<div class="chart">{_times(tour.timings)}</div>
+<div class="chart">{_times(dump.timings)}</div>
 </section>
 <section id="memory">
-<h2>Memory plan <small>{_memory_summary(tour.facts)}</small></h2>
-<div class="chart">{_memory(tour.facts.buffers, numbers)}</div>
+<h2>Memory plan <small>{_memory_summary(dump.metadata)}</small></h2>
+<div class="chart">{_memory(dump.metadata.buffers, numbers)}</div>
 </section>
 </main>
 <script>{(folder / "page.js").read_text(encoding="utf-8")}</script>
@@ -155,11 +155,10 @@ def _bytes(count: int | None) -> str:
     return f"{round(count / 1024**power, 1):g} {('B', 'KiB', 'MiB', 'GiB')[power]}"
 
 
-def _memory_summary(facts: Facts) -> str:
-    summary = f"stack {_bytes(facts.stack_bytes)} · workspace {_bytes(facts.workspace_bytes)}"
-    return (
-        summary + " · more as the data needs" * facts.grows + " · bars show when each array is live"
-    )
+def _memory_summary(metadata: Metadata) -> str:
+    summary = f"stack {_bytes(metadata.stack_bytes)} · workspace {_bytes(metadata.workspace_bytes)}"
+    growth = " · more as the data needs" * metadata.grows
+    return f"{summary}{growth} · bars show when each array is live"
 
 
 def _memory(buffers: Sequence[PlannedBuffer], numbers: dict[Origin, int]) -> str:

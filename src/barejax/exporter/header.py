@@ -3,7 +3,7 @@
 import textwrap
 
 from barejax.core import abi
-from barejax.core.abi import Facts
+from barejax.core.abi import Metadata
 from barejax.core.target import Target
 from barejax.exporter.interface import STATUSES, Array, Interface
 from barejax.exporter.names import comment_text
@@ -134,7 +134,7 @@ def _print_section(name: str) -> list[str]:
 
 def header(
     interface: Interface,
-    facts: Facts,
+    facts: Metadata,
     target: Target,
     is_host: bool,
     stack_bytes: int | None,

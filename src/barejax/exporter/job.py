@@ -9,7 +9,7 @@ from pathlib import Path
 
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.host import host_target
-from barejax.core.abi import Facts
+from barejax.core.abi import Metadata
 from barejax.core.errors import CompileError
 from barejax.core.sites import Callback, Failure
 from barejax.core.target import Target
@@ -79,14 +79,14 @@ class Job:
         return text
 
     @cached_property
-    def _program(self) -> tuple[tuple[str, ...], Facts]:
+    def _program(self) -> tuple[tuple[str, ...], Metadata]:
         self.refuse_callbacks()
         with self.progress("compiling"):
             texts, facts = self.lowered.llvm_ir()
         return texts, replace(facts, failures=tuple(map(self.without_folders, facts.failures)))
 
     @property
-    def facts(self) -> Facts:
+    def facts(self) -> Metadata:
         return self._program[1]
 
     def optimized(self, extra: dict[str, str] | None = None) -> LlvmModule:

@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from barejax.core import abi
-from barejax.core.abi import Facts, Status
+from barejax.core.abi import Metadata, Status
 from barejax.core.sites import HostCall
 from barejax.core.target import Target
 from barejax.exporter import builder, services
@@ -76,7 +76,7 @@ def padded_workspace(planned: int) -> int:
     return planned + abi.ALIGNMENT - 1 if planned else 0
 
 
-def messages(facts: Facts) -> list[str]:
+def messages(facts: Metadata) -> list[str]:
     """The text of each code from zero up, and then that of every other code."""
     known = {0: "success"} | {code: text for code, (_, text) in STATUSES.items()}
     statuses = [known.get(code, "") for code in range(abi.FIRST_FAILURE)]
@@ -84,7 +84,7 @@ def messages(facts: Facts) -> list[str]:
 
 
 def wrapper_texts(
-    interface: Interface, facts: Facts, host_calls: Sequence[HostCall], target: Target
+    interface: Interface, facts: Metadata, host_calls: Sequence[HostCall], target: Target
 ) -> tuple[str, ...]:
     module, word = ir.Module("barejax"), ir.IntType(target.pointer_bits)
     services.define_result(module, word, interface)
@@ -168,7 +168,7 @@ class _Sizes:
 
 
 def _define_workspace_size(
-    module: ir.Module, word: ir.IntType, interface: Interface, facts: Facts, spare_bytes: int
+    module: ir.Module, word: ir.IntType, interface: Interface, facts: Metadata, spare_bytes: int
 ) -> None:
     name = f"{interface.name}_workspace_size"
     b = Builder(builder.function(module, name, word, *[I64] * len(interface.symbols)), word)
@@ -255,7 +255,7 @@ def _aligned(b: Builder, pointer: ir.Value) -> ir.Value:
     return b.at(pointer, I8, b.and_(b.neg(b.ptrtoint(pointer, b.word)), b.word(abi.ALIGNMENT - 1)))
 
 
-def _define_error(module: ir.Module, word: ir.IntType, name: str, facts: Facts) -> None:
+def _define_error(module: ir.Module, word: ir.IntType, name: str, facts: Metadata) -> None:
     """Walks one run of strings: a table of pointers would need relocating, and could not be
     read-only."""
     *texts, unknown = messages(facts)

@@ -1,154 +1,478 @@
-"""The pipeline: the passes that lead from each named stage to the next."""
+"""The pass table: every pass from the "mlir" stage to the LLVM dialect, in the order that they run.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+The JIT, export, the explorer and `barejax opt` all read it. The IR between any two rows is valid
+MLIR, which can be printed and parsed again.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from barejax.core.abi import Facts
-from barejax.core.options import Options
+from barejax.core.errors import ArgumentError
+from barejax.emit import conventions
 from barejax.mlir import ir
 from barejax.pipeline.bufferize.bufferize import bufferize
 from barejax.pipeline.bufferize.plan import plan_memory
+from barejax.pipeline.bufferize.threads import choose_parallel_loops
+from barejax.pipeline.compilation import Compilation, Level
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.ir.upstream import run_upstream
+from barejax.pipeline.ir.upstream import clean_up, run_upstream
+from barejax.pipeline.loops.bounds_checks import remove_needless_checks
+from barejax.pipeline.loops.counted_loops import normalize_counted_loops
+from barejax.pipeline.loops.versioning import version_loops
 from barejax.pipeline.tensor.fusion import fuse
-from barejax.pipeline.tensor.prepare import prepare
+from barejax.pipeline.tensor.generalize import (
+    generalize,
+    selects_to_branches,
+    split_complex_constants,
+)
 from barejax.pipeline.tensor.raising import raise_loops
 from barejax.pipeline.tensor.tiling import tile
-from barejax.pipeline.to_llvm.lower import lower_to_native
+from barejax.pipeline.to_llvm.accesses import lower_accesses
+from barejax.pipeline.to_llvm.allocations import lower_allocations
+from barejax.pipeline.to_llvm.clamps import branch_around_clamps
+from barejax.pipeline.to_llvm.control_flow import lower_control_flow
+from barejax.pipeline.to_llvm.entry_points import define_entry_points, lower_signature
+from barejax.pipeline.to_llvm.fma import use_fused_multiply_adds
+from barejax.pipeline.to_llvm.leftovers import lower_leftovers
+from barejax.pipeline.to_llvm.speculation import keep_late_branches
+from barejax.pipeline.to_llvm.tasks import outline_parallel_loops
 from barejax.pipeline.to_llvm.translate import to_llvm_dialect
 from barejax.pipeline.user_passes import normal_form
 from barejax.pipeline.user_passes.passes import Edit, Pass
 from barejax.pipeline.user_passes.running import apply_pass
 from barejax.pipeline.user_passes.vectors import lower_vectors
 from barejax.pipeline.vector_math import expand_math
+from barejax.pipeline.vectorize.layouts import build_descriptors
+
+DISABLE_VARIABLE = "BAREJAX_DISABLE_PASSES"
 
 
-@dataclass
-class Compilation:
-    """A module on its way through the stages, and what the passes have found out about it."""
+class RunsWhen(NamedTuple):
+    """A condition on a pass."""
 
-    module: ir.Module
-    options: Options
-    facts: dict[str, object] = field(default_factory=dict)
-
-    def finished_facts(self) -> Facts:
-        return Facts(**self.facts)  # type: ignore[arg-type]
+    description: str  # Completes "It runs only ...".
+    holds: Callable[[Compilation], bool]
 
 
-def _fuse(unit: Compilation) -> None:
-    fuse(traversal.main_function(unit.module), unit.options.target)
-    run_upstream(unit.module, "trivial-dce")
+@dataclass(frozen=True)
+class BuiltinPass:
+    """A row of the table."""
+
+    name: str
+    purpose: str
+    run: Callable[[Compilation], None]
+    reads: tuple[Level, ...]
+    optional: bool = False  # An optimisation, which may be switched off. Otherwise it is required.
+    when: RunsWhen | None = None
+
+    def is_due(self, unit: Compilation) -> bool:
+        return self.name not in unit.disabled and (self.when is None or self.when.holds(unit))
+
+    def apply(self, unit: Compilation) -> None:
+        """Runs it. Operations that get no location of their own get the main function's."""
+        functions = traversal.functions(unit.module)
+        main = functions.get(markers.BODY) or functions.get(conventions.MAIN)
+        with (main or unit.module.operation).location:
+            self.run(unit)
 
 
-def _raise_loops(unit: Compilation) -> None:
-    raise_loops(traversal.main_function(unit.module), unit.options.target)
+class ExtensionPoint(NamedTuple):
+    """The row at which users' passes with this `before=` run."""
+
+    before: str
 
 
-def _tile(unit: Compilation) -> None:
-    tile(traversal.main_function(unit.module), unit.options)
-    run_upstream(unit.module, "trivial-dce")
+class ScheduledPass(NamedTuple):
+    """A pass of ours or of the user's, as one compilation is about to run it."""
 
-
-def _bufferize(unit: Compilation) -> None:
-    bufferize(unit.module)
-    for loop in traversal.nested(unit.module.operation):
-        if loop.name == "scf.for" and markers.PARALLEL in loop.attributes:
-            # A task runs on one thread, whatever loops it has itself.
-            for inner in traversal.nested(loop)[1 if unit.options.threaded else 0 :]:
-                if markers.PARALLEL in inner.attributes:
-                    del inner.attributes[markers.PARALLEL]
-    run_upstream(unit.module, "canonicalize,cse")
-
-
-def _plan_memory(unit: Compilation) -> None:
-    unit.facts.update(vars(plan_memory(unit.module, unit.options.target)))
-
-
-def _vectorize(unit: Compilation) -> None:
-    unit.facts.update(vars(lower_to_native(unit.module, unit.options)))
-
-
-# For each stage after "mlir", its passes by name.
-PASSES: dict[str, dict[str, Callable[[Compilation], None]]] = {
-    "optimized": {
-        "prepare": lambda unit: prepare(unit.module, unit.options.target),
-        "fuse": _fuse,
-        "raise loops": _raise_loops,
-        "tile": _tile,
-    },
-    "bufferized": {"bufferize": _bufferize, "plan memory": _plan_memory},
-    "llvm": {
-        "vectorize": _vectorize,
-        "expand math": lambda unit: expand_math(unit.module, unit.options.target),
-        "convert to LLVM": lambda unit: to_llvm_dialect(unit.module, unit.options.target),
-    },
-}
-
-
-class Step(NamedTuple):
-    stage: str  # The stage that it leads to.
     name: str
     run: Callable[[Compilation], None]
     is_users: bool = False
 
 
-def standard_steps() -> list[Step]:
-    return [Step(stage, *item) for stage, passes in PASSES.items() for item in passes.items()]
+def _main(unit: Compilation) -> ir.Operation:
+    return traversal.main_function(unit.module)
 
 
-def extended_steps(passes: Sequence[Pass]) -> Iterator[Step]:
-    """The steps for a program that may hold any operation, with the user's passes among them."""
+def _eliminate_bounds_checks(unit: Compilation) -> None:
+    remove_needless_checks(_main(unit))
+    clean_up(unit.module)
 
-    def users(before: str, stage: str) -> list[Step]:
-        own = (x for x in passes if x.before == before)
-        return [Step(stage, str(x.name), partial(_apply, x), is_users=True) for x in own]
 
-    def normalize(stage: str, run: Callable[[ir.Module], None]) -> Step:
-        return Step(stage, "normalize", lambda unit: run(unit.module))
+def _version_loops(unit: Compilation) -> None:
+    if version_loops(_main(unit)):
+        run_upstream(unit.module, "canonicalize")
 
-    # Planned arrays overlap, which upstream's passes do not expect. So those come first.
-    plan_late = any(x.before == "llvm" and not isinstance(x.run, Edit) for x in passes)
-    postponed = []
-    for step in standard_steps():
-        stage = step.stage
-        match step.name:
-            case "prepare":
-                yield from users(stage, stage)
-                yield normalize(stage, normal_form.normalize_tensors)
-            case "fuse" | "raise loops" | "tile":
-                step = step._replace(run=partial(_unless_mixed, step.run))
-            case "bufferize":
-                yield from users(stage, stage)
-                yield Step(stage, "normalize", _normalize_optimized)
-            case "plan memory":
-                yield normalize(stage, normal_form.normalize_memrefs)
-                if plan_late:
-                    postponed.append(step._replace(stage="llvm"))
-                    continue
-            case "vectorize" if own := users(stage, stage):
-                yield from own
-                yield normalize(stage, normal_form.normalize_memrefs)
-                yield from postponed
-            case "expand math":
-                yield Step(stage, "lower vectors", _lower_vectors)
-        yield step
-    yield from users("asm", "llvm")
+
+def _fuse(unit: Compilation) -> None:
+    fuse(_main(unit), unit.options.target, pack="pack" not in unit.disabled)
+    run_upstream(unit.module, "trivial-dce")
+
+
+def _raise_loops(unit: Compilation) -> None:
+    raise_loops(_main(unit), unit.options.target, pack="pack" not in unit.disabled)
+
+
+def _tile(unit: Compilation) -> None:
+    tile(_main(unit), unit.options)
+    run_upstream(unit.module, "trivial-dce")
+
+
+def _normalize_optimized(unit: Compilation) -> None:
+    normal_form.normalize_tensors(unit.module)
+    if normal_form.has_arithmetic_on_tensors(unit.module):
+        for row in _PREPARATION:
+            if row.is_due(unit):
+                row.apply(unit)
+    normal_form.generalize_named_ops(unit.module)
+
+
+def _plan_memory(unit: Compilation) -> None:
+    plan = plan_memory(unit.module, unit.options.target)
+    unit.metadata = replace(
+        unit.metadata,
+        workspace_bytes=plan.workspace_bytes,
+        stack_bytes=plan.stack_bytes,
+        buffers=plan.buffers,
+    )
+
+
+def _lower_allocations(unit: Compilation) -> None:
+    grows = lower_allocations(unit.module, unit.options.target)
+    unit.metadata = replace(unit.metadata, grows=grows)
+
+
+def _vectorize(unit: Compilation) -> None:
+    unit.metadata = lower_accesses(unit.module, unit.options, unit.metadata)
+
+
+def _build_descriptors(unit: Compilation) -> None:
+    build_descriptors(unit.module.operation, unit.options.target)
+
+
+def _outline_tasks(unit: Compilation) -> None:
+    parallel = outline_parallel_loops(unit.module, unit.options.target)
+    unit.metadata = replace(unit.metadata, parallel=parallel)
+
+
+def _has_callees(unit: Compilation) -> bool:
+    return sum(bool(traversal.blocks(x)) for x in traversal.functions(unit.module).values()) > 1
+
+
+def _has_loops(unit: Compilation) -> bool:
+    return any(operation.name in traversal.LOOPS for operation in traversal.nested(_main(unit)))
+
+
+def _has_pure_kernels(unit: Compilation) -> bool:
+    return not (unit.is_extended and normal_form.mixes_tensors_and_memrefs(unit.module))
+
+
+def _passes_on_memrefs(unit: Compilation) -> list[Pass]:
+    return [own for own in unit.user_passes if own.before == "llvm"]
+
+
+def _plans_late(unit: Compilation) -> bool:
+    """Planned arrays overlap, which upstream's passes do not expect. So those come first."""
+    return any(not isinstance(own.run, Edit) for own in _passes_on_memrefs(unit))
+
+
+_EXTENDED = RunsWhen("with users' passes or rules", lambda unit: unit.is_extended)
+_LOOPS = RunsWhen("on a program with loops", _has_loops)
+_PURE_KERNELS = RunsWhen("if no kernel on tensors touches a memref", _has_pure_kernels)
+_ROOM_FOR_CODE = RunsWhen(
+    "for targets that do not need small code", lambda unit: not unit.options.target.small_code
+)
+
+_ANY = tuple(Level)
+_TENSORS = (Level.TENSORS,)
+_BUFFERS = (Level.MEMREFS, Level.PLANNED)
+_POINTERS = (Level.POINTERS,)
+
+_PREPARATION = (
+    BuiltinPass(
+        "inline",
+        "Inlines every call, so that @main is the whole program.",
+        lambda unit: run_upstream(unit.module, "inline"),
+        _ANY,
+        when=RunsWhen("on a module that defines several functions", _has_callees),
+    ),
+    BuiltinPass(
+        "canonicalize",
+        "Folds constants, hoists loop invariants and merges equal operations.",
+        lambda unit: clean_up(unit.module),
+        _ANY,
+    ),
+    BuiltinPass(
+        "canonicalize-loops",
+        "Turns a `while` that only counts into an `scf.for` with one counter.",
+        lambda unit: normalize_counted_loops(_main(unit), unit.options.target.pointer_bits),
+        _TENSORS,
+        optional=True,
+        when=_LOOPS,
+    ),
+    BuiltinPass(
+        "eliminate-bounds-checks",
+        "Removes the clamps and range checks that loop bounds settle.",
+        _eliminate_bounds_checks,
+        _TENSORS,
+        optional=True,
+        when=_LOOPS,
+    ),
+    BuiltinPass(
+        "version-loops",
+        "Tests an innermost loop's indices once, and runs a copy without checks.",
+        _version_loops,
+        _TENSORS,
+        optional=True,
+        when=_ROOM_FOR_CODE,
+    ),
+    BuiltinPass(
+        "split-complex-constants",
+        "Builds each constant complex array from an array of reals.",
+        lambda unit: split_complex_constants(_main(unit)),
+        _TENSORS,
+    ),
+    BuiltinPass(
+        "select-to-branch",
+        "Turns a choice between whole arrays into an `scf.if`.",
+        lambda unit: selects_to_branches(_main(unit)),
+        _TENSORS,
+        optional=True,
+    ),
+    BuiltinPass(
+        "generalize",
+        "Rewrites named linalg operations and arithmetic on tensors as `linalg.generic`.",
+        lambda unit: generalize(unit.module),
+        _TENSORS,
+    ),
+)
+_NORMALIZE_MEMREFS = BuiltinPass(
+    "normalize-memrefs",
+    "Brings users' allocations and loops into the forms that the memory plan reads.",
+    lambda unit: normal_form.normalize_memrefs(unit.module),
+    _BUFFERS,
+    when=_EXTENDED,
+)
+_PLAN_MEMORY = BuiltinPass(
+    "plan-memory",
+    "Places each array on the stack, in the workspace or in a store that grows.",
+    _plan_memory,
+    (Level.MEMREFS,),
+    when=RunsWhen("without users' passes on memrefs", lambda unit: not _plans_late(unit)),
+)
+
+# For each stage after "mlir", the rows that lead to it.
+PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
+    "optimized": (
+        ExtensionPoint("optimized"),
+        BuiltinPass(
+            "normalize-tensors",
+            "Lowers `affine`, `scf.forall` and other operations that our passes do not read.",
+            lambda unit: normal_form.normalize_tensors(unit.module),
+            _TENSORS,
+            when=_EXTENDED,
+        ),
+        *_PREPARATION,
+        BuiltinPass(
+            "fuse",
+            "Computes tensors inside the kernels that use them, unless storing them is cheaper.",
+            _fuse,
+            _TENSORS,
+            optional=True,
+            when=_PURE_KERNELS,
+        ),
+        BuiltinPass(
+            "raise-loops",
+            "Turns nests of scalar loops with independent iterations into kernels.",
+            _raise_loops,
+            _TENSORS,
+            optional=True,
+            when=_PURE_KERNELS,
+        ),
+        BuiltinPass(
+            "tile",
+            "Runs neighbouring large kernels together, a tile of rows at a time.",
+            _tile,
+            _TENSORS,
+            optional=True,
+            when=_PURE_KERNELS,
+        ),
+    ),
+    "bufferized": (
+        ExtensionPoint("bufferized"),
+        BuiltinPass(
+            "normalize-optimized",
+            "Brings what users' passes have left into the forms that the bufferizer reads.",
+            _normalize_optimized,
+            _TENSORS,
+            when=_EXTENDED,
+        ),
+        BuiltinPass(
+            "bufferize",
+            "Turns tensors into memrefs, updating in place wherever the old value is dead.",
+            lambda unit: bufferize(unit.module),
+            _TENSORS,
+        ),
+        BuiltinPass(
+            "choose-parallel-loops",
+            "Leaves only outermost loops parallel, and none if the code has no threads.",
+            lambda unit: choose_parallel_loops(_main(unit), unit.options.threaded),
+            _BUFFERS,
+        ),
+        BuiltinPass(
+            "canonicalize-memrefs",
+            "Folds the views, casts and sizes that bufferization has left.",
+            lambda unit: run_upstream(unit.module, "canonicalize,cse"),
+            _BUFFERS,
+        ),
+        _NORMALIZE_MEMREFS,
+        _PLAN_MEMORY,
+    ),
+    "llvm": (
+        ExtensionPoint("llvm"),
+        replace(
+            _NORMALIZE_MEMREFS,
+            when=RunsWhen("after users' passes on memrefs", lambda x: bool(_passes_on_memrefs(x))),
+        ),
+        replace(_PLAN_MEMORY, when=RunsWhen("after users' passes on memrefs", _plans_late)),
+        BuiltinPass(
+            "keep-late-branches",
+            "Keeps a choice as a branch where its condition comes long after its operands.",
+            lambda unit: keep_late_branches(_main(unit)),
+            (*_TENSORS, *_BUFFERS),
+            optional=True,
+        ),
+        BuiltinPass(
+            "branch-around-clamps",
+            "Turns the clamp of an index in an innermost loop into a branch that is seldom taken.",
+            lambda unit: branch_around_clamps(_main(unit)),
+            (*_TENSORS, *_BUFFERS),
+            optional=True,
+            when=_ROOM_FOR_CODE,
+        ),
+        BuiltinPass(
+            "lower-signature",
+            "Moves @main into a function that takes pointers and returns a status.",
+            lambda unit: lower_signature(unit.module),
+            (Level.PLANNED,),
+        ),
+        BuiltinPass(
+            "lower-allocations",
+            "Turns stack arrays, constants and views of the workspace into pointers.",
+            _lower_allocations,
+            _POINTERS,
+        ),
+        BuiltinPass(
+            "vectorize",
+            "Emits kernels as vector loops, accesses through pointers, and polls in long loops.",
+            _vectorize,
+            _POINTERS,
+        ),
+        BuiltinPass(
+            "lower-leftovers",
+            "Has upstream lower the linalg, affine and complex operations that remain.",
+            lambda unit: lower_leftovers(unit.module),
+            (*_BUFFERS, *_POINTERS),
+        ),
+        BuiltinPass(
+            "build-descriptors",
+            "Builds a memref descriptor for each pointer that is still used as a memref.",
+            _build_descriptors,
+            _POINTERS,
+        ),
+        BuiltinPass(
+            "outline-tasks",
+            "Moves the body of each parallel loop into a function that threads call.",
+            _outline_tasks,
+            _POINTERS,
+        ),
+        BuiltinPass(
+            "define-entry-points",
+            "Adds the two functions that callers see.",
+            lambda unit: define_entry_points(unit.module),
+            _POINTERS,
+        ),
+        BuiltinPass(
+            "form-fma",
+            "Lets sums of products, and divisions by a constant, use fused multiply-adds.",
+            lambda unit: use_fused_multiply_adds(unit.module, unit.options.target),
+            _ANY,
+            optional=True,
+        ),
+        BuiltinPass(
+            "lower-control-flow",
+            "Turns `scf` into branches between blocks, and early exits into returns.",
+            lambda unit: lower_control_flow(unit.module),
+            (*_POINTERS, Level.NATIVE),
+        ),
+        BuiltinPass(
+            "lower-vectors",
+            "Lowers the `vector` operations that users' passes have brought in.",
+            lambda unit: lower_vectors(unit.module, unit.options.target),
+            _ANY,
+            when=_EXTENDED,
+        ),
+        BuiltinPass(
+            "expand-math",
+            "Replaces `math.sin` and its kin with polynomials, so that no libm is needed.",
+            lambda unit: expand_math(unit.module, unit.options.target),
+            (*_BUFFERS, *_POINTERS, Level.NATIVE, Level.OTHER),
+        ),
+        BuiltinPass(
+            "convert-to-llvm",
+            "Has upstream convert everything to the LLVM dialect.",
+            lambda unit: to_llvm_dialect(unit.module, unit.options.target),
+            (Level.NATIVE, Level.OTHER),
+        ),
+        ExtensionPoint("asm"),
+    ),
+}
+
+# Optimisations that can be switched off, but work on `Kernel`s in the midst of other passes.
+PARTS = {
+    "pack": "Within fuse and raise-loops: copies an operand into the order in which it is read.",
+}
+
+
+def builtin_passes() -> dict[str, BuiltinPass]:
+    """By name, in order. A pass that has two rows is given by the first."""
+    found: dict[str, BuiltinPass] = {}
+    for row in (row for rows in PASSES.values() for row in rows):
+        if isinstance(row, BuiltinPass):
+            found.setdefault(row.name, row)
+    return found
+
+
+def optimisations() -> list[str]:
+    """The names that can be switched off."""
+    return [*(name for name, row in builtin_passes().items() if row.optional), *PARTS]
+
+
+def disabled_passes() -> frozenset[str]:
+    """The optimisations that the environment switches off."""
+    names = {name.strip() for name in os.environ.get(DISABLE_VARIABLE, "").split(",")} - {""}
+    for name in sorted(names.difference(optimisations())):
+        why = "which is a required pass" if name in builtin_passes() else "which is not a pass"
+        raise ArgumentError(
+            f"{DISABLE_VARIABLE} names {name!r}, {why}",
+            remedy=f"These can be switched off: {', '.join(optimisations())}.",
+        )
+    return frozenset(names)
+
+
+def scheduled_passes(stage: str, unit: Compilation) -> Iterator[ScheduledPass]:
+    """The passes that lead to `stage`. Run each before taking the next: conditions read the IR."""
+    for row in PASSES[stage]:
+        if isinstance(row, ExtensionPoint):
+            for own in unit.user_passes:
+                if own.before == row.before:
+                    yield ScheduledPass(str(own.name), partial(_apply, own), is_users=True)
+        elif row.is_due(unit):
+            yield ScheduledPass(row.name, row.apply)
 
 
 def _apply(own: Pass, unit: Compilation) -> None:
     unit.module = apply_pass(own, unit.module)
-
-
-def _normalize_optimized(unit: Compilation) -> None:
-    normal_form.normalize_optimized(unit.module, unit.options.target)
-
-
-def _lower_vectors(unit: Compilation) -> None:
-    lower_vectors(unit.module, unit.options.target)
-
-
-def _unless_mixed(run: Callable[[Compilation], None], unit: Compilation) -> None:
-    if not normal_form.mixes_tensors_and_memrefs(unit.module):
-        run(unit)

@@ -17,17 +17,17 @@ from barejax.runtime.native.services import MOST_AXES
 from barejax.runtime.values import physical
 
 
-def _encode(code: bytes, facts: abi.Facts) -> bytes:
+def _encode(code: bytes, facts: abi.Metadata) -> bytes:
     # The memory plan is for people to read: a caller has no use for it.
     fields = dataclasses.asdict(dataclasses.replace(facts, buffers=()))
     return json.dumps(fields).encode() + b"\n" + code
 
 
-def _decode(payload: bytes) -> tuple[bytes, abi.Facts]:
+def _decode(payload: bytes) -> tuple[bytes, abi.Metadata]:
     header, _, code = payload.partition(b"\n")
     fields = json.loads(header)
     fields.update({name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
-    return code, abi.Facts(**fields)
+    return code, abi.Metadata(**fields)
 
 
 def _aligned(constant: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Program:
             self.from_disk = payload is not None
             if payload is None:
                 compiled = lowered.compile()
-                payload = _encode(compiled.object_code, compiled.facts)
+                payload = _encode(compiled.object_code, compiled.metadata)
                 if key:
                     cache.write(key, payload)
         code, self.facts = _decode(payload)

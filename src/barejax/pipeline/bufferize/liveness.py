@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from barejax.emit import tensors
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.tensor.definitions import RESHAPES
 
 # A block, and the number of one of its terminator's operands.
 Exit = tuple[ir.Block, int]
@@ -19,7 +18,7 @@ def tied_operand(result: ir.Value) -> ir.Value | None:
     if operation is None:
         return None
     name = operation.name
-    if name in RESHAPES:
+    if name in traversal.RESHAPES:
         return operation.operands[0]
     if name in traversal.UPDATES:
         return operation.operands[1]

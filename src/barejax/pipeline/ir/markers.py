@@ -30,5 +30,8 @@ WORKSPACE_SIZE = "workspace_size"
 INPUT_COUNT = "barejax.inputs"
 RESULT_NUMBERS = "barejax.results"
 
-# In the native stage, the operation that makes a memref of a pointer and its dynamic sizes.
+# The function on pointers that takes the main function's place. Until the entry points are
+# defined, it keeps those two attributes.
+BODY = "barejax_main"
+# In that function, the operation that makes a memref of a pointer and its dynamic sizes.
 FROM_POINTER = "builtin.unrealized_conversion_cast"

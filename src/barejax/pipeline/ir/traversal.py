@@ -14,6 +14,7 @@ from barejax.mlir import ir
 LOOPS = ("scf.for", "scf.while")
 CONTROL_FLOW = (*LOOPS, "scf.if")
 UPDATES = ("tensor.insert", "tensor.insert_slice")
+RESHAPES = ("tensor.reshape", "tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
 
 
 def operations(block: ir.Block) -> list[ir.Operation]:

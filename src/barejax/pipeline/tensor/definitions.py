@@ -15,8 +15,6 @@ from barejax.pipeline.kernel.kernel import TINY, Kernel, elementwise, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shape, Shapes, kept_axes
 
-RESHAPES = ("tensor.reshape", "tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
-
 
 def static_size(shape: Sequence[Index]) -> int | None:
     sizes = [size.constant for size in shape]
@@ -208,5 +206,5 @@ _DESCRIBERS: dict[str, Callable[[ir.Operation, Shapes], Element | None]] = {
     "tensor.pad": _pad,
     "tensor.splat": _splat,
     "arith.constant": _constant,
-    **dict.fromkeys(RESHAPES, _reshape),
+    **dict.fromkeys(traversal.RESHAPES, _reshape),
 }

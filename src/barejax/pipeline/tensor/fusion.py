@@ -13,7 +13,6 @@ from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.shapes import Shape, Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_fresh, write_windows
 from barejax.pipeline.tensor.definitions import (
-    RESHAPES,
     Definition,
     Window,
     all_indices,
@@ -24,17 +23,17 @@ from barejax.pipeline.tensor.materialization import Placement, Step, is_remateri
 from barejax.pipeline.tensor.packing import Packer
 
 
-def fuse(function: ir.Operation, target: Target) -> None:
-    _Fusion(function, target).run()
+def fuse(function: ir.Operation, target: Target, pack: bool) -> None:
+    _Fusion(function, target, pack).run()
 
 
 class _Fusion:
     """New operations read the old values of stored tensors, and these are replaced at the end."""
 
-    def __init__(self, function: ir.Operation, target: Target) -> None:
+    def __init__(self, function: ir.Operation, target: Target, pack: bool) -> None:
         self._shapes = Shapes(function)
         self._placement = Placement(function, self._shapes)
-        self._packer = Packer(self._shapes, target)
+        self._packer = Packer(self._shapes, target, pack)
         self._scalars: dict[ir.Value, dict[Shape, Node]] = {}
         self._replacements: list[tuple[ir.Value, ir.Value]] = []
         self._inlined: dict[tuple[object, ...], list[Node]] = {}
@@ -72,7 +71,7 @@ class _Fusion:
             self._insert_slice(operation)
         elif name == "tensor.concat" and not self._placement.is_appended_to(operation):
             self._concatenate(operation)
-        elif name in RESHAPES and is_tiny(self._shapes.of(operation.result)):
+        elif name in traversal.RESHAPES and is_tiny(self._shapes.of(operation.result)):
             self._from_scalars(operation.result, self._all_elements(operation.operands[0]))
         else:
             inner = [operation] if name in traversal.CONTROL_FLOW else traversal.nested(operation)
@@ -80,7 +79,7 @@ class _Fusion:
                 for k, operand in enumerate(user.operands):
                     if operand in self._placement.definitions:
                         user.operands[k] = self._whole(operand)
-            if name in RESHAPES and name != "tensor.cast":
+            if name in traversal.RESHAPES and name != "tensor.cast":
                 shape = ScalarWriter().sizes(self._shapes.of(operation.result))
                 if shape and not self._shapes.is_resized(operation.result):
                     self._replace(operation.result, tensors.reshape(operation.operands[0], shape))

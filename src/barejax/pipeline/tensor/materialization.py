@@ -12,7 +12,6 @@ from barejax.pipeline.kernel.expression import Apply, Dimension, Load
 from barejax.pipeline.kernel.kernel import axes_for
 from barejax.pipeline.kernel.shapes import Shape, Shapes
 from barejax.pipeline.tensor.definitions import (
-    RESHAPES,
     Definition,
     Window,
     all_indices,
@@ -111,7 +110,7 @@ class Placement:
             if name == "tensor.extract_slice" and self._shortens(operation):
                 operation.attributes[markers.SHORTENS] = ir.UnitAttr.get()
             is_alias = markers.SHORTENS in operation.attributes or (
-                name in RESHAPES and loop_depth and self._passes_an_update(operation)
+                name in traversal.RESHAPES and loop_depth and self._passes_an_update(operation)
             )
             definition = None if is_alias else define(operation, self.shapes)
             definition = definition and with_transposition_folded(definition, self.definitions)
@@ -120,7 +119,7 @@ class Placement:
             if definition:
                 self.definitions.update(dict.fromkeys(operation.results, definition))
                 self._full_cost[definition] = self._cost_from_memory(definition)
-            elif name in RESHAPES:
+            elif name in traversal.RESHAPES:
                 self._aliased[operation.result] = self._memory_of(operation.operands[0])
             elif name in traversal.UPDATES:
                 self._overwritten[self._memory_of(operation.operands[1])].append(step.position)

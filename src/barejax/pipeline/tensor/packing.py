@@ -25,14 +25,15 @@ _CACHE_LINE, _PAGE = 64, 4096
 
 
 class Packer:
-    def __init__(self, shapes: Shapes, target: Target) -> None:
+    def __init__(self, shapes: Shapes, target: Target, enabled: bool) -> None:
         self._shapes = shapes
         self._target = target
+        self._enabled = enabled and target.vector_bits > 0
 
     def packed(self, kernel: Kernel) -> Kernel:
         """`kernel` reading from the copies, which are emitted as early as they can be."""
         loads = expression.loads_in(kernel.values)
-        if not self._target.vector_bits or not loads or len(kernel.axes) < 2:
+        if not self._enabled or not loads or len(kernel.axes) < 2:
             return kernel
         hoists = {access: _loops_to_leave(access) for access in loads}
         reuse = {access: self._reuse(access, kernel, hoists[access]) for access in loads}

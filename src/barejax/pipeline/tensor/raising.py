@@ -37,7 +37,7 @@ _COSTLY_TRIP = 24  # LLVM vectorises a single loop itself, unless it has a funct
 _LONGEST_SUM = 10**7  # A kernel cannot be interrupted within one result.
 
 
-def raise_loops(function: ir.Operation, target: Target) -> None:
+def raise_loops(function: ir.Operation, target: Target, pack: bool) -> None:
     if not target.vector_bits or not any(x.name == "scf.for" for x in traversal.nested(function)):
         return
     shapes, found = Shapes(function), []
@@ -59,7 +59,7 @@ def raise_loops(function: ir.Operation, target: Target) -> None:
     # Formulas name the results of earlier nests, so the last one is replaced first.
     for loop, nest in reversed(found):
         with ir.InsertionPoint(loop), loop.location:
-            results = _Writer(shapes, target).write(nest, loop)
+            results = _Writer(shapes, target, pack).write(nest, loop)
         for old, new in zip(loop.results, results):
             old.replace_all_uses_with(tensors.cast(new, old.type))
         loop.erase()
@@ -91,8 +91,8 @@ def _pays(nest: Nest) -> bool:
 
 
 class _Writer:
-    def __init__(self, shapes: Shapes, target: Target) -> None:
-        self._shapes, self._packer = shapes, Packer(shapes, target)
+    def __init__(self, shapes: Shapes, target: Target, pack: bool) -> None:
+        self._shapes, self._packer = shapes, Packer(shapes, target, pack)
 
     def write(self, nest: Nest, loop: ir.Operation) -> list[ir.Value]:
         obstacles = list(map(ScalarWriter().value, nest.obstacles))

@@ -1,4 +1,4 @@
-"""Gives the program the interface of `core.abi`: its entry points, and its calls to services."""
+"""Emits the program's calls to the services of `core.abi`, and its early exits."""
 
 from collections.abc import Sequence
 
@@ -10,90 +10,22 @@ from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.vectorize import pointers
 
-BODY = "barejax_main"
-
-
-def make_internal(function: ir.Operation, *llvm_attributes: str) -> None:
-    function.attributes["sym_visibility"] = ir.StringAttr.get("private")
-    function.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
-    set_llvm_attributes(function, *llvm_attributes)
-
-
-def set_llvm_attributes(function: ir.Operation, *names: str) -> None:
-    entries = [ir.StringAttr.get(name) for name in ("nounwind", *names)]
-    function.attributes["llvm.passthrough"] = ir.ArrayAttr.get(entries)
-
 
 class Interface:
-    """Moves the bufferized main function into one that takes pointers and returns a status."""
+    """Emits them into the function that `lower-signature` has made."""
 
     def __init__(self, module: ir.Module) -> None:
         self.module = module
         self.services = memrefs.Services(module)
+        self.function = traversal.functions(module)[markers.BODY]
+        self.entry = traversal.body_of(self.function)
+        self.context = self.entry.arguments[0]
         self.failures: list[str] = []
-        old = traversal.main_function(module)
-        *arrays, workspace = traversal.body_of(old).arguments
-        pointer, i32 = types.pointer(), types.integer(32)
-        self._size_count = sum(list(x.type.shape).count(types.DYNAMIC) for x in arrays)
-        inputs = old.attributes[markers.INPUT_COUNT].value
-        self._slots = [
-            *range(inputs),
-            *(inputs + k for k in old.attributes[markers.RESULT_NUMBERS]),
-        ]
-        signature = [pointer] * (2 + len(arrays)) + [types.index()] * self._size_count
-        with ir.InsertionPoint(old):
-            self.function = ops.function(BODY, signature, [i32])
-        make_internal(self.function)
-        # Inputs may overlap, which `noalias` allows as long as they are only read.
-        exclusive = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
-        marks = [
-            exclusive if 0 < k <= len(arrays) + 1 else ir.DictAttr.get()
-            for k in range(len(signature))
-        ]
-        self.function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
-        with ops.block(self.function.regions[0], signature) as (self.context, base, *rest):
-            self.entry = traversal.body_of(self.function)
-            sizes = iter(rest[len(arrays) :])
-            for array, address in zip(arrays, rest):
-                own = [next(sizes) for size in array.type.shape if size == types.DYNAMIC]
-                array.replace_all_uses_with(pointers.as_memref(address, array.type, own))
-            workspace.replace_all_uses_with(
-                pointers.as_memref(base, workspace.type, [ops.index(0)])
-            )
-            for operation in traversal.operations(traversal.body_of(old))[:-1]:
-                self.entry.append(operation)
-            ops.create("func.return", [ops.constant(Status.OK, i32)])
-        old.erase()
         self._stores: dict[int, tuple[ir.Value, ir.Value]] = {}
 
     @property
     def grows(self) -> bool:
         return bool(self._stores)
-
-    def define_entry_points(self) -> None:
-        pointer, i32, i64 = types.pointer(), types.integer(32), types.integer(64)
-
-        def sizes(array: ir.Value) -> list[ir.Value]:
-            return [
-                pointers.load(pointers.advance(array, k, i64), types.index())
-                for k in range(self._size_count)
-            ]
-
-        with ir.InsertionPoint(self.module.body):
-            entry = ops.function(abi.ENTRY, [pointer] * 4, [i32], private=False)
-            measure = ops.function(abi.WORKSPACE, [pointer, i64], [i64], private=False)
-        with ops.block(entry.regions[0], [pointer] * 4) as (context, given, buffers, workspace):
-            arrays = [pointers.load_plain(buffers, slot, pointer) for slot in self._slots]
-            ops.create(
-                "func.return", ops.call(BODY, [context, workspace, *arrays, *sizes(given)], [i32])
-            )
-        with ops.block(measure.regions[0], [pointer, i64]) as (given, workers):
-            ops.create(
-                "func.return", ops.call(markers.WORKSPACE_SIZE, [*sizes(given), workers], [i64])
-            )
-        make_internal(traversal.functions(self.module)[markers.WORKSPACE_SIZE])
-        for function in (entry, measure):
-            set_llvm_attributes(function)
 
     def exit_if(self, condition: ir.Value, status: int | ir.Value) -> None:
         def leave() -> None:
@@ -167,12 +99,3 @@ class Interface:
         for k, size in enumerate(sizes):
             pointers.store_plain(pointers.to_stored(size), shape, k)
         self.call_service(abi.HOST, ops.constant(number, types.integer(32)), buffers, shape)
-
-    def finish_exits(self) -> None:
-        """Once control flow is blocks, each exit stands alone in one, and becomes a return."""
-        for call in traversal.calls_to(self.function, markers.EXIT):
-            jump = traversal.terminator(call.block)
-            with ir.InsertionPoint(call), call.location:
-                ops.create("func.return", list(call.operands))
-            jump.erase()
-            call.erase()

@@ -5,12 +5,14 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.to_llvm.interface import Interface, make_internal
+from barejax.pipeline.ir.linkage import make_internal
+from barejax.pipeline.to_llvm.interface import Interface
 from barejax.pipeline.vectorize import pointers
 
 
-def outline_parallel_loops(interface: Interface, target: Target) -> bool:
+def outline_parallel_loops(module: ir.Module, target: Target) -> bool:
     """Returns whether there was one."""
+    interface = Interface(module)
     loops = [
         loop
         for loop in traversal.nested(interface.function)

@@ -1,13 +1,12 @@
 """Brings what users' passes have left into the forms that our own passes read."""
 
 from barejax.core.errors import CompileError
-from barejax.core.target import Target
 from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import run_upstream
-from barejax.pipeline.tensor.prepare import prepare
+from barejax.pipeline.tensor.generalize import is_elementwise
 from barejax.pipeline.user_passes.pipelines import run_transforms
 from barejax.pipeline.user_passes.threads import keep_safe_parallel_loops
 
@@ -44,18 +43,10 @@ def normalize_tensors(module: ir.Module) -> None:
     _lower_affine(module)
 
 
-def normalize_optimized(module: ir.Module, target: Target) -> None:
-    """Before bufferization."""
-    normalize_tensors(module)
-    if any(map(_needs_preparing, traversal.nested(module.operation))):
-        prepare(module, target)
-    _generalize(module)
-
-
 def normalize_memrefs(module: ir.Module) -> None:
     """Before the memory plan, which takes over from the user's own allocations."""
     _normalize_control_flow(module)
-    _generalize(module)
+    generalize_named_ops(module)
     keep_safe_parallel_loops(traversal.main_function(module))
     if markers.WORKSPACE_SIZE in traversal.functions(module):
         return
@@ -81,15 +72,14 @@ def _named(module: ir.Module, name: str) -> list[ir.Operation]:
     return [operation for operation in traversal.nested(module.operation) if operation.name == name]
 
 
-def _needs_preparing(operation: ir.Operation) -> bool:
-    name = operation.name
-    if name.startswith(("arith.", "math.")) and traversal.is_tensor(operation.results[0]):
-        element = operation.results[0].type.element_type
-        return name != "arith.constant" or isinstance(element, ir.ComplexType)
-    return False
+def has_arithmetic_on_tensors(module: ir.Module) -> bool:
+    """Whether there is an elementwise operation or a complex constant for `generalize` to lower."""
+    arrays = [x.result for x in _named(module, "arith.constant") if traversal.is_tensor(x.result)]
+    is_complex = any(isinstance(x.type.element_type, ir.ComplexType) for x in arrays)
+    return is_complex or any(map(is_elementwise, traversal.nested(module.operation)))
 
 
-def _generalize(module: ir.Module) -> None:
+def generalize_named_ops(module: ir.Module) -> None:
     if any(name.startswith("linalg.") for name in _names(module) - _KNOWN_LINALG):
         run_upstream(module, "linalg-generalize-named-ops")
 

@@ -9,11 +9,11 @@ from barejax.core.target import Target
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir.linkage import make_internal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Apply, Axis, Dimension, External, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.writer import ScalarWriter
-from barejax.pipeline.to_llvm.interface import make_internal
 from barejax.pipeline.vectorize.blocking import emit_blocked
 
 _WORTH_SHARING = 3  # Occurrences.

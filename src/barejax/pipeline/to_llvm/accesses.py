@@ -1,130 +1,58 @@
-"""Takes the "bufferized" stage down to pointers, vectors and plain loops."""
+"""Lowers every access to memory: kernels to vector loops, and loads and stores to pointers.
 
-from dataclasses import dataclass
+Polling and the estimate of a program's work belong to this pass too, since they need the same
+`Kernel`s and `Layouts`.
+"""
+
+from dataclasses import replace
 
 from barejax.core import abi
+from barejax.core.abi import Metadata
 from barejax.core.options import Options
 from barejax.emit import conventions, ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import run_upstream
-from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.kernel import Kernel, axes_for, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
-from barejax.pipeline.to_llvm.clamps import branch_around_clamps
-from barejax.pipeline.to_llvm.constants import define_constants
-from barejax.pipeline.to_llvm.fma import use_fused_multiply_adds
-from barejax.pipeline.to_llvm.interface import Interface, set_llvm_attributes
+from barejax.pipeline.to_llvm.interface import Interface
 from barejax.pipeline.to_llvm.opt_level import has_scalar_loops
 from barejax.pipeline.to_llvm.polling import Poller
-from barejax.pipeline.to_llvm.speculation import keep_late_branches
-from barejax.pipeline.to_llvm.tasks import outline_parallel_loops
 from barejax.pipeline.vectorize import pointers
 from barejax.pipeline.vectorize.flatten import flatten
-from barejax.pipeline.vectorize.layouts import Layouts, build_descriptors
+from barejax.pipeline.vectorize.layouts import Layouts
 from barejax.pipeline.vectorize.outlining import KernelEmitter
 
 _BRIEF_WORK = 200_000
-_DIRECT_COMPLEX = ("create", "re", "im", "add", "sub", "mul", "constant")
+# Declared by earlier passes, and called as they are.
+_SERVICES = (abi.GROW, abi.RESULT, markers.EXIT, markers.WORKER)
 
 
-@dataclass(frozen=True)
-class NativeFacts:
-    failures: tuple[str, ...]
-    grows: bool
-    parallel: bool
-    brief: bool
-    scalar_loops: bool
-
-
-def lower_to_native(module: ir.Module, options: Options) -> NativeFacts:
-    with traversal.main_function(module).location:
-        return _Lowering(module, options).run()
+def lower_accesses(module: ir.Module, options: Options, metadata: Metadata) -> Metadata:
+    """Returns `metadata` with the program's failures and what is known of its running time."""
+    return _Lowering(module, options).run(metadata)
 
 
 class _Lowering:
     def __init__(self, module: ir.Module, options: Options) -> None:
         self._module, self._options = module, options
         self._interface = Interface(module)
-        self._function = self._interface.function
         self._declarations = traversal.functions(module)
-        self._constants = define_constants(module, options.target)
+        self._layouts = Layouts(Shapes(self._interface.function), options.target)
 
-    def run(self) -> NativeFacts:
-        module, interface, target = self._module, self._interface, self._options.target
-        keep_late_branches(self._function)
-        if not target.small_code:
-            branch_around_clamps(self._function)
-        self._make_pointers()
-        self._layouts = Layouts(Shapes(self._function), target)
+    def run(self, metadata: Metadata) -> Metadata:
+        interface, shapes = self._interface, self._layouts.shapes
         kernels, absorbed = self._read_kernels()
-        scalar_loops = has_scalar_loops(self._function, kernels, self._layouts.shapes)
-        poller = Poller(interface, self._layouts.shapes, kernels, self._options.interruptible)
+        scalar_loops = has_scalar_loops(interface.function, kernels, shapes)
+        poller = Poller(interface, shapes, kernels, self._options.interruptible)
         work = poller.run()
         self._lower_accesses(kernels, absorbed)
-        run_upstream(module, "trivial-dce")
-        self._lower_leftovers()
-        build_descriptors(self._function, target)
-        parallel = outline_parallel_loops(interface, target)
-        interface.define_entry_points()
-        use_fused_multiply_adds(module, target)
-        for name, function in traversal.functions(module).items():
-            if name in (abi.POLL, abi.GROW):
-                set_llvm_attributes(function, "cold")
-        module.operation.verify()  # Upstream's conversions crash the process on invalid IR.
-        run_upstream(module, "convert-scf-to-cf")
-        interface.finish_exits()
-        run_upstream(module, "symbol-dce")
-        brief = poller.is_bounded and work < _BRIEF_WORK and not interface.grows
-        return NativeFacts(
-            tuple(interface.failures), interface.grows, parallel, brief, scalar_loops
-        )
-
-    def _make_pointers(self) -> None:
-        """Every memref that is fresh memory becomes a pointer with sizes."""
-        for operation in traversal.nested(self._function):
-            if len(operation.results) == 1 and traversal.is_memref(operation.result):
-                with ir.InsertionPoint(operation), operation.location:
-                    memref = self._from_pointer(operation)
-                if memref is not None:
-                    operation.result.replace_all_uses_with(memref)
-                    operation.erase()
-
-    def _from_pointer(self, operation: ir.Operation) -> ir.Value | None:
-        interface, name, type_ = self._interface, operation.name, operation.result.type
-        operands = list(operation.operands)
-        if name == "memref.alloca" and type_.has_static_shape:
-            count = expression.product(map(expression.Index.of, type_.shape)).offset
-            attributes = {
-                k: v for k, v in traversal.attributes_of(operation).items() if k == "alignment"
-            }
-            if operation.block == interface.entry:
-                memory = pointers.on_stack(interface.entry, type_.element_type, count, **attributes)
-                return pointers.as_memref(memory, type_)
-        elif (
-            name == "memref.get_global"
-            and traversal.symbol_name(operation, "name") in self._constants
-        ):
-            symbol = operation.attributes["name"]
-            return pointers.as_memref(
-                ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=symbol), type_
-            )
-        elif name == "memref.view" and (base := _pointer_behind(operands[0])) is not None:
-            return pointers.as_memref(
-                pointers.advance(base, operands[1], types.integer(8)), type_, operands[2:]
-            )
-        elif name == "func.call":
-            callee = traversal.symbol_name(operation, "callee")
-            if callee in (markers.RESERVE, markers.RESULT):
-                number = traversal.producer(operands[0]).attributes["value"].value  # type: ignore[union-attr]
-                if callee == markers.RESERVE:
-                    memory = interface.reserve(number, *operands[1:])
-                else:
-                    memory = interface.result(number, _pointer_behind(operands[1]))
-                return pointers.as_memref(memory, type_, [ops.index(0)])
-        return None
+        run_upstream(self._module, "trivial-dce")
+        brief = poller.is_bounded and work < _BRIEF_WORK and not metadata.grows
+        failures = tuple(interface.failures)
+        return replace(metadata, failures=failures, brief=brief, scalar_loops=scalar_loops)
 
     def _read_kernels(self) -> tuple[dict[ir.Operation, Kernel], set[ir.Operation]]:
         """Also returns the fills that only start a reduction, which its kernel does itself."""
@@ -220,7 +148,7 @@ class _Lowering:
         """An external function takes each array as a pointer."""
         name = traversal.symbol_name(call, "callee")
         declaration = self._declarations.get(name)
-        if declaration is None or traversal.blocks(declaration) or name == markers.WORKER:
+        if declaration is None or traversal.blocks(declaration) or name in _SERVICES:
             return None
         arrays = [x for x in call.operands if traversal.is_memref(x)]
         operands = [self._layouts.element_pointer(x) if x in arrays else x for x in call.operands]
@@ -239,34 +167,6 @@ class _Lowering:
         number = declaration.attributes[conventions.HOST_CALL].value
         self._interface.host_call(number, operands, sizes)
         return []
-
-    def _lower_leftovers(self) -> None:
-        """Upstream lowers what is not a kernel, and whatever users' passes have brought in."""
-        names = {operation.name for operation in traversal.nested(self._module.operation)}
-        dialects = {name.partition(".")[0] for name in names}
-        passes = []
-        if dialects & {"linalg", "affine"} or names & {
-            "memref.subview",
-            "scf.forall",
-            "scf.parallel",
-        }:
-            passes += [
-                "convert-linalg-to-loops",
-                "scf-forall-to-for",
-                "expand-strided-metadata",
-                "lower-affine",
-            ]
-        if any(x.startswith("complex.") and x[8:] not in _DIRECT_COMPLEX for x in names):
-            passes.append("convert-complex-to-standard")
-        if passes:
-            run_upstream(self._module, ",".join(passes))
-
-
-def _pointer_behind(memref: ir.Value) -> ir.Value | None:
-    maker = traversal.producer(memref)
-    if maker is not None and maker.name == "memref.cast":
-        return _pointer_behind(maker.operands[0])
-    return maker.operands[0] if maker is not None and maker.name == markers.FROM_POINTER else None
 
 
 def _assignment(source: ir.Value, target: ir.Value, shapes: Shapes) -> Kernel:

@@ -1,40 +1,39 @@
-"""Brings a module into the few forms that fusion reads, with upstream's clean-ups."""
+"""Brings tensor operations into the few forms that fusion reads."""
 
 import math
 import re
 
-from barejax.core.target import Target
 from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.upstream import run_upstream
-from barejax.pipeline.loops.bounds_checks import remove_needless_checks
-from barejax.pipeline.loops.counted_loops import normalize_counted_loops
-from barejax.pipeline.loops.versioning import version_loops
 
 _FEW_ELEMENTS = 16
-_CLEAN_UP = "canonicalize,loop-invariant-code-motion,cse"
 
 
-def prepare(module: ir.Module, target: Target) -> None:
-    if sum(bool(traversal.blocks(x)) for x in traversal.functions(module).values()) > 1:
-        run_upstream(module, "inline")
-    run_upstream(module, _CLEAN_UP)
-    main, has_elementwise = traversal.main_function(module), False
-    if any(operation.name in traversal.LOOPS for operation in traversal.nested(main)):
-        normalize_counted_loops(main, target.pointer_bits)
-        remove_needless_checks(main)
-        run_upstream(module, _CLEAN_UP)
-        if not target.small_code and version_loops(main):
-            run_upstream(module, "canonicalize")
-    for operation in traversal.nested(main):
-        name = operation.name
-        if name == "arith.constant":
+def split_complex_constants(function: ir.Operation) -> None:
+    for operation in traversal.nested(function):
+        if operation.name == "arith.constant":
             _complex_as_pairs(operation)
-        elif name.startswith(("arith.", "math.")) and traversal.is_tensor(operation.results[0]):
-            has_elementwise |= not _select_as_branch(operation)
+
+
+def selects_to_branches(function: ir.Operation) -> None:
+    for operation in traversal.nested(function):
+        if operation.name == "arith.select" and traversal.is_tensor(operation.result):
+            _select_as_branch(operation)
+
+
+def generalize(module: ir.Module) -> None:
+    has_elementwise = any(map(is_elementwise, traversal.nested(traversal.main_function(module))))
     elementwise = "convert-elementwise-to-linalg," if has_elementwise else ""
     run_upstream(module, f"{elementwise}linalg-generalize-named-ops")
+
+
+def is_elementwise(operation: ir.Operation) -> bool:
+    """Whether this is arithmetic on whole tensors."""
+    name = operation.name
+    is_arithmetic = name.startswith(("arith.", "math.")) and name != "arith.constant"
+    return is_arithmetic and traversal.is_tensor(operation.results[0])
 
 
 def _complex_as_pairs(constant: ir.Operation) -> None:
@@ -63,17 +62,16 @@ def _complex_as_pairs(constant: ir.Operation) -> None:
     constant.erase()
 
 
-def _select_as_branch(operation: ir.Operation) -> bool:
+def _select_as_branch(operation: ir.Operation) -> None:
     """Upstream turns a branch that only chooses an array into a `select`, which would cost the
     whole array each time. As a branch it costs nothing on the side that keeps the old one."""
     condition, *choices = operation.operands
-    if operation.name != "arith.select" or traversal.is_tensor(condition):
-        return False
+    if traversal.is_tensor(condition):
+        return
     type_ = operation.result.type
     if type_.has_static_shape and math.prod(type_.shape) <= _FEW_ELEMENTS:
-        return False
+        return
     with ir.InsertionPoint(operation), operation.location:
         (chosen,) = ops.branch(condition, lambda: choices[:1], lambda: choices[1:], [type_])
     operation.result.replace_all_uses_with(chosen)
     operation.erase()
-    return True

@@ -1,0 +1,76 @@
+"""Gives the program the signature and the two entry points that `core.abi` specifies."""
+
+from barejax.core import abi
+from barejax.core.abi import Status
+from barejax.emit import ops, types
+from barejax.mlir import ir
+from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.ir.linkage import make_internal, set_llvm_attributes
+from barejax.pipeline.vectorize import pointers
+
+_ARGUMENT_ORDER = (markers.INPUT_COUNT, markers.RESULT_NUMBERS)
+
+
+def lower_signature(module: ir.Module) -> None:
+    """Moves the main function into one that takes pointers and returns a status.
+
+    Its arguments are the context, the workspace, each array, and the arrays' dynamic sizes.
+    """
+    old = traversal.main_function(module)
+    *arrays, workspace = traversal.body_of(old).arguments
+    i32 = types.integer(32)
+    size_count = sum(list(x.type.shape).count(types.DYNAMIC) for x in arrays)
+    signature = [types.pointer()] * (2 + len(arrays)) + [types.index()] * size_count
+    with ir.InsertionPoint(old):
+        function = ops.function(markers.BODY, signature, [i32])
+    make_internal(function)
+    for name in _ARGUMENT_ORDER:
+        function.attributes[name] = old.attributes[name]
+    # Inputs may overlap, which `noalias` allows as long as they are only read.
+    exclusive = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
+    marks = [
+        exclusive if 0 < k <= len(arrays) + 1 else ir.DictAttr.get() for k in range(len(signature))
+    ]
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
+    with ops.block(function.regions[0], signature) as (_, base, *rest):
+        sizes = iter(rest[len(arrays) :])
+        for array, address in zip(arrays, rest):
+            own = [next(sizes) for size in array.type.shape if size == types.DYNAMIC]
+            array.replace_all_uses_with(pointers.as_memref(address, array.type, own))
+        workspace.replace_all_uses_with(pointers.as_memref(base, workspace.type, [ops.index(0)]))
+        entry = traversal.body_of(function)
+        for operation in traversal.operations(traversal.body_of(old))[:-1]:
+            entry.append(operation)
+        ops.create("func.return", [ops.constant(Status.OK, i32)])
+    old.erase()
+
+
+def define_entry_points(module: ir.Module) -> None:
+    functions = traversal.functions(module)
+    body = functions[markers.BODY]
+    pointer, i32, i64 = types.pointer(), types.integer(32), types.integer(64)
+    inputs = body.attributes[markers.INPUT_COUNT].value
+    slots = [*range(inputs), *(inputs + k for k in body.attributes[markers.RESULT_NUMBERS])]
+    size_count = len(traversal.body_of(body).arguments) - 2 - len(slots)
+    for name in _ARGUMENT_ORDER:
+        del body.attributes[name]
+
+    def sizes(array: ir.Value) -> list[ir.Value]:
+        return [
+            pointers.load(pointers.advance(array, k, i64), types.index()) for k in range(size_count)
+        ]
+
+    with ir.InsertionPoint(module.body):
+        entry = ops.function(abi.ENTRY, [pointer] * 4, [i32], private=False)
+        measure = ops.function(abi.WORKSPACE, [pointer, i64], [i64], private=False)
+    with ops.block(entry.regions[0], [pointer] * 4) as (context, given, buffers, workspace):
+        arrays = [pointers.load_plain(buffers, slot, pointer) for slot in slots]
+        operands = [context, workspace, *arrays, *sizes(given)]
+        ops.create("func.return", ops.call(markers.BODY, operands, [i32]))
+    with ops.block(measure.regions[0], [pointer, i64]) as (given, workers):
+        ops.create("func.return", ops.call(markers.WORKSPACE_SIZE, [*sizes(given), workers], [i64]))
+    make_internal(functions[markers.WORKSPACE_SIZE])
+    for function in (entry, measure):
+        set_llvm_attributes(function)
+    for name in functions.keys() & {abi.POLL, abi.GROW}:
+        set_llvm_attributes(functions[name], "cold")
