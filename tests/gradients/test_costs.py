@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.autodiff.checkpoints import reverse_trips
+from barejax.autodiff.checkpoints import reverse_iterations
 
 
 def grows(function, *arguments):
@@ -92,7 +92,7 @@ def test_checkpoints_repeat_the_fewest_trips(trips, states, repeats):
         return jnp.where((state[0] == trip) & (in_order == trip + 1), trip, -1)
 
     def reverse(trips):
-        return reverse_trips(advance, retreat, [trips * 0], trips, trips, states)
+        return reverse_iterations(advance, retreat, [trips * 0], trips, trips, states)
 
     assert barejax.jit(reverse, capture="trace")(trips) == 0
     assert len(advanced) == repeats * trips - math.comb(states + repeats, repeats - 1)

@@ -187,8 +187,8 @@ def test_checkpoints(fn, states):
 
 @pytest.mark.parametrize("fn", quick(while_in_cond))
 def test_vmap_inside_and_outside(fn):
-    sealed = differentiable(fn)
-    got = compiled(lambda x: (mapped_gradient(sealed)(x), gradient_of_map(sealed)(x)))(X)
+    opaque = differentiable(fn)
+    got = compiled(lambda x: (mapped_gradient(opaque)(x), gradient_of_map(opaque)(x)))(X)
     with jax.disable_jit():
         x = jnp.asarray(X)
         want = one_by_one(jax.grad(fn))(x), jax.grad(lambda x: one_by_one(fn)(x).prod())(x)

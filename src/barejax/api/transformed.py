@@ -16,8 +16,8 @@ from jax import lax
 from barejax.api.arguments import Parameters, Structure
 from barejax.api.options import JitOptions, running_passes
 from barejax.autodiff import entry
+from barejax.autodiff.opaque_call import Callee, JaxprCallee, in_its_precision, opaque_call_p
 from barejax.autodiff.reading import all_equations
-from barejax.autodiff.region import Function, Program, in_its_precision, region_p
 from barejax.autodiff.varying_sizes import data_sized_results
 from barejax.capture import capture, inline
 from barejax.capture.arrays.reading import read_all
@@ -64,7 +64,7 @@ def inline_in_capture(
         differentiating = any(isinstance(t, _DIFFERENTIATING) for t in transformations)
         return (entry.differentiable(inlined) if differentiating else inlined)(*args, **kwargs)
     # The library may use its trace again, even under XLA, so no size may be bound in it.
-    return entry.differentiable(inlined, seals=_seals_sizes)(*args, **kwargs)
+    return entry.differentiable(inlined, hides=_seals_sizes)(*args, **kwargs)
 
 
 def _seals_sizes(jaxpr: Any) -> bool:
@@ -115,7 +115,7 @@ class Transformed:
 
     def __init__(self, fn: Callable[..., Any], options: JitOptions, structure: Structure) -> None:
         self._fn, self._options, self._structure = fn, options, structure
-        self._traced: dict[Hashable, tuple[Function, Captured]] = {}
+        self._traced: dict[Hashable, tuple[JaxprCallee, Captured]] = {}
 
     def call(self, leaves: Sequence[Any]) -> Any:
         _warn_of_passes(self._fn, self._options)
@@ -142,7 +142,7 @@ class Transformed:
         if is_region and function.derived(_is_whole):
             results = function(*tracers, *arguments)
         else:
-            results = entry.run_sealed(function.jaxpr, [*tracers, *arguments], None)
+            results = entry.run_opaque(function.jaxpr, [*tracers, *arguments], None)
         count = found.result_tree.num_leaves
         final = dict(zip(found.updated_inputs, results[count:]))
         self._pass_on({place: final[place] for place in written}, leaves)
@@ -167,7 +167,7 @@ class Transformed:
             return jax.typeof(leaf)
         return forms.type_of(leaf, lambda: self._structure.name(place))
 
-    def _trace(self, avals: Sequence[Aval]) -> tuple[Function, Captured, list[Any]]:
+    def _trace(self, avals: Sequence[Aval]) -> tuple[JaxprCallee, Captured, list[Any]]:
         """Also gives what the function closes over, if a tracer is among that."""
         options = self._options
         with jax.disable_jit(False), entry.differentiating():
@@ -178,7 +178,7 @@ class Transformed:
         if any(isinstance(const, core.Tracer) for const in jaxpr.consts):
             jaxpr, consts = entry.opened(jaxpr), list(jaxpr.consts)
         _refuse_data_sizes(jaxpr)
-        return Function(jaxpr), found, consts
+        return JaxprCallee(jaxpr), found, consts
 
 
 def _widened(leaf: Any) -> Any:
@@ -209,45 +209,45 @@ def _runs_at_once() -> bool:
     return not any(map(_is_staging, _traces()))
 
 
-def _is_whole(program: Program) -> bool:
-    return entry.can_be_region(program.jaxpr)
+def _is_whole(callee: Callee) -> bool:
+    return entry.can_be_opaque(callee.jaxpr)
 
 
-def _needs_region(program: Program) -> bool:
-    return _is_beyond_xla(program) or any(map(entry.needs_region, all_equations(program.jaxpr)))
+def _needs_region(callee: Callee) -> bool:
+    return _is_beyond_xla(callee) or any(map(entry.needs_opaque_call, all_equations(callee.jaxpr)))
 
 
-def _is_beyond_xla(program: Program) -> bool:
-    return any(name.startswith("barejax_") for name in program.primitives - {region_p.name})
+def _is_beyond_xla(callee: Callee) -> bool:
+    return any(name.startswith("barejax_") for name in callee.primitives - {opaque_call_p.name})
 
 
-def _compile(program: Program) -> Callable[..., Sequence[Any]]:
+def _compile(callee: Callee) -> Callable[..., Sequence[Any]]:
     from barejax.api.jit import jit
 
     def region(*arguments: Any) -> Sequence[Any]:
-        return program(*arguments)
+        return callee(*arguments)
 
-    return jit(region, capture="trace", shapes="static", x64=program.x64)
+    return jit(region, capture="trace", shapes="static", x64=callee.x64)
 
 
-def _run(*arguments: Any, program: Program) -> list[Any]:
+def _run(*arguments: Any, callee: Callee) -> list[Any]:
     with core.eval_context():
         # A Python number takes the type that it was traced with.
         typed = [
             x if isinstance(x, jax.Array) else np.asarray(x, aval.dtype)
-            for x, aval in zip(arguments, program.in_avals)
+            for x, aval in zip(arguments, callee.in_avals)
         ]
-        results = program.derived(_compile)(*typed)
+        results = callee.derived(_compile)(*typed)
     return [jnp.asarray(result) for result in results]
 
 
-def _lower_to_xla(ctx: Any, *operands: Any, program: Program) -> Any:
-    if not program.derived(_is_beyond_xla) and not program.effects:
-        return mlir.lower_fun(core.jaxpr_as_fun(program.jaxpr))(ctx, *operands)
-    compiled = program.derived(_compile)
+def _lower_to_xla(ctx: Any, *operands: Any, callee: Callee) -> Any:
+    if not callee.derived(_is_beyond_xla) and not callee.effects:
+        return mlir.lower_fun(core.jaxpr_as_fun(callee.jaxpr))(ctx, *operands)
+    compiled = callee.derived(_compile)
 
     def call(*arrays: Any) -> tuple[Any, ...]:
-        with core.eval_context(), jax.enable_x64(program.x64):
+        with core.eval_context(), jax.enable_x64(callee.x64):
             arguments = map(_from_words, map(np.asarray, arrays), ctx.avals_in)
             return tuple(map(_as_bytes, compiled(*arguments)))
 
@@ -261,7 +261,7 @@ def _lower_to_xla(ctx: Any, *operands: Any, program: Program) -> Any:
         list(operands),
         [core.physical_aval(aval) for aval in ctx.avals_in],
         raw,
-        has_side_effect=bool(program.effects),
+        has_side_effect=bool(callee.effects),
         returns_token=False,
     )
     decode = mlir.lower_fun(lambda *arrays: list(map(_from_bytes, arrays, ctx.avals_out)))
@@ -285,5 +285,5 @@ def _from_bytes(array: Any, aval: Aval) -> Any:
     return _from_words(array.view(dtype)[..., 0], aval)
 
 
-region_p.def_impl(in_its_precision(_run))
-mlir.register_lowering(region_p, in_its_precision(_lower_to_xla), cacheable=False)
+opaque_call_p.def_impl(in_its_precision(_run))
+mlir.register_lowering(opaque_call_p, in_its_precision(_lower_to_xla), cacheable=False)

@@ -1,7 +1,8 @@
-"""Derivatives of any order through loops and branches whose course depends on the data.
+"""Automatic differentiation, of any order, through loops and branches that depend on the data.
 
-`differentiable` shows a function to JAX as one operation, a *region*. JAX's transformations turn
-regions into other regions, and `expand_regions` makes loops and tapes of them before lowering.
+`differentiable` shows a function to JAX as one operation, an *opaque call*, whose derivative rules
+are ours. JAX's transformations turn opaque calls into other opaque calls, and `expand_opaque_calls`
+makes loops and tapes of them before lowering.
 """
 
 from barejax.autodiff.closures import closing
@@ -11,13 +12,13 @@ from barejax.autodiff.entry import (
     is_differentiating,
     mappable,
 )
-from barejax.autodiff.expansion import expand_regions
+from barejax.autodiff.expansion import expand_opaque_calls
 from barejax.autodiff.reading import in_precision_of
 
 __all__ = [
     "closing",
     "differentiable",
-    "expand_regions",
+    "expand_opaque_calls",
     "forward_differentiable",
     "in_precision_of",
     "is_differentiating",

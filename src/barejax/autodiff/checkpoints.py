@@ -1,6 +1,7 @@
-"""The backward sweep of a loop in bounded memory, by Griewank's binomial checkpointing.
+"""Reverse mode through a loop in bounded memory, by Griewank's binomial checkpointing.
 
-With `k` states kept, `comb(k + r, r)` trips are reversed by running none more than `r` more times.
+With `k` states kept, `comb(k + r, r)` iterations are reversed by running none more than `r` more
+times.
 """
 
 from dataclasses import dataclass
@@ -18,9 +19,9 @@ from barejax.autodiff.steps import Rerun, Sweep
 from barejax.core.jax_internals import ClosedJaxpr, core
 
 
-def stride(trips: Any, states: Any) -> Any:
-    """How far to run before keeping a state, with `states` for `trips`, the present one too."""
-    length, k = trips.astype(jnp.float32), states.astype(jnp.float32)
+def stride(trip_count: Any, states: Any) -> Any:
+    """How far to run before keeping a state, given room for `states`, the present one included."""
+    length, k = trip_count.astype(jnp.float32), states.astype(jnp.float32)
 
     def more(carry: Any) -> Any:
         repeats, _, reach = carry
@@ -29,47 +30,51 @@ def stride(trips: Any, states: Any) -> Any:
     first = jnp.float32(1), jnp.float32(1), k + 1
     repeats, reach, _ = lax.while_loop(lambda c: (c[2] < length) & (k > 1), more, first)
     best = jnp.minimum(reach, length - reach * k / (k + repeats - 1))
-    return jnp.where(states > 1, jnp.clip(index(best + 0.5), 1, trips - 1), trips - 1)
+    return jnp.where(states > 1, jnp.clip(index(best + 0.5), 1, trip_count - 1), trip_count - 1)
 
 
-def reverse_trips(advance: Any, retreat: Any, state: Any, totals: Any, trips: Any, k: int) -> Any:
-    """Applies `retreat(trip, state, totals)` for each trip from the last to the first."""
+def reverse_iterations(
+    advance: Any, retreat: Any, state: Any, totals: Any, trip_count: Any, k: int
+) -> Any:
+    """Applies `retreat(i, state, totals)` for each iteration `i`, from the last to the first."""
 
-    def keep(kept: Any, top: Any, trip: Any, state: Any) -> Any:
-        return [with_row(store, top, x) for store, x in zip(kept, [trip, *state])]
+    def keep(kept: Any, top: Any, i: Any, state: Any) -> Any:
+        return [with_row(store, top, x) for store, x in zip(kept, [i, *state])]
 
-    def last_trip(carry: Any) -> Any:
+    def last_iteration(carry: Any) -> Any:
         left, top, kept, totals = carry
 
         def run_on(carry: Any) -> Any:
-            trip, state, top, kept = carry
-            goal = trip + stride(left - trip, k - top)
-            trip, state = while_loop(
-                lambda c: c[0] < goal, lambda c: (c[0] + 1, advance(*c)), (trip, state)
+            i, state, top, kept = carry
+            goal = i + stride(left - i, k - top)
+            i, state = while_loop(
+                lambda c: c[0] < goal, lambda c: (c[0] + 1, advance(*c)), (i, state)
             )
-            # The last trip is reversed at once, so its state need not be kept.
+            # The last iteration is reversed at once, so its state need not be kept.
             top, kept = lax.cond(
-                trip < left - 1,
-                lambda: (top + 1, keep(kept, top + 1, trip, state)),
+                i < left - 1,
+                lambda: (top + 1, keep(kept, top + 1, i, state)),
                 lambda: (top, kept),
             )
-            return trip, state, top, kept
+            return i, state, top, kept
 
         start, *state = (row(store, top) for store in kept)
-        trip, state, new_top, kept = while_loop(
+        i, state, new_top, kept = while_loop(
             lambda c: c[0] < left - 1, run_on, (start, state, top, kept)
         )
-        return trip, new_top - index(start == trip), kept, retreat(trip, state, totals)
+        return i, new_top - index(start == i), kept, retreat(i, state, totals)
 
     kept = [lax.empty((k, *x.shape), x.dtype) for x in [index(0), *state]]
-    carry = trips, index(0), keep(kept, index(0), index(0), state), totals
-    return while_loop(lambda c: c[0] > 0, last_trip, carry)[-1]
+    carry = trip_count, index(0), keep(kept, index(0), index(0), state), totals
+    return while_loop(lambda c: c[0] > 0, last_iteration, carry)[-1]
 
 
 @dataclass(eq=False)
 class CheckpointedLoop(LoopStep):
+    """The backward sweep of a loop that has no tape, and recomputes iterations from checkpoints."""
+
     outer: list[Value]  # All that the body uses from outside.
-    trip: ClosedJaxpr  # From those and the body's parameters to its results.
+    iteration: ClosedJaxpr  # From those and the body's parameters to its results.
     advance: ClosedJaxpr  # The same, where it is not to be differentiated.
     states: int
     rerun: Rerun
@@ -77,44 +82,46 @@ class CheckpointedLoop(LoopStep):
     def pull(self, sweep: Sweep) -> None:
         loop, scope = self.node, sweep.scope
         carries, params = len(loop.initial), [*self.outer, *loop.body.params]
-        trips = index(loop.length) if self.trips is None else scope[self.trips]
+        trip_count = index(loop.length) if self.trip_count is None else scope[self.trip_count]
         stacks = {k: sweep.sums.pop(loop.outputs[k], None) for k in self.stacked}
         slots, rows = pick(loop.body.params, self.slots), pick(loop.body.params, self.scanned)
-        varied = [value in {*self.shared, *slots, *rows} for value in params]
+        active = [value in {*self.shared, *slots, *rows} for value in params]
 
-        def place(trip: Any) -> Any:
-            return trips - 1 - trip if loop.reverse else trip
+        def place(i: Any) -> Any:
+            return trip_count - 1 - i if loop.reverse else i
 
-        def arguments(trip: Any, state: Any) -> list[Any]:
-            scanned = [row(array, place(trip)) for array in scope.get(loop.scanned)]
+        def arguments(i: Any, state: Any) -> list[Any]:
+            scanned = [row(array, place(i)) for array in scope.get(loop.scanned)]
             return [*scope.get(self.outer), *state, *scanned]
 
-        def advance(trip: Any, state: Any) -> Any:
-            return core.jaxpr_as_fun(self.advance)(*arguments(trip, state))[:carries]
+        def advance(i: Any, state: Any) -> Any:
+            return core.jaxpr_as_fun(self.advance)(*arguments(i, state))[:carries]
 
-        def retreat(trip: Any, state: Any, carry: Any) -> Any:
+        def retreat(i: Any, state: Any, carry: Any) -> Any:
             totals, scanned = carry
             seeds = dict(zip(self.slots, totals))
             for k, stack in stacks.items():
-                seeds[k] = stack and Cotangent(row(stack.array, place(trip)), stack.used)
+                seeds[k] = stack and Cotangent(row(stack.array, place(i)), stack.used)
             shared = dict(zip(self.shared, totals[len(slots) :]))
             found = self.rerun(
-                self.trip,
-                arguments(trip, state),
-                varied,
+                self.iteration,
+                arguments(i, state),
+                active,
                 [seeds.get(k) for k in range(len(loop.outputs))],
                 [shared.get(value) for value in params],
             )
             sums = {value: total or unused(value.aval) for value, total in zip(params, found)}
             totals = [with_flag(sums[value], True) for value in [*slots, *self.shared]]
-            return totals, [with_row(x, place(trip), sums[v].array) for x, v in zip(scanned, rows)]
+            return totals, [with_row(x, place(i), sums[v].array) for x, v in zip(scanned, rows)]
 
         totals = self.blanks.take(sweep, [*pick(loop.outputs, self.slots), *self.shared])
         scanned = [unused(value.aval).array for value in pick(loop.inputs, self.scanned)]
         initial = [jnp.asarray(array) for array in scope.get(loop.initial)]
         carry = [with_flag(total, True) for total in totals], scanned
         with at(loop.equation):
-            totals, scanned = reverse_trips(advance, retreat, initial, carry, trips, self.states)
+            totals, scanned = reverse_iterations(
+                advance, retreat, initial, carry, trip_count, self.states
+            )
         targets = [*pick(loop.inputs, self.slots), *self.shared, *pick(loop.inputs, self.scanned)]
         terms = [*totals, *map(Cotangent, scanned)]
         sweep.add(targets, [t if v in self.inputs else None for v, t in zip(targets, terms)])

@@ -1,8 +1,8 @@
-"""Custom rules that close over variables of the differentiated function.
+"""Closure conversion for `custom_jvp` and `custom_vjp` rules.
 
-`jax.grad` applies a rule where its function is called. In a region that happens after the trace
-has ended, when the variables may hold other values, or tracers that mean nothing any more. So the
-rule is traced at the call, and the tracers that it uses become operands.
+`jax.grad` applies a rule where its function is called. In an opaque call that happens after the
+trace has ended, when the variables may hold other values, or tracers that mean nothing any more. So
+the rule is traced at the call, and the tracers that it uses become operands.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -42,7 +42,7 @@ def _may_close_over(callee: Any) -> bool:
 
 
 class _Traced:
-    """A function of pytrees, in which other values can stand for the tracers it closes over."""
+    """A traced function of pytrees, in which the tracers that it closes over can be replaced."""
 
     def __init__(self, fn: Callable[..., Any], *examples: Any) -> None:
         anew = jax.make_jaxpr(lambda *xs: fn(*xs), return_shape=True)  # JAX caches by function.
@@ -87,7 +87,10 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class _Rule:
-    """Its function takes a list for the `tracers`, and the arguments that may be differentiated."""
+    """A custom rule with its closure made explicit.
+
+    Its function takes a list for the `tracers`, and the arguments that may be differentiated.
+    """
 
     def __init__(self, primal: _Traced, *rules: _Traced) -> None:
         self.tracers = {key: x for part in (primal, *rules) for key, x in part.tracers.items()}
@@ -99,8 +102,8 @@ class _Rule:
     def _function(self, closed: Sequence[Any], floats: Any) -> Any:
         return self._primal(self._by_id(closed), floats)
 
-    def _check(self, varied: Sequence[bool]) -> None:
-        if any(map(self._by_id(varied).get, self._primal.tracers)):
+    def _check(self, active: Sequence[bool]) -> None:
+        if any(map(self._by_id(active).get, self._primal.tracers)):
             raise CompileError(
                 "this function has a custom derivative, which leaves out a differentiated value "
                 "that the function closes over",

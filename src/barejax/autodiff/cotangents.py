@@ -1,4 +1,4 @@
-"""The running sums of the backward sweep."""
+"""Cotangents: the running sums of the backward sweep."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -12,9 +12,10 @@ from barejax.core.jax_internals import Aval, ad_util
 
 
 class Cotangent(NamedTuple):
-    """`used` is None, or a run-time flag that is false if the result never read the value.
+    """The derivative of the result by one value, summed over its uses so far.
 
-    The array is then zero, and must stay so even where the value's derivative is infinite.
+    `used` is None, or a traced flag that is false if the result never read the value. The array is
+    then zero, and must stay so even where the value's derivative is infinite.
     """
 
     array: Any
@@ -45,7 +46,7 @@ def unused(aval: Aval) -> Cotangent:
 
 
 def with_flag(cotangent: Cotangent, flagged: bool) -> Cotangent:
-    """`cotangent` with or without its flag, since branches and trips must agree on that."""
+    """`cotangent` with or without its flag, since branches and iterations must agree on that."""
     if not flagged:
         return Cotangent(cotangent.array)
     return Cotangent(cotangent.array, np.True_ if cotangent.used is None else cotangent.used)

@@ -1,4 +1,4 @@
-"""Turns a function's control flow into regions."""
+"""Wraps functions in opaque calls, so that JAX can transform their control flow."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from barejax.autodiff.one_way import one_way
+from barejax.autodiff.opaque_call import JaxprCallee
 from barejax.autodiff.pruning import REPORTS
 from barejax.autodiff.reading import (
     Frame,
@@ -16,8 +17,7 @@ from barejax.autodiff.reading import (
     is_wider_than_set,
     rebind,
 )
-from barejax.autodiff.region import Function
-from barejax.autodiff.stand_ins import stand_in
+from barejax.autodiff.substitutions import substitution
 from barejax.autodiff.varying_sizes import data_sized_results, new_symbol
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
@@ -45,15 +45,15 @@ def differentiating() -> Iterator[None]:
 def differentiable(
     fn: Callable[..., Any],
     checkpoints: int | None = None,
-    seals: Callable[[ClosedJaxpr], bool] = lambda _: True,
+    hides: Callable[[ClosedJaxpr], bool] = lambda _: True,
 ) -> Callable[..., Any]:
     """`fn`, such that JAX can differentiate it in any mode, whatever loops it holds.
 
     With `checkpoints`, the backward sweep of each loop keeps at most that many of its states.
-    A trace of `fn` for which `seals` is false is left to JAX as it is.
+    A trace of `fn` for which `hides` is false is left to JAX as it is.
     """
 
-    def sealed(*args: Any, **kwargs: Any) -> Any:
+    def opaque(*args: Any, **kwargs: Any) -> Any:
         # What the transformation traces is passed in, so that `fn` may assign to its items.
         # The rest is closed over, and stays as it is.
         trace = core.trace_ctx.trace
@@ -74,19 +74,19 @@ def differentiable(
             closed = jax.make_jaxpr(arrays)(*own.values())
         jaxpr = opened(closed)
         arguments = [*closed.consts, *own.values()]
-        if not seals(jaxpr):
+        if not hides(jaxpr):
             results = iter(core.jaxpr_as_fun(jaxpr)(*arguments))
         elif data_sized_results(jaxpr) and all(map(_is_repeatable, all_equations(jaxpr))):
             results = iter(_run_with_new_sizes(jaxpr, arguments, checkpoints))
         else:
-            results = iter(run_sealed(jaxpr, arguments, checkpoints))
+            results = iter(run_opaque(jaxpr, arguments, checkpoints))
         leaves, tree = returned
         return tree.unflatten([next(results) if isinstance(x, core.Tracer) else x for x in leaves])
 
     for name in ("__name__", "__qualname__", "__doc__"):
         if hasattr(fn, name):
-            setattr(sealed, name, getattr(fn, name))
-    return sealed
+            setattr(opaque, name, getattr(fn, name))
+    return opaque
 
 
 def _replaced(tree: Any, by_id: dict[int, Any]) -> Any:
@@ -99,13 +99,13 @@ def forward_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn` for forward mode, in which JAX needs help only with sizes."""
 
     def has_open_sizes(jaxpr: ClosedJaxpr) -> bool:
-        return any(e.primitive is retype_p or stand_in(e) for e in all_equations(jaxpr))
+        return any(e.primitive is retype_p or substitution(e) for e in all_equations(jaxpr))
 
-    return differentiable(fn, seals=has_open_sizes)
+    return differentiable(fn, hides=has_open_sizes)
 
 
 def mappable(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """`fn` for `vmap`. Under a derivative, no example then runs a trip that is not its own."""
+    """`fn` for `vmap`. Under a derivative, each example then runs only its own iterations."""
     return differentiable(fn) if is_differentiating() else fn
 
 
@@ -114,13 +114,13 @@ def opened(closed: ClosedJaxpr) -> ClosedJaxpr:
     return jax_internals.close(jax_internals.partial_eval.convert_constvars_jaxpr(closed.jaxpr))
 
 
-def run_sealed(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None) -> list[Any]:
-    """Runs `closed` as one region if it can be one, and else makes regions of its parts."""
-    if not any(map(needs_region, all_equations(closed))) and not is_wider_than_set(closed):
+def run_opaque(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None) -> list[Any]:
+    """Runs `closed` as one opaque call if it can be one, and else makes such calls of its parts."""
+    if not any(map(needs_opaque_call, all_equations(closed))) and not is_wider_than_set(closed):
         return core.jaxpr_as_fun(closed)(*arguments)
-    if can_be_region(closed):
+    if can_be_opaque(closed):
         with in_precision_of(closed):
-            return Function(closed, checkpoints)(*arguments)
+            return JaxprCallee(closed, checkpoints)(*arguments)
     frame = Frame(closed, arguments)
     for equation in closed.jaxpr.eqns:
         frame.set(equation, _run_equation(equation, frame.get(equation.invars), checkpoints))
@@ -129,27 +129,27 @@ def run_sealed(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int |
 
 def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | None) -> Any:
     if equation.primitive.name == "jit":
-        return run_sealed(equation.params["jaxpr"], operands, checkpoints)
+        return run_opaque(equation.params["jaxpr"], operands, checkpoints)
     if any(True for _ in core.jaxprs_in_params(equation.params)) and _is_repeatable(equation):
         avals = [atom.aval for atom in equation.invars]
         alone = jax_internals.trace_flat(lambda *xs: rebind(equation, *xs), avals)
-        if can_be_region(alone):
-            return run_sealed(alone, operands, checkpoints)
+        if can_be_opaque(alone):
+            return run_opaque(alone, operands, checkpoints)
     results = rebind(equation, *operands)
     if equation.primitive.name == "while" and not _is_repeatable(equation):
         return [one_way(result, equation) for result in results]
     return results
 
 
-def can_be_region(closed: ClosedJaxpr) -> bool:
-    """A region can be run twice, and no size that it binds is in the type of a result."""
+def can_be_opaque(closed: ClosedJaxpr) -> bool:
+    """Whether `closed` can be run twice, and binds no size that is in the type of a result."""
     return all(map(_is_repeatable, all_equations(closed))) and not data_sized_results(closed)
 
 
 def _run_with_new_sizes(
     closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None
 ) -> list[Any]:
-    """The sizes that a region binds end with it, so its results get symbols of their own."""
+    """The sizes that an opaque call binds end with it, so its results get symbols of their own."""
     names = {dim: new_symbol(dim.scope) - 1 for dim in data_sized_results(closed)}
 
     def renamed(*arguments: Any) -> list[Any]:
@@ -159,7 +159,9 @@ def _run_with_new_sizes(
             for x in results
         ]
 
-    results = Function(jax_internals.trace_flat(renamed, closed.in_avals), checkpoints)(*arguments)
+    results = JaxprCallee(jax_internals.trace_flat(renamed, closed.in_avals), checkpoints)(
+        *arguments
+    )
     for result, aval in zip(results, closed.out_avals):
         for axis, dim in enumerate(aval.shape):
             if dim in names:
@@ -174,9 +176,9 @@ def _is_repeatable(equation: Equation) -> bool:
     return arrays and all(isinstance(e, (*REPORTS, core.NamedAxisEffect)) for e in equation.effects)
 
 
-def needs_region(equation: Equation) -> bool:
+def needs_opaque_call(equation: Equation) -> bool:
     """Whether JAX cannot be left to differentiate `equation`."""
-    if stand_in(equation):
+    if substitution(equation):
         return True
     if equation.primitive.name == "custom_jvp_call":
         return _rule_has_while(equation)

@@ -1,4 +1,4 @@
-"""Replaces regions by ordinary equations, once every transformation has been applied."""
+"""Replaces opaque calls by ordinary equations, once every transformation has been applied."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,35 +6,42 @@ from typing import Any
 
 import jax
 
+from barejax.autodiff.opaque_call import (
+    Callee,
+    Derivative,
+    Forward,
+    Pullback,
+    Pushforward,
+    opaque_call_p,
+)
 from barejax.autodiff.reading import Frame, at, equations_of, rebind
-from barejax.autodiff.region import Derivative, Forward, Program, Pullback, Pushforward, region_p
 from barejax.autodiff.running import unflatten
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.decompositions.registry import decomposition
 
 
-def expand_regions(closed: ClosedJaxpr) -> ClosedJaxpr:
-    """`closed` with no regions. A function and its derivative share one forward sweep."""
-    if not _has_region(closed):
+def expand_opaque_calls(closed: ClosedJaxpr) -> ClosedJaxpr:
+    """`closed` with no opaque calls. A function and its derivative share one forward sweep."""
+    if not _has_opaque_call(closed):
         return closed
     expanded = jax_internals.trace_flat(lambda *xs: _expand(closed, xs), closed.in_avals)
     return jax_internals.of_plain_arrays(expanded)
 
 
-@decomposition(region_p.name)
-def _region(*arguments: Any, program: Program) -> Sequence[Any]:
-    alone = jax_internals.trace_flat(program, program.in_avals)
-    return core.jaxpr_as_fun(expand_regions(alone))(*arguments)
+@decomposition(opaque_call_p.name)
+def _expand_alone(*arguments: Any, callee: Callee) -> Sequence[Any]:
+    alone = jax_internals.trace_flat(callee, callee.in_avals)
+    return core.jaxpr_as_fun(expand_opaque_calls(alone))(*arguments)
 
 
-def _has_region(jaxpr: Any) -> bool:
-    return any(map(_holds_region, equations_of(jaxpr)))
+def _has_opaque_call(jaxpr: Any) -> bool:
+    return any(map(_holds_opaque_call, equations_of(jaxpr)))
 
 
-def _holds_region(equation: Equation) -> bool:
+def _holds_opaque_call(equation: Equation) -> bool:
     inner = core.jaxprs_in_params(equation.params)
-    return equation.primitive is region_p or any(map(_has_region, inner))
+    return equation.primitive is opaque_call_p or any(map(_has_opaque_call, inner))
 
 
 def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
@@ -43,16 +50,16 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
     equations, live = _live(jaxpr)
     started: dict[int, Any] = {}  # By position: for a derivative, what its function has left it.
 
-    def region(position: int, equation: Equation) -> Sequence[Any]:
-        program, operands = equation.params["program"], frame.get(equation.invars)
+    def opaque_call(position: int, equation: Equation) -> Sequence[Any]:
+        callee, operands = equation.params["callee"], frame.get(equation.invars)
         if position in started:
             left = started.pop(position)
-            return left(operands) if isinstance(program, Pullback) else left
+            return left(operands) if isinstance(callee, Pullback) else left
         for later in range(position + 1, len(equations)):
             other = equations[later]
             if later in started or not _is_derivative(other, equation):
                 continue
-            derivative = other.params["program"]
+            derivative = other.params["callee"]
             if isinstance(derivative, Pullback):
                 sweeps, wanted = derivative.sweeps(), [v in live for v in equation.outvars]
                 results, scope = sweeps.forward(operands, wanted, reporting=True)
@@ -62,14 +69,14 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
                 results = _expand(derivative.with_primal, frame.get(other.invars))
                 started[later] = results[len(equation.outvars) :]
                 return results[: len(equation.outvars)]
-        if isinstance(program, Pullback):
-            return program.inline(*operands)
-        return _expand(program.jaxpr, operands)
+        if isinstance(callee, Pullback):
+            return callee.inline(*operands)
+        return _expand(callee.jaxpr, operands)
 
     for position, equation in enumerate(equations):
-        if equation.primitive is region_p:
-            with at(equation), jax.enable_x64(equation.params["program"].x64):
-                results = region(position, equation)
+        if equation.primitive is opaque_call_p:
+            with at(equation), jax.enable_x64(equation.params["callee"].x64):
+                results = opaque_call(position, equation)
         else:
             results = rebind(equation, *frame.get(equation.invars), **_expanded_params(equation))
         frame.set(equation, results)
@@ -87,10 +94,10 @@ def _live(jaxpr: Any) -> tuple[list[Equation], set[Any]]:
 
 
 def _is_derivative(equation: Equation, primal: Equation) -> bool:
-    program = equation.params.get("program") if equation.primitive is region_p else None
-    function = primal.params["program"]
+    callee = equation.params.get("callee") if equation.primitive is opaque_call_p else None
+    function = primal.params["callee"]
     function = function.primal if isinstance(function, Forward) else function
-    if not isinstance(program, Derivative) or program.primal is not function:
+    if not isinstance(callee, Derivative) or callee.primal is not function:
         return False
     return all(map(_same, equation.invars, primal.invars))
 
@@ -102,11 +109,11 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _expanded_params(equation: Equation) -> dict[str, Any]:
-    """Regions in any other place stay, and are lowered one by one."""
+    """Opaque calls in any other place stay, and are lowered one by one."""
     params = equation.params
     if equation.primitive.name not in ("jit", "scan", "while", "cond"):
         return {}
     if "branches" in params:
-        return {"branches": tuple(map(expand_regions, params["branches"]))}
+        return {"branches": tuple(map(expand_opaque_calls, params["branches"]))}
     names = ("jaxpr", "cond_jaxpr", "body_jaxpr")
-    return {name: expand_regions(params[name]) for name in names if name in params}
+    return {name: expand_opaque_calls(params[name]) for name in names if name in params}

@@ -15,26 +15,26 @@ from barejax.core.jax_internals import ClosedJaxpr, ad, core
 
 
 def with_tangents(
-    jaxpr: ClosedJaxpr, varied: Sequence[bool], wanted: Sequence[bool]
+    jaxpr: ClosedJaxpr, active: Sequence[bool], wanted: Sequence[bool]
 ) -> ClosedJaxpr:
-    """Also takes tangents of the `varied` arguments, and also gives those of `wanted` results."""
-    both, nonzero = ad.jvp_jaxpr(_sizing_tangents(jaxpr, varied), varied, wanted)
+    """Also takes tangents of the `active` arguments, and also gives those of `wanted` results."""
+    both, nonzero = ad.jvp_jaxpr(_sizing_tangents(jaxpr, active), active, wanted)
     kept = [True] * len(nonzero) + list(compress(wanted, nonzero))
     return jax_internals.trace_flat(
         lambda *xs: list(compress(core.jaxpr_as_fun(both)(*xs), kept)), both.in_avals
     )
 
 
-def _sizing_tangents(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> ClosedJaxpr:
-    """Where a constant joins varied values in a loop or branch, JAX makes it a zero tangent from
+def _sizing_tangents(jaxpr: ClosedJaxpr, active: Sequence[bool]) -> ClosedJaxpr:
+    """Where a constant joins active values in a loop or branch, JAX makes it a zero tangent from
     its type alone. That is of the wrong size if the size varies, so the tangent is supplied."""
-    activity = Activity(jaxpr, varied)
+    activity = Activity(jaxpr, active)
     program, sizes = activity.block, Sizes(activity.block)
-    source = next((param for param in program.params if param in activity.varied), None)
+    source = next((param for param in program.params if param in activity.active), None)
 
     def join(values: list[Value], targets: Sequence[Value], nodes: list[Node]) -> None:
         for k, (value, target) in enumerate(zip(values, targets)):
-            joins = target in activity.varied and value not in activity.varied
+            joins = target in activity.active and value not in activity.active
             if source and joins and sizes.varies(value.aval.shape):
                 values[k] = Value(value.aval)
                 nodes.append(Op(_with_zero_tangent(value, sizes), [value, source], [values[k]]))

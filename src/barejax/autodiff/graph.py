@@ -1,7 +1,7 @@
-"""A jaxpr as nested blocks, which is easier to analyse and to rewrite.
+"""The IR that differentiation works on: a jaxpr as nested blocks.
 
-Calls are inlined, each value is defined once, and a block names the values of the blocks around
-it directly, where a jaxpr would pass them in.
+Calls are inlined, each value is defined once, and a block names the values of the blocks around it
+directly, where a jaxpr would pass them in.
 """
 
 from __future__ import annotations
@@ -43,6 +43,8 @@ class Op:
 
 @dataclass(eq=False)
 class Branch:
+    """A `cond`: runs the block that `index` selects."""
+
     index: Value
     blocks: list[Block]
     outputs: list[Value]
@@ -55,7 +57,7 @@ class Branch:
 
 @dataclass(eq=False)
 class Loop:
-    """A `while` if it has a `test`, and else a `scan` of `length` trips.
+    """A `while` if it has a `test`, and else a `scan` of `length` iterations.
 
     The body takes the carried values and a row of each of `scanned`. It gives the carried values
     and a row of each further output. The test reads the body's parameters.
@@ -97,6 +99,8 @@ Node = Op | Branch | Loop
 
 @dataclass(eq=False)
 class Block:
+    """A sequence of nodes: a whole function, a loop's body or test, or one arm of a branch."""
+
     params: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)

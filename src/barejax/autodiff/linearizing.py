@@ -1,4 +1,4 @@
-"""Finds the values that carry a derivative, and splits each op among them by JAX's own rules."""
+"""Activity analysis, and the linearization of single ops by JAX's own rules."""
 
 import functools
 import weakref
@@ -21,10 +21,12 @@ from barejax.core.jax_internals import ClosedJaxpr, ad, core
 
 @dataclass(frozen=True)
 class Linearized:
+    """One op, split into a forward part and a linear map of tangents."""
+
     forward: ClosedJaxpr  # Gives the op's outputs, and then residuals.
     tangent: ClosedJaxpr  # From the residuals and the inputs' tangents to the outputs' tangents.
     tangents_start: int  # How many of the residuals go before the tangents.
-    varied_outputs: Sequence[bool]
+    active_outputs: Sequence[bool]
 
 
 CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
@@ -34,33 +36,37 @@ _LINEARIZED: weakref.WeakKeyDictionary[Any, dict[Any, Linearized]] = weakref.Wea
 
 
 class Activity:
-    """A value is varied if it depends on an input, and active if a result also depends on it."""
+    """Finds the values that need a derivative.
 
-    def __init__(self, jaxpr: ClosedJaxpr, varied: Iterable[bool]) -> None:
+    A value is *active* if it depends on a differentiated input, and so has a tangent. It is also
+    *useful* if a result depends on it, and only then has a cotangent.
+    """
+
+    def __init__(self, jaxpr: ClosedJaxpr, active: Iterable[bool]) -> None:
         self.block = read(jaxpr)
         self._linearized = _LINEARIZED.setdefault(jaxpr, {})
-        self.varied = set(filter(is_inexact, compress(self.block.params, varied)))
+        self.active = set(filter(is_inexact, compress(self.block.params, active)))
         self._spread(self.block.nodes)
 
-    def active(self, results: Iterable[Value]) -> set[Value]:
+    def useful(self, results: Iterable[Value]) -> set[Value]:
         found = Dependence(self.block).of(
-            results, lambda item: not isinstance(item, Value) or item in self.varied
+            results, lambda item: not isinstance(item, Value) or item in self.active
         )
         return {item for item in found if isinstance(item, Value)}
 
     def linearized(self, op: Op, fixed: Value | None = None) -> Linearized:
-        varied = tuple(value in self.varied and value is not fixed for value in op.inputs)
+        active = tuple(value in self.active and value is not fixed for value in op.inputs)
         avals = tuple(value.aval for value in op.inputs)
-        key: Any = (op.equation.primitive, *op.equation.params.items(), avals, varied)
+        key: Any = (op.equation.primitive, *op.equation.params.items(), avals, active)
         try:
             hash(key)
         except TypeError:
-            key = (op.equation, avals, varied)
+            key = (op.equation, avals, active)
         if key not in self._linearized:
             jaxpr = jax_internals.trace_flat(op.apply, avals)
             try:
                 forward, _, outputs, leading, tangent = ad.linearize_jaxpr(
-                    jaxpr, varied, allow_fwds=False, is_vjp=True
+                    jaxpr, active, allow_fwds=False, is_vjp=True
                 )
             except core.InconclusiveDimensionOperation as error:
                 raise CompileError(
@@ -79,7 +85,7 @@ class Activity:
                 found.append(replace(node, body=self._block_by_rules(node.body)))
             elif isinstance(node, Branch):
                 found.append(replace(node, blocks=list(map(self._block_by_rules, node.blocks))))
-            elif self.varied.isdisjoint(node.inputs) or not any(map(is_inexact, node.outputs)):
+            elif self.active.isdisjoint(node.inputs) or not any(map(is_inexact, node.outputs)):
                 found.append(node)
             elif node.name in CUSTOM_RULES:
                 self.forward(node, found)
@@ -100,7 +106,7 @@ class Activity:
         return replace(block, nodes=self.by_rules(block.nodes))
 
     def _mask(self, values: Iterable[Value]) -> tuple[bool, ...]:
-        return tuple(value in self.varied for value in values)
+        return tuple(value in self.active for value in values)
 
     def _spread(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -110,40 +116,40 @@ class Activity:
                 for block in node.blocks:
                     self._spread(block.nodes)
                     self._copy(block.results, node.outputs)
-            elif not self.varied.isdisjoint(node.inputs) and any(map(is_inexact, node.outputs)):
-                flags = self._varied_outputs(node)
-                self.varied.update(
+            elif not self.active.isdisjoint(node.inputs) and any(map(is_inexact, node.outputs)):
+                flags = self._active_outputs(node)
+                self.active.update(
                     value for value, flag in zip(node.outputs, flags) if flag and is_inexact(value)
                 )
 
-    def _varied_outputs(self, op: Op) -> Sequence[bool]:
+    def _active_outputs(self, op: Op) -> Sequence[bool]:
         if indexing.read_rule(op) or indexing.write_rule(op):
             return [True]
         if is_checkpoint(op):
-            return varied_results(op.equation.params["jaxpr"], self._mask(op.inputs))
-        return self.linearized(op).varied_outputs
+            return active_results(op.equation.params["jaxpr"], self._mask(op.inputs))
+        return self.linearized(op).active_outputs
 
     def _spread_loop(self, loop: Loop) -> None:
         body, carries = loop.body, len(loop.initial)
         self._copy(loop.inputs, body.params)
         known = -1
-        while known != len(self.varied):
-            known = len(self.varied)
+        while known != len(self.active):
+            known = len(self.active)
             self._spread(body.nodes)
             self._copy(body.results[:carries], body.params)
         self._copy([*body.params[:carries], *body.results[carries:]], loop.outputs)
 
     def _copy(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
-        self.varied.update([new for old, new in zip(sources, targets) if old in self.varied])
+        self.active.update([new for old, new in zip(sources, targets) if old in self.active])
 
 
-def varied_results(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> list[bool]:
-    activity = Activity(jaxpr, varied)
-    return [result in activity.varied for result in activity.block.results]
+def active_results(jaxpr: ClosedJaxpr, active: Sequence[bool]) -> list[bool]:
+    activity = Activity(jaxpr, active)
+    return [result in activity.active for result in activity.block.results]
 
 
-def forward_by_rules(jaxpr: ClosedJaxpr, varied: Sequence[bool]) -> ClosedJaxpr:
-    activity = Activity(jaxpr, varied)
+def forward_by_rules(jaxpr: ClosedJaxpr, active: Sequence[bool]) -> ClosedJaxpr:
+    activity = Activity(jaxpr, active)
     block = replace(activity.block, nodes=activity.by_rules(activity.block.nodes))
     return trace(pruned(block, block.results))
 

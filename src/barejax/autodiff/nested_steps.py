@@ -14,7 +14,7 @@ from barejax.autodiff.cotangents import Cotangent, unused, with_flag
 from barejax.autodiff.graph import Block, Branch, Loop, Op, Value
 from barejax.autodiff.reading import at
 from barejax.autodiff.running import Scope, run, scan, while_loop
-from barejax.autodiff.steps import Maybe, Step, Sweep
+from barejax.autodiff.steps import BackwardStep, Maybe, Sweep
 from barejax.autodiff.tapes import Tape
 from barejax.autodiff.varying_sizes import Sizes
 
@@ -46,15 +46,15 @@ class Blanks:
 
 @dataclass(eq=False)
 class Reversal:
-    """How to sweep back through a block."""
+    """The plan for the backward sweep of one block."""
 
     block: Block
-    active: set[Value]
+    useful: set[Value]
     # In forward order. An op is a size to bind again, for the steps that come before it.
-    steps: list[Step | Op] = field(default_factory=list)
+    steps: list[BackwardStep | Op] = field(default_factory=list)
     tape: Tape | None = None
     recomputed: list[Op] = field(default_factory=list)
-    borrowed: list[Value] = field(default_factory=list)  # What it needs of the blocks around it.
+    outer_needs: list[Value] = field(default_factory=list)  # What it needs of the blocks around it.
     # What has a cursor to pass along: its own tape, and the tapes and products inside it.
     tapes: list[Any] = field(default_factory=list)
 
@@ -62,7 +62,7 @@ class Reversal:
         if self.tape:
             sweep.playback.pop(self.tape, sweep.scope)
         run(self.recomputed, sweep.scope)
-        sweep.add(results, [t if v in self.active else None for v, t in zip(results, seeds)])
+        sweep.add(results, [t if v in self.useful else None for v, t in zip(results, seeds)])
         for step in reversed(self.steps):
             if isinstance(step, Op):
                 run([step], sweep.scope)
@@ -72,14 +72,17 @@ class Reversal:
     def used(self, results: Sequence[Value]) -> set[Value]:
         used = set(results)
         for step in reversed(self.steps):
-            if isinstance(step, Step):
+            if isinstance(step, BackwardStep):
                 step.mark_used(used)
         return used
 
 
 @dataclass(eq=False)
-class ReversedBranch(Step):
-    """The sums of the values that the branches use pass through them, to be updated in place."""
+class ReversedBranch(BackwardStep):
+    """Pulls back through the arm that the forward sweep took.
+
+    The sums of the values that the arms use pass through them, to be updated in place.
+    """
 
     node: Branch
     reversals: list[Reversal]
@@ -116,14 +119,14 @@ class ReversedBranch(Step):
 
 
 @dataclass(eq=False)
-class LoopStep(Step):
-    """What the two ways back through a loop share. Positions count the loop's active values."""
+class LoopStep(BackwardStep):
+    """What the two ways back through a loop share. Positions count the loop's useful values."""
 
     node: Loop
-    trips: Value | None  # Of a `while`.
+    trip_count: Value | None  # Of a `while`.
     slots: list[int]  # Of the carried values.
-    scanned: list[int]  # Of the inputs with a row for each trip.
-    stacked: list[int]  # Of the outputs with a row for each trip.
+    scanned: list[int]  # Of the inputs with a row for each iteration.
+    stacked: list[int]  # Of the outputs with a row for each iteration.
     shared: list[Value]  # The values from outside that the body uses.
     blanks: Blanks
 
@@ -134,6 +137,8 @@ def pick(values: Sequence[Value], positions: Sequence[int]) -> list[Value]:
 
 @dataclass(eq=False)
 class ReversedLoop(LoopStep):
+    """Pulls back through a loop, from its last iteration to its first, by reading a tape."""
+
     reversal: Reversal
     param_blanks: Blanks
     rows: list[int]  # The scanned inputs that the body's sweep reads.
@@ -150,7 +155,7 @@ class ReversedLoop(LoopStep):
         def flagged(totals: Sequence[Cotangent]) -> list[Cotangent]:
             return [with_flag(total, value not in sure) for value, total in zip(carried, totals)]
 
-        def trip(state: Any, rows: Any) -> Any:
+        def iteration(state: Any, rows: Any) -> Any:
             totals, cursors = state
             slots, shared = totals[: len(self.slots)], totals[len(self.slots) :]
             inner = Sweep(
@@ -168,15 +173,15 @@ class ReversedLoop(LoopStep):
         totals = self.blanks.take(sweep, [*pick(loop.outputs, self.slots), *self.shared])
         state = flagged(totals), sweep.playback.cursors(tapes)
         with at(loop.equation):
-            if self.trips is None:
+            if self.trip_count is None:
                 rows = sweep.scope.get(pick(loop.inputs, self.rows)), [s.array for s in stacks]
-                state, stacked = scan(trip, state, rows, loop.length, not loop.reverse)
+                state, stacked = scan(iteration, state, rows, loop.length, not loop.reverse)
             else:
                 stacked = []
                 _, state = while_loop(
                     lambda carry: carry[0] > 0,
-                    lambda carry: (carry[0] - 1, trip(carry[1], ([], []))[0]),
-                    (sweep.scope[self.trips], state),
+                    lambda carry: (carry[0] - 1, iteration(carry[1], ([], []))[0]),
+                    (sweep.scope[self.trip_count], state),
                 )
         sweep.playback.move(tapes, state[1])
         targets = [*pick(loop.inputs, self.slots), *self.shared, *pick(loop.inputs, self.scanned)]

@@ -1,4 +1,4 @@
-"""Marks the results of a `while` that cannot be run again, to explain why it has no gradient."""
+"""Makes reverse mode raise a clear error for a `while` whose effects forbid running it again."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Decides, block by block, what the backward sweep does and what the forward one saves for it."""
+"""Plans the backward sweep, block by block, and what the forward sweep saves for it."""
 
 from __future__ import annotations
 
@@ -25,32 +25,41 @@ from barejax.autodiff.nested_steps import Blanks, Reversal, ReversedBranch, Reve
 from barejax.autodiff.pruning import pruned
 from barejax.autodiff.reading import at
 from barejax.autodiff.running import index_aval, trace
-from barejax.autodiff.steps import ReadOfPart, Recomputed, Rerun, Step, Transposed, WriteOfPart
+from barejax.autodiff.steps import (
+    BackwardStep,
+    ReadOfPart,
+    Recomputed,
+    Rerun,
+    Transposed,
+    WriteOfPart,
+)
 from barejax.autodiff.tapes import Tape
 from barejax.autodiff.varying_sizes import Sizes
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Dim
 
-_TYPICAL_TRIPS = 16
-# Above this, a branch's tape grows as needed: room for every trip could be far too much.
+_TYPICAL_TRIP_COUNT = 16
+# Above this, a branch's tape grows as needed: room for every iteration could be far too much.
 _LARGE_ROW_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where a block lies."""
+    """What the loops around a block mean for the cost of saving its values."""
 
     price: Callable[[Value], float]  # Of keeping a value from outside, for each visit.
     visits: Dim  # At most. None if only running tells.
-    changing: set[Value] | None  # What differs between trips of the innermost loop, if any.
+    changing: set[Value] | None  # What differs between iterations of the innermost loop, if any.
     rare: bool = False  # In a branch in a loop.
 
 
 @dataclass
 class Planner:
+    """Makes the `Reversal` of each block, and rewrites the block to compute its residuals."""
+
     activity: Activity
-    active: set[Value]
+    useful: set[Value]
     sizes: Sizes
     checkpoints: int | None
     final: bool
@@ -59,16 +68,18 @@ class Planner:
 
     def __post_init__(self) -> None:
         self.tapes: dict[Block, Tape] = {}
-        self._weights: set[Value] = set()  # Active, and from outside all loops around the op.
+        self._weights: set[Value] = set()  # Useful, and from outside all loops around the op.
         self._views: dict[Value, list[Op]] = {}
-        self._free: set[Value] = set()  # To be had in the backward sweep with no memory per trip.
+        self._free: set[Value] = (
+            set()
+        )  # To be had in the backward sweep with no memory per iteration.
 
     def outermost(self, block: Block) -> Reversal:
-        """All that it borrows is its own, and simply stays alive."""
+        """Plans a whole function. What it needs of the forward sweep simply stays alive."""
         self._free.update(block.params)
         reversal, needs, binders = self._steps(block, Place(lambda _: 0, 1, None), lambda _: 0)
         reversal.recomputed = binders
-        reversal.borrowed = [value for value in needs if not isinstance(value, Constant)]
+        reversal.outer_needs = [value for value in needs if not isinstance(value, Constant)]
         return reversal
 
     def _inner(self, block: Block, place: Place, own: set[Value], blanks: list[Op]) -> Reversal:
@@ -90,7 +101,7 @@ class Planner:
         kept, repeated = saving.cheapest_cut(dict.fromkeys(needs), recipes, price)
         repeated.update(binders)
         reversal.recomputed = [op for op in block.nodes if isinstance(op, Op) and op in repeated]
-        reversal.borrowed = [v for v in kept if v not in own and not isinstance(v, Constant)]
+        reversal.outer_needs = [v for v in kept if v not in own and not isinstance(v, Constant)]
         if saved := [value for value in kept if value in own]:
             large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
             reversal.tape = Tape(
@@ -108,14 +119,14 @@ class Planner:
         own: set[Value] | None = None,
     ) -> tuple[Reversal, list[Value], list[Op]]:
         """Rewrites the block to make its residuals. Also gives what it needs, and its binders."""
-        reversal = Reversal(block, self.active)
+        reversal = Reversal(block, self.useful)
         needs: list[Value] = []
         binders: list[Op] = []
         original, block.nodes = block.nodes, []
         inside = replace(place, price=price)
         for node in original:
             nodes: list[Node] = []
-            if self.active.isdisjoint(node.outputs):
+            if self.useful.isdisjoint(node.outputs):
                 nodes += self.activity.by_rules([node])
             else:
                 step = self._step(node, inside, nodes, reversal.tapes)
@@ -141,7 +152,7 @@ class Planner:
         elif all(value in self._free or isinstance(value, Constant) for value in node.inputs):
             self._free.update(node.outputs)
 
-    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Any]) -> Step:
+    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Any]) -> BackwardStep:
         """Appends to `nodes` what the forward sweep runs in place of `node`."""
         if isinstance(node, Op):
             with at(node.equation):
@@ -149,19 +160,19 @@ class Planner:
         if isinstance(node, Loop):
             plan = self._outermost_loop if place.changing is None and self.final else self._loop
             return plan(node, place, nodes, tapes)
-        inputs = self._active(captured(node))
+        inputs = self._useful(captured(node))
         place = replace(place, rare=place.changing is not None)
         reversals = [self._inner(block, place, set(), []) for block in node.blocks]
         tapes += [tape for reversal in reversals for tape in reversal.tapes]
         blanks = Blanks(self.sizes)
         measures = blanks.prepare(inputs)
         nodes += [*measures, node]
-        needs = [node.index, *_outputs(measures), *(v for r in reversals for v in r.borrowed)]
-        outputs = self._active(node.outputs)
+        needs = [node.index, *_outputs(measures), *(v for r in reversals for v in r.outer_needs)]
+        outputs = self._useful(node.outputs)
         return ReversedBranch(inputs, outputs, node, reversals, blanks, needs=needs)
 
-    def _op(self, op: Op, nodes: list[Node], tapes: list[Any]) -> Step:
-        inputs = self._active(op.inputs)
+    def _op(self, op: Op, nodes: list[Node], tapes: list[Any]) -> BackwardStep:
+        inputs = self._useful(op.inputs)
         if read := indexing.read_rule(op):
             nodes.append(op)
             views = self._views.get(op.inputs[0], [])
@@ -181,25 +192,25 @@ class Planner:
         if side is None:
             return self._transposed(op, nodes)
         matrix, vector = op.inputs[side], op.inputs[1 - side]
-        by_vector = self._transposed(op, nodes, fixed=matrix) if vector in self.active else None
+        by_vector = self._transposed(op, nodes, fixed=matrix) if vector in self.useful else None
         nodes += [] if by_vector else [op]
         needs = [vector, *(by_vector.needs if by_vector else ())]
-        inputs = self._active([matrix, vector])
+        inputs = self._useful([matrix, vector])
         step = weights.OuterProducts(inputs, op.outputs, op, side, by_vector, needs=needs)
         tapes.append(step)
         return step
 
-    def _transposed(self, op: Op, nodes: list[Node], fixed: Value | None = None) -> Step:
-        inputs = [value for value in self._active(op.inputs) if value is not fixed]
+    def _transposed(self, op: Op, nodes: list[Node], fixed: Value | None = None) -> BackwardStep:
+        inputs = [value for value in self._useful(op.inputs) if value is not fixed]
         rules = self.activity.linearized(op, fixed)
         residuals = self.activity.forward(op, nodes, fixed)
-        outputs = list(compress(op.outputs, rules.varied_outputs))
+        outputs = list(compress(op.outputs, rules.active_outputs))
         return Transposed(inputs, outputs, rules, self.transpose, self.final, needs=residuals)
 
     def _outermost_loop(
         self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]
-    ) -> Step:
-        self._weights = set(self._active(captured(loop)))
+    ) -> BackwardStep:
+        self._weights = set(self._useful(captured(loop)))
         inside: list[Any] = []
         step = self._loop(loop, place, nodes, inside)
         self._weights = set()
@@ -207,28 +218,28 @@ class Planner:
         products = [each for each in inside if not isinstance(each, Tape)]
         return weights.Gathering(step.inputs, step.outputs, step, products, needs=step.needs)
 
-    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]) -> Step:
+    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]) -> BackwardStep:
         body, carries = loop.body, len(loop.initial)
         outer = captured(loop)
-        shared = self._active(outer)
-        slots = [k for k in range(carries) if body.params[k] in self.active]
-        scanned = [k for k in range(carries, len(body.params)) if body.params[k] in self.active]
-        stacked = [k for k in range(carries, len(loop.outputs)) if loop.outputs[k] in self.active]
-        trips = Value(index_aval()) if loop.test else None
+        shared = self._useful(outer)
+        slots = [k for k in range(carries) if body.params[k] in self.useful]
+        scanned = [k for k in range(carries, len(body.params)) if body.params[k] in self.useful]
+        stacked = [k for k in range(carries, len(loop.outputs)) if loop.outputs[k] in self.useful]
+        trip_count = Value(index_aval()) if loop.test else None
         blanks = Blanks(self.sizes)
         before, after = blanks.prepare(shared), blanks.prepare(pick(loop.outputs, slots))
         forward = loop
-        needs = [*_outputs([*before, *after]), *([trips] if trips else [])]
-        inputs, outputs = self._active([*loop.inputs, *outer]), self._active(loop.outputs)
-        common = (inputs, outputs, loop, trips, slots, scanned, stacked, shared, blanks)
-        step: Step
+        needs = [*_outputs([*before, *after]), *([trip_count] if trip_count else [])]
+        inputs, outputs = self._useful([*loop.inputs, *outer]), self._useful(loop.outputs)
+        common = (inputs, outputs, loop, trip_count, slots, scanned, stacked, shared, blanks)
+        step: BackwardStep
         if self.checkpoints is not None and loop.length != 0:
             self._check_sizes_fixed(loop)
             forward = replace(loop, body=replace(body, nodes=self.activity.by_rules(body.nodes)))
-            trip, advance = (_silent_trip(each.body, outer) for each in (loop, forward))
+            iteration, advance = (_silent_iteration(each.body, outer) for each in (loop, forward))
             needs += [*outer, *loop.inputs]
             step = CheckpointedLoop(
-                *common, outer, trip, advance, self.checkpoints, self.rerun, needs=needs
+                *common, outer, iteration, advance, self.checkpoints, self.rerun, needs=needs
             )
         else:
             param_blanks = Blanks(self.sizes)
@@ -236,23 +247,23 @@ class Planner:
             own = set(body.params[:carries])
             reversal = self._inner(body, self._place_in(loop, place), own, measures)
             tapes += reversal.tapes
-            rows = [k for k, param in enumerate(body.params) if param in reversal.borrowed]
-            needs += [value for value in reversal.borrowed if value not in body.params]
+            rows = [k for k, param in enumerate(body.params) if param in reversal.outer_needs]
+            needs += [value for value in reversal.outer_needs if value not in body.params]
             needs += pick(loop.inputs, rows)
             step = ReversedLoop(*common, reversal, param_blanks, rows, needs=needs)
-        if trips:
-            forward = _counting_trips(forward, trips)
+        if trip_count:
+            forward = _with_trip_count(forward, trip_count)
             if body in self.tapes:
                 self.tapes[forward.body] = self.tapes.pop(body)
         nodes += [*before, forward, *after]
         return step
 
     def _place_in(self, loop: Loop, place: Place) -> Place:
-        trips = _TYPICAL_TRIPS if loop.test else max(1, saving.estimate(loop.length))
+        trip_count = _TYPICAL_TRIP_COUNT if loop.test else max(1, saving.estimate(loop.length))
         sources = dict(zip(loop.body.params, loop.inputs))
         bounded = not (loop.test or place.visits is None or self.sizes.varies([loop.length]))
         return Place(
-            lambda value: place.price(sources.get(value, value)) / trips,
+            lambda value: place.price(sources.get(value, value)) / trip_count,
             place.visits * loop.length if bounded else None,
             set(loop.body.params),
             place.rare,
@@ -267,20 +278,20 @@ class Planner:
                 "Leave out `checkpoints`, or make the array at its full size before the loop.",
             )
 
-    def _active(self, values: Iterable[Value]) -> list[Value]:
-        return [value for value in values if value in self.active]
+    def _useful(self, values: Iterable[Value]) -> list[Value]:
+        return [value for value in values if value in self.useful]
 
 
-def _silent_trip(body: Block, outer: Sequence[Value]) -> ClosedJaxpr:
+def _silent_iteration(body: Block, outer: Sequence[Value]) -> ClosedJaxpr:
     whole = Block([*outer, *body.params], body.nodes)
     return trace(pruned(whole, body.results, reporting=False))
 
 
-def _counting_trips(loop: Loop, trips: Value) -> Loop:
-    before, after = Value(trips.aval), Value(trips.aval)
+def _with_trip_count(loop: Loop, trip_count: Value) -> Loop:
+    before, after = Value(trip_count.aval), Value(trip_count.aval)
     loop = loop.copy()
     loop.body.nodes.append(Op(lambda count: [count + 1], [before], [after]))
-    loop.carry(Constant(trips.aval, trips.aval.dtype.type(0)), before, after, trips)
+    loop.carry(Constant(trip_count.aval, trip_count.aval.dtype.type(0)), before, after, trip_count)
     return loop
 
 
@@ -289,7 +300,7 @@ def _is_pure(op: Op) -> bool:
 
 
 def _is_repeatable(op: Op, place: Place) -> bool:
-    """Cheap, or the same on every trip, which would fill a tape with copies of one value."""
+    """Cheap, or the same on every iteration, which would fill a tape with copies of one value."""
     invariant = place.changing is not None and place.changing.isdisjoint(op.inputs)
     if _decides(op):
         return invariant and _is_pure(op) and bool(op.outputs[0].aval.shape)

@@ -1,4 +1,4 @@
-"""What depends on what, and blocks without the nodes that nothing needs."""
+"""Dependence analysis and dead-code elimination on blocks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +21,7 @@ Item = Value | Node
 
 
 class Dependence:
-    """For each value and node of a block, at any depth, what it needs directly."""
+    """The dependence graph of a block's values and nodes, at every depth."""
 
     def __init__(self, block: Block) -> None:
         self._needs: dict[Item, list[Item]] = defaultdict(list)

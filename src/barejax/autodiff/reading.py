@@ -1,4 +1,4 @@
-"""From a jaxpr to blocks."""
+"""Converts a jaxpr to the blocks of `graph`, and helps to walk and re-evaluate jaxprs."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,17 +10,17 @@ from jax import lax
 
 from barejax.autodiff.graph import Block, Branch, Constant, Loop, Node, Op, Value
 from barejax.autodiff.indexing import as_read_and_write
-from barejax.autodiff.stand_ins import stand_in
+from barejax.autodiff.substitutions import substitution
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core, source_info_util
 
-REGION = "barejax_region"
+OPAQUE_CALL = "barejax_opaque_call"
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
 _WIDE = frozenset(map(jnp.dtype, ("int64", "uint64", "float64", "complex128")))
 
 
 class Frame:
-    """The arrays of a jaxpr's variables, while it is run equation by equation."""
+    """An interpreter's environment: the array that each variable of a jaxpr holds."""
 
     def __init__(self, closed: ClosedJaxpr, arguments: Sequence[Any]) -> None:
         variables = [*closed.jaxpr.constvars, *closed.jaxpr.invars]
@@ -71,8 +71,8 @@ def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
     """The equations at every depth, apart from the solvers of implicit functions."""
     for equation in equations_of(jaxpr):
         yield equation
-        if equation.primitive.name == REGION:
-            yield from all_equations(equation.params["program"].jaxpr)
+        if equation.primitive.name == OPAQUE_CALL:
+            yield from all_equations(equation.params["callee"].jaxpr)
         elif equation.primitive.name != "custom_linear_solve":
             for inner in core.jaxprs_in_params(equation.params):
                 yield from all_equations(inner)
@@ -114,12 +114,12 @@ def _splice_equation(equation: Equation, inputs: list[Value], nodes: list[Node])
     name, params = equation.primitive.name, equation.params
     if name in _CALLS:
         return splice(called_jaxpr(equation), inputs, nodes)
-    if name == REGION:
-        return splice(params["program"].jaxpr, inputs, nodes)
+    if name == OPAQUE_CALL:
+        return splice(params["callee"].jaxpr, inputs, nodes)
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         instead: Any = partial(_lanes, **params)
     else:
-        instead = stand_in(equation) or as_read_and_write(equation)
+        instead = substitution(equation) or as_read_and_write(equation)
     if instead:
         with at(equation):
             traced = jax_internals.trace_flat(instead, [x.aval for x in inputs])
@@ -163,7 +163,8 @@ def _lanes(
 ) -> Any:
     """A loop that `vmap` has batched, with one condition in place of one for each lane.
 
-    A finished lane goes on repeating its last trip, where the derivative is known to be finite.
+    A finished lane goes on repeating its last iteration, where the derivative is known to be
+    finite.
     """
     end = cond_nconsts + body_nconsts
     test = partial(core.jaxpr_as_fun(cond_jaxpr), *operands[:cond_nconsts])
@@ -176,11 +177,13 @@ def _lanes(
             for x, y in zip(new, old)
         ]
 
-    def trip(carry: Any) -> Any:
+    def iteration(carry: Any) -> Any:
         running, state, last = carry
         last = choose(running, state, lax.stop_gradient(last))
         state = choose(running, body(*last), state)
         return test(*state)[0], state, last
 
     state = list(operands[end:])
-    return lax.while_loop(lambda carry: carry[0].any(), trip, (test(*state)[0], state, state))[1]
+    return lax.while_loop(lambda carry: carry[0].any(), iteration, (test(*state)[0], state, state))[
+        1
+    ]

@@ -1,4 +1,4 @@
-"""Passes tapes through the loops and branches of the forward sweep."""
+"""Makes the forward sweep fill the tapes, by threading them through its loops and branches."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -33,18 +33,18 @@ class Sweeps:
     def __init__(
         self,
         jaxpr: ClosedJaxpr,
-        varied: Sequence[bool],
+        active: Sequence[bool],
         seeded: Sequence[bool],
         checkpoints: int | None,
         final: bool,
     ) -> None:
-        activity = Activity(jaxpr, varied)
+        activity = Activity(jaxpr, active)
         block = activity.block
         sizes = Sizes(block)
-        hoist_invariants(block, activity.varied, sizes)
+        hoist_invariants(block, activity.active, sizes)
         planner = Planner(
             activity,
-            activity.active(compress(block.results, seeded)),
+            activity.useful(compress(block.results, seeded)),
             sizes,
             checkpoints,
             final,
@@ -64,7 +64,7 @@ class Sweeps:
     ) -> tuple[list[Any], Scope]:
         """The `wanted` results, and what `backward` needs."""
         results = list(compress(self._forward.results, wanted))
-        kept = [*results, *self._reversal.borrowed, *self._tapes.values()]
+        kept = [*results, *self._reversal.outer_needs, *self._tapes.values()]
         scope = Scope()
         scope.set(self._forward.params, arguments)
         run(pruned(self._forward, kept, reporting).nodes, scope)
@@ -86,14 +86,14 @@ class Sweeps:
 def rerun(
     jaxpr: ClosedJaxpr,
     arguments: Sequence[Any],
-    varied: Sequence[bool],
+    active: Sequence[bool],
     seeds: Maybe,
     totals: Maybe = (),
     *,
     checkpoints: int | None,
     final: bool,
 ) -> Maybe:
-    sweeps = Sweeps(jaxpr, varied, [seed is not None for seed in seeds], checkpoints, final)
+    sweeps = Sweeps(jaxpr, active, [seed is not None for seed in seeds], checkpoints, final)
     return sweeps.backward(sweeps.forward(arguments)[1], seeds, totals)
 
 

@@ -1,4 +1,4 @@
-"""From blocks back to JAX: runs them on tracers."""
+"""Converts blocks back to JAX, by running them on tracers."""
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
@@ -17,7 +17,7 @@ from barejax.core.sizes import retype
 
 
 class Scope:
-    """The arrays that values stand for in one block, and through `inner` in those inside it."""
+    """An environment: the array that each value stands for in one block."""
 
     def __init__(self, arrays: MutableMapping[Value, Any] | None = None) -> None:
         self._arrays = {} if arrays is None else arrays
@@ -74,7 +74,7 @@ def _branch(node: Branch, scope: Scope) -> Any:
 def _loop(node: Loop, scope: Scope) -> Any:
     carries, test = len(node.initial), node.test
 
-    def trip(state: Any, rows: Any) -> Any:
+    def iteration(state: Any, rows: Any) -> Any:
         results = call(node.body, scope, *state, *rows)
         return results[:carries], results[carries:]
 
@@ -86,8 +86,8 @@ def _loop(node: Loop, scope: Scope) -> Any:
 
     initial = scope.get(node.initial)
     if test:
-        return while_loop(goes_on, lambda state: trip(state, [])[0], initial)
-    state, rows = scan(trip, initial, scope.get(node.scanned), node.length, node.reverse)
+        return while_loop(goes_on, lambda state: iteration(state, [])[0], initial)
+    state, rows = scan(iteration, initial, scope.get(node.scanned), node.length, node.reverse)
     return [*state, *rows]
 
 
@@ -100,11 +100,11 @@ def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], state: An
     return lax.while_loop(test, lambda state: _strong(body(state)), _strong(state))
 
 
-def scan(trip: Callable[..., Any], state: Any, rows: Any, length: Dim, reverse: bool) -> Any:
+def scan(iteration: Callable[..., Any], state: Any, rows: Any, length: Dim, reverse: bool) -> Any:
     """`lax.scan`, which takes a symbolic length only from an array."""
 
     def body(state: Any, items: Any) -> Any:
-        state, results = trip(state, items[0])
+        state, results = iteration(state, items[0])
         return _strong(state), results
 
     if jax.export.is_symbolic_dim(length):

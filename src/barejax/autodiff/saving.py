@@ -1,4 +1,4 @@
-"""Chooses what a trip saves for the backward sweep, and what is computed again from that.
+"""Chooses what an iteration saves for the backward sweep, and what is computed again from that.
 
 The cheapest choice is a minimum cut between the values that cannot be had again and those that
 the derivative needs.

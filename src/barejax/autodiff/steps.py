@@ -1,4 +1,4 @@
-"""The backward sweep of one op."""
+"""The backward sweep of one op: a step for each kind of op, which pulls cotangents back."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ Rerun = Callable[[ClosedJaxpr, Sequence[Any], Sequence[bool], Maybe, Maybe], May
 
 @dataclass
 class Sweep:
-    """Where the backward sweep stands in one block."""
+    """The state of the backward sweep in one block."""
 
     scope: Scope
     sums: Cotangents
@@ -43,8 +43,12 @@ class Sweep:
 
 
 @dataclass(eq=False)
-class Step:
-    """Takes the cotangents of `outputs`, and adds to those of `inputs`. Both are active."""
+class BackwardStep:
+    """Pulls cotangents back through one node: takes those of `outputs`, and adds to those of
+    `inputs`.
+
+    Both lists hold only useful values.
+    """
 
     inputs: list[Value]
     outputs: list[Value]
@@ -60,8 +64,8 @@ class Step:
 
 
 @dataclass(eq=False)
-class Transposed(Step):
-    """An op that follows JAX's rules. It needs its residuals."""
+class Transposed(BackwardStep):
+    """Pulls back through an op by transposing JAX's linearization. It needs the residuals."""
 
     rules: Linearized
     transpose: Callable[[ClosedJaxpr, list[Any], list[Any]], Sequence[Any]]
@@ -105,8 +109,8 @@ def _as_jax(array: Any, value: Value) -> Any:
 
 
 @dataclass(eq=False)
-class ReadOfPart(Step):
-    """It needs the indices."""
+class ReadOfPart(BackwardStep):
+    """Pulls back through a slice or gather, at the cost of the part. It needs the indices."""
 
     op: Op
     rule: indexing.Read
@@ -130,8 +134,8 @@ class ReadOfPart(Step):
 
 
 @dataclass(eq=False)
-class WriteOfPart(Step):
-    """It needs the indices."""
+class WriteOfPart(BackwardStep):
+    """Pulls back through an update or scatter, at the cost of the part. It needs the indices."""
 
     op: Op
     rule: indexing.Write
@@ -147,17 +151,17 @@ class WriteOfPart(Step):
 
 
 @dataclass(eq=False)
-class Recomputed(Step):
-    """A `jax.checkpoint`. It needs its operands and nothing from inside."""
+class Recomputed(BackwardStep):
+    """Pulls back through a `jax.checkpoint`, by running it again. It needs only the operands."""
 
     op: Op
     rerun: Rerun
 
     def pull(self, sweep: Sweep) -> None:
         op = self.op
-        varied = [value in self.inputs for value in op.inputs]
+        active = [value in self.inputs for value in op.inputs]
         seeds = sweep.take(op.outputs)
         arguments = sweep.scope.get(op.inputs)
         jaxpr = op.equation.params["jaxpr"]
-        totals = self.rerun(jaxpr, arguments, varied, seeds, sweep.take(op.inputs))
-        sweep.add(list(compress(op.inputs, varied)), list(compress(totals, varied)))
+        totals = self.rerun(jaxpr, arguments, active, seeds, sweep.take(op.inputs))
+        sweep.add(list(compress(op.inputs, active)), list(compress(totals, active)))

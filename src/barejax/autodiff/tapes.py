@@ -1,4 +1,4 @@
-"""Stacks that take a block's saved values from the forward sweep to the backward one.
+"""Tapes: stacks that take a block's saved values from the forward sweep to the backward one.
 
 A block has one tape, however deep it lies, so an inner loop never has to run again.
 """
@@ -52,10 +52,12 @@ def _columns(values: Sequence[Value], final: bool) -> list[Column]:
 
 
 class Tape:
-    """Has an array for each column, and a flat one for each value whose size varies.
+    """The stack of one block's saved values.
 
-    Where the number of visits is not known beforehand, a tape grows. One that may be
-    differentiated is made at its full size instead, after a run that only counts.
+    It has an array for each column, and a flat one for each value whose size varies.
+
+    Where the number of visits is not known beforehand, a tape grows. One that may be differentiated
+    is made at its full size instead, after a run that only counts.
     """
 
     def __init__(
@@ -81,7 +83,7 @@ class Tape:
 
     def allocate(self, counted: Sequence[Any] = ()) -> list[State]:
         if self.is_counted:
-            # The counting loop is compiled apart, so rounding may end it a few trips early.
+            # The counting loop is compiled apart, so rounding may end it a few iterations early.
             rows, *lengths = (self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted)
         else:
             rows = 0 if self._visits is None else core.max_dim(self._visits, 1)

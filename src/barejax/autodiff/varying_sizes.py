@@ -1,4 +1,4 @@
-"""Arrays whose size changes from trip to trip, and which their types therefore do not describe."""
+"""Tracks arrays whose size changes between iterations, which their types do not describe."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ def data_sized_results(closed: ClosedJaxpr) -> list[Dim]:
 
 
 class Sizes:
-    """The symbolic sizes of one program."""
+    """Knows which symbolic sizes of one program vary, and makes new ones."""
 
     def __init__(self, program: Block) -> None:
         nodes = list(walk(program.nodes))

@@ -12,7 +12,7 @@ from barejax.autodiff.cotangents import Cotangent, accumulate, either, unused
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value
 from barejax.autodiff.reading import at
 from barejax.autodiff.running import index, with_row
-from barejax.autodiff.steps import Step, Sweep
+from barejax.autodiff.steps import BackwardStep, Sweep
 from barejax.autodiff.varying_sizes import Sizes
 from barejax.decompositions.linalg.arrays import surely_at_least
 
@@ -22,13 +22,13 @@ _LEAST_WEIGHTS = 256
 _REARRANGEMENTS = frozenset(("copy", "gather", "reshape", "rev", "slice", "squeeze", "transpose"))
 
 
-def hoist_invariants(block: Block, varied: Container[Value], sizes: Sizes) -> None:
-    """Moves before its loop what every trip would compute, and differentiate, alike."""
+def hoist_invariants(block: Block, active: Container[Value], sizes: Sizes) -> None:
+    """Moves before its loop what every iteration would compute, and differentiate, alike."""
 
     def lift(part: Block, inside: set[Value], in_branch: bool) -> None:
         nodes, part.nodes = part.nodes, []
         for node in nodes:
-            if inside.isdisjoint(node.inputs) and _can_move(node, varied, sizes, in_branch):
+            if inside.isdisjoint(node.inputs) and _can_move(node, active, sizes, in_branch):
                 block.nodes.append(node)
                 continue
             for branch in node.blocks if isinstance(node, Branch) else ():
@@ -39,14 +39,14 @@ def hoist_invariants(block: Block, varied: Container[Value], sizes: Sizes) -> No
     original, block.nodes = block.nodes, []
     for node in original:
         for inner in node.blocks:
-            hoist_invariants(inner, varied, sizes)
+            hoist_invariants(inner, active, sizes)
         if isinstance(node, Loop):
             lift(node.body, set(node.body.params), False)
         block.nodes.append(node)
 
 
-def _can_move(node: Node, varied: Container[Value], sizes: Sizes, in_branch: bool) -> bool:
-    """It does no harm if the loop makes no trip, and makes nothing larger than it was."""
+def _can_move(node: Node, active: Container[Value], sizes: Sizes, in_branch: bool) -> bool:
+    """It does no harm if the loop makes no iteration, and makes nothing larger than it was."""
     if (
         not isinstance(node, Op)
         or node.equation.effects
@@ -56,7 +56,7 @@ def _can_move(node: Node, varied: Container[Value], sizes: Sizes, in_branch: boo
     before, after = ([x.aval.size for x in side] for side in (node.inputs, node.outputs))
     if sizes.varies([*before, *after, *jax.tree.leaves(node.equation.params)]):
         return False
-    if not any(x in varied for x in node.outputs):
+    if not any(x in active for x in node.outputs):
         return all(map(_may_be_indices, node.outputs))
     if in_branch and node.name not in _REARRANGEMENTS:
         return False
@@ -83,16 +83,16 @@ def weights_operand(op: Op, invariant: Container[Value]) -> int | None:
 
 
 @dataclass(eq=False)
-class OuterProducts(Step):
+class OuterProducts(BackwardStep):
     """The derivative of a matrix-vector product. It needs the vector.
 
-    Adding an outer product on each trip would read and write the whole sum each time. The factors
-    of many trips are gathered instead, and added as one product of matrices.
+    Adding an outer product on each iteration would read and write the whole sum each time. The
+    factors of many iterations are gathered instead, and added as one product of matrices.
     """
 
     op: Op
     side: int
-    by_vector: Step | None
+    by_vector: BackwardStep | None
 
     def start(self) -> Any:
         avals = self.needs[0].aval, self.outputs[0].aval
@@ -134,10 +134,10 @@ class OuterProducts(Step):
 
 
 @dataclass(eq=False)
-class Gathering(Step):
-    """An outermost loop, with the outer products that are gathered in it."""
+class Gathering(BackwardStep):
+    """The backward sweep of an outermost loop, which ends by adding up its `OuterProducts`."""
 
-    loop: Step
+    loop: BackwardStep
     products: list[OuterProducts]
 
     def pull(self, sweep: Sweep) -> None:

@@ -1,6 +1,6 @@
 """Jaxpr to MLIR on tensors: one walker, and one rule for each primitive."""
 
 from barejax.lowering import rules
-from barejax.lowering.program import Program, lower
+from barejax.lowering.program import LoweredModule, lower
 
-__all__ = ["Program", "lower", "rules"]
+__all__ = ["LoweredModule", "lower", "rules"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from barejax.autodiff import expand_regions, in_precision_of
+from barejax.autodiff import expand_opaque_calls, in_precision_of
 from barejax.core import jax_internals
 from barejax.core.captured import Captured
 from barejax.core.errors import Error
@@ -17,13 +17,13 @@ from barejax.mlir import ir
 
 
 @dataclass(frozen=True)
-class Program:
+class LoweredModule:
     module: ir.Module
     host_calls: tuple[HostCall, ...]
     constants: tuple[np.ndarray, ...]  # Extra inputs, after the function's own.
 
 
-def lower(captured: Captured, embed_limit: int | None) -> Program:
+def lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
     """Lowers into a new module of the current MLIR context."""
     try:
         with mlir_location(captured.location), in_precision_of(captured.jaxpr):
@@ -33,9 +33,9 @@ def lower(captured: Captured, embed_limit: int | None) -> Program:
         raise
 
 
-def _lower(captured: Captured, embed_limit: int | None) -> Program:
+def _lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
-    jaxpr = jax_internals.without_dead_code(expand_regions(jaxpr))
+    jaxpr = jax_internals.without_dead_code(expand_opaque_calls(jaxpr))
     inputs = [stored(aval) for aval in jaxpr.in_avals]
     for aval in (*inputs, *map(stored, jaxpr.out_avals)):
         check_supported(aval)
@@ -49,4 +49,4 @@ def _lower(captured: Captured, embed_limit: int | None) -> Program:
         ops.create("func.return", results)
     conventions.set_signature(main, results)
     conventions.mark_updates(main, captured.updated_inputs)
-    return Program(module, tuple(walker.host_calls), tuple(walker.constants.extra_inputs))
+    return LoweredModule(module, tuple(walker.host_calls), tuple(walker.constants.extra_inputs))

@@ -1,4 +1,4 @@
-"""Operations whose derivative in JAX needs a fixed size, written so that it does not.
+"""Substitutions made before differentiation, for operations whose rule in JAX needs a fixed size.
 
 Some of JAX's rules refuse a symbolic size. Others test it with `n % 2` or `n == 1`, and silently
 take the wrong way.
@@ -25,7 +25,7 @@ _COMBINERS = {
 }
 
 
-def stand_in(equation: Equation) -> Callable[..., Any] | None:
+def substitution(equation: Equation) -> Callable[..., Any] | None:
     """A function of the operands to differentiate in place of `equation`, if it needs one."""
     name, params = equation.primitive.name, equation.params
     shape: Any = getattr(equation.invars[0].aval, "shape", ()) if equation.invars else ()

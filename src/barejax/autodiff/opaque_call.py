@@ -1,7 +1,7 @@
-"""The primitive that shows a function to JAX as one operation, whose derivatives are ours.
+"""The opaque call: a primitive that shows JAX a function as one operation, with our derivatives.
 
-A derivative of a region is another region that starts from the same arguments. No tape is ever a
-value that JAX sees, so regions can stand under any transformation, and in code that XLA runs.
+A derivative of an opaque call is another one that starts from the same arguments. No tape is ever a
+value that JAX sees, so the call can stand under any transformation, and in code that XLA runs.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ from barejax.autodiff import reverse
 from barejax.autodiff.cotangents import Cotangent
 from barejax.autodiff.forward import with_tangents
 from barejax.autodiff.graph import Branch, Loop, Node, binds_size, is_while, walk
-from barejax.autodiff.linearizing import CUSTOM_RULES, forward_by_rules, varied_results
+from barejax.autodiff.linearizing import CUSTOM_RULES, active_results, forward_by_rules
 from barejax.autodiff.pruning import REPORTS, reports, silent, steering
-from barejax.autodiff.reading import REGION, all_equations, read
+from barejax.autodiff.reading import OPAQUE_CALL, all_equations, read
 from barejax.autodiff.running import Scope, scan, unflatten
 from barejax.autodiff.varying_sizes import data_sized_results
 from barejax.core import jax_internals, sizes
@@ -29,8 +29,8 @@ from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, batching, core
 Mask = tuple[bool, ...]
 
 
-class Program:
-    """What a region computes. Programs made from it are kept, and so is their compiled code."""
+class Callee:
+    """What an opaque call computes. Caches what is derived from it, such as compiled code."""
 
     in_avals: Sequence[Aval]
     out_avals: Sequence[Aval]
@@ -45,7 +45,7 @@ class Program:
         return type(self).__name__.lower()
 
     def __call__(self, *arguments: Any) -> list[Any]:
-        return region_p.bind(*arguments, program=self)
+        return opaque_call_p.bind(*arguments, callee=self)
 
     def derived(self, make: Any, *choices: Any) -> Any:
         key = (make, *choices)
@@ -64,27 +64,29 @@ class Program:
         return frozenset(e for e in self.jaxpr.effects if loud or not isinstance(e, REPORTS))
 
 
-class Function(Program):
+class JaxprCallee(Callee):
+    """A callee that is given as a jaxpr."""
+
     def __init__(self, jaxpr: ClosedJaxpr, checkpoints: int | None = None) -> None:
         super().__init__(checkpoints)
         self.jaxpr, self.in_avals, self.out_avals = jaxpr, jaxpr.in_avals, jaxpr.out_avals
 
 
-class Forward(Function):
+class Forward(JaxprCallee):
     """`primal` as it runs when it is differentiated, which custom rules have a say in."""
 
-    def __init__(self, primal: Program, varied: Mask) -> None:
-        super().__init__(forward_by_rules(primal.jaxpr, varied), primal.checkpoints)
+    def __init__(self, primal: Callee, active: Mask) -> None:
+        super().__init__(forward_by_rules(primal.jaxpr, active), primal.checkpoints)
         self.primal, self.out_avals = primal, primal.out_avals
 
 
-class Derivative(Program):
-    """Takes the arguments of `primal`, and then tangents or cotangents."""
+class Derivative(Callee):
+    """A derivative of `primal`, which takes its arguments and then tangents or cotangents."""
 
-    def __init__(self, primal: Program, varied: Mask, results: Mask) -> None:
+    def __init__(self, primal: Callee, active: Mask, results: Mask) -> None:
         super().__init__(primal.checkpoints)
-        self.primal, self.varied, self.results = primal, varied, results
-        self._sides = _tangents(primal.in_avals, varied), _tangents(primal.out_avals, results)
+        self.primal, self.active, self.results = primal, active, results
+        self._sides = _tangents(primal.in_avals, active), _tangents(primal.out_avals, results)
 
     @cached_property
     def effects(self) -> frozenset[Any]:
@@ -92,14 +94,16 @@ class Derivative(Program):
 
 
 class Pushforward(Derivative):
-    def __init__(self, primal: Program, varied: Mask) -> None:
-        super().__init__(primal, varied, tuple(varied_results(primal.jaxpr, varied)))
+    """The Jacobian-vector product."""
+
+    def __init__(self, primal: Callee, active: Mask) -> None:
+        super().__init__(primal, active, tuple(active_results(primal.jaxpr, active)))
         self.in_avals, self.out_avals = [*primal.in_avals, *self._sides[0]], self._sides[1]
 
     @cached_property
     def with_primal(self) -> ClosedJaxpr:
-        """Gives the results of `primal`, and then those of this program."""
-        return with_tangents(self.primal.jaxpr, self.varied, self.results)
+        """Gives the results of `primal`, and then those of this callee."""
+        return with_tangents(self.primal.jaxpr, self.active, self.results)
 
     @cached_property
     def jaxpr(self) -> ClosedJaxpr:
@@ -107,23 +111,25 @@ class Pushforward(Derivative):
 
 
 class Pullback(Derivative):
-    def __init__(self, primal: Program, varied: Mask, results: Mask) -> None:
-        super().__init__(primal, varied, results)
+    """The vector-Jacobian product."""
+
+    def __init__(self, primal: Callee, active: Mask, results: Mask) -> None:
+        super().__init__(primal, active, results)
         self.in_avals, self.out_avals = [*primal.in_avals, *self._sides[1]], self._sides[0]
 
     def sweeps(self, final: bool = True) -> reverse.Sweeps:
-        return reverse.Sweeps(self.primal.jaxpr, self.varied, self.results, self.checkpoints, final)
+        return reverse.Sweeps(self.primal.jaxpr, self.active, self.results, self.checkpoints, final)
 
     def finish(self, sweeps: reverse.Sweeps, scope: Scope, arguments: Sequence[Any]) -> list[Any]:
-        seeds = [Cotangent(x) for x in arguments[len(self.varied) :]]
-        totals = compress(sweeps.backward(scope, unflatten(seeds, self.results)), self.varied)
+        seeds = [Cotangent(x) for x in arguments[len(self.active) :]]
+        totals = compress(sweeps.backward(scope, unflatten(seeds, self.results)), self.active)
         return [
             t.array if t else jnp.zeros(a.shape, a.dtype) for t, a in zip(totals, self.out_avals)
         ]
 
     def inline(self, *arguments: Any, final: bool = True) -> Sequence[Any]:
         sweeps = self.sweeps(final)
-        return self.finish(sweeps, sweeps.forward(arguments[: len(self.varied)])[1], arguments)
+        return self.finish(sweeps, sweeps.forward(arguments[: len(self.active)])[1], arguments)
 
     @cached_property
     def jaxpr(self) -> ClosedJaxpr:
@@ -141,65 +147,65 @@ def _tangents(avals: Sequence[Aval], mask: Mask) -> list[Aval]:
     return [aval.to_tangent_aval() for aval in compress(avals, mask)]
 
 
-region_p = core.Primitive(REGION)
-region_p.multiple_results = True
-region_p.def_effectful_abstract_eval(lambda *_, program: (program.out_avals, program.effects))
+opaque_call_p = core.Primitive(OPAQUE_CALL)
+opaque_call_p.multiple_results = True
+opaque_call_p.def_effectful_abstract_eval(lambda *_, callee: (callee.out_avals, callee.effects))
 
 
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, program: Program) -> Any:
-    varied = tuple(
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, callee: Callee) -> Any:
+    active = tuple(
         not isinstance(t, ad.Zero) and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents
     )
-    pushforward = program.derived(Pushforward, varied)
-    plain = program.primitives.isdisjoint(CUSTOM_RULES)
-    results = (program if plain else program.derived(Forward, varied))(*primals)
-    found = pushforward(*primals, *compress(tangents, varied)) if pushforward.out_avals else []
+    pushforward = callee.derived(Pushforward, active)
+    plain = callee.primitives.isdisjoint(CUSTOM_RULES)
+    results = (callee if plain else callee.derived(Forward, active))(*primals)
+    found = pushforward(*primals, *compress(tangents, active)) if pushforward.out_avals else []
     return results, [
         ad.Zero(aval.to_tangent_aval()) if tangent is None else tangent
-        for tangent, aval in zip(unflatten(found, pushforward.results), program.out_avals)
+        for tangent, aval in zip(unflatten(found, pushforward.results), callee.out_avals)
     ]
 
 
-def _transpose(cotangents: Sequence[Any], *arguments: Any, program: Program) -> Sequence[Any]:
+def _transpose(cotangents: Sequence[Any], *arguments: Any, callee: Callee) -> Sequence[Any]:
     linear = tuple(map(ad.is_undefined_primal, arguments))
     seeded = tuple(not isinstance(cotangent, ad.Zero) for cotangent in cotangents)
     seeds = list(compress(cotangents, seeded))
     if not seeds:
         return [None] * len(arguments)
-    if isinstance(program, Pushforward) and not any(linear[: len(program.varied)]):
-        count = len(program.varied)
-        varied = tuple(unflatten(linear[count:], program.varied, False))
-        results = tuple(unflatten(seeded, program.results, False))
-        found = program.primal.derived(Pullback, varied, results)(*arguments[:count], *seeds)
+    if isinstance(callee, Pushforward) and not any(linear[: len(callee.active)]):
+        count = len(callee.active)
+        active = tuple(unflatten(linear[count:], callee.active, False))
+        results = tuple(unflatten(seeded, callee.results, False))
+        found = callee.primal.derived(Pullback, active, results)(*arguments[:count], *seeds)
     else:
-        reverse.check_transposable(program.jaxpr, linear)
-        found = program.derived(Pullback, linear, seeded)(*reverse.at_origin(arguments), *seeds)
+        reverse.check_transposable(callee.jaxpr, linear)
+        found = callee.derived(Pullback, linear, seeded)(*reverse.at_origin(arguments), *seeds)
     return unflatten(found, linear)
 
 
-def _batch(axis: Any, arguments: Sequence[Any], dims: Sequence[Any], *, program: Program) -> Any:
+def _batch(axis: Any, arguments: Sequence[Any], dims: Sequence[Any], *, callee: Callee) -> Any:
     mapped = tuple(dim is not None for dim in dims)
-    collective = core.NamedAxisEffect(axis.name) in program.effects
+    collective = core.NamedAxisEffect(axis.name) in callee.effects
     if not any(mapped) and not collective:
-        return program(*arguments), [None] * len(program.out_avals)
+        return callee(*arguments), [None] * len(callee.out_avals)
     arguments = [x if d is None else batching.moveaxis(x, d, 0) for x, d in zip(arguments, dims)]
-    in_step = not any(compress(program.derived(_steering), mapped))
+    in_step = not any(compress(callee.derived(_steering), mapped))
     # JAX would broadcast an array that changes size by its type, which does not tell the size.
-    resizes = sizes.retype_p.name in program.primitives and not data_sized_results(program.jaxpr)
+    resizes = sizes.retype_p.name in callee.primitives and not data_sized_results(callee.jaxpr)
     if collective or (in_step and not resizes):
-        batched, results = program.derived(_vectorized, axis, mapped)
+        batched, results = callee.derived(_vectorized, axis, mapped)
         return batched(*arguments), [0 if result else None for result in results]
-    if data_sized_results(program.jaxpr):
+    if data_sized_results(callee.jaxpr):
         raise sizes.differing_sizes()
-    looped = program.derived(_one_by_one, axis.size, mapped)
-    return looped(*arguments), [0] * len(program.out_avals)
+    looped = callee.derived(_one_by_one, axis.size, mapped)
+    return looped(*arguments), [0] * len(callee.out_avals)
 
 
-def _steering(program: Program) -> list[bool]:
+def _steering(callee: Callee) -> list[bool]:
     """The arguments that must be the same for all examples, if those are to run in step."""
-    if isinstance(program, Pushforward):
-        return program.primal.derived(_steering) + [False] * sum(program.varied)
-    block = read(program.jaxpr)
+    if isinstance(callee, Pushforward):
+        return callee.primal.derived(_steering) + [False] * sum(callee.active)
+    block = read(callee.jaxpr)
     return steering(block, filter(_cannot_run_in_step, walk(block.nodes)))
 
 
@@ -215,35 +221,35 @@ def _cannot_run_in_step(node: Node) -> bool:
     )
 
 
-def _vectorized(program: Program, axis: Any, mapped: Mask) -> tuple[Program, Sequence[bool]]:
-    jaxpr, results = batching.batch_jaxpr(program.jaxpr, axis, mapped, False)
-    return Function(jaxpr, program.checkpoints), results
+def _vectorized(callee: Callee, axis: Any, mapped: Mask) -> tuple[Callee, Sequence[bool]]:
+    jaxpr, results = batching.batch_jaxpr(callee.jaxpr, axis, mapped, False)
+    return JaxprCallee(jaxpr, callee.checkpoints), results
 
 
-def _one_by_one(program: Program, size: int, mapped: Mask) -> Program:
+def _one_by_one(callee: Callee, size: int, mapped: Mask) -> Callee:
     """Each example takes its own way: none waits for another, or sees NaN from a way not taken."""
 
     def each(*arguments: Any) -> Any:
         def example(_: None, rows: Sequence[Any]) -> Any:
             own = unflatten(rows, mapped)
-            return None, program(*(x if row is None else row for x, row in zip(arguments, own)))
+            return None, callee(*(x if row is None else row for x, row in zip(arguments, own)))
 
         return scan(example, None, list(compress(arguments, mapped)), size, False)[1]
 
-    avals = [a.update(shape=(size, *a.shape)) if m else a for a, m in zip(program.in_avals, mapped)]
-    return Function(jax_internals.trace_flat(each, avals), program.checkpoints)
+    avals = [a.update(shape=(size, *a.shape)) if m else a for a, m in zip(callee.in_avals, mapped)]
+    return JaxprCallee(jax_internals.trace_flat(each, avals), callee.checkpoints)
 
 
 def in_its_precision(rule: Callable[..., Any]) -> Callable[..., Any]:
     """A function with `x64=True` may be transformed after its own call has ended."""
 
-    def apply(*operands: Any, program: Program) -> Any:
-        with jax.enable_x64(program.x64):
-            return rule(*operands, program=program)
+    def apply(*operands: Any, callee: Callee) -> Any:
+        with jax.enable_x64(callee.x64):
+            return rule(*operands, callee=callee)
 
     return apply
 
 
-ad.primitive_jvps[region_p] = in_its_precision(_jvp)
-ad.primitive_transposes[region_p] = in_its_precision(_transpose)
-batching.fancy_primitive_batchers[region_p] = in_its_precision(_batch)
+ad.primitive_jvps[opaque_call_p] = in_its_precision(_jvp)
+ad.primitive_transposes[opaque_call_p] = in_its_precision(_transpose)
+batching.fancy_primitive_batchers[opaque_call_p] = in_its_precision(_batch)
