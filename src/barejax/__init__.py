@@ -6,6 +6,8 @@ from barejax.api.extend import Pass, register_lowering
 from barejax.api.grad import grad, value_and_grad
 from barejax.api.jit import jit
 from barejax.core.errors import Error
+from barejax.pickles import current, format1
+from barejax.pickles.current import unpickle
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,5 +19,13 @@ __all__ = [
     "jit",
     "mlir",
     "register_lowering",
+    "unpickle",
     "value_and_grad",
 ]
+
+# Pickle stores a function or a class as its module and name, so the module must be a public one.
+for _public in (Error, Pass, export, grad, jit, register_lowering, unpickle, value_and_grad):
+    _public.__module__ = __name__
+current.install()
+format1.install()
+del _public, current, format1

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import barejax
-from barejax.api.calls import CacheInfo
 from barejax.api.export import Exported
-from barejax.api.jit import Jitted
+from barejax.jitted.calls import CacheInfo
+from barejax.jitted.function import Jitted
 
 PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
 

@@ -43,7 +43,8 @@ def test_jit_keeps_a_signature_under_mypy(tmp_path, monkeypatch):
     # Only the modules that declare `jit` are read, which saves most of the time.
     (tmp_path / "mypy.ini").write_text(
         "[mypy]\nfollow_imports = skip\nfollow_imports_for_stubs = True\n"
-        "[mypy-barejax,barejax.api.jit,barejax.api.calls]\nfollow_imports = silent\n"
+        "[mypy-barejax,barejax.api.jit,barejax.jitted.function,barejax.jitted.calls]\n"
+        "follow_imports = silent\n"
     )
     monkeypatch.setenv("MYPYPATH", str(Path(barejax.__file__).parent.parent))
     report = tools.attempt(sys.executable, "-m", "mypy", "--strict", "typed.py", cwd=tmp_path)

@@ -82,7 +82,7 @@ def test_a_warm_call_runs_none_of_our_bytecode(place):
 def test_a_strided_argument_that_is_narrowed_gets_the_warm_path(monkeypatch):
     f, strided = barejax.jit(double), np.arange(8.0)[::2]
     f(strided)
-    monkeypatch.delattr("barejax.api.calls.on_large_stack")
+    monkeypatch.delattr("barejax.jitted.calls.on_large_stack")
     assert_array_equal(f(strided), 2 * strided)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.api.outer_arrays import outer_arrays
+from barejax.jitted.outer_arrays import outer_arrays
 
 GRID = np.zeros((4, 3), np.float32)
 TABLE = {"rows": [GRID[1]]}

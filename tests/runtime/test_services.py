@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.api.versions import Versions
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.host import host_target
 from barejax.core import abi
+from barejax.jitted.specializations import Specializer
 from barejax.runtime.native import dsl
 from barejax.runtime.native.dsl import Variable, Word, c, counting, function, leave_if, looping
 
@@ -42,7 +42,7 @@ def by_hand(monkeypatch):
                 compile=lambda: compiled,
             )
 
-        monkeypatch.setattr(Versions, "_lower", lower)
+        monkeypatch.setattr(Specializer, "_lower", lower)
         return barejax.jit(like, capture="trace", x64=True, **options)
 
     return make

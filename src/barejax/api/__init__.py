@@ -1,1 +1,1 @@
-"""The functions and classes that users call."""
+"""The functions that users call."""

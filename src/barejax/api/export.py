@@ -10,9 +10,6 @@ from typing import Any
 
 import jax
 
-from barejax.api.arguments import Parameters, Structure
-from barejax.api.jit import Jitted
-from barejax.api.options import JitOptions
 from barejax.capture import capture
 from barejax.capture.calls.registry import adapters
 from barejax.core.errors import ArgumentError, Error
@@ -26,22 +23,25 @@ from barejax.driver.size_checks import SizeDoubt, watching_sizes
 from barejax.exporter import interface, kinds, names, output
 from barejax.exporter.job import Job, Progress
 from barejax.exporter.output import Exported
+from barejax.jitted.arguments import Parameters, Structure
+from barejax.jitted.function import Jitted, definition
+from barejax.jitted.options import JitOptions
 from barejax.runtime import forms
 from barejax.runtime.compiler_thread import compiler_lock, on_large_stack
 
 StrPath = str | os.PathLike[str]
 
-_DEFAULTS = JitOptions("auto", "static", (), (), None, False, (), None)
+_DEFAULTS = JitOptions(shapes="static")
 
 
 def export(
-    fn: Callable[..., Any],
-    *examples: Any,
+    fn: Callable[..., object],
+    *examples: object,
     name: str,
     out: StrPath,
     kind: str = "static",
     target: str = "host",
-    shapes: Sequence[Any] | None = None,
+    shapes: Sequence[object] | None = None,
     cpu: str | None = None,
     link: Sequence[StrPath] = (),
     capture: str | None = None,
@@ -49,7 +49,7 @@ def export(
     static_argnames: str | Sequence[str] | None = None,
     x64: bool | None = None,
     checks: bool | None = None,
-    passes: Sequence[Any] | None = None,
+    passes: Sequence[object] | None = None,
 ) -> Exported:
     """Compiles `fn` into files that run without Python, and returns their paths and sizes.
 
@@ -88,8 +88,8 @@ def export(
 
 def export_with(
     progress: Progress,
-    fn: Callable[..., Any],
-    examples: Sequence[Any],
+    fn: Callable[..., object],
+    examples: Sequence[object],
     name: str,
     out: StrPath,
     kind: str,
@@ -101,7 +101,7 @@ def export_with(
     """`export`, telling `progress` of each step. An override that is None changes nothing."""
     if not callable(fn):
         raise ArgumentError(f"barejax.export takes a function, not {fn!r}")
-    fn, options = (fn._shared.fn, fn._shared.options) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
+    fn, options = definition(fn) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
     options = replace(options, **{k: value for k, value in overrides.items() if value is not None})
     with adapters():  # An adapter may add a kind.
         folder, builder = _path(out, "out"), kinds.find_kind(kind)
@@ -129,13 +129,13 @@ def export_with(
         return on_large_stack(run)
 
 
-def _path(value: Any, option: str) -> Path:
+def _path(value: object, option: str) -> Path:
     if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise ArgumentError(f"{option} takes a path, not {value!r}")
     return Path(value)
 
 
-def _libraries(link: Any) -> tuple[Path, ...]:
+def _libraries(link: object) -> tuple[Path, ...]:
     """Absolute paths, which a linker cannot take for options."""
     given = link if isinstance(link, list | tuple) else [link]
     paths = tuple(_path(path, "link").absolute() for path in given)
@@ -146,9 +146,9 @@ def _libraries(link: Any) -> tuple[Path, ...]:
 
 
 def _lower(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     options: JitOptions,
-    examples: tuple[Any, ...],
+    examples: tuple[object, ...],
     target: Target,
     name: str,
 ) -> tuple[Lowered, interface.Interface]:
@@ -161,7 +161,7 @@ def _lower(
             )
     leaves, tree = jax.tree.flatten((args, {}))
     structure = Structure(parameters, tree, statics)
-    avals = _symbolic_types(leaves, structure, options.shapes)
+    avals = _symbolic_types(leaves, structure, options.specs)
 
     def lower(traced: Sequence[Aval]) -> Lowered:
         with jax.disable_jit(False), _watching(traced), options.compiling():
@@ -184,10 +184,12 @@ def _watching(avals: Sequence[Aval]) -> contextlib.AbstractContextManager[None]:
     return watching_sizes(avals) if shapes.symbols_of(avals) else contextlib.nullcontext()
 
 
-def _symbolic_types(leaves: Sequence[Any], structure: Structure, specs: Any) -> list[Aval]:
+def _symbolic_types(
+    leaves: Sequence[object], structure: Structure, specs: tuple[object, ...]
+) -> list[Aval]:
     """An example that has symbolic sizes of its own keeps them, whatever its spec says."""
     avals = [forms.type_of(leaf, partial(structure.name, k)) for k, leaf in enumerate(leaves)]
-    texts = structure.leaf_specs(specs if isinstance(specs, tuple) else ())
+    texts = structure.leaf_specs(specs)
     for k, aval in enumerate(avals):
         if shapes.symbols_of([aval]):
             texts[k] = ", ".join(map(str, aval.shape))

@@ -1,7 +1,7 @@
 """The points at which users extend the compiler."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import core
@@ -16,14 +16,14 @@ from barejax.pipeline.user_passes.passes import (
 
 __all__ = ["Pass", "register_lowering"]
 
-_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+_Rule = TypeVar("_Rule", bound=Callable[..., object])
 
 
 def register_lowering(
-    primitive: Any,
-    passes: Sequence[Any] = (),
-    dialects: Sequence[Any] = (),
-    link: Sequence[Any] = (),
+    primitive: core.Primitive,
+    passes: Sequence[object] = (),
+    dialects: Sequence[object] = (),
+    link: Sequence[object] = (),
 ) -> Callable[[_Rule], _Rule]:
     """Decorates `rule(ctx, *operands, **params)`, which emits MLIR for a JAX primitive.
 

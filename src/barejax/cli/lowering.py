@@ -4,11 +4,12 @@ import argparse
 from collections.abc import Callable
 from dataclasses import replace
 
-from barejax.api.jit import Jitted, jit
+from barejax.api.jit import jit
 from barejax.backend import targets
 from barejax.cli import function
 from barejax.core.options import Options
 from barejax.driver.lowered import Lowered
+from barejax.jitted.function import Jitted, definition
 from barejax.runtime.compiler_thread import on_large_stack
 
 
@@ -28,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def view(arguments: argparse.Namespace, render: Callable[[Lowered], str]) -> str:
     request = function.read(arguments)
-    shared = (request.fn if isinstance(request.fn, Jitted) else jit(request.fn))._shared
-    passes = (*shared.options.passes, *arguments.passes)
-    options = replace(shared.options, passes=passes, **request.options)
-    lowered: Lowered = Jitted(shared.fn, options).lower(*request.examples)
+    fn, own = definition(request.fn if isinstance(request.fn, Jitted) else jit(request.fn))
+    passes = (*own.passes, *arguments.passes)
+    options = replace(own, passes=passes, **request.options)
+    lowered: Lowered = Jitted(fn, options).lower(*request.examples)
     if arguments.target or arguments.cpu:
         exported = Options(targets.find_target(arguments.target or "host", arguments.cpu), passes)
         with options.precision():

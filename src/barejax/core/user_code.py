@@ -1,8 +1,10 @@
-"""Tells the user's code from ours and from libraries', by the file that holds it."""
+"""Tells the user's code from ours and from libraries', and reads what its code objects name."""
 
+import dis
+import functools
 import os
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType
 
@@ -45,3 +47,19 @@ def innermost_user_frame(frames: Iterable[tuple[CodeType, int]]) -> tuple[CodeTy
                 return frame
             in_library = in_library or frame
     return in_library
+
+
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
+    """`code`, and that of every function, class and comprehension defined in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_codes(constant)
+
+
+@functools.lru_cache(maxsize=1024)
+def global_names(code: CodeType) -> tuple[str, ...]:
+    """The global variables that `code` reads, itself or in the code nested in it."""
+    steps = (step for inner in nested_codes(code) for step in dis.get_instructions(inner))
+    reads = (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    return tuple(dict.fromkeys(reads))

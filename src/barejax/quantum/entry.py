@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from barejax.api.jit import Jitted, jit
+from barejax.api.jit import jit
 from barejax.core.errors import ArgumentError
+from barejax.jitted.function import Jitted, definition
 
 _OPTIONS = frozenset(jit.__code__.co_varnames[1 : jit.__code__.co_argcount])
 
@@ -22,7 +23,7 @@ class QJIT(Jitted[..., Any]):
 
     @property
     def user_function(self) -> Callable[..., Any]:
-        return self._shared.fn
+        return definition(self)[0]
 
 
 def qjit(fn: Callable[..., Any] | None = None, autograph: bool = True, **options: Any) -> Any:
@@ -34,6 +35,6 @@ def qjit(fn: Callable[..., Any] | None = None, autograph: bool = True, **options
         )
 
     def decorate(function: Callable[..., Any]) -> QJIT:
-        return QJIT(function, jit(function, **{"x64": True, **options})._shared.options)
+        return QJIT(function, definition(jit(function, **{"x64": True, **options}))[1])
 
     return decorate if fn is None else decorate(fn)

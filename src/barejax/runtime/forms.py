@@ -3,14 +3,14 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import Aval, core, dtypes
-from barejax.runtime.native.layout import Kind, Narrowing
+from barejax.runtime.native.layout import DataKind, Narrowing
 from barejax.runtime.values import is_key, key_words, physical
 
 _PYTHON_SCALARS = ((bool, np.bool_), (int, np.int64), (float, np.float64), (complex, np.complex128))
@@ -18,16 +18,16 @@ _NARROWINGS = {"float64": Narrowing.FLOAT, "int64": Narrowing.INTEGER}
 jax_type = operator.attrgetter("aval.dtype", "aval.weak_type")
 
 
-class Form(NamedTuple):
+class ArgumentForm(NamedTuple):
     """All that the dispatcher needs to know about an argument, apart from its shape."""
 
     python_type: type
-    kind: Kind
+    kind: DataKind
     scalar_type: type  # That of the data as it arrives. `np.longlong` is not `np.int64`.
-    jax_type: tuple[Any, bool] | None = None  # For a `jax.Array`: its dtype and weakness.
+    jax_type: tuple[object, bool] | None = None  # For a `jax.Array`: its dtype and weakness.
 
     @property
-    def view(self) -> Callable[[Any], np.ndarray] | None:
+    def view(self) -> Callable[[jax.Array], np.ndarray] | None:
         if self.jax_type is None:
             return None
         return key_words if is_key(self.jax_type[0]) else np.asarray
@@ -50,7 +50,7 @@ def _checked(dtype: np.dtype, name: Callable[[], str]) -> np.dtype:
     return dtypes.canonicalize_dtype(native)
 
 
-def describe(leaf: Any, name: Callable[[], str]) -> tuple[Aval, Form]:
+def describe(leaf: object, name: Callable[[], str]) -> tuple[Aval, ArgumentForm]:
     """The type of `leaf` under the precision now in force, and its form."""
     if isinstance(leaf, core.Tracer):
         raise ArgumentError(f"{name()} is a tracer that has escaped from its JAX transformation")
@@ -62,19 +62,19 @@ def describe(leaf: Any, name: Callable[[], str]) -> tuple[Aval, Form]:
     if isinstance(leaf, jax.Array):
         dtype, weak = jax_type(leaf)
         scalar_type = physical(leaf.aval).dtype.type
-        form = Form(type(leaf), Kind.ARRAY, scalar_type, (dtype, weak))
+        form = ArgumentForm(type(leaf), DataKind.ARRAY, scalar_type, (dtype, weak))
         dtype = dtype if is_key(dtype) else _checked(dtype, name)
         return core.ShapedArray(leaf.shape, dtype, weak_type=weak), form
     if isinstance(leaf, np.ndarray | np.generic) and not isinstance(leaf, str | bytes):
-        kind = Kind.ARRAY if isinstance(leaf, np.ndarray) else Kind.BOXED
+        kind = DataKind.ARRAY if isinstance(leaf, np.ndarray) else DataKind.BOXED
         aval = core.ShapedArray(leaf.shape, _checked(leaf.dtype, name))
-        return aval, Form(type(leaf), kind, leaf.dtype.type)
+        return aval, ArgumentForm(type(leaf), kind, leaf.dtype.type)
     for python_type, scalar_type in _PYTHON_SCALARS:
         if isinstance(leaf, python_type):
             dtype = dtypes.canonicalize_dtype(scalar_type)
-            kind = Kind.INTEGER if isinstance(leaf, int) else Kind.BOXED
+            kind = DataKind.INTEGER if isinstance(leaf, int) else DataKind.BOXED
             aval = core.ShapedArray((), dtype, weak_type=python_type is not bool)
-            return aval, Form(type(leaf), kind, scalar_type)
+            return aval, ArgumentForm(type(leaf), kind, scalar_type)
     cause = f"{name()} is of type {type(leaf).__name__}, which is neither an array nor a number"
     raise ArgumentError(cause, remedy=_remedy_for(type(leaf)))
 
@@ -90,7 +90,7 @@ def _remedy_for(kind: type) -> str:
     )
 
 
-def type_of(example: Any, name: Callable[[], str]) -> Aval:
+def type_of(example: object, name: Callable[[], str]) -> Aval:
     """The type of an argument, or of the argument that a `jax.ShapeDtypeStruct` stands for."""
     if not isinstance(example, jax.ShapeDtypeStruct):
         return describe(example, name)[0]
@@ -98,7 +98,9 @@ def type_of(example: Any, name: Callable[[], str]) -> Aval:
     return core.ShapedArray(example.shape, dtype, weak_type=example.weak_type)
 
 
-def _narrow_integers(dtype: np.dtype, name: Callable[[], str], value: Any) -> np.ndarray:
+def _narrow_integers(
+    dtype: np.dtype, name: Callable[[], str], value: int | np.ndarray
+) -> np.ndarray:
     if isinstance(value, int) or value.size:
         limits = np.iinfo(dtype)
         for extreme in (value,) if isinstance(value, int) else (value.min(), value.max()):
@@ -111,8 +113,10 @@ def _narrow_integers(dtype: np.dtype, name: Callable[[], str], value: Any) -> np
     return np.array(value, dtype, order="C")
 
 
-def converter(form: Form, dtype: np.dtype, name: Callable[[], str]) -> Callable[[Any], np.ndarray]:
+def converter(
+    form: ArgumentForm, dtype: np.dtype, name: Callable[[], str]
+) -> Callable[..., np.ndarray]:
     """A function that copies data of this form into a clean array of `dtype`."""
-    if dtype.kind in "iu" and (form.kind == Kind.INTEGER or form.narrowing(dtype)):
+    if dtype.kind in "iu" and (form.kind == DataKind.INTEGER or form.narrowing(dtype)):
         return functools.partial(_narrow_integers, dtype, name)
     return functools.partial(np.array, dtype=dtype, order="C")

@@ -4,7 +4,6 @@ import ctypes
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -60,18 +59,18 @@ def _views(avals: Sequence[Aval], buffers: int, sizes: int) -> Iterator[np.ndarr
         yield np.ndarray(shape, aval.dtype, memory)  # type: ignore[arg-type]
 
 
-def _own(view: np.ndarray, aval: Aval) -> Any:
+def _own(view: np.ndarray, aval: Aval) -> np.ndarray | jax.Array:
     return as_jax_array(aval, [view.copy()]) if is_key(aval.dtype) else view.copy()
 
 
-def _shown(value: Any, aval: Aval) -> Any:
+def _shown(value: np.ndarray | jax.Array, aval: Aval) -> object:
     if value.ndim or is_key(aval.dtype):
         return value
     return value.item() if aval.weak_type else value[()]
 
 
 def _store(
-    site: Callback, avals: Sequence[Aval], returned: Sequence[Any], targets: list[np.ndarray]
+    site: Callback, avals: Sequence[Aval], returned: Sequence[object], targets: list[np.ndarray]
 ) -> None:
     if len(returned) != len(avals):
         cause = f"the callback returned {len(returned)} arrays, but declares {len(avals)}"

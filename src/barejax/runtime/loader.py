@@ -24,7 +24,7 @@ _SERVICES = (memory.grow, services.result, services.host, services.poll)
 _library_numbers = itertools.count()
 
 
-def _python_api(name: str, result: Any, *parameters: Any) -> Any:
+def _python_api(name: str, result: type | None, *parameters: type) -> Callable[..., Any]:
     """A private prototype, since those on `ctypes.pythonapi` are shared with other packages."""
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
@@ -49,7 +49,7 @@ def _engine() -> llvm.LLJIT:
     return _immortal(llvm.create_lljit_compiler(machine, use_jit_link=True))
 
 
-def _link(code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> Any:
+def _link(code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> llvm.ResourceTracker:
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in imports.items():
         builder.import_symbol(name, address)
@@ -58,7 +58,9 @@ def _link(code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> An
     return builder.link(_engine(), f"barejax{next(_library_numbers)}")
 
 
-def _load_native(functions: tuple[dsl.Function, ...], imports: Mapping[str, int]) -> dict[str, int]:
+def _load_native(
+    functions: tuple[dsl.NativeFunction, ...], imports: Mapping[str, int]
+) -> dict[str, int]:
     names = [function.name for function in functions]
     key = " ".join(names).encode()
     code = cache.read(key)
@@ -82,7 +84,7 @@ def _shared_state(size: int) -> int:
     return address
 
 
-def _array_allocator(functions: Mapping[str, int]) -> Any:
+def _array_allocator(functions: Mapping[str, int]) -> object:
     """A capsule of NumPy's `PyDataMem_Handler`: a name, a version, a context and four functions."""
     pointers = [0] + [functions[function.name] for function in memory.ARRAY_ALLOCATOR]
     handler = b"barejax".ljust(127, b"\0") + b"\1" + np.array(pointers, np.int64).tobytes()
@@ -127,11 +129,11 @@ class Runtime:
             ctypes.c_void_p,
         )
 
-    def builtin(self, choices: list[Any]) -> Callable[..., Any]:
+    def builtin(self, choices: list[object]) -> Callable[..., object]:
         """The native dispatcher over `choices`, a list that may change later."""
         return self._new_builtin(self._method, choices, None)
 
-    def load(self, code: bytes, externals: Mapping[str, int] | None = None) -> Any:
+    def load(self, code: bytes, externals: Mapping[str, int] | None = None) -> llvm.ResourceTracker:
         """Maps the names of the two entry points to addresses, which last as long as it does."""
         with compiler_lock:
             if abi.PARALLEL.encode() in code and abi.PARALLEL not in self._services:

@@ -4,7 +4,6 @@ import ctypes
 import platform
 import sys
 import sysconfig
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ _SYSTEMS = ("linux", "darwin")
 _MACHINES = ("x86_64", "aarch64", "arm64")
 
 
-def _body(instance: Any, record: type[Record]) -> dict[str, int]:
+def _body(instance: object, record: type[Record]) -> dict[str, int]:
     words = ctypes.c_int64 * len(record.FIELDS)
     return dict(zip(record.FIELDS, words.from_address(id(instance) + object.__basicsize__)))
 

@@ -9,22 +9,22 @@ import jax
 import numpy as np
 
 from barejax.core import abi
-from barejax.core.jax_internals import Aval, dtypes, linear_dim
+from barejax.core.jax_internals import Aval, Dim, config, dtypes, linear_dim
 from barejax.runtime import forms
-from barejax.runtime.forms import Form
+from barejax.runtime.executable import Executable
+from barejax.runtime.forms import ArgumentForm
 from barejax.runtime.loader import runtime
 from barejax.runtime.native.layout import Axis, Parameter, Result, Setting, Table
-from barejax.runtime.program import Program
 from barejax.runtime.values import is_key, is_static, jax_array_maker, physical
 
 _LISTED_TABLES = 16  # The dispatcher tries them in turn.
 
 
 @dataclass(frozen=True)
-class Conditions:
-    """What must hold, beyond the arguments' types, for a program to be the right one."""
+class Guards:
+    """What must hold, beyond the arguments' types, for an executable to be the right one."""
 
-    settings: tuple[tuple[Any, Any], ...]  # Each JAX setting, with its value.
+    settings: tuple[tuple[config.State[Any], object], ...]  # Each JAX setting, with its value.
     largest_symbol: int
     outer_arrays: tuple[np.ndarray, ...] = ()  # A written argument may overlap none of these.
 
@@ -32,27 +32,28 @@ class Conditions:
 class Binding(np.ndarray):
     """The words of a `Table`, with references to all that they point at."""
 
-    referents: list[Any]
+    referents: list[object]
     is_symbolic: bool
     exact: bool  # It matches only the sizes that it was made for, although the program has symbols.
 
 
 class _Packer:
     def __init__(self) -> None:
-        self.referents: list[Any] = []
+        self.referents: list[object] = []
         self.symbols: dict[str, int] = {}
         self.size_count = 0
         self.exact = False
 
-    def reference(self, thing: Any) -> int:
+    def reference(self, thing: object) -> int:
         self.referents.append(thing)
         return 0 if thing is None else id(thing)
 
-    def array(self, words: Sequence[Any]) -> int:
-        self.referents.append(np.array(words, np.int64))
-        return self.referents[-1].ctypes.data
+    def array(self, words: Sequence[int | Sequence[int]]) -> int:
+        array = np.array(words, np.int64)
+        self.referents.append(array)
+        return array.ctypes.data
 
-    def axis(self, dim: Any, size: int) -> list[int]:
+    def axis(self, dim: Dim, size: int) -> list[int]:
         if not jax.export.is_symbolic_dim(dim):
             return Axis.pack(offset=dim)
         self.size_count += 1
@@ -64,7 +65,7 @@ class _Packer:
         return Axis.pack(slope=slope, offset=offset, symbol=symbol, defines=defines, dynamic=True)
 
     def parameter(
-        self, aval: Aval, actual: Aval, form: Form, name: Callable[[], str], written: bool
+        self, aval: Aval, actual: Aval, form: ArgumentForm, name: Callable[[], str], written: bool
     ) -> list[int]:
         aval, actual = physical(aval), physical(actual)
         return Parameter.pack(
@@ -95,69 +96,69 @@ class _Packer:
         )
 
 
-def _builder(tree: Any) -> Callable[[tuple[Any, ...]], Any] | None:
+def _builder(tree: jax.tree_util.PyTreeDef) -> Callable[[tuple[object, ...]], object] | None:
     if tree == jax.tree.structure(0):
         return None
     return tuple if tree == jax.tree.structure((0,) * tree.num_leaves) else tree.unflatten
 
 
 def bind(
-    program: Program,
-    conditions: Conditions,
+    executable: Executable,
+    guards: Guards,
     avals: Sequence[Aval],
-    arrivals: Sequence[Form],
+    arrivals: Sequence[ArgumentForm],
     name: Callable[[int], str],
     as_jax: bool,
     workers: int,
     runs: np.ndarray,
 ) -> Binding:
-    """The table for calling `program` on arguments in the given forms, like those of `avals`."""
+    """The table for calling `executable` on arguments in the given forms, like those of `avals`."""
     packer = _Packer()
-    dims = [dim for aval in program.inputs for dim in aval.shape]
+    dims = [dim for aval in executable.inputs for dim in aval.shape]
     packer.exact = any(jax.export.is_symbolic_dim(dim) and not linear_dim(dim) for dim in dims)
     parameters = [
-        packer.parameter(*row, functools.partial(name, index), index in program.updated_inputs)
-        for index, row in enumerate(zip(program.inputs, avals, arrivals))
+        packer.parameter(*row, functools.partial(name, index), index in executable.updated_inputs)
+        for index, row in enumerate(zip(executable.inputs, avals, arrivals))
     ]
     settings = [
         Setting.pack(getter=id(type(holder).value.fget), holder=id(holder), expected=id(value))
-        for holder, value in conditions.settings
+        for holder, value in guards.settings
     ]
-    counts = len(parameters), len(program.constants), len(program.results)
+    counts = len(parameters), len(executable.constants), len(executable.results)
     words = Table.pack(
         parameter_count=len(parameters),
         parameters=packer.array(parameters),
         setting_count=len(settings),
         settings=packer.array(settings),
-        constant_count=len(program.constants),
-        constants=packer.array([constant.ctypes.data for constant in program.constants]),
-        result_count=len(program.results),
-        results=packer.array([packer.result(aval, as_jax) for aval in program.results]),
-        build=packer.reference(_builder(program.result_tree)),
-        buffer_count=sum(counts) + len(program.updated_inputs),
+        constant_count=len(executable.constants),
+        constants=packer.array([constant.ctypes.data for constant in executable.constants]),
+        result_count=len(executable.results),
+        results=packer.array([packer.result(aval, as_jax) for aval in executable.results]),
+        build=packer.reference(_builder(executable.result_tree)),
+        buffer_count=sum(counts) + len(executable.updated_inputs),
         size_count=packer.size_count,
-        largest_symbol=conditions.largest_symbol,
-        writes=bool(program.updated_inputs),
-        outer_count=len(conditions.outer_arrays),
-        outer=packer.array(list(map(np.lib.array_utils.byte_bounds, conditions.outer_arrays))),
+        largest_symbol=guards.largest_symbol,
+        writes=bool(executable.updated_inputs),
+        outer_count=len(guards.outer_arrays),
+        outer=packer.array(list(map(np.lib.array_utils.byte_bounds, guards.outer_arrays))),
         runs=runs.ctypes.data,
-        entry=program.symbols[abi.ENTRY],
-        workspace=program.symbols[abi.WORKSPACE],
+        entry=executable.symbols[abi.ENTRY],
+        workspace=executable.symbols[abi.WORKSPACE],
         workers=workers,
-        brief=program.facts.brief,
-        host=packer.reference(program.host),
-        fail=packer.reference(program.fail),
+        brief=executable.facts.brief,
+        host=packer.reference(executable.host),
+        fail=packer.reference(executable.fail),
     )
     binding = np.array(words, np.int64).view(Binding)
-    binding.referents, binding.exact = [packer.referents, program, conditions, runs], packer.exact
+    binding.referents, binding.exact = [packer.referents, executable, guards, runs], packer.exact
     binding.is_symbolic = packer.size_count > 0
     return binding
 
 
 class Dispatcher:
-    """`call` runs the first listed binding that fits its arguments, or else `otherwise`."""
+    """A native callable: `call` runs the first binding that fits its arguments, or `otherwise`."""
 
-    def __init__(self, otherwise: Callable[..., Any], *bindings: Binding) -> None:
+    def __init__(self, otherwise: Callable[..., object], *bindings: Binding) -> None:
         self._choices: list[Any] = [otherwise, *bindings]
         self.call = runtime().builtin(self._choices)
 

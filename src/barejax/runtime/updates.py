@@ -9,7 +9,7 @@ import numpy as np
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import Aval
 from barejax.runtime import forms
-from barejax.runtime.forms import Form
+from barejax.runtime.forms import ArgumentForm
 from barejax.runtime.values import physical
 
 _OVERLAP_EFFORT = 100_000
@@ -73,11 +73,11 @@ def copy_back(array: np.ndarray, copy: np.ndarray) -> None:
 def staged(
     leaves: Sequence[Any],
     avals: Sequence[Aval],
-    arrivals: Sequence[Form],
+    arrivals: Sequence[ArgumentForm],
     written: Sequence[int],
     outer: Sequence[np.ndarray],
     name: Callable[[int], str],
-) -> Iterator[tuple[list[Any], list[Form]]]:
+) -> Iterator[tuple[list[Any], list[ArgumentForm]]]:
     """Stands clean arrays in for the arguments, and afterwards passes on what was written."""
     for index in written:
         refuse_aliases(leaves, outer, index, name)
@@ -97,7 +97,7 @@ def staged(
             clean = clean and not any(_overlap(data, leaves[other]) for other in written)
         if not clean:
             stand_ins[index] = copy = forms.converter(form, dtype, lambda i=index: name(i))(data)  # type: ignore[misc]
-            new_forms[index] = Form(np.ndarray, forms.Kind.ARRAY, copy.dtype.type)
+            new_forms[index] = ArgumentForm(np.ndarray, forms.DataKind.ARRAY, copy.dtype.type)
             if index in written and is_writable(leaf):
                 copies.append((leaf, copy))
     try:

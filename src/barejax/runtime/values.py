@@ -10,7 +10,7 @@ import numpy as np
 from barejax.core.jax_internals import Aval, core, make_single_device_sharding, prng, xla_client
 
 
-def is_key(dtype: Any) -> bool:
+def is_key(dtype: object) -> bool:
     return isinstance(dtype, prng.KeyTy)
 
 
@@ -28,12 +28,14 @@ def is_static(aval: Aval) -> bool:
 
 
 @functools.cache
-def _placement() -> tuple[Any, Any]:
+def _placement() -> tuple[jax.sharding.Sharding, object]:
     device = jax.local_devices(backend="cpu")[0]
     return make_single_device_sharding(device), device
 
 
-def _placer(shape: tuple[int, ...], dtype: Any, weak: bool) -> Callable[[list[np.ndarray]], Any]:
+def _placer(
+    shape: tuple[int, ...], dtype: np.dtype, weak: bool
+) -> Callable[[list[np.ndarray]], jax.Array]:
     sharding, device = _placement()
     aval = core.ShapedArray(shape, dtype, weak_type=weak)
     put = xla_client.batched_device_put
@@ -42,13 +44,13 @@ def _placer(shape: tuple[int, ...], dtype: Any, weak: bool) -> Callable[[list[np
     )
 
 
-def as_jax_array(aval: Aval, held: list[np.ndarray]) -> Any:
+def as_jax_array(aval: Aval, held: list[np.ndarray]) -> jax.Array:
     """A `jax.Array` of the type `aval` over the one array in `held`, which nobody else has."""
     array = _placer(held[0].shape, held[0].dtype, aval.weak_type)(held)
     return prng.PRNGKeyArray(aval.dtype._impl, array) if is_key(aval.dtype) else array
 
 
-def jax_array_maker(aval: Aval) -> Callable[[list[np.ndarray]], Any]:
+def jax_array_maker(aval: Aval) -> Callable[[list[np.ndarray]], jax.Array]:
     """`as_jax_array` for one type. Where it can be, it is a callable that runs no bytecode."""
     if is_static(aval) and not is_key(aval.dtype):
         return _placer(aval.shape, aval.dtype, aval.weak_type)

@@ -214,7 +214,7 @@ def require_no_hidden_effect(name: str) -> None:
 
 def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     module = registry.module_of(callee)
-    if module.startswith("barejax."):
+    if module.partition(".")[0] == "barejax":
         return callee(*args, **kwargs)
     if _is_exception(callee):
         return callee(*(a if cases.has_choice(a) else read_all(a) for a in args), **kwargs)

@@ -7,11 +7,11 @@ import copy
 import functools
 import linecache
 import warnings
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
 from barejax.capture.convert.syntax import at, define, parse
+from barejax.core.user_code import nested_codes
 
 POSTPONED_ANNOTATIONS = __future__.annotations.compiler_flag
 
@@ -71,13 +71,6 @@ def _codes(statements: tuple[ast.stmt, ...], file: str, flags: int) -> tuple[Cod
     except SyntaxError:
         return ()
     return tuple(nested_codes(module))
-
-
-def nested_codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_codes(constant)
 
 
 def _first_line(node: Any) -> int:

@@ -84,7 +84,7 @@ class Pass:
         if not is_list or not all(isinstance(x, str | os.PathLike) for x in arguments):
             raise ArgumentError(f"a command is a list of arguments, not {arguments!r}")
         words = [os.fspath(x) for x in arguments]
-        return cls(partial(_filter_through, words), before, **{"name": shlex.join(words)} | options)
+        return cls(partial(filter_through, words), before, **{"name": shlex.join(words)} | options)
 
     def __hash__(self) -> int:
         return hash((self.before, self.name))
@@ -157,7 +157,7 @@ def _default_name(run: Any) -> str:
     return getattr(run, "__name__", type(run).__name__)
 
 
-def _filter_through(words: Sequence[str], module: ir.Module) -> str:
+def filter_through(words: Sequence[str], module: ir.Module) -> str:
     text = module.operation.get_asm(enable_debug_info=True)
     child = subprocess.run(words, input=text.encode(), capture_output=True)
     if child.returncode:

@@ -22,15 +22,15 @@ from barejax.runtime.native.layout import (
     WRITEABLE,
     ArrayBody,
     Axis,
-    Call,
+    CallSlot,
+    DataKind,
     DtypeBody,
-    Kind,
+    Invocation,
     ListBody,
     Narrowing,
     Parameter,
     Result,
     Setting,
-    Slot,
     Table,
     body_of,
     type_of,
@@ -47,7 +47,7 @@ _EQUAL = 2  # `Py_EQ`.
 
 
 @function
-def scratch(call: Call, size: Word) -> Word:
+def scratch(call: Invocation, size: Word) -> Word:
     """Memory for this call, or null with an exception set."""
     block = grow(call, 0, 0, size)
     leave_if(block, block)
@@ -70,7 +70,7 @@ def _expect(found: Word, expected: Word) -> None:
     leave_if(same <= 0, select(same, RAISED, MISMATCH))
 
 
-def _match_axis(call: Call, axis: Axis, size: Word, next_size: Variable) -> None:
+def _match_axis(call: Invocation, axis: Axis, size: Word, next_size: Variable) -> None:
     expected = Variable(axis.offset)
     with when(axis.slope):
         with when(axis.defines):
@@ -84,7 +84,9 @@ def _match_axis(call: Call, axis: Axis, size: Word, next_size: Variable) -> None
         next_size.set(next_size + WORD_BYTES)
 
 
-def _match_array(call: Call, parameter: Parameter, slot: Slot, next_size: Variable) -> None:
+def _match_array(
+    call: Invocation, parameter: Parameter, slot: CallSlot, next_size: Variable
+) -> None:
     with when(parameter.view):
         _expect(c.PyObject_CallOneArg(parameter.probe, slot.array), parameter.expected)
         slot.array = slot.owned = c.PyObject_CallOneArg(parameter.view, slot.array)
@@ -101,14 +103,14 @@ def _match_array(call: Call, parameter: Parameter, slot: Slot, next_size: Variab
 
 
 @function
-def match(call: Call, arguments: Word) -> Word | int:
+def match(call: Invocation, arguments: Word) -> Word | int:
     """Whether the arguments and JAX's settings are those that the table is for."""
     table = Table(call.table)
     next_size = Variable(call.sizes)
     with counting(table.parameter_count) as index:
-        parameter, slot = Parameter.at(table.parameters, index), Slot.at(call.slots, index)
+        parameter, slot = Parameter.at(table.parameters, index), CallSlot.at(call.slots, index)
         leave_if(type_of(arguments[index]) != parameter.type, MISMATCH)
-        with when(parameter.kind == Kind.ARRAY):
+        with when(parameter.kind == DataKind.ARRAY):
             slot.array, slot.count = arguments[index], constant(1)
             _match_array(call, parameter, slot, next_size)
     with counting(table.setting_count) as index:
@@ -119,12 +121,12 @@ def match(call: Call, arguments: Word) -> Word | int:
 
 
 @function
-def written_overlaps(call: Call) -> Word | int:
+def written_overlaps(call: Invocation) -> Word | int:
     """Whether an argument that the program writes to shares addresses with another array."""
     table = Table(call.table)
 
     def extent(index: Word) -> tuple[Word, Word]:
-        slot, parameter = Slot.at(call.slots, index), Parameter.at(table.parameters, index)
+        slot, parameter = CallSlot.at(call.slots, index), Parameter.at(table.parameters, index)
         start = ArrayBody(body_of(slot.array)).data
         return start, start + slot.count * parameter.item_bytes
 
@@ -133,7 +135,7 @@ def written_overlaps(call: Call) -> Word | int:
         with counting(table.outer_count) as k:
             leave_if((start < table.outer[k * 2 + 1]) & (table.outer[k * 2] < stop), 1)
         with counting(table.parameter_count) as j:
-            other = Slot.at(call.slots, j).array
+            other = CallSlot.at(call.slots, j).array
             with when((other != 0) & (i != j)):
                 # The extent of a strided array is for NumPy to work out.
                 leave_if(_is_clean(ArrayBody(body_of(other))) == 0, 1)
@@ -157,16 +159,16 @@ def narrow(narrowing: Word, source: Word, target: Word, count: Word) -> Word | i
 
 
 @function
-def data_of(call: Call, parameter: Parameter, slot: Slot, argument: Word) -> Word:
+def data_of(call: Invocation, parameter: Parameter, slot: CallSlot, argument: Word) -> Word:
     """Where the generated code finds an argument, or null with an exception set."""
     data, count = Variable(body_of(argument)), Variable(1)
     usable = Variable(parameter.narrowing != Narrowing.OTHER)
-    with when(parameter.kind == Kind.ARRAY):
+    with when(parameter.kind == DataKind.ARRAY):
         array = ArrayBody(body_of(slot.array))
         data.set(array.data)
         count.set(slot.count)
         usable.set(usable & _is_clean(array))
-    with when(parameter.kind == Kind.INTEGER):
+    with when(parameter.kind == DataKind.INTEGER):
         overflow = stack(1)
         slot.scalar = c.PyLong_AsLongLongAndOverflow(argument, overflow)
         data.set(slot.address_of("scalar"))
@@ -185,10 +187,10 @@ def data_of(call: Call, parameter: Parameter, slot: Slot, argument: Word) -> Wor
     return ArrayBody(body_of(clean)).data
 
 
-def _fill_buffers(call: Call, arguments: Word) -> None:
+def _fill_buffers(call: Invocation, arguments: Word) -> None:
     table = Table(call.table)
     with counting(table.parameter_count) as index:
-        parameter, slot = Parameter.at(table.parameters, index), Slot.at(call.slots, index)
+        parameter, slot = Parameter.at(table.parameters, index), CallSlot.at(call.slots, index)
         data = call.buffers[index] = data_of(call, parameter, slot, arguments[index])
         leave_if(data == 0, RAISED)
     with counting(table.constant_count) as index:
@@ -201,7 +203,7 @@ def _fill_buffers(call: Call, arguments: Word) -> None:
             leave_if(data == 0, RAISED)
 
 
-def _run_entry(call: Call) -> None:
+def _run_entry(call: Invocation) -> None:
     table = Table(call.table)
     size = table.workspace(call.sizes, table.workers)
     workspace = Variable((stack((_STACK_BYTES + ALIGNMENT) // WORD_BYTES) + ALIGNMENT) & -ALIGNMENT)
@@ -220,10 +222,10 @@ def _run_entry(call: Call) -> None:
 
 
 @function
-def finished(call: Call, index: Word) -> Word:
+def finished(call: Invocation, index: Word) -> Word:
     """A new reference to a result in the form that the caller gets, or null."""
     table = Table(call.table)
-    array = Slot.at(call.slots, table.parameter_count + index).owned
+    array = CallSlot.at(call.slots, table.parameter_count + index).owned
     finish = Result.at(table.results, index).finish
     with when(finish == 0):
         c.Py_IncRef(array)
@@ -236,7 +238,7 @@ def finished(call: Call, index: Word) -> Word:
 
 
 @function
-def run(call: Call, arguments: Word) -> Word:
+def run(call: Invocation, arguments: Word) -> Word:
     """The call's result, `RAISED` or `MISMATCH`."""
     table = Table(call.table)
     outcome = match(call, arguments)
@@ -262,11 +264,11 @@ def run(call: Call, arguments: Word) -> Word:
 @function
 def attempt(table: Table, arguments: Word) -> Word:
     """`run`, with the memory of the call set up before it and released after it."""
-    call = Call(stack(len(Call.FIELDS)))
+    call = Invocation(stack(len(Invocation.FIELDS)))
     call.table = table
     call.thread = call.next_poll = call.blocks = constant(0)
     slot_count = table.parameter_count + table.result_count
-    slot_bytes = slot_count * Slot.BYTES
+    slot_bytes = slot_count * CallSlot.BYTES
     size = slot_bytes + (table.buffer_count + table.size_count * 2) * WORD_BYTES
     call.slots = stack(_STACK_BYTES // WORD_BYTES)
     with when(size > _STACK_BYTES):
@@ -278,7 +280,7 @@ def attempt(table: Table, arguments: Word) -> Word:
     call.symbols = call.sizes + table.size_count * WORD_BYTES
     outcome = run(call, arguments)
     with counting(slot_count) as index:
-        owned = Slot.at(call.slots, index).owned
+        owned = CallSlot.at(call.slots, index).owned
         with when(owned):
             c.Py_DecRef(owned)
     release_grown(call)

@@ -245,7 +245,7 @@ class _Process:
 c = _Process()  # `c.free(address)` calls a function of CPython or of the C library.
 
 
-class Function(Symbol):
+class NativeFunction(Symbol):
     """A function of ours. It is emitted into each module that uses it, when it is first used."""
 
     def __init__(self, body: Callable[..., Word | int | None]) -> None:
@@ -267,10 +267,10 @@ class Function(Symbol):
         return defined
 
 
-function = Function
+function = NativeFunction
 
 
-def module_text(triple: str, functions: tuple[Function, ...]) -> str:
+def module_text(triple: str, functions: tuple[NativeFunction, ...]) -> str:
     """LLVM IR that defines `functions` and those that they use."""
     _now.module, _now.builder = ir.Module(), None
     _now.module.triple = triple

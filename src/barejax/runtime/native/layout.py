@@ -56,7 +56,7 @@ class Process(Record):
 PROCESS = Symbol("barejax_process")
 
 
-class Kind(enum.IntEnum):
+class DataKind(enum.IntEnum):
     """How an argument holds its data."""
 
     ARRAY = 0  # A NumPy array, perhaps once `Parameter.view` has been called on it.
@@ -140,7 +140,7 @@ class Table(Record):
     fail: Word  # A callable that raises the error for a status.
 
 
-class Call(Record):
+class Invocation(Record):
     """One call in progress: the `context` of the generated code."""
 
     table: Word
@@ -153,7 +153,7 @@ class Call(Record):
     slots: Word  # One for each parameter, then one for each result.
 
 
-class Slot(Record):
+class CallSlot(Record):
     owned: Word  # Null, or a reference to drop when the call ends.
     array: Word  # The NumPy array that holds the data, or null.
     count: Word  # Its elements.

@@ -20,7 +20,7 @@ from barejax.runtime.native.dsl import (
     select,
     when,
 )
-from barejax.runtime.native.layout import PROCESS, Call, Process
+from barejax.runtime.native.layout import PROCESS, Invocation, Process
 
 LARGE_BYTES = 32 << 10
 SHELF_BYTES = 512 << 20
@@ -166,7 +166,7 @@ def enlarge(old: Word, keep: Word, size: Word) -> Word:
 
 
 @function
-def grow(call: Call, old: Word, keep: Word, size: Word) -> Word:
+def grow(call: Invocation, old: Word, keep: Word, size: Word) -> Word:
     """The service of that name: a block that lasts until the call ends."""
     with when(old == 0):
         block = take(size)
@@ -183,7 +183,7 @@ def grow(call: Call, old: Word, keep: Word, size: Word) -> Word:
     return block
 
 
-def release_grown(call: Call) -> None:
+def release_grown(call: Invocation) -> None:
     with looping(lambda: call.blocks):
         block = call.blocks
         call.blocks = _header(block).next

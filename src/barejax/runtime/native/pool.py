@@ -22,7 +22,7 @@ from barejax.runtime.native.dsl import (
     stack,
     when,
 )
-from barejax.runtime.native.layout import Call, Table
+from barejax.runtime.native.layout import Invocation, Table
 from barejax.runtime.native.services import nanoseconds, poll
 
 MAX_WORKERS = 256
@@ -145,7 +145,7 @@ def recruit(wanted: Word) -> Word:
 
 
 @function
-def share(call: Call, task: Word, closure: Word, count: Word, wanted: Word) -> Word:
+def share(call: Invocation, task: Word, closure: Word, count: Word, wanted: Word) -> Word:
     pool, workers = Pool(POOL), recruit(wanted)
     pool.task, pool.closure, pool.workers = task, closure, workers
     pool.environment = stack(_OPAQUE_WORDS)
@@ -168,7 +168,7 @@ def share(call: Call, task: Word, closure: Word, count: Word, wanted: Word) -> W
 
 
 @function
-def parallel(call: Call, task: Word, closure: Word, count: Word) -> Word | int:
+def parallel(call: Invocation, task: Word, closure: Word, count: Word) -> Word | int:
     allowed, taken = Table(call.table).workers, Pool(POOL).address_of("taken")
     wanted = select(count < allowed, count, allowed)
     with when(wanted > 1), when(taken.replace(0, 1)):

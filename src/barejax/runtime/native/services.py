@@ -20,10 +20,10 @@ from barejax.runtime.native.dsl import (
 from barejax.runtime.native.layout import (
     PROCESS,
     ArrayBody,
-    Call,
+    CallSlot,
+    Invocation,
     Process,
     Result,
-    Slot,
     Table,
     body_of,
 )
@@ -41,7 +41,7 @@ def nanoseconds() -> Word:
 
 
 @contextlib.contextmanager
-def _holding_gil(call: Call) -> Iterator[None]:
+def _holding_gil(call: Invocation) -> Iterator[None]:
     with when(call.thread):
         c.PyEval_RestoreThread(call.thread)
     yield
@@ -59,7 +59,7 @@ def call_consuming(callee: Word, argument: Word) -> Word:
 
 
 @function
-def new_result(call: Call, index: Word, shape: Word) -> Word:
+def new_result(call: Invocation, index: Word, shape: Word) -> Word:
     """Makes the array for a result. Returns its data, or null with an exception set."""
     process, table = Process(PROCESS), Table(call.table)
     result = Result.at(table.results, index)
@@ -72,7 +72,7 @@ def new_result(call: Call, index: Word, shape: Word) -> Word:
         leave_if(usual_allocator == 0)
     c.Py_IncRef(result.dtype)
     array = process.new_array(process.array_type, result.dtype, result.rank, shape, 0, 0, 0, 0)
-    Slot.at(call.slots, table.parameter_count + index).owned = array
+    CallSlot.at(call.slots, table.parameter_count + index).owned = array
     with when(array == 0):
         c.PyErr_Clear()
     with when(usual_allocator):
@@ -86,7 +86,7 @@ def new_result(call: Call, index: Word, shape: Word) -> Word:
 
 
 @function
-def result(call: Call, index: Word, shape: Word) -> Word:
+def result(call: Invocation, index: Word, shape: Word) -> Word:
     # The words of a PRNG key add an axis that `shape` lacks.
     wanted, full = Result.at(Table(call.table).results, index.low()), stack(MOST_AXES)
     with counting(wanted.rank) as axis:
@@ -99,7 +99,7 @@ def result(call: Call, index: Word, shape: Word) -> Word:
 
 
 @function
-def host(call: Call, number: Word, buffers: Word, sizes: Word) -> Word:
+def host(call: Invocation, number: Word, buffers: Word, sizes: Word) -> Word:
     request = stack(3)
     request[0], request[1], request[2] = number.low(), buffers, sizes
     with _holding_gil(call):
@@ -109,7 +109,7 @@ def host(call: Call, number: Word, buffers: Word, sizes: Word) -> Word:
 
 
 @function
-def poll(call: Call) -> Word:
+def poll(call: Invocation) -> Word:
     now, due = nanoseconds(), call.next_poll
     leave_if(now < due, Status.OK)
     call.next_poll = now + _POLL_NANOSECONDS

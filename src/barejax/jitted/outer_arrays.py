@@ -9,35 +9,35 @@ import functools
 import sys
 import types
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 import jax
 import numpy as np
 
-from barejax.api.static_keys import attributes_of
-from barejax.core.user_code import is_installed, is_user_file
+from barejax.core.user_code import global_names, is_installed, is_user_file, nested_codes
+from barejax.jitted.static_keys import attributes_of
 
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, jax.Array)
-
-
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
+# The instructions that may read an attribute of the name that they hold.
+_MENTIONS = frozenset(
+    code
+    for code in dis.hasname
+    if not dis.opname[code].startswith(("STORE", "LOAD_GLOBAL", "LOAD_NAME"))
+)
 
 
 class _Search:
+    """A breadth-first walk of objects, through those attributes that the user's code names."""
+
     def __init__(self, package: str) -> None:
         self.arrays: list[np.ndarray] = []
         self._package = package  # Installed or not, this one is the user's.
-        self._pending: deque[Any] = deque()
-        self._seen: dict[int, Any] = {}
+        self._pending: deque[object] = deque()
+        self._seen: dict[int, object] = {}
         self._names: set[str] = set()  # Those that the user's code mentions.
-        self._unmentioned: dict[str, list[Any]] = defaultdict(list)  # Attributes, by name.
+        self._unmentioned: dict[str, list[object]] = defaultdict(list)  # Attributes, by name.
 
-    def run(self, *roots: Any) -> None:
+    def run(self, *roots: object) -> None:
         self._pending += roots
         while self._pending:
             item = self._pending.popleft()
@@ -52,7 +52,7 @@ class _Search:
         is_own = (module or "").partition(".")[0] == self._package
         return is_user_file(file) and (is_own or not is_installed(file))
 
-    def _visit(self, item: Any) -> None:
+    def _visit(self, item: object) -> None:
         if isinstance(item, np.ndarray):
             self.arrays.append(item)
         elif isinstance(item, types.FunctionType):
@@ -88,14 +88,13 @@ class _Search:
             return
         if "__create_fn__" in function.__code__.co_qualname:  # A dataclass's names every field.
             return
-        for code in _codes(function.__code__):
+        self._pending += map(function.__globals__.get, global_names(function.__code__))
+        for code in nested_codes(function.__code__):
             self._mention(c for c in jax.tree.leaves(code.co_consts) if isinstance(c, str))
             for instruction in dis.get_instructions(code):
-                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    self._pending.append(function.__globals__.get(instruction.argval))
-                elif instruction.opname == "IMPORT_NAME":
+                if instruction.opname == "IMPORT_NAME":
                     self._pending.append(sys.modules.get(instruction.argval))
-                elif instruction.opcode in dis.hasname and "STORE" not in instruction.opname:
+                elif instruction.opcode in _MENTIONS:
                     self._mention([instruction.argval])
 
     def _mention(self, names: Iterable[str]) -> None:
@@ -103,7 +102,7 @@ class _Search:
             self._names.add(name)
             self._pending += self._unmentioned.pop(name, ())
 
-    def _visit_instance(self, item: Any) -> None:
+    def _visit_instance(self, item: object) -> None:
         if isinstance(item, dict):
             self._pending += dict.values(item)
         elif isinstance(item, list | tuple | deque):
@@ -120,14 +119,15 @@ class _Search:
         elif kind.__module__ not in sys.stdlib_module_names:
             self._pending += attributes.values()  # A library's code may read any of them.
 
-    def _offer(self, attributes: dict[str, Any]) -> None:
+    def _offer(self, attributes: dict[str, object]) -> None:
         """Follows each attribute if, or once, some code mentions it."""
         for name, value in attributes.items():
             is_used = name in self._names or str(name).endswith("__")
             (self._pending if is_used else self._unmentioned[name]).append(value)
 
 
-def outer_arrays(fn: Any, *static: Any) -> tuple[np.ndarray, ...]:
+def outer_arrays(fn: object, *static: object) -> tuple[np.ndarray, ...]:
+    """The non-empty arrays that `fn` can reach by itself or through its static arguments."""
     search = _Search(str(getattr(fn, "__module__", "")).partition(".")[0])
     search.run(fn, *static)
     return tuple(array for array in search.arrays if array.size)

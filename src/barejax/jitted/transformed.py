@@ -1,22 +1,18 @@
-"""A compiled function under JAX's transformations, outside any other compiled function.
+"""Calls of a compiled function on tracers: in another one, or under JAX's transformations.
 
-There it is a region: compiled by us when JAX runs it at once, and part of XLA's program under
-`jax.jit`. What XLA cannot run, such as a tape of unknown length, it calls back for.
+In another compiled function it is inlined. Under a transformation it is traced, and where JAX
+needs our derivative rules it becomes one opaque call, which `opaque_calls` can run.
 """
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from barejax.api.arguments import Parameters, Structure
-from barejax.api.options import JitOptions, running_passes
 from barejax.autodiff import entry
-from barejax.autodiff.opaque_call import Callee, JaxprCallee, in_its_precision, opaque_call_p
+from barejax.autodiff.opaque_call import Callee, JaxprCallee, opaque_call_p
 from barejax.autodiff.reading import all_equations
 from barejax.autodiff.varying_sizes import data_sized_results
 from barejax.capture import capture, inline
@@ -27,10 +23,11 @@ from barejax.capture.state.values import is_numeric
 from barejax.core import jax_internals
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, caller_location
-from barejax.core.jax_internals import Aval, ad, callback, core, mlir
+from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, core
 from barejax.driver import shapes
+from barejax.jitted.arguments import Args, Kwargs, Parameters, Structure
+from barejax.jitted.options import JitOptions, running_passes
 from barejax.runtime import forms, updates
-from barejax.runtime.values import is_key
 
 _DIFFERENTIATING = (ad.JVPTrace, ad.LinearizeTrace)
 
@@ -41,13 +38,13 @@ def is_capturing() -> bool:
 
 
 def inline_in_capture(
-    fn: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    fn: Callable[..., object],
+    args: Args,
+    kwargs: Kwargs,
     options: JitOptions,
     parameters: Parameters,
-) -> Any:
-    """A library may have applied a transformation, where capture does not see it."""
+) -> object:
+    """Traces `fn` into the capture under way, and through any transformation in between."""
     _warn_of_passes(fn, options)
     if isinstance(options.shapes, tuple):
         *dynamic, statics = parameters.split(args, kwargs)
@@ -55,7 +52,7 @@ def inline_in_capture(
         if all(map(is_numeric, leaves)):
             _check_shapes(options, Structure(parameters, tree, statics), leaves)
 
-    def inlined(*args: Any, **kwargs: Any) -> Any:
+    def inlined(*args: object, **kwargs: object) -> object:
         args = tuple(map(_widened, args)) if options.x64 else args
         return inline(fn, args, kwargs, options.capture, options.checks)
 
@@ -64,20 +61,20 @@ def inline_in_capture(
         differentiating = any(isinstance(t, _DIFFERENTIATING) for t in transformations)
         return (entry.differentiable(inlined) if differentiating else inlined)(*args, **kwargs)
     # The library may use its trace again, even under XLA, so no size may be bound in it.
-    return entry.differentiable(inlined, hides=_seals_sizes)(*args, **kwargs)
+    return entry.differentiable(inlined, hides=_hides_sizes)(*args, **kwargs)
 
 
-def _seals_sizes(jaxpr: Any) -> bool:
+def _hides_sizes(jaxpr: ClosedJaxpr) -> bool:
     _refuse_data_sizes(jaxpr)
     return True
 
 
-def _is_captures_own(trace: Any) -> bool:
+def _is_captures_own(trace: core.Trace) -> bool:
     regions = Scopes.current().stack
     return not regions or any(trace is each for each in _traces(regions[-1].trace))
 
 
-def _warn_of_passes(fn: Callable[..., Any], options: JitOptions) -> None:
+def _warn_of_passes(fn: Callable[..., object], options: JitOptions) -> None:
     if any(each not in running_passes.get() for each in options.passes):
         where = caller_location()
         warnings.warn_explicit(
@@ -89,9 +86,9 @@ def _warn_of_passes(fn: Callable[..., Any], options: JitOptions) -> None:
         )
 
 
-def _check_shapes(options: JitOptions, structure: Structure, leaves: Sequence[Any]) -> None:
+def _check_shapes(options: JitOptions, structure: Structure, leaves: Sequence[object]) -> None:
     """Raises where the arguments contradict their specs. Symbolic sizes are taken on trust."""
-    specs, actual = structure.leaf_specs(options.shapes), []
+    specs, actual = structure.leaf_specs(options.specs), []
     for place, leaf in enumerate(leaves):
         shape = getattr(leaf, "shape", ())
         if any(map(shapes.is_symbolic, shape)):
@@ -100,7 +97,7 @@ def _check_shapes(options: JitOptions, structure: Structure, leaves: Sequence[An
     shapes.solve(shapes.parse(specs, actual, structure.name), actual, structure.name)
 
 
-def _refuse_data_sizes(jaxpr: Any) -> None:
+def _refuse_data_sizes(jaxpr: ClosedJaxpr) -> None:
     if data_sized_results(jaxpr):
         raise CompileError(
             "JAX cannot transform this compiled function: the size of a result depends on the data",
@@ -113,18 +110,20 @@ def _refuse_data_sizes(jaxpr: Any) -> None:
 class Transformed:
     """Serves the calls on tracers that have one structure."""
 
-    def __init__(self, fn: Callable[..., Any], options: JitOptions, structure: Structure) -> None:
+    def __init__(
+        self, fn: Callable[..., object], options: JitOptions, structure: Structure
+    ) -> None:
         self._fn, self._options, self._structure = fn, options, structure
         self._traced: dict[Hashable, tuple[JaxprCallee, Captured]] = {}
 
-    def call(self, leaves: Sequence[Any]) -> Any:
+    def call(self, leaves: Sequence[object]) -> object:
         _warn_of_passes(self._fn, self._options)
         if self._options.x64:
             leaves = list(map(_widened, leaves))
         avals = [self._type(place, leaf) for place, leaf in enumerate(leaves)]
         arguments = [_as_type(leaf, aval) for leaf, aval in zip(leaves, avals)]
         key = (jax_internals.config.trace_context(), *avals)
-        tracers: list[Any] = []
+        tracers: list[object] = []
         if key in self._traced:
             function, found = self._traced[key]
         else:
@@ -136,10 +135,10 @@ class Transformed:
         written = [place for place in found.updated_inputs if updates.is_writable(leaves[place])]
         for place in written:
             updates.refuse_aliases(leaves, (), place, self._structure.name)
-            arguments[place] = arguments[place].copy()  # A derivative starts from the old items.
-        # Only a region keeps its own precision when it is transformed.
-        is_region = _runs_at_once() or self._options.x64 or function.derived(_needs_region)
-        if is_region and function.derived(_is_whole):
+            arguments[place] = np.array(arguments[place])  # A derivative needs the old items.
+        # Only an opaque call keeps its own precision when it is transformed.
+        is_opaque = _runs_at_once() or self._options.x64 or function.derived(_needs_opaque_call)
+        if is_opaque and function.derived(_is_whole):
             results = function(*tracers, *arguments)
         else:
             results = entry.run_opaque(function.jaxpr, [*tracers, *arguments], None)
@@ -148,7 +147,7 @@ class Transformed:
         self._pass_on({place: final[place] for place in written}, leaves)
         return found.result_tree.unflatten(results[:count])
 
-    def _pass_on(self, final: dict[int, Any], leaves: Sequence[Any]) -> None:
+    def _pass_on(self, final: dict[int, object], leaves: Sequence[object]) -> None:
         """Gives the caller's NumPy arrays the items that the function has assigned to them."""
         for place, array in final.items():
             if isinstance(array, core.Tracer):
@@ -160,14 +159,14 @@ class Transformed:
                     "`barejax.grad` can assign to a NumPy array.",
                 )
         for place, array in final.items():
-            updates.copy_back(leaves[place], np.asarray(array))
+            updates.copy_back(np.asarray(leaves[place]), np.asarray(array))
 
-    def _type(self, place: int, leaf: Any) -> Aval:
+    def _type(self, place: int, leaf: object) -> Aval:
         if isinstance(leaf, core.Tracer):
             return jax.typeof(leaf)
         return forms.type_of(leaf, lambda: self._structure.name(place))
 
-    def _trace(self, avals: Sequence[Aval]) -> tuple[JaxprCallee, Captured, list[Any]]:
+    def _trace(self, avals: Sequence[Aval]) -> tuple[JaxprCallee, Captured, list[object]]:
         """Also gives what the function closes over, if a tracer is among that."""
         options = self._options
         with jax.disable_jit(False), entry.differentiating():
@@ -181,27 +180,28 @@ class Transformed:
         return JaxprCallee(jaxpr), found, consts
 
 
-def _widened(leaf: Any) -> Any:
+def _widened(leaf: object) -> object:
     """JAX has narrowed a Python number before it got here. Its derivative is summed in 64 bits."""
-    aval = leaf.aval if isinstance(leaf, core.Tracer) else None
-    if aval and aval.weak_type and not aval.ndim and aval.dtype in (np.float32, np.complex64):
+    if not isinstance(leaf, core.Tracer) or not isinstance(aval := leaf.aval, core.ShapedArray):
+        return leaf
+    if aval.weak_type and not aval.ndim and aval.dtype in (np.float32, np.complex64):
         return jax_internals.lax._convert_element_type(leaf, jnp.result_type(leaf), weak_type=True)
     return leaf
 
 
-def _as_type(leaf: Any, aval: Aval) -> Any:
+def _as_type(leaf: object, aval: Aval) -> object:
     return leaf if isinstance(leaf, jax.Array) or aval.weak_type else np.asarray(leaf, aval.dtype)
 
 
-def _traces(innermost: Any = None) -> Iterator[Any]:
+def _traces(innermost: core.Trace | None = None) -> Iterator[core.Trace]:
     """The transformations in force, from the innermost to the one that stages or runs the code."""
-    trace = innermost or core.trace_ctx.trace
+    trace: core.Trace | None = innermost or core.trace_ctx.trace
     while trace is not None:
         yield trace
         trace = None if _is_staging(trace) else getattr(trace, "parent_trace", None)
 
 
-def _is_staging(trace: Any) -> bool:
+def _is_staging(trace: core.Trace) -> bool:
     return isinstance(trace, jax_internals.partial_eval.DynamicJaxprTrace)
 
 
@@ -213,77 +213,10 @@ def _is_whole(callee: Callee) -> bool:
     return entry.can_be_opaque(callee.jaxpr)
 
 
-def _needs_region(callee: Callee) -> bool:
-    return _is_beyond_xla(callee) or any(map(entry.needs_opaque_call, all_equations(callee.jaxpr)))
+def _needs_opaque_call(callee: Callee) -> bool:
+    return is_beyond_xla(callee) or any(map(entry.needs_opaque_call, all_equations(callee.jaxpr)))
 
 
-def _is_beyond_xla(callee: Callee) -> bool:
+def is_beyond_xla(callee: Callee) -> bool:
+    """Whether it holds a primitive of ours that XLA has no lowering for."""
     return any(name.startswith("barejax_") for name in callee.primitives - {opaque_call_p.name})
-
-
-def _compile(callee: Callee) -> Callable[..., Sequence[Any]]:
-    from barejax.api.jit import jit
-
-    def region(*arguments: Any) -> Sequence[Any]:
-        return callee(*arguments)
-
-    return jit(region, capture="trace", shapes="static", x64=callee.x64)
-
-
-def _run(*arguments: Any, callee: Callee) -> list[Any]:
-    with core.eval_context():
-        # A Python number takes the type that it was traced with.
-        typed = [
-            x if isinstance(x, jax.Array) else np.asarray(x, aval.dtype)
-            for x, aval in zip(arguments, callee.in_avals)
-        ]
-        results = callee.derived(_compile)(*typed)
-    return [jnp.asarray(result) for result in results]
-
-
-def _lower_to_xla(ctx: Any, *operands: Any, callee: Callee) -> Any:
-    if not callee.derived(_is_beyond_xla) and not callee.effects:
-        return mlir.lower_fun(core.jaxpr_as_fun(callee.jaxpr))(ctx, *operands)
-    compiled = callee.derived(_compile)
-
-    def call(*arrays: Any) -> tuple[Any, ...]:
-        with core.eval_context(), jax.enable_x64(callee.x64):
-            arguments = map(_from_words, map(np.asarray, arrays), ctx.avals_in)
-            return tuple(map(_as_bytes, compiled(*arguments)))
-
-    # The callback's thread may not be in 64-bit mode, where JAX would narrow the results.
-    stored = [core.physical_aval(aval) for aval in ctx.avals_out]
-    raw = [core.ShapedArray((*aval.shape, aval.dtype.itemsize), np.uint8) for aval in stored]
-    results, _, _ = callback.emit_python_callback(
-        ctx.replace(avals_out=raw),
-        call,
-        None,
-        list(operands),
-        [core.physical_aval(aval) for aval in ctx.avals_in],
-        raw,
-        has_side_effect=bool(callee.effects),
-        returns_token=False,
-    )
-    decode = mlir.lower_fun(lambda *arrays: list(map(_from_bytes, arrays, ctx.avals_out)))
-    return decode(ctx.replace(avals_in=raw), *results)
-
-
-def _from_words(array: Any, aval: Aval) -> Any:
-    return jax.random.wrap_key_data(array, impl=aval.dtype._impl) if is_key(aval.dtype) else array
-
-
-def _as_bytes(array: Any) -> np.ndarray:
-    data = np.asarray(jax.random.key_data(array) if is_key(array.dtype) else array)
-    return np.ascontiguousarray(data[..., None]).view(np.uint8)
-
-
-def _from_bytes(array: Any, aval: Aval) -> Any:
-    dtype = core.physical_aval(aval).dtype
-    if jnp.issubdtype(dtype, jnp.complexfloating):
-        parts = array.view(jnp.finfo(dtype).dtype)
-        return lax.complex(parts[..., 0], parts[..., 1])
-    return _from_words(array.view(dtype)[..., 0], aval)
-
-
-opaque_call_p.def_impl(in_its_precision(_run))
-mlir.register_lowering(opaque_call_p, in_its_precision(_lower_to_xla), cacheable=False)

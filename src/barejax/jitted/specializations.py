@@ -1,30 +1,30 @@
-"""Decides which compiled version of a function serves which shapes, and compiles it."""
+"""Decides which specialization of a function serves which shapes, and compiles it."""
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 
-from barejax.api import auto_shapes
-from barejax.api.arguments import Structure
-from barejax.api.auto_shapes import Sizes
-from barejax.api.lowered import LoweredFunction
-from barejax.api.options import JitOptions
-from barejax.api.outer_arrays import outer_arrays
 from barejax.backend.host import host_target
 from barejax.capture import capture
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval, config, core
 from barejax.core.options import Options
+from barejax.core.tracebacks import entries
+from barejax.core.user_code import is_user_file
 from barejax.driver import shapes
-from barejax.driver.lowered import Lowered
 from barejax.driver.size_checks import SizeDoubt, watching_sizes
+from barejax.jitted import auto_shapes
+from barejax.jitted.arguments import Structure
+from barejax.jitted.auto_shapes import Sizes
+from barejax.jitted.lowered import LoweredFunction
+from barejax.jitted.options import JitOptions
+from barejax.jitted.outer_arrays import outer_arrays
 from barejax.runtime.compiler_thread import compiler_lock
-from barejax.runtime.program import Program
-from barejax.runtime.tables import Binding, Conditions
+from barejax.runtime.executable import Executable
+from barejax.runtime.tables import Binding, Guards
 from barejax.runtime.threads import worker_count
 
 _EMBED_LIMIT = 1024
@@ -38,22 +38,24 @@ _RANDOM_SETTINGS = (
 
 
 @dataclass
-class Version:
-    program: Program
-    conditions: Conditions
+class Specialization:
+    """A function compiled for certain types, and the dispatcher's tables for calling it."""
+
+    executable: Executable
+    guards: Guards
     workers: int
     bindings: dict[Hashable, Binding] = field(default_factory=dict)
 
 
 @dataclass
 class _Symbolic:
-    """An attempt to serve many sizes with one version."""
+    """An attempt to serve many sizes with one specialization."""
 
     avals: list[Aval]
     least: dict[str, int] = field(default_factory=dict)  # The smallest size of each symbol.
     largest: int = _ANY_SIZE  # The most by which a symbol may exceed its least size, plus one.
-    lowered: Any = None  # Until a call comes that it can serve.
-    version: Version | None = None
+    lowered: LoweredFunction | None = None  # Until a call comes that it can serve.
+    specialization: Specialization | None = None
     failure: Exception | None = None
 
     def traced_values(self, actual: Sequence[Aval]) -> dict[str, int] | None:
@@ -76,65 +78,66 @@ class _Symbolic:
 
 @dataclass
 class _Family:
-    """The versions for arguments that differ in their sizes alone."""
+    """The specializations for arguments that differ in their sizes alone."""
 
-    static: dict[Sizes, Version] = field(default_factory=dict)
+    static: dict[Sizes, Specialization] = field(default_factory=dict)
     symbolic: dict[Hashable, _Symbolic] = field(default_factory=dict)
-    history: list[Sizes] = field(default_factory=list)  # The calls that found no version.
+    history: list[Sizes] = field(default_factory=list)  # The calls that found no specialization.
 
 
 def _describe(avals: Sequence[Aval]) -> str:
     return ", ".join(f"{aval.dtype}[{', '.join(map(str, aval.shape))}]" for aval in avals) or "()"
 
 
-def _draws_random_numbers(jaxpr: Any) -> bool:
+def _draws_random_numbers(jaxpr: core.Jaxpr) -> bool:
     names = (equation.primitive.name for equation in jaxpr.eqns)
     inner = map(_draws_random_numbers, core.subjaxprs(jaxpr))
     return any(name.startswith("random_") for name in names) or any(inner)
 
 
-class Versions:
-    """The versions for one structure of arguments. Use it under the function's precision."""
+class Specializer:
+    """Finds or compiles the code for one `Structure`. Use it under the function's precision."""
 
     def __init__(
         self,
-        fn: Callable[..., Any],
+        fn: Callable[..., object],
         options: JitOptions,
         structure: Structure,
-        on_new: Callable[[Program], None],
+        on_new: Callable[[Executable], None],
     ) -> None:
         self._fn, self._options, self._structure, self._on_new = fn, options, structure, on_new
         self._families: dict[Hashable, _Family] = {}
 
-    def find(self, avals: Sequence[Aval]) -> Version:
+    def find(self, avals: Sequence[Aval]) -> Specialization:
         settings = tuple(setting.value for setting in (config.enable_x64, *_RANDOM_SETTINGS))
         types = tuple((aval.dtype, aval.weak_type, aval.ndim) for aval in avals)
         family = self._families.setdefault((settings, types), _Family())
         sizes = tuple(aval.shape for aval in avals)
-        version = family.static.get(sizes)
-        if version is None and self._options.shapes == "auto":
-            version = self._find_automatic(family, avals, sizes)
-        elif version is None and self._options.shapes != "static":
-            version = self._find_specified(family, avals)
-        if version is None:
-            version = family.static[sizes] = self._compile(self._lower(self._capture(avals)))
-        return version
+        specialization = family.static.get(sizes)
+        if specialization is None and self._options.shapes == "auto":
+            specialization = self._find_automatic(family, avals, sizes)
+        elif specialization is None and self._options.shapes != "static":
+            specialization = self._find_specified(family, avals)
+        if specialization is None:
+            specialization = family.static[sizes] = self._compile(self._lower(self._capture(avals)))
+        return specialization
 
     def lower(self, avals: Sequence[Aval]) -> LoweredFunction:
         if isinstance(self._options.shapes, tuple) and not shapes.symbols_of(avals):
             symbolic = self._specified(avals)
-            if symbolic and (attempt := self._trace_specified(symbolic)).traced_values(avals):
+            attempt = self._trace_specified(symbolic) if symbolic else None
+            if attempt and attempt.lowered and attempt.traced_values(avals):
                 return attempt.lowered
         return self._lower(self._capture(avals))
 
     def explain(self) -> Iterator[str]:
         for family in list(self._families.values()):
-            yield from (_describe(v.program.inputs) for v in list(family.static.values()))
+            yield from (_describe(v.executable.inputs) for v in list(family.static.values()))
             yield from map(str, list(family.symbolic.values()))
 
     def _specified(self, avals: Sequence[Aval]) -> list[Aval] | None:
         """The types that the user's specs give, which `avals` must fit. None if they are static."""
-        specs = self._structure.leaf_specs(self._options.shapes)
+        specs = self._structure.leaf_specs(self._options.specs)
         symbolic = shapes.parse(specs, avals, self._structure.name)
         return symbolic if shapes.solve(symbolic, avals, self._structure.name) else None
 
@@ -146,7 +149,7 @@ class Versions:
             return _Symbolic(symbolic, failure=doubt.with_traceback(None))
         return _Symbolic(symbolic, least, lowered=lowered)
 
-    def _find_specified(self, family: _Family, avals: Sequence[Aval]) -> Version | None:
+    def _find_specified(self, family: _Family, avals: Sequence[Aval]) -> Specialization | None:
         if (symbolic := self._specified(avals)) is None:
             return None
         if (key := _describe(symbolic)) not in family.symbolic:
@@ -154,16 +157,16 @@ class Versions:
         attempt = family.symbolic[key]
         if not attempt.traced_values(avals):
             return None
-        if attempt.version is None:
-            attempt.version, attempt.lowered = self._compile(attempt.lowered), None
-        return attempt.version
+        if attempt.lowered:
+            attempt.specialization, attempt.lowered = self._compile(attempt.lowered), None
+        return attempt.specialization
 
     def _find_automatic(
         self, family: _Family, avals: Sequence[Aval], sizes: Sizes
-    ) -> Version | None:
+    ) -> Specialization | None:
         for attempt in family.symbolic.values():
-            if attempt.version and attempt.traced_values(avals):
-                return attempt.version
+            if attempt.specialization and attempt.traced_values(avals):
+                return attempt.specialization
         family.history = [*family.history[-_HISTORY:], sizes]
         for specs in auto_shapes.guess_specs(family.history):
             symbolic = shapes.parse(specs, avals, self._structure.name)
@@ -171,20 +174,24 @@ class Versions:
             if attempt.failure is None:
                 try:
                     return self._generalize(attempt, avals)
-                except Exception as error:  # A version for this size alone may still work.
+                except (Error, core.InconclusiveDimensionOperation) as error:
+                    # Code for this size alone may still work.
                     attempt.failure, attempt.lowered = Error(str(error)), None
         return None
 
-    def _generalize(self, attempt: _Symbolic, avals: Sequence[Aval]) -> Version | None:
+    def _generalize(self, attempt: _Symbolic, avals: Sequence[Aval]) -> Specialization | None:
         if not attempt.least:
             attempt.lowered, attempt.least = shapes.trace_widest(
-                attempt.avals, self._lower_symbolic, auto_shapes.LEAST_SIZE
+                attempt.avals, self._lower_guess, auto_shapes.LEAST_SIZE
             )
             attempt.largest = auto_shapes.largest_symbol(attempt.lowered.captured)
-        if values := attempt.traced_values(avals):
+        if attempt.lowered and (values := attempt.traced_values(avals)):
             auto_shapes.check_agreement(attempt.lowered.captured, self._capture(avals), values)
-            attempt.version, attempt.lowered = self._compile(attempt.lowered, attempt.largest), None
-            return attempt.version
+            attempt.specialization, attempt.lowered = (
+                self._compile(attempt.lowered, attempt.largest),
+                None,
+            )
+            return attempt.specialization
         return None
 
     def _capture(self, avals: Sequence[Aval]) -> Captured:
@@ -210,16 +217,25 @@ class Versions:
         with compiler_lock:
             return LoweredFunction(captured, options)
 
-    def _lower_symbolic(self, avals: Sequence[Aval]) -> Lowered:
-        """Lowering traces too, so it has a say in which sizes a symbolic version can take."""
+    def _lower_symbolic(self, avals: Sequence[Aval]) -> LoweredFunction:
+        """Lowering traces too, so it has a say in which sizes symbolic code can take."""
         with watching_sizes(avals):
             captured = self._capture(avals)
         return self._lower(captured)
 
-    def _compile(self, lowered: Lowered, largest_symbol: int = _ANY_SIZE) -> Version:
+    def _lower_guess(self, avals: Sequence[Aval]) -> LoweredFunction:
+        """The user did not ask for symbols, so what their code raises on meeting one is a doubt."""
+        try:
+            return self._lower_symbolic(avals)
+        except Exception as error:
+            if not any(is_user_file(at.tb_frame.f_code.co_filename) for at in entries(error)):
+                raise
+            raise SizeDoubt(str(error)) from error
+
+    def _compile(self, lowered: LoweredFunction, largest_symbol: int = _ANY_SIZE) -> Specialization:
         workers = worker_count(self._options.threads)
-        program = Program(lowered)
-        self._on_new(program)
+        executable = Executable(lowered)
+        self._on_new(executable)
         watched = [core.trace_state_strong_ref]
         if self._options.x64 is None:
             watched.append(config.enable_x64)
@@ -227,6 +243,8 @@ class Versions:
             watched += _RANDOM_SETTINGS
         settings = tuple((setting, setting.value) for setting in watched)
         outer = (
-            outer_arrays(self._fn, self._structure.static_parts()) if program.updated_inputs else ()
+            outer_arrays(self._fn, self._structure.static_parts())
+            if executable.updated_inputs
+            else ()
         )
-        return Version(program, Conditions(settings, largest_symbol, outer), workers)
+        return Specialization(executable, Guards(settings, largest_symbol, outer), workers)

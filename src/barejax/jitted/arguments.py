@@ -4,18 +4,20 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
-from barejax.api.options import JitOptions
-from barejax.api.static_keys import Same, typed
 from barejax.core import limits
 from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import Aval
 from barejax.driver import shapes
+from barejax.jitted.options import JitOptions
+from barejax.jitted.static_keys import Same, typed
 
-Statics = dict[int | str, Any]  # By position or by keyword.
+Args = tuple[object, ...]
+Kwargs = dict[str, object]
+Statics = dict[int | str, object]  # By position or by keyword.
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -23,7 +25,7 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 class Parameters:
     """A function's parameters: their names, and which of them are static."""
 
-    def __init__(self, fn: Callable[..., Any], options: JitOptions) -> None:
+    def __init__(self, fn: Callable[..., object], options: JitOptions) -> None:
         declared = None
         with contextlib.suppress(TypeError, ValueError):  # Some builtins have no signature.
             declared = inspect.signature(fn).parameters
@@ -48,12 +50,11 @@ class Parameters:
             raise ArgumentError(f"shapes has {len(options.shapes)} specs, but {has}")
 
     def name(self, place: int | str) -> str:
-        named = isinstance(place, int) and place < len(self.positional)
-        return f"argument {self.positional[place] if named else place}"  # type: ignore[index]
+        if isinstance(place, int) and place < len(self.positional):
+            return f"argument {self.positional[place]}"
+        return f"argument {place}"
 
-    def split(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any], Statics]:
+    def split(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs, Statics]:
         """The arguments with None in place of the static ones, and those."""
         statics: Statics = {}
         rest = list(args)
@@ -80,30 +81,32 @@ class Parameters:
 
 
 class Structure:
-    """All of a call but the values of its leaves."""
+    """The part of a call that selects code: the pytree of its arguments, and the static ones."""
 
-    def __init__(self, parameters: Parameters, tree: Any, statics: Statics) -> None:
+    def __init__(
+        self, parameters: Parameters, tree: jax.tree_util.PyTreeDef, statics: Statics
+    ) -> None:
         self._parameters, self._tree, self._statics = parameters, tree, statics
         count = tree.num_leaves
         self.is_flat = not statics and tree == jax.tree.structure(((0,) * count, {}))
 
-    def unflatten(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def unflatten(self, leaves: Sequence[object]) -> tuple[Args, Kwargs]:
         """The arguments for a trace that is about to start."""
         limits.bound_trace()
         return self._with(leaves)
 
-    def _with(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _with(self, leaves: Sequence[object]) -> tuple[Args, Kwargs]:
         args, kwargs = self._tree.unflatten(leaves)
         args = tuple(self._statics.get(place, arg) for place, arg in enumerate(args))
         if args and isinstance(args[0], Same):  # The `self` of a method.
             args = (args[0].get(), *args[1:])
         return args, {name: self._statics.get(name, arg) for name, arg in kwargs.items()}
 
-    def static_parts(self) -> Any:
+    def static_parts(self) -> object:
         """The arguments without their leaves: static values, and what pytrees' nodes hold."""
         return self._with([object()] * self._tree.num_leaves)
 
-    def _arguments(self) -> list[tuple[int | str, Any]]:
+    def _arguments(self) -> list[tuple[int | str, object]]:
         """Each argument with placeholders for leaves, in the order of the leaves."""
         args, kwargs = self._tree.unflatten([object()] * self._tree.num_leaves)
         return [*enumerate(args), *sorted(kwargs.items())]
@@ -119,7 +122,7 @@ class Structure:
     def name(self, leaf: int) -> str:
         return self._leaf_names[leaf]
 
-    def leaf_specs(self, specs: tuple[Any, ...]) -> list[str | None]:
+    def leaf_specs(self, specs: tuple[object, ...]) -> list[str | None]:
         by_place = dict([*enumerate(specs), *zip(self._parameters.positional, specs)])
         found = []
         for place, argument in self._arguments():
@@ -129,7 +132,7 @@ class Structure:
                 )
         return found
 
-    def ragged_list(self, avals: Sequence[Any]) -> str | None:
+    def ragged_list(self, avals: Sequence[Aval]) -> str | None:
         """The name of an argument that is a nest of lists of numbers, of unequal lengths."""
         if any(isinstance(argument, list) for _, argument in self._arguments()):
             args, kwargs = self._tree.unflatten([None if a.ndim else 0 for a in avals])
@@ -142,5 +145,5 @@ class Structure:
         return None
 
 
-def _is_nest_of_numbers(node: Any) -> bool:
+def _is_nest_of_numbers(node: object) -> bool:
     return all(map(_is_nest_of_numbers, node)) if isinstance(node, list | tuple) else node == 0

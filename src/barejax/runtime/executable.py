@@ -49,8 +49,8 @@ def _named_exception(message: str) -> Exception | None:
     return kind(text)  # type: ignore[misc]
 
 
-class Program:
-    """Made from a `Lowered`, of which it keeps only what calls need. The code dies with it."""
+class Executable:
+    """Object code in this process, with what a call needs of its `Lowered`. It owns the code."""
 
     def __init__(self, lowered: Lowered) -> None:
         native = runtime()

@@ -5,8 +5,7 @@ import contextlib
 import types
 import weakref
 import zlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import jax
 import numpy as np
@@ -16,8 +15,8 @@ _OPAQUE = (type, types.ModuleType, types.FunctionType, jax.Array)
 _DEPTH = 8
 
 
-def typed(value: Any) -> Any:
-    """For a hashable value. Tells apart values that are equal but act differently: 1 and True."""
+def typed(value: object) -> tuple[object, ...]:
+    """The key of a static argument. It parts values that are equal but act otherwise: 1, True."""
     kind = type(value)
     if kind in _PLAIN:
         return kind, value
@@ -32,11 +31,11 @@ def typed(value: Any) -> Any:
 
 
 class Same:
-    """Equal to another `Same` of the very same object. Where it can, it lets the object die."""
+    """A key that compares an object by identity, and refers to it weakly where it can."""
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, thing: object) -> None:
         self._id, self.is_weak = id(thing), type(thing).__weakrefoffset__ != 0
-        self.get: Callable[[], Any] = weakref.ref(thing) if self.is_weak else lambda: thing
+        self.get: Callable[[], object] = weakref.ref(thing) if self.is_weak else lambda: thing
 
     def __hash__(self) -> int:
         return self._id
@@ -45,9 +44,9 @@ class Same:
         return isinstance(other, Same) and other.get() is self.get() is not None
 
 
-def attributes_of(value: Any) -> dict[str, Any]:
+def attributes_of(value: object) -> dict[str, object]:
     """What an object holds in its dict and slots. None of the object's own code runs."""
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     with contextlib.suppress(AttributeError):
         found.update(object.__getattribute__(value, "__dict__"))
     for kind in type(value).__mro__:
@@ -58,8 +57,8 @@ def attributes_of(value: Any) -> dict[str, Any]:
     return found
 
 
-def snapshot(value: Any, seen: set[int] | None = None, depth: int = _DEPTH) -> Any:
-    """For the `self` of a method, where it is no pytree. Changes when what it holds does."""
+def snapshot(value: object, seen: set[int] | None = None, depth: int = _DEPTH) -> Hashable:
+    """The key of a method's `self` that is no pytree. It changes when what `self` holds does."""
     if type(value) in _PLAIN or isinstance(value, float | complex | np.number | np.bool_):
         return typed(value)
     seen = set() if seen is None else seen

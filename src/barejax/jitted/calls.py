@@ -1,0 +1,128 @@
+"""Runs a call that the native dispatcher has no table for, and gives it one for the next."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from barejax.core.errors import Error
+from barejax.core.jax_internals import Aval
+from barejax.jitted.arguments import Structure
+from barejax.jitted.lowered import LoweredFunction
+from barejax.jitted.options import JitOptions
+from barejax.jitted.specializations import Specialization, Specializer
+from barejax.jitted.transformed import Transformed
+from barejax.runtime import forms, updates
+from barejax.runtime.compiler_thread import on_large_stack
+from barejax.runtime.executable import Executable
+from barejax.runtime.tables import Binding, Dispatcher, bind
+
+_MOST_BINDINGS = 256
+
+
+class CacheInfo(NamedTuple):
+    compiles: int  # The times that LLVM has run.
+    hits: int  # Calls that found their code in memory.
+    disk_hits: int  # Specializations that came from the disk cache.
+
+
+class FunctionState:
+    """The definition, the counters and the lock that one compiled function's caches share."""
+
+    def __init__(self, fn: Callable[..., object], options: JitOptions) -> None:
+        self.fn, self.options = fn, options
+        self.compiles = self.disk_hits = 0
+        self.runs = np.zeros(1, np.int64)  # Native code counts here.
+        self._locks: dict[int, threading.RLock] = {}
+
+    def lock(self) -> threading.RLock:
+        """Held while a specialization is found or made. A forked child starts with a free one."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def count(self, executable: Executable) -> None:
+        self.disk_hits += executable.from_disk
+        self.compiles += not executable.from_disk
+
+    def info(self) -> CacheInfo:
+        hits = int(self.runs[0]) - self.compiles - self.disk_hits
+        return CacheInfo(self.compiles, max(hits, 0), self.disk_hits)
+
+
+def _changed_meanwhile(*_: object) -> None:
+    raise Error("another thread changed an argument's shape or type during the call")
+
+
+class SignatureCache:
+    """Maps the types of a call's leaves to compiled code, for the calls of one `Structure`.
+
+    `call` takes the leaves. It is the native dispatcher once that has a table to try.
+    """
+
+    def __init__(
+        self, state: FunctionState, structure: Structure, on_flat: Callable[[Binding], None]
+    ) -> None:
+        self._state, self._structure, self._on_flat = state, structure, on_flat
+        self._specializer = Specializer(state.fn, state.options, structure, state.count)
+        self.call: Callable[..., object] = self._call_slowly
+        self.explain = self._specializer.explain
+        self.transformed = Transformed(state.fn, state.options, structure)
+
+    @functools.cached_property
+    def _dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._call_slowly)
+
+    def lower(self, examples: Sequence[object]) -> LoweredFunction:
+        with self._state.options.precision():
+            avals = [forms.type_of(leaf, self._namer(i)) for i, leaf in enumerate(examples)]
+            return on_large_stack(lambda: self._specializer.lower(avals))
+
+    def _namer(self, index: int) -> Callable[[], str]:
+        return functools.partial(self._structure.name, index)
+
+    def _find(self, avals: Sequence[Aval]) -> Specialization:
+        with self._state.lock():
+            return self._specializer.find(avals)
+
+    def _call_slowly(self, *leaves: object) -> object:
+        with self._state.options.precision():
+            described = [forms.describe(leaf, self._namer(i)) for i, leaf in enumerate(leaves)]
+            avals, arrivals = [pair[0] for pair in described], [pair[1] for pair in described]
+            specialization = on_large_stack(lambda: self._find(avals))
+        as_jax = any(form.jax_type for form in arrivals)
+        written, name = specialization.executable.updated_inputs, self._structure.name
+        outer = specialization.guards.outer_arrays
+        with updates.staged(leaves, avals, arrivals, written, outer, name) as (
+            stand_ins,
+            new_forms,
+        ):
+            binding = self._binding(specialization, avals, new_forms, as_jax)
+            if new_forms == arrivals:
+                self._dispatcher.prefer(binding)
+                self.call = self._dispatcher.call
+                if self._structure.is_flat:
+                    self._on_flat(binding)
+            return Dispatcher(_changed_meanwhile, binding).call(*stand_ins)
+
+    def _binding(
+        self,
+        specialization: Specialization,
+        avals: Sequence[Aval],
+        arrivals: Sequence[forms.ArgumentForm],
+        as_jax: bool,
+    ) -> Binding:
+        key = (*arrivals, as_jax)
+        exact_key = (key, *(aval.shape for aval in avals))
+        binding = specialization.bindings.get(key, specialization.bindings.get(exact_key))
+        if binding is None:
+            if len(specialization.bindings) >= _MOST_BINDINGS:
+                specialization.bindings.clear()
+            name, runs = self._structure.name, self._state.runs
+            executable, guards = specialization.executable, specialization.guards
+            binding = bind(
+                executable, guards, avals, arrivals, name, as_jax, specialization.workers, runs
+            )
+            specialization.bindings[exact_key if binding.exact else key] = binding
+        return binding

@@ -1,0 +1,157 @@
+"""The compiled function that `barejax.jit` returns."""
+
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+import jax
+
+from barejax.core.errors import Error
+from barejax.core.jax_internals import core
+from barejax.core.tracebacks import hide_our_frames
+from barejax.jitted.arguments import Args, Kwargs, Parameters, Statics, Structure
+from barejax.jitted.calls import CacheInfo, FunctionState, SignatureCache
+from barejax.jitted.lowered import LoweredFunction
+from barejax.jitted.options import JitOptions
+from barejax.jitted.static_keys import Same, snapshot
+from barejax.jitted.transformed import inline_in_capture, is_capturing
+from barejax.runtime.tables import Binding, Dispatcher
+
+_P = ParamSpec("_P")
+_Rest = ParamSpec("_Rest")
+_R = TypeVar("_R")
+_Instance = TypeVar("_Instance")
+
+_flatten = jax.tree_util.default_registry.flatten
+_current_trace = core.trace_state_strong_ref
+
+
+class Jitted(Generic[_P, _R]):
+    """A function that is compiled for the types of its arguments when it is called."""
+
+    # With `__call__` as a slot, each instance holds what a call of it runs, and no bytecode lies
+    # between the caller and the native dispatcher. `functools.wraps` does not copy slots either.
+    __slots__ = (
+        "__call__",
+        "__dict__",
+        "__weakref__",
+        "_caches",
+        "_flat",
+        "_is_method",
+        "_parameters",
+        "_state",
+    )
+
+    def __init__(self, fn: Callable[_P, _R], options: JitOptions) -> None:
+        self._state = FunctionState(fn, options)
+        self._parameters = Parameters(fn, options)
+        self._caches: dict[Hashable, SignatureCache] = {}
+        self._flat: Dispatcher | None = None
+        # `property` and `classmethod` call it directly, and so may a bound method once unpickled.
+        self._is_method = self._parameters.positional[:1] in (["self"], ["cls"])
+        self.__call__ = self._call  # type: ignore[assignment]
+        functools.update_wrapper(self, fn, updated=("__dict__",) * inspect.isfunction(fn))
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+
+    def cache_info(self) -> CacheInfo:
+        """How often this function has been compiled, found in memory and found on disk."""
+        return self._state.info()
+
+    def lower(self, /, *args: object, **kwargs: object) -> LoweredFunction:
+        """The executable for such arguments, whose `as_text(stage)` shows each stage.
+
+        A `jax.ShapeDtypeStruct` may stand for an array.
+        """
+        try:
+            cache, leaves = self._cache_for(args, kwargs)
+            return cache.lower(leaves)
+        except Error as error:
+            hide_our_frames(error)
+            raise
+
+    def explain_shapes(self) -> str:
+        """The versions compiled so far, and why any that should serve many sizes does not."""
+        return "\n".join(line for cache in list(self._caches.values()) for line in cache.explain())
+
+    def _call(self, /, *args: object, **kwargs: object) -> object:
+        """Takes every call but those on flat arguments of types that have been seen before."""
+        try:
+            if _current_trace.value is not core.eval_trace:
+                return self._call_in_trace(args, kwargs)
+            cache, leaves = self._cache_for(args, kwargs)
+            return cache.call(*leaves)
+        except Error as error:
+            hide_our_frames(error)
+            raise
+
+    def _call_in_trace(self, args: Args, kwargs: Kwargs) -> object:
+        """Under a JAX transformation, or in another compiled function, the function inlines."""
+        fn, options = self._state.fn, self._state.options
+        with options.precision():
+            if is_capturing():
+                return inline_in_capture(fn, args, kwargs, options, self._parameters)
+            cache, leaves = self._cache_for(args, kwargs)
+            return cache.transformed.call(leaves)
+
+    def _cache_for(self, args: Args, kwargs: Kwargs) -> tuple[SignatureCache, list[object]]:
+        parameters = self._parameters
+        statics: Statics = {}
+        key: Hashable = None
+        if parameters.static:
+            args, kwargs, statics = parameters.split(args, kwargs)
+            key = parameters.static_key(statics)
+        instance = None
+        if self._is_method and args and _is_plain_object(args[0]):
+            instance = statics[0] = Same(args[0])
+            key, args = (key, snapshot(args[0])), (None, *args[1:])
+        leaves, tree = _flatten((args, kwargs))
+        cache = self._caches.get(key := (tree, key))
+        if cache is None:
+            cache = SignatureCache(self._state, Structure(parameters, tree, statics), self._prefer)
+            cache = self._caches.setdefault(key, cache)
+            if instance and instance.is_weak:
+                weakref.finalize(instance.get(), self._caches.pop, key, None).atexit = False
+        return cache, leaves
+
+    def _prefer(self, binding: Binding) -> None:
+        with self._state.lock():
+            if self._flat is None:
+                self._flat = Dispatcher(self._call)
+                self.__call__ = self._flat.call  # type: ignore[assignment]
+        self._flat.prefer(binding)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Jitted[Concatenate[_Instance, _Rest], _R]",
+        instance: _Instance,
+        owner: type | None = None,
+    ) -> "Jitted[_Rest, _R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        self._is_method = True
+        return types.MethodType(self, instance)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._is_method = True
+
+    def __repr__(self) -> str:
+        return f"barejax.jit({self._state.fn!r})"
+
+
+def definition(compiled: Jitted[..., _R]) -> tuple[Callable[..., object], JitOptions]:
+    """The Python function and the options from which `compiled` was made."""
+    return compiled._state.fn, compiled._state.options
+
+
+def _is_plain_object(value: object) -> bool:
+    is_data = isinstance(value, int | float | complex) or hasattr(type(value), "dtype")
+    return not is_data and jax.tree_util.all_leaves([value])

@@ -1,0 +1,109 @@
+"""The options of `jit`, checked."""
+
+import contextlib
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import jax
+
+from barejax.capture import MODES
+from barejax.core.errors import ArgumentError
+
+# The passes of the program that is being traced, which are the only ones that will run on it.
+running_passes: ContextVar[tuple[object, ...]] = ContextVar("running_passes", default=())
+
+
+def _refuse(option: str, value: object, wanted: str) -> ArgumentError:
+    return ArgumentError(f"{option} must be {wanted}, not {value!r}")
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _as_tuple(value: object) -> tuple[Any, ...]:
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return tuple(value)
+    return () if value is None else (value,)
+
+
+class JitKeywords(TypedDict, total=False):
+    """The options as keyword arguments, for the functions that pass them on."""
+
+    capture: str
+    shapes: str | Sequence[object]
+    static_argnums: int | Sequence[int]
+    static_argnames: str | Sequence[str]
+    x64: bool | None
+    checks: bool
+    passes: Sequence[object]
+    threads: int | None
+
+
+@dataclass(init=False)
+class JitOptions:
+    """The arguments of `barejax.jit`, checked, and with every collection as a tuple."""
+
+    capture: str
+    shapes: str | tuple[object, ...]
+    static_argnums: tuple[int, ...]
+    static_argnames: tuple[str, ...]
+    x64: bool | None
+    checks: bool
+    passes: tuple[object, ...]
+    threads: int | None
+
+    def __init__(
+        self,
+        capture: str = "auto",
+        shapes: str | Sequence[object] = "auto",
+        static_argnums: int | Sequence[int] = (),
+        static_argnames: str | Sequence[str] = (),
+        x64: bool | None = None,
+        checks: bool = False,
+        passes: Sequence[object] = (),
+        threads: int | None = None,
+    ) -> None:
+        self.capture, self.x64, self.checks, self.threads = capture, x64, checks, threads
+        if capture not in MODES:
+            raise _refuse("capture", capture, "one of " + ", ".join(map(repr, MODES)))
+        if not isinstance(shapes, list | tuple) and shapes not in ("auto", "static"):
+            wanted = '"auto", "static" or a tuple with a spec for each argument, like ("n, 3",)'
+            raise _refuse("shapes", shapes, wanted)
+        self.shapes = shapes if isinstance(shapes, str) else tuple(shapes)
+        self.static_argnums = _as_tuple(static_argnums)
+        if not all(map(is_integer, self.static_argnums)):
+            raise _refuse("static_argnums", self.static_argnums, "integers")
+        self.static_argnames = _as_tuple(static_argnames)
+        if not all(isinstance(name, str) for name in self.static_argnames):
+            raise _refuse("static_argnames", self.static_argnames, "strings")
+        if not isinstance(x64, bool | None):
+            raise _refuse("x64", x64, "True, False or None")
+        if not isinstance(checks, bool):
+            raise _refuse("checks", checks, "True or False")
+        self.passes = _as_tuple(passes)
+        for item in self.passes:
+            if not (isinstance(item, str | Mapping) or callable(item) or hasattr(item, "run")):
+                wanted = "a barejax.Pass, a string, a function or a dict of patterns"
+                raise _refuse("each of passes", item, wanted)
+        if threads is not None and not (is_integer(threads) and threads > 0):
+            raise _refuse("threads", threads, "a positive integer or None")
+
+    @property
+    def specs(self) -> tuple[object, ...]:
+        """The shape spec of each positional argument that has been given one."""
+        return self.shapes if isinstance(self.shapes, tuple) else ()
+
+    def precision(self) -> contextlib.AbstractContextManager[object]:
+        return contextlib.nullcontext() if self.x64 is None else jax.enable_x64(self.x64)
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        token = running_passes.set(self.passes)
+        try:
+            yield
+        finally:
+            running_passes.reset(token)
