@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import barejax
+from barejax.jitted import auto_shapes
 
 
 def ramp(*shape):
@@ -174,3 +175,17 @@ def test_tests_for_emptiness_hold_under_a_spec(capture):
     for f in (by_truth, by_equality):
         compiled = barejax.jit(f, shapes=("n",), capture=capture)
         assert [compiled(ramp(n)) for n in (2, 0, 1)] == [4, 100, 2]
+
+
+def test_a_fault_of_ours_is_not_taken_for_a_doubt_about_sizes(monkeypatch):
+    monkeypatch.setattr(auto_shapes, "largest_symbol", None)
+    f = barejax.jit(lambda x: x + 1)
+    with pytest.raises(TypeError, match="not callable"):
+        for size in (3, 4, 5):
+            f(np.ones(size))
+
+
+def test_code_that_fails_on_a_symbol_is_compiled_for_each_size():
+    f = barejax.jit(lambda x: x * len(str(bytes(x.shape[0]))), capture="trace")
+    assert [f(np.ones(size))[0] for size in (3, 4, 5, 6)] == [15, 19, 23, 27]
+    assert "compiled for each size" in f.explain_shapes()

@@ -65,7 +65,7 @@ def largest_symbol(captured: Captured) -> int:
     low, high = 1, 2**62
     while checks and high - low > max(low >> 6, 1):
         values = dict.fromkeys(names, middle := (low + high) // 2)
-        fits = all(abs(shapes.substitute(dim, values)) <= most for dim, most in checks)
+        fits = all(abs(int(shapes.substitute(dim, values))) <= most for dim, most in checks)
         low, high = (middle, high) if fits else (low, middle)
     return low if checks else high
 

@@ -47,7 +47,7 @@ def _lower_to_xla(
 
     def call(*arrays: ArrayLike) -> tuple[np.ndarray, ...]:
         with core.eval_context(), jax.enable_x64(callee.x64):
-            arguments = map(_from_words, map(np.asarray, arrays), ctx.avals_in)
+            arguments = map(_from_words, map(np.asarray, arrays), callee.in_avals)
             return tuple(map(_as_bytes, compiled(*arguments)))
 
     # The callback's thread may not be in 64-bit mode, where JAX would narrow the results.
@@ -58,7 +58,7 @@ def _lower_to_xla(
         call,
         None,
         list(operands),
-        list(map(physical, ctx.avals_in)),
+        list(map(physical, callee.in_avals)),
         raw,
         has_side_effect=bool(callee.effects),
         returns_token=False,

@@ -55,7 +55,7 @@ class _Packer:
 
     def axis(self, dim: Dim, size: int) -> list[int]:
         if not jax.export.is_symbolic_dim(dim):
-            return Axis.pack(offset=dim)
+            return Axis.pack(offset=int(dim))
         self.size_count += 1
         if self.exact:
             return Axis.pack(offset=size, dynamic=True)
