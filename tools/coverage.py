@@ -17,7 +17,7 @@ from barejax.lowering.walker import ANY_OTHER
 PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
 
 # JAX's own rule for each of these is a JAX function, which `from_jax_rules.py` reads.
-BORROWED = """
+FROM_JAX_RULES = """
     acospi asinpi atan2pi atanpi broadcast_to cospi custom_linear_solve exp2m1 from_edtype
     linear_call log2p1 one_minus_square philox2x32 philox4x32 polynomial ragged_dot_general
     random_gamma random_gamma_grad random_poisson raw_bits remat_opt run_state scaled_dot
@@ -83,7 +83,7 @@ def _by_module(table):
 def page():
     missing = [[_names(starts.split(), "*"), reason] for reason, starts in MISSING.items()]
     missing += [[f"`{name}`", remedy] for name, remedy in REMEDIES.items()]
-    borrowed = set(BORROWED.split()) - RULES.keys() - DECOMPOSITIONS.keys()
+    from_jax_rules = set(FROM_JAX_RULES.split()) - RULES.keys() - DECOMPOSITIONS.keys()
     sections = [
         INTRODUCTION,
         "## Missing\n",
@@ -94,7 +94,7 @@ def page():
         "## Written with other primitives\n",
         _table(["module", "primitives"], _by_module(DECOMPOSITIONS)),
         "## Read from JAX's own rule\n",
-        textwrap.fill(_names(borrowed), 100) + "\n",
+        textwrap.fill(_names(from_jax_rules), 100) + "\n",
     ]
     return "\n".join(sections)
 
@@ -102,7 +102,7 @@ def page():
 def unaccounted():
     """The primitives of the installed JAX that the page does not mention."""
     primitives = [*mlir._lowerings, *mlir._platform_specific_lowerings["cpu"]]
-    known = {*RULES, *DECOMPOSITIONS, *REMEDIES, *BORROWED.split()}
+    known = {*RULES, *DECOMPOSITIONS, *REMEDIES, *FROM_JAX_RULES.split()}
     starts = tuple(" ".join(MISSING.values()).split())
     return sorted({p.name for p in primitives if not p.name.startswith(starts)} - known)
 

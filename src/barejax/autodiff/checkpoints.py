@@ -4,11 +4,12 @@ With `k` states kept, `comb(k + r, r)` iterations are reversed by running none m
 times.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from barejax.autodiff.cotangents import Cotangent, unused, with_flag
 from barejax.autodiff.graph import Value
@@ -18,12 +19,17 @@ from barejax.autodiff.running import index, row, while_loop, with_row
 from barejax.autodiff.steps import Rerun, Sweep
 from barejax.core.jax_internals import ClosedJaxpr, core
 
+_Totals = TypeVar("_Totals")
+_State = list[Array]
+# The sums of the carried and shared values, and the cotangents of the scanned arrays.
+_Sums = tuple[list[Cotangent], list[Array]]
 
-def stride(trip_count: Any, states: Any) -> Any:
+
+def stride(trip_count: Array, states: Array) -> Array:
     """How far to run before keeping a state, given room for `states`, the present one included."""
     length, k = trip_count.astype(jnp.float32), states.astype(jnp.float32)
 
-    def more(carry: Any) -> Any:
+    def more(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         repeats, _, reach = carry
         return repeats + 1, reach, reach * (k + repeats + 1) / (repeats + 1)
 
@@ -34,17 +40,26 @@ def stride(trip_count: Any, states: Any) -> Any:
 
 
 def reverse_iterations(
-    advance: Any, retreat: Any, state: Any, totals: Any, trip_count: Any, k: int
-) -> Any:
+    advance: Callable[[Array, _State], _State],
+    retreat: Callable[[Array, _State, _Totals], _Totals],
+    state: _State,
+    totals: _Totals,
+    trip_count: Array,
+    k: int,
+) -> _Totals:
     """Applies `retreat(i, state, totals)` for each iteration `i`, from the last to the first."""
 
-    def keep(kept: Any, top: Any, i: Any, state: Any) -> Any:
+    def keep(kept: _State, top: Array, i: Array, state: _State) -> _State:
         return [with_row(store, top, x) for store, x in zip(kept, [i, *state])]
 
-    def last_iteration(carry: Any) -> Any:
+    def last_iteration(
+        carry: tuple[Array, Array, _State, _Totals],
+    ) -> tuple[Array, Array, _State, _Totals]:
         left, top, kept, totals = carry
 
-        def run_on(carry: Any) -> Any:
+        def run_on(
+            carry: tuple[Array, _State, Array, _State],
+        ) -> tuple[Array, _State, Array, _State]:
             i, state, top, kept = carry
             goal = i + stride(left - i, k - top)
             i, state = while_loop(
@@ -82,24 +97,28 @@ class CheckpointedLoop(LoopStep):
     def pull(self, sweep: Sweep) -> None:
         loop, scope = self.node, sweep.scope
         carries, params = len(loop.initial), [*self.outer, *loop.body.params]
-        trip_count = index(loop.length) if self.trip_count is None else scope[self.trip_count]
+        if self.trip_count is None:
+            assert loop.length is not None
+            trip_count = index(loop.length)
+        else:
+            trip_count = scope[self.trip_count]
         stacks = {k: sweep.sums.pop(loop.outputs[k], None) for k in self.stacked}
         slots, rows = pick(loop.body.params, self.slots), pick(loop.body.params, self.scanned)
         active = [value in {*self.shared, *slots, *rows} for value in params]
 
-        def place(i: Any) -> Any:
+        def place(i: Array) -> Array:
             return trip_count - 1 - i if loop.reverse else i
 
-        def arguments(i: Any, state: Any) -> list[Any]:
+        def arguments(i: Array, state: _State) -> list[Array]:
             scanned = [row(array, place(i)) for array in scope.get(loop.scanned)]
             return [*scope.get(self.outer), *state, *scanned]
 
-        def advance(i: Any, state: Any) -> Any:
+        def advance(i: Array, state: _State) -> _State:
             return core.jaxpr_as_fun(self.advance)(*arguments(i, state))[:carries]
 
-        def retreat(i: Any, state: Any, carry: Any) -> Any:
+        def retreat(i: Array, state: _State, carry: _Sums) -> _Sums:
             totals, scanned = carry
-            seeds = dict(zip(self.slots, totals))
+            seeds: dict[int, Cotangent | None] = dict(zip(self.slots, totals))
             for k, stack in stacks.items():
                 seeds[k] = stack and Cotangent(row(stack.array, place(i)), stack.used)
             shared = dict(zip(self.shared, totals[len(slots) :]))

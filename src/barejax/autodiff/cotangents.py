@@ -1,11 +1,12 @@
 """Cotangents: the running sums of the backward sweep."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.autodiff.graph import Value
 from barejax.core.jax_internals import Aval, ad_util
@@ -18,15 +19,15 @@ class Cotangent(NamedTuple):
     then zero, and must stay so even where the value's derivative is infinite.
     """
 
-    array: Any
-    used: Any = None
+    array: Array
+    used: ArrayLike | None = None
 
 
 Cotangents = dict[Value, Cotangent]
 
 
-def either(flags: Iterable[Any]) -> Any:
-    result = False
+def either(flags: Iterable[ArrayLike | None]) -> ArrayLike | None:
+    result: ArrayLike = False
     for flag in flags:
         if flag is None:
             return None

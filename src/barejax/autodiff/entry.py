@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
+from jax import Array
 
 from barejax.autodiff.one_way import one_way
 from barejax.autodiff.opaque_call import JaxprCallee
@@ -20,8 +21,10 @@ from barejax.autodiff.reading import (
 from barejax.autodiff.substitutions import substitution
 from barejax.autodiff.varying_sizes import data_sized_results, new_symbol
 from barejax.core import jax_internals
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.jax_internals import ClosedJaxpr, Equation, aval_of, core, current_trace, trace_of
 from barejax.core.sizes import actual_size, bind_size, retype, retype_p
+
+_T = TypeVar("_T")
 
 _CONTROL = ("while", "scan", "cond", "barejax_bind_size")
 
@@ -43,28 +46,24 @@ def differentiating() -> Iterator[None]:
 
 
 def differentiable(
-    fn: Callable[..., Any],
+    fn: Callable[..., _T],
     checkpoints: int | None = None,
     hides: Callable[[ClosedJaxpr], bool] = lambda _: True,
-) -> Callable[..., Any]:
+) -> Callable[..., _T]:
     """`fn`, such that JAX can differentiate it in any mode, whatever loops it holds.
 
     With `checkpoints`, the backward sweep of each loop keeps at most that many of its states.
     A trace of `fn` for which `hides` is false is left to JAX as it is.
     """
 
-    def opaque(*args: Any, **kwargs: Any) -> Any:
+    def opaque(*args: object, **kwargs: object) -> _T:
         # What the transformation traces is passed in, so that `fn` may assign to its items.
         # The rest is closed over, and stays as it is.
-        trace = core.trace_ctx.trace
-        own = {
-            id(x): x
-            for x in jax.tree.leaves((args, kwargs))
-            if isinstance(x, core.Tracer) and x._trace is trace
-        }
+        trace = current_trace()
+        own = {id(x): x for x in jax.tree.leaves((args, kwargs)) if trace_of(x) is trace}
         returned: list[Any] = []
 
-        def arrays(*inputs: Any) -> list[Any]:
+        def arrays(*inputs: Array) -> list[Array]:
             inner = dict(zip(own, inputs))
             named = {name: _replaced(value, inner) for name, value in kwargs.items()}
             returned[:] = jax.tree.flatten(fn(*(_replaced(x, inner) for x in args), **named))
@@ -89,13 +88,13 @@ def differentiable(
     return opaque
 
 
-def _replaced(tree: Any, by_id: dict[int, Any]) -> Any:
+def _replaced(tree: _T, by_id: dict[int, Array]) -> _T:
     if by_id.keys().isdisjoint(map(id, jax.tree.leaves(tree))):
         return tree
     return jax.tree.map(lambda leaf: by_id.get(id(leaf), leaf), tree)
 
 
-def forward_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+def forward_differentiable(fn: Callable[..., _T]) -> Callable[..., _T]:
     """`fn` for forward mode, in which JAX needs help only with sizes."""
 
     def has_open_sizes(jaxpr: ClosedJaxpr) -> bool:
@@ -104,7 +103,7 @@ def forward_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     return differentiable(fn, hides=has_open_sizes)
 
 
-def mappable(fn: Callable[..., Any]) -> Callable[..., Any]:
+def mappable(fn: Callable[..., _T]) -> Callable[..., _T]:
     """`fn` for `vmap`. Under a derivative, each example then runs only its own iterations."""
     return differentiable(fn) if is_differentiating() else fn
 
@@ -114,7 +113,9 @@ def opened(closed: ClosedJaxpr) -> ClosedJaxpr:
     return jax_internals.close(jax_internals.partial_eval.convert_constvars_jaxpr(closed.jaxpr))
 
 
-def run_opaque(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None) -> list[Any]:
+def run_opaque(
+    closed: ClosedJaxpr, arguments: Sequence[object], checkpoints: int | None
+) -> list[Array]:
     """Runs `closed` as one opaque call if it can be one, and else makes such calls of its parts."""
     if not any(map(needs_opaque_call, all_equations(closed))) and not is_wider_than_set(closed):
         return core.jaxpr_as_fun(closed)(*arguments)
@@ -127,11 +128,13 @@ def run_opaque(closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int |
     return frame.get(closed.jaxpr.outvars)
 
 
-def _run_equation(equation: Equation, operands: list[Any], checkpoints: int | None) -> Any:
+def _run_equation(
+    equation: Equation, operands: list[Array], checkpoints: int | None
+) -> Sequence[Array]:
     if equation.primitive.name == "jit":
         return run_opaque(equation.params["jaxpr"], operands, checkpoints)
     if any(True for _ in core.jaxprs_in_params(equation.params)) and _is_repeatable(equation):
-        avals = [atom.aval for atom in equation.invars]
+        avals = list(map(aval_of, equation.invars))
         alone = jax_internals.trace_flat(lambda *xs: rebind(equation, *xs), avals)
         if can_be_opaque(alone):
             return run_opaque(alone, operands, checkpoints)
@@ -147,12 +150,12 @@ def can_be_opaque(closed: ClosedJaxpr) -> bool:
 
 
 def _run_with_new_sizes(
-    closed: ClosedJaxpr, arguments: Sequence[Any], checkpoints: int | None
-) -> list[Any]:
+    closed: ClosedJaxpr, arguments: Sequence[object], checkpoints: int | None
+) -> list[Array]:
     """The sizes that an opaque call binds end with it, so its results get symbols of their own."""
     names = {dim: new_symbol(dim.scope) - 1 for dim in data_sized_results(closed)}
 
-    def renamed(*arguments: Any) -> list[Any]:
+    def renamed(*arguments: object) -> list[Array]:
         results = core.jaxpr_as_fun(closed)(*arguments)
         return [
             retype(x, [names.get(dim, dim) for dim in x.shape]) if names.keys() & x.shape else x

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
+from jax import Array
 
 from barejax.autodiff.opaque_call import (
     Callee,
@@ -17,7 +18,7 @@ from barejax.autodiff.opaque_call import (
 from barejax.autodiff.reading import Frame, at, equations_of, rebind
 from barejax.autodiff.running import unflatten
 from barejax.core import jax_internals
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.jax_internals import Atom, ClosedJaxpr, Equation, Jaxpr, Var, aval_of, core
 from barejax.decompositions.registry import decomposition
 
 
@@ -30,12 +31,12 @@ def expand_opaque_calls(closed: ClosedJaxpr) -> ClosedJaxpr:
 
 
 @decomposition(opaque_call_p.name)
-def _expand_alone(*arguments: Any, callee: Callee) -> Sequence[Any]:
+def _expand_alone(*arguments: Array, callee: Callee) -> Sequence[Array]:
     alone = jax_internals.trace_flat(callee, callee.in_avals)
     return core.jaxpr_as_fun(expand_opaque_calls(alone))(*arguments)
 
 
-def _has_opaque_call(jaxpr: Any) -> bool:
+def _has_opaque_call(jaxpr: Jaxpr | ClosedJaxpr) -> bool:
     return any(map(_holds_opaque_call, equations_of(jaxpr)))
 
 
@@ -44,13 +45,13 @@ def _holds_opaque_call(equation: Equation) -> bool:
     return equation.primitive is opaque_call_p or any(map(_has_opaque_call, inner))
 
 
-def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
+def _expand(closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
     jaxpr = closed.jaxpr
     frame = Frame(closed, arguments)
     equations, live = _live(jaxpr)
     started: dict[int, Any] = {}  # By position: for a derivative, what its function has left it.
 
-    def opaque_call(position: int, equation: Equation) -> Sequence[Any]:
+    def opaque_call(position: int, equation: Equation) -> Sequence[Array | None]:
         callee, operands = equation.params["callee"], frame.get(equation.invars)
         if position in started:
             left = started.pop(position)
@@ -83,7 +84,7 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Any]) -> list[Any]:
     return frame.get(jaxpr.outvars)
 
 
-def _live(jaxpr: Any) -> tuple[list[Equation], set[Any]]:
+def _live(jaxpr: Jaxpr) -> tuple[list[Equation], set[Var]]:
     live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
     kept = []
     for equation in reversed(jaxpr.eqns):
@@ -102,13 +103,13 @@ def _is_derivative(equation: Equation, primal: Equation) -> bool:
     return all(map(_same, equation.invars, primal.invars))
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: Atom, second: Atom) -> bool:
     if isinstance(first, core.Literal) and isinstance(second, core.Literal):
-        return repr(first.val) == repr(second.val) and not first.aval.shape
+        return repr(first.val) == repr(second.val) and not aval_of(first).shape
     return first is second
 
 
-def _expanded_params(equation: Equation) -> dict[str, Any]:
+def _expanded_params(equation: Equation) -> dict[str, object]:
     """Opaque calls in any other place stay, and are lowered one by one."""
     params = equation.params
     if equation.primitive.name not in ("jit", "scan", "while", "cond"):

@@ -1,10 +1,10 @@
 """Forward-mode differentiation, which is JAX's own apart from arrays that change size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any
 
 import jax
+from jax import Array
 
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value
 from barejax.autodiff.linearizing import Activity
@@ -57,13 +57,13 @@ def _sizing_tangents(jaxpr: ClosedJaxpr, active: Sequence[bool]) -> ClosedJaxpr:
     return trace(program)
 
 
-def _with_zero_tangent(value: Value, sizes: Sizes) -> Any:
+def _with_zero_tangent(value: Value, sizes: Sizes) -> Callable[[Array, Array], list[Array]]:
     @jax.custom_jvp
-    def same(x: Any, source: Any) -> list[Any]:
+    def same(x: Array, source: Array) -> list[Array]:
         return [x]
 
     @same.defjvp
-    def _(primals: Any, tangents: Any) -> Any:
+    def _(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         return [primals[0]], [sizes.zeros(value.aval, sizes.measure(value)[0].apply(primals[0]))]
 
     return same

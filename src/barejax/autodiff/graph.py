@@ -15,12 +15,21 @@ from barejax.core.jax_internals import Aval, Dim, Equation
 
 @dataclass(eq=False)
 class Value:
-    aval: Aval = None  # None for a pytree that is only handed on, such as a tape.
+    """An SSA value: an array, or a pytree that is only handed on, such as a tape."""
+
+    array_type: Aval | None = None
+
+    @property
+    def aval(self) -> Aval:
+        assert self.array_type is not None
+        return self.array_type
 
 
 @dataclass(eq=False)
 class Constant(Value):
-    data: Any = None
+    """A literal, or an array that the function closes over."""
+
+    data: object = None
 
 
 @dataclass(eq=False)
@@ -30,11 +39,15 @@ class Op:
     apply: Callable[..., Sequence[Any]]
     inputs: list[Value]
     outputs: list[Value]
-    equation: Equation = None
+    equation: Equation | None = None
 
     @property
     def name(self) -> str:
         return self.equation.primitive.name if self.equation else ""
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.equation.params if self.equation else {}
 
     @property
     def blocks(self) -> list[Block]:
@@ -69,7 +82,7 @@ class Loop:
     outputs: list[Value]
     equation: Equation
     test: Block | None = None
-    length: Dim = None
+    length: Dim | None = None
     reverse: bool = False
 
     @property
@@ -106,7 +119,7 @@ class Block:
     results: list[Value] = field(default_factory=list)
 
 
-def _identity(x: Any) -> list[Any]:
+def _identity(x: object) -> list[object]:
     return [x]
 
 

@@ -4,55 +4,75 @@ JAX's own rules build a whole array for each, which in a loop would make the cos
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.autodiff.graph import Op
-from barejax.core.jax_internals import Aval, Equation
+from barejax.core.jax_internals import Aval, Dim, Equation, aval_of
 from barejax.core.sizes import retype, retype_p
 
 # Takes the array's cotangent so far, the part's, the indices and the equation's parameters.
-Read = Callable[..., Any]
+Read = Callable[..., Array]
 # Takes the result's cotangent, the part's type, the indices and the equation's parameters.
 # Gives the cotangents of the old array and of the part.
-Write = Callable[..., tuple[Any, Any]]
+Write = Callable[..., tuple[Array, Array]]
 
 _COMBINERS = {"scatter-mul": lax.mul, "scatter-min": lax.min, "scatter-max": lax.max}
 
 
-def _dynamic_slice(total: Any, part: Any, starts: Sequence[Any], **_: Any) -> Any:
+class IndexPromises(TypedDict):
+    """What a gather or scatter may assume of its indices."""
+
+    unique_indices: bool
+    indices_are_sorted: bool
+    mode: str | lax.GatherScatterMode
+
+
+def _dynamic_slice(total: Array, part: Array, starts: Sequence[Array], **_: object) -> Array:
     before = lax.dynamic_slice_p.bind(total, *starts, slice_sizes=part.shape)
     return lax.dynamic_update_slice_p.bind(total, before + part, *starts)
 
 
-def _slice(total: Any, part: Any, _: Sequence[Any], *, start_indices: Any, **__: Any) -> Any:
+def _slice(
+    total: Array, part: Array, _: Sequence[object], *, start_indices: Sequence[Dim], **__: object
+) -> Array:
     return _dynamic_slice(total, part, [jnp.asarray(start, int) for start in start_indices])
 
 
 def _gather(
-    total: Any, part: Any, indices: Sequence[Any], *, dimension_numbers: Any, **params: Any
-) -> Any:
+    total: Array,
+    part: Array,
+    indices: Sequence[Array],
+    *,
+    dimension_numbers: lax.GatherDimensionNumbers,
+    **params: Any,
+) -> Array:
     numbers = lax.ScatterDimensionNumbers(*dimension_numbers)
     return lax.scatter_add(total, indices[0], part, numbers, **_promises(params))
 
 
-def _dynamic_update_slice(total: Any, aval: Aval, starts: Sequence[Any]) -> tuple[Any, Any]:
+def _dynamic_update_slice(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Array, Array]:
     part = lax.dynamic_slice_p.bind(total, *starts, slice_sizes=aval.shape)
     return lax.dynamic_update_slice_p.bind(total, jnp.zeros_like(part), *starts), part
 
 
 def _scatter(
-    total: Any, aval: Aval, indices: Sequence[Any], *, dimension_numbers: Any, **params: Any
-) -> tuple[Any, Any]:
+    total: Array,
+    aval: Aval,
+    indices: Sequence[Array],
+    *,
+    dimension_numbers: lax.ScatterDimensionNumbers,
+    **params: Any,
+) -> tuple[Array, Array]:
     numbers, promises = dimension_numbers, _promises(params)
 
-    def read(array: Any) -> Any:
+    def read(array: Array) -> Array:
         return _scattered_to(array, indices[0], aval.shape, numbers, promises)
 
-    def write(array: Any, part: Any) -> Any:
+    def write(array: Array, part: Array) -> Array:
         return lax.scatter(array, indices[0], part, numbers, **promises)
 
     part = read(total)
@@ -64,25 +84,31 @@ def _scatter(
     return write(total, jnp.zeros_like(part)), part
 
 
-def _scattered_to(array: Any, indices: Any, shape: Any, numbers: Any, promises: Any) -> Any:
+def _scattered_to(
+    array: Array,
+    indices: Array,
+    shape: Sequence[int],
+    numbers: lax.ScatterDimensionNumbers,
+    promises: IndexPromises,
+) -> Array:
     """The elements that a scatter of a part of this shape would reach."""
     windows = iter(shape[axis] for axis in numbers.update_window_dims)
     single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
     window = [1 if axis in single else next(windows) for axis in range(array.ndim)]
-    gather_numbers = lax.GatherDimensionNumbers(*numbers)
+    gather_numbers = lax.GatherDimensionNumbers(*map(tuple, numbers))
     return lax.gather(array, indices, gather_numbers, window, fill_value=0, **promises)
 
 
-def as_read_and_write(equation: Equation) -> Callable[..., Any] | None:
+def as_read_and_write(equation: Equation) -> Callable[..., Array] | None:
     """`x.at[i].max(v)` and its kin in steps that have rules here, if no place is updated twice."""
     combine, params = _COMBINERS.get(equation.primitive.name), equation.params
     if combine is None or not params["unique_indices"]:
         return None
-    if not jnp.issubdtype(equation.outvars[0].aval.dtype, jnp.floating):
+    if not jnp.issubdtype(aval_of(equation.outvars[0]).dtype, jnp.floating):
         return None
     numbers, promises = params["dimension_numbers"], _promises(params)
 
-    def update(array: Any, indices: Any, part: Any) -> Any:
+    def update(array: Array, indices: Array, part: Array) -> Array:
         new = combine(_scattered_to(array, indices, part.shape, numbers, promises), part)
         return lax.scatter(array, indices, new, numbers, **promises)
 
@@ -91,22 +117,26 @@ def as_read_and_write(equation: Equation) -> Callable[..., Any] | None:
 
 def is_view(op: Op) -> bool:
     """Whether the result has the operand's elements, in the same order."""
-    is_reshape = op.name == "reshape" and op.equation.params["dimensions"] is None
+    is_reshape = op.name == "reshape" and op.params["dimensions"] is None
     return is_reshape or op.name in (retype_p.name, "copy", "squeeze")
 
 
-def undo_view(view: Op, array: Any) -> Any:
+def undo_view(view: Op, array: Array) -> Array:
     undo = retype if view.name == retype_p.name else lax.reshape
     return array if view.name == "copy" else undo(array, view.inputs[0].aval.shape)
 
 
-def _promises(params: dict[str, Any]) -> dict[str, Any]:
-    return {name: params[name] for name in ("unique_indices", "indices_are_sorted", "mode")}
+def _promises(params: dict[str, Any]) -> IndexPromises:
+    return IndexPromises(
+        unique_indices=params["unique_indices"],
+        indices_are_sorted=params["indices_are_sorted"],
+        mode=params["mode"],
+    )
 
 
 def read_rule(op: Op) -> Read | None:
     if op.name == "slice":
-        strides = op.equation.params["strides"] or ()
+        strides = op.params["strides"] or ()
         return _slice if all(stride == 1 for stride in strides) and _is_small_part(op) else None
     rules: dict[str, Read] = {"dynamic_slice": _dynamic_slice, "gather": _gather}
     return rules.get(op.name)
@@ -120,7 +150,7 @@ def write_rule(op: Op) -> Write | None:
     part = op.inputs[2].aval
     exact_integers = 2 ** jnp.finfo(part.dtype).nmant
     countable = isinstance(part.size, int | np.integer) and part.size < exact_integers
-    return _scatter if op.equation.params["unique_indices"] or countable else None
+    return _scatter if op.params["unique_indices"] or countable else None
 
 
 def written_part(op: Op) -> int:

@@ -2,12 +2,12 @@
 
 import functools
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
 from barejax.autodiff import indexing
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value, alias
@@ -32,7 +32,9 @@ class Linearized:
 CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
 
 # One function is analysed for each of its derivatives, and linearizing is most of that work.
-_LINEARIZED: weakref.WeakKeyDictionary[Any, dict[Any, Linearized]] = weakref.WeakKeyDictionary()
+_LINEARIZED: weakref.WeakKeyDictionary[ClosedJaxpr, dict[Hashable, Linearized]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 class Activity:
@@ -57,7 +59,8 @@ class Activity:
     def linearized(self, op: Op, fixed: Value | None = None) -> Linearized:
         active = tuple(value in self.active and value is not fixed for value in op.inputs)
         avals = tuple(value.aval for value in op.inputs)
-        key: Any = (op.equation.primitive, *op.equation.params.items(), avals, active)
+        assert op.equation is not None
+        key: Hashable = (op.equation.primitive, *op.params.items(), avals, active)
         try:
             hash(key)
         except TypeError:
@@ -90,7 +93,7 @@ class Activity:
             elif node.name in CUSTOM_RULES:
                 self.forward(node, found)
             elif is_checkpoint(node):
-                inner = forward_by_rules(node.equation.params["jaxpr"], self._mask(node.inputs))
+                inner = forward_by_rules(node.params["jaxpr"], self._mask(node.inputs))
                 found += map(alias, splice(inner, node.inputs, found), node.outputs)
             else:
                 found.append(node)
@@ -126,7 +129,7 @@ class Activity:
         if indexing.read_rule(op) or indexing.write_rule(op):
             return [True]
         if is_checkpoint(op):
-            return active_results(op.equation.params["jaxpr"], self._mask(op.inputs))
+            return active_results(op.params["jaxpr"], self._mask(op.inputs))
         return self.linearized(op).active_outputs
 
     def _spread_loop(self, loop: Loop) -> None:
@@ -163,5 +166,5 @@ def is_inexact(value: Value) -> bool:
 
 
 @functools.cache
-def _is_inexact_type(dtype: Any) -> bool:
+def _is_inexact_type(dtype: np.dtype) -> bool:
     return bool(jnp.issubdtype(dtype, jnp.inexact))

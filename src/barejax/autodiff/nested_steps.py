@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.autodiff.cotangents import Cotangent, unused, with_flag
 from barejax.autodiff.graph import Block, Branch, Loop, Op, Value
@@ -17,6 +16,12 @@ from barejax.autodiff.running import Scope, run, scan, while_loop
 from barejax.autodiff.steps import BackwardStep, Maybe, Sweep
 from barejax.autodiff.tapes import Tape
 from barejax.autodiff.varying_sizes import Sizes
+from barejax.autodiff.weights import OuterProducts
+
+# What has a cursor for the backward sweep to pass along.
+Stream = Tape | OuterProducts
+# What the backward sweep of a loop or branch hands on: the sums, and a cursor for each tape.
+_Progress = tuple[list[Cotangent], list[object]]
 
 
 class Blanks:
@@ -55,8 +60,8 @@ class Reversal:
     tape: Tape | None = None
     recomputed: list[Op] = field(default_factory=list)
     outer_needs: list[Value] = field(default_factory=list)  # What it needs of the blocks around it.
-    # What has a cursor to pass along: its own tape, and the tapes and products inside it.
-    tapes: list[Any] = field(default_factory=list)
+    # Its own tape, and the tapes and products inside it.
+    tapes: list[Stream] = field(default_factory=list)
 
     def pull(self, sweep: Sweep, results: Sequence[Value], seeds: Maybe) -> None:
         if self.tape:
@@ -94,7 +99,7 @@ class ReversedBranch(BackwardStep):
         tapes = [tape for reversal in self.reversals for tape in reversal.tapes]
         sure = set(self.inputs)
 
-        def branch(reversal: Reversal) -> Any:
+        def branch(reversal: Reversal) -> _Progress:
             sums = {value: total for value, total in before.items() if total}
             inner = Sweep(sweep.scope.inner(), sums, sweep.playback.copy())
             reversal.pull(inner, reversal.block.results, seeds)
@@ -155,7 +160,9 @@ class ReversedLoop(LoopStep):
         def flagged(totals: Sequence[Cotangent]) -> list[Cotangent]:
             return [with_flag(total, value not in sure) for value, total in zip(carried, totals)]
 
-        def iteration(state: Any, rows: Any) -> Any:
+        def iteration(
+            state: _Progress, rows: tuple[list[Array], list[Array]]
+        ) -> tuple[_Progress, list[Array]]:
             totals, cursors = state
             slots, shared = totals[: len(self.slots)], totals[len(self.slots) :]
             inner = Sweep(
@@ -174,6 +181,7 @@ class ReversedLoop(LoopStep):
         state = flagged(totals), sweep.playback.cursors(tapes)
         with at(loop.equation):
             if self.trip_count is None:
+                assert loop.length is not None
                 rows = sweep.scope.get(pick(loop.inputs, self.rows)), [s.array for s in stacks]
                 state, stacked = scan(iteration, state, rows, loop.length, not loop.reverse)
             else:

@@ -1,8 +1,9 @@
 """Makes reverse mode raise a clear error for a `while` whose effects forbid running it again."""
 
-from typing import Any
+from typing import NoReturn
 
 import jax.numpy as jnp
+from jax import Array
 
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location
@@ -12,7 +13,7 @@ from barejax.decompositions.registry import decomposition
 _one_way_p = core.Primitive("one_way")
 
 
-def one_way(result: Any, loop: Equation) -> Any:
+def one_way(result: Array, loop: Equation) -> Array:
     """`result`, through which forward mode passes and reverse mode raises."""
     if not jnp.issubdtype(result.dtype, jnp.inexact):
         return result
@@ -20,11 +21,11 @@ def one_way(result: Any, loop: Equation) -> Any:
 
 
 @decomposition(_one_way_p.name)
-def _identity(x: Any, *, location: Location | None) -> Any:
+def _identity(x: Array, *, location: Location | None) -> Array:
     return x
 
 
-def _refuse(cotangent: Any, x: Any, *, location: Location | None) -> Any:
+def _refuse(cotangent: Array, x: Array, *, location: Location | None) -> NoReturn:
     raise CompileError(
         "this loop holds an `io_callback`, a `Ref` or another effect, so it has no reverse mode",
         location,

@@ -6,13 +6,14 @@ value that JAX sees, so the call can stand under any transformation, and in code
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from barejax.autodiff import reverse
 from barejax.autodiff.cotangents import Cotangent
@@ -24,9 +25,19 @@ from barejax.autodiff.reading import OPAQUE_CALL, all_equations, read
 from barejax.autodiff.running import Scope, scan, unflatten
 from barejax.autodiff.varying_sizes import data_sized_results
 from barejax.core import jax_internals, sizes
-from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, batching, core
+from barejax.core.jax_internals import (
+    Aval,
+    AxisData,
+    ClosedJaxpr,
+    Effect,
+    ad,
+    batching,
+    core,
+    x64_enabled,
+)
 
 Mask = tuple[bool, ...]
+_T = TypeVar("_T")
 
 
 class Callee:
@@ -34,20 +45,23 @@ class Callee:
 
     in_avals: Sequence[Aval]
     out_avals: Sequence[Aval]
-    jaxpr: ClosedJaxpr
 
     def __init__(self, checkpoints: int | None) -> None:
         self.checkpoints = checkpoints
-        self.x64 = jax.config.jax_enable_x64
-        self._derived: dict[Any, Any] = {}
+        self.x64 = x64_enabled()
+        self._derived: dict[Hashable, Any] = {}
+
+    @cached_property
+    def jaxpr(self) -> ClosedJaxpr:
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return type(self).__name__.lower()
 
-    def __call__(self, *arguments: Any) -> list[Any]:
+    def __call__(self, *arguments: object) -> list[Array]:
         return opaque_call_p.bind(*arguments, callee=self)
 
-    def derived(self, make: Any, *choices: Any) -> Any:
+    def derived(self, make: Callable[..., _T], *choices: Hashable) -> _T:
         key = (make, *choices)
         if key not in self._derived:
             self._derived[key] = make(self, *choices)
@@ -58,7 +72,7 @@ class Callee:
         return {equation.primitive.name for equation in all_equations(self.jaxpr)}
 
     @cached_property
-    def effects(self) -> frozenset[Any]:
+    def effects(self) -> frozenset[Effect]:
         """Sizes that are bound inside do not show outside."""
         loud = any(map(reports, walk(read(self.jaxpr).nodes)))
         return frozenset(e for e in self.jaxpr.effects if loud or not isinstance(e, REPORTS))
@@ -89,7 +103,7 @@ class Derivative(Callee):
         self._sides = _tangents(primal.in_avals, active), _tangents(primal.out_avals, results)
 
     @cached_property
-    def effects(self) -> frozenset[Any]:
+    def effects(self) -> frozenset[Effect]:
         return frozenset(e for e in self.primal.effects if not isinstance(e, REPORTS))
 
 
@@ -120,14 +134,16 @@ class Pullback(Derivative):
     def sweeps(self, final: bool = True) -> reverse.Sweeps:
         return reverse.Sweeps(self.primal.jaxpr, self.active, self.results, self.checkpoints, final)
 
-    def finish(self, sweeps: reverse.Sweeps, scope: Scope, arguments: Sequence[Any]) -> list[Any]:
+    def finish(
+        self, sweeps: reverse.Sweeps, scope: Scope, arguments: Sequence[Array]
+    ) -> list[Array]:
         seeds = [Cotangent(x) for x in arguments[len(self.active) :]]
         totals = compress(sweeps.backward(scope, unflatten(seeds, self.results)), self.active)
         return [
             t.array if t else jnp.zeros(a.shape, a.dtype) for t, a in zip(totals, self.out_avals)
         ]
 
-    def inline(self, *arguments: Any, final: bool = True) -> Sequence[Any]:
+    def inline(self, *arguments: Array, final: bool = True) -> Sequence[Array]:
         sweeps = self.sweeps(final)
         return self.finish(sweeps, sweeps.forward(arguments[: len(self.active)])[1], arguments)
 
@@ -136,7 +152,7 @@ class Pullback(Derivative):
         return jax_internals.trace_flat(lambda *xs: self.inline(*xs, final=False), self.in_avals)
 
     @cached_property
-    def effects(self) -> frozenset[Any]:
+    def effects(self) -> frozenset[Effect]:
         """A custom rule may print or raise, which only tracing it shows."""
         if "custom_vjp_call" in self.primal.primitives:
             return frozenset(self.jaxpr.effects)
@@ -152,7 +168,9 @@ opaque_call_p.multiple_results = True
 opaque_call_p.def_effectful_abstract_eval(lambda *_, callee: (callee.out_avals, callee.effects))
 
 
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, callee: Callee) -> Any:
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Array | ad.Zero], *, callee: Callee
+) -> tuple[list[Array], list[Array | ad.Zero]]:
     active = tuple(
         not isinstance(t, ad.Zero) and jax.typeof(t).dtype != jax.dtypes.float0 for t in tangents
     )
@@ -166,7 +184,9 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, callee: Callee) -> 
     ]
 
 
-def _transpose(cotangents: Sequence[Any], *arguments: Any, callee: Callee) -> Sequence[Any]:
+def _transpose(
+    cotangents: Sequence[Array | ad.Zero], *arguments: Array, callee: Callee
+) -> Sequence[Array | None]:
     linear = tuple(map(ad.is_undefined_primal, arguments))
     seeded = tuple(not isinstance(cotangent, ad.Zero) for cotangent in cotangents)
     seeds = list(compress(cotangents, seeded))
@@ -174,8 +194,8 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, callee: Callee) -> Se
         return [None] * len(arguments)
     if isinstance(callee, Pushforward) and not any(linear[: len(callee.active)]):
         count = len(callee.active)
-        active = tuple(unflatten(linear[count:], callee.active, False))
-        results = tuple(unflatten(seeded, callee.results, False))
+        active = tuple(map(bool, unflatten(linear[count:], callee.active)))
+        results = tuple(map(bool, unflatten(seeded, callee.results)))
         found = callee.primal.derived(Pullback, active, results)(*arguments[:count], *seeds)
     else:
         reverse.check_transposable(callee.jaxpr, linear)
@@ -183,7 +203,9 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, callee: Callee) -> Se
     return unflatten(found, linear)
 
 
-def _batch(axis: Any, arguments: Sequence[Any], dims: Sequence[Any], *, callee: Callee) -> Any:
+def _batch(
+    axis: AxisData, arguments: Sequence[Array], dims: Sequence[int | None], *, callee: Callee
+) -> tuple[list[Array], Sequence[int | None]]:
     mapped = tuple(dim is not None for dim in dims)
     collective = core.NamedAxisEffect(axis.name) in callee.effects
     if not any(mapped) and not collective:
@@ -221,7 +243,7 @@ def _cannot_run_in_step(node: Node) -> bool:
     )
 
 
-def _vectorized(callee: Callee, axis: Any, mapped: Mask) -> tuple[Callee, Sequence[bool]]:
+def _vectorized(callee: Callee, axis: AxisData, mapped: Mask) -> tuple[Callee, Sequence[bool]]:
     jaxpr, results = batching.batch_jaxpr(callee.jaxpr, axis, mapped, False)
     return JaxprCallee(jaxpr, callee.checkpoints), results
 
@@ -229,8 +251,8 @@ def _vectorized(callee: Callee, axis: Any, mapped: Mask) -> tuple[Callee, Sequen
 def _one_by_one(callee: Callee, size: int, mapped: Mask) -> Callee:
     """Each example takes its own way: none waits for another, or sees NaN from a way not taken."""
 
-    def each(*arguments: Any) -> Any:
-        def example(_: None, rows: Sequence[Any]) -> Any:
+    def each(*arguments: Array) -> list[Array]:
+        def example(_: None, rows: Sequence[Array]) -> tuple[None, list[Array]]:
             own = unflatten(rows, mapped)
             return None, callee(*(x if row is None else row for x, row in zip(arguments, own)))
 
@@ -240,10 +262,10 @@ def _one_by_one(callee: Callee, size: int, mapped: Mask) -> Callee:
     return JaxprCallee(jax_internals.trace_flat(each, avals), callee.checkpoints)
 
 
-def in_its_precision(rule: Callable[..., Any]) -> Callable[..., Any]:
+def in_its_precision(rule: Callable[..., _T]) -> Callable[..., _T]:
     """A function with `x64=True` may be transformed after its own call has ended."""
 
-    def apply(*operands: Any, callee: Callee) -> Any:
+    def apply(*operands: object, callee: Callee) -> _T:
         with jax.enable_x64(callee.x64):
             return rule(*operands, callee=callee)
 

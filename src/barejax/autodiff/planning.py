@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
 
 from barejax.autodiff import indexing, saving, weights
 from barejax.autodiff.checkpoints import CheckpointedLoop
@@ -21,7 +20,14 @@ from barejax.autodiff.graph import (
     is_alias,
 )
 from barejax.autodiff.linearizing import Activity, is_checkpoint, is_inexact
-from barejax.autodiff.nested_steps import Blanks, Reversal, ReversedBranch, ReversedLoop, pick
+from barejax.autodiff.nested_steps import (
+    Blanks,
+    Reversal,
+    ReversedBranch,
+    ReversedLoop,
+    Stream,
+    pick,
+)
 from barejax.autodiff.pruning import pruned
 from barejax.autodiff.reading import at
 from barejax.autodiff.running import index_aval, trace
@@ -30,6 +36,7 @@ from barejax.autodiff.steps import (
     ReadOfPart,
     Recomputed,
     Rerun,
+    Transpose,
     Transposed,
     WriteOfPart,
 )
@@ -49,7 +56,7 @@ class Place:
     """What the loops around a block mean for the cost of saving its values."""
 
     price: Callable[[Value], float]  # Of keeping a value from outside, for each visit.
-    visits: Dim  # At most. None if only running tells.
+    visits: Dim | None  # At most. None if only running tells.
     changing: set[Value] | None  # What differs between iterations of the innermost loop, if any.
     rare: bool = False  # In a branch in a loop.
 
@@ -64,7 +71,7 @@ class Planner:
     checkpoints: int | None
     final: bool
     rerun: Rerun
-    transpose: Callable[[ClosedJaxpr, list[Any], list[Any]], Sequence[Any]]
+    transpose: Transpose
 
     def __post_init__(self) -> None:
         self.tapes: dict[Block, Tape] = {}
@@ -152,7 +159,9 @@ class Planner:
         elif all(value in self._free or isinstance(value, Constant) for value in node.inputs):
             self._free.update(node.outputs)
 
-    def _step(self, node: Node, place: Place, nodes: list[Node], tapes: list[Any]) -> BackwardStep:
+    def _step(
+        self, node: Node, place: Place, nodes: list[Node], tapes: list[Stream]
+    ) -> BackwardStep:
         """Appends to `nodes` what the forward sweep runs in place of `node`."""
         if isinstance(node, Op):
             with at(node.equation):
@@ -171,7 +180,7 @@ class Planner:
         outputs = self._useful(node.outputs)
         return ReversedBranch(inputs, outputs, node, reversals, blanks, needs=needs)
 
-    def _op(self, op: Op, nodes: list[Node], tapes: list[Any]) -> BackwardStep:
+    def _op(self, op: Op, nodes: list[Node], tapes: list[Stream]) -> BackwardStep:
         inputs = self._useful(op.inputs)
         if read := indexing.read_rule(op):
             nodes.append(op)
@@ -208,17 +217,19 @@ class Planner:
         return Transposed(inputs, outputs, rules, self.transpose, self.final, needs=residuals)
 
     def _outermost_loop(
-        self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]
+        self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Stream]
     ) -> BackwardStep:
         self._weights = set(self._useful(captured(loop)))
-        inside: list[Any] = []
+        inside: list[Stream] = []
         step = self._loop(loop, place, nodes, inside)
         self._weights = set()
         tapes += [tape for tape in inside if isinstance(tape, Tape)]
-        products = [each for each in inside if not isinstance(each, Tape)]
+        products = [each for each in inside if isinstance(each, weights.OuterProducts)]
         return weights.Gathering(step.inputs, step.outputs, step, products, needs=step.needs)
 
-    def _loop(self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Any]) -> BackwardStep:
+    def _loop(
+        self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Stream]
+    ) -> BackwardStep:
         body, carries = loop.body, len(loop.initial)
         outer = captured(loop)
         shared = self._useful(outer)
@@ -259,12 +270,16 @@ class Planner:
         return step
 
     def _place_in(self, loop: Loop, place: Place) -> Place:
-        trip_count = _TYPICAL_TRIP_COUNT if loop.test else max(1, saving.estimate(loop.length))
+        trip_count = (
+            _TYPICAL_TRIP_COUNT if loop.length is None else max(1, saving.estimate(loop.length))
+        )
         sources = dict(zip(loop.body.params, loop.inputs))
-        bounded = not (loop.test or place.visits is None or self.sizes.varies([loop.length]))
+        visits = None
+        if not (loop.length is None or place.visits is None or self.sizes.varies([loop.length])):
+            visits = place.visits * loop.length
         return Place(
             lambda value: place.price(sources.get(value, value)) / trip_count,
-            place.visits * loop.length if bounded else None,
+            visits,
             set(loop.body.params),
             place.rare,
         )
@@ -313,7 +328,7 @@ def _decides(op: Op) -> bool:
 
 
 def _symbol(binder: Op) -> frozenset[str]:
-    return frozenset(jax_internals.dim_variables(binder.equation.params["dim"]))
+    return frozenset(jax_internals.dim_variables(binder.params["dim"]))
 
 
 def _outputs(ops: Iterable[Op]) -> list[Value]:

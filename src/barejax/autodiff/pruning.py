@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import Any
+
+from jax import Array
 
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value, binds_size, walk
 from barejax.autodiff.reading import at, called_jaxpr, read
 from barejax.autodiff.running import trace
 from barejax.core import jax_internals
 from barejax.core.effects import RunTimeEffect
-from barejax.core.jax_internals import ClosedJaxpr, core, debugging, linear_util
+from barejax.core.jax_internals import ClosedJaxpr, Jaxpr, core, debugging, linear_util
 
 # Effects that no result depends on, so that a function can be run again without them.
 REPORTS = (RunTimeEffect, debugging.DebugEffect, debugging.OrderedDebugEffect)
@@ -104,7 +105,7 @@ def pruned(block: Block, results: Sequence[Value], reporting: bool = True) -> Bl
     return Block(list(block.params), copy(block.nodes), list(results))
 
 
-def silent(jaxpr: ClosedJaxpr, wanted: Iterable[bool] | None = None) -> ClosedJaxpr:
+def silent(jaxpr: Jaxpr | ClosedJaxpr, wanted: Iterable[bool] | None = None) -> ClosedJaxpr:
     """`jaxpr` for running a second time: its `wanted` results, with nothing printed or raised."""
     block = read(jaxpr)
     results = block.results if wanted is None else list(compress(block.results, wanted))
@@ -113,16 +114,17 @@ def silent(jaxpr: ClosedJaxpr, wanted: Iterable[bool] | None = None) -> ClosedJa
 
 def _silenced(op: Op) -> Op:
     equation = op.equation
-    inner = called_jaxpr(equation)
-    if inner is None:
+    if equation is None or op.params.keys().isdisjoint(("call_jaxpr", "jaxpr")):
         return op
-    function = core.jaxpr_as_fun(silent(inner))
+    function = core.jaxpr_as_fun(silent(called_jaxpr(equation)))
     if "call_jaxpr" not in equation.params:
         return Op(function, op.inputs, op.outputs)
     return Op(partial(_with_rules_of, equation, function), op.inputs, op.outputs)
 
 
-def _with_rules_of(equation: jax_internals.Equation, function: Any, *operands: Any) -> Any:
+def _with_rules_of(
+    equation: jax_internals.Equation, function: Callable[..., Sequence[Array]], *operands: Array
+) -> Sequence[Array]:
     params = equation.primitive.get_bind_params(equation.params)
     original, *rules = params["subfuns"]
     wrapped = linear_util.wrap_init(function, debug_info=original.debug_info)

@@ -1,18 +1,28 @@
 """Converts a jaxpr to the blocks of `graph`, and helps to walk and re-evaluate jaxprs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from barejax.autodiff.graph import Block, Branch, Constant, Loop, Node, Op, Value
 from barejax.autodiff.indexing import as_read_and_write
 from barejax.autodiff.substitutions import substitution
 from barejax.core import jax_internals
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core, source_info_util
+from barejax.core.jax_internals import (
+    Atom,
+    ClosedJaxpr,
+    Equation,
+    Jaxpr,
+    aval_of,
+    core,
+    source_info_util,
+    x64_enabled,
+)
 
 OPAQUE_CALL = "barejax_opaque_call"
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
@@ -22,34 +32,34 @@ _WIDE = frozenset(map(jnp.dtype, ("int64", "uint64", "float64", "complex128")))
 class Frame:
     """An interpreter's environment: the array that each variable of a jaxpr holds."""
 
-    def __init__(self, closed: ClosedJaxpr, arguments: Sequence[Any]) -> None:
+    def __init__(self, closed: ClosedJaxpr, arguments: Sequence[object]) -> None:
         variables = [*closed.jaxpr.constvars, *closed.jaxpr.invars]
         self._arrays = dict(zip(variables, [*closed.consts, *arguments], strict=True))
 
-    def has(self, atom: Any) -> bool:
+    def has(self, atom: Atom) -> bool:
         return isinstance(atom, core.Literal) or atom in self._arrays
 
-    def get(self, atoms: Sequence[Any]) -> list[Any]:
+    def get(self, atoms: Sequence[Atom]) -> list[Any]:
         return [x.val if isinstance(x, core.Literal) else self._arrays[x] for x in atoms]
 
-    def set(self, equation: Equation, results: Sequence[Any]) -> None:
+    def set(self, equation: Equation, results: Sequence[object]) -> None:
         self._arrays.update(zip(equation.outvars, results, strict=True))
 
 
-def read(jaxpr: ClosedJaxpr) -> Block:
+def read(jaxpr: Jaxpr | ClosedJaxpr) -> Block:
     params = [Value(aval) for aval in jax_internals.close(jaxpr).in_avals]
     return _block(jaxpr, [], params)
 
 
-def splice(jaxpr: ClosedJaxpr, inputs: Sequence[Value], nodes: list[Node]) -> list[Value]:
+def splice(jaxpr: Jaxpr | ClosedJaxpr, inputs: Sequence[Value], nodes: list[Node]) -> list[Value]:
     """Appends the equations of `jaxpr` to `nodes`, and gives its results."""
     closed = jax_internals.close(jaxpr)
     values = dict(zip(closed.jaxpr.invars, inputs, strict=True))
     for variable, data in zip(closed.jaxpr.constvars, closed.consts):
-        values[variable] = Constant(variable.aval, data)
+        values[variable] = Constant(aval_of(variable), data)
 
-    def value(atom: Any) -> Value:
-        return Constant(atom.aval, atom.val) if isinstance(atom, core.Literal) else values[atom]
+    def value(atom: Atom) -> Value:
+        return Constant(aval_of(atom), atom.val) if isinstance(atom, core.Literal) else values[atom]
 
     for equation in closed.jaxpr.eqns:
         outputs = _splice_equation(equation, [value(atom) for atom in equation.invars], nodes)
@@ -57,17 +67,17 @@ def splice(jaxpr: ClosedJaxpr, inputs: Sequence[Value], nodes: list[Node]) -> li
     return [value(atom) for atom in closed.jaxpr.outvars]
 
 
-def called_jaxpr(equation: Equation) -> ClosedJaxpr:
-    """The function that a call, a checkpoint or a custom derivative wraps, or None."""
-    return equation.params.get("call_jaxpr", equation.params.get("jaxpr"))
+def called_jaxpr(equation: Equation) -> Jaxpr | ClosedJaxpr:
+    """The function that a call, a checkpoint or a custom derivative wraps."""
+    return equation.params["call_jaxpr" if "call_jaxpr" in equation.params else "jaxpr"]
 
 
-def equations_of(jaxpr: Any) -> Sequence[Equation]:
+def equations_of(jaxpr: Jaxpr | ClosedJaxpr) -> Sequence[Equation]:
     """Of a jaxpr, closed or not."""
     return getattr(jaxpr, "jaxpr", jaxpr).eqns
 
 
-def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
+def all_equations(jaxpr: Jaxpr | ClosedJaxpr) -> Iterator[Equation]:
     """The equations at every depth, apart from the solvers of implicit functions."""
     for equation in equations_of(jaxpr):
         yield equation
@@ -80,23 +90,23 @@ def all_equations(jaxpr: ClosedJaxpr) -> Iterator[Equation]:
 
 def is_wider_than_set(jaxpr: ClosedJaxpr) -> bool:
     """Whether a function with `x64=True` has been inlined into a program of 32 bits."""
-    if jax.config.jax_enable_x64:
+    if x64_enabled():
         return False
     made = (variable.aval for equation in all_equations(jaxpr) for variable in equation.outvars)
     return any(getattr(aval, "dtype", None) in _WIDE for aval in made)
 
 
-def in_precision_of(jaxpr: ClosedJaxpr) -> Any:
+def in_precision_of(jaxpr: ClosedJaxpr) -> AbstractContextManager[object]:
     """A context in which the equations of `jaxpr` can be traced again."""
-    return jax.enable_x64(jax.config.jax_enable_x64 or is_wider_than_set(jaxpr))
+    return jax.enable_x64(x64_enabled() or is_wider_than_set(jaxpr))
 
 
-def at(equation: Equation) -> Any:
+def at(equation: Equation | None) -> AbstractContextManager[object]:
     """A context in which new equations are put down to the line of `equation`."""
     return source_info_util.user_context(equation.source_info.traceback if equation else None)
 
 
-def rebind(equation: Equation, *operands: Any, **changes: Any) -> Sequence[Any]:
+def rebind(equation: Equation, *operands: object, **changes: object) -> Sequence[Array]:
     """Applies the equation's primitive to other operands."""
     primitive = equation.primitive
     with at(equation), equation.ctx.manager:
@@ -104,7 +114,7 @@ def rebind(equation: Equation, *operands: Any, **changes: Any) -> Sequence[Any]:
     return results if primitive.multiple_results else [results]
 
 
-def _block(jaxpr: ClosedJaxpr, outer: Sequence[Value], params: list[Value]) -> Block:
+def _block(jaxpr: Jaxpr | ClosedJaxpr, outer: Sequence[Value], params: list[Value]) -> Block:
     block = Block(params)
     block.results = splice(jaxpr, [*outer, *params], block.nodes)
     return block
@@ -117,14 +127,14 @@ def _splice_equation(equation: Equation, inputs: list[Value], nodes: list[Node])
     if name == OPAQUE_CALL:
         return splice(params["callee"].jaxpr, inputs, nodes)
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
-        instead: Any = partial(_lanes, **params)
+        instead: Callable[..., object] | None = partial(_lanes, **params)
     else:
         instead = substitution(equation) or as_read_and_write(equation)
     if instead:
         with at(equation):
             traced = jax_internals.trace_flat(instead, [x.aval for x in inputs])
         return splice(traced, inputs, nodes)
-    outputs = [Value(variable.aval) for variable in equation.outvars]
+    outputs = [Value(aval_of(variable)) for variable in equation.outvars]
     if name == "cond" and params.get("branches_platforms") is None:
         blocks = [_block(branch, inputs[1:], []) for branch in params["branches"]]
         nodes.append(Branch(inputs[0], blocks, outputs, equation))
@@ -159,8 +169,12 @@ def _scan(equation: Equation, inputs: list[Value], outputs: list[Value]) -> Loop
 
 
 def _lanes(
-    *operands: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body_nconsts: int
-) -> Any:
+    *operands: Array,
+    cond_jaxpr: ClosedJaxpr,
+    body_jaxpr: ClosedJaxpr,
+    cond_nconsts: int,
+    body_nconsts: int,
+) -> list[Array]:
     """A loop that `vmap` has batched, with one condition in place of one for each lane.
 
     A finished lane goes on repeating its last iteration, where the derivative is known to be
@@ -170,14 +184,16 @@ def _lanes(
     test = partial(core.jaxpr_as_fun(cond_jaxpr), *operands[:cond_nconsts])
     body = partial(core.jaxpr_as_fun(body_jaxpr), *operands[cond_nconsts:end])
 
-    def choose(running: Any, new: Any, old: Any) -> list[Any]:
+    def choose(running: Array, new: Sequence[Array], old: Sequence[Array]) -> list[Array]:
         axes = range(running.ndim)
         return [
             lax.select(lax.broadcast_in_dim(running, jnp.shape(x), axes), x, y)
             for x, y in zip(new, old)
         ]
 
-    def iteration(carry: Any) -> Any:
+    def iteration(
+        carry: tuple[Array, list[Array], list[Array]],
+    ) -> tuple[Array, list[Array], list[Array]]:
         running, state, last = carry
         last = choose(running, state, lax.stop_gradient(last))
         state = choose(running, body(*last), state)

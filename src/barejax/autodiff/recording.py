@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value, captured
 from barejax.autodiff.pruning import pruned
 from barejax.autodiff.running import Scope, call
-from barejax.autodiff.tapes import Tape
+from barejax.autodiff.tapes import State, Tape
 from barejax.core import effects, jax_internals
 from barejax.core.sites import Failure
 
@@ -41,7 +40,7 @@ def _counting(node: Node, tapes: Mapping[Block, Tape], counts: Mapping[Tape, Val
     return Op(partial(call, block, Scope()), inputs, list(counts.values()))
 
 
-def _close(tape: Tape, node: Node, state: Any) -> Sequence[Any]:
+def _close(tape: Tape, node: Node, state: State) -> Sequence[State]:
     if tape.is_counted:
         location = jax_internals.equation_location(node.equation)
         effects.raise_if(tape.overflowed(*state), Failure(RuntimeError, (_MISCOUNTED,), location))

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 import jax.numpy as jnp
+from jax import Array
 
 from barejax.autodiff.cotangents import Cotangent
 from barejax.autodiff.graph import Block, Value, is_while, walk
@@ -60,8 +61,8 @@ class Sweeps:
             self._tapes |= tapes
 
     def forward(
-        self, arguments: Sequence[Any], wanted: Iterable[bool] = (), reporting: bool = False
-    ) -> tuple[list[Any], Scope]:
+        self, arguments: Sequence[Array], wanted: Iterable[bool] = (), reporting: bool = False
+    ) -> tuple[list[Array], Scope]:
         """The `wanted` results, and what `backward` needs."""
         results = list(compress(self._forward.results, wanted))
         kept = [*results, *self._reversal.outer_needs, *self._tapes.values()]
@@ -85,7 +86,7 @@ class Sweeps:
 
 def rerun(
     jaxpr: ClosedJaxpr,
-    arguments: Sequence[Any],
+    arguments: Sequence[Array],
     active: Sequence[bool],
     seeds: Maybe,
     totals: Maybe = (),
@@ -98,8 +99,11 @@ def rerun(
 
 
 def transpose(
-    jaxpr: ClosedJaxpr, arguments: list[Any], seeds: list[Any], **options: Any
-) -> Sequence[Any]:
+    jaxpr: ClosedJaxpr,
+    arguments: list[Array | ad.UndefinedPrimal],
+    seeds: list[Array | ad.Zero],
+    **options: Any,
+) -> Sequence[Array | ad.Zero]:
     """As JAX's `backward_pass`, and also through a `while`, which a custom rule may hold."""
     if not any(equation.primitive.name == "while" for equation in all_equations(jaxpr)):
         return ad.backward_pass(jaxpr.jaxpr, False, jaxpr.consts, arguments, seeds)
@@ -110,10 +114,11 @@ def transpose(
     return [t.array if t else ad.Zero(aval) for t, aval in zip(totals, jaxpr.in_avals)]
 
 
-def at_origin(arguments: Sequence[Any]) -> list[Any]:
+def at_origin(arguments: Sequence[Array | ad.UndefinedPrimal]) -> list[Array]:
     """The transpose of a linear function is its vector-Jacobian product at any point."""
     return [
-        jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else x for x in arguments
+        jnp.zeros(x.aval.shape, x.aval.dtype) if isinstance(x, ad.UndefinedPrimal) else x
+        for x in arguments
     ]
 
 

@@ -3,17 +3,23 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.autodiff.graph import Block, Branch, Constant, Loop, Node, Op, Value
 from barejax.autodiff.reading import at
 from barejax.core import jax_internals
-from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Dimension, convert_element_type
 from barejax.core.sizes import retype
+
+_T = TypeVar("_T")
+_Carry = TypeVar("_Carry")
+_Rows = TypeVar("_Rows")
+_Results = TypeVar("_Results")
 
 
 class Scope:
@@ -31,18 +37,18 @@ class Scope:
     def set(self, values: Iterable[Value], arrays: Iterable[Any]) -> None:
         for value, array in zip(values, arrays, strict=True):
             # A custom rule is traced later, and promotes types by whether they are weak.
-            weak = value.aval is not None and value.aval.weak_type
+            weak = value.array_type is not None and value.array_type.weak_type
             self._arrays[value] = with_weakness(array, True) if weak else array
 
     def inner(self) -> "Scope":
         return Scope(ChainMap({}, self._arrays))
 
 
-def with_weakness(array: Any, weak: bool) -> Any:
+def with_weakness(array: Array, weak: bool) -> Array:
     aval = jax.typeof(array)
     if aval.weak_type == weak:
         return array
-    return jax_internals.lax._convert_element_type(array, aval.dtype, weak_type=weak)
+    return convert_element_type(array, aval.dtype, weak)
 
 
 def trace(block: Block) -> ClosedJaxpr:
@@ -50,7 +56,7 @@ def trace(block: Block) -> ClosedJaxpr:
     return jax_internals.trace_flat(partial(call, block, Scope()), avals)
 
 
-def call(block: Block, outer: Scope, *arguments: Any) -> list[Any]:
+def call(block: Block, outer: Scope, *arguments: object) -> list[Array]:
     scope = outer.inner()
     scope.set(block.params, arguments)
     run(block.nodes, scope)
@@ -67,47 +73,55 @@ def run(nodes: Iterable[Node], scope: Scope) -> None:
         scope.set(node.outputs, arrays)
 
 
-def _branch(node: Branch, scope: Scope) -> Any:
+def _branch(node: Branch, scope: Scope) -> Sequence[Array]:
     return lax.switch(scope[node.index], [partial(call, block, scope) for block in node.blocks])
 
 
-def _loop(node: Loop, scope: Scope) -> Any:
+def _loop(node: Loop, scope: Scope) -> Sequence[Array]:
     carries, test = len(node.initial), node.test
 
-    def iteration(state: Any, rows: Any) -> Any:
+    def iteration(state: Sequence[Array], rows: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         results = call(node.body, scope, *state, *rows)
         return results[:carries], results[carries:]
 
-    def goes_on(state: Any) -> Any:
+    def goes_on(state: Sequence[Array]) -> Array:
         assert test is not None
         inner = scope.inner()
         inner.set(node.body.params, state)
         return call(test, inner)[0]
 
     initial = scope.get(node.initial)
-    if test:
+    if node.length is None:
         return while_loop(goes_on, lambda state: iteration(state, [])[0], initial)
     state, rows = scan(iteration, initial, scope.get(node.scanned), node.length, node.reverse)
     return [*state, *rows]
 
 
-def _strong(state: Any) -> Any:
+def _strong(state: _Carry) -> _Carry:
     """JAX traces a loop's body a second time when a carried value stops being weak."""
     return jax.tree.map(lambda array: with_weakness(array, False), state)
 
 
-def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+def while_loop(
+    test: Callable[[_Carry], ArrayLike], body: Callable[[_Carry], _Carry], state: _Carry
+) -> _Carry:
     return lax.while_loop(test, lambda state: _strong(body(state)), _strong(state))
 
 
-def scan(iteration: Callable[..., Any], state: Any, rows: Any, length: Dim, reverse: bool) -> Any:
+def scan(
+    iteration: Callable[[_Carry, _Rows], tuple[_Carry, _Results]],
+    state: _Carry,
+    rows: _Rows,
+    length: Dim,
+    reverse: bool,
+) -> tuple[_Carry, _Results]:
     """`lax.scan`, which takes a symbolic length only from an array."""
 
-    def body(state: Any, items: Any) -> Any:
+    def body(state: _Carry, items: tuple[_Rows, object]) -> tuple[_Carry, _Results]:
         state, results = iteration(state, items[0])
         return _strong(state), results
 
-    if jax.export.is_symbolic_dim(length):
+    if isinstance(length, Dimension):
         return lax.scan(body, _strong(state), (rows, lax.empty((length,), bool)), reverse=reverse)
     return lax.scan(body, _strong(state), (rows, None), length, reverse)
 
@@ -116,30 +130,30 @@ def index_aval() -> Aval:
     return jax_internals.core.ShapedArray((), jax.dtypes.canonicalize_dtype(int))
 
 
-def index(value: Any) -> Any:
+def index(value: ArrayLike | Dim) -> Array:
     return jnp.asarray(value, index_aval().dtype)
 
 
-def _with_a_row(array: Any) -> Any:
+def _with_a_row(array: Array) -> Array:
     """JAX indexes only an axis that it knows not to be empty."""
     length = jax_internals.core.max_dim(array.shape[0], 1)
     return array if length == array.shape[0] else retype(array, (length, *array.shape[1:]))
 
 
-def row(array: Any, position: Any) -> Any:
+def row(array: Array, position: Array) -> Array:
     array = _with_a_row(array)
     starts = [position] + [index(0)] * (array.ndim - 1)
     sizes = (1, *array.shape[1:])
     return lax.squeeze(lax.dynamic_slice_p.bind(array, *starts, slice_sizes=sizes), [0])
 
 
-def with_row(array: Any, position: Any, new: Any) -> Any:
+def with_row(array: Array, position: Array, new: Array) -> Array:
     starts = [position] + [index(0)] * (array.ndim - 1)
     result = lax.dynamic_update_slice_p.bind(_with_a_row(array), lax.expand_dims(new, [0]), *starts)
     return result if result.shape == array.shape else retype(result, array.shape)
 
 
-def unflatten(values: Sequence[Any], present: Iterable[bool], missing: Any = None) -> list[Any]:
-    """Spreads `values` over the places that are `present`."""
+def unflatten(values: Sequence[_T], present: Iterable[bool]) -> list[_T | None]:
+    """Spreads `values` over the places that are `present`, with None in the others."""
     remaining = iter(values)
-    return [next(remaining) if here else missing for here in present]
+    return [next(remaining) if here else None for here in present]

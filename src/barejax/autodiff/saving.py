@@ -6,8 +6,7 @@ the derivative needs.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from barejax.autodiff.graph import Op, Value
 from barejax.core.jax_internals import Dim
@@ -45,9 +44,9 @@ def cheapest_cut(
     needed = list(needed)
     # Flow runs from what is needed towards what it is made of, and each value limits it by its
     # price. The cut nearest the start leaves the least to compute again.
-    room: dict[Any, dict[Any, float]] = defaultdict(dict)
+    room: dict[Hashable, dict[Hashable, float]] = defaultdict(dict)
 
-    def connect(start: Any, end: Any, capacity: float) -> None:
+    def connect(start: Hashable, end: Hashable, capacity: float) -> None:
         room[start][end] = capacity
         room[end].setdefault(start, 0)
 
@@ -65,7 +64,7 @@ def cheapest_cut(
             pending += sources or ()
 
     while "end" in (reached := _reach(room)):
-        path = [(reached["end"], "end")]
+        path: list[tuple[Hashable, Hashable]] = [(reached["end"], "end")]
         while path[-1][0] != "start":
             path.append((reached[path[-1][0]], path[-1][0]))
         flow = min(room[start][end] for start, end in path)
@@ -86,10 +85,10 @@ def cheapest_cut(
     return list(kept), ops
 
 
-def _reach(room: Mapping[Any, Mapping[Any, float]]) -> dict[Any, Any]:
+def _reach(room: Mapping[Hashable, Mapping[Hashable, float]]) -> dict[Hashable, Hashable]:
     """Where more flow can get to, with the step before each place on a shortest way."""
-    before: dict[Any, Any] = {"start": None}
-    queue = deque(["start"])
+    before: dict[Hashable, Hashable] = {"start": None}
+    queue: deque[Hashable] = deque(["start"])
     while queue and "end" not in before:
         here = queue.popleft()
         for there, capacity in room[here].items():

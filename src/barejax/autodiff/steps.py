@@ -9,7 +9,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.autodiff import indexing
 from barejax.autodiff.cotangents import Cotangent, Cotangents, accumulate, either, unused
@@ -22,7 +23,12 @@ from barejax.core.jax_internals import ClosedJaxpr, ad
 Maybe = Sequence[Cotangent | None]
 # Runs a jaxpr again and back: takes the jaxpr, its arguments, which of them vary, the
 # cotangents of its results and those of its arguments so far. Gives the latter anew.
-Rerun = Callable[[ClosedJaxpr, Sequence[Any], Sequence[bool], Maybe, Maybe], Maybe]
+Rerun = Callable[[ClosedJaxpr, Sequence[Array], Sequence[bool], Maybe, Maybe], Maybe]
+# Transposes a linear jaxpr: takes it, its arguments and the cotangents of its results.
+Transpose = Callable[
+    [ClosedJaxpr, list[Array | ad.UndefinedPrimal], list[Array | ad.Zero]],
+    Sequence[Array | ad.Zero],
+]
 
 
 @dataclass
@@ -68,7 +74,7 @@ class Transposed(BackwardStep):
     """Pulls back through an op by transposing JAX's linearization. It needs the residuals."""
 
     rules: Linearized
-    transpose: Callable[[ClosedJaxpr, list[Any], list[Any]], Sequence[Any]]
+    transpose: Transpose
     final: bool
 
     def pull(self, sweep: Sweep) -> None:
@@ -76,22 +82,27 @@ class Transposed(BackwardStep):
         used = either(term.used for term in terms if term)
         tangent, start = self.rules.tangent, self.rules.tangents_start
         end = start + len(self.inputs)
-        residuals = list(map(_as_jax, sweep.scope.get(self.needs), self.needs))
+        residuals: list[Array | ad.UndefinedPrimal] = []
+        residuals += map(_as_jax, sweep.scope.get(self.needs), self.needs)
         residuals[start:start] = map(ad.UndefinedPrimal, tangent.in_avals[start:end])
         seeds = [t.array if t else ad.Zero(aval) for t, aval in zip(terms, tangent.out_avals)]
 
-        def transposed() -> list[Any]:
+        def transposed() -> list[Array | None]:
             results = self.transpose(tangent, residuals, seeds)[start:end]
             return [
                 None if isinstance(x, ad.Zero) else jnp.asarray(x, value.aval.dtype)
                 for x, value in zip(results, self.inputs)
             ]
 
-        harmless = used is None or all(isinstance(value, Constant) for value in self.needs)
-        arrays = transposed() if harmless else self._only_if(used, transposed)
+        if used is None or all(isinstance(value, Constant) for value in self.needs):
+            arrays = transposed()
+        else:
+            arrays = self._only_if(used, transposed)
         sweep.add(self.inputs, [None if x is None else Cotangent(x, used) for x in arrays])
 
-    def _only_if(self, used: Any, compute: Callable[[], list[Any]]) -> list[Any]:
+    def _only_if(
+        self, used: ArrayLike, compute: Callable[[], list[Array | None]]
+    ) -> list[Array | None]:
         if self.final:
             return jax.tree.map(lambda x: lax.select(used, x, jnp.zeros_like(x)), compute())
         # A selection would bring the NaN back in the next derivative.
@@ -101,7 +112,7 @@ class Transposed(BackwardStep):
         )
 
 
-def _as_jax(array: Any, value: Value) -> Any:
+def _as_jax(array: Any, value: Value) -> Array:
     """A custom rule may index a residual with a tracer, which a NumPy constant does not take."""
     if isinstance(array, jax.Array) or value.aval.dtype == jax.dtypes.float0:
         return array
@@ -126,7 +137,7 @@ class ReadOfPart(BackwardStep):
         array, indices = total.array, sweep.scope.get(self.needs)
         for view in reversed(views):
             (array,) = view.apply(array)
-        array = self.rule(array, part.array, indices, **self.op.equation.params)
+        array = self.rule(array, part.array, indices, **self.op.params)
         for view in views:
             array = indexing.undo_view(view, array)
         used = part.used if total.used is part.used else either([total.used, part.used])
@@ -144,7 +155,7 @@ class WriteOfPart(BackwardStep):
         total, used = sweep.sums.pop(self.outputs[0])
         operands = self.op.inputs[0], self.op.inputs[indexing.written_part(self.op)]
         indices = sweep.scope.get(self.needs)
-        arrays = self.rule(total, operands[1].aval, indices, **self.op.equation.params)
+        arrays = self.rule(total, operands[1].aval, indices, **self.op.params)
         for value, array in zip(operands, arrays):
             if value in self.inputs:
                 accumulate(sweep.sums, value, Cotangent(array, used))
@@ -162,6 +173,6 @@ class Recomputed(BackwardStep):
         active = [value in self.inputs for value in op.inputs]
         seeds = sweep.take(op.outputs)
         arguments = sweep.scope.get(op.inputs)
-        jaxpr = op.equation.params["jaxpr"]
+        jaxpr = op.params["jaxpr"]
         totals = self.rerun(jaxpr, arguments, active, seeds, sweep.take(op.inputs))
         sweep.add(list(compress(op.inputs, active)), list(compress(totals, active)))

@@ -11,13 +11,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from barejax.core.jax_internals import Equation, core
+from barejax.core.jax_internals import Dim, Equation, aval_of, core
 from barejax.decompositions.linalg.arrays import identity, is_static, resize, surely_at_least
 from barejax.decompositions.prefix_scan import prefix_scan
 
-_COMBINERS = {
+_COMBINERS: dict[str, Callable[[Array, Array], Array]] = {
     "cumprod": lax.mul,
     "cummax": lax.max,
     "cummin": lax.min,
@@ -25,10 +25,12 @@ _COMBINERS = {
 }
 
 
-def substitution(equation: Equation) -> Callable[..., Any] | None:
+def substitution(equation: Equation) -> Callable[..., Array] | None:
     """A function of the operands to differentiate in place of `equation`, if it needs one."""
     name, params = equation.primitive.name, equation.params
-    shape: Any = getattr(equation.invars[0].aval, "shape", ()) if equation.invars else ()
+    shape: tuple[Dim, ...] = (
+        getattr(equation.invars[0].aval, "shape", ()) if equation.invars else ()
+    )
     if is_static(*shape, *params.get("fft_lengths", ())):
         return None
     if name in _COMBINERS and not is_static(shape[params["axis"]]):
@@ -40,25 +42,25 @@ def substitution(equation: Equation) -> Callable[..., Any] | None:
         fft = real.get(params["fft_type"])
         return fft and functools.partial(fft, lengths=params["fft_lengths"])
     if name == "conv_general_dilated" and _has_open_margin(equation):
-        return functools.partial(_convolution, shape=equation.outvars[0].aval.shape, **params)
+        return functools.partial(_convolution, shape=aval_of(equation.outvars[0]).shape, **params)
     if name == "custom_jvp_call" and _is_determinant(equation):
         return None if surely_at_least(shape[-1], 2) else _determinant
     return None
 
 
-def _product(x: Any, *, axes: Sequence[int]) -> Any:
+def _product(x: Array, *, axes: Sequence[int]) -> Array:
     x = jnp.moveaxis(x, axes, range(len(axes)))
     count, rest = math.prod(x.shape[: len(axes)]), x.shape[len(axes) :]
     factors = lax.reshape(x, (count, *rest))
     return lax.scan(lambda total, row: (total * row, None), jnp.ones(rest, x.dtype), factors)[0]
 
 
-def _real_fft(x: Any, *, lengths: Sequence[Any]) -> Any:
+def _real_fft(x: Array, *, lengths: Sequence[Dim]) -> Array:
     spectrum = lax.fft(lax.complex(x, jnp.zeros_like(x)), lax.FftType.FFT, lengths)
     return resize(spectrum, (*x.shape[:-1], lengths[-1] // 2 + 1))
 
 
-def _inverse_real_fft(spectrum: Any, *, lengths: Sequence[Any]) -> Any:
+def _inverse_real_fft(spectrum: Array, *, lengths: Sequence[Dim]) -> Array:
     """The missing half mirrors the given one, so it doubles the real part of the result."""
     frequency = lax.broadcasted_iota(int, spectrum.shape, spectrum.ndim - 1)
     is_own_mirror = (frequency == 0) | (2 * frequency == jnp.asarray(lengths[-1]))
@@ -72,14 +74,14 @@ def _is_determinant(equation: Equation) -> bool:
     return source.func_name == "_det" and source.func_filename.startswith(jax.__path__[0])
 
 
-def _determinant(a: Any) -> Any:
+def _determinant(a: Array) -> Array:
     """JAX's rule takes the last pivot but one, so the matrix gets another row and column."""
     size = a.shape[-1] + 1
     corner = identity(size, size, a.dtype) * (jnp.arange(size) == jnp.asarray(size - 1))
     return jnp.linalg.det(resize(a, (*a.shape[:-2], size, size)) + corner)
 
 
-def _spans(kernel: Sequence[Any], result: Sequence[Any], params: dict[str, Any]) -> list[Any]:
+def _spans(kernel: Sequence[Dim], result: Sequence[Dim], params: dict[str, Any]) -> list[Dim]:
     """For each spatial axis of a convolution, how much of its padded input the windows cover."""
     _, of_kernel, of_result = (axes[2:] for axes in params["dimension_numbers"])
     return [
@@ -93,7 +95,7 @@ def _spans(kernel: Sequence[Any], result: Sequence[Any], params: dict[str, Any])
 def _has_open_margin(equation: Equation) -> bool:
     """Whether the transposes would need a padding that is symbolic."""
     params = equation.params
-    image, kernel, result = (x.aval.shape for x in (*equation.invars, *equation.outvars))
+    image, kernel, result = (aval_of(x).shape for x in (*equation.invars, *equation.outvars))
     sizes = (image[axis] for axis in params["dimension_numbers"].lhs_spec[2:])
     return is_static(*kernel) and not all(
         is_static(low, span - (size - 1) * dilation)
@@ -103,7 +105,7 @@ def _has_open_margin(equation: Equation) -> bool:
     )
 
 
-def _convolution(image: Any, kernel: Any, *, shape: Sequence[Any], **params: Any) -> Any:
+def _convolution(image: Array, kernel: Array, *, shape: Sequence[Dim], **params: Any) -> Array:
     """Pads the image to just what the windows cover, with one more lest there be none."""
     of_image, _, of_result = (axes[2:] for axes in params["dimension_numbers"])
     longer = [size + (axis in of_result) for axis, size in enumerate(shape)]

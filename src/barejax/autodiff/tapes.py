@@ -4,20 +4,21 @@ A block has one tape, however deep it lies, so an inner loop never has to run ag
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from barejax.autodiff.graph import Block, Op, Value
+from barejax.autodiff.indexing import IndexPromises
 from barejax.autodiff.running import Scope, index, row, with_row
 from barejax.autodiff.varying_sizes import Sizes
 from barejax.core.jax_internals import Aval, Dim, core
 from barejax.core.sizes import actual_size, retype
 
-Cursor = list[Any]  # How many rows are on the tape, and how many elements of each ragged value.
-State = tuple[list[Any], Cursor]
+Cursor = list[Array]  # How many rows are on the tape, and how many elements of each ragged value.
+State = tuple[list[Array], Cursor]
 
 _SMALL = 16  # Elements.
 
@@ -31,20 +32,19 @@ class Column:
         if len(values) > 1:
             self.aval = self.aval.update(shape=(sum(value.aval.size for value in values),))
 
-    def pack(self, scope: Scope) -> Any:
+    def pack(self, scope: Scope) -> Array:
         arrays = scope.get(self.values)
         return jnp.concatenate(arrays, axis=None) if len(arrays) > 1 else arrays[0]
 
-    def unpack(self, packed: Any, scope: Scope) -> None:
-        avals, parts = [value.aval for value in self.values], [packed]
-        if len(avals) > 1:
-            parts = lax.split(packed, [aval.size for aval in avals])
+    def unpack(self, packed: Array, scope: Scope) -> None:
+        avals = [value.aval for value in self.values]
+        parts = lax.split(packed, [aval.size for aval in avals]) if len(avals) > 1 else [packed]
         scope.set(self.values, [part.reshape(aval.shape) for part, aval in zip(parts, avals)])
 
 
 def _columns(values: Sequence[Value], final: bool) -> list[Column]:
     """Small values of one type go together, so that a loop writes few streams of memory."""
-    groups: dict[Any, list[Value]] = {}
+    groups: dict[Hashable, list[Value]] = {}
     for value in values:
         small = isinstance(value.aval.size, int) and value.aval.size <= _SMALL
         groups.setdefault(value.aval.dtype if small and final else value, []).append(value)
@@ -61,7 +61,7 @@ class Tape:
     """
 
     def __init__(
-        self, block: Block, saved: Sequence[Value], visits: Dim, sizes: Sizes, final: bool
+        self, block: Block, saved: Sequence[Value], visits: Dim | None, sizes: Sizes, final: bool
     ) -> None:
         """`visits` is the most times that the block can run, or None if only running tells."""
         self._sizes = sizes
@@ -81,7 +81,7 @@ class Tape:
     def start(self) -> Cursor:
         return [index(0)] * (1 + len(self._ragged))
 
-    def allocate(self, counted: Sequence[Any] = ()) -> list[State]:
+    def allocate(self, counted: Sequence[Array] = ()) -> list[State]:
         if self.is_counted:
             # The counting loop is compiled apart, so rounding may end it a few iterations early.
             rows, *lengths = (self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted)
@@ -94,14 +94,14 @@ class Tape:
             arrays = [_with_length(array, self._sizes.symbol()) for array in arrays]
         return [(arrays, self.start())]
 
-    def close(self, arrays: list[Any], cursor: Cursor) -> State:
+    def close(self, arrays: list[Array], cursor: Cursor) -> State:
         if self._grows:
             arrays = [
                 _with_length(x, self._sizes.fresh(actual_size(x, 0), least=1)) for x in arrays
             ]
         return arrays, cursor
 
-    def overflowed(self, arrays: Sequence[Any], cursor: Cursor) -> Any:
+    def overflowed(self, arrays: Sequence[Array], cursor: Cursor) -> Array:
         stores = [arrays[0], *arrays[len(self._columns) :]]
         return jnp.stack([n > index(x.shape[0]) for n, x in zip(cursor, stores)]).any()
 
@@ -109,7 +109,7 @@ class Tape:
         """An op that moves a cursor as `push` would."""
         extents = [extent for group in self._ragged.values() for extent in group]
 
-        def apply(cursor: Cursor, *arrays: Any) -> list[Cursor]:
+        def apply(cursor: Cursor, *arrays: Array) -> list[Cursor]:
             scope = Scope()
             scope.set(extents, arrays)
             steps = [1] + [index(math.prod(self._shape(x, scope))) for x in self._ragged]
@@ -120,7 +120,7 @@ class Tape:
     def push(self, before: Value, after: Value) -> Op:
         values = [*(value for column in self._columns for value in column.values), *self._ragged]
 
-        def apply(state: State, *new: Any) -> list[State]:
+        def apply(state: State, *new: Array) -> list[State]:
             arrays, cursor = state
             scope = Scope()
             scope.set(values, new)
@@ -138,7 +138,7 @@ class Tape:
 
         return Op(apply, [before, *values], [after])
 
-    def pop(self, arrays: Sequence[Any], cursor: Cursor, scope: Scope) -> Cursor:
+    def pop(self, arrays: Sequence[Array], cursor: Cursor, scope: Scope) -> Cursor:
         """Puts the values of the last visit into `scope`."""
         moved = [cursor[0] - 1]
         scope.set(self._empty, [jnp.zeros(x.aval.shape, x.aval.dtype) for x in self._empty])
@@ -155,46 +155,48 @@ class Tape:
         return self._sizes.shape(value.aval.shape, scope.get(self._ragged[value]))
 
 
-def _with_length(array: Any, length: Dim) -> Any:
+def _with_length(array: Array, length: Dim) -> Array:
     return retype(array, (length, *array.shape[1:]))
 
 
-def _extended(array: Any, rows: Any) -> Any:
+def _extended(array: Array, rows: Array) -> Array:
     return _with_length(lax.concatenate([array, rows], 0), array.shape[0])
 
 
 # These are no slices, because JAX cannot tell that one symbolic size fits in another.
-_IN_ORDER = {"unique_indices": True, "indices_are_sorted": True, "mode": "clip"}
+_IN_ORDER = IndexPromises(unique_indices=True, indices_are_sorted=True, mode="clip")
 
 
-def _write(array: Any, start: Any, flat: Any) -> Any:
+def _write(array: Array, start: Array, flat: Array) -> Array:
     numbers = lax.ScatterDimensionNumbers((), (0,), (0,))
     return lax.scatter(array, _places(start, flat.size), flat, numbers, **_IN_ORDER)
 
 
-def _read(array: Any, start: Any, size: Dim) -> Any:
+def _read(array: Array, start: Array, size: Dim) -> Array:
     numbers = lax.GatherDimensionNumbers((), (0,), (0,))
     return lax.gather(array, _places(start, size), numbers, (1,), **_IN_ORDER)
 
 
-def _places(start: Any, size: Dim) -> Any:
+def _places(start: Array, size: Dim) -> Array:
     return start + lax.broadcasted_iota(start.dtype, (size, 1), 0)
 
 
 class Playback:
     """The full tapes, and how far the backward sweep has unwound each."""
 
-    def __init__(self, arrays: Mapping[Tape, Any], cursors: dict[Any, Any]) -> None:
+    def __init__(
+        self, arrays: Mapping[Tape, Sequence[Array]], cursors: dict[Hashable, Any]
+    ) -> None:
         self._arrays = arrays
         self._cursors = cursors
 
     def pop(self, tape: Tape, scope: Scope) -> None:
         self._cursors[tape] = tape.pop(self._arrays[tape], self._cursors[tape], scope)
 
-    def cursors(self, tapes: Sequence[Any]) -> list[Any]:
+    def cursors(self, tapes: Sequence[Hashable]) -> list[Any]:
         return [self._cursors[tape] for tape in tapes]
 
-    def move(self, tapes: Sequence[Any], cursors: Sequence[Any]) -> None:
+    def move(self, tapes: Sequence[Hashable], cursors: Sequence[object]) -> None:
         self._cursors.update(zip(tapes, cursors))
 
     def copy(self) -> "Playback":

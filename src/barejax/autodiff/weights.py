@@ -2,11 +2,10 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from barejax.autodiff.cotangents import Cotangent, accumulate, either, unused
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value
@@ -15,6 +14,9 @@ from barejax.autodiff.running import index, with_row
 from barejax.autodiff.steps import BackwardStep, Sweep
 from barejax.autodiff.varying_sizes import Sizes
 from barejax.decompositions.linalg.arrays import surely_at_least
+
+# How many pairs of factors are waiting, the rows that hold them, and the sum of those before.
+_Gathered = tuple[Array, list[Array], Array]
 
 _ROWS = 32
 _LEAST_WEIGHTS = 256
@@ -49,12 +51,13 @@ def _can_move(node: Node, active: Container[Value], sizes: Sizes, in_branch: boo
     """It does no harm if the loop makes no iteration, and makes nothing larger than it was."""
     if (
         not isinstance(node, Op)
+        or node.equation is None
         or node.equation.effects
         or node.name.startswith(("custom_", "remat"))
     ):
         return False
     before, after = ([x.aval.size for x in side] for side in (node.inputs, node.outputs))
-    if sizes.varies([*before, *after, *jax.tree.leaves(node.equation.params)]):
+    if sizes.varies([*before, *after, *jax.tree.leaves(node.params)]):
         return False
     if not any(x in active for x in node.outputs):
         return all(map(_may_be_indices, node.outputs))
@@ -71,7 +74,7 @@ def _may_be_indices(value: Value) -> bool:
 
 def weights_operand(op: Op, invariant: Container[Value]) -> int | None:
     """Which operand is the matrix, if `op` is a product of one from `invariant` with a vector."""
-    if op.name != "dot_general" or op.equation.params["dimension_numbers"][1][0]:
+    if op.name != "dot_general" or op.params["dimension_numbers"][1][0]:
         return None
     for side in (0, 1):
         matrix, vector = op.inputs[side].aval, op.inputs[1 - side].aval
@@ -94,7 +97,7 @@ class OuterProducts(BackwardStep):
     side: int
     by_vector: BackwardStep | None
 
-    def start(self) -> Any:
+    def start(self) -> _Gathered:
         avals = self.needs[0].aval, self.outputs[0].aval
         rows = [jnp.zeros((_ROWS, *aval.shape), aval.dtype) for aval in avals]
         return index(0), rows, jnp.zeros(self.inputs[0].aval.shape, self.inputs[0].aval.dtype)
@@ -117,14 +120,14 @@ class OuterProducts(BackwardStep):
             self.by_vector.pull(sweep)
         sweep.take(self.outputs)
 
-    def finish(self, state: Any) -> Any:
+    def finish(self, state: _Gathered) -> Array:
         count, rows, total = state
         fresh = jnp.arange(_ROWS)[:, None] < count
         return total + self._product(*(jnp.where(fresh, x, 0) for x in rows))
 
-    def _product(self, vectors: Any, cotangents: Any) -> Any:
-        def products(matrix: Any) -> Any:
-            def one(vector: Any) -> Any:
+    def _product(self, vectors: Array, cotangents: Array) -> Array:
+        def products(matrix: Array) -> Array:
+            def one(vector: Array) -> Array:
                 operands = (vector, matrix) if self.side else (matrix, vector)
                 return self.op.apply(*operands)[0]
 

@@ -5,7 +5,6 @@ import os
 import sys
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any
 
 from barejax.core.user_code import innermost_user_frame
 
@@ -26,7 +25,7 @@ class Location:
 
 
 class Error(Exception):
-    """Base of every barejax error: what went wrong, where, and what to do about it."""
+    """The base of every barejax error: what went wrong, where, and what to do about it."""
 
     def __init__(self, cause: str, location: Location | None = None, remedy: str = "") -> None:
         super().__init__(cause)
@@ -42,7 +41,7 @@ class Error(Exception):
             lines.append(self.remedy)
         return "\n".join(lines)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.cause, self.location, self.remedy)
 
 

@@ -91,8 +91,10 @@ __all__ = [
 
 Atom: TypeAlias = core.Var | core.Literal  # An operand of an equation.
 Aval: TypeAlias = core.ShapedArray  # The type of an array: its shape, dtype and weakness.
+AxisData: TypeAlias = batching.AxisData  # The axis that a `vmap` maps over.
 Dimension: TypeAlias = shape_poly._DimExpr  # A symbolic size.
 Dim: TypeAlias = int | Dimension
+Effect: TypeAlias = effects.Effect
 Equation: TypeAlias = core.JaxprEqn
 Jaxpr: TypeAlias = core.Jaxpr
 Primitive: TypeAlias = core.Primitive
@@ -144,12 +146,16 @@ def x64_enabled() -> bool:
     return config.enable_x64.value
 
 
+def threefry_is_partitionable() -> bool:
+    return config.threefry_partitionable.value
+
+
 def is_jax_dtype(dtype: np.dtype) -> bool:
     """Whether JAX has arrays of `dtype`."""
     return dtype in dtypes._jax_dtype_set
 
 
-def key_impl(dtype: Any) -> prng.PRNGImpl:
+def key_impl(dtype: prng.KeyTy) -> prng.PRNGImpl:
     """The random generator that a key's dtype stands for."""
     return dtype._impl
 
@@ -192,9 +198,9 @@ def trace_flat(fn: Callable[..., object], avals: Sequence[Aval]) -> ClosedJaxpr:
     )
 
 
-def equation_location(equation: Equation) -> Location | None:
+def equation_location(equation: Equation | None) -> Location | None:
     """The user's line that made `equation`."""
-    traceback = equation.source_info.traceback
+    traceback = equation.source_info.traceback if equation else None
     found = innermost_user_frame(zip(*traceback.raw_frames())) if traceback else None
     if found is None:
         return None
@@ -339,7 +345,7 @@ DIGAMMA_OF_ZERO_IS_INFINITE = hasattr(special, "digamma_impl")
 class OpenJaxpr:
     """A jaxpr with the values that it closes over. Calling it binds its equations again."""
 
-    def __init__(self, jaxpr: Jaxpr, consts: Sequence[Any], inputs: int) -> None:
+    def __init__(self, jaxpr: Jaxpr, consts: Sequence[object], inputs: int) -> None:
         self.jaxpr, self.consts, self.equations = jaxpr, consts, jaxpr.eqns
         # Newer JAX counts the constants among the inputs.
         variables = list(dict.fromkeys([*jaxpr.constvars, *jaxpr.invars]))

@@ -1,9 +1,10 @@
-"""The bound on a program's size. Past it, compiling would look like a hang."""
+"""Limits the size of a program, so that a huge one raises an error and does not seem to hang."""
 
 from typing import Any
 
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location, caller_location
+from barejax.core.jax_internals import Jaxpr
 
 MOST_OPERATIONS = 100_000
 
@@ -19,7 +20,7 @@ def _refusal(location: Location | None) -> CompileError:
 
 
 class _BoundedEquations(list[Any]):
-    def append(self, equation: Any) -> None:
+    def append(self, equation: object) -> None:
         if len(self) >= MOST_OPERATIONS:
             raise _refusal(caller_location())
         super().append(equation)
@@ -30,11 +31,11 @@ def bound_trace() -> None:
     jax_internals.keep_equations_in(_BoundedEquations)
 
 
-def check_size(jaxpr: Any, location: Location | None) -> None:
+def check_size(jaxpr: Jaxpr, location: Location | None) -> None:
     """A small jaxpr may be a huge program, since each call of a shared one becomes a copy."""
     sizes: dict[int, int] = {}
 
-    def size(part: Any) -> int:
+    def size(part: Jaxpr) -> int:
         if id(part) not in sizes:
             sizes[id(part)] = len(part.eqns) + sum(map(size, jax_internals.core.subjaxprs(part)))
         return sizes[id(part)]

@@ -1,4 +1,4 @@
-"""The places where compiled code needs the outside world: to raise, print or call Python."""
+"""Describes the host calls of compiled code: the sites where it raises, prints or calls Python."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -9,12 +9,12 @@ from typing import Any
 from barejax.core.errors import Location
 from barejax.core.jax_internals import Aval
 
-_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
+_CONVERSIONS: dict[str, Callable[[object], str]] = {"r": repr, "s": str, "a": ascii}
 
 
 @dataclass(frozen=True)
 class Field:
-    """A run-time value in a message, formatted as `f"{values[index]!conversion:spec}"`."""
+    """A traced value in a message, formatted as `f"{values[index]!conversion:spec}"`."""
 
     index: int
     conversion: str = ""
@@ -24,7 +24,7 @@ class Field:
 Message = tuple[str | Field, ...]
 
 
-def render(message: Message, values: Sequence[Any]) -> str:
+def render(message: Message, values: Sequence[object]) -> str:
     def text(field: Field) -> str:
         value = values[field.index]
         if field.conversion:
@@ -35,7 +35,7 @@ def render(message: Message, values: Sequence[Any]) -> str:
 
 
 def template(message: Message) -> str:
-    """The message with a mark for each run-time value."""
+    """The message with a mark for each traced value."""
     return "".join(part if isinstance(part, str) else "{}" for part in message)
 
 
@@ -52,15 +52,15 @@ def _traceback_at(location: Location | None) -> TracebackType | None:
 
 @dataclass(frozen=True, eq=False)
 class Failure:
-    """Raises. Exported code has no exceptions, and reports `kind` and `message` by error code."""
+    """A site that raises. Exported code reports `kind` and `message` by an error code."""
 
     kind: type[BaseException]
     message: Message
     location: Location | None
-    # Makes the exception from the run-time values, where `kind(text)` would not do.
+    # Makes the exception from the values of the fields, where `kind(text)` would not do.
     build: Callable[..., BaseException] | None = None
 
-    def exception(self, values: Sequence[Any]) -> BaseException:
+    def exception(self, values: Sequence[object]) -> BaseException:
         error = self.build(*values) if self.build else self.kind(render(self.message, values))
         return error.with_traceback(_traceback_at(self.location))
 
@@ -71,7 +71,7 @@ class Failure:
 
 @dataclass(frozen=True, eq=False)
 class Print:
-    """Writes `message`, which holds its own line ending, to standard output."""
+    """A site that writes `message`, which holds its own line ending, to standard output."""
 
     message: Message
     location: Location | None
@@ -79,9 +79,9 @@ class Print:
 
 @dataclass(frozen=True, eq=False)
 class Callback:
-    """Calls `function(*arrays)`, which returns one array for each result."""
+    """A site that calls `function(*arrays)`, which returns one array for each result."""
 
-    function: Callable[..., Sequence[Any]]
+    function: Callable[..., Sequence[object]]
     location: Location | None
 
 

@@ -1,13 +1,15 @@
 """The JAX primitives behind sizes that are known only at run time.
 
-JAX types every array by a symbolic size. These primitives tie a symbol to a run-time value, and
+JAX types every array by a symbolic size. These primitives tie a symbol to a traced value, and
 retype an array, so that a loop can carry arrays whose size changes under one type.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from barejax.core.effects import effect_primitive
 from barejax.core.errors import CompileError, caller_location
@@ -24,7 +26,7 @@ retype_p = core.Primitive("barejax_retype")
 retype_p.def_abstract_eval(lambda x, shape: core.ShapedArray(shape, x.dtype, weak_type=x.weak_type))
 
 
-def bind_size(value: Any, dim: Dim) -> None:
+def bind_size(value: ArrayLike, dim: Dim) -> None:
     """From here to the end of the enclosing loop body or branch, `dim` equals `value`.
 
     `dim` is linear in one symbol. A negative or absurd `value` raises at run time.
@@ -32,30 +34,36 @@ def bind_size(value: Any, dim: Dim) -> None:
     bind_size_p.bind(value, dim=dim)
 
 
-def actual_size(x: Any, axis: int) -> Any:
+def actual_size(x: Array, axis: int) -> Array:
     """The run-time size of an axis, whatever symbol its type has."""
     return actual_size_p.bind(x, axis=axis)
 
 
-def retype(x: Any, shape: Sequence[Dim]) -> Any:
+def retype(x: Array, shape: Sequence[Dim]) -> Array:
     """`x` under other symbols. The data and the run-time sizes stay as they are."""
     return retype_p.bind(x, shape=tuple(shape))
 
 
-def _retype_transpose(cotangent: Any, x: Any, *, shape: Sequence[Dim]) -> list[Any]:
+def _retype_transpose(
+    cotangent: Array, x: ad.UndefinedPrimal, *, shape: Sequence[Dim]
+) -> list[Array]:
     return [retype(cotangent, x.aval.shape)]
 
 
-def _retype_batch(operands: Sequence[Any], dims: Sequence[int], *, shape: Sequence[Dim]) -> Any:
+def _retype_batch(
+    operands: Sequence[Array], dims: Sequence[int], *, shape: Sequence[Dim]
+) -> tuple[Array, int]:
     (x,), (dim,) = operands, dims
     return retype(x, (*shape[:dim], x.shape[dim], *shape[dim:])), dim
 
 
-def _actual_size_batch(operands: Sequence[Any], dims: Sequence[int], *, axis: int) -> Any:
+def _actual_size_batch(
+    operands: Sequence[Array], dims: Sequence[int], *, axis: int
+) -> tuple[Array, None]:
     return actual_size(operands[0], axis + (dims[0] <= axis)), None
 
 
-def _bind_size_batch(operands: Sequence[Any], dims: Sequence[int], *, dim: Dim) -> Any:
+def _bind_size_batch(operands: Sequence[Array], dims: Sequence[int], *, dim: Dim) -> NoReturn:
     raise differing_sizes()
 
 

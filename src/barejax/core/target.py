@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Target:
+    """A machine to compile for: its LLVM description, and the figures that tune the passes."""
+
     triple: str
     cpu: str = ""
     features: str = ""

@@ -1,4 +1,4 @@
-"""What users see of a traceback."""
+"""Hides the compiler's own frames from the tracebacks that users see."""
 
 from types import TracebackType
 

@@ -1,4 +1,4 @@
-"""Jaxpr to jaxpr: hard primitives written with easy ones, and differentiable loops."""
+"""Decompositions: hard primitives, such as LU and the FFT, written in JAX with simpler ones."""
 
 # Importing a module registers its decompositions.
 from barejax.decompositions import fft, linalg, special  # noqa: F401

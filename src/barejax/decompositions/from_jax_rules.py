@@ -1,4 +1,4 @@
-"""Reads a primitive's JAX lowering rule as a JAX function, where it is one at heart.
+"""Makes a decomposition from a primitive's own JAX lowering rule, where that is a JAX function.
 
 Many rules only hand a function to `mlir.lower_fun`, or return their operands. A copy of such a
 rule, in which `lower_fun` simply calls the function, can be traced like any other. Nothing in JAX
@@ -14,9 +14,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+from jax import Array
 
 from barejax.core import jax_internals
-from barejax.core.jax_internals import Aval, mlir
+from barejax.core.jax_internals import Aval, Primitive, mlir
 
 _LOWER_FUN_CODE = mlir.lower_fun(lambda: None).__code__
 
@@ -25,25 +26,27 @@ _LOWER_FUN_CODE = mlir.lower_fun(lambda: None).__code__
 class _RuleContext:
     """As much of JAX's `LoweringRuleContext` as makes sense with no module being built."""
 
-    primitive: Any
+    primitive: Primitive
     avals_in: Sequence[Aval]
-    avals_out: Any
+    avals_out: Sequence[Aval]
     tokens_out: None = None
     replace = dataclasses.replace
 
-    def set_tokens_out(self, _: Any) -> None:
+    def set_tokens_out(self, _: object) -> None:
         """Effects stay in program order without tokens."""
 
     def is_forward_compat(self) -> bool:
         return False
 
 
-def borrow(primitive: Any, avals_out: Sequence[Aval]) -> Callable[..., Any] | None:
+def from_jax_rule(
+    primitive: Primitive, avals_out: Sequence[Aval]
+) -> Callable[..., Sequence[Array]] | None:
     """`fn(*operands, **params)` from the primitive's rules for the CPU, if it has any."""
     rules = jax_internals.cpu_lowerings(primitive)
 
-    def fn(*operands: Any, **params: Any) -> list[Any]:
-        def read(rule: Callable[..., Any]) -> list[Any]:
+    def fn(*operands: Array, **params: object) -> list[Array]:
+        def read(rule: Callable[..., object]) -> list[Array]:
             ctx = _RuleContext(primitive, [jax.typeof(x) for x in operands], avals_out)
             return _stored_as(_rebound(rule)(ctx, *operands, **params), avals_out)
 
@@ -55,24 +58,26 @@ def borrow(primitive: Any, avals_out: Sequence[Aval]) -> Callable[..., Any] | No
     return fn if rules else None
 
 
-def _stored_as(values: Sequence[Any], avals: Sequence[Aval]) -> list[Any]:
+def _stored_as(values: Sequence[Array], avals: Sequence[Aval]) -> list[Array]:
     """To a JAX rule a key and its words are the same value."""
 
-    def is_key(x: Any) -> bool:
+    def is_key(x: Aval) -> bool:
         return jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
 
-    def recast(x: Any, aval: Aval) -> Any:
+    def recast(x: Array, aval: Aval) -> Array:
         if is_key(jax.typeof(x)) == is_key(aval):
             return x
         if is_key(aval):
-            return jax_internals.prng.random_wrap(x, impl=aval.dtype._impl)
+            return jax_internals.prng.random_wrap(x, impl=jax_internals.key_impl(aval.dtype))
         return jax.random.key_data(x)
 
     return [recast(x, aval) for x, aval in zip(values, avals, strict=True)]
 
 
-def _lower_fun(fun: Callable[..., Any], multiple_results: bool = True) -> Callable[..., Any]:
-    def rule(ctx: _RuleContext, *operands: Any, **params: Any) -> Any:
+def _lower_fun(
+    fun: Callable[..., Any], multiple_results: bool = True
+) -> Callable[..., Sequence[Array]]:
+    def rule(ctx: _RuleContext, *operands: Array, **params: object) -> Sequence[Array]:
         results = fun(*_stored_as(operands, ctx.avals_in), **params)
         return results if multiple_results else [results]
 
@@ -80,16 +85,16 @@ def _lower_fun(fun: Callable[..., Any], multiple_results: bool = True) -> Callab
 
 
 class _Module:
-    """A module on the way to `lower_fun`, as in `jax.interpreters.mlir.lower_fun`."""
+    """A proxy for a module on the way to `lower_fun`, as in `jax.interpreters.mlir.lower_fun`."""
 
     def __init__(self, module: types.ModuleType) -> None:
         self._module = module
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return _rebound(getattr(self._module, name), is_rule=False)
 
 
-def _rebound(value: Any, is_rule: bool = True) -> Any:
+def _rebound(value: object, is_rule: bool = True) -> Any:
     """`value` with our `lower_fun` in place of JAX's. Helpers that take `ctx` count as rules."""
     if value is mlir.lower_fun:
         return _lower_fun

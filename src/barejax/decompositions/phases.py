@@ -1,4 +1,4 @@
-"""A convolution of a dilated image, as plain convolutions that skip the zeros between its pixels.
+"""Polyphase decomposition: a convolution of a dilated image as plain ones, which skip its zeros.
 
 Transposed convolutions and the gradients of strided ones have this form. With a dilation of `s`,
 every `s`-th result uses the same taps: that is one phase.
@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from barejax.core.jax_internals import Aval
 from barejax.decompositions.registry import decomposition
@@ -35,7 +35,7 @@ def has_phases(image: Aval, kernel: Aval, params: Mapping[str, Any]) -> bool:
 
 
 @decomposition("conv_general_dilated")
-def _by_phases(image: Any, kernel: Any, **params: Any) -> Any:
+def _by_phases(image: Array, kernel: Array, **params: Any) -> Array:
     """Splits the first dilated axis."""
     k, step = next((k, step) for k, step in enumerate(params["lhs_dilation"]) if step > 1)
     image_axis, kernel_axis, axis = (spec[2 + k] for spec in params["dimension_numbers"])
@@ -43,10 +43,10 @@ def _by_phases(image: Any, kernel: Any, **params: Any) -> Any:
     length = (size - 1) * step + low + high - kernel.shape[kernel_axis] + 2
     count = -(-length // step)
 
-    def with_entry(name: str, entry: Any) -> dict[str, Sequence[Any]]:
+    def with_entry(name: str, entry: object) -> dict[str, Sequence[object]]:
         return {name: (*params[name][:k], entry, *params[name][k + 1 :])}
 
-    def phase(number: int) -> Any:
+    def phase(number: int) -> Array:
         first_tap = (low - number) % step
         taps = lax.slice_in_dim(kernel, first_tap, None, step, kernel_axis)
         before = (low - number - first_tap) // step

@@ -1,17 +1,22 @@
 """`lax.associative_scan` along an axis of symbolic size."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from barejax.decompositions.linalg.arrays import as_index, block, loop, put_block, resize
+from barejax.core.jax_internals import Dim
+from barejax.decompositions.linalg.arrays import Index, as_index, block, loop, put_block, resize
+
+_Tree = TypeVar("_Tree")
 
 
-def prefix_scan(fn: Callable[..., Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+def prefix_scan(
+    fn: Callable[[_Tree, _Tree], _Tree], elems: _Tree, reverse: bool = False, axis: int = 0
+) -> _Tree:
     """Combines the same pairs as JAX does, so that ties have the same subgradients.
 
     One sweep sums up ever longer runs of items, and a second hands the sums down.
@@ -20,17 +25,17 @@ def prefix_scan(fn: Callable[..., Any], elems: Any, reverse: bool = False, axis:
     arrays = [jnp.flip(x, axis) if reverse else jnp.asarray(x) for x in arrays]
     count = as_index(arrays[0].shape[axis])
 
-    def sized(x: Any, size: Any) -> list[Any]:
+    def sized(x: Array, size: Dim) -> list[Dim]:
         return [size if k == axis % x.ndim else dim for k, dim in enumerate(x.shape)]
 
-    def start(x: Any, position: Any) -> list[Any]:
+    def start(x: Array, position: Index) -> list[Index]:
         return [position if k == axis % x.ndim else 0 for k in range(x.ndim)]
 
-    def sweep(first: Any, gap: Any, state: list[Any]) -> list[Any]:
-        def combine(step: Any, state: list[Any]) -> list[Any]:
+    def sweep(first: Index, gap: Index, state: list[Array]) -> list[Array]:
+        def combine(step: Index, state: list[Array]) -> list[Array]:
             last = first + 2 * gap * step
             pair = (
-                tree.unflatten([block(x, start(x, at), sized(x, 1)) for x in state])
+                jax.tree.unflatten(tree, [block(x, start(x, at), sized(x, 1)) for x in state])
                 for at in (last - gap, last)
             )
             items = jax.tree.leaves(fn(*pair))
@@ -38,10 +43,10 @@ def prefix_scan(fn: Callable[..., Any], elems: Any, reverse: bool = False, axis:
 
         return loop(0, (count - first + 2 * gap - 1) // (2 * gap), combine, state)
 
-    def up(level: Any, state: list[Any]) -> list[Any]:
+    def up(level: Index, state: list[Array]) -> list[Array]:
         return sweep((2 << level) - 1, 1 << level, state)
 
-    def down(step: Any, state: list[Any]) -> list[Any]:
+    def down(step: Index, state: list[Array]) -> list[Array]:
         gap = 1 << (levels - 1 - step)
         return sweep(3 * gap - 1, gap, state)
 
@@ -50,4 +55,4 @@ def prefix_scan(fn: Callable[..., Any], elems: Any, reverse: bool = False, axis:
     state = [resize(x, sized(x, x.shape[axis] + 1)) for x in arrays]
     state = loop(0, levels, down, loop(0, levels, up, state))
     results = [resize(x, original.shape) for x, original in zip(state, arrays)]
-    return tree.unflatten([jnp.flip(x, axis) if reverse else x for x in results])
+    return jax.tree.unflatten(tree, [jnp.flip(x, axis) if reverse else x for x in results])

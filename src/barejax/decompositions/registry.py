@@ -1,12 +1,13 @@
-"""Hard primitives as JAX functions of easy ones, which are traced and lowered in their place.
+"""The table from primitive to decomposition: a JAX function that is traced and lowered in its
+place.
 
 Written this way, a primitive works with symbolic sizes and on every target.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-Decomposition = Callable[..., Any]
+Decomposition = Callable[..., object]
 _Function = TypeVar("_Function", bound=Decomposition)
 
 DECOMPOSITIONS: dict[str, Decomposition] = {}

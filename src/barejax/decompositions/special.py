@@ -6,7 +6,6 @@ Where every supported JAX has a formula of its own in simpler primitives, that i
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -120,7 +119,7 @@ def zeta(s: Array, q: Array) -> Array:
     total = _zeta_tail(s, start + _ZETA_TERMS)
     total += jnp.where(skipped, _zeta_tail(s, q) - _zeta_tail(s, start), 0)
 
-    def add_term(index: Any, total: Array) -> Array:
+    def add_term(index: Array, total: Array) -> Array:
         return total + lax.pow(start + jnp.asarray(_ZETA_TERMS - 1 - index, q.dtype), -s)
 
     total = lax.fori_loop(0, _ZETA_TERMS, add_term, total)

@@ -1,4 +1,4 @@
-"""Jaxpr to MLIR on tensors: one walker, and one rule for each primitive."""
+"""Lowers a jaxpr to MLIR on tensors, with one walker and one rule for each primitive."""
 
 from barejax.lowering import rules
 from barejax.lowering.program import LoweredModule, lower

@@ -1,10 +1,10 @@
-"""What rules build arrays from. Each helper treats a scalar as an array of rank 0."""
+"""Builders that the rules make arrays with. Each treats a scalar as an array of rank 0."""
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from barejax.core.jax_internals import Aval, Dim, core
 from barejax.emit import ops, tensors, types
@@ -167,7 +167,7 @@ def to_position(number: Number) -> Number:
     return position(ops.value(name, [number.value], types.index()))
 
 
-def from_position(where: Number | Size, dtype: Any) -> Number:
+def from_position(where: Number | Size, dtype: DTypeLike) -> Number:
     """A size or position as an integer of this dtype."""
     value = where.value if isinstance(where, Number) else ops.index(where)
     return Number(ops.value("arith.index_cast", [value], types.element(dtype)), dtype)

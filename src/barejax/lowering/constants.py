@@ -1,9 +1,10 @@
-"""Literals and closed-over arrays."""
+"""Emits literals and closed-over arrays."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from barejax.core.errors import CompileError, Location
 from barejax.core.jax_internals import Aval, core
@@ -18,9 +19,9 @@ class Constants:
         self.extra_inputs: list[np.ndarray] = []
         self._entry = entry
         self._embed_limit = embed_limit
-        self._known: dict[tuple[int, Any], tuple[Any, ir.Value]] = {}
+        self._known: dict[tuple[int, Hashable], tuple[object, ir.Value]] = {}
 
-    def emit(self, constant: Any, aval: Aval, location: Location | None) -> ir.Value:
+    def emit(self, constant: ArrayLike, aval: Aval, location: Location | None) -> ir.Value:
         if isinstance(constant, core.Tracer):
             raise CompileError(
                 "the function uses a value that another JAX transformation is tracing",
@@ -54,7 +55,7 @@ class Constants:
             )
 
 
-def _as_array(constant: Any, aval: Aval) -> np.ndarray:
+def _as_array(constant: ArrayLike, aval: Aval) -> np.ndarray:
     """A private row-major copy, with each PRNG key as one opaque element."""
     if types.is_key(aval.dtype):
         words = np.array(jax.random.key_data(constant), order="C")
@@ -63,7 +64,7 @@ def _as_array(constant: Any, aval: Aval) -> np.ndarray:
         return np.array(np.asarray(constant).astype(aval.dtype, copy=False), order="C")
 
 
-def _scalar(array: Any) -> Any:
+def _scalar(array: np.ndarray | np.generic) -> complex:
     if array.dtype.name.startswith("void"):
         return int.from_bytes(array.tobytes(), "little")
     return array.item()

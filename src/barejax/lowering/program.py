@@ -18,6 +18,8 @@ from barejax.mlir import ir
 
 @dataclass(frozen=True)
 class LoweredModule:
+    """The MLIR of a function, with what its caller must supply."""
+
     module: ir.Module
     host_calls: tuple[HostCall, ...]
     constants: tuple[np.ndarray, ...]  # Extra inputs, after the function's own.

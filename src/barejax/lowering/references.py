@@ -1,8 +1,7 @@
 """`jax.Ref`s that a function closes over: read when a call starts, and written when it ends."""
 
-from typing import Any
-
 import jax
+from jax import Array
 from jax.experimental import io_callback
 
 from barejax.core import jax_internals
@@ -17,11 +16,11 @@ def with_outer_refs_on_host(closed: ClosedJaxpr) -> ClosedJaxpr:
     contents = [jax_internals.ref_contents(ref) for ref in refs]
     count = len(closed.out_avals)
 
-    def write(*values: Any) -> None:
+    def write(*values: Array) -> None:
         for array, value in zip(contents, values):
-            array._replace_with(jax.device_put(value, array.sharding))
+            jax_internals.replace_buffer(array, value)
 
-    def fn(*arguments: Any) -> Any:
+    def fn(*arguments: Array) -> list[Array]:
         shapes = [jax.ShapeDtypeStruct(ref.shape, ref.dtype) for ref in refs]
         values = io_callback(lambda: contents, shapes)
         results = core.jaxpr_as_fun(discharged)(*arguments, *values)

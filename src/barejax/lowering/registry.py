@@ -4,20 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from barejax.core.errors import CompileError, Error
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import Primitive, core
 from barejax.mlir import ir
 
-# `rule(ctx, *operands, **params)` returns the result, a list of them, or `NotImplemented`.
-Rule = Callable[..., Any]
+# The result of an equation, or a list of them with None for any that is not used.
+Results: TypeAlias = ir.Value | Sequence[ir.Value | None]
+# `rule(ctx, *operands, **params)`. It returns `NotImplemented` for a case that it leaves to others.
+Rule = Callable[..., Results]
 _Rule = TypeVar("_Rule", bound=Rule)
 
 # JAX's primitives go by name, since many are private or exist in only some versions.
 RULES: dict[str, Rule] = {}
 # Users' primitives go by identity, and win over the names.
-USER_RULES: dict[Any, Rule] = {}
+USER_RULES: dict[Primitive, Rule] = {}
 
 
 def rule(*names: str) -> Callable[[_Rule], _Rule]:
@@ -50,9 +52,13 @@ def collecting_additions() -> Iterator[Additions]:
 
 
 def add_user_rule(
-    primitive: Any, fn: Rule, passes: Sequence[Any], dialects: Sequence[Any], link: Sequence[Any]
+    primitive: Primitive,
+    fn: Rule,
+    passes: Sequence[Any],
+    dialects: Sequence[Any],
+    link: Sequence[Any],
 ) -> None:
-    def guarded(ctx: Any, /, *operands: ir.Value, **params: Any) -> Any:
+    def guarded(ctx: Any, /, *operands: ir.Value, **params: object) -> Results:
         additions, name = _additions.get(), f"the rule for `{primitive.name}`"
         if not additions.rules:
             ir.Context.current.load_all_available_dialects()
@@ -72,7 +78,7 @@ def add_user_rule(
     USER_RULES[primitive] = guarded
 
 
-def as_values(results: Any) -> list[Any]:
+def as_values(results: object) -> list[Any]:
     """Users may give an operation for its results, and nothing where there are none."""
     if isinstance(results, ir.Operation | ir.OpView):
         return list(results.results)
@@ -81,7 +87,7 @@ def as_values(results: Any) -> list[Any]:
     return [] if results is None else [results]
 
 
-def _values(results: Any, used: Sequence[bool], rule_name: str) -> list[ir.Value]:
+def _values(results: object, used: Sequence[bool], rule_name: str) -> list[ir.Value]:
     values = as_values(results)
     if len(values) != len(used) or not all(
         isinstance(value, ir.Value) or not wanted for value, wanted in zip(values, used)

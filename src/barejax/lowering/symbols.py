@@ -1,8 +1,7 @@
-"""The run-time values of symbolic sizes."""
+"""Computes symbolic sizes in the generated code."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,8 @@ def position(size: Size) -> Number:
 
 
 class Symbols:
+    """The value of each size variable that is in scope."""
+
     def __init__(self) -> None:
         self._values: dict[str, Number] = {}
 
@@ -109,7 +110,7 @@ class Symbols:
         return self._values[name]
 
 
-def _operation(name: str, *operands: Any) -> Number:
+def _operation(name: str, *operands: Number | int) -> Number:
     left, right = (x if isinstance(x, Number) else position(x) for x in operands)
     if name in ("max", "min"):
         return left.maximum(right) if name == "max" else left.minimum(right)

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Error, Location
-from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Equation, core
+from barejax.core.jax_internals import (
+    Atom,
+    Aval,
+    ClosedJaxpr,
+    Dim,
+    Equation,
+    Jaxpr,
+    Primitive,
+    aval_of,
+    core,
+)
 from barejax.core.sites import HostCall
 from barejax.decompositions.registry import DECOMPOSITIONS
 from barejax.emit import ops, tensors, types
@@ -23,9 +33,11 @@ from barejax.lowering.registry import RULES, USER_RULES
 from barejax.lowering.symbols import Symbols
 from barejax.mlir import ir
 
+_T = TypeVar("_T")
+
 
 class Walker:
-    """The state of one function's lowering."""
+    """Lowers the equations of one function, and holds the state that their rules share."""
 
     def __init__(self, module: ir.Module, constants: Constants, location: Location | None) -> None:
         self.module = module
@@ -34,16 +46,16 @@ class Walker:
         self.host_calls: list[HostCall] = []
         self.location = location
         self._in_decomposition = False
-        self._decompositions: dict[Any, ClosedJaxpr] = {}
+        self._decompositions: dict[Hashable, ClosedJaxpr] = {}
 
-    def walk(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
-        closed = jax_internals.close(jaxpr)
+    def walk(self, source: Jaxpr | ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+        closed = jax_internals.close(source)
         jaxpr = closed.jaxpr
         values = dict(zip(jaxpr.invars, arguments, strict=True))
         for variable, constant in zip(jaxpr.constvars, closed.consts):
             values[variable] = self.constants.emit(constant, stored(variable.aval), self.location)
 
-        def read(atom: Any) -> ir.Value:
+        def read(atom: Atom) -> ir.Value:
             if isinstance(atom, core.Literal):
                 return self.constants.emit(atom.val, stored(atom.aval), self.location)
             return values[atom]
@@ -54,7 +66,9 @@ class Walker:
             values.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    def trace(self, fn: Callable[..., Any], avals: Sequence[Aval], key: Any = None) -> ClosedJaxpr:
+    def trace(
+        self, fn: Callable[..., object], avals: Sequence[Aval], key: Hashable = None
+    ) -> ClosedJaxpr:
         try:
             key = None if key is None else (key, *avals)
             jaxpr = self._decompositions.get(key)
@@ -137,7 +151,7 @@ class Context:
     used: list[bool]  # A rule may give None for a result that is not used.
 
     @property
-    def primitive(self) -> Any:
+    def primitive(self) -> Primitive:
         return self.equation.primitive
 
     @property
@@ -163,7 +177,7 @@ class Context:
         """A tensor of this type with undefined contents, to serve as an output."""
         return tensors.empty(self.sizes(aval.shape), types.element(aval.dtype))
 
-    def inline(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    def inline(self, jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
         return self.walker.walk(jaxpr, arguments)
 
     def inline_in_region(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
@@ -173,7 +187,7 @@ class Context:
 
     def call(
         self,
-        fn: Callable[..., Any],
+        fn: Callable[..., object],
         arguments: Sequence[ir.Value],
         avals: Sequence[Aval] | None = None,
     ) -> list[ir.Value]:
@@ -182,23 +196,25 @@ class Context:
         return self.walker.walk_decomposition(jaxpr, arguments)
 
     def expand(
-        self, fn: Callable[..., Any], operands: Sequence[ir.Value], params: dict[str, Any]
+        self, fn: Callable[..., object], operands: Sequence[ir.Value], params: dict[str, object]
     ) -> list[ir.Value]:
         """Lowers `fn(*operands, **params)` in place of the equation. Like ones share a trace."""
         key = (self.primitive, self.equation.ctx, *params.items())
-        avals = [atom.aval for atom in self.equation.invars]
+        avals = list(map(aval_of, self.equation.invars))
         jaxpr = self.walker.trace(functools.partial(fn, **params), avals, key)
         if not all(self.used):
             jaxpr = jax_internals.without_dead_code(jaxpr, self.used)
         return spread(self.walker.walk_decomposition(jaxpr, operands), self.used)
 
-    def declare(self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]) -> Any:
+    def declare(
+        self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]
+    ) -> ir.Operation:
         """Declares an external function in the module, for `func.call`."""
         with ir.InsertionPoint(self.walker.module.body):
             return ops.function(name, arguments, results)
 
 
-def spread(values: Sequence[Any], present: Sequence[bool]) -> list[Any]:
+def spread(values: Sequence[_T], present: Sequence[bool]) -> list[_T | None]:
     """Undoes `itertools.compress`, with None in the gaps."""
     rest = iter(values)
     return [next(rest) if flag else None for flag in present]
@@ -210,11 +226,12 @@ def mlir_location(location: Location | None) -> ir.Location:
     return ir.Location.file(location.file, location.line, location.column)
 
 
-def stored(aval: Aval) -> Aval:
+def stored(aval: core.AbstractValue) -> Aval:
     """Tokens and float0 arrays hold nothing, which a further axis of size 0 expresses."""
     if isinstance(aval, core.AbstractToken) or getattr(aval, "dtype", None) == jax.dtypes.float0:
         return array_aval((*getattr(aval, "shape", ()), 0), bool)
-    return aval
+    unchecked: Any = aval  # `check_supported` refuses what is no array.
+    return unchecked
 
 
 def is_empty(aval: Aval) -> bool:
@@ -232,7 +249,7 @@ def check_supported(aval: Aval) -> None:
         )
 
 
-def _typed(value: ir.Value, aval: Aval, primitive: Any) -> ir.Value:
+def _typed(value: ir.Value, aval: Aval, primitive: Primitive) -> ir.Value:
     expected = types.of_aval(aval)
     if value.type == expected:
         return value
@@ -247,7 +264,7 @@ def _typed(value: ir.Value, aval: Aval, primitive: Any) -> ir.Value:
     raise CompileError(f"the rule for `{primitive.name}` gave {actual} where {expected} is due")
 
 
-def _live_equations(jaxpr: Any) -> list[tuple[Equation, list[bool]]]:
+def _live_equations(jaxpr: Jaxpr) -> list[tuple[Equation, list[bool]]]:
     """Each with which of its results are used. Dead ones are skipped, and so may hold anything."""
     live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
     kept = []

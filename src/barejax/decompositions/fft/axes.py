@@ -5,15 +5,14 @@ The axis in hand is moved to the front, so that all the others form one contiguo
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.core.jax_internals import Dim
 from barejax.decompositions.fft import fixed_length, run_time_length
 from barejax.decompositions.fft.roots import roots
-from barejax.decompositions.linalg.arrays import Array, as_index, grid, is_static, resize, where
+from barejax.decompositions.linalg.arrays import as_index, grid, is_static, resize, where
 from barejax.decompositions.linalg.numerics import times_real
 from barejax.decompositions.registry import decomposition
 
@@ -23,7 +22,7 @@ _HALVED = 16  # The shortest real signal that is paired into complex numbers.
 
 
 @decomposition("fft")
-def fft(x: Array, *, fft_type: Any, fft_lengths: Sequence[Dim]) -> Array:
+def fft(x: Array, *, fft_type: lax.FftType, fft_lengths: Sequence[Dim]) -> Array:
     lengths = tuple(fft_lengths)
     batch, signal = x.shape[: -len(lengths)], x.shape[-len(lengths) :]
     shape, dtype = lengths, np.result_type(x.dtype, np.complex64)
@@ -44,7 +43,7 @@ def fft(x: Array, *, fft_type: Any, fft_lengths: Sequence[Dim]) -> Array:
     return transform(x)
 
 
-def _transform(x: Array, kind: Any, lengths: tuple[Dim, ...]) -> Array:
+def _transform(x: Array, kind: lax.FftType, lengths: tuple[Dim, ...]) -> Array:
     *outer, last = range(x.ndim - len(lengths), x.ndim)
     if kind in (Kind.FFT, Kind.RFFT):
         x = _along(x, last, _forward if kind == Kind.FFT else _forward_real)
@@ -100,7 +99,7 @@ def _backward_real(spectrum: Array, n: Dim) -> Array:
         # The missing half mirrors the given one, so it doubles the real part of the result.
         doubled = where(_is_own_mirror(spectrum, n), spectrum, spectrum + spectrum)
         return lax.real(_backward(resize(doubled, (n, width))))
-    z = _backward(lax.slice_in_dim(_untangle(spectrum, n, forward=False), 0, n // 2))
+    z = _backward(lax.slice_in_dim(_untangle(spectrum, int(n), forward=False), 0, n // 2))
     z = lax.expand_dims(z, (1,))
     return lax.reshape(lax.concatenate([lax.real(z), lax.imag(z)], 1), (n, width))
 

@@ -9,10 +9,10 @@ import itertools
 import math
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.decompositions.fft.roots import exact_roots, roots
-from barejax.decompositions.linalg.arrays import Array, resize
+from barejax.decompositions.linalg.arrays import resize
 from barejax.decompositions.linalg.numerics import matmul
 
 _LARGEST_RADIX = 8

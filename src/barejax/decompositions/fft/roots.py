@@ -1,12 +1,10 @@
 """Tables of roots of unity, worked out in double precision while compiling."""
 
 import math
-from typing import Any
 
 import numpy as np
-from jax import lax
-
-from barejax.decompositions.linalg.arrays import Array
+from jax import Array, lax
+from jax.typing import DTypeLike
 
 _LARGEST_TABLE = 4096
 
@@ -17,7 +15,9 @@ def exact_roots(n: int, powers: np.ndarray) -> np.ndarray:
     return np.array([1, -1j, -1, 1j])[quarter % 4] * np.exp(-0.5j * np.pi * (rest - n // 2) / n)
 
 
-def roots(n: int, count: int, dtype: Any, step: Any = 1, times: complex = 1) -> Array:
+def roots(
+    n: int, count: int, dtype: DTypeLike, step: int | np.ndarray = 1, times: complex = 1
+) -> Array:
     """`times * exact_roots(n, step * arange(count))`, for a scalar or a column of steps.
 
     A long table is the product of two short ones, to keep it out of the program's constants.

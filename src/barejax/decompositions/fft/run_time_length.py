@@ -5,14 +5,15 @@ other becomes a convolution of such a length, as Bluestein showed. The arrays ha
 longest case, and loops cover the part in use.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
 
 from barejax.core.jax_internals import Dim
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -34,13 +35,13 @@ def transform(x: Array) -> Array:
         x = resize(x, (x.shape[0] + 1, x.shape[1]))
         return _passes(x, n, _roots(indices(x.shape[0]), n, x.dtype))
 
-    def fitted(fn: Any) -> Any:
+    def fitted(fn: Callable[..., Array]) -> Callable[..., Array]:
         return lambda x: resize(fn(x), x.shape)
 
     return lax.cond(_is_smooth(n), fitted(directly), fitted(_by_convolution), x)
 
 
-def _is_smooth(n: Index) -> Array:
+def _is_smooth(n: Index) -> ArrayLike:
     def strip(factor: Index, n: Index) -> Index:
         return lax.while_loop(
             lambda n: (n > 1) & (lax.rem(n, factor) == 0), lambda n: lax.div(n, factor), n
@@ -49,13 +50,13 @@ def _is_smooth(n: Index) -> Array:
     return loop(2, _LARGEST_PRIME + 1, strip, n) <= 1
 
 
-def _roots(powers: Array, n: Index, dtype: Any) -> Array:
+def _roots(powers: Array, n: Index, dtype: DTypeLike) -> Array:
     """`exp(-2j * pi * powers / n)` for powers below `n`, with the angle reduced in integers."""
     real = np.finfo(dtype).dtype
     negative = powers > n - powers
     twice = 2 * where(negative, n - powers, powers)
     obtuse = twice > n - twice
-    angle = where(obtuse, n - twice, twice).astype(real) / n.astype(real) * np.pi
+    angle = where(obtuse, n - twice, twice).astype(real) / lax.convert_element_type(n, real) * np.pi
     cosine, sine = lax.cos(angle), lax.sin(angle)
     return lax.complex(where(obtuse, -cosine, cosine), where(negative, sine, -sine))
 
@@ -75,7 +76,8 @@ def _passes(x: Array, n: Index, roots: Array) -> Array:
         )
         return x, done * where(by_four, 4, radix)
 
-    return lax.while_loop(lambda state: state[1] < n, one_pass, (x, np.int32(1)))[0]
+    start: tuple[Array, Index] = x, np.int32(1)
+    return lax.while_loop(lambda state: state[1] < n, one_pass, start)[0]
 
 
 def _pass_of_four(x: Array, n: Index, done: Index, roots: Array) -> Array:
@@ -113,7 +115,8 @@ def _pass(x: Array, n: Index, done: Index, roots: Array, radix: Index) -> Array:
                 power = where(power < n, power, power - n)
                 return total + at(x, start + offset + j * stride) * at(roots, power), power
 
-            total, _ = loop(1, radix, add, (at(x, start + offset), np.int32(0)))
+            first: tuple[Array, Index] = at(x, start + offset), np.int32(0)
+            total, _ = loop(1, radix, add, first)
             return put(y, number * done + offset, total * at(roots, k * start))
 
         return loop(0, done, entry, y)
@@ -151,7 +154,7 @@ def _by_convolution(x: Array) -> Array:
 def _squares(count: Dim, modulus: Index) -> Array:
     """`arange(count) ** 2 % modulus`, which would overflow if computed that way."""
 
-    def advance(square: Array, j: Array) -> tuple[Array, Array]:
+    def advance(square: Any, j: Array) -> tuple[Any, Array]:
         following = square + 2 * j + 1
         return where(following < modulus, following, following - modulus), square
 

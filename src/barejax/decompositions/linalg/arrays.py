@@ -1,24 +1,26 @@
 """Indexing, loops and storage for matrix algorithms, in as few equations as each can take.
 
-The algorithms slice rows and tiles of a fixed size, and loop between bounds that are run-time
-values. So one text serves static and symbolic sizes, and the memory it needs follows from the
+The algorithms slice rows and tiles of a fixed size, and loop between traced
+bounds. So one text serves static and symbolic sizes, and the memory it needs follows from the
 shapes alone. Arrays get spare room (`with_room`) where a slice could otherwise miss them.
 """
 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
 
 from barejax.core.jax_internals import Dim, core
 
-Array = Any
-Index = Any  # An int, or a traced int32 scalar.
+Index = int | np.int32 | Array  # If traced, an int32 scalar.
+_State = TypeVar("_State")
+_Results = TypeVar("_Results")
 
 UNROLLED = 4  # Up to this size, the solvers are straight-line code.
 TILE = 32
@@ -55,18 +57,20 @@ def lesser(i: Index, j: Index) -> Index:
     return lax.min(*_int32(i, j))
 
 
-def _int32(*indices: Index) -> list[Any]:
+def _int32(*indices: Index) -> list[Array | np.int32]:
     return [np.int32(i) if isinstance(i, int) else i for i in indices]
 
 
-def loop(start: Index, stop: Index, body: Callable[[Index, Any], Any], state: Any) -> Any:
+def loop(
+    start: Index, stop: Index, body: Callable[[Index, _State], _State], state: _State
+) -> _State:
     """`lax.fori_loop` whose counter is int32 at either precision."""
     if isinstance(start, int) and isinstance(stop, int) and stop <= start:
         return state
     first, last = _int32(start, stop)
     return lax.while_loop(
         lambda carry: lax.lt(carry[0], last),
-        lambda carry: (lax.add(carry[0], np.int32(1)), body(*carry)),
+        lambda carry: (lax.add(carry[0], np.int32(1)), body(carry[0], carry[1])),
         (first, state),
     )[1]
 
@@ -76,7 +80,7 @@ def tile_count(size: Index) -> Index:
 
 
 def indices(size: Dim) -> Array:
-    return lax.iota(np.int32, size)
+    return lax.broadcasted_iota(np.int32, (size,), 0)
 
 
 def grid(shape: Sequence[Dim]) -> tuple[Array, Array]:
@@ -84,22 +88,22 @@ def grid(shape: Sequence[Dim]) -> tuple[Array, Array]:
     return lax.broadcasted_iota(np.int32, shape, 0), lax.broadcasted_iota(np.int32, shape, 1)
 
 
-def identity(rows: Dim, columns: Dim, dtype: Any) -> Array:
+def identity(rows: Dim, columns: Dim, dtype: DTypeLike) -> Array:
     return lax.convert_element_type(lax.eq(*grid((rows, columns))), dtype)
 
 
-def where(condition: Array, yes: Any, no: Any) -> Array:
+def where(condition: ArrayLike, yes: ArrayLike, no: ArrayLike) -> Array:
     """`jnp.where` without its nested call. The first traced choice gives the dtype."""
-    dtype = (yes if isinstance(yes, jax.Array) else no).dtype
-    choices = [x if isinstance(x, jax.Array) else np.asarray(x, dtype) for x in (yes, no)]
-    shape = lax.broadcast_shapes(condition.shape, *(x.shape for x in choices))
+    typed: Any = yes if isinstance(yes, jax.Array) else no
+    choices = [x if isinstance(x, jax.Array) else np.asarray(x, typed.dtype) for x in (yes, no)]
+    shape = lax.broadcast_shapes(np.shape(condition), *(x.shape for x in choices))
 
-    def spread(x: Array) -> Array:
-        if x.shape == shape:
+    def spread(x: ArrayLike) -> ArrayLike:
+        if np.shape(x) == shape:
             return x
-        return lax.broadcast_in_dim(x, shape, range(len(shape) - x.ndim, len(shape)))
+        return lax.broadcast_in_dim(x, shape, range(len(shape) - np.ndim(x), len(shape)))
 
-    return lax.select(spread(condition) if condition.ndim else condition, *map(spread, choices))
+    return lax.select(spread(condition) if np.ndim(condition) else condition, *map(spread, choices))
 
 
 def block(x: Array, start: Sequence[Index], shape: Sequence[Dim]) -> Array:
@@ -117,7 +121,7 @@ def at(x: Array, *index: Index) -> Array:
     return lax.squeeze(part, range(len(index)))
 
 
-def put(x: Array, index: Index | tuple[Index, ...], value: Any) -> Array:
+def put(x: Array, index: Index | tuple[Index, ...], value: ArrayLike) -> Array:
     """`x` with `x[index] = value`."""
     index = index if isinstance(index, tuple) else (index,)
     value = value if isinstance(value, jax.Array) else np.asarray(value, x.dtype)
@@ -166,7 +170,8 @@ def resize(x: Array, shape: Sequence[Dim]) -> Array:
     if outer != x.shape:
         padding = [(0, new - old, 0) for old, new in zip(x.shape, outer)]
         x = lax.pad(x, np.zeros((), x.dtype), padding)
-    return x if outer == tuple(shape) else lax.slice(x, (0,) * x.ndim, shape)
+    limits: core.Shape = shape
+    return x if outer == tuple(shape) else lax.slice(x, (0,) * x.ndim, limits)
 
 
 def room(dim: Dim, multiple: int = 1) -> Dim:
@@ -180,12 +185,12 @@ def with_room(x: Array, *multiples: int) -> Array:
     return resize(x, [room(dim, multiple) for dim, multiple in zip(x.shape, multiples)])
 
 
-def over_batch(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def over_batch(*ranks: int) -> Callable[[Callable[..., _Results]], Callable[..., _Results]]:
     """Makes a function of operands of these ranks loop over any leading axes."""
 
-    def decorate(fn: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(fn: Callable[..., _Results]) -> Callable[..., _Results]:
         @functools.wraps(fn)
-        def batched(*operands: Array, **params: Any) -> Any:
+        def batched(*operands: Array, **params: object) -> _Results:
             batch = operands[0].shape[: operands[0].ndim - ranks[0]]
             with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
                 if not batch:

@@ -1,12 +1,11 @@
 """Exact similarities that make the eigenvalues of a general matrix easier to find."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -25,10 +24,16 @@ from barejax.decompositions.linalg.numerics import power_of_two, real, squared, 
 
 _MOST_PASSES = 100
 
+_Flag = np.bool_ | Array
+_Scaled = tuple[Array, Array, _Flag]  # The matrix, its scales, and whether a pass has changed them.
+
 
 class Isolated(NamedTuple):
-    """`a` is the input with rows and columns in `order`. It is triangular outside the block
-    from `start` up to `stop`."""
+    """A matrix whose evident eigenvalues have been permuted to its corners.
+
+    `a` is the input with rows and columns in `order`. It is triangular outside the block from
+    `start` up to `stop`.
+    """
 
     a: Array
     order: Array
@@ -41,7 +46,7 @@ def isolate(a: Array) -> Isolated:
     n, a = a.shape[0], with_room(a)
     position, (rows, columns) = indices(a.shape[0]), grid(a.shape)
 
-    def find(a: Array, start: Index, stop: Index) -> tuple[Index, Index]:
+    def find(a: Array, start: Index, stop: Index) -> tuple[Array, Array]:
         """The last row and the first column with no link inside the block; else out of it."""
         inside = (lax.min(rows, columns) >= start) & (lax.max(rows, columns) < stop)
         links = inside & (rows != columns) & (a != 0)
@@ -52,7 +57,7 @@ def isolate(a: Array) -> Isolated:
             lax.reduce_min(where(lone_columns, position, stop), (0,)),
         )
 
-    def move(state: tuple[Isolated, Any]) -> tuple[Isolated, Any]:
+    def move(state: tuple[Isolated, _Flag]) -> tuple[Isolated, _Flag]:
         (a, order, start, stop), _ = state
         row, col = find(a, start, stop)
         by_row, by_column = row >= start, (row < start) & (col < stop)
@@ -62,8 +67,9 @@ def isolate(a: Array) -> Isolated:
         start, stop = where(by_column, start + 1, start), where(by_row, stop - 1, stop)
         return Isolated(a, swap(order, i, j), start, stop), by_row | by_column
 
-    state = Isolated(a, position, np.int32(0), lax.convert_element_type(as_index(n), np.int32))
-    (a, order, start, stop), _ = lax.while_loop(lambda state: state[1], move, (state, np.True_))
+    whole = Isolated(a, position, np.int32(0), lax.convert_element_type(as_index(n), np.int32))
+    state: tuple[Isolated, _Flag] = whole, np.True_
+    (a, order, start, stop), _ = lax.while_loop(lambda state: state[1], move, state)
     return Isolated(resize(a, (n, n)), resize(order, (n,)), start, stop)
 
 
@@ -74,7 +80,7 @@ def equilibrate(a: Array, start: Index, stop: Index) -> tuple[Array, Array]:
     inside = (indices(a.shape[0]) >= start) & (indices(a.shape[0]) < stop)
     limit = 2.0 ** (np.finfo(a.dtype).maxexp // 2)
 
-    def rescale(i: Index, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def rescale(i: Index, state: _Scaled) -> _Scaled:
         a, scales, changed = state
         c, r = (lax.sqrt(total(where(inside, squared(x), 0))) for x in (column(a, i), at(a, i)))
         factor, inverse = power_of_two(lax.sqrt(2 * r) / lax.sqrt(c))
@@ -86,11 +92,17 @@ def equilibrate(a: Array, start: Index, stop: Index) -> tuple[Array, Array]:
         a = put_column(a, i, times_real(column(a, i), factor))
         return a, put(scales, i, at(scales, i) * factor), changed | helps
 
-    def one_pass(state: tuple[Any, ...]) -> tuple[Any, ...]:
+    def one_pass(state: tuple[*_Scaled, Index]) -> tuple[*_Scaled, Index]:
         a, scales, _, passes = state
-        return *loop(start, stop, rescale, (a, scales, np.False_)), passes + 1
+        unchanged: _Scaled = a, scales, np.False_
+        return *loop(start, stop, rescale, unchanged), passes + 1
 
-    state = a, real(lax.full(a.shape[:1], 1, a.dtype)), np.True_, np.int32(0)
+    state: tuple[*_Scaled, Index] = (
+        a,
+        real(lax.full(a.shape[:1], 1, a.dtype)),
+        np.True_,
+        np.int32(0),
+    )
     a, scales, _, _ = lax.while_loop(lambda s: s[2] & (s[3] < _MOST_PASSES), one_pass, state)
     return resize(a, (n, n)), resize(scales, (n,))
 

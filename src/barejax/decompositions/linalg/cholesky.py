@@ -3,8 +3,6 @@
 The work is done on the transposed factor, whose rows are contiguous.
 """
 
-from typing import Any
-
 import numpy as np
 from jax import lax
 
@@ -45,7 +43,7 @@ from barejax.decompositions.registry import decomposition
 
 @decomposition("cholesky")
 @over_batch(2)
-def cholesky(a: Array, **_: Any) -> Array:
+def cholesky(a: Array, **_: object) -> Array:
     """Reads and replaces the lower triangle. All is NaN unless `a` is positive definite."""
     n = as_index(a.shape[0])
     if is_tiny(a.shape[0]):

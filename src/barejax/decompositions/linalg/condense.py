@@ -3,13 +3,10 @@
 Each returns its reflectors as `(vectors, taus)`, for `householder.apply_q`.
 """
 
-from typing import Any
-
-from jax import lax
+from jax import Array, lax
 
 from barejax.core.jax_internals import Dim, core
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -82,7 +79,8 @@ def to_tridiagonal(a: Array) -> tuple[Array, Array, Reflectors]:
 
     a = with_room(a)
     taus, zeros = _zeros_per_row(a)
-    a, d, taus, e = loop(0, stop - 1, step, (a, zeros, taus, zeros))
+    state: tuple[Array, ...] = a, zeros, taus, zeros
+    a, d, taus, e = loop(0, stop - 1, step, state)
     d = put(d, stop - 1, real(at(a, stop - 1, stop - 1)))
     fewer = (_one_less(n),)
     return resize(d, (n,)), resize(e, fewer), (resize(a, (n, n)), resize(taus, fewer))
@@ -105,7 +103,8 @@ def to_bidiagonal(a: Array) -> tuple[Array, Array, Reflectors, Reflectors]:
         return a, q_taus, d, put(p_vectors, k, v), put(p_taus, k, tau), put(e, k, beta)
 
     square = lax.full((a.shape[0],) * 2, 0, a.dtype)
-    a, q_taus, d, p_vectors, p_taus, e = loop(0, stop, step, (a, taus, zeros, square, taus, zeros))
+    state: tuple[Array, ...] = a, taus, zeros, square, taus, zeros
+    a, q_taus, d, p_vectors, p_taus, e = loop(0, stop, step, state)
     fewer = (_one_less(height),)
     p = resize(p_vectors, (height, height)), resize(p_taus, fewer)
     q = resize(a, (height, width)), resize(q_taus, (height,))
@@ -114,7 +113,7 @@ def to_bidiagonal(a: Array) -> tuple[Array, Array, Reflectors, Reflectors]:
 
 @decomposition("hessenberg")
 @over_batch(2)
-def hessenberg(a: Array, **_: Any) -> tuple[Array, Array]:
+def hessenberg(a: Array, **_: object) -> tuple[Array, Array]:
     h, (vectors, taus) = to_hessenberg(a)
     rows, columns = grid(a.shape)
     return where(rows > columns + 1, vectors.T, h), taus
@@ -122,7 +121,7 @@ def hessenberg(a: Array, **_: Any) -> tuple[Array, Array]:
 
 @decomposition("tridiagonal")
 @over_batch(2)
-def tridiagonal(a: Array, *, lower: bool, **_: Any) -> tuple[Array, ...]:
+def tridiagonal(a: Array, *, lower: bool, **_: object) -> tuple[Array, ...]:
     if not lower:  # LAPACK works from the last column then.
         results = tridiagonal(lax.rev(a, (0, 1)), lower=True)
         return tuple(lax.rev(x, range(x.ndim)) for x in results)

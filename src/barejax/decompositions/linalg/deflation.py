@@ -8,11 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.core.jax_internals import Dim
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -34,6 +33,8 @@ _PATIENCE = 8  # After this many, a coupling need only be small beside the whole
 
 
 class Bands(NamedTuple):
+    """A tridiagonal or bidiagonal matrix."""
+
     d: Array
     e: Array
     rotations: Array  # Row `k` has a cosine and a sine for each set of vectors.
@@ -46,6 +47,10 @@ class Bands(NamedTuple):
 
 
 Sweep = Callable[[Bands, Index, Index], Bands]
+# What one step of a sweep hands to the next: the matrix, and the entries around the bulge.
+Chase = tuple[Bands, Array, Array, Array, Array]
+# The matrix, the vectors, the last unreduced row, and the sweeps spent on its value so far.
+_Progress = tuple[Bands, list[Array], Array, Index]
 
 
 def diagonalize(
@@ -59,7 +64,7 @@ def diagonalize(
     bands = Bands(with_room(d), e, lax.full((room(n), 4), 0, d.dtype))
     vectors = [_panels_of_identity(n, d.dtype)] * vector_sets
 
-    def iterate(state: tuple[Bands, list[Array], Index, Index]) -> tuple[Array, ...]:
+    def iterate(state: _Progress) -> _Progress:
         bands, vectors, last, sweeps = state
         # Between values that differ by rounding alone, a coupling can stall at a few `eps`.
         overdue = cast_like(sweeps - _PATIENCE + 1, size)
@@ -76,7 +81,8 @@ def diagonalize(
         vectors = [_rotate(z, bands.rotations, 2 * k, first, last) for k, z in enumerate(vectors)]
         return bands, vectors, where(found, last - 1, last), where(found, 0, sweeps + 1)
 
-    state = bands, vectors, lax.convert_element_type(as_index(n) - 1, np.int32), np.int32(0)
+    last = lax.convert_element_type(as_index(n) - 1, np.int32)
+    state: _Progress = bands, vectors, last, np.int32(0)
     bands, vectors, last, _ = lax.while_loop(
         lambda state: (state[2] > 0) & (state[3] < _MOST_SWEEPS), iterate, state
     )
@@ -85,8 +91,8 @@ def diagonalize(
 
 def _panels_of_identity(n: Dim, dtype: np.dtype) -> Array:
     """The identity matrix, cut into panels of columns of which a row fits in registers."""
-    width = _PANEL_BYTES // dtype.itemsize
-    width = min(room(n), width) if is_static(n) else width
+    widest = _PANEL_BYTES // dtype.itemsize
+    width = min(room(n), widest) if is_static(n) else widest
     count = (room(n) + width - 1) // width
     columns = lax.reshape(identity(room(n), count * width, dtype), (room(n), count, width))
     return lax.transpose(columns, (1, 0, 2))
@@ -120,7 +126,7 @@ def sort_rows(keys: Array, arrays: Sequence[Array]) -> list[Array]:
     def place(i: Index, targets: list[Array]) -> list[Array]:
         key = at(sources[0], i)
         before = (keys < key) | ((keys == key) & (indices(n) < i))
-        rank = total(cast_like(before, i))
+        rank = total(lax.convert_element_type(before, np.int32))
         return [put(target, rank, at(x, i)) for target, x in zip(targets, sources[1:])]
 
     targets = loop(0, as_index(n), place, [lax.full_like(x, 0) for x in sources[1:]])

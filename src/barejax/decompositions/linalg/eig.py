@@ -1,13 +1,12 @@
 """Eigenvalues and eigenvectors of a general matrix, from its Schur form."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import jax
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -38,7 +37,7 @@ from barejax.decompositions.linalg.numerics import (
     times_real,
     total,
 )
-from barejax.decompositions.linalg.schur import Form, triangularize
+from barejax.decompositions.linalg.schur import SchurForm, triangularize
 from barejax.decompositions.registry import decomposition
 
 _GROWTH = 256  # A vector is scaled down when back substitution gives a larger entry.
@@ -47,7 +46,7 @@ _GROWTH = 256  # A vector is scaled down when back substitution gives a larger e
 @decomposition("eig")
 @over_batch(2)
 def eig(
-    a: Array, *, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool, **_: Any
+    a: Array, *, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool, **_: object
 ) -> list[Array]:
     a, scale, finite = into_safe_range(a)
     isolated = isolate(a)
@@ -59,6 +58,7 @@ def eig(
         form = _to_complex_form(form, values)
 
     def finish(vectors: Array, scales: Array) -> Array:
+        assert form.vectors is not None
         rows = times_real(matmul(vectors, form.vectors), scales)
         return restore_order(_normalize(rows, values, not is_complex(a)).T, isolated.order)
 
@@ -77,11 +77,11 @@ def _values_of_real_form(t: Array) -> Array:
     return lax.complex(diagonal(t), diagonal(parts, 1) - diagonal(parts, -1))
 
 
-def _to_complex_form(form: Form, values: Array) -> Form:
+def _to_complex_form(form: SchurForm, values: Array) -> SchurForm:
     """Makes each 2 by 2 block triangular."""
     n, values = values.shape[0], with_room(values)
 
-    def split(form: Form, k: Index) -> Form:
+    def split(form: SchurForm, k: Index) -> SchurForm:
         value = at(values, k)
         c, s, _ = givens(lax.real(at(form.t, k, k + 1)), lax.imag(value))
         s = 1j * cast_like(s, value)
@@ -91,12 +91,12 @@ def _to_complex_form(form: Form, values: Array) -> Form:
 
         t, vectors = form.transform(k, 2, k + 2, mix)
         t = put(put(t, (k, k), value), (k + 1, k + 1), conj(value))
-        return Form(put(t, (k + 1, k), 0), vectors)
+        return SchurForm(put(t, (k + 1, k), 0), vectors)
 
-    def step(k: Index, form: Form) -> Form:
+    def step(k: Index, form: SchurForm) -> SchurForm:
         return lax.cond(lax.imag(at(values, k)) > 0, split, lambda form, _: form, form, k)
 
-    form = Form(*(with_room(cast_like(x, values)) for x in form))
+    form = jax.tree.map(lambda x: with_room(cast_like(x, values)), form)
     return loop(0, as_index(n) - 1, step, form).resized(n)
 
 

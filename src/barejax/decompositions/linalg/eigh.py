@@ -1,11 +1,8 @@
 """Hermitian eigenproblems: reduction to tridiagonal form, then the QR iteration."""
 
-from typing import Any
-
-from jax import lax
+from jax import Array, lax
 
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     at,
     grid,
@@ -15,7 +12,7 @@ from barejax.decompositions.linalg.arrays import (
     where,
 )
 from barejax.decompositions.linalg.condense import to_tridiagonal
-from barejax.decompositions.linalg.deflation import Bands, diagonalize, sort_rows
+from barejax.decompositions.linalg.deflation import Bands, Chase, diagonalize, sort_rows
 from barejax.decompositions.linalg.householder import apply_q
 from barejax.decompositions.linalg.numerics import (
     cast_like,
@@ -37,7 +34,7 @@ def eigh(
     lower: bool,
     subset_by_index: tuple[int, int] | None,
     with_vectors: bool = True,
-    **_: Any,
+    **_: object,
 ) -> list[Array]:
     triangle = where(lax.ge(*grid(a.shape)), a if lower else conj(a.T), 0)
     triangle, scale, finite = into_safe_range(triangle)
@@ -58,7 +55,7 @@ def _sweep(bands: Bands, first: Index, last: Index) -> Bands:
     root = with_sign_of(hypot(half_gap, coupling), half_gap)
     shift = corner - coupling * (coupling / (half_gap + root))
 
-    def chase(k: Index, state: tuple[Any, ...]) -> tuple[Any, ...]:
+    def chase(k: Index, state: Chase) -> Chase:
         bands, x, bulge, upper, coupling = state
         c, s, r = givens(x, bulge)
         lower, following = at(bands.d, k + 1), at(bands.e, k + 2)

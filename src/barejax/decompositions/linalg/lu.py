@@ -1,9 +1,10 @@
 """LU factorization with partial pivoting."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from barejax.core.jax_internals import Dim, core
 from barejax.decompositions.linalg.arrays import (
@@ -38,7 +39,7 @@ _State = tuple[Array, Array]  # The matrix, and the row that each step exchanged
 
 @decomposition("lu")
 @over_batch(2)
-def lu(a: Array, **_: Any) -> tuple[Array, Array, Array]:
+def lu(a: Array, **_: object) -> tuple[Array, Array, Array]:
     m, n = a.shape
     if is_tiny(m, n):
         return _factor_unrolled(a)
@@ -66,11 +67,12 @@ def pivots_to_permutation(pivots: Array, *, permutation_size: Dim) -> Array:
 def _factor_unrolled(a: Array) -> tuple[Array, Array, Array]:
     m, n = a.shape
     rows = [lax.index_in_dim(a, i, keepdims=False) for i in range(m)]
-    order: list[Any] = [np.int32(i) for i in range(m)]
+    order: list[Index] = [np.int32(i) for i in range(m)]
     pivots = []
     for k in range(min(m, n)):
         heads = {i: lax.index_in_dim(rows[i], k, keepdims=False) for i in range(k, m)}
-        pivot, chosen = heads[k], np.int32(k)
+        pivot = heads[k]
+        chosen: Index = np.int32(k)
         for i in range(k + 1, m):
             better = lax.gt(magnitude(heads[i]), magnitude(pivot))
             pivot = lax.select(better, heads[i], pivot)
@@ -94,7 +96,7 @@ def _factor_unrolled(a: Array) -> tuple[Array, Array, Array]:
     return _stack(rows), _stack(pivots), _stack(order)
 
 
-def _stack(items: list[Array]) -> Array:
+def _stack(items: Sequence[ArrayLike]) -> Array:
     return lax.concatenate([lax.expand_dims(item, (0,)) for item in items], 0)
 
 

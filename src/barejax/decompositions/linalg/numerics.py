@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
-from barejax.decompositions.linalg.arrays import Array, where
+from barejax.decompositions.linalg.arrays import where
 
 
 def is_complex(x: Array) -> bool:
@@ -20,7 +21,7 @@ def real(x: Array) -> Array:
     return lax.real(x) if is_complex(x) else x
 
 
-def cast_like(x: Array, other: Array) -> Array:
+def cast_like(x: ArrayLike, other: Array) -> Array:
     return lax.convert_element_type(x, other.dtype)
 
 
@@ -51,7 +52,7 @@ def largest(x: Array) -> Array:
     return lax.max(lax.reduce_max(sizes, range(x.ndim)), sizes.dtype.type(0))  # `x` may be empty.
 
 
-def matmul(a: Array, b: Array, contract: tuple[int, int] = (1, 0)) -> Array:
+def matmul(a: ArrayLike, b: Array, contract: tuple[int, int] = (1, 0)) -> Array:
     axes = ((contract[0],), (contract[1],))
     return lax.dot_general(a, b, (axes, ((), ())), precision=lax.Precision.HIGHEST)
 

@@ -1,9 +1,9 @@
 """Primitives that only name a computation which JAX can already spell out."""
 
-from typing import Any
+from jax import Array
 
-from barejax.core.jax_internals import solves
-from barejax.decompositions.linalg.arrays import Array, over_batch
+from barejax.core import jax_internals
+from barejax.decompositions.linalg.arrays import over_batch
 from barejax.decompositions.linalg.numerics import matmul
 from barejax.decompositions.registry import decomposition
 
@@ -15,6 +15,6 @@ def symmetric_product(a: Array, c: Array, *, alpha: float, beta: float) -> Array
 
 
 @decomposition("custom_linear_solve")
-def custom_linear_solve(*operands: Array, **params: Any) -> list[Array]:
+def custom_linear_solve(*operands: Array, **params: object) -> list[Array]:
     """Runs the user's solver. The other jaxprs of the equation serve differentiation only."""
-    return solves._custom_linear_solve_impl(*operands, **params)
+    return jax_internals.custom_linear_solve(*operands, **params)

@@ -1,7 +1,5 @@
 """QR factorization by Householder reflectors, worked out on the transpose."""
 
-from typing import Any
-
 import numpy as np
 from jax import lax
 
@@ -44,7 +42,7 @@ _State = tuple[Array, Array]  # The columns as rows, and each reflector's `tau`.
 
 @decomposition("qr")
 @over_batch(2)
-def qr(a: Array, *, pivoting: bool, full_matrices: bool, **_: Any) -> tuple[Array, ...]:
+def qr(a: Array, *, pivoting: bool, full_matrices: bool, **_: object) -> tuple[Array, ...]:
     m, n = a.shape
     if pivoting:
         packed, order, taus = geqp3(a, lax.full((n,), 0, np.int32))
@@ -58,20 +56,20 @@ def qr(a: Array, *, pivoting: bool, full_matrices: bool, **_: Any) -> tuple[Arra
 
 @decomposition("geqrf")
 @over_batch(2)
-def geqrf(a: Array, **_: Any) -> tuple[Array, Array]:
+def geqrf(a: Array, **_: object) -> tuple[Array, Array]:
     columns, taus = _factor(a.T)
     return columns.T, taus
 
 
 @decomposition("householder_product")
 @over_batch(2, 1)
-def householder_product(a: Array, taus: Array, **_: Any) -> Array:
+def householder_product(a: Array, taus: Array, **_: object) -> Array:
     return columns_of_q(unpack(a.T), taus, a.shape[1]).T
 
 
 @decomposition("ormqr")
 @over_batch(2, 1, 2)
-def ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool, **_: Any) -> Array:
+def ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool, **_: object) -> Array:
     if left:
         return apply_q(unpack(a.T), taus, c.T, adjoint=transpose).T
     return conj(apply_q(unpack(a.T), taus, conj(c), adjoint=not transpose))
@@ -79,7 +77,7 @@ def ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool, **_: 
 
 @decomposition("geqp3")
 @over_batch(2, 1)
-def geqp3(a: Array, leading: Array, **_: Any) -> tuple[Array, Array, Array]:
+def geqp3(a: Array, leading: Array, **_: object) -> tuple[Array, Array, Array]:
     """Takes the columns marked in `leading` first, then always the longest that remains.
 
     The order that it returns counts from 1.

@@ -5,14 +5,15 @@ complex one takes a single shift. The shifts are LAPACK's, so the eigenvalues co
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.core.errors import CompileError
+from barejax.core.jax_internals import Dim
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -48,13 +49,16 @@ _MOST_SWEEPS = 300
 Mix = Callable[[Sequence[Array]], Sequence[Array]]
 
 
-class Form(NamedTuple):
-    """The matrix is `vectors.T @ t @ conj(vectors)`; `vectors` is None unless wanted."""
+class SchurForm(NamedTuple):
+    """A matrix on its way to Schur form.
+
+    The matrix is `vectors.T @ t @ conj(vectors)`; `vectors` is None unless wanted.
+    """
 
     t: Array
-    vectors: Array
+    vectors: Array | None
 
-    def transform(self, k: Index, width: int, stop: Index, mix: Mix) -> "Form":
+    def transform(self, k: Index, width: int, stop: Index, mix: Mix) -> "SchurForm":
         """The similarity by a small unitary G at `k`, where `mix(x)` is `x @ G`. The rows of `t`
         from `stop` on are zero in its columns."""
         span = [k + i if i else k for i in range(width)]
@@ -71,15 +75,22 @@ class Form(NamedTuple):
 
         t = mix_rows(self.t, lambda rows: [conj(x) for x in mix([conj(x) for x in rows])])
         vectors = None if self.vectors is None else mix_rows(self.vectors, mix)
-        return Form(loop(0, stop, mix_columns, t), vectors)
+        return SchurForm(loop(0, stop, mix_columns, t), vectors)
 
-    def resized(self, size: Any) -> "Form":
-        return Form(*(None if x is None else resize(x, (size, size)) for x in self))
+    def resized(self, size: Dim) -> "SchurForm":
+        t = resize(self.t, (size, size))
+        return SchurForm(t, None if self.vectors is None else resize(self.vectors, (size, size)))
+
+
+# The form, the last unreduced row, and the sweeps spent on its eigenvalue so far.
+_Progress = tuple[SchurForm, Array, Index]
 
 
 @decomposition("schur")
 @over_batch(2)
-def schur(a: Array, *, compute_schur_vectors: bool, sort_eig_vals: bool, **_: Any) -> list[Array]:
+def schur(
+    a: Array, *, compute_schur_vectors: bool, sort_eig_vals: bool, **_: object
+) -> list[Array]:
     if sort_eig_vals:
         raise CompileError(
             "`schur` cannot sort eigenvalues, in JAX or here", remedy="Leave `sort_eig_vals` off."
@@ -88,18 +99,18 @@ def schur(a: Array, *, compute_schur_vectors: bool, sort_eig_vals: bool, **_: An
     isolated = isolate(a)
     form, converged = triangularize(isolated.a, compute_schur_vectors)
     results = [times_real(form.t, scale)]
-    if compute_schur_vectors:
+    if form.vectors is not None:
         results.append(restore_order(form.vectors.T, isolated.order))
     return [nan_unless(finite & converged, x) for x in results]
 
 
-def triangularize(a: Array, with_vectors: bool) -> tuple[Form, Array]:
+def triangularize(a: Array, with_vectors: bool) -> tuple[SchurForm, Array]:
     """The Schur form of `a`, and whether the iteration converged."""
     n, info = a.shape[0], np.finfo(a.dtype)
     h, reflectors = to_hessenberg(a)
     size = largest(h)
 
-    def iterate(state: tuple[Form, Index, Index]) -> tuple[Form, Index, Index]:
+    def iterate(state: _Progress) -> _Progress:
         form, last, sweeps = state
         floor = where(sweeps < _PATIENCE, info.tiny, size * info.eps)
         first = lax.while_loop(
@@ -117,13 +128,13 @@ def triangularize(a: Array, with_vectors: bool) -> tuple[Form, Array]:
         return form, where(found, first - 1, last), where(found, 0, sweeps + 1)
 
     # A spare row and column let the last step of a sweep be like the others.
-    form = Form(h, columns_of_q(*reflectors, n) if with_vectors else None).resized(n + 1)
-    state = form, lax.convert_element_type(as_index(n) - 1, np.int32), np.int32(0)
+    form = SchurForm(h, columns_of_q(*reflectors, n) if with_vectors else None).resized(n + 1)
+    state: _Progress = form, lax.convert_element_type(as_index(n) - 1, np.int32), np.int32(0)
     form, last, _ = lax.while_loop(lambda s: (s[1] > 0) & (s[2] < _MOST_SWEEPS), iterate, state)
     return form.resized(n), last <= 0
 
 
-def _put_below(t: Array, k: Index, condition: Array, value: Any, down: int = 0) -> Array:
+def _put_below(t: Array, k: Index, condition: ArrayLike, value: ArrayLike, down: int = 0) -> Array:
     """Sets `t[k + down, k - 1]` if the condition holds."""
     index = k + down, k - 1
     return put(t, index, where(condition, value, at(t, *index)))
@@ -146,10 +157,10 @@ def _negligible(t: Array, k: Index, floor: Array) -> Array:
     return (below <= floor) | (small & harmless)
 
 
-def _sweep(form: Form, first: Index, last: Index, number: Index) -> Form:
+def _sweep(form: SchurForm, first: Index, last: Index, number: Index) -> SchurForm:
     start = (_single_shift if is_complex(form.t) else _double_shift)(form.t, first, last, number)
 
-    def chase(k: Index, form: Form) -> Form:
+    def chase(k: Index, form: SchurForm) -> SchurForm:
         inner = k > first
         x = [where(inner, at(form.t, k + i, k - 1), entry) for i, entry in enumerate(start)]
         tail, tau, beta = short_reflector(x)
@@ -161,7 +172,7 @@ def _sweep(form: Form, first: Index, last: Index, number: Index) -> Form:
         t, vectors = form.transform(k, len(x), lesser(k + len(x), last) + 1, mix)
         for down in range(len(x)):
             t = _put_below(t, k, inner, 0 if down else cast_like(beta, t), down)
-        return Form(t, vectors)
+        return SchurForm(t, vectors)
 
     return loop(first, last, chase, form)
 
@@ -219,17 +230,17 @@ def _discriminant(half_gap: Array, b: Array, c: Array) -> tuple[Array, Array]:
     return lax.square(half_gap * inverse) + product, scale
 
 
-def _standardize_pair(form: Form, k: Index) -> Form:
+def _standardize_pair(form: SchurForm, k: Index) -> SchurForm:
     """Makes the real block at `k` triangular, or gives it an even diagonal if it holds a pair."""
 
-    def rotate(form: Form, c: Array, s: Array, block: Sequence[Array]) -> Form:
+    def rotate(form: SchurForm, c: Array, s: Array, block: Sequence[Array]) -> SchurForm:
         def mix(x: Sequence[Array]) -> list[Array]:
             return [c * x[0] + s * x[1], c * x[1] - s * x[0]]
 
         t, vectors = form.transform(k, 2, k, mix)
         for index, entry in zip([(k, k), (k, k + 1), (k + 1, k), (k + 1, k + 1)], block):
             t = put(t, index, entry)
-        return Form(t, vectors)
+        return SchurForm(t, vectors)
 
     # The first rotation evens the diagonal, unless the eigenvalues are plainly real.
     a, b, c, d = _corner(form.t, k)
@@ -249,6 +260,6 @@ def _standardize_pair(form: Form, k: Index) -> Form:
     z = half_gap + with_sign_of(lax.sqrt(lax.abs(discriminant)) * scale, half_gap)
     c2, s2, _ = givens(z, c)
     c2, s2 = where(split, c2, 1), where(split, s2, 0)
-    triangular = d + z, b - c, 0, d - where(z == 0, 0, (b / z) * c)
+    triangular: tuple[ArrayLike, ...] = d + z, b - c, 0, d - where(z == 0, 0, (b / z) * c)
     block = [where(split, new, old) for new, old in zip(triangular, (a, b, c, d))]
     return rotate(form, c1 * c2 - s1 * s2, s1 * c2 + c1 * s2, block)

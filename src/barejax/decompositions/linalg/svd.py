@@ -1,13 +1,10 @@
 """Singular values and vectors: reduction to bidiagonal form, then the QR iteration."""
 
-from typing import Any
-
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.core.jax_internals import Dim, core
 from barejax.decompositions.linalg.arrays import (
-    Array,
     Index,
     as_index,
     at,
@@ -21,7 +18,7 @@ from barejax.decompositions.linalg.arrays import (
     where,
 )
 from barejax.decompositions.linalg.condense import to_bidiagonal
-from barejax.decompositions.linalg.deflation import Bands, diagonalize, sort_rows
+from barejax.decompositions.linalg.deflation import Bands, Chase, diagonalize, sort_rows
 from barejax.decompositions.linalg.householder import apply_q
 from barejax.decompositions.linalg.numerics import (
     cast_like,
@@ -42,7 +39,7 @@ def svd(
     full_matrices: bool,
     compute_uv: bool,
     subset_by_index: tuple[int, int] | None,
-    **_: Any,
+    **_: object,
 ) -> list[Array]:
     m, n = a.shape
     rank, long = core.min_dim(m, n), core.max_dim(m, n)
@@ -98,7 +95,7 @@ def _sweep_shifted(bands: Bands, first: Index, last: Index) -> Bands:
     f, g, h = lax.abs(at(d, last - 1)), at(e, last), lax.abs(at(d, last))
     shift = 2 * f * (h / (hypot(f + h, g) + hypot(f - h, g)))
 
-    def chase(k: Index, state: tuple[Any, ...]) -> tuple[Any, ...]:
+    def chase(k: Index, state: Chase) -> Chase:
         bands, x, bulge, upper, coupling = state
         lower, following = at(bands.d, k + 1), at(bands.e, k + 2)
         c1, s1, off = givens(x, bulge)
@@ -117,7 +114,9 @@ def _sweep_shifted(bands: Bands, first: Index, last: Index) -> Bands:
 def _sweep_unshifted(bands: Bands, first: Index, last: Index) -> Bands:
     """Demmel and Kahan's step, which subtracts nothing."""
 
-    def chase(k: Index, state: tuple[Any, ...]) -> tuple[Any, ...]:
+    def chase(
+        k: Index, state: tuple[Bands, Array, Array, Array]
+    ) -> tuple[Bands, Array, Array, Array]:
         bands, c1, c2, s2 = state
         c1, s1, r = givens(at(bands.d, k) * c1, at(bands.e, k + 1))
         e = put(bands.e, k, s2 * r)

@@ -1,7 +1,5 @@
 """Triangular systems, by substitution."""
 
-from typing import Any
-
 import numpy as np
 from jax import lax
 
@@ -43,7 +41,7 @@ def triangular_solve(
     transpose_a: bool,
     conjugate_a: bool,
     unit_diagonal: bool,
-    **_: Any,
+    **_: object,
 ) -> Array:
     dtype = b.dtype
     if dtype.itemsize < 4:

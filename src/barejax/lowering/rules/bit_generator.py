@@ -1,7 +1,6 @@
 """`rng_bit_generator`, with the streams of XLA on the CPU. Its state is a key and a counter."""
 
 import math
-from typing import Any
 
 import numpy as np
 from jax import lax
@@ -30,7 +29,9 @@ def _philox(key: Number, low: Number, high: Number) -> list[Number]:
 
 
 @rule("rng_bit_generator")
-def _generate_bits(ctx: Context, state: ir.Value, *, algorithm: Any, **_: Any) -> list[ir.Value]:
+def _generate_bits(
+    ctx: Context, state: ir.Value, *, algorithm: lax.RandomAlgorithm, **_: object
+) -> list[ir.Value]:
     state_aval, aval = ctx.avals_out
     stored = [arrays.read(state, state_aval, [k]) for k in range(state_aval.shape[0])]
     in_words = len(stored) == 4

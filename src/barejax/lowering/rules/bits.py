@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +21,7 @@ def ordinal(x: Number) -> Number:
     return bits ^ sign if x.kind == "i" else bits
 
 
-def _in_total_order(compare: Callable[[Any, Any], Number]) -> Formula:
+def _in_total_order(compare: Callable[[Number, Number], Number]) -> Formula:
     return lambda x, y: compare(ordinal(x), ordinal(y))
 
 

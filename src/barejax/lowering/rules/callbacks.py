@@ -6,36 +6,42 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
-from barejax.core.jax_internals import debugging
+from barejax.core.jax_internals import PyTreeDef, aval_of, debugging, x64_enabled
 from barejax.core.sites import Callback, Field, Message, Print
+from barejax.emit import ops
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.host import host_call
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
 
-def _call_python(ctx: Context, fn: Callable[..., Any], operands: Sequence[ir.Value]) -> Any:
+def _call_python(
+    ctx: Context, fn: Callable[..., Sequence[Array]], operands: Sequence[ir.Value]
+) -> ops.Values:
     """As in JAX, `fn` gets `jax.Array`s."""
-    x64, has_results = jax.config.jax_enable_x64, bool(ctx.avals_out)
+    x64, has_results = x64_enabled(), bool(ctx.avals_out)
 
-    def run(*values: Any) -> Sequence[Any]:
+    def run(*values: object) -> Sequence[Array]:
         with jax.enable_x64(x64):
             results = fn(*jax.device_put(values))
         return results if has_results else []
 
-    operand_avals = [atom.aval for atom in ctx.equation.invars]
-    result_avals = [variable.aval for variable in ctx.equation.outvars]
+    operand_avals = list(map(aval_of, ctx.equation.invars))
+    result_avals = list(map(aval_of, ctx.equation.outvars))
     return host_call(ctx, Callback(run, ctx.location), operands, operand_avals, result_avals)
 
 
 @rule("pure_callback", "io_callback", "debug_callback")
-def _callback(ctx: Context, *operands: ir.Value, callback: Callable[..., Any], **_: Any) -> Any:
+def _callback(
+    ctx: Context, *operands: ir.Value, callback: Callable[..., Sequence[Array]], **_: object
+) -> ops.Values:
     return _call_python(ctx, callback, operands)
 
 
 @rule("debug_print")
-def _debug_print(ctx: Context, *operands: ir.Value, **params: Any) -> Any:
+def _debug_print(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
     message = _as_message(len(operands), **params)
     if message is None:
         return _call_python(ctx, functools.partial(ctx.primitive.impl, **params), operands)
@@ -46,7 +52,7 @@ _GAP = "\0"
 
 
 class _Blank:
-    """Stands for a run-time value, and notes how it is formatted. Any other use raises."""
+    """Stands for a traced value, and notes how it is formatted. Any other use raises."""
 
     __slots__ = ("_fields", "_index")
 
@@ -65,7 +71,7 @@ class _Blank:
         raise TypeError("only Python can give an array's repr")
 
 
-def _as_message(count: int, *, fmt: str, in_tree: Any, **params: Any) -> Message | None:
+def _as_message(count: int, *, fmt: str, in_tree: PyTreeDef, **params: Any) -> Message | None:
     """The format as a message, which exported code can print too. None if it needs Python."""
     if params["logging_record"] or dict(params["np_printoptions"]) != np.get_printoptions():
         return None
@@ -83,5 +89,7 @@ def _as_message(count: int, *, fmt: str, in_tree: Any, **params: Any) -> Message
     # Padding a converted value, as in `{!s:>9}`, would have padded the gap.
     if len(pieces) != len(fields) + 1 or "!s:" in fmt:
         return None
-    parts: list[Any] = [part for pair in zip(pieces, [*fields, ""]) for part in pair]
+    parts: list[str | Field] = [pieces[0]]
+    for field, piece in zip(fields, pieces[1:]):
+        parts += field, piece
     return tuple(part for part in parts if part)

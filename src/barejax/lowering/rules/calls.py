@@ -1,10 +1,12 @@
 """Primitives that only wrap a jaxpr or pass their operands on, and those that we do not know."""
 
-from typing import Any
+from collections.abc import Sequence
+
+from jax import Array
 
 from barejax.core.errors import CompileError, Error
-from barejax.core.jax_internals import core
-from barejax.decompositions.from_jax_rules import borrow
+from barejax.core.jax_internals import ClosedJaxpr, core
+from barejax.decompositions.from_jax_rules import from_jax_rule
 from barejax.emit import ops
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import ANY_OTHER, Context
@@ -15,7 +17,7 @@ from barejax.mlir import ir
     *("jit", "call", "closed_call", "eval_jaxpr", "composite", "remat2"),
     *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "custom_partitioning"),
 )
-def _call(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
+def _call(ctx: Context, *operands: ir.Value, **params: ClosedJaxpr) -> ops.Values:
     (jaxpr,) = (params[name] for name in ("jaxpr", "call_jaxpr", "call") if name in params)
     return ctx.inline(jaxpr, operands)
 
@@ -25,12 +27,12 @@ def _call(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
     *("sharding_constraint", "layout_constraint", "reshard", "pvary", "random_clone"),
     *("relayout", "pin", "unpin"),
 )
-def _identity(ctx: Context, *operands: ir.Value, **_: Any) -> ops.Values:
+def _identity(ctx: Context, *operands: ir.Value, **_: object) -> ops.Values:
     return operands
 
 
 @rule("create_token", "after_all", "dce_sink")
-def _nothing(ctx: Context, *_: ir.Value, **__: Any) -> ops.Values:
+def _nothing(ctx: Context, *_: ir.Value, **__: object) -> ops.Values:
     """Effects run in program order, so a token carries nothing."""
     return [ctx.empty(aval) for aval in ctx.avals_out]
 
@@ -50,16 +52,16 @@ REMEDIES = {
 
 
 @rule(ANY_OTHER)
-def _borrowed(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
+def _from_jax_rule(ctx: Context, *operands: ir.Value, **params: object) -> ops.Values:
     name = ctx.primitive.name
     refusal = CompileError(
         f"barejax cannot compile the JAX primitive `{name}`", remedy=REMEDIES.get(name, _OWN_RULE)
     )
-    fn = borrow(ctx.primitive, ctx.avals_out)
+    fn = from_jax_rule(ctx.primitive, ctx.avals_out)
     if fn is None:
         raise refusal
 
-    def traced(*arrays: Any, **params: Any) -> Any:
+    def traced(*arrays: Array, **params: object) -> Sequence[Array]:
         try:
             return fn(*arrays, **params)
         except (Error, core.InconclusiveDimensionOperation):

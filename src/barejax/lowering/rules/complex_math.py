@@ -7,7 +7,6 @@ functions".
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ Formula = Callable[..., Number]
 _complex = Number.complex
 
 
-def _math(name: str, x: Number, *others: Any) -> Number:
+def _math(name: str, x: Number, *others: Number | float) -> Number:
     return x.apply(f"math.{name}", *others)
 
 
@@ -29,7 +28,7 @@ def _is_infinite(z: Number) -> Number:
     return (abs(z.real) == np.inf) | (abs(z.imag) == np.inf)
 
 
-def _scaled(z: Number, factor: Any) -> Number:
+def _scaled(z: Number, factor: Number | float) -> Number:
     return _complex(z.real * factor, z.imag * factor)
 
 

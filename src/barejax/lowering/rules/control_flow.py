@@ -2,10 +2,10 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
@@ -18,6 +18,8 @@ from barejax.lowering.symbols import position
 from barejax.lowering.walker import Context, spread
 from barejax.mlir import ir
 
+_T = TypeVar("_T")
+
 
 def _cpu_choice(platforms: Sequence[Sequence[str] | None]) -> int:
     for number, names in enumerate(platforms):
@@ -27,7 +29,7 @@ def _cpu_choice(platforms: Sequence[Sequence[str] | None]) -> int:
 
 
 @rule("platform_index")
-def _platform_index(ctx: Context, *, platforms: Any) -> ir.Value:
+def _platform_index(ctx: Context, *, platforms: Sequence[Sequence[str] | None]) -> ir.Value:
     return Number.constant(_cpu_choice(platforms), ctx.aval_out.dtype).value
 
 
@@ -37,7 +39,7 @@ def _cond(
     index: ir.Value,
     *operands: ir.Value,
     branches: Sequence[ClosedJaxpr],
-    branches_platforms: Any = None,
+    branches_platforms: Sequence[Sequence[str] | None] | None = None,
 ) -> ops.Values:
     if branches_platforms is not None:
         return ctx.inline(branches[_cpu_choice(branches_platforms)], operands)
@@ -63,7 +65,7 @@ def _while(
     cond_nconsts: int,
     body_nconsts: int,
 ) -> ops.Values:
-    def split(values: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+    def split(values: Sequence[_T]) -> tuple[Sequence[_T], ...]:
         consts = cond_nconsts + body_nconsts
         return values[:cond_nconsts], values[cond_nconsts:consts], values[consts:]
 
@@ -95,14 +97,18 @@ def _needed_state(cond: ClosedJaxpr, body: ClosedJaxpr, used: list[bool]) -> lis
 
 
 def _batched_while(
-    cond: ClosedJaxpr, body: ClosedJaxpr, cond_consts: Any, body_consts: Any, initial: Any
-) -> Any:
+    cond: ClosedJaxpr,
+    body: ClosedJaxpr,
+    cond_consts: Sequence[Array],
+    body_consts: Sequence[Array],
+    initial: Sequence[Array],
+) -> Sequence[Array]:
     """Under `vmap` the loop runs until every lane is done, and a finished lane keeps its state."""
 
-    def running(state: Any) -> Any:
+    def running(state: Sequence[Array]) -> Array:
         return core.jaxpr_as_fun(cond)(*cond_consts, *state)[0]
 
-    def step(carry: Any) -> Any:
+    def step(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         active, state = carry
         state = [
             lax.select(lax.broadcast_in_dim(active, old.shape, range(active.ndim)), new, old)
@@ -116,7 +122,12 @@ def _batched_while(
 
 @rule("scan")
 def _scan(
-    ctx: Context, *operands: ir.Value, jaxpr: ClosedJaxpr, length: Dim, reverse: bool, **params: Any
+    ctx: Context,
+    *operands: ir.Value,
+    jaxpr: ClosedJaxpr,
+    length: Dim,
+    reverse: bool,
+    **params: object,
 ) -> ops.Values:
     const_count, carry_count = jax_internals.scan_arity(params)
     first_input = const_count + carry_count

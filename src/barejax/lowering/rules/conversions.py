@@ -1,37 +1,37 @@
 """Conversions between dtypes, defined for every value."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
 
 from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.arrays import map_elements
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
 FLOAT32 = np.dtype(np.float32)
 
 
-def is_half(dtype: Any) -> bool:
+def is_half(dtype: np.dtype) -> bool:
     """float16 and bfloat16 are stored as they are, and computed with in float32."""
     return types.kind(dtype) == "f" and dtype.itemsize == 2
 
 
-def in_float32(ctx: Context, operands: ops.Values, **params: Any) -> list[ir.Value]:
+def in_float32(ctx: Context, operands: ops.Values, **params: object) -> list[ir.Value]:
     """Binds the equation's primitive anew in float32, and rounds its one result."""
 
-    def wide(*narrow: Any) -> Any:
+    def wide(*narrow: Array) -> list[Array]:
         result = ctx.primitive.bind(*(x.astype(FLOAT32) for x in narrow), **params)
         return result.astype(ctx.aval_out.dtype)
 
     return ctx.call(wide, operands)
 
 
-def convert(x: Number, dtype: Any) -> Number:
+def convert(x: Number, dtype: DTypeLike) -> Number:
     dtype = np.dtype(dtype)
     kind = types.kind(dtype)
     if x.dtype == dtype:
@@ -70,7 +70,7 @@ def _saturating_integer(x: Number, dtype: np.dtype) -> Number:
 
 
 @rule("convert_element_type")
-def _convert_element_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
+def _convert_element_type(ctx: Context, x: ir.Value, **_: object) -> Results:
     dtype = ctx.aval_out.dtype
     if ctx.avals_in[0].dtype == dtype:
         return x
@@ -78,14 +78,14 @@ def _convert_element_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
 
 
 @rule("bitcast_convert_type")
-def _bitcast_convert_type(ctx: Context, x: ir.Value, **_: Any) -> Any:
+def _bitcast_convert_type(ctx: Context, x: ir.Value, **_: object) -> Results:
     source, dtype = ctx.avals_in[0].dtype, ctx.aval_out.dtype
     if source.itemsize != dtype.itemsize:
         return (join_pieces if source.itemsize < dtype.itemsize else split_pieces)(ctx, x)
     return map_elements(ctx, lambda number: number.cast("arith.bitcast", dtype), [x])
 
 
-def _unsigned_like(dtype: Any) -> Any:
+def _unsigned_like(dtype: np.dtype) -> np.dtype:
     return dtype if types.is_key(dtype) else np.dtype(f"u{dtype.itemsize}")
 
 

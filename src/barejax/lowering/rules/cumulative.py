@@ -1,7 +1,5 @@
 """Running reductions along one axis."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,7 +7,7 @@ from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.emit.tensors import Size
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules.conversions import in_float32, is_half
 from barejax.lowering.rules.reductions import COMBINERS
 from barejax.lowering.symbols import position
@@ -21,7 +19,9 @@ _BLOCK = 512
 
 
 @rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
-def _cumulative(ctx: Context, x: ir.Value, *, axis: int, reverse: bool, **params: Any) -> Any:
+def _cumulative(
+    ctx: Context, x: ir.Value, *, axis: int, reverse: bool, **params: object
+) -> Results:
     """Loops over the axes up to `axis`, and carries an array of the later ones."""
     aval, name = ctx.aval_out, ctx.primitive.name.removeprefix("cum")
     if is_half(aval.dtype):

@@ -3,14 +3,15 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
+from barejax.core.jax_internals import Dim
 from barejax.emit.number import Number
 from barejax.lowering.arrays import map_elements
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules import complex_math
 from barejax.lowering.rules.conversions import FLOAT32, bits_of, convert, is_half
 from barejax.lowering.walker import Context
@@ -29,7 +30,7 @@ def elementwise(*names: str, as_stored: bool = False) -> Callable[[Formula], For
         wanted = code.co_varnames[first : first + code.co_kwonlyargcount] if code else ()
 
         @rule(*names)
-        def lower(ctx: Context, *operands: ir.Value, **params: Any) -> Any:
+        def lower(ctx: Context, *operands: ir.Value, **params: object) -> Results:
             dtype = ctx.aval_out.dtype
 
             def element(*numbers: Number) -> Number:
@@ -128,7 +129,7 @@ def _remainder(x: Number, y: Number) -> Number:
 
 
 def _ordering(
-    compare: Callable[[Any, Any], Number], strict: Callable[[Any, Any], Number]
+    compare: Callable[[Number, Number], Number], strict: Callable[[Number, Number], Number]
 ) -> Formula:
     def formula(x: Number, y: Number) -> Number:
         if x.kind == "c":  # By real part, then by imaginary part.
@@ -176,7 +177,7 @@ def _sign(x: Number) -> Number:
 
 
 @elementwise("round")
-def _round(x: Number, *, rounding_method: Any) -> Number:
+def _round(x: Number, *, rounding_method: lax.RoundingMethod) -> Number:
     return x.apply("math.roundeven" if rounding_method.name == "TO_NEAREST_EVEN" else "math.round")
 
 
@@ -210,7 +211,7 @@ def _power(x: Number, y: Number) -> Number:
 
 
 @rule("integer_pow")
-def _integer_power(ctx: Context, x: ir.Value, *, y: Any) -> Any:
+def _integer_power(ctx: Context, x: ir.Value, *, y: Dim) -> Results:
     dtype = ctx.aval_out.dtype
     if not isinstance(y, int | np.integer):
         return ctx.call(lambda base: base ** jnp.asarray(y), [x])
@@ -228,7 +229,7 @@ def _integer_power(ctx: Context, x: ir.Value, *, y: Any) -> Any:
 
 
 @rule("select_n")
-def _select_n(ctx: Context, *operands: ir.Value) -> Any:
+def _select_n(ctx: Context, *operands: ir.Value) -> Results:
     def element(which: Number, *cases: Number) -> Number:
         if which.kind == "b":
             return which.where(cases[-1], cases[0])

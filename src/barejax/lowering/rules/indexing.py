@@ -3,11 +3,10 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from jax import lax
 
-from barejax.core.jax_internals import Dim, close, core
+from barejax.core.jax_internals import Dim, Jaxpr, close, core
 from barejax.emit import tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
@@ -39,7 +38,7 @@ def _window_start(
     return starts, functools.reduce(operator.and_, checks) if checks else Number.constant(1, bool)
 
 
-def _filler(ctx: Context, value: Any) -> ir.Value:
+def _filler(ctx: Context, value: complex) -> ir.Value:
     dtype = ctx.aval_out.dtype
     if types.is_key(dtype) and isinstance(value, int):  # It stands for each word.
         words = (value << shift for shift in range(0, 8 * dtype.itemsize, 32))
@@ -53,11 +52,11 @@ def _gather(
     x: ir.Value,
     indices: ir.Value,
     *,
-    dimension_numbers: Any,
+    dimension_numbers: lax.GatherDimensionNumbers,
     slice_sizes: Sequence[Dim],
-    mode: Any,
-    fill_value: Any,
-    **_: Any,
+    mode: lax.GatherScatterMode,
+    fill_value: complex,
+    **_: object,
 ) -> ir.Value:
     operand, numbers = ctx.avals_in[0], dimension_numbers
     batched = dict(zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims))
@@ -98,11 +97,11 @@ def _scatter(
     indices: ir.Value,
     updates: ir.Value,
     *,
-    dimension_numbers: Any,
-    mode: Any,
-    update_jaxpr: Any,
-    update_consts: Sequence[Any],
-    **_: Any,
+    dimension_numbers: lax.ScatterDimensionNumbers,
+    mode: lax.GatherScatterMode,
+    update_jaxpr: Jaxpr | None,
+    update_consts: Sequence[object],
+    **_: object,
 ) -> ir.Value:
     """Applies the windows in order. One that is out of range writes back what it read."""
     (operand, index_aval, update_aval), numbers = ctx.avals_in, dimension_numbers
@@ -149,7 +148,7 @@ def _scatter(
         (part,) = tensors.generic([], [part], [range(rank)], [False] * rank, body)
         return [tensors.insert_slice(part, state[0], offsets, sizes)]
 
-    # An axis that turns out to be empty has no position to clamp to: it makes a loop of no trips.
+    # An axis that turns out to be empty has no position to clamp to: its loop then never runs.
     doubtful = [operand.shape[axis] for axis in numbers.inserted_window_dims]
     guards = [core.min_dim(dim, 1) for dim in doubtful]
     extents = [*guards, *index_aval.shape[:-1]]

@@ -2,14 +2,13 @@
 
 import functools
 import math
-from typing import Any
 
-from jax import lax
+from jax import Array, lax
 
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules.conversions import FLOAT32, is_half
 from barejax.lowering.rules.elementwise import add, multiply
 from barejax.lowering.rules.reductions import is_ordered
@@ -39,7 +38,9 @@ def _is_large(ctx: Context) -> bool:
 
 
 @rule("dot_general")
-def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **params: Any) -> Any:
+def _dot_general(
+    ctx: Context, *operands: ir.Value, dimension_numbers: lax.DotDimensionNumbers, **params: object
+) -> Results:
     if is_ordered(params):
         return NotImplemented
     summed, batch = dimension_numbers
@@ -47,7 +48,7 @@ def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **pa
     dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype
     if any(operand.dtype != dtype for operand in ctx.avals_in) or dtype != aval.dtype:
 
-        def in_one_dtype(x: Any, y: Any) -> Any:
+        def in_one_dtype(x: Array, y: Array) -> Array:
             product = lax.dot_general(x.astype(dtype), y.astype(dtype), dimension_numbers)
             return product.astype(aval.dtype)
 
@@ -56,7 +57,7 @@ def _dot_general(ctx: Context, *operands: ir.Value, dimension_numbers: Any, **pa
         return ctx.call(lambda x, y: x * y, operands)
     if types.kind(dtype) == "c" and _is_large(ctx):
 
-        def in_real_parts(x: Any, y: Any) -> Any:
+        def in_real_parts(x: Array, y: Array) -> Array:
             dot = functools.partial(lax.dot_general, dimension_numbers=dimension_numbers)
             (a, b), (c, d) = (x.real, x.imag), (y.real, y.imag)
             return lax.complex(dot(a, c) - dot(b, d), dot(a, d) + dot(b, c))

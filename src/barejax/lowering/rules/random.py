@@ -3,15 +3,14 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import jax
 import numpy as np
 
-from barejax.core.jax_internals import Dim, threefry2x32
+from barejax.core import jax_internals
+from barejax.core.jax_internals import Dim, prng, threefry2x32
 from barejax.emit.number import Number
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules.conversions import bits_of, convert, join_pieces, split_pieces
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
@@ -41,11 +40,13 @@ def halves(wide: Number) -> Pair:
     return wide.cast("arith.trunci", UINT32), (wide >> 32).cast("arith.trunci", UINT32)
 
 
-def whole(low: Number, high: Number, dtype: Any) -> Number:
+def whole(low: Number, high: Number, dtype: np.dtype) -> Number:
     return low.cast("arith.extui", dtype) | (high.cast("arith.extui", dtype) << 32)
 
 
-def flat_position(ctx: Context, at: Sequence[Number], shape: Sequence[Dim], dtype: Any) -> Number:
+def flat_position(
+    ctx: Context, at: Sequence[Number], shape: Sequence[Dim], dtype: np.dtype
+) -> Number:
     flat = Number.constant(0, dtype)
     for i, dim in zip(at, shape):
         flat = flat * arrays.from_position(ctx.size(dim), dtype) + arrays.from_position(i, dtype)
@@ -65,12 +66,12 @@ def _threefry_primitive(ctx: Context, *operands: ir.Value) -> list[ir.Value]:
 
 
 @rule("iota_2x32_shape")
-def _counters(ctx: Context, *, shape: Sequence[Dim], **_: Any) -> list[ir.Value]:
+def _counters(ctx: Context, *, shape: Sequence[Dim], **_: object) -> list[ir.Value]:
     return arrays.generate_several(ctx, ctx.avals_out, lambda at: _counter(ctx, at, shape))
 
 
 @rule("random_wrap")
-def _wrap(ctx: Context, words: ir.Value, **_: Any) -> ir.Value:
+def _wrap(ctx: Context, words: ir.Value, **_: object) -> ir.Value:
     return join_pieces(ctx, words)
 
 
@@ -80,17 +81,17 @@ def _unwrap(ctx: Context, keys: ir.Value) -> ir.Value:
 
 
 # The default generator has rules, which keep keys whole and trace nothing. The others, and the
-# default one's older layout, are borrowed from JAX.
+# default one's older layout, follow JAX's own rules.
 
 
-def _is_threefry(dtype: Any) -> bool:
-    return dtype._impl is threefry2x32.threefry_prng_impl
+def _is_threefry(dtype: prng.KeyTy) -> bool:
+    return jax_internals.key_impl(dtype) is threefry2x32.threefry_prng_impl
 
 
-def _hash_positions(ctx: Context, keys: ir.Value, finish: Callable[..., Number]) -> Any:
+def _hash_positions(ctx: Context, keys: ir.Value, finish: Callable[..., Number]) -> Results:
     """Each key hashes the positions of the result's further axes."""
     aval = ctx.avals_in[0]
-    if not _is_threefry(aval.dtype) or not jax.config.jax_threefry_partitionable:
+    if not _is_threefry(aval.dtype) or not jax_internals.threefry_is_partitionable():
         return NotImplemented
 
     def element(at: list[Number]) -> Number:
@@ -102,7 +103,7 @@ def _hash_positions(ctx: Context, keys: ir.Value, finish: Callable[..., Number])
 
 
 @rule("random_seed")
-def _seed(ctx: Context, seeds: ir.Value, **_: Any) -> Any:
+def _seed(ctx: Context, seeds: ir.Value, **_: object) -> Results:
     def element(seed: Number) -> Number:
         low, high = halves(convert(bits_of(seed), UINT64))
         return whole(high, low, ctx.aval_out.dtype)
@@ -113,12 +114,12 @@ def _seed(ctx: Context, seeds: ir.Value, **_: Any) -> Any:
 
 
 @rule("random_split")
-def _split(ctx: Context, keys: ir.Value, **_: Any) -> Any:
+def _split(ctx: Context, keys: ir.Value, **_: object) -> Results:
     return _hash_positions(ctx, keys, functools.partial(whole, dtype=ctx.aval_out.dtype))
 
 
 @rule("random_bits")
-def _bits(ctx: Context, keys: ir.Value, *, bit_width: int, **_: Any) -> Any:
+def _bits(ctx: Context, keys: ir.Value, *, bit_width: int, **_: object) -> Results:
     dtype = ctx.aval_out.dtype
     if len(ctx.avals_out) > 1:
         return NotImplemented
@@ -128,7 +129,7 @@ def _bits(ctx: Context, keys: ir.Value, *, bit_width: int, **_: Any) -> Any:
 
 
 @rule("random_fold_in")
-def _fold_in(ctx: Context, *operands: ir.Value) -> Any:
+def _fold_in(ctx: Context, *operands: ir.Value) -> Results:
     def element(key: Number, message: Number) -> Number:
         word = convert(message, UINT32)
         return whole(*threefry(*halves(key), word.like(0), word), key.dtype)

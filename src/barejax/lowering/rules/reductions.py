@@ -2,11 +2,10 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import ClosedJaxpr
@@ -14,14 +13,14 @@ from barejax.decompositions.registry import decomposition
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules import elementwise
 from barejax.lowering.rules.conversions import in_float32, is_half
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
 
-def extreme(dtype: np.dtype, largest: bool) -> Any:
+def extreme(dtype: np.dtype, largest: bool) -> float:
     match types.kind(dtype):
         case "b":
             return largest
@@ -31,7 +30,7 @@ def extreme(dtype: np.dtype, largest: bool) -> Any:
 
 
 # Each reduction's combiner, and its identity for a dtype.
-COMBINERS: dict[str, tuple[Callable[[Number, Number], Number], Callable[[np.dtype], Any]]] = {
+COMBINERS: dict[str, tuple[Callable[[Number, Number], Number], Callable[[np.dtype], float]]] = {
     "sum": (elementwise.add, lambda _: 0),
     "prod": (elementwise.multiply, lambda _: 1),
     "max": (elementwise.maximum, lambda dtype: extreme(dtype, largest=False)),
@@ -42,10 +41,9 @@ COMBINERS: dict[str, tuple[Callable[[Number, Number], Number], Callable[[np.dtyp
 }
 
 
-def is_ordered(params: dict[str, Any]) -> bool:
+def is_ordered(params: dict[str, object]) -> bool:
     """Whether the equation asks for its terms in a set order, which JAX's own rule spells out."""
-    order = params.get("reduction_order")
-    return order is not None and jax_internals.lax._is_ordered(order)
+    return jax_internals.is_ordered_reduction(params.get("reduction_order"))
 
 
 def _reduce_along(
@@ -70,7 +68,9 @@ def _reduce_along(
 
 
 @rule(*(f"reduce_{name}" for name in COMBINERS))
-def _reduce_with_operator(ctx: Context, x: ir.Value, *, axes: Sequence[int], **params: Any) -> Any:
+def _reduce_with_operator(
+    ctx: Context, x: ir.Value, *, axes: Sequence[int], **params: object
+) -> Results:
     dtype = ctx.aval_out.dtype
     if not axes:
         return x
@@ -88,7 +88,7 @@ def _reduce_with_operator(ctx: Context, x: ir.Value, *, axes: Sequence[int], **p
 
 @rule("reduce")
 def _reduce_with_function(
-    ctx: Context, *operands: ir.Value, jaxpr: ClosedJaxpr, dimensions: Sequence[int], **_: Any
+    ctx: Context, *operands: ir.Value, jaxpr: ClosedJaxpr, dimensions: Sequence[int], **_: object
 ) -> list[ir.Value]:
     count = len(operands) // 2
 
@@ -98,10 +98,10 @@ def _reduce_with_function(
     return _reduce_along(ctx, operands[:count], operands[count:], dimensions, combine)
 
 
-def _position_of(find: Callable[..., Any]) -> Callable[..., Any]:
+def _position_of(find: Callable[..., Array]) -> Callable[..., Array]:
     """Two passes that vectorise beat one that does not. NaN counts as the extreme."""
 
-    def locate(x: Any, *, axes: Sequence[int], index_dtype: Any) -> Any:
+    def locate(x: Array, *, axes: Sequence[int], index_dtype: np.dtype) -> Array:
         (axis,) = axes
         short = isinstance(x.shape[axis], int) and x.shape[axis] < 2**31
         counter = np.int32 if short and x.dtype.itemsize <= 4 else index_dtype

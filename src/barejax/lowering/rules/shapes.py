@@ -10,7 +10,7 @@ from barejax.core.jax_internals import Aval, Dim, core
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules.conversions import convert
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import Context, array_aval, is_empty
@@ -19,7 +19,7 @@ from barejax.mlir import ir
 
 @rule("broadcast_in_dim")
 def _broadcast_in_dim(
-    ctx: Context, x: ir.Value, *, broadcast_dimensions: Sequence[int], **_: Any
+    ctx: Context, x: ir.Value, *, broadcast_dimensions: Sequence[int], **_: object
 ) -> ir.Value:
     shape = ctx.avals_in[0].shape
     if not shape:
@@ -35,7 +35,7 @@ def _transpose(ctx: Context, x: ir.Value, *, permutation: Sequence[int]) -> ir.V
 
 
 @rule("reshape", "squeeze")
-def _reshape(ctx: Context, x: ir.Value, **params: Any) -> Any:
+def _reshape(ctx: Context, x: ir.Value, **params: Any) -> Results:
     if ctx.primitive.name == "reshape" and (order := params["dimensions"]) is not None:
         return ctx.call(lambda x: x.transpose(order).reshape(ctx.aval_out.shape), [x])
     return arrays.reshape(x, ctx.sizes(ctx.aval_out.shape))
@@ -53,7 +53,7 @@ def _reverse(ctx: Context, x: ir.Value, *, dimensions: Sequence[int]) -> ir.Valu
 
 
 @rule("iota")
-def _iota(ctx: Context, *, dimension: int, **_: Any) -> ir.Value:
+def _iota(ctx: Context, *, dimension: int, **_: object) -> ir.Value:
     aval = ctx.aval_out
     length = aval.shape[dimension]
     narrow = isinstance(length, int) and length < 2**31 and aval.dtype.itemsize <= 4
@@ -64,7 +64,7 @@ def _iota(ctx: Context, *, dimension: int, **_: Any) -> ir.Value:
 
 
 @rule("empty", "empty2", "create_linear")
-def _empty(ctx: Context, **_: Any) -> ir.Value:
+def _empty(ctx: Context, **_: object) -> ir.Value:
     aval = ctx.aval_out
     return ctx.empty(aval) if aval.shape else ops.constant(0, types.element(aval.dtype))
 
@@ -126,7 +126,9 @@ def _tile(ctx: Context, x: ir.Value, *, reps: Sequence[Dim]) -> ir.Value:
 
 
 @rule("pad")
-def _pad(ctx: Context, x: ir.Value, filler: ir.Value, *, padding_config: Any) -> ir.Value:
+def _pad(
+    ctx: Context, x: ir.Value, filler: ir.Value, *, padding_config: Sequence[tuple[Dim, Dim, Dim]]
+) -> ir.Value:
     x, cropped = grown(ctx, x, ctx.avals_in[0], filler, padding_config)
     return tensors.extract_slice(x, cropped, ctx.sizes(ctx.aval_out.shape)) if cropped else x
 

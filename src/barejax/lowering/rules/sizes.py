@@ -1,7 +1,6 @@
-"""Between symbolic sizes and run-time integers."""
+"""Converts between symbolic sizes and traced integers."""
 
 import re
-from typing import Any
 
 from barejax.core.jax_internals import Dim
 from barejax.core.sites import Failure, Field
@@ -43,7 +42,7 @@ def _actual_size(ctx: Context, x: ir.Value, *, axis: int) -> ir.Value:
 
 
 @rule("barejax_retype")
-def _retype(ctx: Context, x: ir.Value, **_: Any) -> ir.Value:
+def _retype(ctx: Context, x: ir.Value, **_: object) -> ir.Value:
     return tensors.cast(x, ctx.result_types[0])
 
 
@@ -53,7 +52,7 @@ def _bind_size(ctx: Context, value: ir.Value, *, dim: Dim) -> ops.Values:
     size = arrays.to_position(wide)
     negative = Failure(ValueError, ("negative array size ", Field(0)), ctx.location)
     fail_if(ctx, (wide < 0).value, negative, [value], ctx.avals_in)
-    # The round trip finds a size that does not fit a 32-bit target's index.
+    # The round iteration finds a size that does not fit a 32-bit target's index.
     absurd = (wide > _ABSURD_SIZE) | (arrays.from_position(size, wide.dtype) != wide)
     too_large = Failure(MemoryError, ("array size ", Field(0), " is too large"), ctx.location)
 

@@ -1,21 +1,25 @@
 """Rectangular parts of arrays, read and written. Run-time starts are clamped, as in JAX."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from barejax.core.jax_internals import Aval, Dim
 from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.emit.tensors import Size
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.walker import Context, is_empty
 from barejax.mlir import ir
 
 
 @rule("slice")
 def _slice(
-    ctx: Context, x: ir.Value, *, start_indices: Sequence[Dim], strides: Any, **_: Any
+    ctx: Context,
+    x: ir.Value,
+    *,
+    start_indices: Sequence[Dim],
+    strides: Sequence[Dim] | None,
+    **_: object,
 ) -> ir.Value:
     if not start_indices:
         return x
@@ -35,7 +39,7 @@ def _starts(ctx: Context, starts: ops.Values, part: Aval) -> list[Size]:
 
 
 @rule("dynamic_slice")
-def _dynamic_slice(ctx: Context, x: ir.Value, *starts: ir.Value, **_: Any) -> ir.Value:
+def _dynamic_slice(ctx: Context, x: ir.Value, *starts: ir.Value, **_: object) -> ir.Value:
     if not starts:
         return x
     part = ctx.aval_out
@@ -43,7 +47,9 @@ def _dynamic_slice(ctx: Context, x: ir.Value, *starts: ir.Value, **_: Any) -> ir
 
 
 @rule("dynamic_update_slice")
-def _dynamic_update_slice(ctx: Context, x: ir.Value, update: ir.Value, *starts: ir.Value) -> Any:
+def _dynamic_update_slice(
+    ctx: Context, x: ir.Value, update: ir.Value, *starts: ir.Value
+) -> Results:
     if not starts:
         return update
     part = ctx.avals_in[1]

@@ -7,7 +7,6 @@ element from each operand. Each key is mapped to an unsigned integer of the same
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ _BUCKETS = 256
 
 @dataclass
 class _Rows:
-    """Orders each row along `axis`, and keeps as many items as the results have room for."""
+    """Sorts each row along `axis`, and keeps as many items as the results have room for."""
 
     ctx: Context
     axis: int
@@ -53,13 +52,13 @@ class _Rows:
     def _by_network(self) -> Tensors:
         """Only neighbours are exchanged, which keeps equal items in order."""
         ctx, axis = self.ctx, self.axis
-        shape, count = ctx.aval_out.shape, len(ctx.avals_out)
+        shape, count, length = ctx.aval_out.shape, len(ctx.avals_out), int(self.length)
 
         def row(batch: list[Number]) -> list[Number]:
-            places = ([*batch[:axis], position(i), *batch[axis:]] for i in range(self.length))
+            places = ([*batch[:axis], position(i), *batch[axis:]] for i in range(length))
             entries = [[*item, *self.keys(item)] for item in map(self.item_at, places)]
-            for turn in range(self.length):
-                for i in range(turn % 2, self.length - 1, 2):
+            for turn in range(length):
+                for i in range(turn % 2, length - 1, 2):
                     pairs = list(zip(entries[i], entries[i + 1]))
                     swap = _precedes(entries[i + 1][count:], entries[i][count:])
                     entries[i] = [swap.where(y, x) for x, y in pairs]
@@ -212,7 +211,7 @@ def _sort_keys(x: Number) -> list[Number]:
 
 
 @rule("sort")
-def _sort(ctx: Context, *operands: ir.Value, dimension: int, num_keys: int, **_: Any) -> Tensors:
+def _sort(ctx: Context, *operands: ir.Value, dimension: int, num_keys: int, **_: object) -> Tensors:
     def item_at(at: list[Number]) -> Item:
         return [arrays.read(x, aval, at) for x, aval in zip(operands, ctx.avals_in)]
 
@@ -236,13 +235,13 @@ def _best(ctx: Context, x: ir.Value, axis: int, largest: bool) -> Tensors:
 
 
 @rule("top_k")
-def _top_k(ctx: Context, x: ir.Value, *, axis: int, **_: Any) -> Tensors:
+def _top_k(ctx: Context, x: ir.Value, *, axis: int, **_: object) -> Tensors:
     return _best(ctx, x, axis, largest=True)
 
 
 @rule("approx_top_k")
 def _approximate_top_k(
-    ctx: Context, x: ir.Value, *, reduction_dimension: int, is_max_k: bool, **_: Any
+    ctx: Context, x: ir.Value, *, reduction_dimension: int, is_max_k: bool, **_: object
 ) -> Tensors:
     """Exact, which meets any recall target."""
     return _best(ctx, x, reduction_dimension, is_max_k)

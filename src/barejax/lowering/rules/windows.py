@@ -1,16 +1,17 @@
 """Sliding windows: pooling, its gradient, and convolution."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from jax import lax
 
 from barejax.core.jax_internals import Aval, Dim, close, core
 from barejax.decompositions.phases import has_phases
 from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.lowering import arrays
-from barejax.lowering.registry import rule
+from barejax.lowering.registry import Results, rule
 from barejax.lowering.rules.conversions import FLOAT32, convert, in_float32, is_half
 from barejax.lowering.rules.elementwise import add, multiply
 from barejax.lowering.rules.reductions import COMBINERS
@@ -18,6 +19,8 @@ from barejax.lowering.rules.shapes import grown
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import Context, array_aval
 from barejax.mlir import ir
+
+_T = TypeVar("_T")
 
 Numbers = list[Number]
 
@@ -81,7 +84,7 @@ def _reduce_window(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Valu
         yes, no = (Number.constant(flag, bool).value for flag in (True, False))
         is_real = _Padded(ctx, arrays.full(ctx, flags, yes), flags, no, *layout)
 
-    def step(totals: Numbers, at: Numbers, taps: Numbers) -> Any:
+    def step(totals: Numbers, at: Numbers, taps: Numbers) -> Numbers:
         at = _slide(ctx, at, params["window_strides"], taps, params["window_dilation"])
         combined: Any = combine(*totals, *(source[at] for source in sources))
         if is_real is None:
@@ -102,7 +105,7 @@ def _select_and_scatter(
     window_strides: Sequence[Dim],
     padding: Sequence[tuple[Dim, Dim]],
     **params: Any,
-) -> Any:
+) -> Results:
     """Finds the chosen tap of every window, and then sends each source element there."""
     if not all(core.definitely_equal(edge, 0) for edges in padding for edge in edges):
         return NotImplemented  # Pooling's gradient pads its operand beforehand.
@@ -110,7 +113,7 @@ def _select_and_scatter(
     wide = [axis for axis, size in enumerate(window_dimensions) if not arrays.is_one(size)]
     tap_aval = array_aval(source_aval.shape, np.int32)
 
-    def apply(name: str, left: Number, right: Number, dtype: Any) -> Number:
+    def apply(name: str, left: Number, right: Number, dtype: np.dtype) -> Number:
         jaxpr = close(params[f"{name}_jaxpr"], params[f"{name}_consts"])
         return Number(ctx.inline_in_region(jaxpr, [left.value, right.value])[0], dtype)
 
@@ -145,11 +148,11 @@ def _select_and_scatter(
 def _convolution(
     ctx: Context,
     *operands: ir.Value,
-    dimension_numbers: Any,
+    dimension_numbers: lax.ConvDimensionNumbers,
     feature_group_count: Dim,
     batch_group_count: Dim,
     **params: Any,
-) -> Any:
+) -> Results:
     """A sum of products with affine indices, which the pipeline tiles as it does a matmul."""
     image_spec, kernel_spec, result_spec = dimension_numbers
     aval, (image_aval, kernel_aval) = ctx.aval_out, ctx.avals_in
@@ -192,12 +195,12 @@ def _convolution(
     return _converted(ctx, result, array_aval(aval.shape, dtype), aval.dtype)
 
 
-def _laid_out(spec: Sequence[int], entries: Sequence[Any]) -> list[Any]:
+def _laid_out(spec: Sequence[int], entries: Sequence[_T]) -> list[_T]:
     """Puts entries given as (batch, feature, *spatial) in the order of an array's axes."""
     return [entries[k] for k in np.argsort(spec)]
 
 
-def _converted(ctx: Context, x: ir.Value, aval: Aval, dtype: Any) -> ir.Value:
+def _converted(ctx: Context, x: ir.Value, aval: Aval, dtype: np.dtype) -> ir.Value:
     if aval.dtype == dtype:
         return x
     result = array_aval(aval.shape, dtype)
