@@ -58,6 +58,17 @@ LAYERS = {
         "stages",
         "__init__",
     ],
+    "barejax.quantum": [
+        "gates",
+        "compiler",
+        "primitives",
+        "program",
+        "frontend",
+        "qir",
+        "rules entry",
+        "adapter",
+        "__init__",
+    ],
 }
 
 

@@ -1,5 +1,8 @@
-"""The entry points `barejax.qjit` and `barejax.context`. PennyLane asks `is_tracing` often, in any
-program that has imported barejax, so this module loads nothing more."""
+"""The entry points `barejax.qjit` and `barejax.context`, by which PennyLane finds this compiler.
+
+PennyLane asks `is_tracing` often, in any program that has imported barejax, so this module loads
+nothing more.
+"""
 
 import sys
 from collections.abc import Callable
@@ -18,15 +21,18 @@ def is_tracing() -> bool:
 
 
 class QJIT(Jitted[..., Any]):
-    """By this name and `user_function`, PennyLane draws the QNode inside, and refuses a transform
-    from outside, which would never reach it."""
+    """A compiled function, as PennyLane recognizes one.
+
+    By this name and `user_function`, PennyLane draws the QNode inside, and refuses a transform from
+    outside, which would never reach it.
+    """
 
     @property
     def user_function(self) -> Callable[..., Any]:
         return definition(self)[0]
 
 
-def qjit(fn: Callable[..., Any] | None = None, autograph: bool = True, **options: Any) -> Any:
+def qjit(fn: Callable[..., object] | None = None, autograph: bool = True, **options: Any) -> Any:
     """`barejax.jit`, in 64 bits by default as PennyLane is. Control flow is always converted."""
     if unknown := sorted(options.keys() - _OPTIONS):
         raise ArgumentError(

@@ -43,7 +43,7 @@ EXCITATION = "Excitation"  # RY between |01> and |10>, or between |0011> and |11
 
 @dataclass(frozen=True)
 class Gate:
-    """Its numbers are constants, JAX tracers or MLIR values, as the stage has it."""
+    """One application of a gate. Its numbers are static, or JAX tracers, or MLIR values."""
 
     name: str
     wires: tuple[Any, ...]
@@ -91,7 +91,9 @@ def parts(entries: Sequence[Any]) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Step:
+class GateStep:
+    """A gate in the simulator's form: masks and coefficients."""
+
     masks: tuple[Any, ...]
     # For a rotation, those of G in `cos(turn) + sin(turn) * G`, where `turn = halves * angle / 2`.
     coefficients: tuple[Any, ...]
@@ -99,7 +101,7 @@ class Step:
     angle: Any = 0.0
 
 
-def as_step(gate: Gate, qubits: int) -> Step:
+def as_step(gate: Gate, qubits: int) -> GateStep:
     """Works on any numbers that have Python's operators. The wires must all differ."""
     top = 1 << (qubits - 1)
     bits = [top >> wire for wire in gate.wires]
@@ -109,17 +111,17 @@ def as_step(gate: Gate, qubits: int) -> Step:
     if name in (SWAP, EXCITATION):
         masks = sum(bits), bits[0], controls + sum(bits), values + sum(bits[len(bits) // 2 :])
         if name == SWAP:
-            return Step(masks, parts([0, 1, 0, 1]))
-        return Step(masks, parts([0, -1, 0, 1]), 1, parameters[0])
+            return GateStep(masks, parts([0, 1, 0, 1]))
+        return GateStep(masks, parts([0, -1, 0, 1]), 1, parameters[0])
     if name == PHASE:
         masks = 0, 0, controls + bits[0], values + bits[0]
-        return Step(masks, parts([1j, 0, 1j, 0]), 2, parameters[0])
+        return GateStep(masks, parts([1j, 0, 1j, 0]), 2, parameters[0])
     if name.startswith("R"):
         flips, sides, generator = _pauli_rotation(name[1:], bits)
-        return Step((flips, sides, controls, values), parts(generator), 1, parameters[0])
+        return GateStep((flips, sides, controls, values), parts(generator), 1, parameters[0])
     entries = parameters if name == MATRIX else parts(FIXED[name].flat)
     by_side = (*entries[:4], *entries[6:], *entries[4:6])
-    return Step((bits[0], bits[0], controls, values), by_side)
+    return GateStep((bits[0], bits[0], controls, values), by_side)
 
 
 def _pauli_rotation(word: str, bits: Sequence[Any]) -> tuple[Any, Any, list[complex]]:

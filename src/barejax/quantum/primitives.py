@@ -1,28 +1,34 @@
 """The JAX primitives of quantum programs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
 
 from barejax.core import jax_internals
-from barejax.core.jax_internals import core, dtypes
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Effect, Primitive, core, dtypes
 from barejax.quantum.compiler import dialect, queue
 from barejax.quantum.gates import Gate
 
+# A wire's position on the device, static or traced.
+Wire = int | np.integer | Array
+_Typing = tuple[Sequence[Aval], set[Effect]]  # The results of an equation, and its effects.
+
 
 class QuantumEffect(jax_internals.effects.Effect):
-    """Acts on the qubits of the circuit that is running."""
+    """The effect of acting on the qubits of the circuit that is running."""
 
     def __str__(self) -> str:
         return "Quantum"
 
 
 class EntropyEffect(jax_internals.effects.Effect):
-    """Gives another result each time, so it is neither shared nor run again."""
+    """The effect of drawing a seed, which must be neither shared nor run again."""
 
     def __str__(self) -> str:
         return "Entropy"
@@ -48,18 +54,22 @@ def real_dtype() -> np.dtype:
     return dtypes.canonicalize_dtype(float)
 
 
-def _primitive(name: str, abstract_eval: Any, multiple_results: bool = True) -> Any:
+def _primitive(
+    name: str, abstract_eval: Callable[..., object], multiple_results: bool = True
+) -> Primitive:
     primitive = core.Primitive(f"barejax_{name}")
     primitive.multiple_results = multiple_results
     primitive.def_effectful_abstract_eval(abstract_eval)
     return primitive
 
 
-def _acts(*_: Any, **__: Any) -> Any:
+def _acts(*_: object, **__: object) -> _Typing:
     return [], {quantum_effect}
 
 
-def _circuit_type(*_: Any, jaxpr: Any, qubits: int, dtype: Any, runner: str, capacity: Any) -> Any:
+def _circuit_type(
+    *_: object, jaxpr: ClosedJaxpr, qubits: int, dtype: DTypeLike, runner: str, capacity: Dim
+) -> _Typing:
     own = []
     if runner == dialect.SIMULATOR:
         own = [((1 << qubits,), dtype), ((1 << qubits,), dtype), ((), dtype)]
@@ -83,7 +93,7 @@ record_p = _primitive("record", _acts)
 # Takes a seed, perhaps a state to start from, and the arguments of `jaxpr`. Gives the results of
 # `quantum.amplitudes` or of `quantum.tape`, and then those of `jaxpr`.
 circuit_p = _primitive("circuit", _circuit_type)
-# Its operands only tie it to the trip of a loop, or to the example of a `vmap`.
+# Its operands only tie it to the iteration of a loop, or to the example of a `vmap`.
 entropy_p = _primitive(
     "entropy",
     lambda *_, **__: (core.ShapedArray((2,), np.dtype(np.uint32)), {entropy_effect}),
@@ -94,14 +104,16 @@ step_p = _primitive("step", lambda _, __, *state, layout: (list(state), set()))
 overlap_p = _primitive(
     "overlap", lambda *_, layout: (core.ShapedArray((), layout.dtype), set()), False
 )
-sealed_p = _primitive("sealed", lambda *_, call: (list(call.results), set(call.effects)))
+opaque_function_p = _primitive(
+    "opaque_function", lambda *_, call: (list(call.results), set(call.effects))
+)
 
 
-def are_constant(numbers: Any) -> bool:
+def are_constant(numbers: object) -> bool:
     return not any(isinstance(leaf, core.Tracer) for leaf in jax.tree.leaves(numbers))
 
 
-def as_scalar(value: Any, dtype: Any) -> Any:
+def as_scalar(value: ArrayLike | Dim, dtype: DTypeLike) -> Array | np.ndarray:
     """A constant stays one, so that the passes can see it."""
     if isinstance(value, core.Tracer) or core.is_symbolic_dim(value):
         return jnp.asarray(value).astype(dtype)
@@ -118,7 +130,7 @@ def bind_gate(gate: Gate, owner: Owner | None = None) -> None:
     gate_p.bind(*wires, *parameters, *controls, *values, gate=gate.name, sizes=sizes, owner=owner)
 
 
-def read_gate(operands: Sequence[Any], params: dict[str, Any]) -> Gate:
+def read_gate(operands: Sequence[object], params: dict[str, Any]) -> Gate:
     rest = iter(operands)
     sizes = (*params["sizes"], params["sizes"][-1])
     return Gate(params["gate"], *(tuple(next(rest) for _ in range(size)) for size in sizes))

@@ -23,16 +23,19 @@ NO_POSTSELECTION = -1
 
 
 class Quantum(Dialect, name="quantum"):
-    pass
+    """The dialect."""
 
 
 class Register(Quantum.Type, name="register"):
-    pass
+    """The type of the qubits of one run."""
 
 
 class AllocateOp(Quantum.Operation, name="allocate"):
-    """`start` is empty for |0...0>. Else it has the real and imaginary parts of the amplitudes,
-    or for a tape its length."""
+    """Makes a register.
+
+    `start` is empty for |0...0>. Else it has the real and imaginary parts of the amplitudes, or for
+    a tape its length.
+    """
 
     seed: Operand[ir.IntegerType]
     start: Sequence[Operand[Any]]
@@ -43,6 +46,8 @@ class AllocateOp(Quantum.Operation, name="allocate"):
 
 
 class GateOp(Quantum.Operation, name="gate"):
+    """Applies a gate to `wires`, where each control holds its value."""
+
     register: Operand[Register]
     wires: Sequence[Operand[ir.IntegerType]]
     parameters: Sequence[Operand[Any]]
@@ -52,6 +57,8 @@ class GateOp(Quantum.Operation, name="gate"):
 
 
 class MeasureOp(Quantum.Operation, name="measure"):
+    """Measures one wire in the computational basis."""
+
     register: Operand[Register]
     wire: Operand[ir.IntegerType]
     reset: ir.IntegerAttr

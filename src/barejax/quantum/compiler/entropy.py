@@ -1,7 +1,5 @@
 """Random numbers for measurements, by SplitMix64."""
 
-from typing import Any
-
 import numpy as np
 
 from barejax.emit import ops, types
@@ -23,7 +21,7 @@ def mixed(bits: Number) -> Number:
     return bits ^ (bits >> 31)
 
 
-def uniform(bits: Number, dtype: Any) -> Number:
+def uniform(bits: Number, dtype: np.dtype) -> Number:
     """In [0, 1)."""
     digits = np.finfo(dtype).nmant + 1
     return (mixed(bits) >> (64 - digits)).cast("arith.uitofp", dtype) * 2.0**-digits

@@ -1,12 +1,11 @@
 """The loops over a state vector, as `linalg` operations for the pipeline to vectorise and thread.
 
 A state is two arrays, its real and its imaginary parts, in rows of one vector each. The masks of a
-step are run-time values, so one kernel serves every gate on every wire.
+step are traced values, so one kernel serves every gate on every wire.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,10 @@ Numbers = Sequence[Number]
 
 @dataclass(frozen=True)
 class Layout:
+    """How the amplitudes of a state lie in memory."""
+
     qubits: int
-    dtype: Any
+    dtype: np.dtype
     flips_several: bool  # Whether any step does.
 
     @property
@@ -67,7 +68,7 @@ def _flat(state: ops.Values) -> list[ir.Value]:
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Some neighbouring rows of a state, which a kernel makes as a small state of their own."""
 
     layout: Layout
@@ -78,7 +79,7 @@ class _Element:
     """Inside a kernel: one amplitude. Its row is the same throughout a vector, and its lane
     throughout a loop, so what depends on only one of them is cheap."""
 
-    def __init__(self, layout: Layout, over_margins: bool = False, block: Block | None = None):
+    def __init__(self, layout: Layout, over_margins: bool = False, block: RowBlock | None = None):
         """`layout` is that of the arrays read, which may hold the whole state or only `block`."""
         self._layout = layout
         self.row, self.lane = position(tensors.counter(0)), position(tensors.counter(1))
@@ -129,7 +130,7 @@ def blank_state(layout: Layout) -> list[ir.Value]:
 
 
 def _new_state(
-    layout: Layout, amplitude: Callable[[_Element], Numbers], block: Block | None = None
+    layout: Layout, amplitude: Callable[[_Element], Numbers], block: RowBlock | None = None
 ) -> list[ir.Value]:
     outputs = blank_state(block.layout if block else layout)
 
@@ -182,7 +183,7 @@ def to_amplitudes(layout: Layout, state: ops.Values) -> list[ir.Value]:
     return [tensors.extract_slice(part, [start], [layout.size]) for part in _flat(state)]
 
 
-def with_block(state: ops.Values, block: Block, parts: ops.Values) -> list[ir.Value]:
+def with_block(state: ops.Values, block: RowBlock, parts: ops.Values) -> list[ir.Value]:
     margin, shape = block.layout.margin, (block.layout.rows, block.layout.width)
     inner = (tensors.extract_slice(part, [margin, 0], shape) for part in parts)
     start = [(block.first_row + margin).value, 0]
@@ -194,7 +195,7 @@ def step(
     state: ops.Values,
     masks: Numbers,
     coefficients: Numbers,
-    block: Block | None = None,
+    block: RowBlock | None = None,
 ) -> ops.Values:
     """The state after the step, or only that `block` of it."""
     flat = _flat(state)

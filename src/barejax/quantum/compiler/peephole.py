@@ -1,4 +1,4 @@
-"""Passes that put one gate, or none, in place of two neighbours on the same wires."""
+"""Peephole passes, which put one gate, or none, in place of two neighbours on the same wires."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -82,7 +82,7 @@ def _are_apart(first: Gate, second: Gate) -> bool:
 
 
 def _as_offset(wire: ir.Value) -> tuple[tuple[ir.Value, ...], int]:
-    """`wire` as at most one run-time value, plus a constant."""
+    """`wire` as at most one traced value, plus a constant."""
     if (known := dialect.constant_of(wire)) is not None:
         return (), known
     maker = traversal.producer(wire)

@@ -5,9 +5,9 @@ A gate thus costs a few stores where it stands, and a circuit of any length shar
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import BOOL, Number
@@ -16,7 +16,7 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import markers
 from barejax.quantum.compiler import kernels
 from barejax.quantum.compiler.kernels import Layout, Numbers
-from barejax.quantum.gates import COEFFICIENTS, IDENTITY, MASKS, Step
+from barejax.quantum.gates import COEFFICIENTS, IDENTITY, MASKS, GateStep
 
 # Each step is a row of two flat tables: its masks and `halves`, and its coefficients and angle.
 INTEGERS = MASKS + 1
@@ -31,14 +31,16 @@ _BLOCK_QUBITS = 13  # Two copies of such a block take 256 KiB.
 
 @dataclass(frozen=True)
 class Queue:
+    """The tables of waiting steps, as MLIR values."""
+
     integers: ir.Value
     reals: ir.Value
     count: ir.Value
-    dtype: Any
+    dtype: np.dtype
 
     @staticmethod
-    def empty(capacity: tensors.Size, dtype: Any) -> "Queue":
-        def table(width: int, element: Any) -> ir.Value:
+    def empty(capacity: tensors.Size, dtype: np.dtype) -> "Queue":
+        def table(width: int, element: DTypeLike) -> ir.Value:
             is_known = isinstance(capacity, int)
             size = capacity * width if is_known else (position(capacity) * width).value
             return tensors.empty([size], types.element(element))
@@ -52,7 +54,7 @@ class Queue:
     def holding(self, values: ops.Values) -> "Queue":
         return Queue(values[0], values[1], values[2], self.dtype)
 
-    def pushed(self, steps: Sequence[Step]) -> "Queue":
+    def pushed(self, steps: Sequence[GateStep]) -> "Queue":
         count = position(self.count)
         integers = _written(self.integers, count, [(*s.masks, s.halves) for s in steps], _INT32)
         reals = _written(self.reals, count, [(*s.coefficients, s.angle) for s in steps], self.dtype)
@@ -107,7 +109,7 @@ class Queue:
             (stop,) = ops.while_loop([second], stays_within, following)
 
             def task(number: ir.Value, new: ops.Values) -> ops.Values:
-                block = kernels.Block(small, position(number) * small.rows)
+                block = kernels.RowBlock(small, position(number) * small.rows)
 
                 def step(source: Layout, k: Number, parts: ops.Values) -> ops.Values:
                     return kernels.step(source, parts, self._masks(k), self._coefficients(k), block)
@@ -147,7 +149,7 @@ class Queue:
     def _fused(self) -> "Queue":
         """Multiplies each step into an earlier one with the same masks, if it can be moved there.
 
-        Done now, this reaches across loops and branches, and to run-time wires and angles.
+        Done now, this reaches across loops and branches, and to traced wires and angles.
         """
 
         def add(number: ir.Value, values: ops.Values) -> ops.Values:
@@ -204,11 +206,13 @@ def _product(masks: Numbers, later: Numbers, earlier: Numbers) -> list[Number]:
     return product
 
 
-def _read(table: ir.Value, place: Number, dtype: Any) -> Number:
+def _read(table: ir.Value, place: Number, dtype: DTypeLike) -> Number:
     return Number(tensors.extract(table, [place.value]), dtype)
 
 
-def _written(table: ir.Value, row: Number, rows: Sequence[Sequence[Any]], dtype: Any) -> ir.Value:
+def _written(
+    table: ir.Value, row: Number, rows: Sequence[Sequence[Number | float]], dtype: DTypeLike
+) -> ir.Value:
     """Many rows are copied from a constant, and then have their run-time entries filled in."""
     start, entries = row * len(rows[0]), [entry for each in rows for entry in each]
     is_copied = len(rows) > _FEW_STEPS

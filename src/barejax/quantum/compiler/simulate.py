@@ -1,9 +1,9 @@
 """Lowers the `quantum` dialect to a state-vector simulation, on tensors."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from barejax.emit import ops
 from barejax.emit.number import Number
@@ -14,7 +14,7 @@ from barejax.quantum import gates
 from barejax.quantum.compiler import dialect, entropy, kernels
 from barejax.quantum.compiler.kernels import Layout
 from barejax.quantum.compiler.queue import Queue
-from barejax.quantum.gates import Gate, Step
+from barejax.quantum.gates import Gate, GateStep
 
 # A loop that may queue more steps than this empties the queue as it goes.
 _LONG_QUEUE = 1024
@@ -81,11 +81,11 @@ class _Simulation:
                 inner = traversal.blocks(operation)
                 steps = sum(map(self._most_steps, inner))
                 if operation.name in traversal.LOOPS and not any(map(self._empties, inner)):
-                    trips = _trips(operation)
-                    if trips is None or trips * steps > _LONG_QUEUE:
+                    trip_count = _trips(operation)
+                    if trip_count is None or trip_count * steps > _LONG_QUEUE:
                         self._draining.add(inner[0])
                     else:
-                        steps *= trips
+                        steps *= trip_count
                 total += steps
         return total
 
@@ -120,7 +120,7 @@ class _Simulation:
         while run:
             run.pop().erase()
 
-    def _step(self, operation: ir.Operation) -> Step:
+    def _step(self, operation: ir.Operation) -> GateStep:
         gate = dialect.read_gate(operation)
         integers = (_numbers(x, _INT32) for x in (gate.wires, gate.controls, gate.values))
         wires, controls, values = integers
@@ -164,7 +164,7 @@ class _Simulation:
         low, high = outcome.where(0, scale), outcome.where(scale, 0)
         resets = operation.attributes["reset"].value
         coefficients = (low, 0, high, 0, 0, 0, 0, 0) if resets else (low, 0, 0, 0, high, 0, 0, 0)
-        self._queue = self._queue.pushed([Step((bit, bit, 0, 0), coefficients)])
+        self._queue = self._queue.pushed([GateStep((bit, bit, 0, 0), coefficients)])
         return outcome
 
     def _thread_through(self, old: ir.Operation) -> ops.Values:
@@ -202,12 +202,12 @@ def _trips(loop: ir.Operation) -> int | None:
     return len(range(*bounds)) if loop.name == "scf.for" and None not in bounds else None
 
 
-def _numbers(values: ops.Values, dtype: Any) -> tuple[Any, ...]:
+def _numbers(values: ops.Values, dtype: DTypeLike) -> tuple[Number | int | float, ...]:
     known = map(dialect.constant_of, values)
     return tuple(Number(value, dtype) if x is None else x for value, x in zip(values, known))
 
 
-def _without_constant_angle(step: Step) -> Step:
+def _without_constant_angle(step: GateStep) -> GateStep:
     if not step.halves or isinstance(step.angle, Number):
         return step
     turn = step.halves * step.angle / 2

@@ -4,20 +4,22 @@ They are converted as the user's own code is, so they mean what the same stateme
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
-def for_loop(start: Any, stop: Any, step: Any, body: Callable[..., Any], carried: Any) -> Any:
+def for_loop(start: int, stop: int, step: int, body: Callable[[int, _T], _T], carried: _T) -> _T:
     for i in range(start, stop, step):
         carried = body(i, carried)
     return carried
 
 
-def while_loop(test: Callable[..., Any], body: Callable[..., Any], carried: Any) -> Any:
+def while_loop(test: Callable[[_T], object], body: Callable[[_T], _T], carried: _T) -> _T:
     while test(carried):
         carried = body(carried)
     return carried
 
 
-def cond(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+def cond(test: object, then: Callable[[], _T], otherwise: Callable[[], _T]) -> _T:
     return then() if test else otherwise()

@@ -1,20 +1,23 @@
 """`qml.grad` and its kin, in compiled code. Each QNode follows its own `diff_method`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from barejax.autodiff import differentiable
 from barejax.capture import adapters
 
-Function = Callable[..., Any]
+Function = Callable[..., object]
+Argnums = int | Sequence[int] | None
 
 
-def _prepared(function: Function, method: str | None, h: float | None, argnums: Any) -> Function:
+def _prepared(
+    function: Function, method: str | None, h: float | None, argnums: Argnums
+) -> Function:
     if method in (None, "auto"):
         return differentiable(adapters.as_callback(function))
     if method != "fd":
@@ -22,12 +25,12 @@ def _prepared(function: Function, method: str | None, h: float | None, argnums: 
     return _by_differences(adapters.as_callback(function), h, _listed(argnums))
 
 
-def _listed(argnums: Any) -> list[int]:
+def _listed(argnums: Argnums) -> list[int]:
     return [argnums or 0] if argnums is None or isinstance(argnums, int) else list(argnums)
 
 
-def _of_some(function: Function, args: Sequence[Any], places: Sequence[int]) -> Function:
-    def of_some(*chosen: Any) -> Any:
+def _of_some(function: Function, args: Sequence[object], places: Sequence[int]) -> Function:
+    def of_some(*chosen: object) -> object:
         given = dict(zip(places, chosen))
         return function(*(given.get(k, argument) for k, argument in enumerate(args)))
 
@@ -37,7 +40,7 @@ def _of_some(function: Function, args: Sequence[Any], places: Sequence[int]) -> 
 def _by_differences(function: Function, h: float | None, places: Sequence[int]) -> Function:
     """`function`, with central differences for its first derivative."""
 
-    def linearised(*args: Any, **kwargs: Any) -> Any:
+    def linearised(*args: object, **kwargs: object) -> object:
         flat, unravel = ravel_pytree([args[k] for k in places])
         at, step = lax.stop_gradient(flat), h or float(jnp.finfo(flat.dtype).eps) ** (1 / 3)
         of_some = _of_some(lambda *xs: function(*xs, **kwargs), args, places)
@@ -45,7 +48,7 @@ def _by_differences(function: Function, h: float | None, places: Sequence[int]) 
         points = jnp.concatenate([at[None], at + step * unit, at - step * unit])
         values = lax.map(lambda point: of_some(*unravel(point)), points)
 
-        def extended(value: Any) -> Any:
+        def extended(value: Array) -> Array:
             slopes = (value[1 : flat.size + 1] - value[flat.size + 1 :]) / (2 * step)
             return value[0] + jnp.tensordot(_only_once(flat - at), slopes, 1)
 
@@ -55,12 +58,12 @@ def _by_differences(function: Function, h: float | None, places: Sequence[int]) 
 
 
 @jax.custom_jvp
-def _only_once(offset: Any) -> Any:
+def _only_once(offset: Array) -> Array:
     return offset
 
 
 @jax.custom_jvp
-def _one(offset: Any) -> Any:
+def _one(offset: Array) -> Array:
     return jnp.ones_like(offset)
 
 
@@ -68,15 +71,18 @@ _only_once.defjvp(lambda x, change: (_only_once(x[0]), _one(x[0]) * change[0]))
 
 
 @_one.defjvp
-def _refuse_again(*_: Any) -> Any:
+def _refuse_again(*_: object) -> NoReturn:
     raise adapters.unsupported(
         'what method="fd" gives has no derivative of its own', 'Use "fd" for both.'
     )
 
 
-def _transformation(transform: Function) -> Function:
+def _transformation(transform: Callable[..., Function]) -> Function:
     def apply(
-        function: Function, method: str | None = None, h: float | None = None, argnums: Any = None
+        function: Function,
+        method: str | None = None,
+        h: float | None = None,
+        argnums: Argnums = None,
     ) -> Function:
         places = argnums if isinstance(argnums, int) else tuple(argnums) if argnums else 0
         return transform(_prepared(function, method, h, argnums), argnums=places)
@@ -91,12 +97,12 @@ value_and_grad = _transformation(jax.value_and_grad)
 
 def jvp(
     function: Function,
-    params: Any,
-    tangents: Any,
-    method: Any = None,
-    h: Any = None,
-    argnums: Any = None,
-) -> Any:
+    params: Sequence[object],
+    tangents: Sequence[object],
+    method: str | None = None,
+    h: float | None = None,
+    argnums: Argnums = None,
+) -> tuple[object, object]:
     places = _listed(argnums)
     of_some = _of_some(_prepared(function, method, h, argnums), params, places)
     return jax.jvp(of_some, [params[k] for k in places], list(tangents))
@@ -104,14 +110,14 @@ def jvp(
 
 def vjp(
     function: Function,
-    params: Any,
-    cotangents: Any,
-    method: Any = None,
-    h: Any = None,
-    argnums: Any = None,
-) -> Any:
+    params: Sequence[object],
+    cotangents: object,
+    method: str | None = None,
+    h: float | None = None,
+    argnums: Argnums = None,
+) -> tuple[object, object]:
     places = _listed(argnums)
     of_some = _of_some(_prepared(function, method, h, argnums), params, places)
     results, pull = jax.vjp(of_some, *(params[k] for k in places))
-    pulled = pull(jax.tree.structure(results).unflatten(jax.tree.leaves(cotangents)))
+    pulled = pull(jax.tree.unflatten(jax.tree.structure(results), jax.tree.leaves(cotangents)))
     return results, pulled[0] if isinstance(argnums, int) else pulled

@@ -1,4 +1,4 @@
-"""A unitary matrix as gates on one wire, controlled by the others."""
+"""Decomposes a unitary matrix into gates on one wire, controlled by the others."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +28,7 @@ def _eliminate(matrix: Any, place: Any) -> tuple[Any, Any]:
     return matrix, numpy.stack([a, -b.conj(), b, a.conj()])
 
 
-def two_level_gates(matrix: Any, wires: tuple[Any, ...]) -> Iterator[Gate]:
+def two_level_gates(matrix: Any, wires: tuple[object, ...]) -> Iterator[Gate]:
     """Givens rotations between neighbours in Gray code, which differ in one wire only."""
     size, count, is_constant = len(matrix), len(wires), are_constant(matrix)
     gray = np.arange(size) ^ (np.arange(size) >> 1)

@@ -7,6 +7,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
+from jax import Array
+from pennylane.operation import Operator
 
 from barejax.capture import adapters
 from barejax.core.errors import CompileError
@@ -49,11 +51,11 @@ NOT_UNITARY = "the matrix of {} is not unitary"
 UNITARY_REMEDY = "Only unitary operators can be applied. An observable goes into a measurement."
 
 
-def is_observable(operator: Any) -> bool:
+def is_observable(operator: Operator) -> bool:
     return isinstance(operator, _OBSERVABLES)
 
 
-def unsupported(operator: Any) -> CompileError:
+def unsupported(operator: Operator) -> CompileError:
     if isinstance(operator, qml.operation.Channel):
         return adapters.unsupported(
             f"{operator.name} is a noise channel, and barejax simulates pure states",
@@ -68,13 +70,18 @@ def unsupported(operator: Any) -> CompileError:
 
 
 class Expansion:
-    """`pick` takes this run's item of a batch of parameters. `require` is told of each run-time
-    condition that means a matrix is not unitary."""
+    """Decomposes operators into our gates.
 
-    def __init__(self, pick: Callable[[Any], Any], require: Callable[[Any, str], None]) -> None:
+    `pick` takes this run's item of a batch of parameters. `require` is told of each run-time
+    condition that means a matrix is not unitary.
+    """
+
+    def __init__(
+        self, pick: Callable[[Array], Array], require: Callable[[Array, str], None]
+    ) -> None:
         self._pick, self._require = pick, require
 
-    def gates_of(self, operator: Any, depth: int = 0) -> list[Gate]:
+    def gates_of(self, operator: Operator, depth: int = 0) -> list[Gate]:
         if depth > _DEEPEST or isinstance(operator, _NOT_UNITARY):
             raise unsupported(operator)
         kind, wires = type(operator), tuple(operator.wires)
@@ -127,7 +134,7 @@ class Expansion:
             )
         return self._pick(angle) if np.ndim(angle) else angle
 
-    def _of_exponent(self, operator: Any, factor: Any, generator: Any) -> Iterator[Gate]:
+    def _of_exponent(self, operator: Operator, factor: Any, generator: Operator) -> Iterator[Gate]:
         """`exp(factor * generator)`, whose factor then has a derivative."""
         angle = self._angle(factor.imag)
         if not are_constant(factor):
@@ -150,7 +157,7 @@ class Expansion:
                 yield Gate("R", (), (-2 * value * angle,), wires, bits)
         yield from _inverse(to_eigenbasis)
 
-    def _of_matrix(self, operator: Any) -> Iterator[Gate]:
+    def _of_matrix(self, operator: Operator) -> Iterator[Gate]:
         wires = tuple(operator.wires)
         limit = _MOST_MATRIX_WIRES if are_constant(operator.data) else _MOST_RUN_TIME_MATRIX_WIRES
         _require_few(operator, len(wires), limit)
@@ -166,7 +173,7 @@ class Expansion:
         return two_level_gates(matrix, wires)
 
 
-def _require_few(operator: Any, count: int, limit: int) -> None:
+def _require_few(operator: Operator, count: int, limit: int) -> None:
     if count > limit:
         raise adapters.unsupported(
             f"{operator.name} is a matrix on {count} wires, and the most is {limit}",
@@ -174,7 +181,7 @@ def _require_few(operator: Any, count: int, limit: int) -> None:
         )
 
 
-def _exponent(operator: Any) -> tuple[Any, Any] | None:
+def _exponent(operator: Operator) -> tuple[Any, Operator] | None:
     """A number and a constant Hermitian operator, if the exponential of their product is the best
     way to apply `operator`."""
     if isinstance(operator, qml.ops.Exp):
@@ -194,7 +201,7 @@ def _exponent(operator: Any) -> tuple[Any, Any] | None:
     return (factor, generator) if is_hermitian else None
 
 
-def _is_best_as_matrix(operator: Any) -> bool:
+def _is_best_as_matrix(operator: Operator) -> bool:
     """PennyLane's decompositions of a matrix are only as exact as they are well conditioned."""
     if isinstance(operator, qml.QubitUnitary | qml.SpecialUnitary | qml.ops.Exp):
         return True

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import pennylane as qml
+from jax import Array
+from jax.typing import ArrayLike
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
@@ -33,15 +35,16 @@ __all__ = [
     "while_loop",
 ]
 
-Function = Callable[..., Any]
+Function = Callable[..., object]
+_Carried = tuple[object, ...]
 
 
-def _structured(statement: Any, *arguments: Any) -> Any:
+def _structured(statement: Any, *arguments: object) -> Any:
     with converting():
         return adapters.read_all(adapters.converted(statement)(*arguments))
 
 
-def _as_carried(count: int, returned: Any) -> tuple[Any, ...]:
+def _as_carried(count: int, returned: Any) -> _Carried:
     if count > 1 and not (isinstance(returned, tuple | list) and len(returned) == count):
         raise adapters.unsupported(
             f"the body of this loop takes {count} values, and must return as many",
@@ -50,41 +53,47 @@ def _as_carried(count: int, returned: Any) -> tuple[Any, ...]:
     return tuple(returned) if count > 1 else (returned,) * count
 
 
-def _as_returned(carried: Sequence[Any]) -> Any:
+def _as_returned(carried: _Carried) -> object:
     return tuple(carried) if len(carried) > 1 else carried[0] if carried else None
 
 
-def for_loop(start: Any, stop: Any, step: Any, **_: Any) -> Callable[[Function], Function]:
+def for_loop(
+    start: object, stop: object, step: object, **_: object
+) -> Callable[[Function], Function]:
     def decorate(body: Function) -> Function:
-        def trip(i: Any, carried: Any) -> Any:
+        def iteration(i: object, carried: _Carried) -> _Carried:
             return _as_carried(len(carried), adapters.call(body, i, *carried))
 
         return lambda *first: _as_returned(
-            _structured(control.for_loop, start, stop, step, trip, first)
+            _structured(control.for_loop, start, stop, step, iteration, first)
         )
 
     return decorate
 
 
-def while_loop(test: Function, **_: Any) -> Callable[[Function], Function]:
-    def goes_on(carried: Any) -> Any:
+def while_loop(test: Function, **_: object) -> Callable[[Function], Function]:
+    def goes_on(carried: _Carried) -> object:
         return adapters.call(test, *carried)
 
     def decorate(body: Function) -> Function:
-        def trip(carried: Any) -> Any:
+        def iteration(carried: _Carried) -> _Carried:
             return _as_carried(len(carried), adapters.call(body, *carried))
 
-        return lambda *first: _as_returned(_structured(control.while_loop, goes_on, trip, first))
+        return lambda *first: _as_returned(
+            _structured(control.while_loop, goes_on, iteration, first)
+        )
 
     return decorate
 
 
 class _Conditional:
-    def __init__(self, test: Any, function: Function) -> None:
+    """What `qml.cond` returns: an `if` that gathers its arms, and runs them when called."""
+
+    def __init__(self, test: object, function: Function) -> None:
         self._arms = [(test, function)]
         self._otherwise: Function | None = None
 
-    def else_if(self, test: Any) -> Callable[[Function], "_Conditional"]:
+    def else_if(self, test: object) -> Callable[[Function], "_Conditional"]:
         def decorate(function: Function) -> _Conditional:
             self._arms.append((test, function))
             return self
@@ -95,14 +104,14 @@ class _Conditional:
         self._otherwise = function
         return self
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         _withdraw(args, kwargs)
 
-        def run(function: Function | None) -> Any:
+        def run(function: Function | None) -> object:
             result = adapters.call(function, *args, **kwargs) if function else None
             return None if isinstance(result, qml.operation.Operator) else result
 
-        def choose(arms: Sequence[tuple[Any, Function]]) -> Any:
+        def choose(arms: Sequence[tuple[object, Function]]) -> object:
             if not arms:
                 return run(self._otherwise)
             (test, function), *rest = arms
@@ -111,11 +120,11 @@ class _Conditional:
         return choose(self._arms)
 
 
-def cond(test: Any) -> Callable[[Function], _Conditional]:
+def cond(test: object) -> Callable[[Function], _Conditional]:
     return functools.partial(_Conditional, test)
 
 
-def _withdraw(*arguments: Any) -> None:
+def _withdraw(*arguments: object) -> None:
     """Operators that are passed to a function are its to apply."""
     for leaf in jax.tree.leaves(arguments, is_leaf=lambda x: isinstance(x, qml.operation.Operator)):
         if isinstance(leaf, qml.operation.Operator):
@@ -131,7 +140,7 @@ def _recorder(name: str) -> Recorder:
     return recorder
 
 
-def measure(wires: Any, reset: bool = False, postselect: int | None = None) -> Any:
+def measure(wires: object, reset: bool = False, postselect: int | None = None) -> Array:
     labels = qml.wires.Wires(wires)
     if len(labels) != 1:
         raise adapters.unsupported("`qml.measure` takes one wire", "Measure the wires one by one.")
@@ -144,7 +153,7 @@ def measure(wires: Any, reset: bool = False, postselect: int | None = None) -> A
     return _recorder("measure").measure(labels[0], bool(reset), wanted)
 
 
-def _traced(function: Function, args: Any, kwargs: Any) -> ClosedJaxpr:
+def _traced(function: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> ClosedJaxpr:
     def run() -> None:
         adapters.call_back(function, args, kwargs)
 
@@ -160,28 +169,29 @@ def _makes_one_operator(target: Any) -> bool:
     return isinstance(target, type) and issubclass(target, qml.operation.Operator)
 
 
-def adjoint(target: Any, lazy: bool = True) -> Any:
+def adjoint(target: Any, lazy: bool = True) -> object:
     if not _is_function(target):
         return create_adjoint_op(target, lazy)
 
-    def inverse(*args: Any, **kwargs: Any) -> Any:
+    def inverse(*args: object, **kwargs: object) -> object:
         if _makes_one_operator(target):
             return create_adjoint_op(
                 target(*adapters.read_all(args), **adapters.read_all(kwargs)), lazy
             )
         if not (is_tracing() and active_recorder() is not None):
             return create_adjoint_op(target, lazy)(*args, **kwargs)
-        return walking.run_adjoint(_traced(target, args, kwargs))
+        walking.run_adjoint(_traced(target, args, kwargs))
+        return None
 
     return inverse
 
 
-def ctrl(target: Any, control: Any, control_values: Any = None, **options: Any) -> Any:
+def ctrl(target: Any, control: object, control_values: object = None, **options: object) -> object:
     is_fixed = are_constant(control_values)
     if is_fixed and not _is_function(target):
         return create_controlled_op(target, control, control_values, **options)
 
-    def controlled(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def controlled(function: Function, /, *args: object, **kwargs: object) -> object:
         if is_fixed and _makes_one_operator(function):
             return ctrl(
                 function(*adapters.read_all(args), **adapters.read_all(kwargs)),
@@ -205,7 +215,7 @@ def ctrl(target: Any, control: Any, control_values: Any = None, **options: Any) 
     return controlled(qml.apply, target)
 
 
-def _control_values(given: Any, count: int) -> list[Any]:
+def _control_values(given: Any, count: int) -> list[ArrayLike]:
     if given is None:
         return [1] * count
     values = list(given) if isinstance(given, list | tuple) or jnp.ndim(given) else [given]

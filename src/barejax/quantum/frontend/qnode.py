@@ -1,4 +1,4 @@
-"""A call of a QNode while we trace: its device, its settings and its transforms."""
+"""Traces a call of a QNode, with its device, its settings and its transforms."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 from pennylane.workflow.qnode import _to_qfunc_output_type
 
 from barejax.capture import adapters
@@ -20,7 +21,7 @@ from barejax.quantum import gates, primitives
 from barejax.quantum.frontend import tracing
 from barejax.quantum.frontend.recorder import unrecorded
 from barejax.quantum.program import execution, measurements
-from barejax.quantum.program.sealed import Refusal
+from barejax.quantum.program.opaque import NoDerivative
 
 # By class, since a subclass, such as a transformed device, may do anything.
 _DEVICES = ("DefaultQubit", "LightningQubit", "ReferenceQubit")
@@ -31,10 +32,12 @@ _EXACT_METHODS = ("adjoint", "backprop", "device")
 _COPIES_OF_STATE = 3  # Two for the steps, and one for what is measured.
 
 # Stands in for the simulator: takes the traced function and the shots.
-hardware: ContextVar[Callable[[tracing.Traced], Any] | None] = ContextVar("hardware", default=None)
+hardware: ContextVar[Callable[[tracing.Traced], object] | None] = ContextVar(
+    "hardware", default=None
+)
 
 
-def call_qnode(qnode: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_qnode(qnode: qml.QNode, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     kind = type(qnode.device)
     if kind.__name__ not in _DEVICES or not kind.__module__.startswith("pennylane"):
         raise adapters.unsupported(
@@ -51,7 +54,7 @@ def call_qnode(qnode: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         return _run(qnode, lambda: adapters.call_back(qnode.func, args, kwargs), shots)
 
 
-def _is_always_applied(bound: Any) -> bool:
+def _is_always_applied(bound: qml.transforms.core.BoundTransform) -> bool:
     is_plain = not bound.args and not bound.kwargs
     return is_plain and any(bound.tape_transform is x.tape_transform for x in _ALWAYS_APPLIED)
 
@@ -67,7 +70,12 @@ def converting() -> Iterator[None]:
         session.mode = outer
 
 
-def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
+def _call_transformed(
+    qnode: qml.QNode,
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    shots: qml.measurements.Shots,
+) -> object:
     """A transform works on a tape, so the function runs as plain Python, and its loops unroll."""
     pipeline = qnode.compile_pipeline
     names = ", ".join(f"`{getattr(x.tape_transform, '__name__', x.pass_name)}`" for x in pipeline)
@@ -92,7 +100,7 @@ def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
             "run time. Remove it, or make those values static.",
         ) from error
 
-    def replay(tape: Any) -> Any:
+    def replay(tape: qml.tape.QuantumScript) -> object:
         for operator in tape.operations:
             qml.apply(operator)
         return tape.measurements[0] if len(tape.measurements) == 1 else tuple(tape.measurements)
@@ -103,7 +111,7 @@ def _call_transformed(qnode: Any, args: Any, kwargs: Any, shots: Any) -> Any:
     return _to_qfunc_output_type(combined, returned, shots.has_partitioned_shots)
 
 
-def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
+def _run(qnode: qml.QNode, function: Callable[[], object], shots: qml.measurements.Shots) -> object:
     counts, on_hardware = tuple(shots) if shots else (), hardware.get()
     if not all(isinstance(count, int | np.integer) for count in counts):
         raise adapters.unsupported(
@@ -112,13 +120,13 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
     if on_hardware:
         return on_hardware(tracing.trace(function, qnode.device.wires, None, lambda _: False))
     traced = tracing.trace(function, qnode.device.wires, bool(counts), _require_room)
-    _require_all_shots(qnode, traced.program)
+    _require_all_shots(qnode, traced.call)
     averages = _AVERAGES.get(qnode.execute_kwargs["mcm_method"])
     draw = _source_of_seeds(qnode.device)
     settings = execution.Settings(counts, _method(qnode, bool(counts)), averages, draw)
 
-    def run(item: Any) -> Any:
-        return execution.execute(traced.program, settings, [*traced.arguments, item])
+    def run(item: Any) -> execution.Results:
+        return execution.execute(traced.call, settings, [*traced.arguments, item])
 
     if traced.batch_size is None:
         measured, values = run(np.int32(0))
@@ -128,9 +136,9 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any) -> Any:
     return results if shots.has_partitioned_shots else results[0]
 
 
-def _require_all_shots(qnode: Any, program: execution.Program) -> None:
-    drops = qnode.execute_kwargs["postselect_mode"] == "hw-like" and program.circuit.postselects
-    if drops and set(program.kinds) & set(measurements.OF_SHOTS):
+def _require_all_shots(qnode: qml.QNode, call: execution.CircuitCall) -> None:
+    drops = qnode.execute_kwargs["postselect_mode"] == "hw-like" and call.circuit.postselects
+    if drops and set(call.kinds) & set(measurements.OF_SHOTS):
         raise adapters.unsupported(
             'barejax cannot drop the shots that fail a postselection, as "hw-like" asks',
             'Use `postselect_mode="fill-shots"`, or sample the outcome too and filter by it.',
@@ -156,7 +164,7 @@ def _memory() -> float:
         return float("inf")
 
 
-def _method(qnode: Any, has_shots: bool) -> Any:
+def _method(qnode: qml.QNode, has_shots: bool) -> execution.Method:
     known = {qml.gradients.param_shift: "parameter-shift", qml.gradients.finite_diff: "finite-diff"}
     method = known.get(qnode.diff_method, qnode.diff_method)
     if method == "best":
@@ -167,7 +175,7 @@ def _method(qnode: Any, has_shots: bool) -> Any:
         return execution.SHIFT
     if method == "finite-diff":
         return _differences(qnode.gradient_kwargs)
-    return Refusal(
+    return NoDerivative(
         f"a QNode with {'shots and ' * has_shots}diff_method={method!r} has no derivative here",
         'Use "parameter-shift", "finite-diff" or, without shots, "adjoint".',
         caller_location(),
@@ -181,7 +189,7 @@ def _differences(options: dict[str, Any]) -> Sequence[tuple[float, float]]:
     return [(float(weight / step), float(shift * step)) for weight, shift in zip(weights, shifts)]
 
 
-def _source_of_seeds(device: Any) -> Callable[[Sequence[Any]], Any]:
+def _source_of_seeds(device: qml.devices.Device) -> Callable[[Sequence[ArrayLike]], Array]:
     """As in PennyLane, a JAX key gives the same numbers on every call, and a seed a stream."""
     if (key := getattr(device, "_prng_seed", None)) is not None:
         return lambda _: jax.random.bits(key, (2,), np.uint32)
@@ -190,7 +198,7 @@ def _source_of_seeds(device: Any) -> Callable[[Sequence[Any]], Any]:
     entropy = getattr(generator.bit_generator.seed_seq, "entropy", 0)
     varies = isinstance(entropy, int) and entropy >= 1 << 64
 
-    def draw(arguments: Sequence[Any]) -> Any:
+    def draw(arguments: Sequence[ArrayLike]) -> Array:
         ties = [x for x in arguments if isinstance(x, core.Tracer)]
         return primitives.entropy_p.bind(
             *ties, seed=int(generator.integers(1 << 63)), varies=varies

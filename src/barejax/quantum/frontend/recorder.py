@@ -1,7 +1,7 @@
 """The queue that PennyLane's operators join while a QNode is traced. It binds them as gates."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,17 +9,19 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
+from pennylane.operation import Operator
 from pennylane.queuing import AnnotatedQueue, QueuingManager
 
 from barejax.capture import adapters
 from barejax.core.errors import Error, Location, caller_location
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import core, current_trace
 from barejax.core.sites import Failure
 from barejax.quantum import gates, primitives
 from barejax.quantum.frontend import operators
 from barejax.quantum.frontend.wires import Wires
-from barejax.quantum.primitives import Owner, are_constant
+from barejax.quantum.primitives import Owner, Wire, are_constant
 from barejax.quantum.program.circuit import failure
 
 
@@ -59,32 +61,40 @@ def unrecorded() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Preparation:
+    """The state that a circuit starts from, where it begins with `qml.StatePrep`."""
+
     owner: Owner
-    amplitudes: Any
-    wires: tuple[Any, ...]
+    amplitudes: ArrayLike
+    wires: tuple[Wire, ...]
 
 
 class Recorder(AnnotatedQueue):
-    def __init__(self, wires: Wires, item: Any, takes_amplitudes: bool) -> None:
+    """Binds each operator that PennyLane queues as gate primitives."""
+
+    def __init__(self, wires: Wires, item: Array, takes_amplitudes: bool) -> None:
         """`item` is this run's place in a batch of parameters."""
         super().__init__()
         self.wires, self._item, self._takes_amplitudes = wires, item, takes_amplitudes
-        self.batch_size: Any = None
+        self.batch_size: int | None = None
         self.preparation: Preparation | None = None
-        self.outcomes: dict[Any, Any] = {}  # Of the measurements that came as operators.
-        self.used: list[tuple[Owner, tuple[Any, ...]]] = []  # The labels of each operator's wires.
+        self.outcomes: dict[
+            qml.ops.MidMeasure, Array
+        ] = {}  # Of the measurements that came as operators.
+        self.used: list[
+            tuple[Owner, tuple[object, ...]]
+        ] = []  # The labels of each operator's wires.
         self.locations: dict[int, Location | None] = {}  # Of terminal measurements, by their ids.
         self.control = adapters.control()
-        self._trace = core.trace_ctx.trace
+        self._trace = current_trace()
         # Each operator, which keeps its id, with its owner and the branch or loop that made it.
-        self._owners: dict[int, tuple[Any, Owner | None, Any]] = {}
-        self._pending: list[Any] = []
+        self._owners: dict[int, tuple[object, Owner | None, adapters.TraceScope | None]] = {}
+        self._pending: list[object] = []
 
-    def append(self, obj: Any, **_: Any) -> None:
+    def append(self, obj: object, **_: object) -> None:
         self._pending.append(obj)
         self.settle()
 
-    def remove(self, obj: Any) -> None:
+    def remove(self, obj: object) -> None:
         self._pending = [other for other in self._pending if other is not obj]
         if id(obj) not in self._owners:
             return
@@ -98,7 +108,7 @@ class Recorder(AnnotatedQueue):
         owner.withdrawn = True
         del self._owners[id(obj)]
 
-    def note_copy(self, operator: Any) -> None:
+    def note_copy(self, operator: Operator) -> None:
         """A copy that a join has made may stand for several, so none of them can be withdrawn."""
         self._owners[id(operator)] = operator, None, None
 
@@ -110,25 +120,25 @@ class Recorder(AnnotatedQueue):
     def discard_pending(self) -> None:
         self._pending.clear()
 
-    def positions(self, labels: Any, owner: Owner | None = None) -> tuple[Any, ...]:
-        def require(is_bad: Any, site: Failure, label: Any) -> None:
+    def positions(self, labels: Iterable[object], owner: Owner | None = None) -> tuple[Wire, ...]:
+        def require(is_bad: Array, site: Failure, label: Array) -> None:
             primitives.refuse_p.bind(is_bad, label, error=site, owner=owner)
 
         return tuple(self.wires.position(label, require) for label in labels)
 
-    def measure(self, label: Any, reset: bool, postselect: int | None) -> Any:
+    def measure(self, label: object, reset: bool, postselect: int | None) -> Array:
         self.used.append((Owner(), (label,)))
         wire = primitives.as_scalar(self.positions([label])[0], np.int32)
         outcome = primitives.measure_p.bind(wire, reset=reset, postselect=postselect)
         return adapters.as_python(outcome)
 
-    def value_of(self, value: Any) -> Any:
+    def value_of(self, value: object) -> Any:
         """PennyLane's own stand-in for an outcome comes from a tape."""
         if not isinstance(value, qml.ops.MeasurementValue):
             return value
         return value.concretize({op: self.outcomes[op].astype(int) for op in value.measurements})
 
-    def _record(self, obj: Any) -> None:
+    def _record(self, obj: object) -> None:
         if id(obj) in self._owners and self._owners[id(obj)][1]:
             return  # As in PennyLane, queuing the same object again does nothing.
         owner = Owner()
@@ -151,15 +161,15 @@ class Recorder(AnnotatedQueue):
         else:
             self._apply(obj, owner)
 
-    def _apply(self, operator: Any, owner: Owner) -> None:
-        def require(is_bad: Any, name: str) -> None:
+    def _apply(self, operator: Operator, owner: Owner) -> None:
+        def require(is_bad: Array, name: str) -> None:
             message = (operators.NOT_UNITARY.format(name),)
             site = failure(message, None, operators.UNITARY_REMEDY)
             primitives.refuse_p.bind(is_bad, error=site, owner=owner)
 
         labels = tuple(operator.wires)
         positions = dict(zip(map(_key, labels), self.positions(labels, owner)))
-        is_first = core.trace_ctx.trace is self._trace and all(x.withdrawn for x, _ in self.used)
+        is_first = current_trace() is self._trace and all(x.withdrawn for x, _ in self.used)
         self.used.append((owner, labels))
         if is_first and self._takes_amplitudes and isinstance(operator, qml.StatePrep):
             self._prepare(operator, owner, tuple(positions.values()))
@@ -176,7 +186,7 @@ class Recorder(AnnotatedQueue):
             primitives.refuse_p.bind(error=fault, owner=owner)
             return
 
-        def place(label: Any) -> Any:
+        def place(label: object) -> Wire:
             if _key(label) not in positions:  # Such as a work wire.
                 self.used.append((owner, (label,)))
                 positions[_key(label)] = self.positions([label], owner)[0]
@@ -186,14 +196,14 @@ class Recorder(AnnotatedQueue):
             wires, controls = tuple(map(place, gate.wires)), tuple(map(place, gate.controls))
             primitives.bind_gate(replace(gate, wires=wires, controls=controls), owner)
 
-    def _prepare(self, operator: Any, owner: Owner, wires: tuple[Any, ...]) -> None:
+    def _prepare(self, operator: Operator, owner: Owner, wires: tuple[Wire, ...]) -> None:
         amplitudes = operator.data[0]
         amplitudes = amplitudes.toarray()[0] if hasattr(amplitudes, "toarray") else amplitudes
         amplitudes = self._pick(amplitudes) if np.ndim(amplitudes) == 2 else amplitudes
         self.preparation = Preparation(owner, amplitudes, wires)
         primitives.bind_gate(gates.Gate(gates.CHECK, wires), owner)
 
-    def _pick(self, batch: Any) -> Any:
+    def _pick(self, batch: ArrayLike) -> Array:
         size = np.shape(batch)[0]
         if self.batch_size is not None and size != self.batch_size:
             raise adapters.unsupported(
@@ -204,5 +214,5 @@ class Recorder(AnnotatedQueue):
         return lax.dynamic_index_in_dim(jnp.asarray(batch), self._item, keepdims=False)
 
 
-def _key(label: Any) -> Any:
+def _key(label: object) -> object:
     return (id(label),) if isinstance(label, core.Tracer) else label

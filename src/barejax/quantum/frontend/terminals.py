@@ -1,11 +1,12 @@
-"""PennyLane's terminal measurements and observables, in our terms."""
+"""Translates PennyLane's terminal measurements and observables into ours."""
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 import pennylane as qml
+from pennylane.measurements import MeasurementProcess
+from pennylane.operation import Operator
 
 from barejax.capture import adapters
 from barejax.core.errors import Error, caller_location
@@ -32,11 +33,13 @@ _LETTERS = {qml.PauliX: "X", qml.PauliY: "Y", qml.PauliZ: "Z"}
 _MOST_MATRIX_WIRES = 12
 
 
-def labels_of(process: Any) -> tuple[Any, ...]:
+def labels_of(process: MeasurementProcess) -> tuple[object, ...]:
     return () if process.mv is not None else tuple(process.wires)
 
 
-def translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measurement:
+def translate(
+    process: MeasurementProcess, recorder: Recorder, has_shots: bool | None
+) -> Measurement:
     """`has_shots` is None where whoever runs the program will choose them."""
     try:
         return _translate(process, recorder, has_shots)
@@ -45,7 +48,9 @@ def translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measu
         raise
 
 
-def _translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Measurement:
+def _translate(
+    process: MeasurementProcess, recorder: Recorder, has_shots: bool | None
+) -> Measurement:
     kind = _KINDS.get(type(process))
     if kind is None or (process.obs is None and process.mv is None and kind in ("expval", "var")):
         raise adapters.unsupported(
@@ -71,7 +76,7 @@ def _translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Meas
     terms = _terms(observable, recorder)
     if has_shots:
         terms = _for_sampling(kind, terms, observable, recorder)
-    numbers: tuple[Any, ...] = ()
+    numbers: tuple[float, ...] = ()
     if kind == "counts":
         if not are_constant(observable.data):
             raise adapters.unsupported(
@@ -81,7 +86,9 @@ def _translate(process: Any, recorder: Recorder, has_shots: bool | None) -> Meas
     return Measurement(kind, tuple(terms), setting=_setting(process, 0, numbers))
 
 
-def _setting(process: Any, width: int, numbers: tuple[Any, ...] = ()) -> Any:
+def _setting(
+    process: MeasurementProcess, width: int, numbers: tuple[float, ...] = ()
+) -> Outcomes | Entropy | np.dtype | None:
     match _KINDS[type(process)]:
         case "counts":
             return Outcomes(width, numbers, process.all_outcomes)
@@ -94,7 +101,7 @@ def _setting(process: Any, width: int, numbers: tuple[Any, ...] = ()) -> Any:
     return None
 
 
-def _of_outcomes(kind: str, process: Any, recorder: Recorder) -> Measurement:
+def _of_outcomes(kind: str, process: MeasurementProcess, recorder: Recorder) -> Measurement:
     is_list = isinstance(process.mv, list)
     given = process.mv if is_list else [process.mv]
     values = [recorder.value_of(value) for value in given]
@@ -115,7 +122,7 @@ def _of_outcomes(kind: str, process: Any, recorder: Recorder) -> Measurement:
     return Measurement(kind, values=values if is_list else values[0], setting=setting)
 
 
-def _terms(observable: Any, recorder: Recorder) -> list[Term]:
+def _terms(observable: Operator, recorder: Recorder) -> list[Term]:
     if type(observable) in _LETTERS:
         factor = Factor(recorder.positions(observable.wires), _LETTERS[type(observable)])
         return [Term(1.0, (factor,))]
@@ -136,7 +143,7 @@ def _terms(observable: Any, recorder: Recorder) -> list[Term]:
     return [Term(1.0, (_as_matrix(observable, recorder),))]
 
 
-def _as_matrix(operator: Any, recorder: Recorder) -> Factor:
+def _as_matrix(operator: Operator, recorder: Recorder) -> Factor:
     count = len(operator.wires)
     if count > _MOST_MATRIX_WIRES or not (operator.has_matrix or operator.has_sparse_matrix):
         raise adapters.unsupported(
@@ -153,7 +160,9 @@ def _as_matrix(operator: Any, recorder: Recorder) -> Factor:
     return Factor(wires, matrix=np.asarray(matrix) if are_constant(matrix) else matrix)
 
 
-def _for_sampling(kind: str, terms: list[Term], observable: Any, recorder: Recorder) -> list[Term]:
+def _for_sampling(
+    kind: str, terms: list[Term], observable: Operator, recorder: Recorder
+) -> list[Term]:
     """What cannot be sampled factor by factor is diagonalised as a whole."""
     groups = [[term] for term in terms] if kind == "expval" else [terms]
     if not all(map(sampling.can_share_shots, groups)) or (

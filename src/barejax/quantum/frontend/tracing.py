@@ -1,4 +1,4 @@
-"""Traces a quantum function into a `Program`."""
+"""Traces a quantum function into a `CircuitCall`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,45 +8,54 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
+from jax import Array
+from pennylane.measurements import MeasurementProcess
 
 from barejax.autodiff.entry import opened
 from barejax.autodiff.pruning import REPORTS
 from barejax.capture import adapters
 from barejax.core import effects, jax_internals
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.jax_internals import ClosedJaxpr, Equation, aval_of, core
 from barejax.quantum import primitives
 from barejax.quantum.frontend import terminals
 from barejax.quantum.frontend.recorder import Recorder, unrecorded
 from barejax.quantum.frontend.wires import Wires
+from barejax.quantum.primitives import Wire
 from barejax.quantum.program import observables, walking
 from barejax.quantum.program.circuit import Circuit
-from barejax.quantum.program.execution import Program
+from barejax.quantum.program.execution import CircuitCall
+from barejax.quantum.program.measurements import Measurement
 
 _ITEM = core.ShapedArray((), np.dtype(np.int32))
 
 
 @dataclass(frozen=True)
 class Traced:
-    program: Program
-    arguments: Sequence[Any]  # The circuit takes these, and then its place in the batch.
-    batch_size: Any
+    """A traced QNode, with the arguments of this call and the structure of what it returns."""
+
+    call: CircuitCall
+    arguments: Sequence[Array]  # The circuit takes these, and then its place in the batch.
+    batch_size: int | None
     are_measurements: Sequence[bool]  # For each leaf that the function returns.
     # From the results of the measurements and the classical values: what the function returns.
-    assemble: Callable[[Sequence[Any], Sequence[Any]], Any]
+    assemble: Callable[[Sequence[object], Sequence[object]], object]
 
 
-def _is_process(leaf: Any) -> bool:
+def _is_process(leaf: object) -> bool:
     return isinstance(leaf, qml.measurements.MeasurementProcess)
 
 
 def trace(
-    function: Callable[[], Any], labels: Any, has_shots: bool | None, admit: Callable[[int], bool]
+    function: Callable[[], object],
+    labels: Sequence[object] | None,
+    has_shots: bool | None,
+    admit: Callable[[int], bool],
 ) -> Traced:
     """`admit` is told the number of qubits, and says whether a state of them can be held."""
     found: dict[str, Any] = {}
 
-    def run(item: Any) -> list[Any]:
+    def run(item: Array) -> list[Array]:
         with Recorder(Wires(labels), item, admit(len(labels or ()))) as recorder:
             try:
                 returned = function()
@@ -73,12 +82,12 @@ def trace(
     jaxpr, starts = _cleaned(opened(closed), found["order"]), found["starts"]
     _check_effects(jaxpr)
 
-    def unpack(results: Sequence[Any]) -> Any:
+    def unpack(results: Sequence[Array]) -> tuple[list[Measurement], list[Array]]:
         rest = iter(results)
         leaves = [next(rest) if isinstance(x, core.Tracer) else x for x in found["leaves"]]
         return found["inner"].unflatten(leaves)
 
-    def assemble(measured: Sequence[Any], values: Sequence[Any]) -> Any:
+    def assemble(measured: Sequence[object], values: Sequence[object]) -> object:
         sources = iter(values), iter(measured)
         return found["tree"].unflatten([next(sources[mark]) for mark in found["marks"]])
 
@@ -90,13 +99,13 @@ def trace(
 
     kinds = tuple(measurement.kind for measurement in found["wanted"])
     preparation = giving(slice(starts)) if starts else None
-    program = Program(
+    call = CircuitCall(
         giving(slice(starts, None)), preparation, unpack, kinds, bool(found["values"])
     )
-    return Traced(program, closed.consts, found["recorder"].batch_size, found["marks"], assemble)
+    return Traced(call, closed.consts, found["recorder"].batch_size, found["marks"], assemble)
 
 
-def _check_returned(leaves: Sequence[Any]) -> None:
+def _check_returned(leaves: Sequence[object]) -> None:
     strange = [
         type(x).__name__ for x in leaves if not _is_process(x) and not adapters.is_numeric(x)
     ]
@@ -107,7 +116,9 @@ def _check_returned(leaves: Sequence[Any]) -> None:
         )
 
 
-def _settle_wires(recorder: Recorder, processes: Sequence[Any]) -> dict[int, int] | None:
+def _settle_wires(
+    recorder: Recorder, processes: Sequence[MeasurementProcess]
+) -> dict[int, int] | None:
     """Orders the wires of a device that names none as `default.qubit` does, and gives where each
     position so far has gone."""
     wires = recorder.wires
@@ -124,11 +135,11 @@ def _settle_wires(recorder: Recorder, processes: Sequence[Any]) -> dict[int, int
     return {before[label]: position for position, label in enumerate(labels)}
 
 
-def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Any]:
+def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Array]:
     prepared = recorder.preparation
     if prepared is None or prepared.owner.withdrawn:
         return []
-    wires = [order[wire] for wire in prepared.wires] if order else prepared.wires
+    wires = [order[int(wire)] for wire in prepared.wires] if order else prepared.wires
     column = jnp.asarray(prepared.amplitudes).astype(complex)[:, None]
     others = (1 << (len(recorder.wires) - len(wires))) - 1
     state = observables.from_wires(jnp.pad(column, ((0, 0), (0, others))), wires)
@@ -137,13 +148,13 @@ def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Any]:
 
 def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
     """Without what has been withdrawn, and with the refusals of the rest made."""
-    tallies: dict[int, Any] = {}  # Python integers that were computed from bools, by their ids.
+    tallies: dict[int, Array] = {}  # Python integers that were computed from bools, by their ids.
     ended = []
 
-    def moved(wires: Sequence[Any]) -> tuple[Any, ...]:
+    def moved(wires: Sequence[Wire]) -> tuple[Wire, ...]:
         return tuple(order[int(wire)] for wire in wires) if order else tuple(wires)
 
-    def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
+    def visit(equation: Equation, operands: list[Array], carry: None) -> walking.Visited[None]:
         primitive, params = equation.primitive, equation.params
         of_tally = any(id(operand) in tallies for operand in operands)
         if _counts_a_bool(equation) or (of_tally and primitive.name in ("add", "sub", "mul")):
@@ -183,7 +194,9 @@ def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
 
 def _counts_a_bool(equation: Equation) -> bool:
     is_conversion = equation.primitive.name == "convert_element_type"
-    return is_conversion and equation.invars[0].aval.dtype == bool and equation.params["weak_type"]
+    return (
+        is_conversion and aval_of(equation.invars[0]).dtype == bool and equation.params["weak_type"]
+    )
 
 
 def _check_effects(jaxpr: ClosedJaxpr) -> None:

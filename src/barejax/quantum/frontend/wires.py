@@ -1,32 +1,35 @@
-"""From the labels of wires to their positions on the device."""
+"""Maps the labels of wires to their positions on the device."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from barejax.capture import adapters
 from barejax.core.errors import ArgumentError, caller_location
 from barejax.core.jax_internals import core
 from barejax.core.sites import Failure, Field
+from barejax.quantum.primitives import Wire
 from barejax.quantum.program.circuit import failure
+
+Require = Callable[[Array, Failure, Array], None]
 
 _REMEDY = "Use one of its wires, or make the device with more."
 
 
 class Wires:
-    """A device that names no wires has those that the circuit uses."""
+    """The wires of a device. One that names none has those that the circuit uses."""
 
-    def __init__(self, labels: Any) -> None:
+    def __init__(self, labels: Sequence[object] | None) -> None:
         self.is_open = labels is None
-        self.positions: dict[Any, int] = {label: k for k, label in enumerate(labels or ())}
+        self.positions: dict[object, int] = {label: k for k, label in enumerate(labels or ())}
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def position(self, label: Any, require: Callable[[Any, Failure, Any], None]) -> Any:
-        """`require(is_bad, site, label)` makes the check on a run-time label."""
+    def position(self, label: object, require: Require) -> Wire:
+        """`require(is_bad, site, label)` makes the check on a traced label."""
         if core.is_symbolic_dim(label):
             label = jnp.asarray(label)
         if isinstance(label, core.Tracer):
@@ -42,7 +45,7 @@ class Wires:
         labels = list(self.positions)
         return f"0 to {labels[-1]}" if labels == list(range(len(labels))) else repr(labels)
 
-    def _at_run_time(self, label: Any, require: Any) -> Any:
+    def _at_run_time(self, label: Array, require: Require) -> Wire:
         labels = list(self.positions)
         if self.is_open or not all(isinstance(known, int | np.integer) for known in labels):
             raise adapters.unsupported(

@@ -5,22 +5,22 @@ import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.autodiff.reading import all_equations
 from barejax.core import effects, jax_internals
 from barejax.core.errors import ArgumentError, Location, caller_location
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core
-from barejax.core.sites import Failure, Field, render
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Effect, Equation, core
+from barejax.core.sites import Failure, Field, Message, render
 from barejax.quantum import gates, primitives
 from barejax.quantum.compiler import dialect
 from barejax.quantum.compiler.kernels import Layout
 from barejax.quantum.gates import Gate
-from barejax.quantum.primitives import measure_p
+from barejax.quantum.primitives import Wire, measure_p
 from barejax.quantum.program import walking
 
 NO_SEED = np.zeros(2, np.uint32)
@@ -28,9 +28,11 @@ NO_SEED = np.zeros(2, np.uint32)
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
+    """A jaxpr that acts on qubits."""
+
     jaxpr: ClosedJaxpr  # Gates and measurements amid classical code, which gives its results.
     qubits: int
-    dtype: Any
+    dtype: np.dtype
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -57,22 +59,26 @@ class Circuit:
         return walking.rewritten(self.jaxpr, _check_wires)
 
     @property
-    def amplitude_types(self) -> list[Any]:
+    def amplitude_types(self) -> list[Aval]:
         return [core.ShapedArray((1 << self.qubits,), self.dtype)] * 2
 
     @property
-    def effects(self) -> frozenset[Any]:
+    def effects(self) -> frozenset[Effect]:
         return frozenset(self.checked.effects) - {primitives.quantum_effect}
 
-    def run(self, seed: Any, start: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    def run(
+        self, seed: ArrayLike, start: Sequence[Array], arguments: Sequence[Array]
+    ) -> list[Array]:
         """The parts of the amplitudes, the chance of the postselections, and the results."""
         return self.bind(self.checked, dialect.SIMULATOR, seed, *start, *arguments)
 
-    def bind(self, jaxpr: ClosedJaxpr, runner: str, *operands: Any, capacity: Any = None) -> Any:
+    def bind(
+        self, jaxpr: ClosedJaxpr, runner: str, *operands: ArrayLike, capacity: Dim | None = None
+    ) -> list[Array]:
         sizes = {"qubits": self.qubits, "dtype": self.dtype, "capacity": capacity}
         return primitives.circuit_p.bind(*operands, jaxpr=jaxpr, runner=runner, **sizes)
 
-    def results(self, arguments: Sequence[Any]) -> list[Any]:
+    def results(self, arguments: Sequence[Array]) -> list[Array]:
         """Those of a circuit without measurements, as classical code that JAX can differentiate."""
         return core.jaxpr_as_fun(self._classical)(*arguments) if self.jaxpr.out_avals else []
 
@@ -88,8 +94,10 @@ class Circuit:
         many of them it has used.
         """
 
-        def run(*arguments: Any) -> list[Any]:
-            def visit(equation: Equation, operands: list[Any], used: Any) -> Any:
+        def run(*arguments: Array) -> list[Array]:
+            def visit(
+                equation: Equation, operands: list[Array], used: Array
+            ) -> walking.Visited[Array]:
                 if equation.primitive is not measure_p:
                     return walking.without_reports(equation, operands, used)
                 if (wanted := equation.params["postselect"]) is None:
@@ -108,17 +116,18 @@ class Circuit:
         return replace(self, jaxpr=jax_internals.trace_flat(run, avals))
 
 
-def _check_wires(equation: Equation, operands: list[Any], carry: Any) -> Any:
+def _check_wires(equation: Equation, operands: list[Array], carry: None) -> walking.Visited[None]:
     if (gate := walking.gate_of(equation, operands)) is None:
         return None
     require_distinct([*gate.wires, *gate.controls], jax_internals.equation_location(equation))
     return ([], carry) if gate.name == gates.CHECK else None
 
 
-def require_distinct(wires: Sequence[Any], location: Location | None) -> None:
+def require_distinct(wires: Sequence[Wire], location: Location | None) -> None:
     message = ("the wire at position ", Field(0), " of the device is used twice by one operator")
     site = failure(message, location, "Give its targets and its controls wires of their own.")
-    repeats, repeated = [], 0
+    repeats = []
+    repeated: ArrayLike = 0
     for first, second in itertools.combinations(wires, 2):
         if isinstance(first, core.Tracer) or isinstance(second, core.Tracer):
             repeats.append(lax.eq(first, second))
@@ -129,10 +138,10 @@ def require_distinct(wires: Sequence[Any], location: Location | None) -> None:
         effects.raise_if(functools.reduce(operator.or_, repeats), site, repeated)
 
 
-def failure(message: Any, location: Location | None, remedy: str) -> Failure:
+def failure(message: Message, location: Location | None, remedy: str) -> Failure:
     location = location or caller_location()
 
-    def build(*values: Any) -> ArgumentError:
+    def build(*values: object) -> ArgumentError:
         return ArgumentError(render(message, values), location, remedy)
 
     return Failure(ArgumentError, message, location, build)

@@ -9,21 +9,23 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.core import jax_internals
-from barejax.core.errors import CompileError
+from barejax.core.errors import CompileError, Location
 from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.quantum import gates
 from barejax.quantum.program import walking
 from barejax.quantum.program.circuit import Circuit
-from barejax.quantum.program.sealed import Arrays, Refusal
-from barejax.quantum.program.tape import Tape, of_some, row, with_row
+from barejax.quantum.program.opaque import Arrays, NoDerivative
+from barejax.quantum.program.tape import State, Tape, of_some, row, with_row
+
+_Carry = TypeVar("_Carry")
 
 Rule = Sequence[tuple[float, float]]  # The weights of the values at some shifts of an angle.
 
@@ -36,17 +38,17 @@ _FOUR_TERMS = tuple(
 )
 
 
-def _inverse(masks: Any, coefficients: Any) -> Any:
+def _inverse(masks: Array, coefficients: Array) -> Array:
     crosses = lax.population_count(masks[0] & masks[1]) & 1 == 1
     a, ai, b, bi, c, ci, d, di = coefficients
     b, bi, d, di = (jnp.where(crosses, x, y) for x, y in ((d, b), (di, bi), (b, d), (bi, di)))
     return jnp.stack([a, -ai, b, -bi, c, -ci, d, -di])
 
 
-def _require_fixed_matrices(jaxpr: ClosedJaxpr, varies: Sequence[bool]) -> None:
-    """Only angles have derivatives, so no varying argument may reach the entries of a matrix."""
+def _require_fixed_matrices(jaxpr: ClosedJaxpr, active: Sequence[bool]) -> None:
+    """Only angles have derivatives, so no active argument may reach the entries of a matrix."""
 
-    def add(equation: Equation, operands: list[Any], total: Any) -> Any:
+    def add(equation: Equation, operands: list[Array], total: Array) -> walking.Visited[Array]:
         gate = walking.gate_of(equation, operands)
         if gate is not None and gate.name == gates.MATRIX:
             traced = [x for x in gate.parameters if isinstance(x, core.Tracer)]
@@ -56,25 +58,25 @@ def _require_fixed_matrices(jaxpr: ClosedJaxpr, varies: Sequence[bool]) -> None:
         return walking.without_gates(equation, operands, total)
 
     @jax.custom_jvp
-    def guard(entries: Any) -> Any:
+    def guard(entries: Array) -> Array:
         return entries
 
     @guard.defjvp
-    def refuse(*_: Any) -> Any:
+    def refuse(*_: object) -> NoReturn:
         raise CompileError(
             "the matrix of this operator depends on what the circuit is differentiated by",
             places[-1],
             "Write it with rotation gates, or give the operator a decomposition into them.",
         )
 
-    def entries(arguments: Arrays) -> Any:
+    def entries(arguments: Arrays) -> Array:
         return walking.fold(jaxpr, arguments, add, jnp.zeros(()))[1]
 
-    def probe(*arguments: Any) -> Any:
-        function, varying = of_some(entries, arguments, varies)
+    def probe(*arguments: Array) -> object:
+        function, varying = of_some(entries, arguments, active)
         return jax.jvp(function, varying, varying)
 
-    places: list[Any] = []
+    places: list[Location | None] = []
     if walking.most(jaxpr, _has_run_time_matrix) != 0:
         jax_internals.trace_flat(probe, jaxpr.in_avals)
 
@@ -87,22 +89,22 @@ def _has_run_time_matrix(equation: Equation) -> bool:
 
 @dataclass(frozen=True)
 class Adjoint:
-    """Of the amplitudes, by the state to start from, if there is one, and by the arguments."""
+    """The adjoint method: the derivative of the amplitudes by the arguments and starting state."""
 
     circuit: Circuit
     starts: int
     projects: bool  # Some steps may have no inverse.
 
-    def check(self, varies: Sequence[bool]) -> None:
-        _require_fixed_matrices(self.circuit.jaxpr, varies[self.starts :])
+    def check(self, active: Sequence[bool]) -> None:
+        _require_fixed_matrices(self.circuit.jaxpr, active[self.starts :])
 
     def pull(
-        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], cotangents: Arrays
+        self, arguments: Arrays, results: Arrays, active: Sequence[bool], cotangents: Arrays
     ) -> Arrays:
         """Goes back through the tape once, undoing each step on the state and on its cotangent."""
         start, tape = arguments[: self.starts], Tape(self.circuit, arguments[self.starts :])
 
-        def undo(done: Any, carry: Any) -> Any:
+        def undo(done: Array, carry: tuple[State, State, Array]) -> tuple[State, State, Array]:
             (after, cotangent, slopes), k = carry, tape.count - 1 - done
             coefficients, derivatives = tape.coefficients(k)
             inverse = _inverse(tape.masks(k), coefficients)
@@ -121,19 +123,19 @@ class Adjoint:
 
         final = tape.laid_out(results), tape.laid_out(cotangents), tape.zeros()
         _, cotangent, slopes = lax.fori_loop(np.int32(0), tape.count, undo, final)
-        of_start = compress(tape.amplitudes(cotangent), varies[: self.starts])
-        return [*of_start, *tape.pull_from_angles(varies[self.starts :], slopes)]
+        of_start = compress(tape.amplitudes(cotangent), active[: self.starts])
+        return [*of_start, *tape.pull_from_angles(active[self.starts :], slopes)]
 
     def push(
-        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], tangents: Arrays
+        self, arguments: Arrays, results: Arrays, active: Sequence[bool], tangents: Arrays
     ) -> Arrays:
         start, tape = arguments[: self.starts], Tape(self.circuit, arguments[self.starts :])
         rest = iter(tangents)
-        flags = varies[: self.starts] or (False, False)
+        flags = active[: self.starts] or (False, False)
         of_start = [next(rest) if flag else jnp.zeros_like(results[0]) for flag in flags]
-        speeds = tape.push_to_angles(varies[self.starts :], list(rest))
+        speeds = tape.push_to_angles(active[self.starts :], list(rest))
 
-        def advance(k: Any, carry: Any) -> Any:
+        def advance(k: Array, carry: tuple[State, State]) -> tuple[State, State]:
             state, tangent = carry
             coefficients, derivatives = tape.coefficients(k)
             after = tape.stepped(state, k, coefficients)
@@ -148,63 +150,69 @@ class Adjoint:
 
 @dataclass(frozen=True)
 class Shifts:
-    """Of what is read off the state, by running the circuit with one angle shifted at a time.
+    """Parameter shifts: differentiates readings by running with one angle shifted at a time.
 
-    The arguments are the `starts` parts of the state to start from, those of the circuit, and
-    what else `read(amplitudes, others, number)` takes. `number` tells the runs apart.
+    The arguments are the `starts` parts of the state to start from, those of the circuit, and what
+    else `read(amplitudes, others, number)` takes. `number` tells the runs apart.
     """
 
     circuit: Circuit
     starts: int
-    read: Callable[[Arrays, Arrays, Any], Arrays]
+    read: Callable[[Arrays, Arrays, Array], Arrays]
     differences: Rule | None  # None for the exact rules.
-    of_start: Refusal | None
+    of_start: NoDerivative | None
 
     @property
     def _own(self) -> slice:
         return slice(self.starts, self.starts + len(self.circuit.jaxpr.in_avals))
 
-    def check(self, varies: Sequence[bool]) -> None:
-        if self.of_start and any(varies[: self.starts]):
+    def check(self, active: Sequence[bool]) -> None:
+        if self.of_start and any(active[: self.starts]):
             self.of_start.check()
-        _require_fixed_matrices(self.circuit.jaxpr, varies[self._own])
+        _require_fixed_matrices(self.circuit.jaxpr, active[self._own])
 
     def pull(
-        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], cotangents: Arrays
+        self, arguments: Arrays, results: Arrays, active: Sequence[bool], cotangents: Arrays
     ) -> Arrays:
         tape = Tape(self.circuit, arguments[self._own])
 
-        def add(slopes: Any, k: Any, terms: Arrays) -> Any:
+        def add(slopes: Array, k: Array, terms: Arrays) -> Array:
             total = sum(jnp.sum(x * y) for x, y in zip(terms, cotangents))
             return with_row(slopes, k, row(slopes, k) + total)
 
         slopes = self._over_runs(tape, arguments, add, tape.zeros())
-        found = iter(tape.pull_from_angles(varies[self._own], slopes))
+        found = iter(tape.pull_from_angles(active[self._own], slopes))
         own = range(len(arguments))[self._own]
-        places = compress(range(len(arguments)), varies)
+        places = compress(range(len(arguments)), active)
         return [next(found) if k in own else jnp.zeros_like(arguments[k]) for k in places]
 
     def push(
-        self, arguments: Arrays, results: Arrays, varies: Sequence[bool], tangents: Arrays
+        self, arguments: Arrays, results: Arrays, active: Sequence[bool], tangents: Arrays
     ) -> Arrays:
         tape = Tape(self.circuit, arguments[self._own])
-        first, own = sum(varies[: self.starts]), varies[self._own]
+        first, own = sum(active[: self.starts]), active[self._own]
         speeds = tape.push_to_angles(own, tangents[first : first + sum(own)])
 
-        def add(totals: Arrays, k: Any, terms: Arrays) -> Any:
+        def add(totals: Arrays, k: Array, terms: Arrays) -> Arrays:
             return [total + row(speeds, k) * term for total, term in zip(totals, terms)]
 
         return self._over_runs(tape, arguments, add, list(map(jnp.zeros_like, results)))
 
-    def _over_runs(self, tape: Tape, arguments: Arrays, add: Any, carry: Any) -> Any:
+    def _over_runs(
+        self,
+        tape: Tape,
+        arguments: Arrays,
+        add: Callable[[_Carry, Array, Arrays], _Carry],
+        carry: _Carry,
+    ) -> _Carry:
         rules = [self.differences] * 2 if self.differences else [_TWO_TERMS, _FOUR_TERMS]
         longest = len(rules[1])
         table = jnp.array([[*rule, *[(0, 0)] * (longest - len(rule))] for rule in rules])
 
-        def over_rule(k: Any, carry: Any) -> Any:
+        def over_rule(k: Array, carry: _Carry) -> _Carry:
             rate, is_controlled = tape.rate(k), (tape.masks(k)[2] != 0).astype(np.int32)
 
-            def run(j: Any, carry: Any) -> Any:
+            def run(j: Array, carry: _Carry) -> _Carry:
                 weight, shift = table[is_controlled, j]
                 weight, shift = (
                     (weight, shift * rate) if self.differences else (weight * rate, shift)

@@ -1,4 +1,4 @@
-"""One call of a traced QNode: chooses how to run it, and gives it its derivative."""
+"""Executes one call of a traced QNode: chooses how to run it, and gives it its derivative."""
 
 import itertools
 import warnings
@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.core import effects
 from barejax.core.errors import CompileError, caller_location
@@ -18,8 +19,8 @@ from barejax.core.sites import Failure
 from barejax.quantum.program import derivatives, measurements, observables
 from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
 from barejax.quantum.program.measurements import Measurement
+from barejax.quantum.program.opaque import Arrays, NoDerivative, OpaqueFunction
 from barejax.quantum.program.sampling import Sampler
-from barejax.quantum.program.sealed import Arrays, Call, Refusal
 
 # Up to this many measurements, exact results are the mean over all their outcomes.
 FEW_OUTCOMES = 10
@@ -27,36 +28,42 @@ MOST_OUTCOMES = 24
 _MOST_ATTEMPTS = 1_000_000
 
 ADJOINT, SHIFT = "adjoint", "parameter-shift"
+# For each entry of the shots the results of the measurements, and the classical values.
+Results = tuple[list[list[Array | measurements.Counts]], list[Array]]
+Method = str | derivatives.Rule | NoDerivative  # A rule is one of finite differences.
 
 
 @dataclass(frozen=True)
-class Program:
+class CircuitCall:
+    """What one call of a QNode computes: its circuit, and what is measured at its end."""
+
     circuit: Circuit
     preparation: Circuit | None  # Its results are the parts of the state to start from.
     # From the results of the circuit: the measurements, and the classical values returned.
-    unpack: Callable[[Arrays], tuple[list[Measurement], list[Any]]]
+    unpack: Callable[[Arrays], tuple[list[Measurement], list[Array]]]
     kinds: tuple[str, ...]  # Of the measurements.
     returns_values: bool
 
 
 @dataclass(frozen=True)
 class Settings:
+    """How a QNode asks to be run and differentiated."""
+
     shots: tuple[int, ...]  # Empty for exact results.
-    method: str | derivatives.Rule | Refusal  # A rule is one of finite differences.
+    method: Method
     averages: bool | None  # Over the outcomes of measurements. None leaves the choice to us.
-    draw: Callable[[Arrays], Any]  # Gives a new seed.
+    draw: Callable[[Arrays], Array]  # Gives a new seed.
 
 
-def execute(program: Program, settings: Settings, arguments: Arrays) -> tuple[list[Any], list[Any]]:
-    """For each entry of the shots the results of the measurements, and the classical values."""
-    execution = _Execution(program, settings, arguments)
-    if not program.circuit.measurements:
+def execute(call: CircuitCall, settings: Settings, arguments: Arrays) -> Results:
+    execution = _Execution(call, settings, arguments)
+    if not call.circuit.measurements:
         readings, results = execution.unitary()
     elif execution.averages():
         readings, results = execution.averaged()
     else:
         readings, results = execution.sampled()
-    wanted, values = program.unpack(results)
+    wanted, values = call.unpack(results)
     finished = map(measurements.result, itertools.cycle(wanted), readings)
     return [list(itertools.islice(finished, len(wanted))) for _ in settings.shots or [0]], values
 
@@ -66,23 +73,23 @@ def _impossible() -> Failure:
     return failure(message, None, "Postselect an outcome that can happen.")
 
 
-def _as_key(seed: Any) -> Any:
+def _as_key(seed: Any) -> Array:
     return jax.random.wrap_key_data(seed, impl="threefry2x32")
 
 
 class _Execution:
-    """Readings are listed by entry of the shots, and within that by measurement."""
+    """Runs one call. Its readings are listed by entry of the shots, and then by measurement."""
 
-    def __init__(self, program: Program, settings: Settings, arguments: Arrays) -> None:
-        self._program, self._settings, self._arguments = program, settings, list(arguments)
-        self._circuit = program.circuit
-        self._start = program.preparation.results(arguments) if program.preparation else []
+    def __init__(self, call: CircuitCall, settings: Settings, arguments: Arrays) -> None:
+        self._call, self._settings, self._arguments = call, settings, list(arguments)
+        self._circuit = call.circuit
+        self._start = call.preparation.results(arguments) if call.preparation else []
 
     def averages(self) -> bool:
-        program, chosen, count = self._program, self._settings.averages, self._circuit.most_outcomes
+        call, chosen, count = self._call, self._settings.averages, self._circuit.most_outcomes
         if self._settings.shots or (chosen is False and count != 0):
             return False
-        needs_one_run = program.returns_values or "state" in program.kinds
+        needs_one_run = call.returns_values or "state" in call.kinds
         limit = MOST_OUTCOMES if chosen else FEW_OUTCOMES
         is_possible = count == 0 or (count is not None and count <= limit and not needs_one_run)
         if chosen and not is_possible:
@@ -110,14 +117,14 @@ class _Execution:
     def averaged(self) -> tuple[Arrays, Arrays]:
         forced, count = self._circuit.forced, self._circuit.most_outcomes or 0
 
-        def branch(outcomes: Any) -> tuple[list[Any], list[Any]]:
+        def branch(outcomes: Any) -> tuple[list[Array], list[Array]]:
             arguments = [*self._arguments, outcomes]
             *results, used = forced.results(arguments)
             readings = self._readings(forced, arguments, results, NO_SEED, with_norm=True)
             # A branch that makes fewer measurements is met several times, and counted once.
             return [jnp.where(outcomes >> used == 0, reading, 0) for reading in readings], results
 
-        def add(totals: Arrays, outcomes: Any) -> Any:
+        def add(totals: list[Array], outcomes: Array) -> tuple[list[Array], None]:
             return [x + y for x, y in zip(totals, branch(outcomes)[0])], None
 
         if count:
@@ -130,7 +137,7 @@ class _Execution:
         if self._circuit.jaxpr.effects != forced.jaxpr.effects:
             self._report()
         effects.raise_if(norm == 0, _impossible())
-        kinds = self._program.kinds
+        kinds = self._call.kinds
         return [
             x / (jnp.sqrt(norm) if k == "state" else norm) for x, k in zip(totals, kinds)
         ], results
@@ -138,33 +145,33 @@ class _Execution:
     def _report(self) -> None:
         """Prints and raises as one run would. The branches keep quiet, since some cannot happen."""
         inputs = lax.stop_gradient([*self._start, *self._arguments])
-        self._sealed_run()(self._settings.draw(inputs), *inputs)
+        self._opaque_run()(self._settings.draw(inputs), *inputs)
 
     def sampled(self) -> tuple[Arrays, Arrays]:
         """Each shot is a run of its own. Without shots, one run gives its exact statistics."""
         shots = self._settings.shots
         seed, inputs = self._settings.draw(self._arguments), [*self._start, *self._arguments]
-        run = self._sealed_run()
+        run = self._opaque_run()
         if not shots:
             real, imaginary, *results = run(seed, *inputs)
             return self._read([real, imaginary], results, NO_SEED), results
 
-        def shot(seeds: Any) -> Any:
+        def shot(seeds: Array) -> tuple[Arrays, Arrays]:
             real, imaginary, *results = run(seeds[0], *inputs)
             sampler = Sampler(lax.complex(real, imaginary), _as_key(seeds[1]), 1)
-            return [x[0] for x in sampler.shots_of(self._program.unpack(results)[0])], results
+            return [x[0] for x in sampler.shots_of(self._call.unpack(results)[0])], results
 
         found, results = lax.map(shot, jax.random.bits(_as_key(seed), (sum(shots), 2, 2), "uint32"))
-        wanted = self._program.unpack([column[0] for column in results])[0]
+        wanted = self._call.unpack([column[0] for column in results])[0]
         return self._summarised(wanted, found), results
 
-    def _sealed_run(self) -> Call:
+    def _opaque_run(self) -> OpaqueFunction:
         """Takes a seed, the start and the arguments. Gives the amplitudes and the results."""
         circuit, starts, site = self._circuit, len(self._start), _impossible()
         selects = circuit.postselects
 
-        def run(seed: Any, *inputs: Any) -> Arrays:
-            def attempt(seed: Any) -> list[Any]:
+        def run(seed: ArrayLike, *inputs: Array) -> Arrays:
+            def attempt(seed: ArrayLike) -> list[Array]:
                 return circuit.run(seed, inputs[:starts], inputs[starts:])
 
             if selects and circuit.most_outcomes != 0:
@@ -175,7 +182,7 @@ class _Execution:
                 effects.raise_if(~(chance > 0), site)
             return [real, imaginary, *results]
 
-        refusal = Refusal(
+        refusal = NoDerivative(
             "this circuit follows random outcomes of its measurements, so it has no derivative",
             f"It has one without shots, if it makes at most {FEW_OUTCOMES} measurements, none of "
             "them in a `while` loop, and returns only their statistics.",
@@ -183,28 +190,30 @@ class _Execution:
         )
         raises = {effects.run_time_effect} if selects else set()
         types = [*circuit.amplitude_types, *circuit.jaxpr.out_avals]
-        return Call("run", run, types, refusal, circuit.effects | raises)
+        return OpaqueFunction("run", run, types, refusal, circuit.effects | raises)
 
     def _readings(
         self,
         circuit: Circuit,
         arguments: Arrays,
         results: Arrays,
-        seed: Any,
+        seed: ArrayLike,
         with_norm: bool = False,
     ) -> Arrays:
-        start, method, kinds = self._start, self._settings.method, self._program.kinds
+        start, method, kinds = self._start, self._settings.method, self._call.kinds
         adjoint = derivatives.Adjoint(circuit, len(start), projects=with_norm)
 
-        def read(amplitudes: Arrays, results: Arrays, seed: Any) -> list[Any]:
+        def read(amplitudes: Arrays, results: Arrays, seed: ArrayLike) -> list[Array]:
             norm = [jnp.sum(observables.squared(lax.complex(*amplitudes)))] if with_norm else []
             return [*self._read(amplitudes, results, seed), *norm]
 
-        def run(*inputs: Any) -> Arrays:
+        def run(*inputs: Array) -> Arrays:
             return circuit.run(NO_SEED, inputs[: len(start)], inputs[len(start) :])[:2]
 
-        derivative = method if isinstance(method, Refusal) else adjoint
-        amplitudes = Call("amplitudes", run, circuit.amplitude_types, derivative, circuit.effects)
+        derivative = method if isinstance(method, NoDerivative) else adjoint
+        amplitudes = OpaqueFunction(
+            "amplitudes", run, circuit.amplitude_types, derivative, circuit.effects
+        )
         # No rule of shifts holds for the amplitudes themselves.
         if method == ADJOINT or derivative is method or set(kinds) & set(measurements.OF_STATE):
             return read(amplitudes(*start, *arguments), results, seed)
@@ -212,29 +221,31 @@ class _Execution:
         all_kinds = [*kinds * (len(self._settings.shots) or 1), *["expval"] * with_norm]
         smooth = [k for k, kind in enumerate(all_kinds) if kind in measurements.STATISTICS]
 
-        def read_shifted(amplitudes: Arrays, others: Arrays, number: Any) -> Arrays:
+        def read_shifted(amplitudes: Arrays, others: Arrays, number: Array) -> Arrays:
             seed = jax.random.key_data(jax.random.fold_in(_as_key(others[0]), ~number))
             found = read(amplitudes, others[1:], seed)
             return [found[k] for k in smooth]
 
-        of_start = Refusal(
+        of_start = NoDerivative(
             "with shots, a circuit has no derivative by the state that it prepares",
             "Prepare the state with gates, such as `qml.MottonenStatePreparation`.",
             caller_location(),
         )
-        rule = None if isinstance(method, str | Refusal) else method
+        rule = None if isinstance(method, str | NoDerivative) else method
         shifts = derivatives.Shifts(
             circuit, len(start), read_shifted, rule, of_start if self._settings.shots else None
         )
         # It adds nothing to the readings but their derivatives by the angles.
         like = [core.ShapedArray(readings[k].shape, readings[k].dtype) for k in smooth]
-        zeros = Call("shifts", lambda *_: [jnp.zeros(x.shape, x.dtype) for x in like], like, shifts)
+        zeros = OpaqueFunction(
+            "shifts", lambda *_: [jnp.zeros(x.shape, x.dtype) for x in like], like, shifts
+        )
         for k, zero in zip(smooth, zeros(*start, *arguments, seed, *results)):
             readings[k] += zero
         return readings
 
-    def _read(self, amplitudes: Arrays, results: Arrays, seed: Any) -> Arrays:
-        wanted, state = self._program.unpack(results)[0], lax.complex(*amplitudes)
+    def _read(self, amplitudes: Arrays, results: Arrays, seed: ArrayLike) -> Arrays:
+        wanted, state = self._call.unpack(results)[0], lax.complex(*amplitudes)
         if not (shots := self._settings.shots):
             return [measurements.exact_reading(measurement, state) for measurement in wanted]
         return self._summarised(wanted, Sampler(state, _as_key(seed), sum(shots)).shots_of(wanted))
@@ -248,13 +259,13 @@ class _Execution:
         ]
 
 
-def _until_accepted(attempt: Callable[[Any], list[Any]], seed: Any) -> list[Any]:
+def _until_accepted(attempt: Callable[[ArrayLike], list[Array]], seed: ArrayLike) -> list[Array]:
     """A run is kept with the chance of its postselections, which weighs its other outcomes.
 
     If none is kept, the last comes back with a chance of zero.
     """
 
-    def again(state: Any) -> Any:
+    def again(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
         own, deciding = jax.random.split(jax.random.fold_in(_as_key(seed), state[0]))
         run = attempt(jax.random.key_data(own))
         is_kept = jax.random.uniform(deciding, dtype=run[2].dtype) < run[2]

@@ -5,16 +5,17 @@ can be added up, and those of shifted circuits subtracted.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
-from barejax.quantum.primitives import are_constant
+from barejax.quantum.primitives import Wire, are_constant
 from barejax.quantum.program import observables
 from barejax.quantum.program.observables import Term
 
@@ -24,11 +25,11 @@ OF_SHOTS = ("sample", "counts")
 
 
 class Measurement(NamedTuple):
-    """It has `terms`, `wires` or `values`: those of the measurements within the circuit."""
+    """A terminal measurement of `terms`, of `wires`, or of the `values` of earlier outcomes."""
 
     kind: str
     terms: tuple[Term, ...] | None = None
-    wires: tuple[Any, ...] | None = None
+    wires: tuple[Wire, ...] | None = None
     values: Any = None  # A scalar, or a list of bits.
     basis: tuple[observables.Factor, ...] = ()  # Applied before `wires` are looked at.
     setting: Any = None  # The `Outcomes` of counts, the dtype of samples, or an `Entropy`.
@@ -36,15 +37,17 @@ class Measurement(NamedTuple):
 
 @dataclass(frozen=True)
 class Entropy:
+    """The options of an entropy measurement, and its formulas."""
+
     log_base: float | None
     first_wires: int  # For mutual information: how many of the wires make the first subsystem.
 
-    def of(self, density: Any) -> Any:
+    def of(self, density: Array) -> Array:
         weights = jnp.linalg.eigvalsh(density)
         weights = lax.select(weights > 0, weights, jnp.ones_like(weights))
         return -jnp.sum(weights * jnp.log(weights)) / math.log(self.log_base or math.e)
 
-    def shared_in(self, density: Any) -> Any:
+    def shared_in(self, density: Array) -> Array:
         first = 1 << self.first_wires
         blocks = density.reshape((first, len(density) // first) * 2)
         parts = jnp.trace(blocks, axis1=1, axis2=3), jnp.trace(blocks, axis1=0, axis2=2)
@@ -56,16 +59,16 @@ class Outcomes:
     """What is counted: strings of `width` bits, or else `numbers`."""
 
     width: int
-    numbers: tuple[Any, ...]
+    numbers: tuple[float, ...]
     keeps_zeros: bool
 
     def __len__(self) -> int:
         return len(self.numbers) or 1 << self.width
 
-    def key(self, place: int) -> Any:
+    def key(self, place: int) -> str | float:
         return self.numbers[place] if self.numbers else format(place, f"0{self.width}b")
 
-    def place(self, key: Any) -> int:
+    def place(self, key: str | float) -> int:
         if key in self.numbers:
             return self.numbers.index(key)
         if not isinstance(key, str) or len(key) != self.width or key.strip("01"):
@@ -73,23 +76,26 @@ class Outcomes:
         return int(key, 2)
 
 
-class Counts(Mapping[Any, Any]):
-    """Inside compiled code, a count for every outcome. Its caller gets PennyLane's dict."""
+class Counts(Mapping[str | float, Array]):
+    """The result of `qml.counts`.
 
-    def __init__(self, outcomes: Outcomes, histogram: Any) -> None:
+    Inside compiled code, a count for every outcome. Its caller gets PennyLane's dict.
+    """
+
+    def __init__(self, outcomes: Outcomes, histogram: Array) -> None:
         self.outcomes, self.histogram = outcomes, histogram
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: str | float) -> Array:
         return self.histogram[..., self.outcomes.place(key)]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[str | float]:
         return map(self.outcomes.key, range(len(self)))
 
     def __len__(self) -> int:
         return len(self.outcomes)
 
 
-def _rebuilt_counts(outcomes: Outcomes, leaves: Any) -> Any:
+def _rebuilt_counts(outcomes: Outcomes, leaves: Sequence[Any]) -> Any:
     (histogram,) = leaves
     if not isinstance(histogram, np.ndarray | jax.Array) or not are_constant(histogram):
         return Counts(outcomes, histogram)
@@ -103,7 +109,7 @@ def _rebuilt_counts(outcomes: Outcomes, leaves: Any) -> Any:
 jax.tree_util.register_pytree_node(Counts, lambda x: ([x.histogram], x.outcomes), _rebuilt_counts)
 
 
-def as_number(bits: Any) -> Any:
+def as_number(bits: ArrayLike | list[ArrayLike]) -> Array:
     """The first of a list of bits is the highest."""
     number = jnp.int32(0)
     for bit in bits if isinstance(bits, list) else [bits]:
@@ -116,7 +122,7 @@ def outcome_count(measurement: Measurement) -> int:
     return 1 << (len(bits) if isinstance(bits, list | tuple) else 1)
 
 
-def exact_reading(measurement: Measurement, state: Any) -> Any:
+def exact_reading(measurement: Measurement, state: Array) -> Array:
     """`state` need not have norm 1."""
     kind, terms, wires = measurement[:3]
     if measurement.values is not None:
@@ -141,7 +147,7 @@ def exact_reading(measurement: Measurement, state: Any) -> Any:
     return rows @ rows.conj().T
 
 
-def sampled_reading(measurement: Measurement, shots: Any, dtype: Any) -> Any:
+def sampled_reading(measurement: Measurement, shots: Array, dtype: np.dtype) -> Array:
     """`shots` has, for each, the value of the observable, or the number that the bits make."""
     kind, count = measurement.kind, shots.shape[0]
     has_bits = measurement.wires is not None or isinstance(measurement.values, list)
@@ -161,11 +167,11 @@ def sampled_reading(measurement: Measurement, shots: Any, dtype: Any) -> Any:
     return values.mean() if kind == "expval" else jnp.stack([values.mean(), (values**2).mean()])
 
 
-def _histogram(numbers: Any, size: int) -> Any:
+def _histogram(numbers: Array, size: int) -> Array:
     return jnp.zeros(size, int).at[numbers.astype(np.int32)].add(1, mode="clip")
 
 
-def result(measurement: Measurement, reading: Any) -> Any:
+def result(measurement: Measurement, reading: Array) -> Array | Counts:
     match measurement.kind:
         case "var":
             return reading[1] - reading[0] ** 2

@@ -6,36 +6,42 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.quantum import gates
-from barejax.quantum.primitives import are_constant
+from barejax.quantum.primitives import Wire, are_constant
+
+Matrix = np.ndarray | Array
 
 
 class Factor(NamedTuple):
-    wires: tuple[Any, ...]
+    """An operator on a few wires: a Pauli operator or a matrix."""
+
+    wires: tuple[Wire, ...]
     letter: str = ""  # X, Y or Z. Without one, there is a matrix.
     matrix: Any = None
 
 
 class Term(NamedTuple):
-    coefficient: Any
+    """A product of factors, times a coefficient."""
+
+    coefficient: Array | complex
     factors: tuple[Factor, ...]
 
     @property
-    def wires(self) -> list[Any]:
+    def wires(self) -> list[Wire]:
         return [wire for factor in self.factors for wire in factor.wires]
 
 
-def qubits_of(vector: Any) -> int:
+def qubits_of(vector: Array) -> int:
     return vector.shape[0].bit_length() - 1
 
 
-def squared(state: Any) -> Any:
+def squared(state: Array) -> Array:
     return state.real**2 + state.imag**2
 
 
-def bits_at(numbers: Any, wires: Sequence[Any], qubits: int) -> Any:
+def bits_at(numbers: Array, wires: Sequence[Wire], qubits: int) -> Array:
     """The bits of these wires in each number, read as one number."""
     picked = jnp.zeros_like(numbers)
     for wire in wires:
@@ -43,7 +49,7 @@ def bits_at(numbers: Any, wires: Sequence[Any], qubits: int) -> Any:
     return picked
 
 
-def _places(wires: Sequence[Any], qubits: int) -> Any:
+def _places(wires: Sequence[Wire], qubits: int) -> Array:
     """Where each amplitude goes when `wires` become the leading ones."""
     numbers = rest = jnp.arange(1 << qubits, dtype=np.int32)
     for wire in sorted(wires) if are_constant(wires) else jnp.sort(jnp.array(wires)):
@@ -52,11 +58,11 @@ def _places(wires: Sequence[Any], qubits: int) -> Any:
     return (bits_at(numbers, wires, qubits) << (qubits - len(wires))) | rest
 
 
-def _are_leading(wires: Sequence[Any]) -> bool:
+def _are_leading(wires: Sequence[Wire]) -> bool:
     return are_constant(wires) and list(wires) == list(range(len(wires)))
 
 
-def by_wires(vector: Any, wires: Sequence[Any]) -> Any:
+def by_wires(vector: Array, wires: Sequence[Wire]) -> Array:
     """`vector` as a matrix, with a row for each state of `wires`."""
     if not _are_leading(wires):
         places = _places(wires, qubits_of(vector))
@@ -64,7 +70,7 @@ def by_wires(vector: Any, wires: Sequence[Any]) -> Any:
     return vector.reshape(1 << len(wires), -1)
 
 
-def from_wires(matrix: Any, wires: Sequence[Any]) -> Any:
+def from_wires(matrix: Array, wires: Sequence[Wire]) -> Array:
     """The inverse of `by_wires`."""
     vector = matrix.reshape(-1)
     if _are_leading(wires):
@@ -72,7 +78,7 @@ def from_wires(matrix: Any, wires: Sequence[Any]) -> Any:
     return vector.at[_places(wires, qubits_of(vector))].get(unique_indices=True, mode="clip")
 
 
-def multiplied(matrix: Any, wires: Sequence[Any], state: Any) -> Any:
+def multiplied(matrix: Matrix, wires: Sequence[Wire], state: Array) -> Array:
     matrix = jnp.asarray(matrix).astype(state.dtype)
     if len(wires) > 1:
         return from_wires(matrix @ by_wires(state, wires), wires)
@@ -89,35 +95,36 @@ def _is_pauli_word(term: Term) -> bool:
 
 
 class _Words:
-    """Pauli words on constant wires, as tables."""
+    """Pauli words on static wires, as tables."""
 
     def __init__(self, terms: Sequence[Term], qubits: int) -> None:
         def mask(term: Term, letters: str) -> int:
-            return sum(1 << (qubits - 1 - f.wires[0]) for f in term.factors if f.letter in letters)
+            wires = (int(f.wires[0]) for f in term.factors if f.letter in letters)
+            return sum(1 << (qubits - 1 - wire) for wire in wires)
 
         self.flips = np.array([mask(term, "XY") for term in terms], np.int32)
         self.signs = np.array([mask(term, "YZ") for term in terms], np.int32)
         self.phases = np.array([(-1j) ** mask(term, "Y").bit_count() for term in terms])
 
-    def applied(self, weights: Any, state: Any) -> Any:
+    def applied(self, weights: Array, state: Array) -> Array:
         numbers, diagonal = jnp.arange(state.size, dtype=np.int32), self.flips == 0
         signs = _signs(numbers & self.signs[diagonal, None])
         total = jnp.sum(signs * weights[diagonal, None], axis=0) * state
 
-        def add(total: Any, term: Any) -> Any:
+        def add(total: Array, term: Sequence[Array]) -> tuple[Array, None]:
             return total + term[0] * _word(state, *term[1:]), None
 
         others = [column[~diagonal] for column in (weights * self.phases, self.flips, self.signs)]
         return total if diagonal.all() else lax.scan(add, total, others)[0]
 
-    def expected(self, weights: Any, state: Any) -> Any:
+    def expected(self, weights: Array, state: Array) -> Array:
         """Its derivative needs no transpose of the gathers, since a word is its own adjoint."""
 
         @jax.custom_jvp
-        def value(weights: Any, state: Any) -> Any:
+        def value(weights: Array, state: Array) -> Array:
             return _real_product(state, self.applied(weights, state))
 
-        def derivative(primals: Any, tangents: Any) -> Any:
+        def derivative(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
             weights, state = primals
             applied = self.applied(weights, state)
             change = jnp.zeros((), weights.dtype)
@@ -133,20 +140,20 @@ class _Words:
         return value(weights, state)
 
 
-def _signs(bits: Any) -> Any:
+def _signs(bits: Array) -> Array:
     return jnp.where(lax.population_count(bits) & 1 == 0, 1.0, -1.0)
 
 
-def _word(state: Any, flips: Any, signs: Any) -> Any:
+def _word(state: Array, flips: Array, signs: Array) -> Array:
     numbers = jnp.arange(state.size, dtype=np.int32)
     return _signs(numbers & signs) * state.at[numbers ^ flips].get(mode="clip")
 
 
-def _real_product(left: Any, right: Any) -> Any:
+def _real_product(left: Array, right: Array) -> Array:
     return jnp.sum(left.real * right.real + left.imag * right.imag)
 
 
-def _split(terms: Sequence[Term], state: Any) -> tuple[_Words, Any, list[Term]]:
+def _split(terms: Sequence[Term], state: Array) -> tuple[_Words, Array, list[Term]]:
     words = list(filter(_is_pauli_word, terms))
     coefficients = [term.coefficient for term in words]
     weights = (np if are_constant(coefficients) else jnp).array(coefficients).real
@@ -154,20 +161,20 @@ def _split(terms: Sequence[Term], state: Any) -> tuple[_Words, Any, list[Term]]:
     return _Words(words, qubits_of(state)), jnp.asarray(weights, state.real.dtype), others
 
 
-def _term_applied(term: Term, state: Any) -> Any:
+def _term_applied(term: Term, state: Array) -> Array:
     for factor in reversed(term.factors):
         matrix = gates.FIXED[factor.letter] if factor.letter else factor.matrix
         state = multiplied(matrix, factor.wires, state)
     return term.coefficient * state
 
 
-def expectation(terms: Sequence[Term], state: Any) -> Any:
+def expectation(terms: Sequence[Term], state: Array) -> Array:
     words, weights, others = _split(terms, state)
     total = words.expected(weights, state) if weights.size else jnp.zeros((), weights.dtype)
     return total + sum(_real_product(state, _term_applied(term, state)) for term in others)
 
 
-def first_two_moments(terms: Sequence[Term], state: Any) -> Any:
+def first_two_moments(terms: Sequence[Term], state: Array) -> Array:
     words, weights, others = _split(terms, state)
     applied = words.applied(weights, state) + sum(_term_applied(term, state) for term in others)
     return jnp.stack([_real_product(state, applied), jnp.sum(squared(applied))])

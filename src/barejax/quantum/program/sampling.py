@@ -1,20 +1,23 @@
-"""Shots. Measurements that can be made together share theirs, so that they stay correlated."""
+"""Draws shots. Measurements that can be made together share theirs, and so stay correlated."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from barejax.core.errors import caller_location
 from barejax.quantum import gates
-from barejax.quantum.primitives import are_constant
+from barejax.quantum.primitives import Wire, are_constant
 from barejax.quantum.program import measurements, observables
 from barejax.quantum.program.measurements import Measurement
-from barejax.quantum.program.observables import Factor, Term
-from barejax.quantum.program.sealed import Call, Refusal
+from barejax.quantum.program.observables import Factor, Matrix, Term
+from barejax.quantum.program.opaque import NoDerivative, OpaqueFunction
+
+_Plan = Callable[[], Any]  # Gives the shots of a measurement, once every setting has been drawn.
 
 _TO_Z = {"X": gates.FIXED["H"], "Y": gates.FIXED["H"] @ gates.FIXED["Sdg"]}
 
@@ -23,11 +26,11 @@ _TO_Z = {"X": gates.FIXED["H"], "Y": gates.FIXED["H"] @ gates.FIXED["Sdg"]}
 class _Setting:
     """A basis in which the whole register is sampled."""
 
-    claims: dict[int, Any] = field(default_factory=dict)  # By wire.
+    claims: dict[Wire, object] = field(default_factory=dict)  # By wire.
     rotations: list[Factor] = field(default_factory=list)
     numbers: Any = None
 
-    def join(self, claims: dict[int, Any], rotations: Sequence[Factor]) -> bool:
+    def join(self, claims: dict[Wire, object], rotations: Sequence[Factor]) -> bool:
         if any(self.claims.get(wire, claim) != claim for wire, claim in claims.items()):
             return False
         self.rotations += [
@@ -40,8 +43,8 @@ class _Setting:
 
 
 def can_share_shots(terms: Sequence[Term]) -> bool:
-    """Whether no wire is needed in two bases, as far as constant wires show."""
-    claims: dict[int, Any] = {}
+    """Whether no wire is needed in two bases, as far as static wires show."""
+    claims: dict[Wire, object] = {}
     for factor in (factor for term in terms for factor in term.factors):
         claim = factor.letter or id(factor)
         for wire in factor.wires:
@@ -50,14 +53,16 @@ def can_share_shots(terms: Sequence[Term]) -> bool:
     return True
 
 
-def _eigenbasis(factor: Factor) -> tuple[Any, Any]:
+def _eigenbasis(factor: Factor) -> tuple[Matrix, Matrix | None]:
     """The eigenvalues, and the matrix that takes their vectors to the computational basis."""
     if factor.letter:
         return np.array([1.0, -1.0]), _TO_Z.get(factor.letter)
+    values: Matrix
+    vectors: Matrix
     if are_constant(factor.matrix):
         values, vectors = np.linalg.eigh(factor.matrix)
     else:
-        refusal = Refusal(
+        refusal = NoDerivative(
             "with shots, a circuit has no derivative by the matrix of an observable",
             "Write the observable as a sum of Pauli words, whose coefficients have one.",
             caller_location(),
@@ -65,28 +70,30 @@ def _eigenbasis(factor: Factor) -> tuple[Any, Any]:
         types = [
             jax.core.ShapedArray(x.shape, x.dtype) for x in jax.eval_shape(_eigh, factor.matrix)
         ]
-        values, vectors = Call("eigh", _eigh, types, refusal)(factor.matrix)
+        values, vectors = OpaqueFunction("eigh", _eigh, types, refusal)(factor.matrix)
     return values, vectors.conj().T
 
 
-def _eigh(matrix: Any) -> list[Any]:
+def _eigh(matrix: Array) -> list[Array]:
     return list(jnp.linalg.eigh(matrix))
 
 
 class Sampler:
-    def __init__(self, state: Any, key: Any, shots: int) -> None:
+    """Draws the shots of several measurements from one state."""
+
+    def __init__(self, state: Array, key: Array, shots: int) -> None:
         self._state, self._key, self._shots = state, key, shots
         self._qubits = observables.qubits_of(state)
         self._settings: list[_Setting] = []
 
-    def shots_of(self, wanted: Sequence[Measurement]) -> list[Any]:
+    def shots_of(self, wanted: Sequence[Measurement]) -> list[Array]:
         """For each measurement, what `measurements.sampled_reading` takes."""
         plans = [self._plan(measurement) for measurement in wanted]
         for number, setting in enumerate(self._settings):
             setting.numbers = self._draw(setting, jax.random.fold_in(self._key, number))
         return [plan() for plan in plans]
 
-    def _plan(self, measurement: Measurement) -> Any:
+    def _plan(self, measurement: Measurement) -> _Plan:
         values, wires, terms = measurement.values, measurement.wires, measurement.terms
         if values is not None:
             number = measurements.as_number(values) if isinstance(values, list) else values
@@ -100,7 +107,7 @@ class Sampler:
         plans = [self._plan_terms(group) for group in together]
         return lambda: sum(plan() for plan in plans)
 
-    def _plan_terms(self, terms: Sequence[Term]) -> Any:
+    def _plan_terms(self, terms: Sequence[Term]) -> _Plan:
         factors = [factor for term in terms for factor in term.factors]
         bases = {id(factor): _eigenbasis(factor) for factor in factors}
         distinct = {
@@ -113,7 +120,7 @@ class Sampler:
             [rotation for rotation in rotations if rotation.matrix is not None],
         )
 
-        def value(term: Term) -> Any:
+        def value(term: Term) -> Array:
             product = jnp.full(self._shots, jnp.real(term.coefficient), self._state.real.dtype)
             for factor in term.factors:
                 places = observables.bits_at(setting.numbers, factor.wires, self._qubits)
@@ -122,7 +129,9 @@ class Sampler:
 
         return lambda: sum(map(value, terms))
 
-    def _setting_for(self, needs: Sequence[Any], rotations: Sequence[Factor]) -> _Setting:
+    def _setting_for(
+        self, needs: Sequence[tuple[Sequence[Wire], object]], rotations: Sequence[Factor]
+    ) -> _Setting:
         """`needs` pairs wires with the basis that they must be in."""
         if are_constant([wires for wires, _ in needs]):
             claims = {wire: claim for wires, claim in needs for wire in wires}
@@ -134,14 +143,14 @@ class Sampler:
         self._settings.append(_Setting(claims, list(rotations)))
         return self._settings[-1]
 
-    def _draw(self, setting: _Setting, key: Any) -> Any:
+    def _draw(self, setting: _Setting, key: Array) -> Array:
         state = self._state
         for rotation in setting.rotations:
             state = observables.multiplied(rotation.matrix, rotation.wires, state)
         return _descend(jax.lax.stop_gradient(observables.squared(state)), key, self._shots)
 
 
-def _descend(weights: Any, key: Any, shots: int) -> Any:
+def _descend(weights: Array, key: Array, shots: int) -> Array:
     """Draws by blocks and then within them. One running sum would lose the small weights."""
     blocks = weights.reshape(1 << (observables.qubits_of(weights) // 2), -1)
     within = jnp.cumsum(blocks, axis=1)
@@ -151,10 +160,10 @@ def _descend(weights: Any, key: Any, shots: int) -> Any:
     return block * blocks.shape[1] + _search(lambda k: within[block, k], blocks.shape[1], second)
 
 
-def _search(running_sum: Any, size: int, uniform: Any) -> Any:
+def _search(running_sum: Callable[[Array | int], Array], size: int, uniform: Array) -> Array:
     """The first place whose running sum passes that share of the total. `size` is a power of 2."""
 
-    def halve(k: Any, found: Any) -> Any:
+    def halve(k: Array, found: Array) -> Array:
         half = (size // 2) >> k
         return jnp.where(running_sum(found + half - 1) < target, found + half, found)
 

@@ -1,23 +1,30 @@
-"""Runs the jaxpr of a circuit again, changing what its gates do: loops and branches are kept."""
+"""An interpreter for a circuit's jaxpr, which rewrites its gates and keeps its control flow."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.autodiff.reading import Frame, at, called_jaxpr, equations_of, rebind
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import ClosedJaxpr, Equation, core
+from barejax.core.jax_internals import ClosedJaxpr, Equation, Jaxpr, core
 from barejax.quantum import primitives
 from barejax.quantum.gates import Gate
-from barejax.quantum.primitives import gate_p, measure_p, quantum_effect
+from barejax.quantum.primitives import Wire, gate_p, measure_p, quantum_effect
 
-# Takes an equation that holds no others, its operands and the carry. Gives its results and the
-# next carry, or None to leave it as it is.
-Visit = Callable[[Equation, list[Any], Any], tuple[Sequence[Any], Any] | None]
+Carry = TypeVar("Carry")
+_State = TypeVar("_State")
+_Rows = TypeVar("_Rows")
+_Results = TypeVar("_Results")
+
+# The results of an equation and the next carry, or None to leave the equation as it is.
+Visited = tuple[Sequence[Array], Carry] | None
+# Takes an equation that holds no others, its operands and the carry.
+Visit = Callable[[Equation, list[Array], Carry], Visited[Carry]]
 
 _CONTROL = ("scan", "while", "cond")
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr", "checkpoint", "remat2")
@@ -25,8 +32,8 @@ _REPORTS = ("barejax_raise_if", "barejax_print_if", "debug_print", "debug_callba
 
 
 def fold(
-    jaxpr: ClosedJaxpr, arguments: Sequence[Any], visit: Visit, carry: Any = ()
-) -> tuple[list[Any], Any]:
+    jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[object], visit: Visit[Carry], carry: Carry
+) -> tuple[list[Array], Carry]:
     """The results of `jaxpr`, and `carry` after it has been through each visit in turn."""
     jaxpr = jax_internals.close(jaxpr)
     frame = Frame(jaxpr, arguments)
@@ -37,11 +44,13 @@ def fold(
     return frame.get(jaxpr.jaxpr.outvars), carry
 
 
-def rewritten(jaxpr: ClosedJaxpr, visit: Visit) -> ClosedJaxpr:
-    return jax_internals.trace_flat(lambda *xs: fold(jaxpr, xs, visit)[0], jaxpr.in_avals)
+def rewritten(jaxpr: ClosedJaxpr, visit: Visit[None]) -> ClosedJaxpr:
+    return jax_internals.trace_flat(lambda *xs: fold(jaxpr, xs, visit, None)[0], jaxpr.in_avals)
 
 
-def _fold_equation(equation: Equation, operands: list[Any], visit: Visit, carry: Any) -> Any:
+def _fold_equation(
+    equation: Equation, operands: list[Array], visit: Visit[Carry], carry: Carry
+) -> tuple[Sequence[Array], Carry]:
     name, params = equation.primitive.name, equation.params
     if name in _CALLS and equation.effects:
         return fold(called_jaxpr(equation), operands, visit, carry)
@@ -55,13 +64,15 @@ def _fold_equation(equation: Equation, operands: list[Any], visit: Visit, carry:
     if name == "while":
         goes_on, consts, initial = _parts_of_while(equation, operands)
 
-        def trip(state: Any) -> Any:
+        def iteration(state: tuple[list[Array], Carry]) -> tuple[list[Array], Carry]:
             return fold(params["body_jaxpr"], [*consts, *state[0]], visit, state[1])
 
-        return lax.while_loop(lambda state: goes_on(state[0]), trip, (initial, carry))
+        return lax.while_loop(lambda state: goes_on(state[0]), iteration, (initial, carry))
     consts, initial, rows = _parts_of_scan(equation, operands)
 
-    def step(state: Any, row: Any) -> Any:
+    def step(
+        state: tuple[list[Array], Carry], row: Sequence[Array]
+    ) -> tuple[tuple[list[Array], Carry], list[Array]]:
         results, carry = fold(params["jaxpr"], [*consts, *state[0], *row], visit, state[1])
         return (results[: len(initial)], carry), results[len(initial) :]
 
@@ -69,24 +80,32 @@ def _fold_equation(equation: Equation, operands: list[Any], visit: Visit, carry:
     return [*final, *stacked], carry
 
 
-def _parts_of_while(equation: Equation, operands: list[Any]) -> tuple[Any, list[Any], list[Any]]:
+def _parts_of_while(
+    equation: Equation, operands: list[Array]
+) -> tuple[Callable[[Sequence[Array]], Array], list[Array], list[Array]]:
     test, tested = equation.params["cond_jaxpr"], equation.params["cond_nconsts"]
     if quantum_effect in test.effects:
         raise _misplaced(equation, "in the condition of `lax.while_loop`")
     consts = tested + equation.params["body_nconsts"]
 
-    def goes_on(state: Sequence[Any]) -> Any:
+    def goes_on(state: Sequence[Array]) -> Array:
         return core.jaxpr_as_fun(test)(*operands[:tested], *state)[0]
 
     return goes_on, operands[tested:consts], operands[consts:]
 
 
-def _parts_of_scan(equation: Equation, operands: list[Any]) -> tuple[list[Any], ...]:
+def _parts_of_scan(equation: Equation, operands: list[Array]) -> tuple[list[Array], ...]:
     consts, carries = jax_internals.scan_arity(equation.params)
     return operands[:consts], operands[consts : consts + carries], operands[consts + carries :]
 
 
-def _scan_like(equation: Equation, step: Any, initial: Any, rows: Any, back: bool = False) -> Any:
+def _scan_like(
+    equation: Equation,
+    step: Callable[[_State, _Rows], tuple[_State, _Results]],
+    initial: _State,
+    rows: _Rows,
+    back: bool = False,
+) -> tuple[_State, _Results]:
     length, reverse = equation.params["length"], equation.params["reverse"] != back
     known = length if isinstance(length, int) else None
     return lax.scan(step, initial, rows, length=known, reverse=reverse)
@@ -104,23 +123,23 @@ def is_quantum(equation: Equation) -> bool:
     return quantum_effect in equation.effects
 
 
-def gate_of(equation: Equation, operands: Sequence[Any]) -> Gate | None:
+def gate_of(equation: Equation, operands: Sequence[object]) -> Gate | None:
     return primitives.read_gate(operands, equation.params) if equation.primitive is gate_p else None
 
 
-def without_reports(equation: Equation, _: list[Any], carry: Any) -> Any:
+def without_reports(equation: Equation, _: list[Array], carry: Carry) -> Visited[Carry]:
     """For a second run: nothing is printed or raised."""
     return ([], carry) if equation.primitive.name in _REPORTS else None
 
 
-def without_gates(equation: Equation, operands: list[Any], carry: Any) -> Any:
+def without_gates(equation: Equation, operands: list[Array], carry: Carry) -> Visited[Carry]:
     """Leaves the classical code, for a second run. It is right up to the first measurement."""
     if equation.primitive is measure_p:
         return [jnp.asarray(False)], carry
     return ([], carry) if is_quantum(equation) else without_reports(equation, operands, carry)
 
 
-def most(jaxpr: Any, counts: Callable[[Equation], bool]) -> int | None:
+def most(jaxpr: Jaxpr | ClosedJaxpr, counts: Callable[[Equation], bool]) -> int | None:
     """How many of the equations that count can run, or None if a loop leaves that open."""
     total = 0
     for equation in equations_of(jaxpr):
@@ -128,26 +147,26 @@ def most(jaxpr: Any, counts: Callable[[Equation], bool]) -> int | None:
         if None in bounds:
             return None
         inside = max(filter(None, bounds), default=0)
-        trips: Any = (
+        trip_count: Any = (
             None if equation.primitive.name == "while" else equation.params.get("length", 1)
         )
-        if inside and not isinstance(trips, int):
+        if inside and not isinstance(trip_count, int):
             return None
-        total += inside * trips if inside else counts(equation)
+        total += inside * trip_count if inside else counts(equation)
     return total
 
 
 def run_controlled(
-    jaxpr: ClosedJaxpr, controls: Sequence[Any], values: Sequence[Any]
-) -> Sequence[Any]:
-    def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
+    jaxpr: ClosedJaxpr, controls: Sequence[Wire], values: Sequence[ArrayLike]
+) -> Sequence[Array]:
+    def visit(equation: Equation, operands: list[Array], carry: None) -> Visited[None]:
         _refuse_measurement(equation, "qml.ctrl")
         if (gate := gate_of(equation, operands)) is None:
             return None
         primitives.bind_gate(gate.controlled(controls, values), equation.params["owner"])
         return [], carry
 
-    return fold(jaxpr, [], visit)[0]
+    return fold(jaxpr, [], visit, None)[0]
 
 
 def _refuse_measurement(equation: Equation, inside: str) -> None:
@@ -162,27 +181,27 @@ def _refuse_measurement(equation: Equation, inside: str) -> None:
 def run_adjoint(jaxpr: ClosedJaxpr) -> None:
     """The classical code runs forward, with its checks and prints, and then the gates backward."""
 
-    def classical(equation: Equation, _: list[Any], carry: Any) -> Any:
+    def classical(equation: Equation, _: list[Array], carry: None) -> Visited[None]:
         _refuse_measurement(equation, "qml.adjoint")
         return ([], carry) if equation.primitive is gate_p else None
 
-    fold(jaxpr, [], classical)
+    fold(jaxpr, [], classical, None)
     _backward(jaxpr, [])
 
 
-def _backward(jaxpr: ClosedJaxpr, arguments: Sequence[Any]) -> None:
+def _backward(jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[object]) -> None:
     jaxpr = jax_internals.close(jaxpr)
     frame = Frame(jaxpr, arguments)
     for equation in jaxpr.jaxpr.eqns:
         with at(equation):
             operands = frame.get(equation.invars)
-            frame.set(equation, _fold_equation(equation, operands, without_gates, ())[0])
+            frame.set(equation, _fold_equation(equation, operands, without_gates, None)[0])
     for equation in filter(is_quantum, reversed(jaxpr.jaxpr.eqns)):
         with at(equation):
             _equation_backward(equation, frame.get(equation.invars))
 
 
-def _equation_backward(equation: Equation, operands: list[Any]) -> None:
+def _equation_backward(equation: Equation, operands: list[Array]) -> None:
     name, params = equation.primitive.name, equation.params
     if (gate := gate_of(equation, operands)) is not None:
         primitives.bind_gate(gate.inverse(), params["owner"])
@@ -197,13 +216,13 @@ def _equation_backward(equation: Equation, operands: list[Any]) -> None:
         _while_backward(equation, operands)
 
 
-def _scan_backward(equation: Equation, operands: list[Any]) -> None:
+def _scan_backward(equation: Equation, operands: list[Array]) -> None:
     body, (consts, initial, rows) = equation.params["jaxpr"], _parts_of_scan(equation, operands)
 
-    def forward(state: Any, row: Any) -> Any:
-        return fold(body, [*consts, *state, *row], without_gates)[0][: len(initial)], state
+    def forward(state: list[Array], row: Sequence[Array]) -> tuple[list[Array], list[Array]]:
+        return fold(body, [*consts, *state, *row], without_gates, None)[0][: len(initial)], state
 
-    def backward(_: Any, saved: Any) -> Any:
+    def backward(_: None, saved: tuple[list[Array], list[Array]]) -> tuple[None, None]:
         _backward(body, [*consts, *saved[0], *saved[1]])
         return None, None
 
@@ -211,20 +230,20 @@ def _scan_backward(equation: Equation, operands: list[Any]) -> None:
     _scan_like(equation, backward, None, (states, rows), back=True)
 
 
-def _while_backward(equation: Equation, operands: list[Any]) -> None:
+def _while_backward(equation: Equation, operands: list[Array]) -> None:
     """No memory can be set aside for its states, so each is computed anew from the first. Where
     the state is a counter, LLVM finds it without the loop."""
     body = equation.params["body_jaxpr"]
     goes_on, consts, initial = _parts_of_while(equation, operands)
 
-    def counted(state: Any) -> Any:
-        return state[0] + 1, fold(body, [*consts, *state[1]], without_gates)[0]
+    def counted(state: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        return state[0] + 1, fold(body, [*consts, *state[1]], without_gates, None)[0]
 
-    def undo(trips: Any) -> Any:
-        state = lax.while_loop(lambda state: state[0] < trips - 1, counted, start)[1]
+    def undo(trip_count: Array) -> Array:
+        state = lax.while_loop(lambda state: state[0] < trip_count - 1, counted, start)[1]
         _backward(body, [*consts, *state])
-        return trips - 1
+        return trip_count - 1
 
     start = jnp.int32(0), initial
-    trips = lax.while_loop(lambda state: goes_on(state[1]), counted, start)[0]
-    lax.while_loop(lambda left: left > 0, undo, trips)
+    trip_count = lax.while_loop(lambda state: goes_on(state[1]), counted, start)[0]
+    lax.while_loop(lambda left: left > 0, undo, trip_count)

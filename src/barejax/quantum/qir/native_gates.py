@@ -1,4 +1,4 @@
-"""Our gates in terms of those that QIR back ends share, up to a global phase."""
+"""Decomposes our gates into those that QIR back ends share, up to a global phase."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,11 +7,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.quantum import gates
 from barejax.quantum.gates import Gate
-from barejax.quantum.primitives import are_constant, bind_gate
+from barejax.quantum.primitives import Wire, are_constant, bind_gate
 
 # By gate and number of controls.
 INSTRUCTIONS = {
@@ -26,7 +26,7 @@ INSTRUCTIONS = {
 TO_Z = {"X": ("H",), "Y": ("Sdg", "H"), "Z": ()}
 
 
-def _cnot(control: Any, target: Any) -> Gate:
+def _cnot(control: Wire, target: Wire) -> Gate:
     return Gate("X", (target,), (), (control,), (1,))
 
 
@@ -40,7 +40,7 @@ def _within(frame: Sequence[Gate]) -> Iterator[None]:
 
 
 class Translator:
-    """Several controls become one, on spare qubits after the circuit's own."""
+    """Binds native gates. Several controls become one, on spare qubits after the circuit's own."""
 
     def __init__(self, qubits: int) -> None:
         self._first_spare = self.qubits = qubits
@@ -70,8 +70,8 @@ class Translator:
                 inner = inner.controlled(others, [0] * (half - 1) + [1] * half)
                 self.apply(inner.controlled(controls, gate.values))
         elif name == gates.PHASE:
-            phase = Gate("R", (), (-2 * gate.parameters[0],))
-            self.apply(phase.controlled((*controls, *wires), (*gate.values, 1)))
+            turn = Gate("R", (), (-2 * gate.parameters[0],))
+            self.apply(turn.controlled((*controls, *wires), (*gate.values, 1)))
         elif len(controls) > 1:
             self._with_one_control(gate)
         elif name.startswith("R"):
@@ -92,7 +92,9 @@ class Translator:
             self._apply_on_ones(replace(gate, controls=(control,), values=(1,)))
 
 
-def _rotate(word: str, wires: Sequence[Any], angle: Any, controls: Sequence[Any]) -> None:
+def _rotate(
+    word: str, wires: Sequence[Wire], angle: Array | float, controls: Sequence[Wire]
+) -> None:
     """About a Pauli word, under one control at most."""
     if are_constant(angle) and angle == 0:
         return
@@ -112,7 +114,7 @@ def _rotate(word: str, wires: Sequence[Any], angle: Any, controls: Sequence[Any]
                 bind_gate(Gate("RZ", (last,), (-angle / 2,)))
 
 
-def _euler_angles(gate: Gate) -> tuple[Any, ...]:
+def _euler_angles(gate: Gate) -> tuple[Array | float, ...]:
     """The gate's phase, and the angles of an RZ, an RY and an RZ that then follow each other."""
     parts = gate.parameters or gates.parts(gates.FIXED[gate.name].flat)
     numpy: Any = np if are_constant(parts) else jnp

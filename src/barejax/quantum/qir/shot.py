@@ -1,11 +1,13 @@
 """Traces a function that calls one QNode into one shot, which records what the QNode returns."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
 from barejax.capture import adapters
 from barejax.core import effects, jax_internals
@@ -16,7 +18,7 @@ from barejax.quantum.compiler import dialect
 from barejax.quantum.frontend import qnode
 from barejax.quantum.frontend.tracing import Traced
 from barejax.quantum.gates import Gate
-from barejax.quantum.primitives import are_constant
+from barejax.quantum.primitives import Wire, are_constant
 from barejax.quantum.program import measurements, walking
 from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
 from barejax.quantum.program.measurements import Measurement
@@ -28,7 +30,7 @@ _ONE_CALL = "Export the QNode, or a function that calls it once and returns what
 class _Recorded:
     """What the QNode returns. Its statistics take many shots, so one shot cannot use them."""
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise adapters.unsupported(
             "a QIR program cannot compute with the results of its QNode", _ONE_CALL
         )
@@ -37,7 +39,7 @@ class _Recorded:
     __pow__ = __neg__ = __lt__ = __gt__ = __bool__ = __iter__ = __getitem__ = __float__ = _refuse
 
 
-def one_shot(fn: Callable[..., Any], examples: Sequence[Any]) -> Callable[[], None]:
+def one_shot(fn: Callable[..., object], examples: Sequence[object]) -> Callable[[], None]:
     """A QIR entry point takes no arguments, so the examples are compiled in."""
     if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(examples)):
         raise ArgumentError(
@@ -74,10 +76,10 @@ def _bind(traced: Traced) -> None:
         raise adapters.unsupported(
             "a QIR program cannot run a batch of parameters", "Export each on its own."
         )
-    circuit = traced.program.circuit
+    circuit = traced.call.circuit
     translator = Translator(circuit.qubits)
 
-    def visit(equation: Equation, operands: list[Any], carry: Any) -> Any:
+    def visit(equation: Equation, operands: list[Array], carry: None) -> walking.Visited[None]:
         if (gate := walking.gate_of(equation, operands)) is not None:
             translator.apply(gate)
             return [], carry
@@ -88,9 +90,9 @@ def _bind(traced: Traced) -> None:
             return [outcome], carry
         return None
 
-    def run(*arguments: Any) -> list[Any]:
-        results = walking.fold(circuit.checked, arguments, visit)[0]
-        _record(traced, *traced.program.unpack(results))
+    def run(*arguments: Array) -> list[Array]:
+        results = walking.fold(circuit.checked, arguments, visit, None)[0]
+        _record(traced, *traced.call.unpack(results))
         return []
 
     jaxpr = jax_internals.trace_flat(run, circuit.jaxpr.in_avals)
@@ -98,7 +100,7 @@ def _bind(traced: Traced) -> None:
     on_hardware.bind(jaxpr, dialect.HARDWARE, NO_SEED, *traced.arguments, np.int32(0))
 
 
-def _bases(measurement: Measurement) -> list[tuple[Any, str]]:
+def _bases(measurement: Measurement) -> list[tuple[Wire, str]]:
     """Each wire that the measurement looks at, with the Pauli operator to measure on it."""
     factors = [factor for term in measurement.terms or () for factor in term.factors]
     is_possible = measurement.kind not in measurements.OF_STATE and not measurement.basis
@@ -116,11 +118,11 @@ def _bases(measurement: Measurement) -> list[tuple[Any, str]]:
     return list(dict.fromkeys(bases))
 
 
-def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Any]) -> None:
-    def record(kind: str, *operands: Any) -> None:
+def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Array]) -> None:
+    def record(kind: str, *operands: ArrayLike) -> None:
         primitives.record_p.bind(*operands, kind=kind)
 
-    def record_number(value: Any) -> None:
+    def record_number(value: ArrayLike) -> None:
         kind = {"b": "bool", "i": "int", "u": "int", "f": "double"}.get(jnp.result_type(value).kind)
         if kind is None:
             raise adapters.unsupported(
@@ -128,7 +130,7 @@ def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Any]
             )
         record(kind, jnp.asarray(value, {"bool": bool, "int": int, "double": float}[kind]))
 
-    each, letters = [_bases(measurement) for measurement in wanted], dict[int, str]()
+    each, letters = [_bases(measurement) for measurement in wanted], dict[Wire, str]()
     for wire, letter in (basis for bases in each for basis in bases):
         if letters.setdefault(wire, letter) != letter:
             raise adapters.unsupported(

@@ -1,4 +1,4 @@
-"""Every interception of PennyLane. Capture enters `tracing`, and outside it nothing is changed."""
+"""Intercepts PennyLane during a capture. Outside `tracing`, nothing in it is changed."""
 
 import sys
 import threading
@@ -13,7 +13,7 @@ from pennylane.capture.capture_meta import CaptureMeta
 from pennylane.compiler.compiler import AvailableCompilers
 
 from barejax.capture import adapters
-from barejax.quantum.compiler import rules  # noqa: F401
+from barejax.quantum import rules  # noqa: F401
 from barejax.quantum.frontend import recorder
 from barejax.quantum.frontend.qnode import call_qnode
 from barejax.quantum.frontend.recorder import Recorder, local
@@ -37,7 +37,7 @@ _lock, _patches = threading.Lock(), ExitStack()
 _captures = 0
 
 
-def _intercepted_construction(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+def _intercepted_construction(cls: type, /, *args: object, **kwargs: object) -> object:
     queue = recorder.active_recorder()
     if queue is None:
         return _construct(cls, *args, **kwargs)
@@ -66,8 +66,8 @@ def _is_join() -> bool:
     return is_rebuilt and frame.f_globals.get("__name__", "").startswith("barejax.capture.")
 
 
-def _intercepted_comparison(wires: Any, other: Any) -> Any:
-    """To a join, operators on different run-time wires are different, whatever their values."""
+def _intercepted_comparison(wires: qml.wires.Wires, other: object) -> bool:
+    """To a join, operators on different traced wires are different, whatever their values."""
     try:
         return _compare_wires(wires, other)
     except TracerBoolConversionError:
@@ -76,7 +76,7 @@ def _intercepted_comparison(wires: Any, other: Any) -> Any:
         raise
 
 
-def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _intercepted_call(qnode: qml.QNode, /, *args: object, **kwargs: object) -> object:
     session = adapters.active()
     if not local.captures or session is None or session.plain:
         return _call_qnode(qnode, *args, **kwargs)
@@ -92,7 +92,7 @@ def _intercepted_call(qnode: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @adapters.overload_package("pennylane")
-def _guard_call(callee: Any, /, *_: Any, **__: Any) -> Any:
+def _guard_call(callee: object, /, *_: object, **__: object) -> object:
     owner = getattr(callee, "__self__", None)
     module = type(owner).__module__
     is_optimizer = any(x.__module__.startswith("pennylane.optimize.") for x in type(owner).__mro__)

@@ -1,12 +1,14 @@
-"""How the quantum primitives become MLIR."""
+"""The lowering rules of the quantum primitives, and the passes that they bring."""
 
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from jax.typing import DTypeLike
 
 from barejax.api.extend import Pass, register_lowering
 from barejax.autodiff.reading import at
+from barejax.core.jax_internals import ClosedJaxpr, Dim
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering.symbols import position
@@ -17,6 +19,7 @@ from barejax.quantum.compiler import dialect, kernels, peephole
 from barejax.quantum.compiler.entropy import UINT64
 from barejax.quantum.compiler.kernels import Layout
 from barejax.quantum.compiler.simulate import simulate
+from barejax.quantum.program.opaque import OpaqueFunction
 from barejax.quantum.qir.calls import to_calls
 
 # They are part of barejax, whose own sources are in the key of the cache.
@@ -35,11 +38,11 @@ def _circuit(
     ctx: Context,
     seed: ir.Value,
     *operands: ir.Value,
-    jaxpr: Any,
+    jaxpr: ClosedJaxpr,
     qubits: int,
-    dtype: Any,
+    dtype: np.dtype,
     runner: str,
-    capacity: Any,
+    capacity: Dim,
 ) -> ops.Values:
     leading = len(operands) - len(jaxpr.in_avals)
     start = [ops.index(ctx.size(capacity))] if runner == dialect.TAPE else operands[:leading]
@@ -100,24 +103,28 @@ def _entropy(ctx: Context, *_: ir.Value, seed: int, varies: bool) -> ir.Value:
     return ops.value("tensor.from_elements", words, ctx.result_types[0])
 
 
-def _row(table: ir.Value, dtype: Any) -> list[Number]:
+def _row(table: ir.Value, dtype: DTypeLike) -> list[Number]:
     return [
         Number(tensors.extract(table, [k]), np.dtype(dtype)) for k in range(table.type.shape[0])
     ]
 
 
 @register_lowering(primitives.step_p)
-def _step(ctx: Context, masks: ir.Value, row: ir.Value, *state: ir.Value, layout: Layout) -> Any:
+def _step(
+    ctx: Context, masks: ir.Value, row: ir.Value, *state: ir.Value, layout: Layout
+) -> ops.Values:
     return kernels.step(layout, state, _row(masks, np.int32), _row(row, layout.dtype))
 
 
 @register_lowering(primitives.overlap_p)
-def _overlap(ctx: Context, masks: ir.Value, row: ir.Value, *two: ir.Value, layout: Layout) -> Any:
+def _overlap(
+    ctx: Context, masks: ir.Value, row: ir.Value, *two: ir.Value, layout: Layout
+) -> ir.Value:
     return kernels.overlap(layout, two[:2], two[2:], _row(masks, np.int32), _row(row, layout.dtype))
 
 
-@register_lowering(primitives.sealed_p)
-def _sealed(ctx: Context, *operands: ir.Value, call: Any) -> ops.Values:
+@register_lowering(primitives.opaque_function_p)
+def _opaque_function(ctx: Context, *operands: ir.Value, call: OpaqueFunction) -> ops.Values:
     with at(ctx.equation):
         jaxpr = ctx.walker.trace(call.run, ctx.avals_in)
     return ctx.inline(jaxpr, operands)  # Unlike `ctx.call`, this keeps the line of each gate.
