@@ -126,6 +126,8 @@ class _Rule:
 
 
 class _JvpRule(_Rule):
+    """A `custom_jvp` rule, traced at its call."""
+
     def __init__(
         self, function: Callable[[_Floats], object], primal: _Traced, floats: _Floats
     ) -> None:
@@ -145,6 +147,8 @@ class _JvpRule(_Rule):
 
 
 class _VjpRule(_Rule):
+    """A `custom_vjp` rule, traced at its call."""
+
     def __init__(
         self, function: Callable[[_Floats], object], primal: _Traced, floats: _Floats
     ) -> None:

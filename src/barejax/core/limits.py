@@ -20,6 +20,8 @@ def _refusal(location: Location | None) -> CompileError:
 
 
 class _BoundedEquations(list[Any]):
+    """The equations of a trace, as a list that raises when it reaches the limit."""
+
     def append(self, equation: object) -> None:
         if len(self) >= MOST_OPERATIONS:
             raise _refusal(caller_location())

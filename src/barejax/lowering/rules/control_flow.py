@@ -133,12 +133,12 @@ def _scan(
     first_input = const_count + carry_count
     consts, initial = operands[:const_count], operands[const_count:first_input]
     outputs = [ctx.empty(aval) for aval in ctx.avals_out[carry_count:]]
-    trips = ctx.size(length)
-    if isinstance(trips, int) and trips == 0:
+    trip_count = ctx.size(length)
+    if isinstance(trip_count, int) and trip_count == 0:
         return [*initial, *outputs]
 
     def body(counter: ir.Value, state: list[ir.Value]) -> ops.Values:
-        row = position(trips) - 1 - position(counter) if reverse else position(counter)
+        row = position(trip_count) - 1 - position(counter) if reverse else position(counter)
         inputs = zip(operands[first_input:], ctx.avals_in[first_input:])
         rows = [arrays.row_of(ctx, array, aval, [row]) for array, aval in inputs]
         results = ctx.inline_in_region(jaxpr, [*consts, *state[:carry_count], *rows])
@@ -148,10 +148,10 @@ def _scan(
 
     carried_dims = [dim for aval in ctx.avals_out[:carry_count] for dim in aval.shape]
     if all(map(ctx.walker.symbols.is_bound, carried_dims)):
-        return ops.for_loop(0, trips, 1, [*initial, *outputs], body)
+        return ops.for_loop(0, trip_count, 1, [*initial, *outputs], body)
     # A carried array changes size, and MLIR's folders assume that `scf.for` keeps shapes.
     return ops.while_loop(
         [ops.index(0), *initial, *outputs],
-        lambda state: (position(state[0]) < position(trips)).value,
+        lambda state: (position(state[0]) < position(trip_count)).value,
         lambda state: [(position(state[0]) + 1).value, *body(state[0], state[1:])],
     )[1:]

@@ -1,4 +1,4 @@
-"""`gather` and `scatter`: windows of an array at run-time positions, never out of range."""
+"""`gather` and `scatter`: windows of an array at traced positions, never out of range."""
 
 import functools
 import operator

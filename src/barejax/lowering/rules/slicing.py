@@ -1,4 +1,4 @@
-"""Rectangular parts of arrays, read and written. Run-time starts are clamped, as in JAX."""
+"""Rectangular parts of arrays, read and written. Traced starts are clamped, as in JAX."""
 
 from collections.abc import Sequence
 

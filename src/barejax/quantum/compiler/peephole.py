@@ -105,7 +105,7 @@ def _cancel_inverses(first: Gate, second: Gate, _: ir.Type) -> list[Gate] | None
 
 
 def _are_opposite(first: ir.Value, second: ir.Value) -> bool:
-    """Only finite constants are: a run-time angle may be NaN, which must show in the result."""
+    """Only finite constants are: a traced angle may be NaN, which must show in the result."""
     known = dialect.constant_of(first), dialect.constant_of(second)
     return None not in known and sum(known) == 0
 

@@ -213,7 +213,7 @@ def _read(table: ir.Value, place: Number, dtype: DTypeLike) -> Number:
 def _written(
     table: ir.Value, row: Number, rows: Sequence[Sequence[Number | float]], dtype: DTypeLike
 ) -> ir.Value:
-    """Many rows are copied from a constant, and then have their run-time entries filled in."""
+    """Many rows are copied from a constant, and then have their traced entries filled in."""
     start, entries = row * len(rows[0]), [entry for each in rows for entry in each]
     is_copied = len(rows) > _FEW_STEPS
     if is_copied:

@@ -72,7 +72,7 @@ def unsupported(operator: Operator) -> CompileError:
 class Expansion:
     """Decomposes operators into our gates.
 
-    `pick` takes this run's item of a batch of parameters. `require` is told of each run-time
+    `pick` takes this run's item of a batch of parameters. `require` is told of each traced
     condition that means a matrix is not unitary.
     """
 
@@ -111,7 +111,7 @@ class Expansion:
                 f"{operator.name} is an observable, not a gate", UNITARY_REMEDY
             )
         if kind is qml.BasisRotation and not are_constant(operator.data):
-            # For a real matrix, its decomposition takes a run-time determinant to be 1.
+            # For a real matrix, its decomposition takes a traced determinant to be 1.
             operator = qml.BasisRotation(wires, operator.data[0].astype(complex))
         if (exponent := _exponent(operator)) is not None:
             return [check, *self._of_exponent(operator, *exponent)]

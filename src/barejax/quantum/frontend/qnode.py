@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import jax
@@ -105,7 +106,7 @@ def _call_transformed(
             qml.apply(operator)
         return tape.measurements[0] if len(tape.measurements) == 1 else tuple(tape.measurements)
 
-    results = tuple(_run(qnode, lambda x=x: replay(x), x.shots) for x in tapes)  # type: ignore[misc]
+    results = tuple(_run(qnode, partial(replay, x), x.shots) for x in tapes)
     with unrecorded():
         (combined,) = combine(results)
     return _to_qfunc_output_type(combined, returned, shots.has_partitioned_shots)

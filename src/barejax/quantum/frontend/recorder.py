@@ -26,6 +26,8 @@ from barejax.quantum.program.circuit import failure
 
 
 class _Local(threading.local):
+    """How deeply this thread is nested in captures, and in code that PennyLane runs plainly."""
+
     captures = 0
     hidden = 0  # PennyLane is building or decomposing an operator, in its own plain way.
 

@@ -17,7 +17,9 @@ from barejax.quantum.program.measurements import Measurement
 from barejax.quantum.program.observables import Factor, Matrix, Term
 from barejax.quantum.program.opaque import NoDerivative, OpaqueFunction
 
-_Plan = Callable[[], Any]  # Gives the shots of a measurement, once every setting has been drawn.
+_Plan = Callable[
+    [], Array | int
+]  # Gives the shots of a measurement, once every setting has been drawn.
 
 _TO_Z = {"X": gates.FIXED["H"], "Y": gates.FIXED["H"] @ gates.FIXED["Sdg"]}
 
@@ -86,7 +88,7 @@ class Sampler:
         self._qubits = observables.qubits_of(state)
         self._settings: list[_Setting] = []
 
-    def shots_of(self, wanted: Sequence[Measurement]) -> list[Array]:
+    def shots_of(self, wanted: Sequence[Measurement]) -> list[Any]:
         """For each measurement, what `measurements.sampled_reading` takes."""
         plans = [self._plan(measurement) for measurement in wanted]
         for number, setting in enumerate(self._settings):
