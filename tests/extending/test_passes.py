@@ -65,6 +65,14 @@ def test_patterns_apply_until_none_matches():
     np.testing.assert_array_equal(run(Pass(to_product)), X * 3)
 
 
+def test_a_pattern_may_build_something_and_then_decline():
+    def declines(op):
+        arith.negf(op.lhs)
+
+    patterns = {"arith.addf": lambda op: arith.mulf(*op.operands), "arith.mulf": declines}
+    np.testing.assert_array_equal(run(Pass(patterns)), X * 3)
+
+
 def test_a_program_acts_as_a_pass():
     script = "import sys; print(sys.stdin.read().replace('arith.addf', 'arith.mulf'))"
     np.testing.assert_array_equal(run(Pass.command([sys.executable, "-Sc", script])), X * 3)

@@ -159,7 +159,7 @@ def test_upstream_bufferization():
 
     arguments = inputs(9, 11)
     assert_same(barejax.jit(f, passes=["one-shot-bufferize"])(*arguments), f(*arguments))
-    with pytest.raises(barejax.Error, match="hands it to its next trip"):
+    with pytest.raises(barejax.Error, match="hands it to its next iteration"):
         check("one-shot-bufferize{allow-return-allocs-from-loops}", 9, 11)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.pipeline.tensor import raising
+from barejax.pipeline.kernel import cost_model
 
 rng = np.random.default_rng(0)
 
@@ -221,8 +221,8 @@ def random_iteration(seed):
     "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(12, 600))]
 )
 def test_random_nests(generate, seed, monkeypatch):
-    monkeypatch.setattr(raising, "_LEAST_WORK", 0)
-    monkeypatch.setattr(raising, "_COSTLY_TRIP", 0)
+    monkeypatch.setattr(cost_model, "LEAST_RAISED_WORK", 0)
+    monkeypatch.setattr(cost_model, "COSTLY_ITERATION", 0)
     scope, numbers = {}, np.random.default_rng(seed)
     exec(generate(seed), scope)
     got = [numbers.integers(0, 17, shape, np.int32) for shape in [(19, 19), 19] * 2]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class GeneratorFailed(Exception):
-    """Holds what LLVM said as it gave up."""
+    """LLVM could not generate code. The message is what it said."""
 
 
 def generate(target: "Target", module: bytes, assembly: bool = False) -> tuple[bytes, str]:

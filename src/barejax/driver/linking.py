@@ -29,6 +29,8 @@ _built: dict[bytes, ctypes.CDLL] = {}
 
 @dataclass(frozen=True)
 class Linked:
+    """The addresses of the external C functions that compiled code calls."""
+
     addresses: dict[str, int]
     owners: Sequence[Any]  # What must live for as long as the code may be called.
 

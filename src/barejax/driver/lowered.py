@@ -1,4 +1,4 @@
-"""A function on its way through the stages."""
+"""`Lowered`: runs the stages for one function and signature, and shows or compiles the result."""
 
 import hashlib
 import io
@@ -33,12 +33,16 @@ _EDITABLE = ("mlir", "optimized", "bufferized", "llvm")
 
 @dataclass(frozen=True)
 class Compiled:
+    """An object file, and what its caller needs to know about it."""
+
     object_code: bytes
     metadata: Metadata
 
 
 @dataclass(frozen=True)
 class Timing:
+    """How long one pass took."""
+
     stage: str
     name: str
     seconds: float

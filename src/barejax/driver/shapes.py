@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from barejax.core.errors import ArgumentError
+from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval, Dim, core, dim_variables, evaluate_dim, split_linear
 
 _T = TypeVar("_T")
@@ -171,9 +171,9 @@ def trace_widest(
         if key not in outcomes:
             try:
                 outcomes[key] = trace(shifted(avals, dict(zip(names, key))))
-            except Exception as error:  # JAX reports inconclusive comparisons under many types.
+            except Error as error:  # Capture and lowering report JAX's refusals as ours.
                 outcomes[key] = error
-        return not isinstance(outcomes[key], Exception)
+        return not isinstance(outcomes[key], Error)
 
     plain = [max(start, 1)] * len(names)
     candidates = ([start] * len(names), plain, [_HIGHEST_LEAST] * len(names))

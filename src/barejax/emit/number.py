@@ -58,8 +58,11 @@ def _comparison(symbol: str) -> Any:
 
 
 class Number:
-    """Operators emit the machine's own operation: integer `/` truncates, and is undefined for a
-    zero divisor, as a shift is for a count that is too large. A Python operand is a constant."""
+    """An SSA value with a dtype, whose Python operators emit `arith` operations.
+
+    Operators emit the machine's own operation: integer `/` truncates, and is undefined for a zero
+    divisor, as a shift is for a count that is too large. A Python operand is a constant.
+    """
 
     __slots__ = ("dtype", "kind", "value")
     __array_ufunc__ = None

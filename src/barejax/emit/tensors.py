@@ -130,6 +130,10 @@ def structured(
     return list(operation.results)
 
 
+def iterator_type(reduced: bool) -> ir.Attribute:
+    return ir.Attribute.parse(f"#linalg.iterator_type<{'reduction' if reduced else 'parallel'}>")
+
+
 def generic(
     inputs: ops.Values,
     outputs: ops.Values,
@@ -139,10 +143,7 @@ def generic(
     **attributes: ir.Attribute,
 ) -> list[ir.Value]:
     """A `linalg.generic` with one loop for each of `reduced`; `axes` indexes each operand."""
-    kinds = [
-        ir.Attribute.parse(f"#linalg.iterator_type<{'reduction' if flag else 'parallel'}>")
-        for flag in reduced
-    ]
+    kinds = list(map(iterator_type, reduced))
     maps = [ir.AffineMapAttr.get(axis_map(len(reduced), picks)) for picks in axes]
     return structured(
         "linalg.generic",

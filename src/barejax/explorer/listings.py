@@ -22,6 +22,8 @@ _LONGEST_PARAMETER = 60
 
 @dataclass
 class Line:
+    """A line of a stage's text, and the source lines that it came from."""
+
     text: str
     origins: frozenset[Origin] = frozenset()
 

@@ -1,4 +1,4 @@
-"""Writes the page. Everything that comes from the user's program is escaped where it goes in."""
+"""Writes the explorer's HTML page. All that comes from the user's program is escaped."""
 
 import ast
 import linecache

@@ -30,12 +30,12 @@ from barejax.pipeline.tensor.generalize import (
 )
 from barejax.pipeline.tensor.raising import raise_loops
 from barejax.pipeline.tensor.tiling import tile
-from barejax.pipeline.to_llvm.accesses import lower_accesses
 from barejax.pipeline.to_llvm.allocations import lower_allocations
 from barejax.pipeline.to_llvm.clamps import branch_around_clamps
 from barejax.pipeline.to_llvm.control_flow import lower_control_flow
 from barejax.pipeline.to_llvm.entry_points import define_entry_points, lower_signature
 from barejax.pipeline.to_llvm.fma import use_fused_multiply_adds
+from barejax.pipeline.to_llvm.kernels import lower_accesses
 from barejax.pipeline.to_llvm.leftovers import lower_leftovers
 from barejax.pipeline.to_llvm.speculation import keep_late_branches
 from barejax.pipeline.to_llvm.tasks import outline_parallel_loops
@@ -406,7 +406,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             "lower-control-flow",
             "Turns `scf` into branches between blocks, and early exits into returns.",
             lambda unit: lower_control_flow(unit.module),
-            (*_POINTERS, Level.NATIVE),
+            (Level.NATIVE,),
         ),
         BuiltinPass(
             "lower-vectors",

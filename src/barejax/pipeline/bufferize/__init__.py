@@ -1,1 +1,1 @@
-"""From "optimized" to "bufferized": where each array lives."""
+"""Passes that turn tensors into memrefs, and give each memref a place in memory."""

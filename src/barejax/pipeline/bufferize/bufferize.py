@@ -36,7 +36,7 @@ def _boxed_type(value: ir.Value) -> ir.Type:
 
 
 class _Bufferizer:
-    """Builds a new function. Scalar operations are moved into it as they are."""
+    """Builds a new main function on memrefs. Scalar operations are moved into it as they are."""
 
     def __init__(self, module: ir.Module, old: ir.Operation) -> None:
         self._module, self._old, self._body = module, old, traversal.body_of(old)
@@ -320,7 +320,7 @@ def _read_elsewhere(operation: ir.Operation, inputs: list[ir.Value], output: int
     """The inputs, but for those that are read only at the element being written."""
     if operation.name != "linalg.generic" or len(operation.results) > 1:
         return set(inputs)
-    if "reduction" in str(operation.attributes["iterator_types"]):
+    if any(traversal.reduced_loops(operation)):
         return set(inputs)
     maps = list(operation.attributes["indexing_maps"])
     own, type_ = maps[len(inputs) + output], operation.results[output].type

@@ -17,6 +17,8 @@ ConvertBlock = Callable[[ir.Block, Callable[[list[ir.Value]], None]], None]
 
 @dataclass(eq=False)
 class Buffer:
+    """A piece of memory, and the tensors that it has held."""
+
     memref: ir.Value | None  # None for a store, which moves when it grows.
     writable: bool = True
     store: int | None = None  # The number of the growing store that this is.
@@ -44,6 +46,8 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Placed:
+    """Where a tensor is: its buffer, and the view of that which has the tensor's shape."""
+
     buffer: Buffer
     memref: ir.Value
 
@@ -56,6 +60,8 @@ class Undefined:
 
 
 class Buffers:
+    """Maps tensors to buffers, and decides whether an update can be in place or needs a copy."""
+
     def __init__(self, liveness: Liveness, services: memrefs.Services) -> None:
         self.liveness = liveness
         self.services = services

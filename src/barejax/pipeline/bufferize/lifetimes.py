@@ -8,6 +8,8 @@ from barejax.pipeline.ir import markers, traversal
 
 @dataclass(eq=False)
 class Lifetime:
+    """An allocation, and the first and last steps of the program at which it is in use."""
+
     allocation: ir.Operation
     first: int
     last: int

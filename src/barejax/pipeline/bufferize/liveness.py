@@ -1,4 +1,4 @@
-"""Which tensors are still needed at a point of a function, and where each one is headed."""
+"""Liveness analysis: which tensors are still needed at each point, and where each is headed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,6 +43,8 @@ class _Frame:
 
 
 class Liveness:
+    """Says whether a tensor is read again after the operation that is being bufferized."""
+
     def __init__(self, body: ir.Block) -> None:
         self._last_use: dict[ir.Block, dict[ir.Value, int]] = {}
         self._frames: list[_Frame] = []

@@ -1,7 +1,7 @@
 """Bufferizes `scf.for` and `scf.while`.
 
-Each carried array gets a buffer that the loop owns. A large array that is made anew on each trip
-is not copied back: the loop carries a spare buffer, and swaps the two.
+Each carried array gets a buffer that the loop owns. A large array that is made anew in each
+iteration is not copied back: the loop carries a spare buffer, and swaps the two.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from barejax.pipeline.ir import markers, traversal
 
 
 class LoopConverter:
+    """Rewrites one loop that carries tensors as a loop over buffers."""
+
     def __init__(self, loop: ir.Operation, buffers: Buffers, convert: ConvertBlock) -> None:
         self._loop, self._buffers, self._convert = loop, buffers, convert
         self._attributes = traversal.attributes_of(loop)
@@ -92,7 +94,7 @@ class LoopConverter:
             body.arguments[0].replace_all_uses_with(counter)
             self._enter(body, [carried[k] for k in self._inner], is_body=True)
             self._bind_arguments(carried)
-            self._convert(body, self._finish_trip)
+            self._convert(body, self._finish_iteration)
 
     def _convert_while(self, scaffold: ir.Operation) -> None:
         buffers, (before, after) = self._buffers, traversal.blocks(self._loop)
@@ -112,7 +114,7 @@ class LoopConverter:
         with ops.block(scaffold.regions[1], [x.type for x in passed]) as received:
             self._enter(after, received[len(self._leaving) :], is_body=True)
             self._receive(after.arguments, received, {})
-            self._convert(after, self._finish_trip)
+            self._convert(after, self._finish_iteration)
 
     def _receive(
         self, old: Sequence[ir.Value], new: Sequence[ir.Value], renamed: dict[Buffer, Buffer]
@@ -126,7 +128,7 @@ class LoopConverter:
             assert buffer
             self._buffers.put(value, Placed(renamed.get(buffer, buffer), memref))
 
-    def _finish_trip(self, yielded: list[ir.Value]) -> None:
+    def _finish_iteration(self, yielded: list[ir.Value]) -> None:
         buffers, inner = self._buffers, self._inner
         if any(buffers.buffer_of(yielded[k]) is not buffer for k, buffer in inner.items()):
             self._attributes.pop(markers.PARALLEL, None)

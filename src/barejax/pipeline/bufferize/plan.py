@@ -27,13 +27,15 @@ _SHARE_OF_STACK = 8  # No one array takes more than this fraction of the stack's
 
 @dataclass(frozen=True)
 class MemoryPlan:
+    """The memory that a program needs, and where each of its arrays lies."""
+
     workspace_bytes: int | None
     stack_bytes: int
     buffers: tuple[PlannedBuffer, ...]
 
 
 @dataclass(eq=False)
-class _Slot:
+class _SharedBlock:
     """Memory that arrays use one after another."""
 
     key: object
@@ -42,18 +44,18 @@ class _Slot:
 
 def _share(
     arrays: Sequence[Lifetime], key: Callable[[Lifetime], object], strict: bool
-) -> list[_Slot]:
-    """Each array goes into a slot that is free by then, if possible one of its own key."""
-    slots: list[_Slot] = []
+) -> list[_SharedBlock]:
+    """Each array goes into a block that is free by then, if possible one of its own key."""
+    blocks: list[_SharedBlock] = []
     for array in arrays:
         wanted = key(array)
-        free = [slot for slot in slots if slot.users[-1].last < array.first]
-        alike = [slot for slot in free if slot.key == wanted]
-        slot = next(iter(alike if strict else alike + free), None)
-        if slot is None:
-            slots.append(slot := _Slot(wanted))
-        slot.users.append(array)
-    return slots
+        free = [block for block in blocks if block.users[-1].last < array.first]
+        alike = [block for block in free if block.key == wanted]
+        block = next(iter(alike if strict else alike + free), None)
+        if block is None:
+            blocks.append(block := _SharedBlock(wanted))
+        block.users.append(array)
+    return blocks
 
 
 def _aligned(count: int) -> int:
@@ -67,7 +69,7 @@ def _static_bytes(array: Lifetime) -> int | None:
     return math.prod(type_.shape) * types.byte_size(type_.element_type)
 
 
-class _Region:
+class _WorkspacePart:
     """A part of the workspace."""
 
     def __init__(self, arrays: Sequence[Lifetime], bounds: dict[Lifetime, Shape]) -> None:
@@ -88,7 +90,9 @@ class _Region:
                 self.offsets[array] = start
                 self.static_bytes = max(self.static_bytes, start + size)
         symbolic = [array for array, size in sizes.items() if size is None]
-        self.slots = _share(symbolic, lambda array: expression.product(bounds[array]), strict=False)
+        self.blocks = _share(
+            symbolic, lambda array: expression.product(bounds[array]), strict=False
+        )
 
     def _fixed_bytes(self, array: Lifetime) -> int | None:
         count = expression.product(self._bounds[array]).constant
@@ -98,14 +102,14 @@ class _Region:
         return _aligned(min(size, memrefs.TOO_MANY_BYTES))
 
     def write_offsets(self, writer: ScalarWriter) -> tuple[dict[Lifetime, ir.Value], ir.Value]:
-        """Emits where the arrays of symbolic size start and where the region ends, as i64."""
+        """Emits where the arrays of symbolic size start and where the part ends, as i64."""
         i64, offsets = types.integer(64), {}
         end = ops.constant(self.static_bytes, i64)
-        for slot in self.slots:
-            offsets.update(dict.fromkeys(slot.users, end))
+        for block in self.blocks:
+            offsets.update(dict.fromkeys(block.users, end))
             size = ops.constant(0, i64)
             kinds = {
-                (self._bounds[x], x.allocation.result.type.element_type): 0 for x in slot.users
+                (self._bounds[x], x.allocation.result.type.element_type): 0 for x in block.users
             }
             for shape, element in kinds:
                 needed = memrefs.byte_count(writer.sizes(shape), element)
@@ -123,6 +127,8 @@ def plan_memory(module: ir.Module, target: Target) -> MemoryPlan:
 
 
 class _Planner:
+    """Assigns allocations to the stack, to growing stores and to the workspace, in that order."""
+
     def __init__(self, module: ir.Module, function: ir.Operation, target: Target) -> None:
         self._module, self._function, self._target = module, function, target
         self._body, self._shapes = traversal.body_of(function), Shapes(function)
@@ -148,14 +154,14 @@ class _Planner:
         self._use_stores(grown)
         done = {array for array, _ in self._placed}
         rest = [array for array in arrays if array not in done]
-        shared = _Region([x for x in rest if x.parallel_loop is None], bounds)
-        private = _Region([x for x in rest if x.parallel_loop is not None], bounds)
+        shared = _WorkspacePart([x for x in rest if x.parallel_loop is None], bounds)
+        private = _WorkspacePart([x for x in rest if x.parallel_loop is not None], bounds)
         self._use_workspace(shared, private)
         self._define_workspace_size(shared, private)
         for array, memref in self._placed:
             array.allocation.result.replace_all_uses_with(memref)
             array.allocation.erase()
-        is_fixed = not (shared.slots or private.slots or private.static_bytes)
+        is_fixed = not (shared.blocks or private.blocks or private.static_bytes)
         is_fixed = is_fixed and shared.static_bytes < memrefs.TOO_MANY_BYTES
         records = tuple(sorted(self._records, key=lambda record: record.first))
         return MemoryPlan(shared.static_bytes if is_fixed else None, stack_bytes, records)
@@ -184,9 +190,9 @@ class _Planner:
     def _use_stack(self, arrays: list[Lifetime]) -> int:
         limit, total = self._target.stack_bytes // _SHARE_OF_STACK, 0
         small = [x for x in arrays if (size := _static_bytes(x)) is not None and size <= limit]
-        slots = _share(small, lambda array: array.allocation.result.type, strict=True)
-        for slot in sorted(slots, key=lambda slot: _static_bytes(slot.users[0]) or 0):
-            size, type_ = _static_bytes(slot.users[0]) or 0, slot.users[0].allocation.result.type
+        blocks = _share(small, lambda array: array.allocation.result.type, strict=True)
+        for block in sorted(blocks, key=lambda block: _static_bytes(block.users[0]) or 0):
+            size, type_ = _static_bytes(block.users[0]) or 0, block.users[0].allocation.result.type
             widest = max(self._target.vector_bits // 8, types.byte_size(type_.element_type))
             alignment = min(widest, 1 << (max(size, 1) - 1).bit_length())
             size = -(-size // alignment) * alignment
@@ -194,7 +200,7 @@ class _Planner:
                 total += size
                 with ir.InsertionPoint.at_block_begin(self._body):
                     memref = memrefs.on_stack(type_.shape, type_.element_type, alignment)
-                for array in slot.users:
+                for array in block.users:
                     self._place(array, memref, "stack")
         return total
 
@@ -203,14 +209,14 @@ class _Planner:
             return
         calls = traversal.calls_to(self._function, markers.RESERVE)
         first = max((self._shapes.index(call.operands[0]).offset + 1 for call in calls), default=0)
-        for number, slot in enumerate(_share(arrays, lambda _: None, strict=False), first):
-            for array in slot.users:
+        for number, block in enumerate(_share(arrays, lambda _: None, strict=False), first):
+            for array in block.users:
                 with ir.InsertionPoint(array.allocation), array.allocation.location:
                     self._place(
                         array, self._services.reserve(number, *_shape_and_element(array)), "grown"
                     )
 
-    def _use_workspace(self, shared: _Region, private: _Region) -> None:
+    def _use_workspace(self, shared: _WorkspacePart, private: _WorkspacePart) -> None:
         workspace = list(self._body.arguments)[-1]
 
         def as_index(count: ir.Value) -> ir.Value:
@@ -220,22 +226,22 @@ class _Planner:
             writer = ScalarWriter()
             shared_offsets, shared_end = shared.write_offsets(writer)
             private_offsets, private_end = private.write_offsets(writer)
-        for region, offsets in ((shared, shared_offsets), (private, private_offsets)):
-            for array in [*region.offsets, *offsets]:
+        for part, offsets in ((shared, shared_offsets), (private, private_offsets)):
+            for array in [*part.offsets, *offsets]:
                 with ir.InsertionPoint(array.allocation), array.allocation.location:
-                    fixed = region.offsets.get(array)
+                    fixed = part.offsets.get(array)
                     start = as_index(offsets[array]) if fixed is None else ops.index(fixed)
-                    if region is private:
+                    if part is private:
                         (worker,) = self._services.call(markers.WORKER, [], [types.index()])
                         own = ops.value("arith.muli", [worker, as_index(private_end)])
                         own = ops.value("arith.addi", [own, as_index(shared_end)])
                         start = ops.value("arith.addi", [own, start])
                     memref = memrefs.view(workspace, start, *_shape_and_element(array))
                     self._place(
-                        array, memref, "per worker" if region is private else "workspace", fixed
+                        array, memref, "per worker" if part is private else "workspace", fixed
                     )
 
-    def _define_workspace_size(self, shared: _Region, private: _Region) -> None:
+    def _define_workspace_size(self, shared: _WorkspacePart, private: _WorkspacePart) -> None:
         i64 = types.integer(64)
         sizes = [size for x in list(self._body.arguments)[:-1] for size in self._shapes.of(x)]
         unknown = [size.atom for size in sizes if size.atom is not None]

@@ -1,1 +1,1 @@
-"""Questions about MLIR operations, and the names by which passes talk to each other."""
+"""Helpers that every pass uses to inspect and edit MLIR, and the markers that passes leave."""

@@ -1,13 +1,13 @@
 """The names by which one pass leaves work for a later one."""
 
-# On an `scf.for` whose trips are independent, and may run on several threads: the fewest
-# trips for which that pays.
+# On an `scf.for` whose iterations are independent, and may run on several threads: the fewest
+# iterations for which that pays.
 PARALLEL = "barejax.parallel"
 
-# On the operation that joins a total and its term: the terms may not be reordered.
+# On the operation that joins an accumulator and its term: the terms may not be reordered.
 IN_ORDER = "barejax.in_order"
 
-# On a `linalg.generic` whose last total is a flag: once that is false, no later step matters.
+# On a `linalg.generic` whose last accumulator is a flag: once that is false, no later step matters.
 ENDS_EARLY = "barejax.ends_early"
 
 # On a `tensor.extract_slice` that only drops rows from the end of an array of changing size.
@@ -18,7 +18,7 @@ SHORTENS = "barejax.shortens"
 RESERVE = "barejax.reserve"
 # `(result, shape) -> memref<?xi8>`: the memory of a result whose shape is dynamic.
 RESULT = "barejax.result"
-# `() -> index`: the thread that runs this trip of a parallel loop.
+# `() -> index`: the thread that runs this iteration of a parallel loop.
 WORKER = "barejax.worker"
 # `(status)`: returns from the main function at once.
 EXIT = "barejax.exit"

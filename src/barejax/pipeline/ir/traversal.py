@@ -4,11 +4,10 @@ An operation hashes by its operands and attributes, so a table that outlives a c
 must be keyed by values or blocks instead.
 """
 
-import re
 from collections.abc import Iterator
 
 from barejax.core.errors import Location
-from barejax.emit import conventions
+from barejax.emit import conventions, tensors
 from barejax.mlir import ir
 
 LOOPS = ("scf.for", "scf.while")
@@ -94,6 +93,12 @@ def inputs_and_outputs(structured: ir.Operation) -> tuple[list[ir.Value], list[i
     return operands[:count], operands[count:]
 
 
+def reduced_loops(generic: ir.Operation) -> list[bool]:
+    """For each loop of a `linalg.generic`, whether it is a reduction."""
+    reduction = tensors.iterator_type(reduced=True)
+    return [kind == reduction for kind in generic.attributes["iterator_types"]]
+
+
 def loop_carries(loop: ir.Operation) -> tuple[list[ir.Value], list[ir.Value], list[ir.Value]]:
     """The initial values, the block arguments that receive them, and their next values."""
     operands, arguments = list(loop.operands), list(body_of(loop).arguments)
@@ -116,8 +121,19 @@ def is_check(operation: ir.Operation) -> bool:
 
 
 def source_location(operation: ir.Operation) -> Location | None:
-    found = re.search(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)', str(operation.location))
-    return Location(found[1], int(found[2]), int(found[3])) if found else None
+    """The first position in a file that its location holds."""
+    pending = [operation.location]
+    while pending:
+        location = pending.pop()
+        if isinstance(location, ir.FileLineColLoc):
+            return Location(location.filename, location.start_line, location.start_col)
+        if isinstance(location, ir.NameLoc):
+            pending.append(location.child_loc)
+        elif isinstance(location, ir.CallSiteLoc):
+            pending += [location.caller, location.callee]
+        elif isinstance(location, ir.FusedLoc):
+            pending += reversed(location.locations)
+    return None
 
 
 def calls_to(root: ir.Operation, name: str) -> list[ir.Operation]:

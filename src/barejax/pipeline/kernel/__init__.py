@@ -1,1 +1,1 @@
-"""Loop nests as expressions: the form in which the passes analyse and rewrite linalg operations."""
+"""`Kernel`, the form in which passes analyse and rewrite linalg operations, and the cost model."""

@@ -11,15 +11,15 @@ from typing import Any, overload
 
 from barejax.emit import ops, types
 from barejax.mlir import ir
-
-# What cost models take a size to be that is known only at run time.
-TYPICAL_SIZE = 1000
+from barejax.pipeline.kernel import cost_model
 
 _serials = itertools.count()
 _NO_AXES: frozenset[Axis] = frozenset()
 
 
 class Node:
+    """A scalar expression. `axes` holds the loop counters that it depends on."""
+
     __slots__ = ("axes", "operands", "serial", "type")
 
     def __init__(self, operands: tuple[Node, ...], type_: ir.Type | None) -> None:
@@ -70,7 +70,7 @@ class Dimension(Node):
         self.axis = axis
 
 
-class Total(Node):
+class Accumulator(Node):
     """The running value of one of a reduction's results."""
 
     __slots__ = ()
@@ -242,12 +242,15 @@ def _estimate(atom: Node) -> float:
         left, right = (Index.of(operand) for operand in atom.operands)
         if atom.name == "arith.minsi":
             # What is left of an axis after some tiles has no useful estimate.
-            return min([x for x in (left.estimate(), right.estimate()) if x > 0] or [TYPICAL_SIZE])
+            return min(
+                [x for x in (left.estimate(), right.estimate()) if x > 0]
+                or [cost_model.TYPICAL_SIZE]
+            )
         if atom.name == "arith.maxsi":
             return max(left.estimate(), right.estimate())
         if "div" in atom.name and right.constant:
             return left.estimate() / right.constant
-    return TYPICAL_SIZE
+    return cost_model.TYPICAL_SIZE
 
 
 def product(factors: Iterable[Index]) -> Index:
@@ -354,25 +357,10 @@ def constant(number: Any, type_: ir.Type | None) -> Node:
     return Apply("arith.constant", (), type_, {"value": ops.scalar_attribute(number, type_)})
 
 
-_FREE = frozenset(
-    {"arith.constant", "arith.index_cast", "arith.index_castui", "arith.bitcast", "arith.trunci"}
-    | {"complex.create", "complex.re", "complex.im"}
-)
-_SIMPLE_MATH = ("absf", "copysign", "fma", "floor", "ceil", "trunc", "roundeven", "ctpop", "ctlz")
-_COSTS = {
-    **dict.fromkeys(_FREE, 0),
-    **{f"math.{name}": 1 for name in _SIMPLE_MATH},
-    **dict.fromkeys(("arith.divf", "math.sqrt", "math.rsqrt"), 8),
-    **dict.fromkeys(("arith.divsi", "arith.divui", "arith.remsi", "arith.remui"), 8),
-    "arith.remf": 24,
-    "complex.mul": 4,
-}
-
-
 def cost(nodes: Iterable[Node]) -> int:
     """Roughly, the instructions that computing these nodes takes, without loads and addresses."""
     return sum(
-        _COSTS.get(node.name, 24 if node.name.startswith("math.") else 1)
+        cost_model.instructions(node.name)
         for node in nodes
         if isinstance(node, Apply) and node.type is not None
     )

@@ -9,11 +9,8 @@ from typing import Any
 
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers
-from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
-
-TINY = 4  # Arrays of up to this many elements are computed as separate scalars.
-_LIKELY_STEPS = 32  # Of a kernel that ends early.
+from barejax.pipeline.kernel import cost_model, expression
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Load, Node
 
 # The operations that a reduction may be reordered over, and their identities by bit width.
 _IDENTITIES: dict[str, Callable[[int], Any]] = {
@@ -40,17 +37,20 @@ def identity(combiner: Apply) -> Any:
 
 @dataclass(frozen=True)
 class Kernel:
-    """At each point of the parallel axes, `targets[k]` gets `values[k]`.
+    """A perfect nest of loops that computes arrays: the meaning of one `linalg.generic`.
 
-    With reduced axes, `totals[k]` starts as `initial[k]` and becomes `values[k]` at each step.
-    If it `ends_early`, the last total is a flag, and steps may be left out once that is false.
+    At each point of the parallel axes, `targets[k]` gets `values[k]`.
+
+    With reduced axes, `accumulators[k]` starts as `initial[k]` and becomes `values[k]` at each
+    step. If it `ends_early`, the last accumulator is a flag, and steps may be left out once that is
+    false.
     """
 
     axes: tuple[Axis, ...]
     targets: tuple[Load, ...]
     values: tuple[Node, ...]
     location: ir.Location
-    totals: tuple[Total, ...] = ()
+    accumulators: tuple[Accumulator, ...] = ()
     initial: tuple[Node, ...] = ()
     ends_early: bool = False
 
@@ -71,20 +71,24 @@ class Kernel:
         return expression.volume(map(self.likely_extent, self.axes))
 
     def likely_extent(self, axis: Axis) -> Index:
-        return Index.of(_LIKELY_STEPS) if self.ends_early and axis.reduced else axis.extent
+        return (
+            Index.of(cost_model.TYPICAL_WHILE_STEPS)
+            if self.ends_early and axis.reduced
+            else axis.extent
+        )
 
     def step_work(self, per_access: int = 1) -> int:
         """Roughly, the scalar instructions of one iteration."""
         nodes = expression.postorder(self.values)
-        accesses = sum(type(node) is Load for node in nodes) + (not self.totals)
+        accesses = sum(type(node) is Load for node in nodes) + (not self.accumulators)
         return expression.cost(nodes) + per_access * accesses
 
     def is_product(self) -> bool:
         """Whether this is a light reduction in which every load serves several results."""
         nodes, parallel = expression.postorder(self.values), set(self.parallel)
         shared = all(not parallel <= node.axes for node in nodes if isinstance(node, Load))
-        is_sum = bool(self.totals) and not self.ends_early
-        return is_sum and shared and expression.cost(nodes) <= 8
+        is_sum = bool(self.accumulators) and not self.ends_early
+        return is_sum and shared and expression.cost(nodes) <= cost_model.PRODUCT_STEP
 
     def rewritten(
         self, replacements: Mapping[Any, Node], visit: Callable[[Load], Node] | None = None
@@ -96,23 +100,28 @@ class Kernel:
 
     def over(self, axes: Sequence[Axis], positions: Mapping[Axis, Node]) -> Kernel:
         """The same computation on new loops, with each old counter given by `positions`."""
-        totals = [Total(total.type, [a for a in axes if a.reduced]) for total in self.totals]
-        moved = self.rewritten({**positions, **dict(zip(self.totals, totals))})
+        accumulators = [
+            Accumulator(accumulator.type, [a for a in axes if a.reduced])
+            for accumulator in self.accumulators
+        ]
+        moved = self.rewritten({**positions, **dict(zip(self.accumulators, accumulators))})
         targets: Any = expression.rewrite(self.targets, positions)
-        return replace(moved, axes=tuple(axes), targets=tuple(targets), totals=tuple(totals))
+        return replace(
+            moved, axes=tuple(axes), targets=tuple(targets), accumulators=tuple(accumulators)
+        )
 
     def combiners(self) -> list[Apply] | None:
-        """The operation that joins each total and its term, if the steps may be reordered."""
+        """The operation that joins each accumulator and its term, if the steps may be reordered."""
         if self.ends_early:
             return None
         found = []
-        for total, value in zip(self.totals, self.values):
+        for accumulator, value in zip(self.accumulators, self.values):
             if not isinstance(value, Apply) or value.name not in _IDENTITIES:
                 return None
             if markers.IN_ORDER in (value.attributes or ()):
                 return None
-            terms = [operand for operand in value.operands if operand is not total]
-            if len(terms) != 1 or any(type(n) is Total for n in expression.postorder(terms)):
+            terms = [operand for operand in value.operands if operand is not accumulator]
+            if len(terms) != 1 or any(type(n) is Accumulator for n in expression.postorder(terms)):
                 return None
             found.append(value)
         return found

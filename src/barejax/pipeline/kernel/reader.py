@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Node
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
 
@@ -15,7 +15,7 @@ _MAY_TRAP = ("divsi", "divui", "remsi", "remui")
 
 
 class UnreadableError(Exception):
-    pass
+    """The operation does more than a `Kernel` can express."""
 
 
 def require(condition: object) -> None:
@@ -35,7 +35,7 @@ def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
     inputs, outputs = traversal.inputs_and_outputs(operation)
     operands = [*inputs, *outputs]
     maps = [list(item.value.results) for item in operation.attributes["indexing_maps"]]
-    reduced = ["reduction" in str(kind) for kind in operation.attributes["iterator_types"]]
+    reduced = traversal.reduced_loops(operation)
     extents: dict[int, Index] = {}
     for operand, picks in reversed(list(zip(operands, maps))):
         for pick, size in zip(picks, shapes.of(operand) if picks else ()):
@@ -62,15 +62,17 @@ def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
         picked = [i.atom for i, size in zip(target.indices, shapes.of(target.source)) if size != 1]
         if len(picked) != len(parallel) or set(picked) != parallel:
             raise UnreadableError
-    totals: tuple[Total, ...] = ()
+    accumulators: tuple[Accumulator, ...] = ()
     if len(parallel) < len(axes):
-        totals = tuple(Total(target.type, set(axes) - parallel) for target in targets)
-        elements[len(inputs) :] = totals
+        accumulators = tuple(Accumulator(target.type, set(axes) - parallel) for target in targets)
+        elements[len(inputs) :] = accumulators
     block = traversal.body_of(operation)
     values = BodyReader(shapes, counters, dict(zip(block.arguments, elements))).read(block, None)
-    initial = targets if totals else ()
+    initial = targets if accumulators else ()
     ends_early = markers.ENDS_EARLY in operation.attributes
-    return Kernel(axes, targets, tuple(values), operation.location, totals, initial, ends_early)
+    return Kernel(
+        axes, targets, tuple(values), operation.location, accumulators, initial, ends_early
+    )
 
 
 def _affine(pick: ir.AffineExpr, counters: Sequence[Index]) -> Index:
@@ -86,6 +88,8 @@ def _affine(pick: ir.AffineExpr, counters: Sequence[Index]) -> Index:
 
 
 class BodyReader:
+    """Reads a block of scalar operations as expressions."""
+
     def __init__(
         self, shapes: Shapes, counters: Sequence[Index], nodes: dict[ir.Value, Node]
     ) -> None:

@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from barejax.core.target import Target
 from barejax.emit import types
 from barejax.mlir import ir
-from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
-from barejax.pipeline.kernel.kernel import TINY, Kernel
+from barejax.pipeline.kernel import cost_model, expression
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Load, Node
+from barejax.pipeline.kernel.kernel import Kernel
 
 SHORT_STRIDE = 8  # Up to this stride, lanes are shuffled out of one wide load.
 TRANSPOSED_ROWS = 8  # Neighbouring loads of a long stride that are transposed in registers.
 _SHORT_AXIS = 4
 _MAX_LANES = 16
-_CHAINS = 8  # Independent sums that keep two multiply-add units of latency 4 busy.
-_UNROLL_BUDGET = 160  # Instructions of straight-line code in place of a short loop.
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How a kernel's loops are ordered, vectorised and unrolled."""
+
     vector_axis: Axis | None
     lanes: int
     unroll: dict[Axis, int]  # In vectors along the vector axis, and in elements along the others.
@@ -37,7 +37,7 @@ def varying_nodes(nodes: Iterable[Node], axis: Axis | None, lanes: int) -> set[N
         return varying
     for node in nodes:
         inherits = not varying.isdisjoint(node.operands) and not _is_panel(node, axis, lanes)
-        if node is axis or isinstance(node, Total) or inherits:
+        if node is axis or isinstance(node, Accumulator) or inherits:
             varying.add(node)
     return varying
 
@@ -64,8 +64,11 @@ def lane_stride(address: Index, axis: Axis, varying: set[Node]) -> Index | None:
 
 
 class Scheduler:
-    """`address` gives a load's position in memory. `reuse` says how often each element of a load
-    is read, where the caller could copy the array into a better layout first."""
+    """Chooses the `Schedule` of least estimated cost for a kernel.
+
+    `address` gives a load's position in memory. `reuse` says how often each element of a load is
+    read, where the caller could copy the array into a better layout first.
+    """
 
     def __init__(
         self,
@@ -92,10 +95,10 @@ class Scheduler:
         lanes = self._lanes(axis)
         scalar_cost = self._cost + len(self._loads) + len(kernel.targets)
         # After one vector copy, LLVM would keep a tiny array as a vector and keep unpacking it.
-        is_tiny_copy = kernel.iterations <= TINY and self._loads == list(kernel.values)
-        if is_tiny_copy or self._cost_along(axis) > 0.7 * scalar_cost:
+        is_tiny_copy = kernel.iterations <= cost_model.TINY and self._loads == list(kernel.values)
+        if is_tiny_copy or self._cost_along(axis) > cost_model.VECTOR_MARGIN * scalar_cost:
             axis, lanes = (kernel.parallel or candidates)[-1], 1
-        return self._tiled(axis, lanes) if kernel.totals else self._streamed(axis, lanes)
+        return self._tiled(axis, lanes) if kernel.accumulators else self._streamed(axis, lanes)
 
     def stride(self, load: Load, axis: Axis) -> Index | None:
         if axis not in load.axes:
@@ -120,7 +123,7 @@ class Scheduler:
         step = None if stride is None else stride.constant
         if step is not None and abs(step) <= SHORT_STRIDE:
             return max(1.0, abs(step) + (step < 0))
-        return 1.5 * max(self._lanes(axis), 1.1)
+        return cost_model.SCATTERED_LANE * max(self._lanes(axis), 1.1)
 
     def _cost_along(self, axis: Axis) -> float:
         """Instructions for each element, if `axis` is the vector axis."""
@@ -145,19 +148,22 @@ class Scheduler:
             extent = axis.extent.constant
             if axis is vector_axis or extent is None or not 0 < extent <= _SHORT_AXIS:
                 break
-            if extent * math.prod(unroll.values()) * self._cost > 4 * _UNROLL_BUDGET:
+            if extent * math.prod(unroll.values()) * self._cost > 4 * cost_model.UNROLL_BUDGET:
                 break
             unroll[axis] = extent
         return unroll
 
     def _transposed_axis(self, axis: Axis, lanes: int) -> Axis | None:
         """The axis along which a load that is scattered across the lanes is contiguous."""
-        if lanes < 4 or lanes & (lanes - 1) or self._kernel.iterations < 4096 or self._cost > 40:
+        is_large = self._kernel.iterations >= cost_model.TRANSPOSED_ITERATIONS
+        is_light = self._cost <= cost_model.TRANSPOSED_COST
+        if lanes < 4 or lanes & (lanes - 1) or not (is_large and is_light):
             return None
         for load in self._loads:
             if self.stride(load, axis) is not None and self._access_cost(load, axis) > lanes:
                 for other in self._kernel.axes:
-                    if other.extent.estimate() >= 16 and self.stride(load, other) == 1:
+                    is_long = other.extent.estimate() >= cost_model.TRANSPOSED_EXTENT
+                    if is_long and self.stride(load, other) == 1:
                         return other
         return None
 
@@ -167,7 +173,7 @@ class Scheduler:
         size = self._cost + sum(self._access_cost(x, axis) if lanes > 1 else 1 for x in accesses)
         counts = {other: other.extent.constant or math.inf for other in others}
         counts[axis] = math.ceil(axis.extent.constant / lanes) if axis.extent.constant else math.inf
-        budget = _UNROLL_BUDGET // (4 if self._target.small_code else 1)
+        budget = cost_model.UNROLL_BUDGET // (4 if self._target.small_code else 1)
         if math.prod(counts.values()) * size <= budget:
             # With constant addresses throughout, small arrays end up in registers.
             return Schedule(axis, lanes, {a: int(n) for a, n in counts.items()}, (*others, axis))
@@ -175,15 +181,17 @@ class Scheduler:
         if not unroll and (across := self._transposed_axis(axis, lanes)) is not None:
             unroll[across] = min(lanes, TRANSPOSED_ROWS)
             others = [*(other for other in others if other is not across), across]
-        if not unroll and size <= 12 and counts[axis] >= 4 and not self._target.small_code:
+        is_light = size <= cost_model.LIGHT_STEP
+        if not unroll and is_light and counts[axis] >= 4 and not self._target.small_code:
             unroll[axis] = 2
         return Schedule(axis, lanes, unroll, (*others, axis))
 
     def _tiled(self, axis: Axis, lanes: int) -> Schedule:
-        """Keeps a block of totals in registers, so that each load feeds several of them."""
+        """Keeps a block of accumulators in registers, so that each load feeds several of them."""
         kernel = self._kernel
-        per_total = sum(2 if isinstance(t.type, ir.ComplexType) else 1 for t in kernel.totals)
-        room = max(1, min(self._target.registers * 3 // 4 // per_total, 96 // self._cost))
+        width = sum(2 if isinstance(t.type, ir.ComplexType) else 1 for t in kernel.accumulators)
+        registers = self._target.registers * 3 // 4  # The rest hold what is loaded.
+        room = max(1, min(registers // width, cost_model.REGISTER_TILE_BUDGET // self._cost))
         shared = [load for load in self._loads if axis in load.axes]
         rows = [
             other
@@ -193,16 +201,17 @@ class Scheduler:
         unroll = self._short_axes(axis) if axis.reduced else {}
         room = max(1, room // math.prod(unroll.values()))
         if not axis.reduced:
-            widest = max(2, self._target.registers // 8) if rows else _CHAINS
+            widest = max(2, self._target.registers // 8) if rows else cost_model.CHAINS
             unroll[axis] = _even_share(axis, lanes, min(widest, room))
             room = room // unroll[axis]
         row = next((other for other in reversed(rows) if other not in unroll), None)
         if row is not None:
-            unroll[row] = _even_share(row, 1, min(room, _SHORT_AXIS if axis.reduced else 12))
+            tallest = _SHORT_AXIS if axis.reduced else cost_model.REGISTER_TILE_ROWS
+            unroll[row] = _even_share(row, 1, min(room, tallest))
             room = room // unroll[row]
         innermost = axis if axis.reduced else kernel.reduced[-1]
         if self._reorderable and not self._target.small_code:
-            chains = min(_CHAINS // (math.prod(unroll.values()) * per_total), room, 4)
+            chains = min(cost_model.CHAINS // (math.prod(unroll.values()) * width), room, 4)
             if innermost.extent.constant is None:
                 chains = min(chains, 2)  # The ragged end takes one vector at a time.
             unroll[innermost] = _even_share(innermost, lanes if axis.reduced else 1, chains)

@@ -49,6 +49,8 @@ def _is_dynamic(value: ir.Value) -> bool:
 
 
 class Shapes:
+    """Shape analysis of one function: gives sizes and `index` values as polynomials."""
+
     def __init__(self, function: ir.Operation) -> None:
         self._entry = traversal.body_of(function)
         self._shapes: dict[ir.Value, Shape] = {}

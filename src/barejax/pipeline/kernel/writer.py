@@ -24,13 +24,13 @@ from barejax.pipeline.kernel.shapes import Shapes
 def write_polynomial(
     index: Index, atom: Callable[[Node], ir.Value], number: Callable[[int], ir.Value] = ops.index
 ) -> ir.Value:
-    total = None
+    accumulator = None
     for monomial, factor in sorted(index.terms.items(), key=lambda term: not term[0]):
         term = number(factor) if factor != 1 or not monomial else None
         for node in monomial:
             term = atom(node) if term is None else ops.value("arith.muli", [atom(node), term])
-        total = term if total is None else ops.value("arith.addi", [total, term])
-    return number(0) if total is None else total
+        accumulator = term if accumulator is None else ops.value("arith.addi", [accumulator, term])
+    return number(0) if accumulator is None else accumulator
 
 
 def write_apply(node: Apply, operands: ops.Values, type_: ir.Type) -> ir.Value:
@@ -41,7 +41,10 @@ def write_apply(node: Apply, operands: ops.Values, type_: ir.Type) -> ir.Value:
 
 
 class ScalarWriter:
-    """Emits each node once, at the insertion point. It serves one block and those inside it."""
+    """Emits expressions as scalar MLIR operations.
+
+    Emits each node once, at the insertion point. It serves one block and those inside it.
+    """
 
     def __init__(self, known: dict[Node, ir.Value] | None = None) -> None:
         self._values = known or {}
@@ -81,7 +84,7 @@ class ScalarWriter:
 def write_kernel(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[ir.Value]:
     """A `linalg.generic` into `outputs`, whatever arrays the kernel's targets name."""
     with kernel.location:
-        if kernel.totals:
+        if kernel.accumulators:
             outputs = [_write_start(kernel, k, output, shapes) for k, output in enumerate(outputs)]
         return _write_generic(kernel, outputs, shapes)
 
@@ -111,7 +114,9 @@ def _write_generic(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[
         return found
 
     inputs: dict[tuple[ir.Value, tuple[int | None, ...]], list[Node]] = {}
-    own: list[list[Node]] = [[total] for total in kernel.totals] or [[] for _ in outputs]
+    own: list[list[Node]] = [[accumulator] for accumulator in kernel.accumulators] or [
+        [] for _ in outputs
+    ]
     for node in expression.postorder(kernel.values):
         if isinstance(node, Previous):
             own[node.output].append(node)

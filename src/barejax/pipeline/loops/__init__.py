@@ -1,1 +1,1 @@
-"""Passes on scalar loops: their form, and the checks that they need not make."""
+"""Passes on scalar loops: canonical form, bounds-check elimination and versioning."""

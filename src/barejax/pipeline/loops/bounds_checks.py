@@ -25,15 +25,19 @@ _ORDERINGS = {"slt": (1, 1), "sle": (1, 0), "sgt": (-1, 1), "sge": (-1, 0)}
 
 @dataclass(frozen=True)
 class _Counter:
+    """The least and the greatest value of an induction variable."""
+
     low: Index
     high: Index
 
 
 def remove_needless_checks(function: ir.Operation) -> None:
-    _Ranges(function).run()
+    _RangeAnalysis(function).run()
 
 
-class _Ranges:
+class _RangeAnalysis:
+    """Bounds each integer, and folds the comparisons and clamps that the bounds settle."""
+
     def __init__(self, function: ir.Operation) -> None:
         self._body, self._shapes = traversal.body_of(function), Shapes(function)
         self._values: dict[ir.Value, Index] = {}

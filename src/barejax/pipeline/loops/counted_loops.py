@@ -1,4 +1,4 @@
-"""Gives loops that only count their plain form: an `scf.for`, with one counter."""
+"""Canonicalizes counted loops: each becomes an `scf.for` with one induction variable."""
 
 from barejax.emit import ops, types
 from barejax.mlir import ir
@@ -82,8 +82,8 @@ def _derive_counters(loop: ir.Operation) -> None:
         stride = stride_of(argument, last)
         if stride:
             with ir.InsertionPoint.at_block_begin(body):
-                trips = cast_integer(
+                iterations = cast_integer(
                     ops.value("arith.subi", [body.arguments[0], start]), argument.type
                 )
-                advance = ops.value("arith.muli", [trips, ops.constant(stride, argument.type)])
+                advance = ops.value("arith.muli", [iterations, ops.constant(stride, argument.type)])
                 argument.replace_all_uses_with(ops.value("arith.addi", [initial, advance]))

@@ -11,9 +11,8 @@ from barejax.emit.number import Number
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.integers import Clamp, as_clamp, cast_integer, constant_of, predicate_of
+from barejax.pipeline.kernel import cost_model
 
-_WORTH_COPYING = 200  # Operations in the body, at most.
-_SHORT_LOOP = 8
 _LIMIT = 2**30  # With every factor below this, the test's own arithmetic cannot overflow.
 
 
@@ -23,12 +22,13 @@ def version_loops(function: ir.Operation) -> bool:
     for loop in [x for x in traversal.nested(function) if x.name == "scf.for"]:
         inside = traversal.nested(loop)[1:]
         start, stop, step = map(constant_of, list(loop.operands)[:3])
-        is_short = start is not None and stop is not None and stop - start <= _SHORT_LOOP
+        is_short = start is not None and stop is not None and stop - start <= cost_model.SHORT_LOOP
         is_scalar = not any(
             x.name in traversal.LOOPS or (x.name.startswith("linalg.") and _is_large(x))
             for x in inside
         )
-        if step == 1 and is_scalar and not is_short and len(inside) <= _WORTH_COPYING:
+        is_small = len(inside) <= cost_model.LARGEST_VERSIONED_BODY
+        if step == 1 and is_scalar and is_small and not is_short:
             with loop.location:
                 changed |= _Versioner(loop, inside).run()
     return changed
@@ -41,6 +41,8 @@ def _is_large(structured: ir.Operation) -> bool:
 
 
 class _Versioner:
+    """Splits one loop into a version without checks and the original, under a run-time test."""
+
     def __init__(self, loop: ir.Operation, inside: list[ir.Operation]) -> None:
         self._loop, self._inside = loop, inside
         self._counter = traversal.body_of(loop).arguments[0]

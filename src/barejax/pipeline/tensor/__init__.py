@@ -1,1 +1,1 @@
-"""From the "mlir" stage to "optimized": fusion, packing and tiling, on tensors."""
+"""Passes on linalg and tensors: fusion, packing, the raising of loops, and tiling."""

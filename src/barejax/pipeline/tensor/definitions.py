@@ -9,9 +9,9 @@ from functools import cached_property
 from barejax.emit import tensors
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node
-from barejax.pipeline.kernel.kernel import TINY, Kernel, elementwise, load
+from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shape, Shapes, kept_axes
 
@@ -22,7 +22,7 @@ def static_size(shape: Sequence[Index]) -> int | None:
 
 
 def is_tiny(shape: Sequence[Index]) -> bool:
-    return 0 < (static_size(shape) or 0) <= TINY
+    return 0 < (static_size(shape) or 0) <= cost_model.TINY
 
 
 def all_indices(shape: Sequence[Index]) -> list[Shape]:
@@ -82,8 +82,8 @@ def with_transposition_folded(
         return copy
     source, picked = earlier[value.source], [i.atom for i in value.indices if i != 0]
     if (
-        not source.kernel.totals
-        or len(source.kernel.totals) > 1
+        not source.kernel.accumulators
+        or len(source.kernel.accumulators) > 1
         or len(list(value.source.uses)) > 1
     ):
         return copy
@@ -103,13 +103,13 @@ def _unrolled_if_short(kernel: Kernel) -> Kernel:
     """A reduction over a few elements is a formula, and fuses like any other."""
     reduced = kernel.reduced
     steps = static_size([axis.extent for axis in reduced])
-    if not reduced or steps is None or steps > TINY:
+    if not reduced or steps is None or steps > cost_model.TINY:
         return kernel
-    totals = list(kernel.initial)
+    accumulators = list(kernel.initial)
     for point in all_indices([axis.extent for axis in reduced]) if steps else ():
-        replacements = dict(zip([*reduced, *kernel.totals], [*point, *totals]))
-        totals = expression.rewrite(kernel.values, replacements)
-    return Kernel(tuple(kernel.parallel), kernel.targets, tuple(totals), kernel.location)
+        replacements = dict(zip([*reduced, *kernel.accumulators], [*point, *accumulators]))
+        accumulators = expression.rewrite(kernel.values, replacements)
+    return Kernel(tuple(kernel.parallel), kernel.targets, tuple(accumulators), kernel.location)
 
 
 Element = Callable[[Shape], Node]

@@ -1,7 +1,7 @@
-"""Reads a nest of scalar loops as whole-array formulas, if its trips leave each other alone.
+"""Dependence analysis: reads a nest of loops as array formulas, if iterations are independent.
 
 A loop is *parallel* if every element that it writes is indexed by its counter. It is *summing* if
-none is: those elements, and the numbers that it carries, are then the totals of a reduction.
+none is: those elements, and the numbers that it carries, are then the accumulators of a reduction.
 A `while` is a reduction too, with a limit on its steps and a flag that says whether it goes on.
 """
 
@@ -12,12 +12,17 @@ from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Total
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Node
 from barejax.pipeline.kernel.kernel import load
 from barejax.pipeline.kernel.reader import BodyReader, UnreadableError, require
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
-from barejax.pipeline.tensor.cells import Cell, are_apart, is_distinct_on_each_trip, is_within
-from barejax.pipeline.tensor.sums import Carried, Sum, held_once_ended, merged
+from barejax.pipeline.tensor.accesses import (
+    Access,
+    are_apart,
+    is_distinct_in_each_iteration,
+    is_within,
+)
+from barejax.pipeline.tensor.reductions import Carried, Reduction, held_once_ended, merged
 
 # A kernel cannot be interrupted within a tile, so longer reductions are left to the loops.
 _MOST_STEPS = 1 << 14  # Of a `while`, which finds out only by trying.
@@ -26,8 +31,10 @@ _MOST_TERMS = 1 << 20
 
 @dataclass(frozen=True)
 class Nest:
-    sums: list[Sum]
-    cells: dict[Cell, Node]
+    """A loop nest as formulas: its reductions, and the value that each access writes."""
+
+    reductions: list[Reduction]
+    writes: dict[Access, Node]
     obstacles: list[Node]  # If one of these holds beforehand, the formulas must not be evaluated.
 
 
@@ -39,6 +46,8 @@ def read_nest(loop: ir.Operation, shapes: Shapes) -> Nest | None:
 
 
 class _NestReader(BodyReader):
+    """Executes a loop nest symbolically, and raises `UnreadableError` at a dependence."""
+
     def __init__(self, loop: ir.Operation, shapes: Shapes) -> None:
         super().__init__(shapes, (), {})
         self._loop = loop
@@ -47,11 +56,11 @@ class _NestReader(BodyReader):
         require(arguments and all(map(traversal.is_tensor, arguments)))
         self._numbers = dict(zip(arguments, range(len(arguments))))
         self._latest = list(arguments)  # Only the latest version of an array may be used.
-        self._written: dict[ir.Operation, list[Cell]] = {}  # For each loop around them.
+        self._written: dict[ir.Operation, list[Access]] = {}  # For each loop around them.
         self._axes: dict[ir.Operation, Axis] = {}
-        self._cells: dict[Cell, Node] = {}
-        self._reads: set[Cell] = set()
-        self._sums: list[Sum] = []
+        self._writes: dict[Access, Node] = {}
+        self._reads: set[Access] = set()
+        self._reductions: list[Reduction] = []
         self._obstacles: list[Node] = []
         self._unplanned: set[Axis] = set()  # No array may be as long as one of these.
         self._parallel: tuple[Axis, ...] = ()  # Those of the loops that the reader is in.
@@ -60,16 +69,19 @@ class _NestReader(BodyReader):
         self._survey(self._loop, [])
         self._choose_axes()
         self._run_loop(self._loop, self._latest[:])
-        for cell in (cell for cell in self._cells if cell.array is not None):
-            others = {*self._cells, *self._reads} - {cell}
-            require(is_distinct_on_each_trip(cell))
-            require(all(are_apart(cell, x) for x in others if x.array == cell.array))
-        for sum_ in self._sums:
+        for access in (access for access in self._writes if access.array is not None):
+            others = {*self._writes, *self._reads} - {access}
+            require(is_distinct_in_each_iteration(access))
+            require(all(are_apart(access, x) for x in others if x.array == access.array))
+        for reduction in self._reductions:
             require(
-                all(self._unplanned.isdisjoint(x.axes) for x in expression.loads_in(sum_.values))
+                all(
+                    self._unplanned.isdisjoint(x.axes)
+                    for x in expression.loads_in(reduction.values)
+                )
             )
-            self._limit([axis.extent for axis in sum_.reduced])
-        return Nest(self._sums, self._cells, self._obstacles)
+            self._limit([axis.extent for axis in reduction.reduced])
+        return Nest(self._reductions, self._writes, self._obstacles)
 
     def _limit(self, extents: list[Index]) -> None:
         if not self._shapes.follows_from_arguments(extents):
@@ -96,7 +108,7 @@ class _NestReader(BodyReader):
             _, array, *indices = operation.operands
             hand_over([array], [operation.result])
             for loop in loops:
-                self._written[loop].append(Cell(numbers[array], self._shapes.indices(indices)))
+                self._written[loop].append(Access(numbers[array], self._shapes.indices(indices)))
         elif name != "scf.if":
             require(not len(operation.regions))
         blocks = traversal.blocks(operation)
@@ -117,7 +129,7 @@ class _NestReader(BodyReader):
         # Temporaries must not make the workspace's size depend on the data, if it did not before.
         sizes = [size for array in self._bases for size in shapes.of(array)]
         is_workspace_fixed = shapes.follows_from_arguments(sizes)
-        for loop, cells in self._written.items():
+        for loop, writes in self._written.items():
             if loop.name == "scf.while":
                 self._axes[loop] = Axis(Index.of(_MOST_STEPS), reduced=True)
                 continue
@@ -126,7 +138,7 @@ class _NestReader(BodyReader):
             require(step == 1 and self._inside.isdisjoint(homes([start, stop])))
             is_planned = shapes.follows_from_arguments([start, stop])
             atom, extent = shapes.index(counter).atom, stop - start
-            uses = {any(atom in index.operands for index in cell.indices) for cell in cells}
+            uses = {any(atom in index.operands for index in access.indices) for access in writes}
             require(len(uses) < 2 and (extent.constant is None or extent.constant > 1))
             if not is_planned or any(factor < 0 for factor in extent.terms.values()):
                 extent = shapes.shared("arith.maxsi", extent, ZERO)
@@ -135,11 +147,11 @@ class _NestReader(BodyReader):
                 require(self._axes[loop].reduced)
                 self._unplanned.add(self._axes[loop])
             positions[atom] = self._nodes[counter] = start + self._axes[loop]
-        for cells in self._written.values():
+        for writes in self._written.values():
             moved = (
-                Cell(x.array, _as_shape(expression.rewrite(x.indices, positions))) for x in cells
+                Access(x.array, _as_shape(expression.rewrite(x.indices, positions))) for x in writes
             )
-            cells[:] = dict.fromkeys(moved)
+            writes[:] = dict.fromkeys(moved)
 
     def _results(self, operation: ir.Operation, guard: Node | None) -> list[Node]:
         name, operands = operation.name, list(operation.operands)
@@ -152,21 +164,21 @@ class _NestReader(BodyReader):
             (condition,) = self._operands(operation)
             if condition.axes:
                 self._give_up_if(expression.both(guard, condition))
-            else:  # A check that is the same on every trip may be what makes the loads valid.
+            else:  # A check that is the same in every iteration may be what makes the loads valid.
                 require(not expression.loads_in([condition]))
                 self._obstacles.append(condition)
             return []
         if name == "scf.if":
             return self._branch(operation, guard)
         if name == "tensor.extract" and operands[0] in self._numbers:
-            cell = self._cell(operands[0], self._operands(operation, skip=1))
-            self._reads.add(cell)
-            return [self._read(cell, guard)]
+            access = self._cell(operands[0], self._operands(operation, skip=1))
+            self._reads.add(access)
+            return [self._read(access, guard)]
         if name == "tensor.insert":
             value, _, *indices = self._operands(operation)
-            cell = self._cell(operands[1], indices)
-            require(cell in next(iter(self._written.values())))
-            self._cells[cell] = value
+            access = self._cell(operands[1], indices)
+            require(access in next(iter(self._written.values())))
+            self._writes[access] = value
             self._advance([operation.result])
             return [ZERO]
         if name == "tensor.extract":
@@ -182,29 +194,29 @@ class _NestReader(BodyReader):
         values = list(operation.operands)[skip:]
         return [ZERO if traversal.is_tensor(x) else self._node(x) for x in values]
 
-    def _cell(self, array: ir.Value, indices: Sequence[Node]) -> Cell:
+    def _cell(self, array: ir.Value, indices: Sequence[Node]) -> Access:
         self._check_latest([array])
-        return Cell(self._numbers[array], _as_shape(indices))
+        return Access(self._numbers[array], _as_shape(indices))
 
-    def _flag(self) -> Cell:
-        return Cell(None, _as_shape(self._parallel))
+    def _flag(self) -> Access:
+        return Access(None, _as_shape(self._parallel))
 
     def _give_up_if(self, condition: Node) -> None:
         flag = self._flag()
-        self._cells[flag] = Apply("arith.ori", (self._read(flag), condition), types.integer(1))
+        self._writes[flag] = Apply("arith.ori", (self._read(flag), condition), types.integer(1))
 
-    def _cells_of(self, loop: ir.Operation) -> list[Cell]:
+    def _cells_of(self, loop: ir.Operation) -> list[Access]:
         tests = (x.operands[0] for x in traversal.nested(loop) if traversal.is_check(x))
         has_checks = any(traversal.home(test) in self._inside for test in tests)
         return [*self._written[loop], *[self._flag()] * has_checks]
 
-    def _read(self, cell: Cell, guard: Node | None = None) -> Node:
-        if cell in self._cells:
-            return self._cells[cell]
-        if cell.array is None:
+    def _read(self, access: Access, guard: Node | None = None) -> Node:
+        if access in self._writes:
+            return self._writes[access]
+        if access.array is None:
             return expression.constant(0, types.integer(1))
-        array = self._bases[cell.array]
-        return load(array, cell.indices, self._needed(guard, array, cell.indices))
+        array = self._bases[access.array]
+        return load(array, access.indices, self._needed(guard, array, access.indices))
 
     def _check_latest(self, values: Sequence[ir.Value]) -> None:
         for array in filter(traversal.is_tensor, values):
@@ -226,19 +238,21 @@ class _NestReader(BodyReader):
 
     def _branch(self, branch: ir.Operation, guard: Node | None) -> list[Node]:
         (condition,), results = self._operands(branch), list(branch.results)
-        before, latest, sides = self._cells, self._latest, []
+        before, latest, sides = self._writes, self._latest, []
         for block, taken in zip(
             traversal.blocks(branch), (condition, expression.negated(condition))
         ):
-            self._cells, self._latest = dict(before), latest[:]
+            self._writes, self._latest = dict(before), latest[:]
             values = self._run_block(block, expression.both(guard, taken), results)
-            sides.append((values, self._cells))
+            sides.append((values, self._writes))
         require(len(sides) == 2)
         (first, first_cells), (second, second_cells) = sides
-        self._cells, self._latest = dict(before), latest[:]
-        for cell in {**first_cells, **second_cells}:
-            pair = (cells.get(cell) or self._read(cell) for cells in (first_cells, second_cells))
-            self._cells[cell] = expression.select(condition, *pair)
+        self._writes, self._latest = dict(before), latest[:]
+        for access in {**first_cells, **second_cells}:
+            pair = (
+                writes.get(access) or self._read(access) for writes in (first_cells, second_cells)
+            )
+            self._writes[access] = expression.select(condition, *pair)
         self._advance(results)
         return [expression.select(condition, *pair) for pair in zip(first, second)]
 
@@ -262,49 +276,49 @@ class _NestReader(BodyReader):
         body = traversal.body_of(loop)
         _, *arguments = body.arguments
         numbers = [k for k, argument in enumerate(arguments) if not traversal.is_tensor(argument)]
-        cells = self._cells_of(loop)
-        extents = {frozenset(cell.axes) for cell in cells}
+        writes = self._cells_of(loop)
+        extents = {frozenset(access.axes) for access in writes}
         extents |= {frozenset(self._parallel)} if numbers else set()
         require(len(extents) == 1 and all(extents))
-        parallel = cells[0].axes if cells else self._parallel
+        parallel = writes[0].axes if writes else self._parallel
         given = self._operands(loop, skip=3)
-        initial = (*(given[k] for k in numbers), *map(self._read, cells))
+        initial = (*(given[k] for k in numbers), *map(self._read, writes))
         require(all(node.type is not None for node in initial))
 
-        def bind(nodes: Sequence[Total], values: Sequence[ir.Value]) -> None:
+        def bind(nodes: Sequence[Accumulator], values: Sequence[ir.Value]) -> None:
             self._nodes.update((values[k], node) for k, node in zip(numbers, nodes))
-            self._cells.update(zip(cells, nodes[len(numbers) :]))
+            self._writes.update(zip(writes, nodes[len(numbers) :]))
 
-        totals = tuple(Total(node.type, [*parallel, axis]) for node in initial)
-        bind(totals, arguments)
-        earlier, untouched = len(self._sums), self._cells_but(cells)
+        accumulators = tuple(Accumulator(node.type, [*parallel, axis]) for node in initial)
+        bind(accumulators, arguments)
+        earlier, untouched = len(self._reductions), self._cells_but(writes)
         last = self._run_block(body, None, arguments)
-        values = (*(last[k] for k in numbers), *map(self._read, cells))
-        require(self._cells_but(cells) == untouched)
-        results = tuple(Total(node.type, parallel) for node in initial)
-        own = Sum(parallel, (axis,), totals, initial, values, results)
-        self._sums[earlier:] = [merged(own, self._sums[earlier:])]
+        values = (*(last[k] for k in numbers), *map(self._read, writes))
+        require(self._cells_but(writes) == untouched)
+        results = tuple(Accumulator(node.type, parallel) for node in initial)
+        own = Reduction(parallel, (axis,), accumulators, initial, values, results)
+        self._reductions[earlier:] = [merged(own, self._reductions[earlier:])]
         bind(results, list(loop.results))
         return [self._nodes.get(result, ZERO) for result in loop.results]
 
-    def _cells_but(self, cells: list[Cell]) -> dict[Cell, Node]:
-        return {cell: value for cell, value in self._cells.items() if cell not in cells}
+    def _cells_but(self, writes: list[Access]) -> dict[Access, Node]:
+        return {access: value for access, value in self._writes.items() if access not in writes}
 
     def _run_while(self, loop: ir.Operation, guard: Node | None) -> list[Node]:
         test, body = traversal.blocks(loop)
-        arguments, cells = list(test.arguments), self._cells_of(loop)
+        arguments, writes = list(test.arguments), self._cells_of(loop)
         numbers = [x for x in arguments if not traversal.is_tensor(x)]
         parallel, axis = self._parallel, self._axes[loop]
-        require(parallel and all(set(cell.axes) == set(parallel) for cell in cells))
+        require(parallel and all(set(access.axes) == set(parallel) for access in writes))
 
         def state(carried: Sequence[Node]) -> list[Node]:
             own = (node for x, node in zip(arguments, carried) if x in numbers)
-            return [*own, *map(self._read, cells)]
+            return [*own, *map(self._read, writes)]
 
         def run_test(nodes: Sequence[Node], where: Node | None) -> list[Node]:
             """The condition, and then what the test passes on."""
             self._nodes.update(zip(numbers, nodes))
-            self._cells.update(zip(cells, nodes[len(numbers) :]))
+            self._writes.update(zip(writes, nodes[len(numbers) :]))
             return self.read(test, where)
 
         self._check_latest(list(loop.operands))
@@ -312,23 +326,31 @@ class _NestReader(BodyReader):
         initial = state(self._operands(loop))
         require(all(node.type is not None for node in initial))
         initial.append(expression.both(guard, run_test(initial, guard)[0]))
-        totals = [Total(node.type, [*parallel, axis]) for node in initial]
-        earlier, untouched, goes_on = len(self._sums), self._cells_but(cells), totals[-1]
-        self._nodes.update(zip(body.arguments, run_test(totals, goes_on)[1:]))
+        accumulators = [Accumulator(node.type, [*parallel, axis]) for node in initial]
+        earlier, untouched, goes_on = (
+            len(self._reductions),
+            self._cells_but(writes),
+            accumulators[-1],
+        )
+        self._nodes.update(zip(body.arguments, run_test(accumulators, goes_on)[1:]))
         values = state(self._run_block(body, goes_on, arguments))
-        require(len(self._sums) == earlier and self._cells_but(cells) == untouched)
+        require(len(self._reductions) == earlier and self._cells_but(writes) == untouched)
         again = run_test(values, goes_on)[0]
-        if self._flag() in cells:
+        if self._flag() in writes:
             again = expression.both(again, expression.negated(values[-1]))
         values.append(expression.both(goes_on, again))
 
-        results = [Total(node.type, parallel) for node in initial]
+        results = [Accumulator(node.type, parallel) for node in initial]
         passed = run_test(results, guard)[1:]
         used = [node for node, result in zip(passed, loop.results) if traversal.is_used(result)]
         wanted = {*expression.postorder(used), *results[len(numbers) :]}
-        columns = held_once_ended(list(map(Carried, totals, initial, values, results)), wanted)
+        columns = held_once_ended(
+            list(map(Carried, accumulators, initial, values, results)), wanted
+        )
         kept_totals, starts, steps, outcomes = zip(*columns)
-        self._sums.append(Sum(parallel, (axis,), kept_totals, starts, steps, outcomes, True))
+        self._reductions.append(
+            Reduction(parallel, (axis,), kept_totals, starts, steps, outcomes, True)
+        )
         self._give_up_if(results[-1])
         self._advance(list(loop.results))
         return passed

@@ -7,7 +7,7 @@ from barejax.core.target import Target
 from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ONE, ZERO, Index, Load, Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.shapes import Shape, Shapes
@@ -19,7 +19,11 @@ from barejax.pipeline.tensor.definitions import (
     is_tiny,
     static_size,
 )
-from barejax.pipeline.tensor.materialization import Placement, Step, is_rematerialised
+from barejax.pipeline.tensor.materialization import (
+    Materialization,
+    PlacedOperation,
+    is_rematerialised,
+)
 from barejax.pipeline.tensor.packing import Packer
 
 
@@ -28,18 +32,21 @@ def fuse(function: ir.Operation, target: Target, pack: bool) -> None:
 
 
 class _Fusion:
-    """New operations read the old values of stored tensors, and these are replaced at the end."""
+    """Rewrites each stored tensor as one kernel.
+
+    New operations read the old values of stored tensors, and these are replaced at the end.
+    """
 
     def __init__(self, function: ir.Operation, target: Target, pack: bool) -> None:
         self._shapes = Shapes(function)
-        self._placement = Placement(function, self._shapes)
+        self._materialization = Materialization(function, self._shapes)
         self._packer = Packer(self._shapes, target, pack)
         self._scalars: dict[ir.Value, dict[Shape, Node]] = {}
         self._replacements: list[tuple[ir.Value, ir.Value]] = []
         self._inlined: dict[tuple[object, ...], list[Node]] = {}
 
     def run(self) -> None:
-        for step in self._placement.steps:
+        for step in self._materialization.steps:
             self._inlined.clear()
             with ir.InsertionPoint(step.operation), step.operation.location:
                 self._rewrite(step)
@@ -50,10 +57,10 @@ class _Fusion:
     def _replace(self, old: ir.Value, new: ir.Value) -> None:
         self._replacements.append((old, tensors.cast(new, old.type)))
 
-    def _rewrite(self, step: Step) -> None:
+    def _rewrite(self, step: PlacedOperation) -> None:
         operation, name = step.operation, step.name
         if step.definition:
-            if step.definition in self._placement.stored:
+            if step.definition in self._materialization.stored:
                 self._store(step.definition)
         elif name == "tensor.extract":
             source, *indices = operation.operands
@@ -69,7 +76,7 @@ class _Fusion:
             self._scalars[operation.result] = dict(zip(indices, nodes))
         elif name == "tensor.insert_slice":
             self._insert_slice(operation)
-        elif name == "tensor.concat" and not self._placement.is_appended_to(operation):
+        elif name == "tensor.concat" and not self._materialization.is_appended_to(operation):
             self._concatenate(operation)
         elif name in traversal.RESHAPES and is_tiny(self._shapes.of(operation.result)):
             self._from_scalars(operation.result, self._all_elements(operation.operands[0]))
@@ -77,7 +84,7 @@ class _Fusion:
             inner = [operation] if name in traversal.CONTROL_FLOW else traversal.nested(operation)
             for user in inner:
                 for k, operand in enumerate(user.operands):
-                    if operand in self._placement.definitions:
+                    if operand in self._materialization.definitions:
                         user.operands[k] = self._whole(operand)
             if name in traversal.RESHAPES and name != "tensor.cast":
                 shape = ScalarWriter().sizes(self._shapes.of(operation.result))
@@ -90,8 +97,8 @@ class _Fusion:
         scalars = self._scalars.get(source)
         if scalars is not None and all(index.constant is not None for index in indices):
             return scalars.get(indices) or expression.constant(0, access.type)
-        definition = self._placement.definitions.get(source)
-        if definition is None or definition in self._placement.stored:
+        definition = self._materialization.definitions.get(source)
+        if definition is None or definition in self._materialization.stored:
             return access
         positions = definition.positions(source.result_number, indices)
         key = (definition, access.guard, *(positions[axis] for axis in definition.kernel.axes))
@@ -110,7 +117,7 @@ class _Fusion:
         return [self._element(load(value, at)) for at in all_indices(self._shapes.of(value))]
 
     def _whole(self, value: ir.Value) -> ir.Value:
-        definition = self._placement.definitions.get(value)
+        definition = self._materialization.definitions.get(value)
         if definition is None or not is_rematerialised(definition):
             return value
         fresh = write_fresh(definition.kernel, self._shapes)[value.result_number]
@@ -126,7 +133,7 @@ class _Fusion:
     def _store(self, definition: Definition) -> None:
         kernel = definition.kernel
         results = [target.source for target in kernel.targets]
-        if not kernel.totals and is_tiny(self._shapes.of(results[0])):
+        if not kernel.accumulators and is_tiny(self._shapes.of(results[0])):
             for k, result in enumerate(results):
                 points = [
                     definition.positions(k, at) for at in all_indices(self._shapes.of(result))
@@ -150,7 +157,8 @@ class _Fusion:
         """Runs an elementwise kernel, which does not read `array`, into a window of it."""
         if any(size == 0 for size in window.sizes):
             return array
-        if not is_tiny(window.sizes) or expression.cost(expression.postorder(kernel.values)) > 64:
+        cost = expression.cost(expression.postorder(kernel.values))
+        if not is_tiny(window.sizes) or cost > cost_model.MAX_SCALARIZED_COST:
             kernel = self._packer.packed(kernel)
             return write_windows(kernel, [array], [window.offsets], self._shapes, window.strides)[0]
         return self._write_scalars(kernel, array, window)

@@ -7,8 +7,7 @@ from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.upstream import run_upstream
-
-_FEW_ELEMENTS = 16
+from barejax.pipeline.kernel import cost_model
 
 
 def split_complex_constants(function: ir.Operation) -> None:
@@ -37,7 +36,8 @@ def is_elementwise(operation: ir.Operation) -> bool:
 
 
 def _complex_as_pairs(constant: ir.Operation) -> None:
-    """The bindings cannot hand out a complex array attribute, so it is read again as reals."""
+    """The bindings neither index a complex array attribute nor give its buffer, so its printed
+    text is parsed again as reals."""
     type_ = constant.result.type
     if not traversal.is_tensor(constant.result) or not isinstance(
         type_.element_type, ir.ComplexType
@@ -69,7 +69,7 @@ def _select_as_branch(operation: ir.Operation) -> None:
     if traversal.is_tensor(condition):
         return
     type_ = operation.result.type
-    if type_.has_static_shape and math.prod(type_.shape) <= _FEW_ELEMENTS:
+    if type_.has_static_shape and math.prod(type_.shape) <= cost_model.LARGEST_SELECTED_ARRAY:
         return
     with ir.InsertionPoint(operation), operation.location:
         (chosen,) = ops.branch(condition, lambda: choices[:1], lambda: choices[1:], [type_])

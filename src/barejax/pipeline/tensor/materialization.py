@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import Apply, Dimension, Load
 from barejax.pipeline.kernel.kernel import axes_for
 from barejax.pipeline.kernel.shapes import Shape, Shapes
@@ -20,19 +20,11 @@ from barejax.pipeline.tensor.definitions import (
     with_transposition_folded,
 )
 
-# Limits on one kernel, which keep compile time linear in the size of the program.
-_MAX_CHAIN = 60
-_MAX_COST = 600
-_MAX_COPIES = 16
-# Recomputing beats storing only for a trifle that is not needed many times.
-_TRIFLE_COST = 2
-_TRIFLE_REPEATS = 4.5
-_MANY_REPEATS = 32
 _HALVES = ("complex.re", "complex.im")
 
 
 @dataclass(frozen=True)
-class Step:
+class PlacedOperation:
     """An operation, with its place in the program."""
 
     operation: ir.Operation
@@ -46,16 +38,18 @@ class Step:
 class _Demand:
     """One use of a tensor's elements by a step that is certain to run."""
 
-    root: Step
+    root: PlacedOperation
     evaluations: float
     chain: int = 0
     cost: int = 0
 
 
-class Placement:
+class Materialization:
+    """Finds the tensors to store, from how often their elements would be recomputed."""
+
     def __init__(self, function: ir.Operation, shapes: Shapes) -> None:
         self.shapes = shapes
-        self.steps: list[Step] = []
+        self.steps: list[PlacedOperation] = []
         self.definitions: dict[ir.Value, Definition] = {}
         self.stored: set[Definition] = set()
         self._aliased: dict[ir.Value, ir.Value] = {}
@@ -114,7 +108,7 @@ class Placement:
             )
             definition = None if is_alias else define(operation, self.shapes)
             definition = definition and with_transposition_folded(definition, self.definitions)
-            step = Step(operation, name, len(self.steps), loop_depth, definition)
+            step = PlacedOperation(operation, name, len(self.steps), loop_depth, definition)
             self.steps.append(step)
             if definition:
                 self.definitions.update(dict.fromkeys(operation.results, definition))
@@ -137,7 +131,9 @@ class Placement:
 
     def _cost_from_memory(self, definition: Definition) -> float:
         """What one element costs if nothing before it is stored that need not be."""
-        if definition.kernel.totals or is_tiny(self.shapes.of(definition.kernel.targets[0].source)):
+        if definition.kernel.accumulators or is_tiny(
+            self.shapes.of(definition.kernel.targets[0].source)
+        ):
             return 0
         # A repeated product could fuse with a sum in one place and not in another, and so differ.
         if any(type(n) is Apply and n.name.endswith(("mulf", "mul")) for n in definition.nodes):
@@ -145,7 +141,7 @@ class Placement:
         sources = (self.definitions.get(load.source) for load in definition.loads)
         return definition.cost + sum(self._full_cost[source] for source in sources if source)
 
-    def _place(self, step: Step, definition: Definition) -> None:
+    def _place(self, step: PlacedOperation, definition: Definition) -> None:
         kernel, results = definition.kernel, list(step.operation.results)
         demands = {
             (key[0], tuple(definition.positions(k, key[1]).get(a) for a in kernel.axes)): demand
@@ -156,9 +152,9 @@ class Placement:
         if (not demands and not whole) or is_rematerialised(definition):
             return
         shape = self.shapes.of(results[0])
-        if whole or kernel.totals or is_tiny(shape) or self._worth_storing(step, demands):
+        if whole or kernel.accumulators or is_tiny(shape) or self._worth_storing(step, demands):
             self.stored.add(definition)
-            if is_tiny(shape) and not kernel.totals:
+            if is_tiny(shape) and not kernel.accumulators:
                 points = all_indices([axis.extent for axis in kernel.axes])
                 demands = {(step.position, point): _Demand(step, 1) for point in points}
             else:
@@ -172,7 +168,7 @@ class Placement:
                 assert isinstance(load, Load)
                 self._demand(load.source, load.indices, deeper)
 
-    def _worth_storing(self, step: Step, keyed: dict[tuple, _Demand]) -> bool:
+    def _worth_storing(self, step: PlacedOperation, keyed: dict[tuple, _Demand]) -> bool:
         definition, demands = step.definition, keyed.values()
         assert definition
         size = definition.kernel.iterations
@@ -184,17 +180,23 @@ class Placement:
             is_stale = at < len(writes) and writes[at] < last_read
             if is_stale and size <= expression.volume(self.shapes.of(load.source)):
                 return True
-        if any(d.chain > _MAX_CHAIN or d.cost + definition.cost > _MAX_COST for d in demands):
+        if any(
+            d.chain > cost_model.MAX_FUSED_CHAIN
+            or d.cost + definition.cost > cost_model.MAX_FUSED_COST
+            for d in demands
+        ):
             return True
         repeats = sum(demand.evaluations for demand in demands) / size
         if definition.cost == 0 and len({load.source for load in definition.loads}) <= 1:
             # Only half of a complex array is not quite free to read.
             halves = any(getattr(x, "name", None) in _HALVES for x in definition.kernel.values)
-            return halves and repeats >= _MANY_REPEATS
-        if len(demands) > _MAX_COPIES or any(d.root.loop_depth > step.loop_depth for d in demands):
+            return halves and repeats >= cost_model.HALF_OF_COMPLEX_REPEATS
+        if len(demands) > cost_model.MAX_FUSED_COPIES or any(
+            d.root.loop_depth > step.loop_depth for d in demands
+        ):
             return True
-        trifle = self._full_cost[definition] <= _TRIFLE_COST
-        return repeats > (_TRIFLE_REPEATS if trifle else 1.25)
+        is_trivial = self._full_cost[definition] <= cost_model.TRIVIAL_COST
+        return repeats > (cost_model.TRIVIAL_REPEATS if is_trivial else cost_model.COSTLY_REPEATS)
 
     def _demand(self, value: ir.Value, indices: Shape, demand: _Demand) -> None:
         if value in self.definitions:
@@ -202,12 +204,12 @@ class Placement:
             if known is None or (known.chain, known.cost) < (demand.chain, demand.cost):
                 self._demands[value][demand.root.position, indices] = demand
 
-    def _demand_each_element(self, step: Step, values: Sequence[ir.Value]) -> None:
+    def _demand_each_element(self, step: PlacedOperation, values: Sequence[ir.Value]) -> None:
         for value in values:
             shape = self.shapes.of(value)
             self._demand(value, axes_for(shape)[1], _Demand(step, expression.volume(shape)))
 
-    def _demand_operands(self, step: Step) -> None:
+    def _demand_operands(self, step: PlacedOperation) -> None:
         operation, name = step.operation, step.name
         operands = list(operation.operands)
         if name == "tensor.extract":
@@ -228,4 +230,5 @@ class Placement:
 
 def is_rematerialised(definition: Definition) -> bool:
     """An array that reads nothing, such as zeros, is made afresh wherever one is needed."""
-    return not definition.loads and not definition.kernel.totals and definition.cost <= 2
+    is_trivial = definition.cost <= cost_model.TRIVIAL_COST
+    return is_trivial and not definition.loads and not definition.kernel.accumulators

@@ -10,21 +10,17 @@ from barejax.core.target import Target
 from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import Apply, Axis, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.schedule import Schedule, Scheduler
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.kernel.writer import target_shape, write_fresh
 
-_TYPICAL_TRIPS = 50
-_WORTHWHILE_REUSE = 4
-_REUSE_FOR_ALIGNMENT = 32
-_HIGH_REUSE = 128
-_CACHE_LINE, _PAGE = 64, 4096
-
 
 class Packer:
+    """Rewrites kernels to read packed copies of their operands, where that pays."""
+
     def __init__(self, shapes: Shapes, target: Target, enabled: bool) -> None:
         self._shapes = shapes
         self._target = target
@@ -37,7 +33,7 @@ class Packer:
             return kernel
         hoists = {access: _loops_to_leave(access) for access in loads}
         reuse = {access: self._reuse(access, kernel, hoists[access]) for access in loads}
-        if max(reuse.values()) < _WORTHWHILE_REUSE:
+        if max(reuse.values()) < cost_model.REUSE_FOR_STRIDES:
             return kernel
         scheduler = Scheduler(kernel, self._target, self._address, reuse.__getitem__)
         schedule = scheduler.choose()
@@ -46,19 +42,23 @@ class Packer:
             return kernel
         replacements: dict[Node, Node] = {}
         for access in loads:
-            if reuse[access] < _WORTHWHILE_REUSE:
+            if reuse[access] < cost_model.REUSE_FOR_STRIDES:
                 continue
             if axis in access.axes:
                 along, panel = axis, self._panel_width(access, schedule, reuse[access])
                 # An argument need not be aligned, and a vector across cache lines costs two loads.
-                misaligned = _is_argument(access.source) and kernel.totals and self._fits_l2(access)
+                misaligned = (
+                    _is_argument(access.source) and kernel.accumulators and self._fits_l2(access)
+                )
                 pays = scheduler.stride(access, axis) != 1 or (
-                    (panel or misaligned) and reuse[access] >= _REUSE_FOR_ALIGNMENT
+                    (panel or misaligned) and reuse[access] >= cost_model.REUSE_FOR_ALIGNMENT
                 )
             else:
                 along, panel = schedule.order[-1], None
                 stride = self._address(access).slope(along)
-                pays = reuse[access] >= _HIGH_REUSE and self._thrashes(access, along, stride)
+                pays = reuse[access] >= cost_model.REUSE_FOR_CACHE and self._thrashes(
+                    access, along, stride
+                )
             if pays:
                 leave = hoists[access]
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
@@ -71,8 +71,10 @@ class Packer:
             return False
         jump = abs(stride.constant) * types.byte_size(expression.mlir_type(access))
         # Lines that lie a power of two apart compete for the same few places in the cache.
-        footprint = summed.extent.constant * max(_CACHE_LINE, math.gcd(jump, _PAGE))
-        return jump >= 4 * _CACHE_LINE and footprint > self._target.l1_bytes
+        footprint = summed.extent.constant * max(
+            cost_model.CACHE_LINE, math.gcd(jump, cost_model.PAGE)
+        )
+        return jump >= 4 * cost_model.CACHE_LINE and footprint > self._target.l1_bytes
 
     def _address(self, access: Load) -> Index:
         shape = target_shape(access) if access.source is None else self._shapes.of(access.source)
@@ -84,7 +86,7 @@ class Packer:
         nested = expression.loads_in(access.operands)
         if access.guard or nested or own > expression.volume(self._shapes.of(access.source)):
             return 1
-        return kernel.iterations / own * (_TYPICAL_TRIPS if loops else 1)
+        return kernel.iterations / own * (cost_model.TYPICAL_TRIP_COUNT if loops else 1)
 
     def _bytes(self, access: Load) -> float:
         size = types.byte_size(expression.mlir_type(access))
@@ -94,7 +96,7 @@ class Packer:
         return self._bytes(access) <= self._target.l2_bytes
 
     def _panel_width(self, access: Load, schedule: Schedule, reuse: float) -> int | None:
-        """Panels put what one block of totals reads in one run of memory."""
+        """Panels put what one block of accumulators reads in one run of memory."""
         axis = schedule.vector_axis
         assert axis is not None
         if axis.reduced or not any(other.reduced for other in access.axes):
@@ -103,7 +105,12 @@ class Packer:
         is_wide = axis.extent.estimate() > width and self._bytes(access) > self._target.l1_bytes / 2
         row_bytes = axis.extent.estimate() * types.byte_size(expression.mlir_type(access))
         # Short rows are nearly a panel already.
-        return width if is_wide and (row_bytes > 4 * _CACHE_LINE or reuse >= _HIGH_REUSE) else None
+        return (
+            width
+            if is_wide
+            and (row_bytes > 4 * cost_model.CACHE_LINE or reuse >= cost_model.REUSE_FOR_CACHE)
+            else None
+        )
 
     def _copy(self, access: Load, kernel: Kernel, vector_axis: Axis, panel: int | None) -> Load:
         others = [axis for axis in kernel.axes if axis in access.axes and axis is not vector_axis]

@@ -1,6 +1,6 @@
 """Turns nests of scalar loops into kernels, which are then tiled, threaded and vectorised.
 
-A vector's lanes are different trips of an outer loop, so every sum keeps the order of its terms.
+A vector's lanes are iterations of an outer loop, so every sum keeps the order of its terms.
 The kernels only note a failed check or a very long `while`, and the loops then run after all.
 """
 
@@ -11,29 +11,26 @@ from barejax.core.target import Target
 from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import (
     ONE,
     ZERO,
+    Accumulator,
     Apply,
     Axis,
     Index,
     Load,
     Node,
     Previous,
-    Total,
 )
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_fresh, write_windows
-from barejax.pipeline.tensor.cells import Cell
+from barejax.pipeline.tensor.accesses import Access
 from barejax.pipeline.tensor.dependence import Nest, read_nest
 from barejax.pipeline.tensor.packing import Packer
-from barejax.pipeline.tensor.sums import Sum
+from barejax.pipeline.tensor.reductions import Reduction
 
-_FEWEST_RESULTS = 8
-_LEAST_WORK = 2000  # Scalar operations.
-_COSTLY_TRIP = 24  # LLVM vectorises a single loop itself, unless it has a function such as `exp`.
 _LONGEST_SUM = 10**7  # A kernel cannot be interrupted within one result.
 
 
@@ -59,7 +56,7 @@ def raise_loops(function: ir.Operation, target: Target, pack: bool) -> None:
     # Formulas name the results of earlier nests, so the last one is replaced first.
     for loop, nest in reversed(found):
         with ir.InsertionPoint(loop), loop.location:
-            results = _Writer(shapes, target, pack).write(nest, loop)
+            results = _NestWriter(shapes, target, pack).write(nest, loop)
         for old, new in zip(loop.results, results):
             old.replace_all_uses_with(tensors.cast(new, old.type))
         loop.erase()
@@ -70,9 +67,9 @@ def _count(axes: Sequence[Axis]) -> float:
 
 
 def _pays(nest: Nest) -> bool:
-    kernels = [_reduction(sum_) for sum_ in nest.sums]
-    kernels += [_kernel(cell.axes, [value]) for cell, value in nest.cells.items()]
-    work, is_beyond_llvm = 0.0, bool(nest.sums)
+    kernels = [_reduction_kernel(reduction) for reduction in nest.reductions]
+    kernels += [_kernel(access.axes, [value]) for access, value in nest.writes.items()]
+    work, is_beyond_llvm = 0.0, bool(nest.reductions)
     for kernel in kernels:
         nodes = expression.postorder(kernel.values)
         places = (
@@ -82,15 +79,17 @@ def _pays(nest: Nest) -> bool:
         steps = _count([axis for axis in kernel.reduced if axis.extent.constant])
         if is_gathered or steps > _LONGEST_SUM:
             return False
-        if kernel.reduced and _count(kernel.parallel) < _FEWEST_RESULTS:
+        if kernel.reduced and _count(kernel.parallel) < cost_model.FEWEST_RAISED_RESULTS:
             return False
         cost = expression.cost(nodes)
-        is_beyond_llvm |= len(kernel.parallel) > 1 or cost >= _COSTLY_TRIP
+        is_beyond_llvm |= len(kernel.parallel) > 1 or cost >= cost_model.COSTLY_ITERATION
         work += kernel.iterations * (cost + 1)
-    return is_beyond_llvm and work >= _LEAST_WORK
+    return is_beyond_llvm and work >= cost_model.LEAST_RAISED_WORK
 
 
-class _Writer:
+class _NestWriter:
+    """Emits a `Nest` as kernels, with the original loops as the fallback."""
+
     def __init__(self, shapes: Shapes, target: Target, pack: bool) -> None:
         self._shapes, self._packer = shapes, Packer(shapes, target, pack)
 
@@ -100,22 +99,26 @@ class _Writer:
 
     def _kernels(self, nest: Nest, loop: ir.Operation) -> list[ir.Value]:
         known: dict[Node, Node] = {}
-        for sum_ in nest.sums:
-            known.update(zip(sum_.results, self._stored(_reduction(sum_).rewritten(known))))
-        cells = dict(zip(nest.cells, expression.rewrite(list(nest.cells.values()), known)))
+        for reduction in nest.reductions:
+            known.update(
+                zip(reduction.results, self._stored(_reduction_kernel(reduction).rewritten(known)))
+            )
+        writes = dict(zip(nest.writes, expression.rewrite(list(nest.writes.values()), known)))
         arrays = traversal.loop_carries(loop)[0]
-        if len(cells) > 1:  # Everything is read before anything is written.
-            pending = [x for x, value in cells.items() if not _is_trifle(value, [*known.values()])]
-            for axes in dict.fromkeys(cell.axes for cell in pending):
-                group = [cell for cell in pending if cell.axes == axes]
-                cells.update(zip(group, self._stored(_kernel(axes, [cells[x] for x in group]))))
-        flags = [self._any(x.axes, cells.pop(x)) for x in list(cells) if x.array is None]
+        if len(writes) > 1:  # Everything is read before anything is written.
+            pending = [
+                x for x, value in writes.items() if not _is_trivial(value, [*known.values()])
+            ]
+            for axes in dict.fromkeys(access.axes for access in pending):
+                group = [access for access in pending if access.axes == axes]
+                writes.update(zip(group, self._stored(_kernel(axes, [writes[x] for x in group]))))
+        flags = [self._any(x.axes, writes.pop(x)) for x in list(writes) if x.array is None]
 
         def assign() -> list[ir.Value]:
             written = list(arrays)
-            for cell, value in cells.items():
-                assert cell.array is not None
-                written[cell.array] = self._assign(written[cell.array], cell, value)
+            for access, value in writes.items():
+                assert access.array is not None
+                written[access.array] = self._assign(written[access.array], access, value)
             return [tensors.cast(new, old.type) for new, old in zip(written, arrays)]
 
         return _unless(flags, assign, loop)
@@ -126,34 +129,34 @@ class _Writer:
 
     def _any(self, axes: Sequence[Axis], flag: Node) -> ir.Value:
         bit, summed = types.integer(1), [Axis(axis.extent, reduced=True) for axis in axes]
-        total = Total(bit, summed)
+        accumulator = Accumulator(bit, summed)
         (term,) = expression.rewrite([flag], dict(zip(axes, summed)))
-        kernel = _kernel((), [Apply("arith.ori", (total, term), bit)])
+        kernel = _kernel((), [Apply("arith.ori", (accumulator, term), bit)])
         start = expression.constant(0, bit)
-        kernel = replace(kernel, axes=tuple(summed), totals=(total,), initial=(start,))
+        kernel = replace(kernel, axes=tuple(summed), accumulators=(accumulator,), initial=(start,))
         return tensors.extract(write_fresh(kernel, self._shapes)[0], [])
 
-    def _assign(self, array: ir.Value, cell: Cell, value: Node) -> ir.Value:
-        moving = [next(map(Index.of, index.axes), ZERO) for index in cell.indices]
+    def _assign(self, array: ir.Value, access: Access, value: Node) -> ir.Value:
+        moving = [next(map(Index.of, index.axes), ZERO) for index in access.indices]
         target = Load(None, moving, value.type)
-        kernel = Kernel(cell.axes, (target,), (value,), ir.Location.current)
-        sizes = tuple(next((axis.extent for axis in index.axes), ONE) for index in cell.indices)
+        kernel = Kernel(access.axes, (target,), (value,), ir.Location.current)
+        sizes = tuple(next((axis.extent for axis in index.axes), ONE) for index in access.indices)
         if sizes == self._shapes.of(array):
             return write_fresh(self._packer.packed(kernel), self._shapes)[0]
-        reads = [access for access in expression.loads_in([value]) if access.source == array]
-        if all(access.indices == cell.indices for access in reads):
+        reads = [x for x in expression.loads_in([value]) if x.source == array]
+        if all(read.indices == access.indices for read in reads):
             kernel = self._packer.packed(
                 kernel.rewritten(dict.fromkeys(reads, Previous(0, target)))
             )
         else:
-            kernel = replace(kernel, values=tuple(self._stored(_kernel(cell.axes, [value]))))
-        offsets = [index - part for index, part in zip(cell.indices, moving)]
+            kernel = replace(kernel, values=tuple(self._stored(_kernel(access.axes, [value]))))
+        offsets = [index - part for index, part in zip(access.indices, moving)]
         return write_windows(kernel, [array], [offsets], self._shapes)[0]
 
 
-def _is_trifle(value: Node, stored: list[Node]) -> bool:
+def _is_trivial(value: Node, stored: list[Node]) -> bool:
     """Whether `value` follows from `stored` at less cost than a copy of its own."""
-    is_cheap = expression.cost(expression.postorder([value])) <= 2
+    is_cheap = expression.cost(expression.postorder([value])) <= cost_model.TRIVIAL_COST
     return is_cheap and set(expression.loads_in([value])) <= set(stored)
 
 
@@ -172,11 +175,15 @@ def _kernel(axes: Sequence[Axis], values: Sequence[Node]) -> Kernel:
     return Kernel(tuple(axes), targets, tuple(values), ir.Location.current)
 
 
-def _reduction(sum_: Sum) -> Kernel:
-    kernel = _kernel(sum_.parallel, [_in_order(value) for value in sum_.values])
-    axes = (*sum_.parallel, *sum_.reduced)
+def _reduction_kernel(reduction: Reduction) -> Kernel:
+    kernel = _kernel(reduction.parallel, [_in_order(value) for value in reduction.values])
+    axes = (*reduction.parallel, *reduction.reduced)
     return replace(
-        kernel, axes=axes, totals=sum_.totals, initial=sum_.initial, ends_early=sum_.ends_early
+        kernel,
+        axes=axes,
+        accumulators=reduction.accumulators,
+        initial=reduction.initial,
+        ends_early=reduction.ends_early,
     )
 
 

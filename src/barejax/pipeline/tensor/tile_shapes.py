@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from barejax.core.target import Target
 from barejax.emit import types
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
@@ -20,7 +20,6 @@ _PARTIAL_STEPS = 32  # The fewest terms that are worth a partial result.
 _ORDERED_RESULTS = 32  # Sums whose terms must stay in order are vectorised across results.
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
 _PRODUCT_ROWS = 48
-_REGISTER_ROWS = 12  # A multiple of the height of every register tile.
 _ALIGNED = 64  # A multiple of every vector width, and of the widest register tile.
 
 Cut = tuple[Kernel, Axis]
@@ -51,7 +50,7 @@ def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
 def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
     """Where tiles should each give partial results: there are few results, or a tile of them
     would take a sliver from every row of a long array."""
-    if not kernel.totals or not kernel.combiners() or any(x.axes for x in kernel.initial):
+    if not kernel.accumulators or not kernel.combiners() or any(x.axes for x in kernel.initial):
         return None
     results = expression.volume(axis.extent for axis in kernel.parallel)
     steps = expression.volume(axis.extent for axis in kernel.reduced)
@@ -83,7 +82,10 @@ def tile_height(
     if is_aligned and (extent is None or extent > _ALIGNED):
         blocks = _round_height(int(wanted) // _ALIGNED, extent and -(-extent // _ALIGNED))
         return Index.of(_ALIGNED * blocks)
-    wanted = max(wanted, least if extent is None else min(least, max(extent // 4, _REGISTER_ROWS)))
+    wanted = max(
+        wanted,
+        least if extent is None else min(least, max(extent // 4, cost_model.REGISTER_TILE_ROWS)),
+    )
     return Index.of(_round_height(int(wanted), extent))
 
 
@@ -93,15 +95,15 @@ def fewest_tiles_to_share(cuts: Sequence[Cut], height: Index, target: Target) ->
 
 
 def _row_work(cuts: Sequence[Cut], target: Target) -> Index:
-    total = ZERO
+    accumulator = ZERO
     for kernel, axis in cuts:
         bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
         lanes = min(max(target.vector_bits // bits, 1), 16)
         # A register tile shares the loads of a product among its multiply-adds.
         step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
         others = expression.product(kernel.likely_extent(x) for x in kernel.axes if x is not axis)
-        total = total + others * math.ceil(16 * step / lanes)
-    return total
+        accumulator = accumulator + others * math.ceil(16 * step / lanes)
+    return accumulator
 
 
 def _cuts_vectors(kernel: Kernel, axis: Axis) -> bool:
@@ -116,13 +118,13 @@ def _least_height(kernel: Kernel, axis: Axis) -> int:
     if axis.reduced:
         others = (other.extent for other in kernel.reduced if other is not axis)
         return math.ceil(_PARTIAL_STEPS / expression.volume(others))
-    if kernel.totals and not kernel.combiners():
+    if kernel.accumulators and not kernel.combiners():
         others = (other.extent for other in kernel.parallel if other is not axis)
         return math.ceil(_ORDERED_RESULTS / max(expression.volume(others), 1))
     for access in expression.loads_in(kernel.values) if kernel.is_product() else ():
         # Where one row leaves no other axis along which to share the load, several must.
         others = (x.extent for x in kernel.parallel if x is not axis and x not in access.axes)
-        if axis not in access.axes and expression.volume(others) < _REGISTER_ROWS:
+        if axis not in access.axes and expression.volume(others) < cost_model.REGISTER_TILE_ROWS:
             return _PRODUCT_ROWS * min(
                 max((axis.extent.constant or 0) // (16 * _PRODUCT_ROWS), 1), 4
             )
@@ -140,5 +142,9 @@ def _round_height(wanted: int, extent: int | None) -> int:
         divisors = [height for height in near if extent % height == 0]
         if divisors:
             return min(divisors, key=lambda height: abs(height - wanted))
-    step = _REGISTER_ROWS if step == 4 and wanted >= _REGISTER_ROWS else step
+    step = (
+        cost_model.REGISTER_TILE_ROWS
+        if step == 4 and wanted >= cost_model.REGISTER_TILE_ROWS
+        else step
+    )
     return max(wanted // step * step, 1)

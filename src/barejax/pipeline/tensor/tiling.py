@@ -12,7 +12,16 @@ from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Previous, Total
+from barejax.pipeline.kernel.expression import (
+    ZERO,
+    Accumulator,
+    Apply,
+    Axis,
+    Index,
+    Load,
+    Node,
+    Previous,
+)
 from barejax.pipeline.kernel.kernel import Kernel, identity, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
@@ -31,6 +40,8 @@ _SIZES_ONLY = ("tensor.empty", "tensor.dim")
 
 @dataclass(eq=False)
 class _Member:
+    """A kernel, and the axis along which it would be cut into tiles."""
+
     operation: ir.Operation
     kernel: Kernel
     axis: Axis
@@ -42,6 +53,8 @@ class _Member:
 
 @dataclass(eq=False)
 class _Group:
+    """Kernels that run in one loop over tiles."""
+
     extent: Index
     members: list[_Member] = field(default_factory=list)
     results: dict[ir.Value, _Member] = field(default_factory=dict)
@@ -73,6 +86,8 @@ def tile(function: ir.Operation, options: Options) -> None:
 
 
 class _Tiler:
+    """Gathers the kernels of a function into groups, and emits a loop for each."""
+
     def __init__(self, shapes: Shapes, options: Options) -> None:
         self._shapes = shapes
         self._options = options
@@ -208,8 +223,8 @@ class _Tiler:
         for member in kept:
             if member.axis.reduced:
                 partial = [finished[result] for result in member.operation.results]
-                totals = write_fresh(_joining(member.kernel, partial, count), shapes)
-                finished.update(zip(member.operation.results, totals))
+                accumulators = write_fresh(_joining(member.kernel, partial, count), shapes)
+                finished.update(zip(member.operation.results, accumulators))
         return [(old, tensors.cast(new, old.type)) for old, new in finished.items()]
 
     def _emit_tile(
@@ -263,14 +278,21 @@ class _Tiler:
 def _joining(kernel: Kernel, partial: list[ir.Value], count: Index) -> Kernel:
     """Reduces the tiles' partial results, in order."""
     tiles = Axis(count, reduced=True)
-    totals = tuple(Total(total.type, [tiles]) for total in kernel.totals)
+    accumulators = tuple(
+        Accumulator(accumulator.type, [tiles]) for accumulator in kernel.accumulators
+    )
     values = tuple(
-        Apply(step.name, (total, load(array, (tiles, *target.indices))), step.type, step.attributes)
-        for step, total, array, target in zip(
-            kernel.combiners() or (), totals, partial, kernel.targets
+        Apply(
+            step.name,
+            (accumulator, load(array, (tiles, *target.indices))),
+            step.type,
+            step.attributes,
+        )
+        for step, accumulator, array, target in zip(
+            kernel.combiners() or (), accumulators, partial, kernel.targets
         )
     )
-    return replace(kernel, axes=(*kernel.parallel, tiles), values=values, totals=totals)
+    return replace(kernel, axes=(*kernel.parallel, tiles), values=values, accumulators=accumulators)
 
 
 def _is_fresh(output: ir.Value) -> bool:

@@ -1,1 +1,1 @@
-"""From "bufferized" to the LLVM dialect: vector loops, threads and the native interface."""
+"""Passes from planned memrefs to the LLVM dialect: pointers, threads and the native interface."""

@@ -1,4 +1,4 @@
-"""Finds work for the fused multiply-add: sums of products, and divisions by a constant."""
+"""Forms fused multiply-adds, from sums of products and from divisions by a constant."""
 
 from fractions import Fraction
 from typing import Any

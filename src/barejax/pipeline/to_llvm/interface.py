@@ -12,7 +12,7 @@ from barejax.pipeline.vectorize import pointers
 
 
 class Interface:
-    """Emits them into the function that `lower-signature` has made."""
+    """Emits service calls and exits into the function that `lower-signature` has made."""
 
     def __init__(self, module: ir.Module) -> None:
         self.module = module

@@ -8,12 +8,10 @@ import math
 
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
+from barejax.pipeline.kernel import cost_model
 from barejax.pipeline.kernel.expression import Index
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
-
-_LARGE_KERNEL = 512  # Scalar operations. A smaller one is unrolled among the code around it.
-_NEGLIGIBLE = 0.02  # Of the kernels' operations, several of which take one instruction.
 
 Kernels = dict[ir.Operation, Kernel]
 
@@ -25,21 +23,23 @@ def has_scalar_loops(function: ir.Operation, kernels: Kernels, shapes: Shapes) -
     def visit(block: ir.Block, repeats: float) -> None:
         nonlocal scalar, vector
         for operation in traversal.operations(block):
-            name, trips = operation.name, None
+            name, iterations = operation.name, None
             if name == "linalg.generic" and operation not in kernels:
                 scalar = math.inf
             elif operation in kernels:
                 vector += repeats * _work(kernels[operation])
             elif name in traversal.LOOPS:
-                trips = getattr(trip_count(operation, shapes), "constant", None)
+                iterations = getattr(trip_count(operation, shapes), "constant", None)
                 if size := _scalar_body(operation, kernels):
-                    scalar += repeats * size * (math.inf if trips is None else max(trips, 0))
+                    scalar += (
+                        repeats * size * (math.inf if iterations is None else max(iterations, 0))
+                    )
             if name in traversal.CONTROL_FLOW:
                 for inner in traversal.blocks(operation):
-                    visit(inner, repeats * max(trips or 1, 1))
+                    visit(inner, repeats * max(iterations or 1, 1))
 
     visit(traversal.body_of(function), 1)
-    return scalar > _NEGLIGIBLE * vector
+    return scalar > cost_model.NEGLIGIBLE_SCALAR_SHARE * vector
 
 
 def trip_count(loop: ir.Operation, shapes: Shapes) -> Index | None:
@@ -55,9 +55,12 @@ def _work(kernel: Kernel) -> float:
 
 
 def _scalar_body(loop: ir.Operation, kernels: Kernels) -> float:
-    """The operations in a trip, or 0 if an inner loop or a large kernel takes most of its time."""
+    """The operations in an iteration, or 0 if an inner loop or a large kernel dominates it."""
     inside = traversal.nested(loop)[1:]
     works = [_work(kernels[x]) for x in inside if x in kernels]
-    if any(x.name in traversal.LOOPS for x in inside) or max(works, default=0) >= _LARGE_KERNEL:
+    if (
+        any(x.name in traversal.LOOPS for x in inside)
+        or max(works, default=0) >= cost_model.LARGE_KERNEL
+    ):
         return 0
     return len(inside) + sum(works)

@@ -4,7 +4,7 @@ from barejax.core import abi
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
@@ -12,11 +12,10 @@ from barejax.pipeline.to_llvm.interface import Interface
 from barejax.pipeline.to_llvm.opt_level import trip_count
 from barejax.pipeline.vectorize import pointers
 
-_BUDGET = 1 << 23  # Scalar operations between polls: from a few hundred microseconds upwards.
-_UNKNOWN_WORK = 1 << 12
-
 
 class Poller:
+    """Estimates the work of each loop, and inserts polls into those that may run long."""
+
     def __init__(
         self,
         interface: Interface,
@@ -46,9 +45,9 @@ class Poller:
                 work += max(self._visit(side, in_loop) for side in traversal.blocks(operation))
             elif name == "func.call" or len(operation.regions):
                 self.is_bounded = False
-                work += 1 if name == "func.call" else _UNKNOWN_WORK
+                work += 1 if name == "func.call" else cost_model.UNKNOWN_WORK
             else:
-                work += 20 if name.startswith("math.") else 1
+                work += cost_model.POLLED_MATH_FUNCTION if name.startswith("math.") else 1
         return work
 
     def _kernel(self, operation: ir.Operation, kernel: Kernel, in_loop: bool) -> float:
@@ -64,22 +63,26 @@ class Poller:
     def _loop(self, loop: ir.Operation) -> float:
         if markers.PARALLEL in loop.attributes:  # The pool polls between tasks.
             self.is_bounded = False
-            return _BUDGET / 16
+            return cost_model.POLL_INTERVAL / 16
         blocks = traversal.blocks(loop)
         is_innermost = not any(
             x.name in traversal.LOOPS or x in self._kernels for x in traversal.nested(loop)[1:]
         )
-        trip = 1 + sum(self._visit(block, in_loop=True) for block in blocks)
-        trips = trip_count(loop, self._shapes)
-        count = None if trips is None else trips.constant
-        if count is not None and count * trip < _BUDGET and self._counts_nothing(loop):
-            return count * trip
+        body_work = 1 + sum(self._visit(block, in_loop=True) for block in blocks)
+        iterations = trip_count(loop, self._shapes)
+        count = None if iterations is None else iterations.constant
+        if (
+            count is not None
+            and count * body_work < cost_model.POLL_INTERVAL
+            and self._counts_nothing(loop)
+        ):
+            return count * body_work
         self.is_bounded = False
-        if self._enabled and is_innermost and trips is not None:
-            self._in_chunks(loop, trip)
+        if self._enabled and is_innermost and iterations is not None:
+            self._in_chunks(loop, body_work)
         elif self._enabled:
             with ir.InsertionPoint.at_block_begin(blocks[-1]), loop.location:
-                self._spend_and_poll(ops.index(int(min(trip, _BUDGET))))
+                self._spend_and_poll(ops.index(int(min(body_work, cost_model.POLL_INTERVAL))))
         return 1
 
     def _counts_nothing(self, loop: ir.Operation) -> bool:
@@ -87,10 +90,10 @@ class Poller:
         inner = (self._kernels.get(operation) for operation in traversal.nested(loop))
         return all(axis.extent.constant is not None for k in inner if k for axis in k.axes)
 
-    def _in_chunks(self, loop: ir.Operation, trip: float) -> None:
-        """Polls between chunks of trips, which leaves the loop itself free to be vectorised."""
+    def _in_chunks(self, loop: ir.Operation, body_work: float) -> None:
+        """Polls between chunks of iterations, so that the loop itself can be vectorised."""
         _, stop, step, *initial = loop.operands
-        body, length = traversal.body_of(loop), max(int(_BUDGET / trip), 1)
+        body, length = traversal.body_of(loop), max(int(cost_model.POLL_INTERVAL / body_work), 1)
         carried_types = [value.type for value in initial]
         # The loop becomes the outer one and hands its block inwards, so that the values which
         # kernels have already named stay what they are.
@@ -105,21 +108,21 @@ class Poller:
                     "scf.for", [first, end, step, *carried], carried_types, regions=1
                 )
                 body.append_to(chunk.regions[0])
-                self._spend_and_poll(ops.value("arith.muli", [count, ops.index(int(trip))]))
+                self._spend_and_poll(ops.value("arith.muli", [count, ops.index(int(body_work))]))
                 ops.create("scf.yield", list(chunk.results))
 
     def _spend(self, work: ir.Value) -> ir.Value:
         if self._budget is None:
             with ir.InsertionPoint.at_block_begin(self._interface.entry):
                 self._budget = pointers.on_stack(self._interface.entry, types.integer(64))
-                pointers.store(ops.index(_BUDGET), self._budget)
+                pointers.store(ops.index(cost_model.POLL_INTERVAL), self._budget)
         left = ops.value("arith.subi", [pointers.load(self._budget, types.index()), work])
         pointers.store(left, self._budget)
         return left
 
     def _spend_and_poll(self, work: ir.Value) -> None:
         def poll() -> None:
-            pointers.store(ops.index(_BUDGET), self._budget)
+            pointers.store(ops.index(cost_model.POLL_INTERVAL), self._budget)
             self._interface.call_service(abi.POLL)
 
         ops.branch(ops.compare("slt", self._spend(work), ops.index(0)), poll)

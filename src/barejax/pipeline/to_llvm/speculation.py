@@ -1,8 +1,8 @@
 """Keeps a choice as a real branch where its condition comes much later than what it chooses.
 
 An adaptive solver knows its next state long before it knows whether to accept it. LLVM would make
-that `if` a conditional move, and every trip would then wait for the error estimate. With a branch
-the processor guesses and runs ahead, and even a guess that is wrong half the time costs less.
+that `if` a conditional move, and every iteration would then wait for the error estimate. With a
+branch the processor guesses and runs ahead, which costs less even if half the guesses are wrong.
 """
 
 from collections import defaultdict
@@ -10,19 +10,12 @@ from collections import defaultdict
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-
-_WORTH_GUESSING = 20  # Cycles, against about 15 for a wrong guess.
-_LATENCIES = {
-    **dict.fromkeys(("arith.addf", "arith.subf", "arith.mulf", "arith.cmpf"), 3),
-    **dict.fromkeys(("arith.maximumf", "arith.minimumf", "complex.mul"), 6),
-    **dict.fromkeys(("arith.divf", "math.sqrt", "math.rsqrt"), 14),
-    **dict.fromkeys(("math.absf", "math.copysign", "math.floor", "math.ceil"), 2),
-}
+from barejax.pipeline.kernel import cost_model
 
 
 def keep_late_branches(function: ir.Operation) -> None:
     for loop in [x for x in traversal.nested(function) if x.name in traversal.LOOPS]:
-        # The trips of a loop that carries no number overlap anyway, and it may yet be vectorised.
+        # If a loop carries no number, its iterations overlap anyway, and it may yet be vectorised.
         if any(map(_is_real, traversal.loop_carries(loop)[0])):
             _visit(traversal.blocks(loop)[-1], defaultdict(int))
 
@@ -32,7 +25,7 @@ def _is_real(value: ir.Value) -> bool:
 
 
 def _visit(block: ir.Block, ready: dict[ir.Value, int]) -> None:
-    """`ready` gets the cycle of the trip at which each value is known."""
+    """`ready` gets the cycle of the iteration at which each value is known."""
     for operation in traversal.operations(block):
         name, operands = operation.name, list(operation.operands)
         start = max((ready[value] for value in operands), default=0)
@@ -45,11 +38,10 @@ def _visit(block: ir.Block, ready: dict[ir.Value, int]) -> None:
             chosen = operands[1:]
         if chosen is not None:
             early = max((ready[value] for value in chosen), default=0)
-            if ready[operands[0]] - early >= _WORTH_GUESSING:
+            if ready[operands[0]] - early >= cost_model.WORTH_SPECULATING:
                 operation, start = _as_branch(operation), early
             start = max(start, early)
-        latency = _LATENCIES.get(name, 40 if name.startswith("math.") else 1)
-        ready.update(dict.fromkeys(operation.results, start + latency))
+        ready.update(dict.fromkeys(operation.results, start + cost_model.latency(name)))
 
 
 def _as_branch(choice: ir.Operation) -> ir.Operation:

@@ -1,1 +1,1 @@
-"""What the pipeline does only for programs with passes or rules of the user's."""
+"""Runs users' passes, and brings what they leave into the forms that our own passes read."""

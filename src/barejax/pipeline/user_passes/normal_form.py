@@ -5,9 +5,8 @@ from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.ir import markers, traversal
-from barejax.pipeline.ir.upstream import run_upstream
+from barejax.pipeline.ir.upstream import run_transforms, run_upstream
 from barejax.pipeline.tensor.generalize import is_elementwise
-from barejax.pipeline.user_passes.pipelines import run_transforms
 from barejax.pipeline.user_passes.threads import keep_safe_parallel_loops
 
 _KNOWN_LINALG = {"linalg.generic", "linalg.fill", "linalg.index", "linalg.yield"}
@@ -118,13 +117,13 @@ def _forall_as_loops(forall: ir.Operation) -> None:
     ranges, arguments = list(zip(*bounds)), list(body.arguments)
 
     def nest(depth: int, arrays: list[ir.Value]) -> list[ir.Value]:
-        def trip(counter: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
+        def iteration(counter: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
             arguments[depth].replace_all_uses_with(counter)
             return nest(depth + 1, carried)
 
         if depth < len(ranges):
             start, stop, step = ranges[depth]
-            return ops.for_loop(start, stop, step, arrays, trip)
+            return ops.for_loop(start, stop, step, arrays, iteration)
         *work, last = traversal.operations(body)
         for operation in work:
             ir.InsertionPoint.current.insert(operation.detach_from_parent())
@@ -183,7 +182,7 @@ def _state_result_sizes(call: ir.Operation, functions: dict[str, ir.Operation]) 
         result.replace_all_uses_except(whole, whole.owner.operation)
 
 
-def _outlives_its_trip(allocation: ir.Operation) -> bool:
+def _outlives_its_iteration(allocation: ir.Operation) -> bool:
     aliases = [allocation.result]
     for user in (user for alias in aliases for user in traversal.users(alias)):
         is_exit = user.name in ("scf.yield", "scf.condition")
@@ -204,9 +203,9 @@ def _make_plannable(allocation: ir.Operation) -> None:
             traversal.source_location(allocation),
             "Allocate scalars in the default layout and memory space.",
         )
-    if _outlives_its_trip(allocation):
+    if _outlives_its_iteration(allocation):
         raise CompileError(
-            "a pass has left a loop that allocates an array and hands it to its next trip",
+            "a pass has left a loop that allocates an array and hands it to its next iteration",
             traversal.source_location(allocation),
             "Compiled code has no allocator. Leave the loop's arrays as tensors.",
         )

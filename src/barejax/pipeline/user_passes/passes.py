@@ -1,4 +1,4 @@
-"""What a user's pass is."""
+"""`Pass` and `Edit`: the public descriptions of a user's pass."""
 
 import os
 import shlex

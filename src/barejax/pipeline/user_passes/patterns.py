@@ -1,4 +1,8 @@
-"""Applies rewrite patterns until none matches."""
+"""Applies users' rewrite patterns until none matches.
+
+Upstream's greedy driver counts erasing a dead operation as progress, so it never converges on a
+pattern that builds something and then declines to match. That is why this one is our own.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -43,20 +43,6 @@ def run_schedule(module: ir.Module, text: str) -> ir.Module:
     return _in_child(module, {"schedule": text})
 
 
-def run_transforms(module: ir.Module, steps: str) -> None:
-    """Runs transforms of our own on `%root`, in this process."""
-    from barejax.mlir._mlir_libs._mlirTransformInterpreter import apply_named_sequence
-
-    schedule = ir.Module.parse(f"""module attributes {{transform.with_named_sequence}} {{
-      transform.named_sequence @main(%root: !transform.any_op {{transform.readonly}}) {{
-        {steps}
-        transform.yield
-      }}
-    }}""")
-    entry = traversal.operations(schedule.body)[0]
-    apply_named_sequence(module.operation, entry, schedule.operation)
-
-
 def _split(text: str) -> list[str]:
     """At the commas outside brackets."""
     items, depth = [""], 0

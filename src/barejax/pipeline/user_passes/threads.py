@@ -1,4 +1,4 @@
-"""Decides which parallel loops still are so, once a user's pass has had them."""
+"""Checks that loops which are marked parallel are still safe to share after a user's pass."""
 
 from barejax.emit import tensors
 from barejax.mlir import ir
@@ -17,13 +17,13 @@ _SERIAL = ("func.call", "llvm.call", "llvm.store", "cf.assert")
 
 
 def keep_safe_parallel_loops(function: ir.Operation) -> None:
-    """A pass may have hoisted a trip's own scratch array out of the loop, or put in a call."""
+    """A pass may have hoisted an iteration's scratch array out of the loop, or put in a call."""
     for loop in traversal.nested(function):
-        if markers.PARALLEL in loop.attributes and not _trips_are_apart(loop):
+        if markers.PARALLEL in loop.attributes and not _iterations_are_independent(loop):
             del loop.attributes[markers.PARALLEL]
 
 
-def _trips_are_apart(loop: ir.Operation) -> bool:
+def _iterations_are_independent(loop: ir.Operation) -> bool:
     if loop.name != "scf.for" or len(loop.results):
         return False
     shared = set(filter(traversal.is_memref, free_values(loop)))

@@ -7,8 +7,7 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.ir.upstream import run_upstream
-from barejax.pipeline.user_passes.pipelines import run_transforms
+from barejax.pipeline.ir.upstream import run_transforms, run_upstream
 from barejax.pipeline.vectorize import pointers
 
 # With the position of the memref. A write's first operand is the vector.

@@ -17,6 +17,8 @@ UNOPTIMIZED = ("noinline", "nounwind", "cold", "optnone")  # Compiles in a fract
 
 
 class Library:
+    """Defines each math function once in a module, and emits calls to it."""
+
     def __init__(self, module: ir.Module) -> None:
         self._module = module
         self._results: dict[str, list[tuple[ir.Type, Any]]] = {}

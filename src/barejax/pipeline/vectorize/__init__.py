@@ -1,1 +1,1 @@
-"""From kernels on memrefs to vector loops."""
+"""Emits a `Kernel` on memrefs as loops of vector code."""

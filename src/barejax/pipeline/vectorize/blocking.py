@@ -18,7 +18,10 @@ _STREAMS = 8  # A sum down the columns of long rows takes so many at once: a pre
 
 
 def emit_blocked(kernel: Kernel, target: Target) -> None:
-    """`kernel` is flat. The totals rest in their targets between blocks."""
+    """Emits a kernel, with a long sum split into blocks that fit the cache.
+
+    Partial sums wait in the result between blocks. `kernel` must be flattened.
+    """
     is_one_sum = len(kernel.reduced) == 1 and not kernel.ends_early
     depth = _depth(kernel, target) if is_one_sum and target.vector_bits else None
     if depth is None:

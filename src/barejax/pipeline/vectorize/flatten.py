@@ -7,7 +7,7 @@ from typing import Any
 from barejax.mlir import ir
 from barejax.pipeline.ir.markers import IN_ORDER
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Load, Node, Total
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.vectorize.layouts import Layouts
 
@@ -40,7 +40,7 @@ def _is_complex(node: Node) -> bool:
 
 def _without_complex(kernel: Kernel) -> Kernel:
     """A complex array is a real one of twice the length."""
-    nodes = expression.postorder([*kernel.roots, *kernel.targets, *kernel.totals])
+    nodes = expression.postorder([*kernel.roots, *kernel.targets, *kernel.accumulators])
     if not any(map(_is_complex, nodes)):
         return kernel
     parts: dict[Node, tuple[Any, ...]] = {}
@@ -56,9 +56,11 @@ def _without_complex(kernel: Kernel) -> Kernel:
     def spread(items: tuple[Node, ...]) -> tuple[Any, ...]:
         return tuple(part for item in items for part in parts[item])
 
-    lists = (kernel.targets, kernel.values, kernel.totals, kernel.initial)
-    targets, values, totals, initial = map(spread, lists)
-    return replace(kernel, targets=targets, values=values, totals=totals, initial=initial)
+    lists = (kernel.targets, kernel.values, kernel.accumulators, kernel.initial)
+    targets, values, accumulators, initial = map(spread, lists)
+    return replace(
+        kernel, targets=targets, values=values, accumulators=accumulators, initial=initial
+    )
 
 
 def _split(node: Any, operands: list[tuple[Any, ...]]) -> tuple[Node, Node]:
@@ -69,8 +71,8 @@ def _split(node: Any, operands: list[tuple[Any, ...]]) -> tuple[Node, Node]:
     def apply(name: str, *arguments: Node) -> Node:
         return Apply(name, arguments, real, marks, getattr(node, "location", None))
 
-    if isinstance(node, Total):
-        return Total(real, node.axes), Total(real, node.axes)
+    if isinstance(node, Accumulator):
+        return Accumulator(real, node.axes), Accumulator(real, node.axes)
     if isinstance(node, Load):
         start, guard = Index.of(operands[0][0]) * 2, operands[1][0] if node.guard else None
         return Load(node.source, [start], real, guard), Load(node.source, [start + 1], real, guard)

@@ -1,4 +1,4 @@
-"""Sees through memrefs to a pointer and strides.
+"""Resolves each memref to a pointer, an offset and strides.
 
 Upstream would build a descriptor for every view and leave LLVM to take it apart again, which is
 a large share of compile time. Here a descriptor is built only where something still needs one.
@@ -19,6 +19,8 @@ from barejax.pipeline.vectorize import pointers
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a memref's elements are. The offset and the strides count elements."""
+
     pointer: ir.Value
     offset: Index
     strides: Shape
@@ -33,6 +35,8 @@ def is_from_pointer(operation: ir.Operation) -> bool:
 
 
 class Layouts:
+    """Finds and remembers the `Layout` of each memref of a function."""
+
     def __init__(self, shapes: Shapes, target: Target) -> None:
         self.shapes = shapes
         self._index_bits = target.pointer_bits

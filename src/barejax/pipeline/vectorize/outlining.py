@@ -10,19 +10,16 @@ from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.linkage import make_internal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import Apply, Axis, Dimension, External, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.vectorize.blocking import emit_blocked
 
-_WORTH_SHARING = 3  # Occurrences.
-_WORTH_A_CALL = 1000  # Scalar operations. A call also keeps its arrays out of registers.
-
 
 @dataclass(frozen=True)
-class _Form:
-    """A kernel apart from what it is given. Equal keys mean equal code."""
+class _KernelTemplate:
+    """A kernel, with its arrays and scalars as parameters. Equal keys mean equal code."""
 
     key: tuple[Any, ...]
     pointers: list[ir.Value]
@@ -37,9 +34,9 @@ def _integer_constant(node: Node) -> ir.Attribute | None:
     return maker.attributes["value"]
 
 
-def _form(kernel: Kernel) -> _Form:
+def _template(kernel: Kernel) -> _KernelTemplate:
     extents = [axis.extent for axis in kernel.axes]
-    roots = [*kernel.axes, *kernel.totals, *extents, *kernel.roots, *kernel.targets]
+    roots = [*kernel.axes, *kernel.accumulators, *extents, *kernel.roots, *kernel.targets]
     numbers: dict[Node, int] = {}
     pointers: dict[ir.Value, int] = {}
     scalars: list[Node] = []
@@ -60,40 +57,50 @@ def _form(kernel: Kernel) -> _Form:
             detail = str(constant)
         numbers[node] = len(numbers)
         key.append((type(node), str(node.type), detail, *map(numbers.get, node.operands)))
-    whole = (*key, len(kernel.totals), kernel.ends_early, *map(numbers.get, roots))
-    return _Form(whole, list(pointers), scalars)
+    whole = (*key, len(kernel.accumulators), kernel.ends_early, *map(numbers.get, roots))
+    return _KernelTemplate(whole, list(pointers), scalars)
 
 
 class KernelEmitter:
+    """Emits each kernel in line, or as a call where the same one recurs."""
+
     def __init__(self, module: ir.Module, kernels: Iterable[Kernel], target: Target) -> None:
         """`kernels` are all the flat kernels that will be emitted."""
         self._module, self._target = module, target
-        large = [x for x in kernels if x.iterations * x.step_work() >= _WORTH_A_CALL]
-        forms = {id(x): _form(x) for x in large} if len(large) >= _WORTH_SHARING else {}
-        counts = Counter(form.key for form in forms.values())
-        self._shared = {k: form for k, form in forms.items() if counts[form.key] >= _WORTH_SHARING}
+        large = [x for x in kernels if x.iterations * x.step_work() >= cost_model.WORTH_A_CALL]
+        templates = (
+            {id(x): _template(x) for x in large} if len(large) >= cost_model.WORTH_SHARING else {}
+        )
+        counts = Counter(template.key for template in templates.values())
+        self._shared = {
+            k: template
+            for k, template in templates.items()
+            if counts[template.key] >= cost_model.WORTH_SHARING
+        }
         self._names: dict[tuple[Any, ...], str] = {}
 
     def emit(self, kernel: Kernel) -> None:
-        form = self._shared.get(id(kernel))
-        if form is None:
+        template = self._shared.get(id(kernel))
+        if template is None:
             emit_blocked(kernel, self._target)
             return
-        operands = [*form.pointers, *map(ScalarWriter().value, form.scalars)]
-        if form.key not in self._names:
-            self._names[form.key] = f"barejax_kernel_{len(self._names)}"
-            self._define(self._names[form.key], kernel, form, [x.type for x in operands])
-        ops.call(self._names[form.key], operands)
+        operands = [*template.pointers, *map(ScalarWriter().value, template.scalars)]
+        if template.key not in self._names:
+            self._names[template.key] = f"barejax_kernel_{len(self._names)}"
+            self._define(self._names[template.key], kernel, template, [x.type for x in operands])
+        ops.call(self._names[template.key], operands)
 
-    def _define(self, name: str, kernel: Kernel, form: _Form, signature: list[ir.Type]) -> None:
+    def _define(
+        self, name: str, kernel: Kernel, template: _KernelTemplate, signature: list[ir.Type]
+    ) -> None:
         with ir.InsertionPoint(self._module.body):
             function = ops.function(name, signature, [])
         make_internal(function, "noinline")
         with ops.block(function.regions[0], signature) as arguments:
-            pointers = dict(zip(form.pointers, arguments))
+            pointers = dict(zip(template.pointers, arguments))
             given: dict[Any, Node] = {
                 node: External(value)
-                for node, value in zip(form.scalars, arguments[len(pointers) :])
+                for node, value in zip(template.scalars, arguments[len(pointers) :])
             }
             for node in expression.postorder([*kernel.roots, *kernel.targets]):
                 if (number := _integer_constant(node)) is not None:

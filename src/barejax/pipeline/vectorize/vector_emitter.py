@@ -10,6 +10,7 @@ from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import (
     ZERO,
+    Accumulator,
     Apply,
     Axis,
     Dimension,
@@ -17,7 +18,6 @@ from barejax.pipeline.kernel.expression import (
     Index,
     Load,
     Node,
-    Total,
 )
 from barejax.pipeline.kernel.schedule import SHORT_STRIDE, TRANSPOSED_ROWS, Schedule, lane_stride
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply, write_polynomial
@@ -40,9 +40,12 @@ Point = dict[Axis, Spot]
 _Run = tuple[ir.Value, ir.Type, Index, Index, int]
 
 
-class Step:
-    """A node is emitted once for each combination of the spots that it depends on. So a load
-    that does not depend on an axis is shared by all the points along it."""
+class VectorEmitter:
+    """Emits the vector code for one step of a kernel's loops.
+
+    A node is emitted once for each combination of the spots that it depends on. So a load that does
+    not depend on an axis is shared by all the points along it.
+    """
 
     def __init__(self, schedule: Schedule, varying: set[Node], target: Target) -> None:
         self._axis, self._lanes = schedule.vector_axis, schedule.lanes
@@ -57,10 +60,10 @@ class Step:
         self,
         roots: Sequence[Node],
         points: Sequence[Point],
-        totals: Sequence[dict[Total, ir.Value]] = (),
+        accumulators: Sequence[dict[Accumulator, ir.Value]] = (),
     ) -> list[list[ir.Value]]:
         """Each root at each point: a vector if the point has the vector axis."""
-        nodes = [node for node in _computed(roots) if not isinstance(node, Total)]
+        nodes = [node for node in _computed(roots) if not isinstance(node, Accumulator)]
         for access in (x for x in nodes if isinstance(x, Load) and x.guard is None):
             if self._stride(access) not in (None, 0, 1) and not expression.loads_in(
                 access.operands
@@ -69,8 +72,8 @@ class Step:
                     self._runs[run].add(start)
         results = []
         for number, point in enumerate(points):
-            for total, value in totals[number].items() if totals else ():
-                self._values[self._key(total, point)] = value
+            for accumulator, value in accumulators[number].items() if accumulators else ():
+                self._values[self._key(accumulator, point)] = value
             for node in nodes:
                 self._value(node, point)
             lanes = self._lanes if self._axis in point else 1

@@ -9,12 +9,12 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, External, Index, Total
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, External, Index
 from barejax.pipeline.kernel.kernel import Kernel, identity
 from barejax.pipeline.kernel.schedule import Scheduler, varying_nodes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply
 from barejax.pipeline.vectorize import vectors
-from barejax.pipeline.vectorize.vector_emitter import Point, Spot, Step
+from barejax.pipeline.vectorize.vector_emitter import Point, Spot, VectorEmitter
 from barejax.pipeline.vectorize.vectors import Lanes
 
 Spots = dict[Axis, list[Spot]]
@@ -35,10 +35,17 @@ def _points(spots: Spots) -> list[Point]:
 
 
 class _LoopNest:
+    """Emits the loops that a `Schedule` describes, with their ragged ends."""
+
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        # In vector code each point has totals of its own.
-        totals = tuple(Total(total.type, kernel.axes) for total in kernel.totals)
-        kernel = replace(kernel.rewritten(dict(zip(kernel.totals, totals))), totals=totals)
+        # In vector code each point has accumulators of its own.
+        accumulators = tuple(
+            Accumulator(accumulator.type, kernel.axes) for accumulator in kernel.accumulators
+        )
+        kernel = replace(
+            kernel.rewritten(dict(zip(kernel.accumulators, accumulators))),
+            accumulators=accumulators,
+        )
         self._kernel, self._target = kernel, target
         self._schedule = schedule = Scheduler(kernel, target, lambda x: x.indices[0]).choose()
         nodes = expression.postorder([*kernel.roots, *kernel.targets])
@@ -50,8 +57,8 @@ class _LoopNest:
     def emit(self) -> None:
         self._nest(self._parallel, {}, [], self._compute)
 
-    def _step(self) -> Step:
-        return Step(self._schedule, self._varying, self._target)
+    def _step(self) -> VectorEmitter:
+        return VectorEmitter(self._schedule, self._varying, self._target)
 
     def _nest(
         self, axes: Sequence[Axis], spots: Spots, carried: list[ir.Value], body: Body
@@ -95,7 +102,7 @@ class _LoopNest:
             elif steps > 1:
                 carried = ops.for_loop(0, steps, 1, carried, whole, self._marks)
             done = head + steps * span
-            if rest > 1 and width == 1 and not self._kernel.totals:
+            if rest > 1 and width == 1 and not self._kernel.accumulators:
                 return ops.for_loop(done, done + rest, 1, carried, single, self._marks)
             return body(spots(Index.of(done), rest), carried) if rest else carried
 
@@ -120,7 +127,12 @@ class _LoopNest:
     def _unaligned_head(self, axis: Axis, width: int) -> int:
         """How many elements to do apart so that no later store crosses a cache line."""
         address, extent = self._kernel.targets[0].indices[0], axis.extent.constant
-        if self._kernel.totals or extent is None or extent < 8 * width or address.slope(axis) != 1:
+        if (
+            self._kernel.accumulators
+            or extent is None
+            or extent < 8 * width
+            or address.slope(axis) != 1
+        ):
             return 0
         rest = address - axis - address.offset
         return -address.offset % width if rest.is_multiple_of(width) else 0
@@ -131,7 +143,7 @@ class _LoopNest:
         points = _points(
             dict(sorted(spots.items(), key=lambda x: x[0] is self._schedule.vector_axis))
         )
-        if kernel.totals:
+        if kernel.accumulators:
             values = self._reduce(points, step.values(kernel.initial, points))
         else:
             values = step.values(kernel.values, points)
@@ -139,10 +151,10 @@ class _LoopNest:
         return []
 
     def _reduce(self, points: list[Point], initial: list[list[ir.Value]]) -> list[list[ir.Value]]:
-        """The totals of each point. Each has several chains, which are joined at the end."""
+        """The accumulators of each point. Each has several chains, which are joined at the end."""
         kernel, innermost = self._kernel, self._reduced[-1]
         combiners = kernel.combiners() or []
-        chains, count = self._schedule.unroll.get(innermost, 1), len(kernel.totals)
+        chains, count = self._schedule.unroll.get(innermost, 1), len(kernel.accumulators)
         across_lanes = innermost is self._schedule.vector_axis and self._schedule.lanes > 1
         starts = [] if across_lanes else [value for row in initial for value in row]
         while len(starts) < chains * len(points) * count:
@@ -154,7 +166,7 @@ class _LoopNest:
             places = [{**point, **inner} for inner in _points(spots) for point in points]
             old = [flat[k * count : (k + 1) * count] for k in range(len(places))]
             new = self._step().values(
-                kernel.values, places, [dict(zip(kernel.totals, x)) for x in old]
+                kernel.values, places, [dict(zip(kernel.accumulators, x)) for x in old]
             )
             for k, place in enumerate(places):
                 lanes = place[innermost].lanes
@@ -186,7 +198,7 @@ class _LoopNest:
     def _until_all_end(
         self, points: list[Point], starts: list[ir.Value], advance: Body
     ) -> list[ir.Value]:
-        (axis,), count = self._reduced, len(self._kernel.totals)
+        (axis,), count = self._reduced, len(self._kernel.accumulators)
         for k, point in enumerate(points):
             last = (k + 1) * count - 1
             for spot in point.values():
@@ -198,8 +210,8 @@ class _LoopNest:
             return ops.value("arith.andi", [within, vectors.any_lane(flags)])
 
         def step(carried: list[ir.Value]) -> list[ir.Value]:
-            totals = advance({axis: [Spot(Index.of(External(carried[0])))]}, carried[1:])
-            return [ops.value("arith.addi", [carried[0], ops.index(1)]), *totals]
+            accumulators = advance({axis: [Spot(Index.of(External(carried[0])))]}, carried[1:])
+            return [ops.value("arith.addi", [carried[0], ops.index(1)]), *accumulators]
 
         return ops.while_loop([ops.index(0), *starts], goes_on, step)[1:]
 

@@ -1,4 +1,4 @@
-"""The elements that a nest of loops reads and writes, and when they cannot collide."""
+"""The array accesses of a loop nest, and tests that two of them never meet."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from barejax.pipeline.kernel.expression import ZERO, Axis, Dimension, Index
 from barejax.pipeline.kernel.shapes import Shape
 
 
-class Cell(NamedTuple):
+class Access(NamedTuple):
     """An element of one of the arrays that the nest carries, or a flag that the loops must run."""
 
     array: int | None
@@ -18,7 +18,7 @@ class Cell(NamedTuple):
 
 
 def is_within(indices: Shape, shape: Shape) -> bool:
-    """Whether the element exists on every trip, so that no condition need guard its load."""
+    """Whether the element exists in every iteration, so that no condition need guard its load."""
 
     def is_never_negative(index: Index) -> bool:
         for axis in index.axes:
@@ -34,15 +34,15 @@ def is_within(indices: Shape, shape: Shape) -> bool:
     )
 
 
-def is_distinct_on_each_trip(cell: Cell) -> bool:
+def is_distinct_in_each_iteration(access: Access) -> bool:
     """Whether each index is a fixed place, or that plus a counter of its own."""
-    return len(set(cell.axes)) == len(cell.axes) > 0 and all(
+    return len(set(access.axes)) == len(access.axes) > 0 and all(
         len(index.axes) < 2 and not sum((x * -1 for x in map(Index.of, index.axes)), index).axes
-        for index in cell.indices
+        for index in access.indices
     )
 
 
-def are_apart(first: Cell, second: Cell) -> bool:
+def are_apart(first: Access, second: Access) -> bool:
     """Whether they differ on an axis on which neither moves."""
     pairs = zip(first.indices, second.indices)
     return any(not a.axes and not b.axes and (a - b).constant for a, b in pairs)

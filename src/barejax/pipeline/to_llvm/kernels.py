@@ -13,6 +13,7 @@ from barejax.emit import conventions, ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import run_upstream
+from barejax.pipeline.kernel import cost_model
 from barejax.pipeline.kernel.kernel import Kernel, axes_for, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
@@ -25,17 +26,18 @@ from barejax.pipeline.vectorize.flatten import flatten
 from barejax.pipeline.vectorize.layouts import Layouts
 from barejax.pipeline.vectorize.outlining import KernelEmitter
 
-_BRIEF_WORK = 200_000
 # Declared by earlier passes, and called as they are.
 _SERVICES = (abi.GROW, abi.RESULT, markers.EXIT, markers.WORKER)
 
 
 def lower_accesses(module: ir.Module, options: Options, metadata: Metadata) -> Metadata:
     """Returns `metadata` with the program's failures and what is known of its running time."""
-    return _Lowering(module, options).run(metadata)
+    return _AccessLowering(module, options).run(metadata)
 
 
-class _Lowering:
+class _AccessLowering:
+    """Reads every kernel of the function, and then emits each as loops."""
+
     def __init__(self, module: ir.Module, options: Options) -> None:
         self._module, self._options = module, options
         self._interface = Interface(module)
@@ -50,7 +52,7 @@ class _Lowering:
         work = poller.run()
         self._lower_accesses(kernels, absorbed)
         run_upstream(self._module, "trivial-dce")
-        brief = poller.is_bounded and work < _BRIEF_WORK and not metadata.grows
+        brief = poller.is_bounded and work < cost_model.BRIEF_WORK and not metadata.grows
         failures = tuple(interface.failures)
         return replace(metadata, failures=failures, brief=brief, scalar_loops=scalar_loops)
 
@@ -67,7 +69,7 @@ class _Lowering:
                     kernel = _assignment(operation.operands[0], operation.operands[1], shapes)
                 elif name == "linalg.generic":
                     kernel = read_kernel(operation, shapes)
-                if kernel is not None and kernel.totals:
+                if kernel is not None and kernel.accumulators:
                     own = {t: fills[t.source] for t in kernel.targets if t.source in fills}
                     kernel = kernel.rewritten(
                         {t: shapes.node(x.operands[0]) for t, x in own.items()}
