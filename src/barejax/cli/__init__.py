@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 import barejax
-from barejax.cli import build, cache, explore, show
+from barejax.cli import build, cache, explore, opt, show
 from barejax.core.errors import Error, debugging
 from barejax.core.user_code import is_user_file
 
@@ -15,6 +15,7 @@ _COMMANDS: dict[str, ModuleType] = {
     "build": build,
     "show": show,
     "explore": explore,
+    "opt": opt,
     "cache": cache,
 }
 

@@ -17,6 +17,8 @@ _WIDE = {np.dtype(name) for name in ("int64", "uint64", "float64", "complex128")
 
 
 class Request(NamedTuple):
+    """The function and the argument types that a command line names."""
+
     fn: Callable[..., Any]
     name: str
     examples: list[Any]  # Literals, and `jax.ShapeDtypeStruct`s whose sizes may be symbolic.

@@ -1,12 +1,9 @@
 """`barejax show`: prints a function at one stage of its compilation."""
 
 import argparse
-import os
-import sys
 
-from barejax.cli import lowering
+from barejax.cli import lowering, output
 from barejax.core.options import STAGES
-from barejax.explorer.highlight import for_terminal
 
 SUMMARY = "print a function at a stage of its compilation"
 EXAMPLE = "barejax show model.py:predict --arg 'f32[n,8]' --stage optimized"
@@ -20,16 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="show source lines (default: for llvm and asm)",
     )
-    parser.add_argument("--color", choices=("auto", "always", "never"), default="auto")
+    output.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     stage = arguments.stage
     text = lowering.view(arguments, lambda lowered: lowered.as_text(stage, arguments.locations))
-    on_terminal = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    if arguments.color == "always" or (arguments.color == "auto" and on_terminal):
-        text = for_terminal(text, stage)
-    try:
-        print(text.rstrip("\n"), flush=True)
-    except BrokenPipeError:  # As with `| head`. Python would complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    output.print_stage(text, stage, arguments.color)

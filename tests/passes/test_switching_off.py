@@ -1,0 +1,124 @@
+"""Each optimisation can be switched off, which changes the code and not the answers."""
+
+import functools
+
+import against_xla
+import array_programs
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import barejax
+from barejax.pipeline import stages
+
+RANDOM = np.random.default_rng(0)
+MATRIX = RANDOM.uniform(-1, 1, (256, 256)).astype(np.float32)
+VECTOR = RANDOM.uniform(-1, 1, 256).astype(np.float32)
+TABLE = RANDOM.permutation(256).astype(np.int32)
+
+
+def arrays(w, x, keep):
+    row = w[0]
+    hidden = jax.nn.softmax(w @ w / 3 + x)
+    waves = jnp.fft.fft(x[:8]) * np.exp(1j * np.arange(8)).astype(np.complex64)
+    edges = jnp.pad(hidden[::2, 1:].T, 1).reshape(-1)[:300]
+    return (
+        jnp.concatenate([edges, jnp.cumsum(x)]),
+        waves,
+        jax.lax.cond(keep, lambda: x, lambda: row),
+    )
+
+
+def loops(w, x, table, n):
+    y, z = np.zeros_like(x), np.zeros_like(w)
+    for i in range(len(w)):
+        for j in range(len(x)):
+            z[i, j] = w[i, j] * x[j]
+    k = 0
+    while k < n:
+        y[k] += x[k + 2]
+        k += 1
+    for k in range(n):
+        y[k] *= x[k + 3]
+    at, state = table[0], x[0]
+    for _ in range(n):
+        at = table[at]
+        trial = state + x[at]
+        if np.exp(trial) < 2:
+            state = trial
+    return y, z, at, state
+
+
+def gradient(w, x):
+    def loss(w):
+        return jax.lax.scan(lambda h, _: (jnp.tanh(w @ h / 9), h[0]), x, length=3)[0].sum()
+
+    return jax.grad(loss)(w)
+
+
+PROGRAMS = {
+    arrays: (MATRIX, VECTOR, np.True_),
+    loops: (MATRIX, VECTOR, TABLE, np.int32(200)),
+    gradient: (MATRIX, VECTOR),
+}
+
+
+@functools.cache
+def expected(function):
+    return (function if function is loops else jax.jit(function))(*PROGRAMS[function])
+
+
+def code_of(function):
+    return barejax.jit(function).lower(*PROGRAMS[function]).as_text("llvm", locations=False)
+
+
+@pytest.mark.parametrize("names", [*stages.optimisations(), ",".join(stages.optimisations())])
+def test_answers_stay_right(names, monkeypatch):
+    monkeypatch.setenv(stages.DISABLE_VARIABLE, names)
+    monkeypatch.setenv("BAREJAX_DEBUG", "1")
+    for function, given in PROGRAMS.items():
+        against_xla.assert_same(barejax.jit(function)(*given), expected(function), 1e-4)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("name", stages.optimisations())
+def test_random_programs_stay_right(name, seed, monkeypatch):
+    monkeypatch.setenv(stages.DISABLE_VARIABLE, name)
+    program, given = array_programs.program(seed), array_programs.arguments(seed)
+    with jax.disable_jit():
+        want = program(*map(jnp.asarray, given))
+    assert array_programs.agree(against_xla.compiled(program)(*given), want)
+
+
+@pytest.mark.parametrize("name", stages.optimisations())
+def test_the_code_changes(name, monkeypatch):
+    def differs(function):
+        monkeypatch.delenv(stages.DISABLE_VARIABLE, raising=False)
+        usual = code_of(function)
+        monkeypatch.setenv(stages.DISABLE_VARIABLE, name)
+        return code_of(function) != usual
+
+    assert differs(loops) or differs(arrays)
+
+
+def test_it_reaches_the_key_of_the_cache(monkeypatch):
+    def key(names):
+        monkeypatch.setenv(stages.DISABLE_VARIABLE, names)
+        return barejax.jit(jnp.sin).lower(VECTOR).fingerprint()
+
+    assert len({key(""), key("fuse"), key("fuse,tile")}) == 3
+    assert key(" tile, fuse,") == key("fuse,tile")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("fuze", "'fuze', which is not a pass"), ("bufferize", "which is a required pass")],
+)
+def test_other_names_are_refused(name, message, monkeypatch, tmp_path):
+    monkeypatch.setenv(stages.DISABLE_VARIABLE, f"tile,{name}")
+    with pytest.raises(barejax.Error, match=message):
+        barejax.jit(jnp.sin)(VECTOR)
+    with pytest.raises(barejax.Error, match=message):
+        barejax.export(jnp.sin, VECTOR, name="sine", out=tmp_path)
