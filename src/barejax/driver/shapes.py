@@ -11,7 +11,15 @@ from typing import Any, TypeVar
 import jax
 
 from barejax.core.errors import ArgumentError, Error
-from barejax.core.jax_internals import Aval, Dim, core, dim_variables, evaluate_dim, split_linear
+from barejax.core.jax_internals import (
+    Aval,
+    Dim,
+    PyTreeDef,
+    core,
+    dim_variables,
+    evaluate_dim,
+    split_linear,
+)
 
 _T = TypeVar("_T")
 Name = Callable[[int], str]  # Names a leaf for a message, as in "argument x['w']".
@@ -46,6 +54,7 @@ def leaf_specs(spec: Any, argument: Any, name: str) -> list[str | None]:
     def is_spec(node: Any) -> bool:
         return node is None or isinstance(node, str)
 
+    structure: PyTreeDef
     specs, structure = jax.tree.flatten(spec, is_leaf=is_spec)
     if not all(map(is_spec, specs)):
         raise ArgumentError(

@@ -122,7 +122,7 @@ class _Watcher:
         # Converted code does some of its work in the operators of `capture`.
         if not (is_users or file.startswith(_CAPTURE_FOLDER)):
             return None
-        size: Dim = frame.f_locals.get("self")
+        size: Dim = frame.f_locals.get("self", 0)
         other: Any = frame.f_locals.get("other")
         if not is_symbolic(size):
             return None
@@ -151,7 +151,9 @@ class _Watcher:
             return "the truth of a size is tested"
         if tests.names and any(_may_be_zero(frame.f_locals.get(name)) for name in tests.names):
             return "the truth of a size is tested"
-        if tests.typed_shape or any(is_symbolic(frame.f_locals.get(n)) for n in tests.typed_names):
+        if tests.typed_shape or any(
+            is_symbolic(frame.f_locals.get(n, 0)) for n in tests.typed_names
+        ):
             return "the type of a size is tested"
         return None
 

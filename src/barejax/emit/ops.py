@@ -6,7 +6,7 @@ classes.
 
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,7 +45,7 @@ def create(
     name: str,
     operands: Values = (),
     results: Sequence[ir.Type] = (),
-    attributes: dict[str, ir.Attribute] | None = None,
+    attributes: Mapping[str, ir.Attribute] | None = None,
     regions: int = 0,
 ) -> ir.Operation:
     return ir.Operation.create(name, results, operands, attributes, None, regions)

@@ -9,9 +9,14 @@ import importlib.machinery
 import importlib.util
 import sys
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
-from torch_mlir import ir, passmanager
+from torch_mlir import passmanager
+
+if TYPE_CHECKING:
+    import barejax.mlir.ir as ir  # The stub beside this file.
+else:
+    from torch_mlir import ir
 
 __all__ = ["ir", "passmanager"]
 
@@ -22,7 +27,7 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Serves `barejax.mlir.X` as the wheel's own module: a dialect cannot be loaded twice."""
 
     def find_spec(
-        self, name: str, path: Any = None, target: Any = None
+        self, name: str, path: object = None, target: object = None
     ) -> importlib.machinery.ModuleSpec | None:
         if name.startswith(f"{__name__}.") and importlib.util.find_spec(_real_name(name)):
             return importlib.machinery.ModuleSpec(name, self)

@@ -39,7 +39,7 @@ def convert_branch(branch: ir.Operation, buffers: Buffers, convert: ConvertBlock
             result.replace_all_uses_with(values[k])
         else:
             memref = values.get(k) or memrefs.reshaped(
-                targets[k].memref, buffers.foreseen_shape(result)
+                targets[k].fixed_memref, buffers.foreseen_shape(result)
             )
             buffers.put(result, Placed(targets[k], memref))
 

@@ -79,9 +79,9 @@ class _Bufferizer:
             own = [Buffer(memref, writable=k in updates) for k, memref in enumerate(arguments)]
             for value, buffer in zip(inputs, own):
                 if traversal.is_tensor(value):
-                    buffers.put(value, Placed(buffer, buffer.memref))
+                    buffers.put(value, Placed(buffer, buffer.fixed_memref))
                 else:
-                    value.replace_all_uses_with(memrefs.load(buffer.memref, []))
+                    value.replace_all_uses_with(memrefs.load(buffer.fixed_memref, []))
             buffers.targets.update({(self._body, k): own[j] for k, j in updated.items()})
             for k, memref in zip(passed, arguments[len(inputs) :]):
                 buffers.targets[self._body, k] = Buffer(memref)
@@ -100,7 +100,7 @@ class _Bufferizer:
             target = buffers.targets.get((self._body, k))
             if not traversal.is_tensor(value):
                 assert target
-                memrefs.store(value, target.memref, [])
+                memrefs.store(value, target.fixed_memref, [])
                 continue
             shape, element = buffers.shape_of(value), value.type.element_type
             moves.append((value, target or Buffer(self._services.result(k, shape, element))))

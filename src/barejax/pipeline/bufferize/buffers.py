@@ -34,6 +34,12 @@ class Buffer:
             earlier.successors.append(buffer)
         return buffer
 
+    @property
+    def fixed_memref(self) -> ir.Value:
+        """For a buffer that is known not to be a store."""
+        assert self.memref is not None
+        return self.memref
+
     def lineage(self) -> list[Buffer]:
         found = [self]
         for buffer in found:
@@ -175,7 +181,7 @@ class Buffers:
             if target.store is not None:
                 memref = self.services.reserve(target.store, shape, value.type.element_type)
             else:
-                memref = memrefs.reshaped(target.memref, shape)
+                memref = memrefs.reshaped(target.fixed_memref, shape)
             if value in sources:
                 memrefs.copy(sources[value], memref)
             results.append(memref)

@@ -150,16 +150,16 @@ class LoopConverter:
         ops.create("scf.yield", yielded)
 
     def _shaped_like(self, buffer: Buffer, carry: int) -> ir.Value:
-        return memrefs.reshaped(buffer.memref, memrefs.sizes_of(self._inner[carry].memref))
+        sizes = memrefs.sizes_of(self._inner[carry].fixed_memref)
+        return memrefs.reshaped(buffer.fixed_memref, sizes)
 
     def _add_spare(self, local: Buffer, carry: int) -> ir.Value:
         """Turns a buffer that the body allocates into one that the loop carries."""
-        allocation = traversal.producer(local.memref)
-        assert allocation and local.memref
+        allocation = traversal.defining_operation(local.fixed_memref)
         spare = allocation.block.add_argument(self._starts[carry].type, allocation.location)
         with ir.InsertionPoint(allocation):
-            shape = tensors.mixed(local.memref.type.shape, list(allocation.operands))
-            local.memref.replace_all_uses_with(memrefs.reshaped(spare, shape))
+            shape = tensors.mixed(local.fixed_memref.type.shape, list(allocation.operands))
+            local.fixed_memref.replace_all_uses_with(memrefs.reshaped(spare, shape))
         self._spares.append(carry)
         return spare
 

@@ -93,9 +93,13 @@ def subview(
     memref: ir.Value, offsets: Sizes, sizes: Sizes, strides: Sizes, kept: Sequence[int]
 ) -> ir.Value:
     def times(left: Size, right: int) -> int:
-        unknown = isinstance(left, ir.Value) or types.DYNAMIC in (left, right)
-        return 0 if left == 0 or right == 0 else types.DYNAMIC if unknown else left * right
+        if left == 0 or right == 0:
+            return 0
+        if isinstance(left, ir.Value) or types.DYNAMIC in (left, right):
+            return types.DYNAMIC
+        return left * right
 
+    assert isinstance(memref.type, ir.MemRefType)
     outer_strides, start = memref.type.get_strides_and_offset()
     parts = [start, *map(times, offsets, outer_strides)]
     layout = ir.StridedLayoutAttr.get(

@@ -45,6 +45,13 @@ def producer(value: ir.Value) -> ir.Operation | None:
     return None if isinstance(owner, ir.Block) else owner.operation
 
 
+def defining_operation(result: ir.Value) -> ir.Operation:
+    """For a value that is known not to be a block's argument."""
+    operation = producer(result)
+    assert operation is not None
+    return operation
+
+
 def home(value: ir.Value) -> ir.Block:
     owner = value.owner
     return owner if isinstance(owner, ir.Block) else owner.operation.block

@@ -135,10 +135,8 @@ class BodyReader:
             polynomial = index_arithmetic(name, operands)
             if polynomial is not None:
                 return [polynomial]
-            type_ = None
-        return [
-            Apply(name, operands, type_, traversal.attributes_of(operation), operation.location)
-        ]
+        attributes = traversal.attributes_of(operation)
+        return [Apply(name, operands, expression.node_type(type_), attributes, operation.location)]
 
     def _selection(self, branch: ir.Operation, guard: Node | None) -> list[Node]:
         """Both sides are computed, each with its loads guarded."""

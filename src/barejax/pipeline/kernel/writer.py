@@ -24,13 +24,14 @@ from barejax.pipeline.kernel.shapes import Shapes
 def write_polynomial(
     index: Index, atom: Callable[[Node], ir.Value], number: Callable[[int], ir.Value] = ops.index
 ) -> ir.Value:
-    accumulator = None
+    total = None
     for monomial, factor in sorted(index.terms.items(), key=lambda term: not term[0]):
-        term = number(factor) if factor != 1 or not monomial else None
-        for node in monomial:
-            term = atom(node) if term is None else ops.value("arith.muli", [atom(node), term])
-        accumulator = term if accumulator is None else ops.value("arith.addi", [accumulator, term])
-    return number(0) if accumulator is None else accumulator
+        atoms = iter(monomial)
+        term = number(factor) if factor != 1 or not monomial else atom(next(atoms))
+        for node in atoms:
+            term = ops.value("arith.muli", [atom(node), term])
+        total = term if total is None else ops.value("arith.addi", [total, term])
+    return number(0) if total is None else total
 
 
 def write_apply(node: Apply, operands: ops.Values, type_: ir.Type) -> ir.Value:

@@ -226,8 +226,10 @@ class _RangeAnalysis:
         condition, *passed = traversal.terminator(before).operands
         tests = _conjuncts(condition)
         for initial, argument, last in zip(*traversal.loop_carries(loop)):
-            inside = after.arguments[passed.index(argument)] if argument in passed else None
-            stride = 0 if inside is None else stride_of(inside, last) or 0
+            if argument not in passed:
+                continue
+            inside = after.arguments[passed.index(argument)]
+            stride = stride_of(inside, last) or 0
             for test in tests if stride in (1, -1) else ():
                 moving, limit = test.operands
                 is_fixed = traversal.home(limit) != before

@@ -109,7 +109,7 @@ class _Versioner:
             with ir.InsertionPoint(check):
                 check.result.replace_all_uses_with(ops.constant(0, types.integer(1)))
         for clamp in clamps:
-            with ir.InsertionPoint(traversal.producer(clamp.result)):
+            with ir.InsertionPoint(traversal.defining_operation(clamp.result)):
                 clamp.result.replace_all_uses_with(cast_integer(clamp.index, clamp.result.type))
         return True
 

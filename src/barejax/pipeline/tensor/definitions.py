@@ -194,11 +194,12 @@ def _splat(operation: ir.Operation, shapes: Shapes) -> Element:
 
 def _constant(operation: ir.Operation, shapes: Shapes) -> Element | None:
     attribute, scalar = operation.attributes["value"], operation.result.type.element_type
-    if not getattr(attribute, "is_splat", False) or not isinstance(
-        scalar, ir.FloatType | ir.IntegerType
-    ):
+    if not isinstance(attribute, ir.DenseElementsAttr) or not attribute.is_splat:
         return None
-    return lambda _: Apply("arith.constant", (), scalar, {"value": attribute.get_splat_value()})
+    if not isinstance(scalar, ir.FloatType | ir.IntegerType):
+        return None
+    value = attribute.get_splat_value()
+    return lambda _: Apply("arith.constant", (), scalar, {"value": value})
 
 
 _DESCRIBERS: dict[str, Callable[[ir.Operation, Shapes], Element | None]] = {

@@ -71,9 +71,9 @@ class _Fusion:
             size = self._shapes.node(operation.result)
             self._replace(operation.result, ScalarWriter().value(size))
         elif name == "tensor.from_elements":
-            indices = all_indices(self._shapes.of(operation.result))
+            points = all_indices(self._shapes.of(operation.result))
             nodes = map(self._shapes.node, operation.operands)
-            self._scalars[operation.result] = dict(zip(indices, nodes))
+            self._scalars[operation.result] = dict(zip(points, nodes))
         elif name == "tensor.insert_slice":
             self._insert_slice(operation)
         elif name == "tensor.concat" and not self._materialization.is_appended_to(operation):

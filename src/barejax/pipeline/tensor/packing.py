@@ -148,7 +148,8 @@ class Packer:
 
 
 def _is_argument(value: ir.Value) -> bool:
-    return traversal.producer(value) is None and value.owner.owner.operation.name == "func.func"
+    owner = value.owner
+    return isinstance(owner, ir.Block) and owner.owner.operation.name == "func.func"
 
 
 def _loops_to_leave(access: Load) -> list[ir.Operation]:

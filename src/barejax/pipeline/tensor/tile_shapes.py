@@ -95,15 +95,15 @@ def fewest_tiles_to_share(cuts: Sequence[Cut], height: Index, target: Target) ->
 
 
 def _row_work(cuts: Sequence[Cut], target: Target) -> Index:
-    accumulator = ZERO
+    total = ZERO
     for kernel, axis in cuts:
         bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
         lanes = min(max(target.vector_bits // bits, 1), 16)
         # A register tile shares the loads of a product among its multiply-adds.
         step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
         others = expression.product(kernel.likely_extent(x) for x in kernel.axes if x is not axis)
-        accumulator = accumulator + others * math.ceil(16 * step / lanes)
-    return accumulator
+        total = total + others * math.ceil(16 * step / lanes)
+    return total
 
 
 def _cuts_vectors(kernel: Kernel, axis: Axis) -> bool:

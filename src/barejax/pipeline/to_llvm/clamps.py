@@ -21,7 +21,7 @@ def branch_around_clamps(function: ir.Operation) -> None:
 
 
 def _as_branch(clamp: Clamp) -> None:
-    last, type_ = clamp.result.owner.operation, clamp.result.type
+    last, type_ = traversal.defining_operation(clamp.result), clamp.result.type
     with ir.InsertionPoint(last), last.location:
         index = cast_integer(clamp.index, type_)
         size = ops.value("arith.addi", [clamp.limit, ops.constant(1, type_)])
@@ -37,6 +37,7 @@ def _clamped(clamp: Clamp) -> ir.Value:
     position, type_ = clamp.index, clamp.result.type
     if clamp.wrapped != position:
         is_negative = ops.compare("slt", position, ops.constant(0, position.type))
-        position = ops.select(is_negative, clamp.wrapped.owner.operands[1], position)
+        from_the_end = traversal.defining_operation(clamp.wrapped).operands[1]
+        position = ops.select(is_negative, from_the_end, position)
     position = ops.value("arith.minsi", [cast_integer(position, type_), clamp.limit])
     return ops.value("arith.maxsi", [position, ops.constant(0, type_)])

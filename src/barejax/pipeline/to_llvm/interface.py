@@ -21,7 +21,7 @@ class Interface:
         self.entry = traversal.body_of(self.function)
         self.context = self.entry.arguments[0]
         self.failures: list[str] = []
-        self._stores: dict[int, tuple[ir.Value, ir.Value]] = {}
+        self._stores: dict[int, tuple[ir.Value, ...]] = {}
 
     @property
     def grows(self) -> bool:

@@ -122,6 +122,7 @@ class Poller:
 
     def _spend_and_poll(self, work: ir.Value) -> None:
         def poll() -> None:
+            assert self._budget is not None
             pointers.store(ops.index(cost_model.POLL_INTERVAL), self._budget)
             self._interface.call_service(abi.POLL)
 

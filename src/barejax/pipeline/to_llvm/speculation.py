@@ -51,7 +51,7 @@ def _as_branch(choice: ir.Operation) -> ir.Operation:
             (result,) = ops.branch(condition, lambda: sides[:1], lambda: sides[1:], [sides[0].type])
         choice.result.replace_all_uses_with(result)
         choice.erase()
-        choice = result.owner.operation
+        choice = traversal.defining_operation(result)
     # This emits no instruction, but LLVM may not run it ahead of the condition.
     with ir.InsertionPoint.at_block_begin(traversal.body_of(choice)), choice.location:
         attributes = {

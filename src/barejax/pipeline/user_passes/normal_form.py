@@ -179,7 +179,7 @@ def _state_result_sizes(call: ir.Operation, functions: dict[str, ir.Operation]) 
                 for axis, size in enumerate(result.type.shape)
             ]
             whole = tensors.extract_slice(result, [0] * len(sizes), sizes)
-        result.replace_all_uses_except(whole, whole.owner.operation)
+        result.replace_all_uses_except(whole, traversal.defining_operation(whole))
 
 
 def _outlives_its_iteration(allocation: ir.Operation) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from barejax.core import abi
 from barejax.core.errors import CompileError, Error, Location
@@ -84,7 +83,7 @@ def _checked_erasure() -> Iterator[None]:
     """MLIR frees an operation whose results are in use without a word, and crashes later."""
     erase, context = ir._OperationBase.erase, ir.Context.current
 
-    def checked(operation: Any) -> None:
+    def checked(operation: ir._OperationBase) -> None:
         results = operation.results if operation.context is context else ()
         for user in (user for result in results for user in traversal.users(result)):
             raise ValueError(
@@ -93,11 +92,11 @@ def _checked_erasure() -> Iterator[None]:
             )
         erase(operation)
 
-    ir._OperationBase.erase = checked
+    ir._OperationBase.erase = checked  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:
-        ir._OperationBase.erase = erase
+        ir._OperationBase.erase = erase  # type: ignore[method-assign]
 
 
 def _interface(module: ir.Module) -> dict[str, str]:

@@ -92,7 +92,7 @@ def _access_as_stored(access: ir.Operation) -> None:
         result.set_type(ir.VectorType.get(narrow.shape, byte))
         with ir.InsertionPoint.after(access):
             bits = ops.value("arith.trunci", [result], narrow)
-        result.replace_all_uses_except(bits, bits.owner.operation)
+        result.replace_all_uses_except(bits, traversal.defining_operation(bits))
 
 
 def _flatten(operation: ir.Operation) -> None:

@@ -145,7 +145,7 @@ def with_sign(x: Number, sign: Number) -> Number:
 
 def resize(x: Number, bits: int) -> Number:
     """A scalar integer in any other width. Its dtype then only says whether it is signed."""
-    current = ir.IntegerType(x.value.type).width
+    current = x.value.type.width
     if bits == current:
         return x
     name = "trunci" if bits < current else "extsi" if x.kind == "i" else "extui"

@@ -91,7 +91,7 @@ class Layouts:
         just_after = (
             ir.InsertionPoint.after(maker)
             if maker
-            else ir.InsertionPoint.at_block_begin(memref.owner)
+            else ir.InsertionPoint.at_block_begin(traversal.home(memref))
         )
         with just_after:
             descriptor = pointers.reinterpret(

@@ -112,10 +112,8 @@ def fold(vector: ir.Value, combine: Callable[[ir.Value, ir.Value], ir.Value]) ->
     if lanes == 1:
         return vector
     half = lanes // 2
-    accumulator = fold(
-        combine(pick(vector, range(half)), pick(vector, range(half, 2 * half))), combine
-    )
-    return combine(accumulator, lane(vector, lanes - 1)) if lanes % 2 else accumulator
+    total = fold(combine(pick(vector, range(half)), pick(vector, range(half, 2 * half))), combine)
+    return combine(total, lane(vector, lanes - 1)) if lanes % 2 else total
 
 
 def any_lane(flags: ir.Value) -> ir.Value:
