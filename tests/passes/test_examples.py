@@ -37,6 +37,11 @@ def test_every_pass_has_an_example():
     assert {path.stem for path in EXAMPLES} == {*stages.builtin_passes(), *stages.PARTS}
 
 
+def test_every_pass_is_in_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    assert [path.stem for path in EXAMPLES if f"`{path.stem}`" not in page] == []
+
+
 @each_example
 def test_the_output_is_as_checked(example, tmp_path):
     assert passes_its_checks(example, tmp_path)
