@@ -313,7 +313,7 @@ def of_plain_arrays(closed: ClosedJaxpr) -> ClosedJaxpr:
     return closed
 
 
-def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, list[core.Ref]]:
+def discharge_outer_refs(closed: ClosedJaxpr) -> tuple[ClosedJaxpr, Sequence[core.Ref]]:
     """A jaxpr that takes and returns the values of the `Ref`s closed over, and those `Ref`s."""
     discharged, _, mutation = pxla._discharge_refs(closed)
     return discharged, mutation.in_mut
