@@ -262,10 +262,10 @@ def _one_by_one(callee: Callee, size: int, mapped: Mask) -> Callee:
     return JaxprCallee(jax_internals.trace_flat(each, avals), callee.checkpoints)
 
 
-def in_its_precision(rule: Callable[..., _T]) -> Callable[..., _T]:
+def in_its_precision(rule: Callable[..., object]) -> Callable[..., Any]:
     """A function with `x64=True` may be transformed after its own call has ended."""
 
-    def apply(*operands: object, callee: Callee) -> _T:
+    def apply(*operands: object, callee: Callee) -> object:
         with jax.enable_x64(callee.x64):
             return rule(*operands, callee=callee)
 

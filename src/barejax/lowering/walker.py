@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -32,8 +32,6 @@ from barejax.lowering.constants import Constants
 from barejax.lowering.registry import RULES, USER_RULES
 from barejax.lowering.symbols import Symbols
 from barejax.mlir import ir
-
-_T = TypeVar("_T")
 
 
 class Walker:
@@ -134,7 +132,7 @@ class Walker:
             results = RULES[ANY_OTHER](ctx, *operands, **params)
         results = [results] if isinstance(results, ir.Value) else list(results)
         triples = zip(results, avals_out, used, strict=True)
-        return [_typed(x, aval, primitive) if wanted else None for x, aval, wanted in triples]
+        return spread([_typed(x, aval, primitive) for x, aval, wanted in triples if wanted], used)
 
 
 ANY_OTHER = "*"  # The name of the rule for a primitive that has neither rule nor decomposition.
@@ -214,8 +212,8 @@ class Context:
             return ops.function(name, arguments, results)
 
 
-def spread(values: Sequence[_T], present: Sequence[bool]) -> list[_T | None]:
-    """Undoes `itertools.compress`, with None in the gaps."""
+def spread(values: Sequence[ir.Value], present: Sequence[bool]) -> list[Any]:
+    """Undoes `itertools.compress`. The gaps hold None, for results that nothing reads."""
     rest = iter(values)
     return [next(rest) if flag else None for flag in present]
 
@@ -249,7 +247,8 @@ def check_supported(aval: Aval) -> None:
         )
 
 
-def _typed(value: ir.Value, aval: Aval, primitive: Primitive) -> ir.Value:
+def _typed(value: ir.Value | None, aval: Aval, primitive: Primitive) -> ir.Value:
+    assert value is not None
     expected = types.of_aval(aval)
     if value.type == expected:
         return value

@@ -41,8 +41,11 @@ class Queue:
     @staticmethod
     def empty(capacity: tensors.Size, dtype: np.dtype) -> "Queue":
         def table(width: int, element: DTypeLike) -> ir.Value:
-            is_known = isinstance(capacity, int)
-            size = capacity * width if is_known else (position(capacity) * width).value
+            size = (
+                capacity * width
+                if isinstance(capacity, int)
+                else (position(capacity) * width).value
+            )
             return tensors.empty([size], types.element(element))
 
         return Queue(table(INTEGERS, _INT32), table(REALS, dtype), ops.index(0), dtype)
