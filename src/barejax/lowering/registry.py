@@ -53,7 +53,7 @@ def collecting_additions() -> Iterator[Additions]:
 
 def add_user_rule(
     primitive: Primitive,
-    fn: Rule,
+    fn: Callable[..., object],
     passes: Sequence[Any],
     dialects: Sequence[Any],
     link: Sequence[Any],
