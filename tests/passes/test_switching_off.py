@@ -3,7 +3,6 @@
 import functools
 
 import against_xla
-import array_programs
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -81,17 +80,6 @@ def test_answers_stay_right(names, monkeypatch):
         against_xla.assert_same(barejax.jit(function)(*given), expected(function), 1e-4)
 
 
-@pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(20))
-@pytest.mark.parametrize("name", stages.optimisations())
-def test_random_programs_stay_right(name, seed, monkeypatch):
-    monkeypatch.setenv(stages.DISABLE_VARIABLE, name)
-    program, given = array_programs.program(seed), array_programs.arguments(seed)
-    with jax.disable_jit():
-        want = program(*map(jnp.asarray, given))
-    assert array_programs.agree(against_xla.compiled(program)(*given), want)
-
-
 @pytest.mark.parametrize("name", stages.optimisations())
 def test_the_code_changes(name, monkeypatch):
     def differs(function):
@@ -101,6 +89,20 @@ def test_the_code_changes(name, monkeypatch):
         return code_of(function) != usual
 
     assert differs(loops) or differs(arrays)
+
+
+def test_a_tiled_sum_keeps_a_start_that_fusion_has_not_rewritten(monkeypatch):
+    monkeypatch.setenv(stages.DISABLE_VARIABLE, "fuse")
+    text = """
+    func.func @main(%x: tensor<1000000xi32>, %start: i32) -> i32 {
+      %0 = tensor.from_elements %start : tensor<i32>
+      %1 = linalg.reduce { arith.addi } ins(%x : tensor<1000000xi32>) outs(%0 : tensor<i32>)
+                                        dimensions = [0]
+      %2 = tensor.extract %1[] : tensor<i32>
+      return %2 : i32
+    }"""
+    summed = barejax.jit(lambda x, start: start, passes=[lambda module: text])
+    assert summed(np.ones(10**6, np.int32), np.int32(12345)) == 10**6 + 12345
 
 
 def test_it_reaches_the_key_of_the_cache(monkeypatch):

@@ -11,6 +11,7 @@ import pytest
 import barejax
 from barejax.backend.host import describe, host_target
 from barejax.jitted import specializations
+from barejax.pipeline import stages
 from barejax.pipeline.tensor import tile_shapes
 from barejax.pipeline.vectorize import blocking
 
@@ -47,6 +48,14 @@ def test_static_sizes(seed):
 @pytest.mark.parametrize("seed", [0, 2, 16, 17, 30, 31, 32, 33])
 def test_symbolic_sizes(seed):
     check(seed, SYMBOLIC_ROWS, other_rows=[2, 1031])
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", stages.optimisations())
+@pytest.mark.parametrize("seed", range(20))
+def test_an_optimisation_switched_off(seed, name, monkeypatch):
+    monkeypatch.setenv(stages.DISABLE_VARIABLE, name)
+    check(seed, "static" if seed % 4 else SYMBOLIC_ROWS)
 
 
 @pytest.mark.parametrize("machine", NARROWER_MACHINES)

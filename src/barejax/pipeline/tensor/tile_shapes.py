@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from barejax.core.target import Target
 from barejax.emit import types
 from barejax.pipeline.kernel import cost_model, expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Previous
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 
@@ -50,7 +50,9 @@ def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
 def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
     """Where tiles should each give partial results: there are few results, or a tile of them
     would take a sliver from every row of a long array."""
-    if not kernel.accumulators or not kernel.combiners() or any(x.axes for x in kernel.initial):
+    # Partial results are joined into a new array, which cannot start from what the old one held.
+    has_own_start = any(x.axes or isinstance(x, Previous) for x in kernel.initial)
+    if not kernel.accumulators or not kernel.combiners() or has_own_start:
         return None
     results = expression.volume(axis.extent for axis in kernel.parallel)
     steps = expression.volume(axis.extent for axis in kernel.reduced)
