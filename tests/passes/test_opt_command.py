@@ -67,6 +67,7 @@ NO_WORKSPACE = b"""func.func @main() attributes {barejax.inputs = 0} { return }"
         (FUSE, ["--pass", "fuze"], "there is no pass 'fuze'\nDid you mean `fuse`?"),
         (FUSE, ["--pass", "pack"], "`pack` cannot run alone"),
         (FUSE, ["--pass", "vectorize"], "`vectorize` cannot read @main on tensors\nIt reads"),
+        (FUSE, ["--pass", "bufferize"], "`math.exp` on tensors .*\nRun the required passes"),
         (FUSE, ["--target", "toaster"], "there is no target 'toaster'"),
         (b"func.func @main( {", [], "the input is not valid MLIR"),
         (b"module {}", ["--pass", "fuse"], "defines no `func.func @main`"),
@@ -75,7 +76,7 @@ NO_WORKSPACE = b"""func.func @main() attributes {barejax.inputs = 0} { return }"
         (b"\n", [], "is empty"),
         (None, [], "cannot read .*: No such file"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_bad_input_is_a_short_error(content, arguments, message, tmp_path, capsys):
     path = tmp_path / "input.mlir"

@@ -94,9 +94,10 @@ def _blaming_input(culprit: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, Error) or debugging():
+        if debugging():
             raise
+        cause = error.cause if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         raise CompileError(
-            f"{culprit} cannot handle this MLIR: {type(error).__name__}: {error}",
+            f"{culprit} cannot handle this MLIR: {cause}",
             remedy="Run the required passes before it first, in the order of `barejax opt --list`.",
         ) from error
