@@ -10,7 +10,7 @@ import pytest
 
 import barejax
 from barejax.backend.host import describe, host_target
-from barejax.jitted import specializations
+from barejax.jitted import specializer
 from barejax.pipeline import stages
 from barejax.pipeline.tensor import tile_shapes
 from barejax.pipeline.vectorize import blocking
@@ -67,7 +67,7 @@ def test_narrower_vectors(seed, machine, monkeypatch):
     ):
         pytest.skip(f"this machine cannot run {machine} code")
     target = dataclasses.replace(describe(host.triple, "x86-64", features), l1_bytes=4096)
-    monkeypatch.setattr(specializations, "host_target", lambda: target)
+    monkeypatch.setattr(specializer, "host_target", lambda: target)
     check(seed, SYMBOLIC_ROWS if seed % 2 else "static")
 
 
@@ -78,7 +78,7 @@ def test_narrower_vectors(seed, machine, monkeypatch):
 def test_small_caches_and_tasks(seed, monkeypatch):
     """These bring tiles, partial sums, blocks and panels to arrays of a few hundred elements."""
     target = dataclasses.replace(host_target(), l1_bytes=512, l2_bytes=8192)
-    monkeypatch.setattr(specializations, "host_target", lambda: target)
+    monkeypatch.setattr(specializer, "host_target", lambda: target)
     monkeypatch.setattr(blocking, "_LONG_ROW", 64)
     for name, value in {"_TASK": 2000, "_WORTH_TILING": 4000, "_PARTIAL_STEPS": 4}.items():
         monkeypatch.setattr(tile_shapes, name, value)

@@ -17,7 +17,7 @@ import barejax
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.host import describe
 from barejax.emit import ops
-from barejax.jitted import specializations
+from barejax.jitted import specializer
 from barejax.mlir import ir, passmanager
 
 AVX512 = describe(
@@ -71,7 +71,7 @@ def test_where_keeps_the_last_item(dtype):
 
 @pytest.mark.parametrize("length", [10, 18, 26])
 def test_code_for_avx512_does_not_duplicate_the_first_of_two_last_items(length, monkeypatch):
-    monkeypatch.setattr(specializations, "host_target", lambda: AVX512)
+    monkeypatch.setattr(specializer, "host_target", lambda: AVX512)
     assembly = barejax.jit(double_first, x64=True).lower(np.ones(length), 3).as_text("asm")
     assert "%zmm" in assembly
     assert "vmovddup" not in assembly

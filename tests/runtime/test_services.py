@@ -15,7 +15,7 @@ import barejax
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.host import host_target
 from barejax.core import abi
-from barejax.jitted.specializations import Specializer
+from barejax.jitted.specializer import Specializer
 from barejax.runtime.native import dsl
 from barejax.runtime.native.dsl import Variable, Word, c, counting, function, leave_if, looping
 
@@ -38,6 +38,7 @@ def by_hand(monkeypatch):
                 captured=captured,
                 constants=(),
                 host_calls=(),
+                takes_strides=False,
                 fingerprint=lambda: None,
                 compile=lambda: compiled,
             )

@@ -11,6 +11,10 @@ A result overlaps nothing. The slot of a result that has a dynamic axis is not r
 `barejax_result`), and neither is that of a result which updates an input: the code leaves it in
 that input's buffer, which must be writable and overlap nothing. A PRNG key is its words.
 
+The inputs in `Metadata.strided_inputs` are not row-major. The slot of each points at the element
+whose indices are all 0, and `sizes` goes on with its stride on every axis, counted in elements.
+The code reads and writes nothing between those elements.
+
 `workspace` is aligned to `ALIGNMENT`, and has the bytes that `barejax_workspace` gives, which
 is -1 where they overflow. `barejax_entry` returns a `Status`, or `FIRST_FAILURE + k` for the
 program's failure `k`. It holds no resource of its own, so it may return from anywhere.
@@ -85,3 +89,4 @@ class Metadata:
     scalar_loops: bool = True  # They take enough of the time to be worth LLVM's whole optimiser.
     buffers: tuple[PlannedBuffer, ...] = ()
     externals: tuple[str, ...] = ()  # The C symbols that users' passes and rules refer to.
+    strided_inputs: tuple[int, ...] = ()  # Those that the code takes with `Options.strides`.

@@ -1,11 +1,14 @@
 """The choices that shape generated code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from barejax.core.target import Target
 
 STAGES = ("python", "jaxpr", "mlir", "optimized", "bufferized", "llvm", "asm")
+
+# An array's stride on each axis, in elements: 1 or -1, or None for one that is given at run time.
+Strides = tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,6 @@ class Options:
     # Arrays that the function closes over become extra inputs above this many bytes, so that
     # they do not pass through LLVM. None builds them all into the code.
     embed_limit: int | None = None
+    # For each input, the strides that it should be taken with, or None if it is contiguous. They
+    # are not shown, because stored edits hold a digest of what is.
+    strides: tuple[Strides | None, ...] = field(default=(), repr=False)

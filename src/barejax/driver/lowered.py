@@ -1,5 +1,6 @@
 """`Lowered`: runs the stages for one function and signature, and shows or compiles the result."""
 
+import copy
 import hashlib
 import io
 import time
@@ -15,13 +16,14 @@ from barejax.core import limits
 from barejax.core.abi import Metadata
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, Error, debugging
-from barejax.core.options import STAGES, Options
-from barejax.driver import linking
+from barejax.core.options import STAGES, Options, Strides
+from barejax.driver import linking, shapes
 from barejax.emit import ops
 from barejax.lowering import lower
 from barejax.lowering.registry import collecting_additions, load_dialects, loaded_dialects
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
+from barejax.pipeline.bufferize.strides import request_strides
 from barejax.pipeline.compilation import Compilation
 from barejax.pipeline.stages import PASSES, disabled_passes, scheduled_passes
 from barejax.pipeline.to_llvm.translate import add_debug_lines, translate
@@ -98,6 +100,18 @@ class Lowered:
         self.constants = program.constants
         self._check_edits()
 
+    @property
+    def takes_strides(self) -> bool:
+        """Users' passes and edits are written for contiguous arguments."""
+        return not self._passes
+
+    def with_strides(self, strides: tuple[Strides | None, ...]) -> "Lowered":
+        """The same "mlir" stage, on its way to code for inputs with these strides."""
+        other = copy.copy(self)
+        other.options = replace(self.options, strides=strides)
+        vars(other).pop("_llvm_ir", None)
+        return other
+
     def as_text(self, stage: str = "mlir", locations: bool | None = None) -> str:
         """The function at a stage: "python", "jaxpr", "mlir", "optimized", "bufferized", "llvm"
         (after LLVM's optimiser) or "asm".
@@ -162,7 +176,7 @@ class Lowered:
         keys = tuple(own.key for own in self._passes)
         # What a function does cannot be known, but what it has done can.
         content = repr(self.llvm_ir()).encode() if None in keys else self._bytecode
-        settings = replace(self.options, passes=keys), sorted(self._disabled)
+        settings = replace(self.options, passes=keys), self.options.strides, sorted(self._disabled)
         return hashlib.sha256(content + repr(settings).encode()).digest()
 
     def llvm_ir(self) -> tuple[tuple[str, ...], Metadata]:
@@ -261,6 +275,9 @@ class Lowered:
         with ops.new_context(all_dialects=self._is_extended), mlir_location(self.captured.location):
             load_dialects(self._dialects)
             module = ir.Module.parse(self._bytecode)
+            if self.options.strides:
+                sizes = shapes.equal_sizes(self.captured.jaxpr.in_avals)
+                request_strides(module, self.options.strides, list(sizes))
             on_mlir = tuple(x for x in self._passes if getattr(x.run, "stage", None) != "llvm")
             yield Compilation(module, self.options, self._disabled, on_mlir, self._is_extended)
 

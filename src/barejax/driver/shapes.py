@@ -5,7 +5,7 @@ the size `least` upwards therefore sees the user's `n` as `n + (least - 1)`.
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -18,6 +18,7 @@ from barejax.core.jax_internals import (
     core,
     dim_variables,
     evaluate_dim,
+    linear_dim,
     split_linear,
 )
 
@@ -199,3 +200,15 @@ def trace_widest(
             else:
                 low = trial + 1
     return outcomes[tuple(least)], dict(zip(names, least))
+
+
+def equal_sizes(avals: Sequence[Aval]) -> Iterator[tuple[int, int, int, int, int]]:
+    """Each symbolic axis that is an earlier one plus a constant: its array and position, those of
+    the earlier one, and the constant."""
+    first: dict[tuple[str, int], tuple[int, int, int]] = {}
+    for index, aval in enumerate(avals):
+        for axis, dim in enumerate(aval.shape):
+            if is_symbolic(dim) and (linear := linear_dim(dim)):
+                j, other, offset = first.setdefault(linear[:2], (index, axis, linear[2]))
+                if (j, other) != (index, axis):
+                    yield index, axis, j, other, linear[2] - offset

@@ -13,7 +13,8 @@ from barejax.core.jax_internals import Aval
 from barejax.jitted.arguments import Structure
 from barejax.jitted.lowered import LoweredFunction
 from barejax.jitted.options import JitOptions
-from barejax.jitted.specializations import Specialization, Specializer
+from barejax.jitted.specialization import Layouts, Specialization
+from barejax.jitted.specializer import Specializer
 from barejax.jitted.transformed import Transformed
 from barejax.runtime import forms, updates
 from barejax.runtime.compiler_thread import on_large_stack
@@ -82,47 +83,45 @@ class SignatureCache:
     def _namer(self, index: int) -> Callable[[], str]:
         return functools.partial(self._structure.name, index)
 
-    def _find(self, avals: Sequence[Aval]) -> Specialization:
+    def _find(self, avals: Sequence[Aval], layouts: Layouts) -> tuple[Specialization, Executable]:
         with self._state.lock():
-            return self._specializer.find(avals)
+            specialization = self._specializer.find(avals, layouts)
+            return specialization, specialization.executable(layouts)
 
     def _call_slowly(self, *leaves: object) -> object:
         with self._state.options.precision():
             described = [forms.describe(leaf, self._namer(i)) for i, leaf in enumerate(leaves)]
             avals, arrivals = [pair[0] for pair in described], [pair[1] for pair in described]
-            specialization = on_large_stack(lambda: self._find(avals))
-        as_jax = any(form.jax_type for form in arrivals)
-        written, name = specialization.executable.updated_inputs, self._structure.name
-        outer = specialization.guards.outer_arrays
-        with updates.staged(leaves, avals, arrivals, written, outer, name) as (
-            stand_ins,
-            new_forms,
-        ):
-            binding = self._binding(specialization, avals, new_forms, as_jax)
+            layouts = list(map(updates.strides_of, leaves, avals))
+            specialization, executable = on_large_stack(lambda: self._find(avals, layouts))
+        as_jax, name = any(form.jax_type for form in arrivals), self._structure.name
+        for index in executable.updated_inputs:
+            updates.refuse_aliases(leaves, specialization.guards.outer_arrays, index, name)
+        with updates.staged(executable, leaves, arrivals, name) as (stand_ins, new_forms):
+            binding = self._binding(specialization, executable, avals, new_forms, as_jax)
             if new_forms == arrivals:
                 self._dispatcher.prefer(binding)
                 self.call = self._dispatcher.call
                 if self._structure.is_flat:
                     self._on_flat(binding)
-            return Dispatcher(_changed_meanwhile, binding).call(*stand_ins)
+            return Dispatcher(_changed_meanwhile, binding.trusting()).call(*stand_ins)
 
     def _binding(
         self,
         specialization: Specialization,
+        executable: Executable,
         avals: Sequence[Aval],
         arrivals: Sequence[forms.ArgumentForm],
         as_jax: bool,
     ) -> Binding:
-        key = (*arrivals, as_jax)
+        key = (executable, *arrivals, as_jax)
         exact_key = (key, *(aval.shape for aval in avals))
         binding = specialization.bindings.get(key, specialization.bindings.get(exact_key))
         if binding is None:
             if len(specialization.bindings) >= _MOST_BINDINGS:
                 specialization.bindings.clear()
             name, runs = self._structure.name, self._state.runs
-            executable, guards = specialization.executable, specialization.guards
-            binding = bind(
-                executable, guards, avals, arrivals, name, as_jax, specialization.workers, runs
-            )
+            guards, workers = specialization.guards, specialization.workers
+            binding = bind(executable, guards, avals, arrivals, name, as_jax, workers, runs)
             specialization.bindings[exact_key if binding.exact else key] = binding
         return binding

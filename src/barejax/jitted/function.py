@@ -76,7 +76,8 @@ class Jitted(Generic[_P, _R]):
             raise
 
     def explain_shapes(self) -> str:
-        """The versions compiled so far, and why any that should serve many sizes does not."""
+        """The versions compiled so far, why any that should serve many sizes does not, and which
+        strided arguments are used in place."""
         return "\n".join(line for cache in list(self._caches.values()) for line in cache.explain())
 
     def _call(self, /, *args: object, **kwargs: object) -> object:

@@ -133,9 +133,11 @@ class Transformed:
             if not tracers:
                 self._traced[key] = function, found
         written = [place for place in found.updated_inputs if updates.is_writable(leaves[place])]
+        before: dict[int, np.ndarray] = {}
         for place in written:
             updates.refuse_aliases(leaves, (), place, self._structure.name)
-            arguments[place] = np.array(arguments[place])  # A derivative needs the old items.
+            # A derivative starts from the old items.
+            arguments[place] = before[place] = np.array(arguments[place], order="C")
         # Only an opaque call keeps its own precision when it is transformed.
         is_opaque = _runs_at_once() or self._options.x64 or function.derived(_needs_opaque_call)
         if is_opaque and function.derived(_is_whole):
@@ -144,10 +146,12 @@ class Transformed:
             results = entry.run_opaque(function.jaxpr, [*tracers, *arguments], None)
         count = found.result_tree.num_leaves
         final = dict(zip(found.updated_inputs, results[count:]))
-        self._pass_on({place: final[place] for place in written}, leaves)
+        self._pass_on({place: final[place] for place in written}, before, leaves)
         return found.result_tree.unflatten(results[:count])
 
-    def _pass_on(self, final: dict[int, object], leaves: Sequence[object]) -> None:
+    def _pass_on(
+        self, final: dict[int, object], before: dict[int, np.ndarray], leaves: Sequence[object]
+    ) -> None:
         """Gives the caller's NumPy arrays the items that the function has assigned to them."""
         for place, array in final.items():
             if isinstance(array, core.Tracer):
@@ -159,7 +163,7 @@ class Transformed:
                     "`barejax.grad` can assign to a NumPy array.",
                 )
         for place, array in final.items():
-            updates.copy_back(np.asarray(leaves[place]), np.asarray(array))
+            updates.write_back(leaves[place], before[place], np.asarray(array, order="C"))
 
     def _type(self, place: int, leaf: object) -> Aval:
         if isinstance(leaf, core.Tracer):

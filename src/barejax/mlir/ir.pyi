@@ -68,7 +68,8 @@ class Type:
     rank: int
     has_static_shape: bool
     element_type: Type
-    layout: Attribute  # Of a memref.
+    layout: Attribute  # Of a memref, as is the next.
+    def get_strides_and_offset(self) -> tuple[list[int], int]: ...
     width: int  # Of an integer or a float.
 
 class IndexType(Type):
@@ -105,7 +106,6 @@ class MemRefType(ShapedType):
     def get(
         shape: Sequence[int], element_type: Type, layout: Attribute | None = None
     ) -> MemRefType: ...
-    def get_strides_and_offset(self) -> tuple[list[int], int]: ...
 
 class VectorType(ShapedType):
     @staticmethod

@@ -15,6 +15,7 @@ from barejax.emit import conventions
 from barejax.mlir import ir
 from barejax.pipeline.bufferize.bufferize import bufferize
 from barejax.pipeline.bufferize.plan import plan_memory
+from barejax.pipeline.bufferize.strides import apply_strides
 from barejax.pipeline.bufferize.threads import choose_parallel_loops
 from barejax.pipeline.compilation import Compilation, Level
 from barejax.pipeline.ir import markers, traversal
@@ -128,6 +129,10 @@ def _normalize_optimized(unit: Compilation) -> None:
             if row.is_due(unit):
                 row.apply(unit)
     normal_form.generalize_named_ops(unit.module)
+
+
+def _apply_strides(unit: Compilation) -> None:
+    unit.metadata = replace(unit.metadata, strided_inputs=apply_strides(unit.module))
 
 
 def _plan_memory(unit: Compilation) -> None:
@@ -327,6 +332,16 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             "Folds the views, casts and sizes that bufferization has left.",
             lambda unit: run_upstream(unit.module, "canonicalize,cse"),
             _BUFFERS,
+        ),
+        BuiltinPass(
+            "apply-strides",
+            "Gives arguments that are not contiguous, and every view of them, strided layouts.",
+            _apply_strides,
+            (Level.MEMREFS,),
+            when=RunsWhen(
+                "for a call that writes to a strided argument",
+                lambda unit: markers.STRIDES in unit.module.operation.attributes,
+            ),
         ),
         _NORMALIZE_MEMREFS,
         _PLAN_MEMORY,

@@ -17,9 +17,9 @@ from barejax.runtime.native.services import MOST_AXES
 from barejax.runtime.values import physical
 
 
-def _encode(code: bytes, facts: abi.Metadata) -> bytes:
+def _encode(code: bytes, metadata: abi.Metadata) -> bytes:
     # The memory plan is for people to read: a caller has no use for it.
-    fields = dataclasses.asdict(dataclasses.replace(facts, buffers=()))
+    fields = dataclasses.asdict(dataclasses.replace(metadata, buffers=()))
     return json.dumps(fields).encode() + b"\n" + code
 
 
@@ -52,7 +52,8 @@ def _named_exception(message: str) -> Exception | None:
 class Executable:
     """Object code in this process, with what a call needs of its `Lowered`. It owns the code."""
 
-    def __init__(self, lowered: Lowered) -> None:
+    def __init__(self, lowered: Lowered, sibling: "Executable | None" = None) -> None:
+        """`sibling` is the same function for other strides, whose constants this one shares."""
         native = runtime()
         with compiler_lock:
             key = lowered.fingerprint() if cache.folder() else None
@@ -63,28 +64,31 @@ class Executable:
                 payload = _encode(compiled.object_code, compiled.metadata)
                 if key:
                     cache.write(key, payload)
-        code, self.facts = _decode(payload)
-        self._linked = lowered.link(self.facts) if self.facts.externals else None
+        code, self.metadata = _decode(payload)
+        self._linked = lowered.link(self.metadata) if self.metadata.externals else None
         self.symbols = native.load(code, self._linked.addresses if self._linked else None)
         captured = lowered.captured
         self.name, self.location = captured.name, captured.location
         self.inputs = tuple(captured.jaxpr.in_avals)
         self.updated_inputs = captured.updated_inputs
+        self.strides = {k: lowered.options.strides[k] for k in self.metadata.strided_inputs}
         outputs = tuple(captured.jaxpr.out_avals)
         self.results = outputs[: len(outputs) - len(self.updated_inputs)]
         if any(physical(aval).ndim > MOST_AXES for aval in self.results):
             cause = f"a result has more than {MOST_AXES} axes, which is NumPy's limit"
             raise CompileError(cause, self.location, "Reshape it before it is returned.")
         self.result_tree = captured.result_tree
-        self.constants = tuple(map(_aligned, lowered.constants))
+        self.constants: tuple[np.ndarray, ...] = (
+            sibling.constants if sibling else tuple(map(_aligned, lowered.constants))
+        )
         self.host = HostCalls(lowered.host_calls)
 
     def fail(self, status: int) -> None:
         """Raises the error for a status that no exception has explained."""
         if status in (abi.Status.OUT_OF_MEMORY, abi.Status.NO_ROOM_FOR_RESULT):
             raise MemoryError(f"{self.name} ran out of memory")
-        if 0 <= status - abi.FIRST_FAILURE < len(self.facts.failures):
-            message = self.facts.failures[status - abi.FIRST_FAILURE]
+        if 0 <= status - abi.FIRST_FAILURE < len(self.metadata.failures):
+            message = self.metadata.failures[status - abi.FIRST_FAILURE]
             raise _named_exception(message) or Error(message, self.location)
         if status == abi.Status.BAD_SIZE:
             raise Error("an array's size is negative or absurdly large", self.location)

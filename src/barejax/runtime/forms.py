@@ -27,7 +27,7 @@ class ArgumentForm(NamedTuple):
     jax_type: tuple[object, bool] | None = None  # For a `jax.Array`: its dtype and weakness.
 
     @property
-    def view(self) -> Callable[[jax.Array], np.ndarray] | None:
+    def view(self) -> Callable[..., np.ndarray] | None:
         if self.jax_type is None:
             return None
         return key_words if is_key(self.jax_type[0]) else np.asarray

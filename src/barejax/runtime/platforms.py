@@ -43,6 +43,7 @@ def _numpy_has_our_layout() -> bool:
         (body["data"], body["dtype"]) == (array.ctypes.data, id(array.dtype))
         and (ctypes.c_int32(body["rank"]).value, body["flags"] & flags) == (array.ndim, flags)
         and _word_at(body["shape"] + WORD_BYTES) == array.shape[1]
+        and _word_at(body["strides"]) == array.strides[0]
         and (dtype["scalar_type"], dtype["codes"] >> 16 & 0xFF) == (id(np.int16), ord(">"))
         and _word_at(id(number) + object.__basicsize__) == number
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from barejax.core import abi
 from barejax.core.jax_internals import Aval, Dim, config, dtypes, linear_dim
+from barejax.core.options import Strides
 from barejax.runtime import forms
 from barejax.runtime.executable import Executable
 from barejax.runtime.forms import ArgumentForm
@@ -36,13 +37,20 @@ class Binding(np.ndarray):
     is_symbolic: bool
     exact: bool  # It matches only the sizes that it was made for, although the program has symbols.
 
+    def trusting(self) -> "Binding":
+        """The same table, for arguments that are known not to overlap."""
+        table = self.copy()
+        table[Table.FIELDS.index("checks_overlap")], table.referents = False, self.referents
+        return table
+
 
 class _Packer:
-    def __init__(self) -> None:
+    def __init__(self, inputs: Sequence[Aval]) -> None:
+        dims = [dim for aval in inputs for dim in aval.shape if jax.export.is_symbolic_dim(dim)]
         self.referents: list[object] = []
         self.symbols: dict[str, int] = {}
-        self.size_count = 0
-        self.exact = False
+        self.size_count = len(dims)  # Strides are added as they come.
+        self.is_symbolic, self.exact = bool(dims), not all(map(linear_dim, dims))
 
     def reference(self, thing: object) -> int:
         self.referents.append(thing)
@@ -56,7 +64,6 @@ class _Packer:
     def axis(self, dim: Dim, size: int) -> list[int]:
         if not jax.export.is_symbolic_dim(dim):
             return Axis.pack(offset=int(dim))
-        self.size_count += 1
         if self.exact:
             return Axis.pack(offset=size, dynamic=True)
         name, slope, offset = linear_dim(dim)  # type: ignore[misc]
@@ -65,9 +72,17 @@ class _Packer:
         return Axis.pack(slope=slope, offset=offset, symbol=symbol, defines=defines, dynamic=True)
 
     def parameter(
-        self, aval: Aval, actual: Aval, form: ArgumentForm, name: Callable[[], str], written: bool
+        self,
+        aval: Aval,
+        actual: Aval,
+        form: ArgumentForm,
+        name: Callable[[], str],
+        written: bool,
+        strides: Strides | None,
     ) -> list[int]:
         aval, actual = physical(aval), physical(actual)
+        first_stride = self.size_count
+        self.size_count += len(strides or ())
         return Parameter.pack(
             type=self.reference(form.python_type),
             kind=form.kind,
@@ -81,6 +96,8 @@ class _Packer:
             convert=self.reference(forms.converter(form, aval.dtype, name)),
             item_bytes=np.dtype(form.scalar_type).itemsize,
             written=written,
+            strides=self.array([step or 0 for step in strides]) if strides else 0,
+            first_stride=first_stride,
         )
 
     def result(self, aval: Aval, as_jax: bool) -> list[int]:
@@ -113,11 +130,14 @@ def bind(
     runs: np.ndarray,
 ) -> Binding:
     """The table for calling `executable` on arguments in the given forms, like those of `avals`."""
-    packer = _Packer()
-    dims = [dim for aval in executable.inputs for dim in aval.shape]
-    packer.exact = any(jax.export.is_symbolic_dim(dim) and not linear_dim(dim) for dim in dims)
+    packer = _Packer(executable.inputs)
     parameters = [
-        packer.parameter(*row, functools.partial(name, index), index in executable.updated_inputs)
+        packer.parameter(
+            *row,
+            functools.partial(name, index),
+            index in executable.updated_inputs,
+            executable.strides.get(index),
+        )
         for index, row in enumerate(zip(executable.inputs, avals, arrivals))
     ]
     settings = [
@@ -138,20 +158,20 @@ def bind(
         buffer_count=sum(counts) + len(executable.updated_inputs),
         size_count=packer.size_count,
         largest_symbol=guards.largest_symbol,
-        writes=bool(executable.updated_inputs),
+        checks_overlap=bool(executable.updated_inputs),
         outer_count=len(guards.outer_arrays),
         outer=packer.array(list(map(np.lib.array_utils.byte_bounds, guards.outer_arrays))),
         runs=runs.ctypes.data,
         entry=executable.symbols[abi.ENTRY],
         workspace=executable.symbols[abi.WORKSPACE],
         workers=workers,
-        brief=executable.facts.brief,
+        brief=executable.metadata.brief,
         host=packer.reference(executable.host),
         fail=packer.reference(executable.fail),
     )
     binding = np.array(words, np.int64).view(Binding)
     binding.referents, binding.exact = [packer.referents, executable, guards, runs], packer.exact
-    binding.is_symbolic = packer.size_count > 0
+    binding.is_symbolic = packer.is_symbolic
     return binding
 
 

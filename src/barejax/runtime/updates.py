@@ -1,23 +1,30 @@
-"""Arguments to which the function assigns items, where it cannot work on them directly."""
+"""Arguments to which the function assigns items: which it can use where they lie, and the rest.
+
+One that it cannot use is staged: the function works on a copy, and what it changed is written back.
+"""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import Aval
+from barejax.core.options import Strides
 from barejax.runtime import forms
+from barejax.runtime.executable import Executable
 from barejax.runtime.forms import ArgumentForm
+from barejax.runtime.native.layout import DataKind
 from barejax.runtime.values import physical
 
 _OVERLAP_EFFORT = 100_000
 
 
-def _overlap(a: Any, b: Any) -> bool:
+def _overlap(a: object, b: object) -> bool:
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        return a is b and np.size(a) > 0
+        return a is b and getattr(a, "size", 1) > 0
     try:
         return np.shares_memory(a, b, max_work=_OVERLAP_EFFORT)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -33,12 +40,31 @@ def _overlaps_itself(array: np.ndarray) -> bool:
     return False
 
 
-def is_writable(leaf: Any) -> bool:
+def is_writable(leaf: object) -> TypeGuard[np.ndarray]:
     return isinstance(leaf, np.ndarray) and leaf.flags.writeable
 
 
+def _holds(leaf: object, aval: Aval) -> TypeGuard[np.ndarray]:
+    """Whether code could store elements of this type straight into `leaf`."""
+    return is_writable(leaf) and leaf.flags.aligned and leaf.dtype == physical(aval).dtype
+
+
+def strides_of(leaf: object, aval: Aval) -> Strides | None:
+    """The strides to specialise on, for an array that could be written through them.
+
+    None for a contiguous one. The native dispatcher tells strides apart in the same way.
+    """
+    if not _holds(leaf, aval) or leaf.flags.c_contiguous:
+        return None
+    item = leaf.itemsize
+    steps = [stride if size > 1 else 0 for stride, size in zip(leaf.strides, leaf.shape)]
+    if any(step % item for step in steps):
+        return None
+    return tuple(step // item if abs(step) == item else None for step in steps)
+
+
 def refuse_aliases(
-    leaves: Sequence[Any], outer: Sequence[np.ndarray], index: int, name: Callable[[int], str]
+    leaves: Sequence[object], outer: Sequence[np.ndarray], index: int, name: Callable[[int], str]
 ) -> None:
     leaf = leaves[index]
     if is_writable(leaf) and any(_overlap(leaf, array) for array in outer):
@@ -58,50 +84,48 @@ def refuse_aliases(
         )
 
 
-def copy_back(array: np.ndarray, copy: np.ndarray) -> None:
-    if array.dtype.itemsize == copy.dtype.itemsize:
-        array[...] = copy
-        return
-    # The copy is narrower: items that were not assigned keep their full precision.
-    bits = f"u{copy.dtype.itemsize}"
-    with np.errstate(over="ignore"):
-        before = np.array(array, copy.dtype)
-    np.copyto(array, copy, where=before.view(bits) != copy.view(bits))
+def write_back(array: object, before: np.ndarray, after: np.ndarray) -> None:
+    """Stores in `array` the items whose bits differ between two contiguous copies of it.
+
+    The others keep their full precision, and whatever another thread has written meanwhile.
+    """
+    assert is_writable(array)
+    width = min(after.itemsize, 8)
+    old, new = (copy.reshape(-1).view(f"u{width}") for copy in (before, after))
+    changed = old != new
+    if after.itemsize > width:
+        changed = changed[::2] | changed[1::2]
+    np.copyto(array, after, where=changed.reshape(after.shape))
 
 
 @contextlib.contextmanager
 def staged(
-    leaves: Sequence[Any],
-    avals: Sequence[Aval],
+    executable: Executable,
+    leaves: Sequence[object],
     arrivals: Sequence[ArgumentForm],
-    written: Sequence[int],
-    outer: Sequence[np.ndarray],
     name: Callable[[int], str],
-) -> Iterator[tuple[list[Any], list[ArgumentForm]]]:
-    """Stands clean arrays in for the arguments, and afterwards passes on what was written."""
-    for index in written:
-        refuse_aliases(leaves, outer, index, name)
+) -> Iterator[tuple[list[object], list[ArgumentForm]]]:
+    """Gives the arguments and forms to call `executable` with, and then passes on its writes."""
+    written = executable.updated_inputs
     stand_ins, new_forms, copies = list(leaves), list(arrivals), []
-    # Where nothing is written, the dispatcher makes the copies itself.
-    for index, (leaf, form) in enumerate(zip(leaves, arrivals) if written else ()):
-        dtype = physical(avals[index]).dtype
-        data = form.view(leaf) if form.view else leaf
-        # The dispatcher takes any array that is not clean to overlap the written ones.
-        clean = not isinstance(data, np.ndarray) or (
-            data.flags.c_contiguous and data.flags.aligned and data.dtype.isnative
-        )
+    for index, (leaf, form, aval) in enumerate(zip(leaves, arrivals, executable.inputs)):
+        data = form.view(leaf) if form.view and written else leaf
         if index in written:
-            clean = clean and is_writable(leaf) and leaf.dtype == dtype
-            clean = clean and not any(np.may_share_memory(leaf, array) for array in outer)
-        elif form.view:  # A `jax.Array` may stand on the memory of the array that it was made from.
-            clean = clean and not any(_overlap(data, leaves[other]) for other in written)
-        if not clean:
-            stand_ins[index] = copy = forms.converter(form, dtype, lambda i=index: name(i))(data)  # type: ignore[misc]
-            new_forms[index] = ArgumentForm(np.ndarray, forms.DataKind.ARRAY, copy.dtype.type)
+            is_usable = _holds(leaf, aval) and (
+                leaf.flags.c_contiguous or index in executable.strides
+            )
+        else:
+            # The dispatcher converts what is only read. But a `jax.Array` may stand on the memory
+            # of the array that it was made from.
+            is_usable = not (form.view and any(_overlap(data, leaves[k]) for k in written))
+        if not is_usable:
+            convert = forms.converter(form, physical(aval).dtype, functools.partial(name, index))
+            stand_ins[index] = copy = convert(data)
+            new_forms[index] = ArgumentForm(np.ndarray, DataKind.ARRAY, copy.dtype.type)
             if index in written and is_writable(leaf):
-                copies.append((leaf, copy))
+                copies.append((leaf, copy.copy(), copy))
     try:
         yield stand_ins, new_forms
     finally:
-        for array, copy in copies:
-            copy_back(array, copy)
+        for array, before, after in copies:
+            write_back(array, before, after)

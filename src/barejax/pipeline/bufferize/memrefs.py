@@ -89,26 +89,40 @@ def as_type(value: ir.Value, type_: ir.Type) -> ir.Value:
     return reshaped(value, typed_like(sizes_of(value), type_))
 
 
-def subview(
-    memref: ir.Value, offsets: Sizes, sizes: Sizes, strides: Sizes, kept: Sequence[int]
-) -> ir.Value:
-    def times(left: Size, right: int) -> int:
-        if left == 0 or right == 0:
-            return 0
-        if isinstance(left, ir.Value) or types.DYNAMIC in (left, right):
-            return types.DYNAMIC
-        return left * right
+def static_product(left: int, right: int) -> int:
+    """Of two numbers in a type, either of which may be `DYNAMIC`."""
+    return types.DYNAMIC if left and right and types.DYNAMIC in (left, right) else left * right
 
-    assert isinstance(memref.type, ir.MemRefType)
-    outer_strides, start = memref.type.get_strides_and_offset()
+
+def subview_layout(
+    whole: ir.Type, offsets: Sizes, strides: Sizes, kept: Sequence[int]
+) -> ir.Attribute:
+    def times(left: Size, right: int) -> int:
+        return static_product(types.DYNAMIC if isinstance(left, ir.Value) else left, right)
+
+    outer_strides, start = whole.get_strides_and_offset()
     parts = [start, *map(times, offsets, outer_strides)]
-    layout = ir.StridedLayoutAttr.get(
+    return ir.StridedLayoutAttr.get(
         types.DYNAMIC if types.DYNAMIC in parts else sum(parts),
         [times(strides[axis], outer_strides[axis]) for axis in kept],
     )
+
+
+def subview(
+    memref: ir.Value, offsets: Sizes, sizes: Sizes, strides: Sizes, kept: Sequence[int]
+) -> ir.Value:
+    layout = subview_layout(memref.type, offsets, strides, kept)
     shape = list(types.memref([sizes[axis] for axis in kept], memref.type.element_type).shape)
     type_ = ir.MemRefType.get(shape, memref.type.element_type, layout)
     return tensors.window("memref.subview", [memref], type_, offsets, sizes, strides)
+
+
+def strides_of(memref: ir.Value) -> list[ir.Value]:
+    rank = memref.type.rank
+    results = [types.memref([], memref.type.element_type), *[types.index()] * (1 + 2 * rank)]
+    return list(ops.create("memref.extract_strided_metadata", [memref], results).results)[
+        2 + rank :
+    ]
 
 
 def load(memref: ir.Value, indices: Sizes) -> ir.Value:

@@ -30,6 +30,11 @@ WORKSPACE_SIZE = "workspace_size"
 INPUT_COUNT = "barejax.inputs"
 RESULT_NUMBERS = "barejax.results"
 
+# On the module: for each input, the `strided` layout that it should get, or `unit`.
+STRIDES = "barejax.strides"
+# On the module: rows `input, axis, other input, other axis, difference` between dynamic sizes.
+EQUAL_SIZES = "barejax.equal_sizes"
+
 # The function on pointers that takes the main function's place. Until the entry points are
 # defined, it keeps those two attributes.
 BODY = "barejax_main"

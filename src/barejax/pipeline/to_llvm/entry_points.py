@@ -2,7 +2,7 @@
 
 from barejax.core import abi
 from barejax.core.abi import Status
-from barejax.emit import ops, types
+from barejax.emit import ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.linkage import make_internal, set_llvm_attributes
@@ -11,15 +11,21 @@ from barejax.pipeline.vectorize import pointers
 _ARGUMENT_ORDER = (markers.INPUT_COUNT, markers.RESULT_NUMBERS)
 
 
+def _is_strided(array: ir.Value) -> bool:
+    return isinstance(array.type.layout, ir.StridedLayoutAttr)
+
+
 def lower_signature(module: ir.Module) -> None:
     """Moves the main function into one that takes pointers and returns a status.
 
-    Its arguments are the context, the workspace, each array, and the arrays' dynamic sizes.
+    Its arguments are the context, the workspace, each array, the arrays' dynamic sizes, and the
+    strides of those that have a layout.
     """
     old = traversal.main_function(module)
     *arrays, workspace = traversal.body_of(old).arguments
     i32 = types.integer(32)
     size_count = sum(list(x.type.shape).count(types.DYNAMIC) for x in arrays)
+    size_count += sum(x.type.rank for x in arrays if _is_strided(x))
     signature = [types.pointer()] * (2 + len(arrays)) + [types.index()] * size_count
     with ir.InsertionPoint(old):
         function = ops.function(markers.BODY, signature, [i32])
@@ -34,9 +40,17 @@ def lower_signature(module: ir.Module) -> None:
     function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
     with ops.block(function.regions[0], signature) as (_, base, *rest):
         sizes = iter(rest[len(arrays) :])
-        for array, address in zip(arrays, rest):
-            own = [next(sizes) for size in array.type.shape if size == types.DYNAMIC]
-            array.replace_all_uses_with(pointers.as_memref(address, array.type, own))
+        shapes = [[next(sizes) if n == types.DYNAMIC else n for n in x.type.shape] for x in arrays]
+        for array, address, shape in zip(arrays, rest, shapes):
+            memref = pointers.as_memref(
+                address, types.memref(shape, array.type.element_type), shape
+            )
+            if _is_strided(array):
+                given = zip(array.type.get_strides_and_offset()[0], sizes)
+                strides = [value if fixed == types.DYNAMIC else fixed for fixed, value in given]
+                name = "memref.reinterpret_cast"
+                memref = tensors.window(name, [memref], array.type, [0], shape, strides)
+            array.replace_all_uses_with(memref)
         workspace.replace_all_uses_with(pointers.as_memref(base, workspace.type, [ops.index(0)]))
         entry = traversal.body_of(function)
         for operation in traversal.operations(traversal.body_of(old))[:-1]:
@@ -51,24 +65,24 @@ def define_entry_points(module: ir.Module) -> None:
     pointer, i32, i64 = types.pointer(), types.integer(32), types.integer(64)
     inputs = body.attributes[markers.INPUT_COUNT].value
     slots = [*range(inputs), *(inputs + k for k in body.attributes[markers.RESULT_NUMBERS])]
-    size_count = len(traversal.body_of(body).arguments) - 2 - len(slots)
+    with_strides = len(traversal.body_of(body).arguments) - 2 - len(slots)
+    size_count = len(traversal.body_of(functions[markers.WORKSPACE_SIZE]).arguments) - 1
     for name in _ARGUMENT_ORDER:
         del body.attributes[name]
 
-    def sizes(array: ir.Value) -> list[ir.Value]:
-        return [
-            pointers.load(pointers.advance(array, k, i64), types.index()) for k in range(size_count)
-        ]
+    def sizes(array: ir.Value, count: int) -> list[ir.Value]:
+        return [pointers.load(pointers.advance(array, k, i64), types.index()) for k in range(count)]
 
     with ir.InsertionPoint(module.body):
         entry = ops.function(abi.ENTRY, [pointer] * 4, [i32], private=False)
         measure = ops.function(abi.WORKSPACE, [pointer, i64], [i64], private=False)
     with ops.block(entry.regions[0], [pointer] * 4) as (context, given, buffers, workspace):
         arrays = [pointers.load_plain(buffers, slot, pointer) for slot in slots]
-        operands = [context, workspace, *arrays, *sizes(given)]
+        operands = [context, workspace, *arrays, *sizes(given, with_strides)]
         ops.create("func.return", ops.call(markers.BODY, operands, [i32]))
     with ops.block(measure.regions[0], [pointer, i64]) as (given, workers):
-        ops.create("func.return", ops.call(markers.WORKSPACE_SIZE, [*sizes(given), workers], [i64]))
+        operands = [*sizes(given, size_count), workers]
+        ops.create("func.return", ops.call(markers.WORKSPACE_SIZE, operands, [i64]))
     make_internal(functions[markers.WORKSPACE_SIZE])
     for function in (entry, measure):
         set_llvm_attributes(function)

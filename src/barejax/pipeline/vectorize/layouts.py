@@ -105,7 +105,9 @@ class Layouts:
                 number = pointers.field(descriptor, types.integer(self._index_bits), *position)
                 return self.shapes.index(ops.value("arith.index_cast", [number], types.index()))
 
-            return Layout(pointer, read(2), tuple(read(4, axis) for axis in range(rank)))
+            offset, strides = read(2), enumerate(memref.type.layout.strides)
+            known = (read(4, axis) if x == types.DYNAMIC else Index.of(x) for axis, x in strides)
+            return Layout(pointer, offset, tuple(known))
 
 
 def build_descriptors(root: ir.Operation, target: Target) -> None:

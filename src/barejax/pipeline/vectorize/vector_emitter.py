@@ -94,6 +94,9 @@ class VectorEmitter:
                     self._store_contiguous(value, self._pointer(target, point), lanes)
                 elif lanes.mask is not None:
                     vectors.store_masked(value, self._lane_pointers(target, point), lanes)
+                elif stride == -1:
+                    backwards = vectors.pick(value, range(lanes.active)[::-1])
+                    pointers.store(backwards, self._pointer(target, point, lanes.active - 1))
                 elif stride is not None and stride > 1:
                     run, start = self._run(target, point)
                     runs[run][start] = value

@@ -36,6 +36,7 @@ from barejax.runtime.native.layout import (
     type_of,
 )
 from barejax.runtime.native.memory import grow, release_grown
+from barejax.runtime.native.overlaps import written_may_overlap
 from barejax.runtime.native.services import call_consuming, new_result
 
 # The outcomes of a step. `RAISED` is also the null that a builtin returns with an exception set.
@@ -54,8 +55,9 @@ def scratch(call: Invocation, size: Word) -> Word:
     return c.PyErr_NoMemory()
 
 
-def _is_clean(array: ArrayBody) -> Word:
-    flags = C_CONTIGUOUS | ALIGNED
+def _is_usable(array: ArrayBody, parameter: Parameter) -> Word:
+    """Whether generated code can work on the array's own memory."""
+    flags = select(parameter.strides, ALIGNED, C_CONTIGUOUS | ALIGNED)
     swapped = (DtypeBody(body_of(array.dtype)).codes & 0xFF0000) == ord(">") << 16
     return ((array.flags & flags) == flags) & (swapped == 0)
 
@@ -84,6 +86,18 @@ def _match_axis(call: Invocation, axis: Axis, size: Word, next_size: Variable) -
         next_size.set(next_size + WORD_BYTES)
 
 
+def _match_strides(call: Invocation, parameter: Parameter, array: ArrayBody) -> None:
+    """Code for any stride would be right for a stride of 1 too, but there is faster code for it."""
+    leave_if(array.flags & C_CONTIGUOUS, MISMATCH)
+    with counting(parameter.rank) as axis:
+        stride = select(array.shape[axis] > 1, array.strides[axis], 0)
+        step = stride // parameter.item_bytes
+        fixed = select((step == 1) | (step == -1), step, 0)
+        is_whole = step * parameter.item_bytes == stride
+        leave_if((is_whole == 0) | (fixed != parameter.strides[axis]), MISMATCH)
+        call.sizes[parameter.first_stride + axis] = step
+
+
 def _match_array(
     call: Invocation, parameter: Parameter, slot: CallSlot, next_size: Variable
 ) -> None:
@@ -99,7 +113,9 @@ def _match_array(
         _match_axis(call, Axis.at(parameter.axes, index), size, next_size)
         slot.count *= size
     with when(parameter.written):
-        leave_if((_is_clean(array) == 0) | ((array.flags & WRITEABLE) == 0), MISMATCH)
+        leave_if((_is_usable(array, parameter) == 0) | ((array.flags & WRITEABLE) == 0), MISMATCH)
+        with when(parameter.strides):
+            _match_strides(call, parameter, array)
 
 
 @function
@@ -118,31 +134,6 @@ def match(call: Invocation, arguments: Word) -> Word | int:
         value = c.PyObject_Vectorcall(setting.getter, setting.address_of("holder"), 1, 0)
         _expect(value, setting.expected)
     return FINE
-
-
-@function
-def written_overlaps(call: Invocation) -> Word | int:
-    """Whether an argument that the program writes to shares addresses with another array."""
-    table = Table(call.table)
-
-    def extent(index: Word) -> tuple[Word, Word]:
-        slot, parameter = CallSlot.at(call.slots, index), Parameter.at(table.parameters, index)
-        start = ArrayBody(body_of(slot.array)).data
-        return start, start + slot.count * parameter.item_bytes
-
-    with counting(table.parameter_count) as i, when(Parameter.at(table.parameters, i).written):
-        start, stop = extent(i)
-        with counting(table.outer_count) as k:
-            leave_if((start < table.outer[k * 2 + 1]) & (table.outer[k * 2] < stop), 1)
-        with counting(table.parameter_count) as j:
-            other = CallSlot.at(call.slots, j).array
-            with when((other != 0) & (i != j)):
-                # The extent of a strided array is for NumPy to work out.
-                leave_if(_is_clean(ArrayBody(body_of(other))) == 0, 1)
-                other_start, other_stop = extent(j)
-                neither_empty = (start < stop) & (other_start < other_stop)
-                leave_if(neither_empty & (start < other_stop) & (other_start < stop), 1)
-    return 0
 
 
 @function
@@ -167,7 +158,7 @@ def data_of(call: Invocation, parameter: Parameter, slot: CallSlot, argument: Wo
         array = ArrayBody(body_of(slot.array))
         data.set(array.data)
         count.set(slot.count)
-        usable.set(usable & _is_clean(array))
+        usable.set(usable & _is_usable(array, parameter))
     with when(parameter.kind == DataKind.INTEGER):
         overflow = stack(1)
         slot.scalar = c.PyLong_AsLongLongAndOverflow(argument, overflow)
@@ -243,8 +234,8 @@ def run(call: Invocation, arguments: Word) -> Word:
     table = Table(call.table)
     outcome = match(call, arguments)
     leave_if(outcome != FINE, outcome)
-    with when(table.writes):
-        leave_if(written_overlaps(call), MISMATCH)
+    with when(table.checks_overlap):
+        leave_if(written_may_overlap(call), MISMATCH)
     table.runs[0] += 1
     _fill_buffers(call, arguments)
     _run_entry(call)

@@ -94,6 +94,8 @@ class Parameter(Record):
     convert: Word  # A callable that makes a clean array of the right type, or raises.
     item_bytes: Word
     written: Word
+    strides: Word  # Null for contiguous data, else for each axis 1, -1, or 0 for any other stride.
+    first_stride: Word  # Where among the call's sizes its strides go.
 
 
 class Result(Record):
@@ -126,9 +128,9 @@ class Table(Record):
     results: Word
     build: Word  # Null for a lone result, else a callable that takes a tuple of results.
     buffer_count: Word
-    size_count: Word
+    size_count: Word  # With the strides.
     largest_symbol: Word
-    writes: Word
+    checks_overlap: Word  # The program writes to an argument, which may overlap no other array.
     outer_count: Word
     outer: Word  # The start and end of each array that a written argument may not overlap.
     runs: Word  # The address of a counter.

@@ -22,9 +22,10 @@ from barejax.jitted.auto_shapes import Sizes
 from barejax.jitted.lowered import LoweredFunction
 from barejax.jitted.options import JitOptions
 from barejax.jitted.outer_arrays import outer_arrays
+from barejax.jitted.specialization import Layouts, Specialization
 from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.executable import Executable
-from barejax.runtime.tables import Binding, Guards
+from barejax.runtime.tables import Guards
 from barejax.runtime.threads import worker_count
 
 _EMBED_LIMIT = 1024
@@ -35,16 +36,6 @@ _RANDOM_SETTINGS = (
     config.default_prng_impl,
     config.random_seed_offset,
 )
-
-
-@dataclass
-class Specialization:
-    """A function compiled for certain types, and the dispatcher's tables for calling it."""
-
-    executable: Executable
-    guards: Guards
-    workers: int
-    bindings: dict[Hashable, Binding] = field(default_factory=dict)
 
 
 @dataclass
@@ -108,18 +99,19 @@ class Specializer:
         self._fn, self._options, self._structure, self._on_new = fn, options, structure, on_new
         self._families: dict[Hashable, _Family] = {}
 
-    def find(self, avals: Sequence[Aval]) -> Specialization:
+    def find(self, avals: Sequence[Aval], layouts: Layouts) -> Specialization:
         settings = tuple(setting.value for setting in (config.enable_x64, *_RANDOM_SETTINGS))
         types = tuple((aval.dtype, aval.weak_type, aval.ndim) for aval in avals)
         family = self._families.setdefault((settings, types), _Family())
         sizes = tuple(aval.shape for aval in avals)
         specialization = family.static.get(sizes)
         if specialization is None and self._options.shapes == "auto":
-            specialization = self._find_automatic(family, avals, sizes)
+            specialization = self._find_automatic(family, avals, layouts)
         elif specialization is None and self._options.shapes != "static":
-            specialization = self._find_specified(family, avals)
+            specialization = self._find_specified(family, avals, layouts)
         if specialization is None:
-            specialization = family.static[sizes] = self._compile(self._lower(self._capture(avals)))
+            lowered = self._lower(self._capture(avals))
+            specialization = family.static[sizes] = self._compile(lowered, layouts)
         return specialization
 
     def lower(self, avals: Sequence[Aval]) -> LoweredFunction:
@@ -132,8 +124,11 @@ class Specializer:
 
     def explain(self) -> Iterator[str]:
         for family in list(self._families.values()):
-            yield from (_describe(v.executable.inputs) for v in list(family.static.values()))
-            yield from map(str, list(family.symbolic.values()))
+            found = [(_describe(x.inputs), x) for x in list(family.static.values())]
+            attempts = [(str(x), x.specialization) for x in list(family.symbolic.values())]
+            for title, specialization in (*found, *attempts):
+                yield title
+                yield from specialization.explain(self._structure.name) if specialization else ()
 
     def _specified(self, avals: Sequence[Aval]) -> list[Aval] | None:
         """The types that the user's specs give, which `avals` must fit. None if they are static."""
@@ -149,7 +144,9 @@ class Specializer:
             return _Symbolic(symbolic, failure=doubt.with_traceback(None))
         return _Symbolic(symbolic, least, lowered=lowered)
 
-    def _find_specified(self, family: _Family, avals: Sequence[Aval]) -> Specialization | None:
+    def _find_specified(
+        self, family: _Family, avals: Sequence[Aval], layouts: Layouts
+    ) -> Specialization | None:
         if (symbolic := self._specified(avals)) is None:
             return None
         if (key := _describe(symbolic)) not in family.symbolic:
@@ -158,28 +155,30 @@ class Specializer:
         if not attempt.traced_values(avals):
             return None
         if attempt.lowered:
-            attempt.specialization, attempt.lowered = self._compile(attempt.lowered), None
+            attempt.specialization, attempt.lowered = self._compile(attempt.lowered, layouts), None
         return attempt.specialization
 
     def _find_automatic(
-        self, family: _Family, avals: Sequence[Aval], sizes: Sizes
+        self, family: _Family, avals: Sequence[Aval], layouts: Layouts
     ) -> Specialization | None:
         for attempt in family.symbolic.values():
             if attempt.specialization and attempt.traced_values(avals):
                 return attempt.specialization
-        family.history = [*family.history[-_HISTORY:], sizes]
+        family.history = [*family.history[-_HISTORY:], tuple(aval.shape for aval in avals)]
         for specs in auto_shapes.guess_specs(family.history):
             symbolic = shapes.parse(specs, avals, self._structure.name)
             attempt = family.symbolic.setdefault(_describe(symbolic), _Symbolic(symbolic))
             if attempt.failure is None:
                 try:
-                    return self._generalize(attempt, avals)
+                    return self._generalize(attempt, avals, layouts)
                 except (Error, core.InconclusiveDimensionOperation) as error:
                     # Code for this size alone may still work.
                     attempt.failure, attempt.lowered = Error(str(error)), None
         return None
 
-    def _generalize(self, attempt: _Symbolic, avals: Sequence[Aval]) -> Specialization | None:
+    def _generalize(
+        self, attempt: _Symbolic, avals: Sequence[Aval], layouts: Layouts
+    ) -> Specialization | None:
         if not attempt.least:
             attempt.lowered, attempt.least = shapes.trace_widest(
                 attempt.avals, self._lower_guess, auto_shapes.LEAST_SIZE
@@ -187,10 +186,8 @@ class Specializer:
             attempt.largest = auto_shapes.largest_symbol(attempt.lowered.captured)
         if attempt.lowered and (values := attempt.traced_values(avals)):
             auto_shapes.check_agreement(attempt.lowered.captured, self._capture(avals), values)
-            attempt.specialization, attempt.lowered = (
-                self._compile(attempt.lowered, attempt.largest),
-                None,
-            )
+            attempt.specialization = self._compile(attempt.lowered, layouts, attempt.largest)
+            attempt.lowered = None
             return attempt.specialization
         return None
 
@@ -232,19 +229,19 @@ class Specializer:
                 raise
             raise SizeDoubt(str(error)) from error
 
-    def _compile(self, lowered: LoweredFunction, largest_symbol: int = _ANY_SIZE) -> Specialization:
+    def _compile(
+        self, lowered: LoweredFunction, layouts: Layouts, largest_symbol: int = _ANY_SIZE
+    ) -> Specialization:
         workers = worker_count(self._options.threads)
-        executable = Executable(lowered)
-        self._on_new(executable)
         watched = [core.trace_state_strong_ref]
         if self._options.x64 is None:
             watched.append(config.enable_x64)
         if _draws_random_numbers(lowered.captured.jaxpr.jaxpr):
             watched += _RANDOM_SETTINGS
         settings = tuple((setting, setting.value) for setting in watched)
-        outer = (
-            outer_arrays(self._fn, self._structure.static_parts())
-            if executable.updated_inputs
-            else ()
-        )
-        return Specialization(executable, Guards(settings, largest_symbol, outer), workers)
+        writes = lowered.captured.updated_inputs
+        outer = outer_arrays(self._fn, self._structure.static_parts()) if writes else ()
+        guards = Guards(settings, largest_symbol, outer)
+        specialization = Specialization(lowered, guards, workers, self._on_new)
+        specialization.executable(layouts)  # What fails to compile is not kept.
+        return specialization
