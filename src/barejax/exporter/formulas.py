@@ -11,6 +11,8 @@ Term = tuple[Factor, ...]
 
 @dataclass(frozen=True)
 class Formula:
+    """A size that the exported code, its header and its loader can each compute."""
+
     terms: tuple[tuple[Term, int], ...]
 
     @staticmethod

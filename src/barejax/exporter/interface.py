@@ -40,6 +40,8 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Array:
+    """An input or a result of the exported function."""
+
     name: str  # Safe in C.
     label: str  # As Python spells it.
     dtype: np.dtype
@@ -89,6 +91,8 @@ class Solution:
 
 @dataclass(frozen=True)
 class Interface:
+    """The signature that the header, the wrapper and the loaders are all written from."""
+
     name: str
     symbols: tuple[Symbol, ...]  # Named as in C.
     inputs: tuple[Array, ...]

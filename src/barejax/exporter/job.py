@@ -24,6 +24,8 @@ Progress = Callable[[str], contextlib.AbstractContextManager[object]]
 
 @dataclass
 class Job:
+    """The state of one export. Each product is made when a kind first asks for it."""
+
     lowered: Lowered
     interface: Interface
     target: Target

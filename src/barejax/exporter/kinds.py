@@ -27,6 +27,8 @@ _WASM_STACK_BYTES = 64 << 10  # Beside the function's own, for the user's linked
 
 @dataclass(frozen=True)
 class Kind:
+    """One value of `kind=`: how its files are built, and what it needs."""
+
     build: Callable[[Job], Files]
     links: bool = False  # Runs a linker, and so takes `link=`.
     runnable: bool = False  # The first file gets permission to be executed.

@@ -22,6 +22,8 @@ _RED_ZONE = 128
 
 @dataclass(frozen=True)
 class MachineCode:
+    """An object file, with its measured sizes."""
+
     object_file: bytes
     code_bytes: int
     constant_bytes: int

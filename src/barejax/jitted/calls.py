@@ -25,6 +25,8 @@ _MOST_BINDINGS = 256
 
 
 class CacheInfo(NamedTuple):
+    """What `cache_info` returns."""
+
     compiles: int  # The times that LLVM has run.
     hits: int  # Calls that found their code in memory.
     disk_hits: int  # Specializations that came from the disk cache.

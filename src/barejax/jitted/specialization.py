@@ -11,7 +11,7 @@ Layouts = Sequence[Strides | None]  # For each leaf of a call. None unless it co
 
 
 class Specialization:
-    """Compiles each layout when a call first has it. None of them needs a new trace."""
+    """The code for one trace. Each layout is compiled when a call first has it."""
 
     def __init__(
         self, lowered: Lowered, guards: Guards, workers: int, on_new: Callable[[Executable], None]

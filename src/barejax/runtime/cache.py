@@ -32,6 +32,8 @@ _IMPORTED_AT = time.time()
 
 
 class Info(NamedTuple):
+    """What `barejax cache info` shows."""
+
     folder: Path | None  # None when the cache is off.
     entries: int
     bytes: int

@@ -45,6 +45,8 @@ class Binding(np.ndarray):
 
 
 class _Packer:
+    """Encodes the records of one table, and keeps alive what they point at."""
+
     def __init__(self, inputs: Sequence[Aval]) -> None:
         dims = [dim for aval in inputs for dim in aval.shape if jax.export.is_symbolic_dim(dim)]
         self.referents: list[object] = []
