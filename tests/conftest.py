@@ -4,6 +4,8 @@ import zlib
 
 # Tests count compilations, and must leave nothing in the user's cache.
 os.environ.setdefault("BAREJAX_CACHE", "off")
+# A store that copies its array is then an error, and not just a remark.
+os.environ.setdefault("BAREJAX_STRICT", "1")
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests of interrupts would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

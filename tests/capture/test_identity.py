@@ -1,7 +1,7 @@
 """Writes through an array that a run-time branch or loop has chosen."""
 
 import numpy as np
-from against_python import like_python, rand, refused
+from against_python import like_python, rand
 
 X = rand(6)
 COUNTS = [(X, n) for n in range(5)]
@@ -74,10 +74,10 @@ def test_arrays_of_different_sizes(x):
     return short
 
 
-@refused(X, match="may or may not change an")
+@like_python(X, -X)
 def test_view_that_depends_on_a_branch(x):
     chosen = x[:3] if x[0] > 0 else x[3:]
-    chosen[0] = 0  # here
+    chosen[0] = 0
     return x
 
 

@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 
+from random_programs import stores
 from random_programs.checking import CAPTURES, check
 from random_programs.programs import generate
 from random_programs.shrinking import shrink
@@ -17,6 +18,7 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=0, help="the first one's seed; the rest follow")
     parser.add_argument("--capture", choices=CAPTURES, help="one capture instead of both")
     parser.add_argument("--smooth", action="store_true", help="float programs, and their gradients")
+    parser.add_argument("--stores", action="store_true", help="views, swaps and choices of arrays")
     parser.add_argument("--shrink", action="store_true", help="reduce each program that fails")
     parser.add_argument("--show", action="store_true", help="print each program before it runs")
     parser.add_argument("--max-failures", type=int, default=10, help="stop after this many")
@@ -35,11 +37,13 @@ def reduced(program, failure, folder):
 def main():
     options = parse_arguments()
     os.environ.setdefault("BAREJAX_CACHE", "off")
+    os.environ.setdefault("BAREJAX_STRICT", "1")
     captures = [options.capture] if options.capture else CAPTURES
     failed, done = [], 0
     with tempfile.TemporaryDirectory() as folder:
         while done < options.count and len(failed) < options.max_failures:
-            program = generate(options.seed + done, options.smooth)
+            seed = options.seed + done
+            program = stores.generate(seed) if options.stores else generate(seed, options.smooth)
             done += 1
             if options.show:
                 print(f"# seed {program.seed}\n{program.source}", flush=True)

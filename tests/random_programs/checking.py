@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from random_programs import oracles
+from whole_arrays import bulk_work_in_loops
 
 import barejax
 
@@ -52,6 +53,8 @@ def check(program, folder, captures=CAPTURES):
                 actual = oracles.call(compiled, arguments)
                 if not agree(actual, expected, 1e-8 if program.smooth else 1e-12):
                     return _difference("wrong value", capture, arguments, actual, expected)
+            if program.sparse and (bulk := bulk_work_in_loops(compiled.lower(*program.inputs[0]))):
+                return Failure("a loop copies", capture, "\n".join(bulk))
             if gradients:
                 gradient = barejax.grad(compiled, argnums=oracles.DIFFERENTIATED)
             for arguments, expected in gradients:

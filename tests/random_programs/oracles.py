@@ -21,9 +21,14 @@ def define(source, filename="<random program>", **modules):
 
 
 def call(function, arguments):
-    """The result, and the arguments as the call left them."""
+    """The result, or none if the program stops itself, and the arguments as the call left them."""
     arguments = copy.deepcopy(arguments)
-    return function(*arguments), arguments
+    try:
+        return function(*arguments), arguments
+    except ValueError as error:
+        if str(error) != "stop":
+            raise
+        return (), arguments
 
 
 def plain_python(source, arguments):

@@ -18,6 +18,7 @@ class Program:
     source: str  # Defines `program`.
     inputs: list
     smooth: bool  # The result is one float, differentiable in the first two arguments.
+    sparse: bool = False  # No statement in a loop touches more than a few items.
 
 
 def generate(seed, smooth=False):

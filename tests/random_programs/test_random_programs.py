@@ -1,7 +1,7 @@
 """A quick sample. `python -m random_programs` does long runs."""
 
 import pytest
-from random_programs import oracles
+from random_programs import oracles, stores
 from random_programs.checking import agree, check, smooth_points
 from random_programs.programs import HEADER, generate
 from random_programs.shrinking import shrink
@@ -11,6 +11,15 @@ from random_programs.shrinking import shrink
 def test_compiled_program_agrees_with_python(seed, tmp_path):
     program = generate(seed)
     failure = check(program, tmp_path)
+    assert failure is None, f"{program.source}\n{failure}"
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(30), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(30, 1000))]
+)
+def test_stores_agree_with_python_and_no_loop_copies(seed, tmp_path):
+    program = stores.generate(seed)
+    failure = check(program, tmp_path, captures=["ast"])
     assert failure is None, f"{program.source}\n{failure}"
 
 

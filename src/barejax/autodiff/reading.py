@@ -12,7 +12,7 @@ from jax import Array, lax
 from barejax.autodiff.graph import Block, Branch, Constant, Loop, Node, Op, Value
 from barejax.autodiff.indexing import as_read_and_write
 from barejax.autodiff.substitutions import substitution
-from barejax.core import jax_internals
+from barejax.core import jax_internals, stores
 from barejax.core.jax_internals import (
     Atom,
     ClosedJaxpr,
@@ -129,7 +129,9 @@ def _splice_equation(equation: Equation, inputs: list[Value], nodes: list[Node])
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         instead: Callable[..., object] | None = partial(_lanes, **params)
     else:
-        instead = substitution(equation) or as_read_and_write(equation)
+        instead = (
+            substitution(equation) or stores.plain_form(equation) or as_read_and_write(equation)
+        )
     if instead:
         with at(equation):
             traced = jax_internals.trace_flat(instead, [x.aval for x in inputs])

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import intrinsics
-from barejax.capture.arrays.buffers import Buffer, buffer_of
-from barejax.capture.arrays.reading import read, read_all
+from barejax.capture.arrays.reading import read_all
+from barejax.capture.arrays.references import is_assigned, pinned, reference_of
+from barejax.capture.arrays.roots import Root
 from barejax.capture.calls import callbacks, dispatch, registry
 from barejax.capture.dynamic import lists
 from barejax.capture.overloads import models
@@ -21,13 +22,15 @@ from barejax.capture.state import (
     failures,
     owners,
 )
-from barejax.capture.state.restart import Feature, ask_for, with_restarts
+from barejax.capture.state.restart import with_restarts
 from barejax.capture.state.scopes import Scopes, TraceScope
 from barejax.capture.state.session import Session, Unreachable, active, current
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
+    Contents,
     Poison,
     Proxy,
+    Tracer,
     holds_traced,
     is_array,
     is_numeric,
@@ -49,19 +52,29 @@ def capture(
     unflatten: Callable[[Sequence[Any]], Arguments],
     mode: str = "auto",
     checks: bool = False,
+    in_place: bool = True,
 ) -> Captured:
-    """Traces `fn`. `unflatten` builds its arguments, static ones too, from one leaf per aval."""
+    """Traces `fn`. `unflatten` builds its arguments, static ones too, from one leaf per aval.
+
+    Without `in_place`, the jaxpr is for a JAX transformation, which has no arrays to store to.
+    """
     location = _location(fn)
 
     def attempt() -> Captured:
         found: dict[str, Any] = {}
 
         def outputs(leaves: Sequence[Any]) -> list[Any]:
-            for leaf in leaves:
+            for number, leaf in enumerate(leaves):
                 operators.note_flag(leaf)
+                if is_array(leaf):
+                    pinned(leaf, number if in_place else None)
             returned = lists.returnable(_run(fn, *unflatten(leaves), is_whole=True))
             results, found["tree"] = jax.tree.flatten(returned)
-            updated = {i: _final(leaf) for i, leaf in enumerate(leaves) if _is_updated(leaf)}
+            updated = {
+                i: _final(leaf)
+                for i, leaf in enumerate(leaves)
+                if is_array(leaf) and is_assigned(leaf)
+            }
             found["updated"] = tuple(updated)
             return [*(_result(result, location) for result in results), *updated.values()]
 
@@ -188,7 +201,7 @@ def _check_nothing_escapes(scope: TraceScope) -> None:
         new = [v for key, v in owners.snapshot(owner).items() if v is not before.get(key)]
         leaves = jax.tree.leaves(new, is_leaf=lambda leaf: isinstance(leaf, Proxy))
         is_dynamic = holds_traced(leaves) or any(isinstance(leaf, Proxy) for leaf in leaves)
-        if is_dynamic and not isinstance(owner, Buffer):
+        if is_dynamic and not isinstance(owner, Root):
             holders.append(owner)
     escaped = scope.outer_among(holders) | scope.known_outer
     for owner in holders:
@@ -201,21 +214,16 @@ def _check_nothing_escapes(scope: TraceScope) -> None:
             )
 
 
-def _is_updated(leaf: Any) -> bool:
-    return is_array(leaf) and buffer_of(leaf).value is not leaf
-
-
-def _final(leaf: Any) -> Any:
-    value = buffer_of(leaf).value
+def _final(leaf: Tracer) -> Contents:
+    value = reference_of(leaf).roots()[0].value
     if isinstance(value, Poison):
-        ask_for(Feature.TAGS)
         raise CompileError(
             "this assignment may or may not change an argument, depending on a run-time branch "
             "or loop, or on what `+=` means",
             value.location,
             "Start from a `.copy()` of the argument.",
         )
-    return read(leaf)
+    return value
 
 
 def _result(leaf: Any, location: Location | None) -> Any:

@@ -88,5 +88,6 @@ class Metadata:
     brief: bool = False  # Sure to take only microseconds, and calls no service.
     scalar_loops: bool = True  # They take enough of the time to be worth LLVM's whole optimiser.
     buffers: tuple[PlannedBuffer, ...] = ()
+    remarks: tuple[str, ...] = ()  # What is slower than it looks, each with the user's line.
     externals: tuple[str, ...] = ()  # The C symbols that users' passes and rules refer to.
     strided_inputs: tuple[int, ...] = ()  # Those that the code takes with `Options.strides`.

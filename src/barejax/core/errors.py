@@ -49,6 +49,10 @@ class CompileError(Error):
     """The function, or a pass run on it, cannot be compiled."""
 
 
+class InternalError(Error):
+    """A fault in barejax itself."""
+
+
 class ArgumentError(Error, TypeError, ValueError):
     """An argument or an option is not one that barejax can take."""
 
@@ -56,6 +60,11 @@ class ArgumentError(Error, TypeError, ValueError):
 def debugging() -> bool:
     """Whether tracebacks should keep barejax's own frames."""
     return os.environ.get("BAREJAX_DEBUG", "0") not in ("", "0")
+
+
+def is_strict() -> bool:
+    """Whether a broken promise of the compiler's is an error, as under test, and not a remark."""
+    return os.environ.get("BAREJAX_STRICT", "0") not in ("", "0")
 
 
 def caller_location() -> Location | None:

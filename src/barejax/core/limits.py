@@ -1,12 +1,19 @@
-"""Limits the size of a program, so that a huge one raises an error and does not seem to hang."""
+"""Limits on sizes: of a program, lest a huge one seem to hang, and of an array that is small."""
 
-from typing import Any
+import math
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
 
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import Jaxpr
 
 MOST_OPERATIONS = 100_000
+SMALL_BYTES = 512
+
+_Sized: TypeAlias = jax.Array | np.ndarray | jax_internals.Aval
 
 
 def _refusal(location: Location | None) -> CompileError:
@@ -44,3 +51,9 @@ def check_size(jaxpr: Jaxpr, location: Location | None) -> None:
 
     if size(jaxpr) > MOST_OPERATIONS:
         raise _refusal(location)
+
+
+def is_small(array: _Sized) -> bool:
+    """Whether an array fits in registers, where a copy of it costs next to nothing."""
+    count = math.prod(array.shape)
+    return isinstance(count, int) and count * array.dtype.itemsize <= SMALL_BYTES

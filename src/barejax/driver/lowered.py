@@ -132,6 +132,12 @@ class Lowered:
             self._advance(unit, STAGES[: STAGES.index(stage) + 1])
             return unit.module.operation.get_asm(enable_debug_info=bool(locations))
 
+    def remarks(self) -> list[str]:
+        """What the compiler could not make as fast as it looks, each with its file and line."""
+        with self._unit() as unit:
+            self._advance(unit, STAGES[: STAGES.index("bufferized") + 1])
+            return list(unit.metadata.remarks)
+
     def edit(self, stage: str, text: str) -> Pass:
         """A pass that puts `text`, an edited `as_text(stage)`, in that stage's place.
 

@@ -10,6 +10,11 @@ MAIN = "main"
 UPDATES = "barejax.updates"
 # On the declaration of a function that stands for a `HostCall`: that call's number.
 HOST_CALL = "barejax.host_call"
+# On an update that the user wrote as a store, and which must thus happen in place: a
+# `tensor.insert`, or an `scf.execute_region` that keeps upstream's folds off its `insert_slice`.
+STORE = "barejax.store"
+# A function that is called before raising, with the values that the updated inputs have by then.
+WRITE_BACK = "barejax.write_back"
 
 
 def set_signature(function: ir.Operation, results: ops.Values) -> None:

@@ -8,7 +8,8 @@ import jax
 
 from barejax.autodiff import differentiable
 from barejax.capture import inline
-from barejax.capture.arrays.buffers import buffer_of, fresh
+from barejax.capture.arrays import references
+from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import read
 from barejax.core.jax_internals import core
 from barejax.jitted.arguments import Args, Kwargs
@@ -39,10 +40,10 @@ class Gradient:
 
         def converted(*args: object, **kwargs: object) -> object:
             """Assignments to constant arguments leave the derivative beside the `aux` result."""
-            copies = {key: fresh(array) for key, array in outer.items()}
+            copies = {key: references.pinned(fresh(array)) for key, array in outer.items()}
             args, kwargs = jax.tree.map(lambda x: copies.get(id(x), x), (args, kwargs))
             result = inline(self.func, args, kwargs, self.capture, self.checks)
-            written = {key: read(x) for key, x in copies.items() if buffer_of(x).value is not x}
+            written = {key: read(x) for key, x in copies.items() if references.is_assigned(x)}
             if not self.has_aux:
                 return result, (None, written)
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -55,7 +56,7 @@ class Gradient:
         both = jax.value_and_grad(function, self.argnums, has_aux=True)
         (value, (aux, written)), gradient = both(*args, **kwargs)
         for key, array in written.items():
-            buffer_of(outer[key]).write(array)
+            references.assign_all(references.reference_of(outer[key]), array)
         if self.with_value:
             return (value, aux) if self.has_aux else value, gradient
         return (gradient, aux) if self.has_aux else gradient

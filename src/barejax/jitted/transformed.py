@@ -175,7 +175,12 @@ class Transformed:
         options = self._options
         with jax.disable_jit(False), entry.differentiating():
             found = capture(
-                self._fn, avals, self._structure.unflatten, options.capture, options.checks
+                self._fn,
+                avals,
+                self._structure.unflatten,
+                options.capture,
+                options.checks,
+                in_place=False,
             )
         jaxpr, consts = found.jaxpr, []
         if any(isinstance(const, core.Tracer) for const in jaxpr.consts):

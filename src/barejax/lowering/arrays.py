@@ -116,6 +116,11 @@ def read(array: ir.Value, aval: Aval, positions: Sequence[Number | Size]) -> Num
     return Number(tensors.extract(array, plain(positions)), aval.dtype)
 
 
+def copy(ctx: Context, array: ir.Value, aval: Aval) -> ir.Value:
+    """A copy that reads by index, so that upstream does not replace it with `array`."""
+    return generate(ctx, aval, lambda at: read(array, aval, at))
+
+
 def row_of(ctx: Context, array: ir.Value, aval: Aval, at: Numbers) -> ir.Value:
     """`array[*at]`, where `at` indexes the leading axes."""
     sizes = ctx.sizes(aval.shape[len(at) :])

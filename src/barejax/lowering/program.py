@@ -47,7 +47,9 @@ def _lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
     with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
         walker = Walker(module, Constants(entry, embed_limit), captured.location)
-        results = walker.walk(jaxpr, walker.symbols.bind_arguments(arguments, inputs))
+        arguments = walker.symbols.bind_arguments(arguments, inputs)
+        walker.updated = {k: arguments[k] for k in captured.updated_inputs}
+        results = walker.walk(jaxpr, arguments)
         ops.create("func.return", results)
     conventions.set_signature(main, results)
     conventions.mark_updates(main, captured.updated_inputs)

@@ -42,6 +42,9 @@ class Walker:
         self.constants = constants
         self.symbols = Symbols()
         self.host_calls: list[HostCall] = []
+        # For each input that the function assigns to, its value at this point of the program.
+        self.updated: dict[int, ir.Value] = {}
+        self.writes_back = False  # Whether `conventions.WRITE_BACK` has been declared.
         self.location = location
         self._in_decomposition = False
         self._decompositions: dict[Hashable, ClosedJaxpr] = {}
@@ -180,8 +183,11 @@ class Context:
 
     def inline_in_region(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
         """As `inline`, for a loop body or a branch: the sizes that it binds end with it."""
+        updated = dict(self.walker.updated)
         with self.walker.symbols.scope():
-            return self.walker.walk(jaxpr, arguments)
+            results = self.walker.walk(jaxpr, arguments)
+        self.walker.updated = updated
+        return results
 
     def call(
         self,

@@ -30,6 +30,7 @@ from barejax.pipeline.tensor.generalize import (
     split_complex_constants,
 )
 from barejax.pipeline.tensor.raising import raise_loops
+from barejax.pipeline.tensor.stores import unwrap_stores
 from barejax.pipeline.tensor.tiling import tile
 from barejax.pipeline.to_llvm.allocations import lower_allocations
 from barejax.pipeline.to_llvm.clamps import branch_around_clamps
@@ -129,6 +130,10 @@ def _normalize_optimized(unit: Compilation) -> None:
             if row.is_due(unit):
                 row.apply(unit)
     normal_form.generalize_named_ops(unit.module)
+
+
+def _bufferize(unit: Compilation) -> None:
+    unit.metadata = replace(unit.metadata, remarks=bufferize(unit.module))
 
 
 def _apply_strides(unit: Compilation) -> None:
@@ -253,6 +258,12 @@ _PREPARATION = (
         lambda unit: generalize(unit.module),
         _TENSORS,
     ),
+    BuiltinPass(
+        "unwrap-stores",
+        "Takes each store of a slice out of the region that has kept upstream's folds off it.",
+        lambda unit: unwrap_stores(_main(unit)),
+        _TENSORS,
+    ),
 )
 _NORMALIZE_MEMREFS = BuiltinPass(
     "normalize-memrefs",
@@ -318,7 +329,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "bufferize",
             "Turns tensors into memrefs, updating in place wherever the old value is dead.",
-            lambda unit: bufferize(unit.module),
+            _bufferize,
             _TENSORS,
         ),
         BuiltinPass(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.buffers import known_buffer
+from barejax.capture.arrays.references import known_reference
 from barejax.capture.state.failures import fail_if
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.session import current
@@ -68,8 +68,11 @@ def read(value: Any) -> Any:
     if type(value) in _PLAIN or not Heap.current().indirect:
         return value
     value = force(value)
-    buffer = known_buffer(value) if isinstance(value, ARRAYS) else None
-    return buffer.read() if buffer else value
+    reference = known_reference(value) if isinstance(value, ARRAYS) else None
+    if reference is None:
+        return value
+    reference.is_used = True
+    return reference.contents()
 
 
 def read_all(tree: Any) -> Any:

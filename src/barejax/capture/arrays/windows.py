@@ -1,9 +1,10 @@
 """What integers and slices select from an array."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,14 +16,17 @@ from barejax.capture.state.text import Placeholder
 from barejax.capture.state.unrolling import FEW_TRIPS, MOST_UNROLLED_TRIPS, unroll_if_within
 from barejax.capture.state.values import (
     Dimension,
+    Flag,
+    Integer,
     Tracer,
     cast,
     default_dtype,
     is_traced,
     traceable,
 )
+from barejax.core import stores
 from barejax.core.errors import CompileError, caller_location
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import Dim, core
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,11 @@ class Span:
         """How many places lie between the first and the last item."""
         if self.size is None or abs(self.step) == 1:
             return 1 if self.size is None else self.size
-        return core.max_dim((self.size - 1) * abs(self.step) + 1, 0)
+        return core.dilate_dim(self.size, abs(self.step))
 
     @property
     def lowest(self) -> Any:
-        return self.start if self.step > 0 else self.start - self.extent + 1
+        return self.start if self.step > 0 else plus(self.start, 1 - self.extent)
 
 
 Window = list[Span]
@@ -79,23 +83,60 @@ def out_of_range(index: Any, axis: int, size: Any) -> IndexError:
     )
 
 
+def _counted_from_start(index: Any, size: Any) -> Any:
+    bounds, place = numbers.facts(index).bounds, _as_index(index)
+    if bounds is not None and bounds[0] >= 0:
+        return place
+    if not is_traced(place):
+        return plus(place, size) if place < 0 else place
+    return lax.select(lax.lt(place, 0), lax.add(place, _as_index(size)), place)
+
+
+def is_outside(index: Any, place: Any, size: Any) -> Flag:
+    """Whether `index`, which is `place` when counted from the start, is out of range."""
+    if numbers.within(index, 0, size - 1):
+        return False
+    if not is_traced(place) and not is_traced(size):
+        return not -size <= int(index) < size
+    bounds, place = numbers.facts(index).bounds, _as_index(place)
+    beyond = lax.ge(place, _as_index(size))
+    return beyond if bounds and bounds[0] >= 0 else lax.bitwise_or(lax.lt(place, 0), beyond)
+
+
 def _position(index: Any, axis: int, size: Any, is_checked: bool) -> Any:
     if core.definitely_equal(size, 0):
         raise raised(out_of_range(index, axis, size))
-    bounds, place = numbers.facts(index).bounds, _as_index(index)
-    is_natural = bounds is not None and bounds[0] >= 0
-    if not is_traced(place) and not is_traced(size):
-        check(is_checked and not -size <= place < size, lambda: out_of_range(index, axis, size))
-        return min(max(place + size if place < 0 else place, 0), size - 1)
-    if not is_traced(place):
-        place = _as_index(place if is_natural else place + size)
-    elif not is_natural:
-        place = lax.select(lax.lt(place, 0), lax.add(place, _as_index(size)), place)
-    if is_checked and not numbers.within(index, 0, size - 1):
-        beyond = lax.ge(place, _as_index(size))
-        failed = beyond if is_natural else lax.bitwise_or(lax.lt(place, 0), beyond)
-        check(failed, lambda: out_of_range(index, axis, size))
-    return place
+    place = _counted_from_start(index, size)
+    if is_checked:
+        check(is_outside(index, place, size), lambda: out_of_range(index, axis, size))
+    return _as_index(place) if is_traced(place) or is_traced(size) else clamped(place, size)
+
+
+def clamped(place: Integer, size: Dim) -> Integer:
+    """The nearest position on an axis of `size`."""
+    if isinstance(place, int) and isinstance(size, int):
+        return min(max(place, 0), size - 1)
+    return lax.max(lax.min(_as_index(place), _as_index(size - 1)), 0)
+
+
+def is_surely(number: Integer, other: Dim) -> bool:
+    return not isinstance(number, jax.Array) and core.definitely_equal(number, other)
+
+
+def plus(a: Integer, b: Integer) -> Integer:
+    if is_surely(a, 0) or is_surely(b, 0):
+        return b if is_surely(a, 0) else a
+    has_array = isinstance(a, jax.Array) or isinstance(b, jax.Array)
+    return traceable(a) + traceable(b) if has_array else a + b
+
+
+def times(a: Integer, b: Integer) -> Integer:
+    if is_surely(a, 0) or is_surely(b, 1):
+        return a
+    if is_surely(b, 0) or is_surely(a, 1):
+        return b
+    has_array = isinstance(a, jax.Array) or isinstance(b, jax.Array)
+    return traceable(a) * traceable(b) if has_array else a * b
 
 
 def has_constant_size(part: slice) -> bool:
@@ -124,7 +165,7 @@ def _slice(part: slice, size: Any) -> Span:
         return Span(*slices.span(part, size))
     if not isinstance(part.start, Tracer):
         start, step, count = core.canonicalize_slice(part, size)
-        return Span(start, count, step)
+        return Span(*(x if isinstance(x, Dimension) else int(x) for x in (start, count, step)))
     step = 1 if part.step is None else int(part.step)
     distance: Any = numbers.distance(part.start, part.stop)
     count = len(range(0, distance, step))
@@ -172,40 +213,10 @@ def shape_of(window: Window, index: Sequence[Any] | None = None) -> tuple[Any, .
     return tuple(size for size in sizes if size is not None)
 
 
-def compose(outer: Window, inner: Window) -> Window:
-    """The window on the base that `inner` is on the view `outer`."""
-    spans = iter(inner)
-
-    def narrow(span: Span, within: Span) -> Span:
-        offset = within.start if span.step == 1 else within.start * span.step
-        is_zero = not is_traced(span.start) and span.start == 0
-        start = offset if is_zero else _sum(span.start, offset)
-        return Span(start, within.size, span.step * within.step)
-
-    return [span if span.size is None else narrow(span, next(spans)) for span in outer]
-
-
-def untransposed(window: Window, block: Any, axes: Sequence[int]) -> tuple[Window, Any]:
-    """The window on the base, and what fills it, for those on `base.transpose(axes)`."""
-    kept = [axis for axis, span in zip(axes, window) if span.size is not None]
-    moved = lax.transpose(block, [kept.index(axis) for axis in sorted(kept)])
-    return [window[axes.index(axis)] for axis in range(len(axes))], moved
-
-
-def _sum(a: Any, b: Any) -> Any:
-    has_tracer = isinstance(a, Tracer) or isinstance(b, Tracer)
-    return traceable(a) + traceable(b) if has_tracer else a + b
-
-
 def _starts(window: Window) -> list[Any]:
     starts = [span.lowest for span in window]
     dtype = default_dtype(int)
     return [_as_index(s) if isinstance(s, Tracer | Dimension) else dtype.type(s) for s in starts]
-
-
-def _strides(window: Window) -> tuple[slice, ...] | None:
-    is_strided = any(span.step != 1 for span in window)
-    return tuple(slice(None, None, span.step) for span in window) if is_strided else None
 
 
 def _block(array: Any, window: Window) -> Any:
@@ -225,20 +236,38 @@ def row(array: Any, position: Any) -> Any:
     return read(array, [Span(position), *(Span(0, size) for size in array.shape[1:])])
 
 
-def read(array: Any, window: Window) -> Any:
-    block = _block(array, window)
-    if strides := _strides(window):
-        block = block[strides]
+def _reversed_axes(window: Window) -> list[int]:
+    return [axis for axis, span in enumerate(window) if span.step < 0]
+
+
+def _sizes(window: Window) -> list[Dim]:
+    return [1 if span.size is None else span.size for span in window]
+
+
+def read(array: Any, window: Window) -> jax.Array:
+    """The items in `window`, whose steps are static."""
+    block, strides = _block(array, window), [abs(span.step) for span in window]
+    if any(stride != 1 for stride in strides):
+        block = lax.slice(block, [0] * block.ndim, block.shape, strides)
+        block = symbols.retyped(block, _sizes(window))
+    block = lax.rev(block, axes) if (axes := _reversed_axes(window)) else block
     return lax.squeeze(block, [axis for axis, span in enumerate(window) if span.size is None])
 
 
-def write(array: Any, window: Window, value: Any) -> Any:
-    """`value` has the window's shape, and the array's type."""
+def _put(update: Callable[..., jax.Array], array: Any, window: Window, value: Any) -> jax.Array:
     kept = [axis for axis, span in enumerate(window) if span.size is not None]
-    shape = [1 if span.size is None else span.size for span in window]
-    block = lax.broadcast_in_dim(value, shape, kept)
-    if strides := _strides(window):
-        block = _block(array, window).at[strides].set(block)
-    roomy, starts = _with_room(array, window), _starts(window)
-    written = lax.dynamic_update_slice(roomy, block, starts, allow_negative_indices=False)
+    block = lax.broadcast_in_dim(value, _sizes(window), kept)
+    block = lax.rev(block, axes) if (axes := _reversed_axes(window)) else block
+    strides = [abs(span.step) for span in window]
+    written = update(_with_room(array, window), block, *_starts(window), strides=strides)
     return symbols.retyped(written, array.shape)
+
+
+def write(array: Any, window: Window, value: Any) -> jax.Array:
+    """A new array with `value`, which has the window's shape and the array's type, in `window`."""
+    return _put(stores.updated, array, window, value)
+
+
+def store(array: Any, window: Window, value: Any) -> jax.Array:
+    """As `write`, but in place: `array` is a version of a root, and the result is the next."""
+    return _put(stores.store, array, window, value)

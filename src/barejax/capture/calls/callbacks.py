@@ -7,14 +7,14 @@ from typing import Any
 
 import jax
 
-from barejax.capture.arrays.buffers import Buffer
 from barejax.capture.arrays.reading import read_all
+from barejax.capture.arrays.roots import Root
 from barejax.capture.calls import dispatch
 from barejax.capture.state import owners
 from barejax.capture.state.scopes import Scopes, TraceScope, will_mutate
 from barejax.capture.state.session import Unreachable, active, current, opened, unsupported
 from barejax.capture.state.values import ARRAYS, Proxy, Tracer
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import core, trace_of
 
 
 def as_callback(callee: Any) -> Callable[..., Any]:
@@ -55,7 +55,7 @@ def call_back(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
                 "Let it return a value on some path.",
             ) from None
     for owner, _, state in scope.changed_owners():
-        if isinstance(owner, Buffer):
+        if isinstance(owner, Root) and trace_of(owner.origin) is not trace:
             raise unsupported(
                 "the function given to this JAX transformation assigns to an array from outside it",
                 "Assign to a `.copy()` inside the function, and return that.",

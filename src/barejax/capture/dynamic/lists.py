@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from barejax.capture.arrays import gathering, slices, windows
-from barejax.capture.arrays.buffers import View, buffer_of, fresh, make_view, sharing
+from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.arrays.references import derived_from, reference_of, sharing
 from barejax.capture.dynamic import shape_constraints, subscripts
 from barejax.capture.join import stacks
 from barejax.capture.join.describing import describe
@@ -145,7 +146,7 @@ def get_item(items: GrowingList, index: Any) -> Any:
 def as_item(column: Any, row: Any) -> Any:
     """Python may have this array under other names too, so it cannot be written to."""
     if row.shape:
-        return make_view(row, View(buffer_of(column), None, None))
+        return derived_from(row, reference_of(column), None)
     return numbers.as_python(row) if row.weak_type else row
 
 

@@ -1,13 +1,15 @@
-"""A kind is the type of what a slot holds: the part that is known while tracing.
+"""Abstract values: the types of what slots hold, which is the part that is known while tracing.
 
-Joining takes the kind of the value on each path (`describing`), unifies them (`unifying`), packs
-each value into arrays of that kind for JAX to choose from or carry, and unpacks the outcome.
+A join takes the abstract value, or *kind*, on each path (`describing`), finds one that holds them
+all (`joining`), packs each path's values into arrays of that kind for JAX to choose from or carry,
+and unpacks the outcome (`packing`, `array_layout`).
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from barejax.capture.state import symbols
@@ -19,8 +21,9 @@ from barejax.capture.state.values import (
     Dimension,
     Maybe,
     Poison,
+    cast,
 )
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import Dim, core
 
 _EQUAL_IS_SAME = (str, bytes, range, np.dtype, frozenset, slice)
 
@@ -42,11 +45,21 @@ class Array(AbstractValue):
     weak: bool
     is_python: bool = False
     is_numpy: bool = False
-    is_tagged: bool = False  # It is a whole array on every path, and comes with its tag.
 
     @property
     def aval(self) -> Any:
         return core.ShapedArray(self.shape, self.dtype, weak_type=self.weak)
+
+    @property
+    def least_shape(self) -> tuple[Dim, ...]:
+        return tuple(0 if symbols.is_existential(dim) else dim for dim in self.shape)
+
+    def convert(self, value: object) -> jax.Array:
+        """`value` as an array of this type. A single number fills it."""
+        array = cast(value, self.dtype, self.weak)
+        if self.shape and not array.shape:
+            array = jax.lax.broadcast(array, self.least_shape)
+        return symbols.retyped(array, self.shape)
 
 
 @dataclass(frozen=True, eq=False)

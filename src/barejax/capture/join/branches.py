@@ -1,6 +1,6 @@
 """A branch on a traced condition: both arms are traced, and what they leave is joined."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import CellType
 from typing import Any
 
@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from barejax.autodiff import is_differentiating
-from barejax.capture.join import abstract, packing, slots
+from barejax.capture.join import abstract, ownership, packing, slots
+from barejax.capture.join.array_layout import ArrayLayout, Path
 from barejax.capture.join.joining import join
 from barejax.capture.join.slots import Variables
 from barejax.capture.state import failures, numbers, owners
@@ -55,21 +56,27 @@ def cond(test: Any, then: Block, otherwise: Block) -> Any:
     return branch(test, then, otherwise, Variables({}, {}))
 
 
-def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) -> Any:
-    """Traces both blocks, and leaves what they change and return as `test` decides."""
+def branch(
+    test: Tracer,
+    then: Block,
+    otherwise: Block,
+    variables: Variables,
+    assumed: Sequence[Mapping[int, int]] = ({}, {}),
+) -> Any:
+    """Traces both blocks, and leaves what they change and return as `test` decides.
+
+    `assumed` has, for each block, the choices of array that are settled where it runs.
+    """
     result = Slot(CellType(NOTHING), None, "this expression")
     variables = Variables({**variables.live, "": result}, variables.dead)
     arms = [
-        TraceScope([then], lambda: test),
-        TraceScope([otherwise], lambda: jnp.logical_not(test)),
+        TraceScope([then], lambda: test, assumed=assumed[0]),
+        TraceScope([otherwise], lambda: jnp.logical_not(test), assumed=assumed[1]),
     ]
     try:
         ends = [_trace_arm(arm, block, variables) for arm, block in zip(arms, (then, otherwise))]
         plan = _plan([arm for arm, end in zip(arms, ends) if end], variables)
-        packed = []
-        for arm, end in zip(arms, ends):
-            with arm.entered():
-                packed.append(slots.pack(plan, Slot.get if end else lambda _: NOTHING))
+        packed, layout = _pack(arms, ends, plan, variables)
     finally:
         for arm in arms:
             arm.close()
@@ -82,15 +89,29 @@ def branch(test: Tracer, then: Block, otherwise: Block, variables: Variables) ->
         for position, value in enumerate(path.values)
         if is_traced(value) and numbers.facts(value).loop is None
     }
-    arrays = iter(_emit(test, arms, packed))
-    unpacker = packing.Unpacker(arrays, loop, packing.identity_keys(packed), from_data)
+    unpacker = packing.Unpacker(_emit(test, arms, packed), loop, from_data)
     if not any(ends):
         raise Unreachable
-    slots.unpack(plan, unpacker, variables)
-    slots.link_arrays(unpacker, packed)
+    carriers = iter(unpacker.arrays[packed[0].plain :])
+    slots.unpack(plan, unpacker, variables, lambda: layout.unpack(carriers))
     slots.link_containers(unpacker, packed)
     variables.forget_dead()
     return result.get()
+
+
+def _pack(
+    arms: Sequence[TraceScope], ends: Sequence[bool], plan: slots.Entries, variables: Variables
+) -> tuple[list[packing.Packed], ArrayLayout]:
+    packed, paths = [], []
+    for arm, end in zip(arms, ends):
+        with arm.entered():
+            packed.append(slots.pack(plan, is_reached=end))
+            paths.append(Path(packed[-1].leaves, arm))
+    layout = ownership.branch_layout(paths, plan, variables.dead.values())
+    for path, own in zip(paths, packed):
+        with path.entered():
+            layout.pack(path, own)
+    return packed, layout
 
 
 def _trace_arm(arm: TraceScope, block: Block, variables: Variables) -> bool:
@@ -101,9 +122,7 @@ def _trace_arm(arm: TraceScope, block: Block, variables: Variables) -> bool:
     return ends
 
 
-def _plan(
-    arms: Sequence[TraceScope], variables: Variables
-) -> list[tuple[Slot, abstract.AbstractValue]]:
+def _plan(arms: Sequence[TraceScope], variables: Variables) -> slots.Entries:
     grown = grown_alike(arms)
     changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm, grown))
     changed = {slot.identity: slot for slot in changes}
@@ -113,7 +132,7 @@ def _plan(
             for identity, slot in changed.items():
                 kind = slots.describe(slot, arm)
                 joined[identity] = join(joined[identity], kind, slot.label)
-    return [(slot, joined[identity]) for identity, slot in changed.items()]
+    return slots.ordered({key: (slot, joined[key]) for key, slot in changed.items()})
 
 
 def can_select(*values: Any) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 
-from barejax.capture.arrays.buffers import buffer_of
+from barejax.capture.arrays.references import reference_of
 from barejax.capture.join.abstract import AbstractValue, Array, OneOf, Opaque, Optional, Tree
 from barejax.capture.join.structures import take_apart
 from barejax.capture.state import numbers, symbols
@@ -54,23 +54,24 @@ def describe(
 
 def _describe_array(value: Any, scope: TraceScope | None) -> AbstractValue:
     if is_array(value):
-        buffer = buffer_of(value)
-        if isinstance(buffer.root.value, Poison):
-            return Opaque(buffer.root.value)
-        is_inner = scope is not None and any(map(scope.made, (value, buffer, buffer.root)))
+        reference = reference_of(value)
+        roots = reference.roots()
+        for root in roots:
+            if isinstance(root.value, Poison):
+                return Opaque(root.value)
+        is_inner = scope is not None and any(map(scope.made, (value, reference.handle, *roots)))
         dtype = (
             value.dtype
             if isinstance(value, Tracer)
             else dtypes.canonicalize_dtype(value.dtype, True)
         )
         weak = bool(getattr(value, "weak_type", False))
-        origin = NOTHING if is_inner else buffer.origin
+        origin = NOTHING if is_inner else reference.handle
         shape = tuple(
             symbols.existential() if scope is not None and symbols.is_bound_in(scope, dim) else dim
             for dim in value.shape
         )
-        is_tagged = buffer.tag is not None
-        return Array(origin, shape, dtype, weak, is_numpy=buffer.root.is_numpy, is_tagged=is_tagged)
+        return Array(origin, shape, dtype, weak, is_numpy=reference.is_numpy)
     if isinstance(value, Dimension):
         return Array(value, (), default_dtype(int), True, is_python=True)
     if type(value) in PYTHON_NUMBERS:

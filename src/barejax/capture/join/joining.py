@@ -102,7 +102,7 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
             cell = _join_arrays(cell, replace(other, shape=cell.shape), "")
             if not isinstance(cell, Array):
                 return None
-        columns.append(replace(cell, shape=(symbols.existential(), *cell.shape), is_tagged=False))
+        columns.append(replace(cell, shape=(symbols.existential(), *cell.shape)))
     joined = Tree(NOTHING, Stacked(rows[0][0]), tuple(columns))
     return a if _covers(a, joined) else joined  # type: ignore[return-value]
 
@@ -216,14 +216,14 @@ def _join_arrays(a: Array, b: Array, label: str) -> AbstractValue:
         if any(not kind.shape and kind.weak for kind in (a, b)):
             return Optional(NOTHING, Array(NOTHING, a.shape or b.shape, dtype, weak), SCALAR)
         return _conflict(a, b, label)
-    joined = dtype, weak, python, numpy, a.is_tagged and b.is_tagged and a.dtype == b.dtype
+    joined = dtype, weak, python, numpy
     shape = tuple(
         size
         if symbols.is_existential(size) or core.definitely_equal(size, other)
         else symbols.existential()
         for size, other in zip(a.shape, b.shape)
     )
-    is_same_type = joined == (a.dtype, a.weak, a.is_python, a.is_numpy, a.is_tagged)
+    is_same_type = joined == (a.dtype, a.weak, a.is_python, a.is_numpy)
     if a.origin is NOTHING and is_same_type and core.definitely_equal_shape(shape, a.shape):
         return a
     return Array(NOTHING, shape, *joined)

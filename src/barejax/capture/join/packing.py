@@ -1,15 +1,14 @@
 """Values to arrays that JAX can choose from or carry, and back, as their kind lays them out."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.buffers import Buffer, buffer_of, fresh
-from barejax.capture.arrays.reading import read
+from barejax.capture.arrays.copies import fresh
 from barejax.capture.join import stacks
 from barejax.capture.join.abstract import (
     AbstractValue,
@@ -20,21 +19,22 @@ from barejax.capture.join.abstract import (
     Tree,
     is_resized,
     is_same,
-    parts,
 )
 from barejax.capture.join.structures import Stacked, children_of
 from barejax.capture.state import numbers, symbols
 from barejax.capture.state.failures import check
-from barejax.capture.state.owners import Heap
+from barejax.capture.state.owners import Heap, Slot
 from barejax.capture.state.unrolling import Speculation
 from barejax.capture.state.values import (
     NOTHING,
     SCALAR,
     Choice,
+    Contents,
     Maybe,
     Poison,
     Tracer,
     cast,
+    default_dtype,
     is_array,
     is_integer,
     is_kind,
@@ -43,31 +43,47 @@ from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import dtypes
 
 _NUMBER = Array(NOTHING, (), np.dtype(np.int32), False)
-_NO_TAG = -1
-_FLAG = Array(NOTHING, (), np.dtype(bool), False)
+_COLUMN = "column"
+FLAG = Array(NOTHING, (), np.dtype(bool), False)
+
+# Where a value is: the identity of its slot, and then the way into the containers there.
+Place: TypeAlias = tuple[Hashable, ...]
+
+
+def index_kind() -> Array:
+    return Array(NOTHING, (), default_dtype(int), False)
+
+
+class Leaf(NamedTuple):
+    """An array with axes among the values. An `ArrayLayout` says what the join carries for it."""
+
+    place: Place
+    kind: Array
+    value: object  # An array, a number that fills one, or NOTHING.
+    is_column: bool  # Of a list of run-time length.
+    pending: Slot | None  # The slot, if it holds what a function will return.
 
 
 @dataclass
 class Packed:
-    """The arrays of some values, and what each array or container may be the same object as."""
+    """What one path gives a join."""
 
-    arrays: list[Any] = field(default_factory=list)
-    values: list[Any] = field(default_factory=list)  # What each array was made from.
-    roots: list[Buffer | None] = field(default_factory=list)
-    sources: list[set[Buffer]] = field(default_factory=list)
-    containers: list[Any] = field(default_factory=list)
-    tags: list[int] = field(default_factory=list)  # The positions of tags, each before its array.
+    is_dry: bool = False  # Only the leaves are wanted, and no columns.
+    arrays: list[jax.Array] = field(default_factory=list)
+    kinds: list[Array] = field(default_factory=list)
+    values: list[object] = field(default_factory=list)  # What each array was made from.
+    leaves: dict[Place, Leaf] = field(default_factory=dict)
+    containers: list[object] = field(default_factory=list)
+    plain: int = 0  # How many of the arrays come before those for the leaves.
 
-    def add(self, value: Any, kind: Array, root: Buffer | None = None) -> None:
-        if is_integer(value) and is_kind(kind, "iu"):
+    def add(self, value: object, kind: Array, source: object = None) -> None:
+        if self.is_dry:
+            return
+        if is_integer(value) and is_kind(kind, "iu") and source is None:
             _check_fits(value, kind.dtype)
-        array = cast(_blank(kind) if value is NOTHING else value, kind.dtype, kind.weak)
-        if kind.shape and not array.shape:
-            array = jax.lax.broadcast(array, _least_shape(kind))
-        self.arrays.append(symbols.retyped(array, kind.shape))
-        self.values.append(value)
-        self.roots.append(root)
-        self.sources.append({root, *root.aliases} if root else set())
+        self.arrays.append(kind.convert(_blank(kind) if value is NOTHING else value))
+        self.kinds.append(kind)
+        self.values.append(value if source is None else source)
 
 
 def _check_fits(value: Any, dtype: Any) -> None:
@@ -82,58 +98,48 @@ def _check_fits(value: Any, dtype: Any) -> None:
         check(cast(cast(value, dtype), value.dtype) != value, lambda: error)
 
 
-def avals(kind: AbstractValue) -> list[Any]:
-    """The types of the arrays that `pack` gives."""
-    varying = [part for part in parts(kind) if part.origin is NOTHING]
-    return [array.aval for part in varying for array in _carriers(part)]
-
-
-def _carriers(part: AbstractValue) -> list[Array]:
-    if isinstance(part, Optional):
-        return [_FLAG, _number_kind(part)] if part.absent is SCALAR else [_FLAG]
-    if isinstance(part, Array):
-        return [_NUMBER, part] if part.is_tagged else [part]
-    return [_NUMBER] if isinstance(part, OneOf) else []
-
-
 def _number_kind(kind: Any) -> Array:
     return Array(NOTHING, (), kind.inner.dtype, kind.inner.weak)
 
 
-def pack(kind: AbstractValue, value: Any, packed: Packed) -> None:
+def pack(
+    kind: AbstractValue, value: object, packed: Packed, place: Place, pending: Slot | None
+) -> None:
+    """Adds to `packed` the parts of `value` that differ between paths."""
     if kind.origin is not NOTHING:
         return
     if isinstance(kind, Optional):
-        _pack_optional(kind, value, packed)
+        pack(kind.inner, _pack_presence(kind, value, packed), packed, place, pending)
     elif isinstance(kind, OneOf):
         packed.add(_option_number(kind, value), _NUMBER)
     elif isinstance(kind, Tree):
-        is_blank = value is NOTHING
         packed.containers.append(value)
-        is_lost = any(isinstance(child.origin, Poison) for child in kind.children)
-        if is_blank or (is_lost and isinstance(kind.structure, Stacked)):
+        is_list = isinstance(kind.structure, Stacked)
+        if is_list and packed.is_dry:
+            return
+        if value is NOTHING or (
+            is_list and any(isinstance(x.origin, Poison) for x in kind.children)
+        ):
             children = [NOTHING] * len(kind.children)
-        elif isinstance(kind.structure, Stacked):
+        elif is_list:
             children = stacks.columns(value, kind.structure.layout, kind.children)
         else:
             children = children_of(value, kind.structure)
-        for child_kind, child in zip(kind.children, children):
-            pack(child_kind, child, packed)
+        for number, (child_kind, child) in enumerate(zip(kind.children, children)):
+            pack(child_kind, child, packed, _within(place, kind, number), pending)
+    elif isinstance(kind, Array) and kind.shape:
+        packed.leaves[place] = Leaf(place, kind, value, place[-1] is _COLUMN, pending)
     elif isinstance(kind, Array):
-        root = buffer_of(value).root if is_array(value) else None
-        if kind.is_tagged:
-            packed.tags.append(len(packed.arrays))
-            packed.add(root.tag if root else _NO_TAG, _NUMBER)
-        packed.add(read(value), kind, root)
+        packed.add(value, kind)
 
 
-def _blank(kind: Array) -> Any:
+def _within(place: Place, kind: Tree, child: int) -> Place:
+    return (*place, child, _COLUMN) if isinstance(kind.structure, Stacked) else (*place, child)
+
+
+def _blank(kind: Array) -> Contents:
     is_extended = dtypes.issubdtype(kind.dtype, dtypes.extended)
-    return jnp.zeros(_least_shape(kind), kind.dtype) if is_extended else np.zeros((), kind.dtype)
-
-
-def _least_shape(kind: Array) -> list[Any]:
-    return [0 if symbols.is_existential(dim) else dim for dim in kind.shape]
+    return jnp.zeros(kind.least_shape, kind.dtype) if is_extended else np.zeros((), kind.dtype)
 
 
 def _option_number(kind: OneOf, value: Any) -> Any:
@@ -147,7 +153,8 @@ def _option_number(kind: OneOf, value: Any) -> Any:
     )
 
 
-def _pack_optional(kind: Optional, value: Any, packed: Packed) -> None:
+def _pack_presence(kind: Optional, value: object, packed: Packed) -> object:
+    """Packs whether `value` is there, and returns what is."""
     number = NOTHING
     if isinstance(value, Maybe) and value.absent is kind.absent:
         present, value, number = value.present, value.value, value.number
@@ -158,78 +165,62 @@ def _pack_optional(kind: Optional, value: Any, packed: Packed) -> None:
     else:
         present = value is not kind.absent and value is not NOTHING
         value = value if present else NOTHING
-    packed.add(present, _FLAG)
+    packed.add(present, FLAG)
     if kind.absent is SCALAR:
         packed.add(number, _number_kind(kind))
-    pack(kind.inner, value, packed)
+    return value
 
 
-def identity_keys(paths: Sequence[Packed]) -> list[Any]:
-    """The `keys` of an `Unpacker` that joins `paths`."""
-
-    def key(position: int) -> Any:
-        ids = tuple(id(path.values[position]) if path.roots[position] else None for path in paths)
-        has_scalar = any(not p.roots[position] and p.values[position] is not NOTHING for p in paths)
-        return ids if any(ids) and not has_scalar else None
-
-    return [key(position) for position in range(len(paths[0].arrays))]
-
-
-@dataclass
 class Unpacker:
-    """Builds values from a run of arrays, each with an identity of its own."""
+    """Builds values from the arrays that a join gives, each with an identity of its own."""
 
-    arrays: Iterator[Any]
-    loop: Speculation | None = None
-    # For each array, what tells it apart: those with the same key are one array on every path.
-    keys: Sequence[Any] = ()
-    from_data: Container[int] = ()  # The positions that unrolling `loop` would not make constant.
-    made: dict[Any, Any] = field(default_factory=dict)
-    buffers: list[Buffer | None] = field(default_factory=list)
-    containers: list[Any] = field(default_factory=list)
-    shapes: list[tuple[Any, ...]] = field(default_factory=list)
+    def __init__(
+        self,
+        arrays: Iterable[jax.Array],
+        loop: Speculation | None = None,
+        from_data: Container[int] = (),  # The positions that unrolling `loop` would leave traced.
+    ) -> None:
+        self.arrays = [symbols.measured(array) for array in arrays]
+        self.containers: list[object] = []
+        self.handles: Mapping[Place, Contents] = {}  # Those of the leaves.
+        self._loop, self._from_data, self._taken = loop, from_data, 0
 
-    def unpack(self, kind: AbstractValue, label: str, is_storage: bool = False) -> Any:
-        memory = Heap.current()
+    def take(self) -> jax.Array:
+        self._taken += 1
+        return self.arrays[self._taken - 1]
+
+    def unpack(self, kind: AbstractValue, place: Place, label: str) -> object:
+        heap = Heap.current()
         if isinstance(kind, Opaque) or kind.origin is not NOTHING:
-            memory.indirect |= isinstance(kind.origin, Poison)
+            heap.indirect |= isinstance(kind.origin, Poison)
             return kind.origin
         if isinstance(kind, Tree):
-            position = len(self.containers)
-            self.containers.append(None)
-            children = [self.unpack(child, label) for child in kind.children]
-            is_lost = isinstance(kind.structure, Stacked) and not all(map(is_array, children))
-            lost = next((child for child in children if isinstance(child, Poison)), None)
-            self.containers[position] = lost if is_lost else kind.structure.unflatten(children)
-            return self.containers[position]
-        tag = self._take() if isinstance(kind, Array) and kind.is_tagged else None
-        array = self._take()
+            return self._unpack_tree(kind, place, label)
+        if isinstance(kind, Array) and kind.shape:
+            return self.handles[place]
+        position, array = self._taken, self.take()
         if isinstance(kind, Optional):
-            memory.indirect = True
-            number = self._take() if kind.absent is SCALAR else None
-            value = self.unpack(kind.inner, label)
+            heap.indirect = True
+            number = self.take() if kind.absent is SCALAR else None
+            value = self.unpack(kind.inner, place, label)
             return Maybe(value, array, kind.absent, label, caller_location(), number)
         if isinstance(kind, OneOf):
-            memory.indirect = True
+            heap.indirect = True
             return Choice(kind.options, array, kind.poison)
         assert isinstance(kind, Array)
         # JAX hands back the very array that went in, where a loop or branch leaves it alone.
-        if id(array) in memory.buffers or numbers.is_noted(array):
-            array = fresh(array)
-        if not kind.shape:
-            is_constant = kind.is_python and len(self.buffers) - 1 not in self.from_data
-            loop = self.loop if is_constant else None
-            return numbers.note(array, is_python=kind.is_python, loop=loop)
-        key = self.keys[len(self.buffers) - 1] if self.keys else None
-        if key is not None and self.made.setdefault(key, array) is not array:
-            return self.made[key]
-        if not is_storage:
-            self.buffers[-1] = buffer = buffer_of(array)
-            buffer.is_numpy, buffer.is_local, buffer.tag = kind.is_numpy, True, tag
-        return array
+        own = fresh(array) if numbers.is_noted(array) else array
+        loop = self._loop if kind.is_python and position not in self._from_data else None
+        return numbers.note(own, is_python=kind.is_python, loop=loop)
 
-    def _take(self) -> Any:
-        array = symbols.measured(next(self.arrays))
-        self.shapes.append(array.shape)
-        self.buffers.append(None)
-        return array
+    def _unpack_tree(self, kind: Tree, place: Place, label: str) -> object:
+        position = len(self.containers)
+        self.containers.append(None)
+        children = [
+            self.unpack(child, _within(place, kind, number), label)
+            for number, child in enumerate(kind.children)
+        ]
+        is_lost = isinstance(kind.structure, Stacked) and not all(map(is_array, children))
+        lost = next((child for child in children if isinstance(child, Poison)), None)
+        self.containers[position] = lost if is_lost else kind.structure.unflatten(children)
+        return self.containers[position]

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 
-from barejax.capture.arrays.buffers import Buffer, link
+from barejax.capture.arrays import references
+from barejax.capture.arrays.roots import Root
 from barejax.capture.convert.syntax import PENDING_RESULT, RESULT
 from barejax.capture.join import abstract, describing, packing
 from barejax.capture.join.abstract import AbstractValue
+from barejax.capture.join.array_layout import Joined
 from barejax.capture.join.packing import Packed, Unpacker
-from barejax.capture.state.owners import Heap, Slot
+from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import Containers, TraceScope, will_mutate
 from barejax.capture.state.values import NOTHING, Poison
 
 Plan = dict[Any, tuple[Slot, AbstractValue]]  # By the slot's identity.
+Entries = Sequence[tuple[Slot, AbstractValue]]
 
 _DEAD = Poison(
     "a closure reads a variable of a run-time branch or loop that has ended",
@@ -50,11 +53,6 @@ class Variables:
         # Whichever scope needs to know of a variable's change is watching it already.
         if not any(slot.owner is own.owner for own in self.live.values()):
             will_mutate(slot.owner)
-        if isinstance(slot.owner, Buffer):
-            memory = Heap.current()
-            memory.indirect = True
-            if not isinstance(value, Poison):
-                memory.buffers[id(value)] = value, slot.owner
         slot.set(value)
 
     def forget_dead(self) -> None:
@@ -74,58 +72,49 @@ def _label(name: str) -> str:
 
 
 def describe(slot: Slot, scope: TraceScope | None = None) -> AbstractValue:
-    value = slot.get()
-    if isinstance(slot.owner, Buffer) and not isinstance(value, Poison):
-        return replace(describing.describe(value), origin=NOTHING, is_tagged=False)  # type: ignore[call-arg]
-    return describing.describe(value, scope)
+    """The kind of what `slot` holds. A root's slot holds its latest version."""
+    kind = describing.describe(slot.get(), None if isinstance(slot.owner, Root) else scope)
+    if isinstance(slot.owner, Root) and isinstance(kind, abstract.Array):
+        return replace(kind, origin=NOTHING, is_numpy=False)
+    return kind
 
 
-def pack(
-    plan: Iterable[tuple[Slot, AbstractValue]], get: Callable[[Slot], Any] = Slot.get
-) -> Packed:
-    packed = Packed()
+def ordered(plan: Plan) -> Entries:
+    """The roots come first, since the other values may be views of them."""
+    return sorted(plan.values(), key=lambda entry: not isinstance(entry[0].owner, Root))
+
+
+def pack(plan: Entries, is_reached: bool = True, is_dry: bool = False) -> Packed:
+    """Packs what the slots hold, or blanks for a path that does not reach the join."""
+    packed = Packed(is_dry)
     for slot, kind in plan:
-        value = get(slot)
-        if (
-            isinstance(slot.owner, Buffer)
-            and isinstance(kind, abstract.Array)
-            and value is not NOTHING
-        ):
+        value = slot.get() if is_reached else NOTHING
+        if isinstance(slot.owner, Root) and isinstance(kind, abstract.Array):
             packed.add(value, kind)
         else:
-            packing.pack(kind, value, packed)
+            packing.pack(kind, value, packed, (slot.identity,), slot if slot.is_pending else None)
+    packed.plain = len(packed.arrays)
     return packed
 
 
 def unpack(
-    plan: Iterable[tuple[Slot, AbstractValue]], unpacker: Unpacker, variables: Variables
-) -> None:
+    plan: Entries, unpacker: Unpacker, variables: Variables, arrays: Callable[[], Joined]
+) -> Joined:
+    """Assigns the joined values to the slots. `arrays` makes the leaves, once roots are set."""
     for slot, kind in plan:
-        arrays, containers = len(unpacker.buffers), len(unpacker.containers)
-        variables.assign(slot, unpacker.unpack(kind, slot.label, isinstance(slot.owner, Buffer)))
-        if slot.is_pending:
-            for made in (*unpacker.buffers[arrays:], *unpacker.containers[containers:]):
+        if isinstance(slot.owner, Root) and isinstance(kind, abstract.Array):
+            references.advance(slot.owner, unpacker.take())
+        elif isinstance(slot.owner, Root):
+            slot.owner.advance(kind.origin)
+    joined = arrays()
+    unpacker.handles = joined.handles
+    for slot, kind in plan:
+        if not isinstance(slot.owner, Root):
+            containers = len(unpacker.containers)
+            variables.assign(slot, unpacker.unpack(kind, (slot.identity,), slot.label))
+            for made in unpacker.containers[containers:] if slot.is_pending else ():
                 Containers.current().pending[id(made)] = made, slot
-
-
-def link_arrays(unpacker: Unpacker, paths: Sequence[Packed]) -> set[Buffer]:
-    """Notes which arrays each unpacked one may be. Returns the buffers at the ends of new links."""
-    news: set[Buffer] = set()
-    for position, buffer in enumerate(unpacker.buffers):
-        if buffer is None:
-            continue
-        others: set[Buffer] = set()
-        for path in paths:
-            sources = path.sources[position]
-            others.update(source for source in sources if not source.is_gone())
-            others.update(
-                sibling
-                for sibling, root in zip(unpacker.buffers, path.roots)
-                if sibling is not None and root in sources
-            )
-        if added := link(buffer, others):
-            news |= {buffer, *added}
-    return news
+    return joined
 
 
 def link_containers(unpacker: Unpacker, paths: Sequence[Packed]) -> None:

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.buffers import fresh, sharing
+from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import force, read
+from barejax.capture.arrays.references import sharing
 from barejax.capture.join.abstract import Array
 from barejax.capture.join.structures import Layout, children_of
 from barejax.capture.state import symbols

@@ -5,9 +5,9 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
-from barejax.capture.arrays.buffers import buffer_of
 from barejax.capture.arrays.reading import flatten_once
-from barejax.capture.state import owners, symbols
+from barejax.capture.arrays.references import retyped_root
+from barejax.capture.state import owners
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.values import (
     Poison,
@@ -42,10 +42,7 @@ class Stacked:
     def unflatten(self, columns: list[Any]) -> list[Any]:
         memory, length = Heap.current(), columns[0].shape[0]
         memory.indirect = memory.has_growing_lists = True
-        for position, column in enumerate(columns):
-            columns[position] = symbols.retyped(column, (length, *column.shape[1:]))
-            memory.buffers[id(columns[position])] = columns[position], buffer_of(column)
-            buffer_of(column).origin = buffer_of(column).value = columns[position]
+        columns = [retyped_root(column, (length, *column.shape[1:])) for column in columns]
         return [Rows(tuple(columns), self.layout)]
 
 

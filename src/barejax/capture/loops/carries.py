@@ -1,18 +1,24 @@
 """Traces the body of a loop until the kinds of what it carries stop changing."""
 
+import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from barejax.capture.arrays.buffers import Buffer, buffer_of, link
-from barejax.capture.join import abstract, packing, slots
+import jax.numpy as jnp
+
+from barejax.capture.arrays.references import Reference, reference_of
+from barejax.capture.arrays.roots import Root
+from barejax.capture.join import abstract, slots
 from barejax.capture.join.abstract import AbstractValue
-from barejax.capture.join.branches import run_block
+from barejax.capture.join.array_layout import ArrayLayout, Joined, Path
+from barejax.capture.join.branches import branch, run_block
 from barejax.capture.join.joining import join
-from barejax.capture.join.packing import Packed, Unpacker
-from barejax.capture.join.slots import Plan, Variables
-from barejax.capture.loops import tags
+from barejax.capture.join.packing import Packed, Place, Unpacker
+from barejax.capture.join.slots import Entries, Plan, Variables
+from barejax.capture.loops import carried_arrays
+from barejax.capture.loops.carried_arrays import CarriedArrays
 from barejax.capture.state import owners, symbols
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import (
@@ -54,6 +60,7 @@ class CarryCache(Bookkeeping):
 
     found: dict[Any, tuple[Slot, AbstractValue]] = field(default_factory=dict)
     pinned: set[str] = field(default_factory=set)
+    homeless: set[Hashable] = field(default_factory=set)  # The arrays that got no new root.
     inner: dict[Any, "CarryCache"] = field(default_factory=dict)
     visits: Counter[Any] = field(default_factory=Counter)
 
@@ -78,14 +85,16 @@ class Iteration(Bookkeeping):
     """One trace of the body. Its inputs are those that `start` made, and then what is carried."""
 
     scope: TraceScope
-    plan: list[tuple[Slot, AbstractValue]]
+    plan: Entries
     ends: bool
     goes_on: Any  # Whether there is another trip, as far as the body knows.
     entry: Unpacker
-    first: Packed = field(default_factory=Packed)
+    arrays: Joined  # Those that the body starts with.
+    first: Packed
+    layout: ArrayLayout
     last: Packed = field(default_factory=Packed)
+    ending: Path | None = None  # The arrays in `last`.
     always_set: set[Any] = field(default_factory=set)
-    behind: set[Buffer] = field(default_factory=set)  # They have missed the loop's writes.
 
 
 # Makes the loop's own inputs in the scope, and returns the trip, which says whether to go on.
@@ -100,8 +109,8 @@ class CarrySolver:
         self._start = start
         self._speculation = speculation
         self._cache = cache
-        self._links: list[set[Any]] = []
-        self._sets_aside = True
+        self._arrays = CarriedArrays(loop.variables)
+        self._settled: list[Place] = []  # The choices for each of whose outcomes there is a body.
 
     def solve(self, guess: bool, on_resize: Callable[[bool], None]) -> Iteration:
         """With `guess`, starts from the likely outcome, and otherwise from carrying nothing.
@@ -109,6 +118,24 @@ class CarrySolver:
         Before it carries an array that changes size, it tells `on_resize` whether the data decide.
         """
         plan = self._guess() if guess else {}
+        self._arrays = CarriedArrays(self._loop.variables)
+        leaves = slots.pack(slots.ordered(plan), is_dry=True).leaves
+        keys = {place: (_hint_key(plan[place[0]][0]), *place[1:]) for place in leaves}
+        self._arrays.guessed = {x for x in leaves if keys[x] not in self._cache.homeless}
+        trip = self._iterate(plan, on_resize)
+        self._cache.homeless = {keys[x] for x in leaves if x not in self._arrays.with_homes}
+        return trip
+
+    def unswitched(self, trip: Iteration) -> Iteration:
+        """`trip` with one branch on which arrays it has, in place of one at each use of them."""
+        self._settled = carried_arrays.busy_choices(trip.arrays)
+        if not carried_arrays.outcomes(trip.arrays, self._settled):
+            return trip
+        return self._iterate(
+            {slot.identity: (slot, kind) for slot, kind in trip.plan}, lambda _: None
+        )
+
+    def _iterate(self, plan: Plan, on_resize: Callable[[bool], None]) -> Iteration:
         homes = SizeTable.current().homes
         known, is_resized = len(homes), False
         for _ in range(_MOST_ATTEMPTS):
@@ -140,11 +167,10 @@ class CarrySolver:
                     plan[slot.identity] = slot, abstract.loosened(kind)
         visible = slots.free_variables(loop.body)
         arrays = [visible[name].get() for name in loop.written if name in visible]
-        written = [
-            Slot(buffer_of(array).root, None, "an array") for array in arrays if is_array(array)
-        ]
+        roots = (root for x in arrays if is_array(x) for root in reference_of(x).roots())
+        written = [Slot(root, None, "an array") for root in roots]
         for slot, _ in self._cache.found.values():
-            if isinstance(slot.owner, Buffer) and not slot.owner.is_gone():
+            if isinstance(slot.owner, Root) and not slot.owner.is_gone():
                 written.append(slot)
         for slot in written:
             plan[slot.identity] = slot, slots.describe(slot)
@@ -163,55 +189,64 @@ class CarrySolver:
 
     def _attempt(self, plan: Plan) -> tuple[Iteration, Plan | None]:
         """Traces a trip. Returns with it a better plan, if it needs one."""
-        loop = self._loop
-        entries = list(plan.values())
+        loop, entries = self._loop, slots.ordered(plan)
         first = slots.pack(entries)
-        scope = TraceScope([loop.body, loop.test, self._start])
+        entering = self._arrays.entering(entries, first)
+        layout = self._arrays.layout
+        scope = TraceScope([loop.body, loop.test, self._start], is_loop=True)
         loop.variables.watch(scope)
         self._cache.visits.clear()
         _Caches.current().stack.append(self._cache)
         try:
             with scope.entered():
                 run = self._start(scope)
-                types = [aval for _, kind in entries for aval in packing.avals(kind)]
-                entry = Unpacker(map(scope.open_trace.argument, types), self._speculation)  # type: ignore[union-attr]
-                slots.unpack(entries, entry, loop.variables)
-                loop.variables.forget_dead()
-                self._link(entry, first)
-                given = {identity: slot.get() for identity, (slot, _) in plan.items()}
-                aside = tags.out_of_reach(scope, first) if self._sets_aside else set()
-                with tags.set_aside(aside):
-                    ends, goes_on = run_block(run)
-            trip = Iteration(scope, entries, ends, goes_on, entry, first)
-            needed = self._revise(trip, plan, given) if ends else None
-            if needed is None:
-                with scope.entered():
-                    trip.last = slots.pack(entries, Slot.get if ends else lambda _: NOTHING)
-                    trip.always_set = {i for i, (slot, _) in plan.items() if _is_set(slot.get())}
-                needed = (
-                    None if not self._needs_links(trip) and self._hand_on(trip, aside) else plan
+                entry = Unpacker([scope.argument(x.aval) for x in first.kinds], self._speculation)
+                carriers = iter(entry.arrays[first.plain :])
+                arrays = slots.unpack(
+                    entries, entry, loop.variables, lambda: layout.unpack(carriers)
                 )
-            else:
-                self._links = []
-            return trip, needed
+                loop.variables.forget_dead()
+                slots.link_containers(entry, [first])
+                self._arrays.watch(arrays)
+                given = {identity: slot.get() for identity, (slot, _) in plan.items()}
+                outcomes = carried_arrays.outcomes(arrays, self._settled)
+                ends, goes_on = run_block(lambda: self._by_outcome(outcomes, run))
+            trip = Iteration(scope, entries, ends, goes_on, entry, arrays, first, layout)
+            return trip, self._finish(
+                trip, entering, self._revise(trip, plan, given) if ends else None
+            )
         finally:
             _Caches.current().stack.pop()
             scope.close()
 
-    def _hand_on(self, trip: Iteration, aside: set[Buffer]) -> bool:
-        """Passes tags on. False if a trip may drop the only current copy of an array set aside."""
-        entries = {b for b in trip.entry.buffers if b is not None and b.tag is not None}
-        if not trip.ends or not entries:
-            return True
-        if not entries.issuperset(trip.last.roots[position + 1] for position in trip.last.tags):
-            outer = tags.outer_sources(trip.scope, trip.first, trip.last)
-            with trip.scope.entered():
-                tags.renumber(trip.last, outer)
-        holders = {buffer for buffer in entries if not aside.isdisjoint(buffer.aliases)}
-        if any(buffer.value is not buffer.origin for buffer in entries):
-            trip.behind = aside
-            self._sets_aside &= holders.issubset(trip.last.roots)
-        return self._sets_aside or not aside
+    def _by_outcome(
+        self, outcomes: Sequence[Sequence[tuple[Reference, int]]], run: Callable[[], object]
+    ) -> object:
+        """Traces `run` once for each of `outcomes`, where the choices are known to fall so."""
+        if len(outcomes) < 2:
+            return run()
+        own, *others = ({id(choice.which): case for choice, case in x} for x in outcomes)
+        test = functools.reduce(jnp.logical_and, (x.is_case(case) for x, case in outcomes[0]))
+        rest = functools.partial(self._by_outcome, outcomes[1:], run)
+        assumed = own, others[0] if len(others) == 1 else {}
+        return branch(test, run, rest, self._loop.variables, assumed)
+
+    def _finish(self, trip: Iteration, entering: Path, revised: Plan | None) -> Plan | None:
+        """Packs what `trip` hands on, or else returns the plan for another trace."""
+        entries = trip.plan if revised is None else slots.ordered(revised)
+        if revised is not None:
+            entering = Path(slots.pack(entries, is_dry=True).leaves, None)
+        with trip.scope.entered():
+            trip.last = slots.pack(entries, trip.ends, is_dry=revised is not None)
+            trip.ending = Path(trip.last.leaves, trip.scope)
+            trip.always_set = {slot.identity for slot, _ in entries if _is_set(slot.get())}
+        is_good = not trip.ends or self._arrays.revise(entries, entering, trip.arrays, trip.ending)
+        if revised is not None or not is_good:
+            return {slot.identity: (slot, kind) for slot, kind in entries}
+        trip.layout = self._arrays.layout
+        with trip.ending.entered():
+            trip.layout.pack(trip.ending, trip.last)
+        return None
 
     def _revise(self, trip: Iteration, plan: Plan, given: dict[Any, Any]) -> Plan | None:
         revised = dict(plan)
@@ -237,38 +272,6 @@ class CarrySolver:
                 self._cache.pinned.add(name)
                 return True
         return False
-
-    def _link(self, entry: Unpacker, first: Packed) -> None:
-        slots.link_arrays(entry, [first])
-        slots.link_containers(entry, [first])
-        for buffer, others in zip(entry.buffers, self._links):
-            if buffer is not None:
-                link(buffer, (entry.buffers[o] if isinstance(o, int) else o for o in others))  # type: ignore[misc]
-
-    def _needs_links(self, trip: Iteration) -> bool:
-        """Finds which arrays the carried ones may be on later trips, and whether that matters."""
-        trip.scope.close()
-        buffers, last, news = trip.entry.buffers, trip.last, set()
-        while True:
-            last.sources = [{root, *root.aliases} if root else set() for root in last.roots]
-            if not (added := slots.link_arrays(trip.entry, [last])):
-                break
-            news |= added
-        self._links = [
-            {
-                buffers.index(o) if o in buffers else o
-                for o in b.aliases
-                if o in buffers or not o.is_gone()
-            }
-            if b
-            else set()
-            for b in buffers
-        ]
-        written = {
-            owner for owner, _, _ in trip.scope.changed_owners() if isinstance(owner, Buffer)
-        }
-        written |= {b for b in buffers if b is not None and b.value is not b.origin}
-        return bool(news & written)
 
 
 def _check_containers(trip: Iteration) -> None:
@@ -299,7 +302,7 @@ def _check_containers(trip: Iteration) -> None:
 
 
 def _hint_key(slot: Slot) -> Any:
-    return slot.identity if isinstance(slot.owner, Buffer) else slot.label
+    return slot.identity if isinstance(slot.owner, Root) else slot.label
 
 
 def _is_set(value: Any) -> bool:
@@ -319,17 +322,22 @@ def with_final_sizes(trip: Iteration, arrays: Sequence[Any], trips: Any) -> list
                 shape[axis] = first.shape[axis] + growth * trips
         return symbols.retyped(array, shape)
 
-    return list(map(final, arrays, trip.entry.shapes, trip.first.values, trip.last.values))
+    return list(
+        map(
+            final, arrays, (x.shape for x in trip.entry.arrays), trip.first.values, trip.last.values
+        )
+    )
 
 
 def leave(loop: Loop, trip: Iteration, arrays: Sequence[Any], ran: bool) -> None:
     """Assigns what the loop carried out. `ran` says that it made at least one trip."""
-    unpacker = Unpacker(iter(arrays))
-    slots.unpack(trip.plan, unpacker, loop.variables)
-    paths = [trip.last] if ran else [trip.first, trip.last]
-    slots.link_arrays(unpacker, paths)
+    unpacker = Unpacker(arrays)
+    carriers, only = iter(unpacker.arrays[trip.first.plain :]), trip.ending if ran else None
+    joined = slots.unpack(
+        trip.plan, unpacker, loop.variables, lambda: trip.layout.unpack(carriers, only)
+    )
+    carried_arrays.pass_on_stores(trip.arrays, joined)
     slots.link_containers(unpacker, [trip.first, trip.last])
-    tags.catch_up(trip.behind, unpacker.buffers)
     for slot, _ in trip.plan if ran else ():
         while slot.identity in trip.always_set and isinstance(value := slot.get(), Maybe):
             slot.set(value.value)

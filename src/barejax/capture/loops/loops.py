@@ -15,8 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.arrays import windows
-from barejax.capture.arrays.buffers import Buffer, buffer_of
 from barejax.capture.arrays.reading import force, read
+from barejax.capture.arrays.references import reference_of
+from barejax.capture.arrays.roots import Root
 from barejax.capture.join import abstract, slots
 from barejax.capture.join.branches import branch
 from barejax.capture.join.slots import Variables
@@ -26,6 +27,7 @@ from barejax.capture.loops.constants import constant_part, exact_trip_count
 from barejax.capture.python import iteration, truth
 from barejax.capture.state import numbers
 from barejax.capture.state.checked_casts import checked_cast
+from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import TraceScope, path_condition
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
@@ -66,7 +68,15 @@ def for_(
 
 
 def run_for(loop: Loop, iterable: Any) -> None:
-    iterable = iteration.own_iterator(iterable)
+    held = Heap.current().iterables
+    held.append(iterable := iteration.own_iterator(iterable))
+    try:
+        _run_for(loop, iterable)
+    finally:
+        held.pop()
+
+
+def _run_for(loop: Loop, iterable: Any) -> None:
     source = None if current().plain else iteration.as_indexable(iterable)
     if source is None and not current().plain and iteration.is_long_table(iterable):
         table = iteration.Table(iterable, len(iterable))
@@ -242,6 +252,8 @@ class _Driver:
             self._check_is_faithful(trip, native, go, speculation)
             if self._loop.test and not self._loop.stop:
                 native.fix_count(exact_trip_count(native.body, trip.first.values))
+        if (unswitched := solver.unswitched(trip)) is not trip:
+            native.finish(trip := unswitched)
         arrays = native.emit(go)
         ran = go is True and not is_traced(self._length)
         if ran and not trip.ends:
@@ -266,7 +278,7 @@ class _Driver:
     ) -> None:
         """Gives the loop back to Python if that would get further, or get a more exact answer."""
         for slot, kind in trip.plan:
-            if isinstance(slot.owner, Buffer) or not abstract.depends_on_path(kind):
+            if isinstance(slot.owner, Root) or not abstract.depends_on_path(kind):
                 continue
             has_conflict = any(isinstance(part.origin, Poison) for part in abstract.parts(kind))
             if has_conflict or (slot.identity not in trip.always_set and loop.fits(FEW_TRIPS)):
@@ -315,15 +327,16 @@ class _NativeLoop:
         self._source = source
         self._first = first
         self._speculation = speculation
+        self._is_counted = False
         self._length: Any = source.length if source else math.inf
         arrays = source.arrays() if source and not isinstance(self._length, Tracer) else []
         self._arrays = list({id(array): array for array in arrays}.values())
         self._values = [read(array) for array in self._arrays]
-        self._stamps = [buffer_of(array).root.value for array in self._arrays]
+        self._stamps = [reference_of(array).versions() for array in self._arrays]
 
     def start(self, scope: TraceScope) -> Callable[[], Any]:
         loop, source, length = self._loop, self._source, self._length
-        argument = scope.open_trace.argument  # type: ignore[union-attr]
+        argument = scope.argument
         go = argument(core.ShapedArray((), np.dtype(bool)))
         position = argument(core.ShapedArray((), default_dtype(int), weak_type=True))
         self._note_position(position)
@@ -362,7 +375,7 @@ class _NativeLoop:
 
     def finish(self, trip: Iteration) -> None:
         self._trip = trip
-        self._is_counted = trip.goes_on is True or not trip.ends
+        self._is_counted |= trip.goes_on is True or not trip.ends
         flag = np.dtype(bool)
         with trip.scope.entered():
             stop = self._loop.stop

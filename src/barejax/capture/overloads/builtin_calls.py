@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.buffers import fresh
+from barejax.capture.arrays.copies import copied
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload, overload_type
@@ -354,7 +354,7 @@ def _sorted(iterable: Any, key: Any = None, reverse: Any = False) -> Any:
 @overload(copy.deepcopy)
 def _deep_copy(value: Any) -> Any:
     """An object may hold an array as it was before an assignment to its items."""
-    handles = [handle for handle, _ in Heap.current().buffers.values()]
+    handles = [handle for handle, _ in Heap.current().handles.values()]
     held = owners.reachable([value], handles)
-    copies = {id(handle): fresh(read(handle)) for handle in handles if id(handle) in held}
+    copies = {id(handle): copied(read(handle)) for handle in handles if id(handle) in held}
     return copy.deepcopy(force(value), copies)

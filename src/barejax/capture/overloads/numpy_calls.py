@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.arrays import gathering
-from barejax.capture.arrays.buffers import View, buffer_of, make_view
 from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.arrays.references import derived_from, mark_numpy, reference_of
 from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import as_callback
 from barejax.capture.python import array_methods, indexing
@@ -22,7 +22,6 @@ from barejax.capture.state.values import (
     cast,
     default_dtype,
     holds_traced,
-    is_array,
     is_kind,
     is_traced,
     traceable,
@@ -128,8 +127,8 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = array_methods.apply(
         name, lambda *a, **k: _leniently(function, _as_numpy_types(callee, a), k), args, kwargs
     )
-    if is_array(result) and not any(result is arg for arg in args) and not buffer_of(result).view:
-        buffer_of(result).is_numpy = True
+    if not any(result is arg for arg in args):
+        mark_numpy(result)
     return result
 
 
@@ -219,7 +218,7 @@ def _sliding_windows(x: Any, window_shape: Any, axis: Any = None, **options: Any
             array = jnp.moveaxis(gathering.taken(array, places, along), along + 1, -1)
         return array
 
-    return make_view(windows(read(x)), View(buffer_of(x), windows, None))
+    return derived_from(windows(read(x)), reference_of(x), windows)
 
 
 def _refuse_unless_constant(function: Any) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.buffers import buffer_of
 from barejax.capture.arrays.reading import read, read_all
+from barejax.capture.arrays.references import mark_numpy
 from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.replacements import replacement_for
 from barejax.capture.dynamic import lists, shape_constraints, subscripts
@@ -68,8 +68,8 @@ def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
                 raise
             instead = functools.partial(_call_otherwise, function, run, error)
     result = array_methods.apply(name, instead, args, kwargs)
-    if function is not callee and is_array(result) and not buffer_of(result).view:
-        buffer_of(result).is_numpy = True
+    if function is not callee:
+        mark_numpy(result)
     return result
 
 

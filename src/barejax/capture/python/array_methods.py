@@ -1,5 +1,6 @@
 """Methods and attributes of arrays, and which operations give a view and which a new array."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from barejax.capture.arrays.buffers import (
-    View,
-    buffer_of,
-    fresh,
-    make_view,
-    reshaped_view,
-    transposed_view,
-)
+from barejax.capture.arrays.copies import copied, fresh, is_mutable
 from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.arrays.references import derived_from, mark_numpy, reference_of, view_of
+from barejax.capture.arrays.views import View
 from barejax.capture.python import indexing
 from barejax.capture.state import numbers
 from barejax.capture.state.owners import Heap
@@ -28,8 +24,8 @@ from barejax.capture.state.values import (
     default_dtype,
     holds_traced,
     is_array,
-    traceable,
 )
+from barejax.core import stores
 
 _FIXED = frozenset(("shape", "dtype", "ndim", "size", "itemsize", "nbytes"))
 _OF_NUMBERS = ("is_integer", "bit_count", "bit_length")
@@ -40,7 +36,8 @@ _RESHAPES = frozenset(
 _TRANSPOSES = frozenset(
     ("T", "mT", "transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis")
 )
-_REORDERS = _TRANSPOSES | {"flip", "fliplr", "flipud", "rot90"}
+_FLIPS = frozenset(("flip", "fliplr", "flipud", "rot90"))
+_COPIES = frozenset(("copy", "array", "flatten", "astype"))
 _READ_ONLY_VIEWS = frozenset(("diagonal", "broadcast_to", "real", "imag", "view"))
 _SPLITS = frozenset(("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack"))
 _CHANGE_IN_PLACE = frozenset(("put", "partition", "resize", "setfield", "setflags", "byteswap"))
@@ -60,7 +57,7 @@ def attribute(array: Any, name: str) -> Any:
 
 
 def is_numpy(array: Any) -> bool:
-    return buffer_of(array).root.is_numpy
+    return reference_of(array).is_numpy
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +91,8 @@ def _call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(value, name)(*rest, **options)
 
     result = apply(name, method, (array, *args), kwargs)
-    if is_numpys and is_array(result) and not buffer_of(result).view:
-        buffer_of(result).is_numpy = True
+    if is_numpys:
+        mark_numpy(result)
     return result
 
 
@@ -138,32 +135,44 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     keeps_array = name in _SAME_ARRAY or options.get("copy") is False
     if keeps_array and result is values[0]:
         return first
-    base = buffer_of(first)
+    source = reference_of(first)
     if name in _SPLITS and type(result) in (list, tuple):
-        return type(result)(make_view(p, View(base, None, None)) if p.shape else p for p in result)
-    if not is_array(result) or not (
-        name in _RESHAPES or name in _REORDERS or name in _READ_ONLY_VIEWS
-    ):
+        return type(result)(derived_from(x, source, None) if x.shape else x for x in result)
+    if not is_array(result):
         return _as_new(result, values)
 
     def show(whole: Any) -> Any:
         return function(whole, *values[1:], **options)
 
-    def write(whole: Any, part: Any) -> Any:
-        places = show(jnp.arange(whole.size).reshape(whole.shape))
-        return jnp.ravel(traceable(whole)).at[places].set(part).reshape(whole.shape)
-
-    view = View(base, show, write if name in _REORDERS else None)
+    select: Callable[[View], View | None] | None = None
     if name in _TRANSPOSES:
         # Axes of distinct sizes show where each one goes.
         probe = jax.ShapeDtypeStruct(tuple(range(1, result.ndim + 1)), result.dtype)
-        view = transposed_view(base, tuple(n - 1 for n in jax.eval_shape(show, probe).shape))
-    if name in _RESHAPES:
-        # NumPy copies here unless the items lie in order.
-        is_dense = base.view is None or base.view.contiguous
-        is_in_order = is_dense and options.get("order", "C") == "C"
-        view = reshaped_view(base, result.shape) if is_in_order else View(base, None, None)
-    return make_view(result, view)
+        select = operator.methodcaller(
+            "transposed", [n - 1 for n in jax.eval_shape(show, probe).shape]
+        )
+    elif name in _FLIPS:
+        select = _flipping(
+            lambda probe: getattr(np, name)(probe, *values[1:], **options), result.ndim
+        )
+    elif name in _RESHAPES:
+        if options.get("order", "C") != "C":
+            return derived_from(result, source, None)
+        select = operator.methodcaller("reshaped", result.shape)
+    elif name not in _READ_ONLY_VIEWS:
+        is_copy = name in _COPIES and is_mutable(values[0])
+        return _as_new(stores.copy(result) if is_copy else result, values)
+    if select is None or not source.cases:
+        return derived_from(result, source, show)
+    return view_of(result, source, select, is_handy=source.is_handy)
+
+
+def _flipping(flip: Callable[[np.ndarray], np.ndarray], rank: int) -> Callable[[View], View]:
+    """What NumPy's `flip` does to a view. The strides of its result on a small array show that."""
+    probe = np.empty((2,) * rank, np.int8)
+    strides = flip(probe).strides
+    order = [probe.strides.index(abs(stride)) for stride in strides]
+    return lambda view: view.transposed(order).flipped([stride < 0 for stride in strides])
 
 
 def _as_new(result: Any, arguments: tuple[Any, ...]) -> Any:
@@ -173,8 +182,8 @@ def _as_new(result: Any, arguments: tuple[Any, ...]) -> Any:
     if not is_array(result) or isinstance(result, np.ndarray):
         return result
     memory = Heap.current()
-    if id(result) in memory.results or id(result) in memory.buffers or _is_among(result, arguments):
-        result = fresh(result)
+    if id(result) in memory.results or id(result) in memory.handles or _is_among(result, arguments):
+        result = copied(result)
     memory.results[id(result)] = result
     return result
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from barejax.capture.arrays.buffers import buffer_of
 from barejax.capture.arrays.reading import force
+from barejax.capture.arrays.references import reference_of
 from barejax.capture.calls import dispatch
 from barejax.capture.join import cases
 from barejax.capture.python import array_methods, indexing
@@ -50,7 +50,8 @@ def attribute(owner: Any, name: str) -> Any:
 def discarded_method(owner: Any, name: str) -> Any:
     """The method of a call whose result is not used, and which is thus meant to work in place."""
     if is_array(owner := force(owner)) and not current().plain:
-        buffer_of(owner).root.is_numpy = True
+        for root in reference_of(owner).roots():
+            root.is_numpy = True
     return attribute(owner, name)
 
 

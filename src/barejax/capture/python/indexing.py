@@ -1,5 +1,6 @@
 """The one place where items are read and assigned."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,10 +10,20 @@ import numpy as np
 from jax import lax
 
 from barejax.capture.arrays import slices, windows
-from barejax.capture.arrays.buffers import Buffer, View, buffer_of, fresh, make_view
+from barejax.capture.arrays.copies import copied, fresh
 from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.arrays.references import (
+    Reference,
+    RootReference,
+    assign_all,
+    derived_from,
+    reference_of,
+    view_of,
+)
+from barejax.capture.arrays.views import Overrun, View, all_positions
+from barejax.capture.arrays.windows import Span, Window
 from barejax.capture.calls import dispatch
-from barejax.capture.dynamic import lists, subscripts
+from barejax.capture.dynamic import lists, shape_constraints, subscripts
 from barejax.capture.join import cases
 from barejax.capture.python import operators, tables
 from barejax.capture.state import numbers, symbols
@@ -29,6 +40,7 @@ from barejax.capture.state.unrolling import (
 )
 from barejax.capture.state.values import (
     ARRAYS,
+    Contents,
     GrowingList,
     Tracer,
     default_dtype,
@@ -38,10 +50,11 @@ from barejax.capture.state.values import (
     is_kind,
     is_numeric,
     is_traced,
+    like,
     traceable,
     type_text,
 )
-from barejax.core.jax_internals import core
+from barejax.core.jax_internals import Dim, core
 
 Index = tuple[Any, ...]
 
@@ -85,7 +98,7 @@ def get_item(container: Any, index: Any) -> Any:
         return cases.by_case(get_item, container, index)
     container = force(container)
     if is_array(container) and not current().plain:
-        return _get_from_array(buffer_of(container), _index(index))
+        return _get_from_array(reference_of(container), _index(index))
     if isinstance(container, GrowingList):
         return lists.get_item(container, index)
     if method := dispatch.users_method(container, "__getitem__"):
@@ -104,41 +117,80 @@ def get_item(container: Any, index: Any) -> Any:
     return container[index]
 
 
-def _get_from_array(buffer: Buffer, index: Index) -> Any:
+def _get_from_array(reference: Reference, index: Index) -> Any:
+    reference.is_used, array = True, reference.at_hand()
     if not _is_basic(index):
-        array = buffer.read()
-        if current().checks:
-            _check_index_arrays(array.shape, index)
-        if subscripts.is_needed(array.shape, index):
-            return fresh(subscripts.read(array, index, False))
-        is_constant = isinstance(array, np.ndarray) and not _holds(index, is_traced)
-        result = array[index] if is_constant else jnp.asarray(array)[index]
-        return fresh(result) if result is array else result
-    view = buffer.view
-    is_row = view and view.index is not None and all(map(is_integer, view.index))
-    if view and is_row and not (view.is_scanned and buffer.value is buffer.root.value):
-        return _get_from_array(view.base, (*view.index, *index))  # type: ignore[misc]
-    result = _select(buffer.read(), index)
-    return make_view(result, _view(buffer, index)) if is_array(result) else result
+        return _gather(reference, array, index)
+    if isinstance(array, np.ndarray) and not _holds(index, is_traced):
+        return _select(array, index)  # If that is a view, NumPy's strides say of what.
+    if not reference.cases:
+        result = _select(array, index)
+        derive = functools.partial(_select, index=index)
+        return derived_from(result, reference, derive) if is_array(result) else result
+    shape = reference.handle.shape
+    is_row = all(map(is_integer, index))
+    if array is not None and is_row and len(index) == len(shape):
+        return _select(array, index)
+    window = windows.select(shape, index, current().checks)
+    select = _selecting(shape, index, window, current().checks)
+    if array is None:
+        _require_items(shape, window)
+        result = reference.read(lambda view: select(view).read())
+    else:
+        result = _select(array, index, window)
+    # An item of a row is read from the root, so that its derivative costs one item too.
+    is_handy = array is not None and not (is_row and isinstance(reference, RootReference))
+    return view_of(result, reference, select, is_handy) if is_array(result) else result
 
 
-def _select(array: Any, index: Index) -> Any:
+def _gather(reference: Reference, array: Contents | None, index: Index) -> Any:
+    """`array[index]`, for an index that holds arrays."""
+    shape = reference.handle.shape
+    if current().checks:
+        _check_index_arrays(shape, index)
+    if array is None and (at := _positions(shape, index)):
+        return reference.read(lambda view: view.gathered(at))
+    array = reference.contents()
+    if subscripts.is_needed(shape, index):
+        return fresh(subscripts.read(array, index, False))
+    is_static = isinstance(array, np.ndarray) and not _holds(index, is_traced)
+    result = array[index] if is_static else jnp.asarray(array)[index]
+    return copied(result) if result is array else result
+
+
+def _positions(shape: Sequence[Dim], index: Index) -> list[jax.Array] | None:
+    """For each axis, where the items are that integer arrays select. Others are clamped.
+
+    None for an index that costs the whole array anyway, as a mask does.
+    """
+    are_integers = all(is_integer(x) or (is_array(x) and is_kind(x, "iu")) for x in index)
+    if are_integers and len(index) == len(shape):
+        parts = shape_constraints.call(jnp.broadcast_arrays, *map(symbols.as_integer, index))
+        sizes = map(symbols.as_integer, shape)
+        return [jnp.clip(jnp.where(x < 0, x + n, x), 0, n - 1) for x, n in zip(parts, sizes)]
+    if subscripts.is_needed(shape, index):
+        return None
+    return [grid[index] for grid in all_positions(shape)]
+
+
+def _select(array: Any, index: Index, window: Window | None = None) -> Any:
+    """`array[index]`, for integers and slices. They select `window`, if that is known already."""
     if isinstance(array, np.ndarray) and not _holds(index, is_traced):
         try:
             return array[index]
         except IndexError as error:
             raise raised(error) from None
     if subscripts.is_needed(array.shape, index):
-        return subscripts.read(array, index, current().checks)
+        return subscripts.read(array, index, current().checks and not window)
     is_sized = symbols.is_data_sized(array) or _holds(index, symbols.is_from_data)
     if not is_sized and not _has_tracer(index) and not any(map(is_traced, index)):
-        if current().checks:
+        if current().checks and not window:
             windows.select(array.shape, index, is_checked=True)
         return jnp.asarray(array)[index]
     if isinstance(array, np.ndarray) and is_kind(array, "biu") and array.size <= FEW_TRIPS:
         # Small tables of integers tend to hold sizes and axes.
         unroll_if_within(numbers.common_loop(*index) if array.ndim == len(index) else None, 8)
-    window = windows.select(array.shape, index, current().checks)
+    window = window or windows.select(array.shape, index, current().checks)
     return _reshaped(windows.read(traceable(array), window), windows.shape_of(window, index))
 
 
@@ -146,25 +198,43 @@ def _reshaped(block: Any, shape: Sequence[Any]) -> Any:
     return block if core.definitely_equal_shape(block.shape, shape) else lax.reshape(block, shape)
 
 
-def _view(base: Buffer, index: Index, is_scanned: bool = False) -> View:
-    parts = windows.spelled_out(index, base.origin.ndim)
-    first = next(i for i, part in enumerate([*parts, None]) if not is_integer(part))
-    is_run = all(isinstance(p, slice) and p.step is None for p in parts[first:])
-    is_dense = is_run and all(p.start is None and p.stop is None for p in parts[first + 1 :])
+def _selecting(
+    shape: Sequence[Dim], index: Index, window: Window, is_checked: bool
+) -> Callable[[View], View]:
+    """From a view of `shape` to its part `index`, which selects `window`."""
+    parts, spans = windows.spelled_out(index, len(shape)), iter(window)
+    taken = enumerate(zip((part for part in parts if part is not None), window, shape))
+    overruns = [
+        Overrun(
+            functools.partial(windows.is_outside, part, span.start, size),
+            functools.partial(windows.out_of_range, part, axis, size),
+        )
+        for axis, (part, span, size) in taken
+        if span.size is None and not is_checked and not numbers.within(part, 0, size - 1)
+    ]
+    chosen = [None if part is None else next(spans) for part in parts]
+    return lambda view: view.indexed(chosen, overruns)
 
-    def write(whole: Any, part: Any) -> Any:
-        return _assigned(whole, index, part)
 
-    contiguous = is_dense and (base.view is None or base.view.contiguous)
-    return View(base, lambda whole: _select(whole, index), write, index, contiguous, is_scanned)
+def _require_items(shape: Sequence[Dim], window: Window) -> None:
+    """An integer index is clamped to an item, so there must be one."""
+    for axis, (size, span) in enumerate(zip(shape, window)):
+        if span.size is None and not symbols.is_sure(lambda: size >= 1):  # noqa: B023
+            error = IndexError(f"axis {axis} is too short, with size 0")
+            check(symbols.as_integer(size) == 0, lambda: error)  # noqa: B023
 
 
-def scanned_row(array: Any, position: Any, row: Any, stamp: Any) -> Any:
-    """`array[position]`. It is `row`, unless the array has been assigned to since `stamp`."""
-    buffer = buffer_of(array)
-    if buffer.root.value is not stamp:
+def scanned_row(array: Any, position: Any, row: Any, versions: Sequence[Contents]) -> Any:
+    """`array[position]`. It is `row`, unless the array has been assigned to since `versions`."""
+    reference = reference_of(array)
+    if not reference.has_versions(versions):
         return get_item(array, position)
-    return make_view(row, _view(buffer, (position,), is_scanned=True)) if row.shape else row
+    if not row.shape:
+        return row
+    if not reference.cases:
+        return derived_from(row, reference, functools.partial(_select, index=(position,)))
+    spans = [Span(position), *(Span(0, size) for size in row.shape)]
+    return view_of(row, reference, lambda view: view.indexed(spans), is_handy=True)
 
 
 def _check_index_arrays(shape: Sequence[Any], index: Index) -> None:
@@ -202,7 +272,7 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     container = force(container)
     is_plain = current().plain and not isinstance(container, jax.Array)
     if is_array(container) and not is_plain:
-        _set_in_array(buffer_of(container), _index(index), read_all(value))
+        _set_in_array(reference_of(container), _index(index), read_all(value))
     elif isinstance(container, GrowingList):
         lists.set_item(container, index, value)
     elif method := dispatch.users_method(container, "__setitem__"):
@@ -245,58 +315,49 @@ def delete_item(container: Any, index: Any) -> None:
         del container[read_all(index)]
 
 
-def _set_in_array(buffer: Buffer, index: Index, value: Any) -> None:
-    if _suits_masking(buffer, index, value):
-        _update_masked(buffer, index, lambda _: value)
-        return
-    is_constant = isinstance(buffer.root.value, np.ndarray) and not holds_traced(value)
-    is_window = _is_basic(index) and not subscripts.is_needed(buffer.origin.shape, index)
-    if not is_window or (is_constant and not _holds(index, is_traced)):
-        buffer.write(_assigned(buffer.read(), index, value))
-        return
-    # The window moves out to the array that has the data, so that only these items are written.
-    window = windows.select(buffer.origin.shape, index, is_checked=True)
-    block = _fitted(value, buffer.origin, windows.shape_of(window, index))
-    block = _reshaped(block, windows.shape_of(window))
-    while view := buffer.view:
-        shape = view.base.origin.shape
-        if view.axes is not None:
-            window, block = windows.untransposed(window, block, view.axes)
-        elif (
-            view.index is None
-            or any(part is None for part in view.index)
-            or subscripts.is_needed(shape, view.index)
-        ):
-            break
-        else:
-            window = windows.compose(windows.select(shape, view.index, True), window)
-        buffer = view.base
-
-    def change(whole: Any) -> Any:
-        return windows.write(traceable(whole), window, block)
-
-    buffer.write(change(buffer.read()), change)
-
-
-def _assigned(array: Any, index: Index, value: Any) -> Any:
-    """A copy of `array` after `array[index] = value`."""
-    if isinstance(array, np.ndarray) and not holds_traced(value) and not _holds(index, is_traced):
-        array = array.copy()
-        Unrolling.current().python_trips += array.size >> 14
-        try:
-            array[index] = value
-        except IndexError as error:
-            raise raised(error) from None
-        return array
-    array = jnp.asarray(traceable(array))
-    if subscripts.is_needed(array.shape, index):
-        _check_index_arrays(array.shape, index)
-        return subscripts.updated(array, index, lambda at, to: at.set(_fitted(value, array, to)))
-    if _is_basic(index):
+def _set_in_array(reference: Reference, index: Index, value: Any) -> None:
+    reference.is_used, array = True, reference.handle
+    if not reference.cases:
+        reference.store(View.read)  # It refuses.
+    elif _suits_masking(reference, index, value):
+        _update_masked(reference, index, lambda _: value)
+    elif _is_static(reference) and not holds_traced(value) and not _holds(index, is_traced):
+        reference.store(lambda view: _assigned_by_numpy(view, index, value))
+    elif _is_basic(index):
         window = windows.select(array.shape, index, is_checked=True)
         block = _fitted(value, array, windows.shape_of(window, index))
-        return windows.write(array, window, _reshaped(block, windows.shape_of(window)))
+        select = _selecting(array.shape, index, window, is_checked=True)
+        reference.store(lambda view: select(view).stored(like(block, view.root.origin)))
+    elif not isinstance(reference, RootReference) and (at := _positions(array.shape, index)):
+        _check_index_arrays(array.shape, index)
+        block = _fitted(value, array, at[0].shape)
+        reference.store(lambda view: view.scattered(at, like(block, view.root.origin)))
+    else:
+        assign_all(reference, _assigned(reference.contents(), index, value))
+
+
+def _is_static(reference: Reference) -> bool:
+    view, *others = reference.cases.values()
+    return not others and view.is_static and isinstance(view.root.value, np.ndarray)
+
+
+def _assigned_by_numpy(view: View, index: Index, value: Any) -> np.ndarray:
+    """The next version of a static root."""
+    version = np.array(view.root.read(), order="C")
+    Unrolling.current().python_trips += version.size >> 14
+    try:
+        (version if view.is_root else view.on_numpy(version))[index] = value
+    except IndexError as error:
+        raise raised(error) from None
+    return version
+
+
+def _assigned(array: Contents, index: Index, value: Any) -> jax.Array:
+    """`array` after `array[index] = value`, for an index that holds arrays."""
+    array = jnp.asarray(traceable(array))
     _check_index_arrays(array.shape, index)
+    if subscripts.is_needed(array.shape, index):
+        return subscripts.updated(array, index, lambda at, to: at.set(_fitted(value, array, to)))
     value = _converted(value, array)
     if symbols.is_data_sized(value):
         value = _fitted(value, array, jax.eval_shape(lambda: array[index]).shape)
@@ -315,7 +376,7 @@ def _converted(value: Any, array: Any) -> Any:
         )
     if type(value) is int and is_kind(array, "iu"):
         value = default_dtype(array.dtype).type(value)
-    return operators.like(value, array)
+    return like(value, array)
 
 
 def _fitted(value: Any, array: Any, shape: Sequence[Any]) -> Any:
@@ -341,27 +402,32 @@ def _is_mask(part: Any) -> bool:
     return isinstance(part, Tracer) and is_kind(part, "b")
 
 
-def _suits_masking(buffer: Buffer, index: Index, operand: Any) -> bool:
+def _suits_masking(reference: Reference, index: Index, operand: Any) -> bool:
     """Whether a selection of run-time size gets one value, so that its size is not needed."""
     if not any(map(_is_mask, index)) or isinstance(operand, GrowingList):
         return False
-    shape = buffer.origin.shape
+    shape = reference.handle.shape
     parts = windows.spelled_out(index, len(shape))
     loose = [part for part in parts if _is_mask(part)]
     bounds = [b for p in loose if isinstance(p, slice) for b in (p.start, p.stop, p.step)]
     unroll_if_within(numbers.common_loop(*bounds), symbols.SHORT_LOOP)
     last = max(i for i, part in enumerate(parts) if _is_mask(part))
-    operand = _converted(operand, buffer.origin) if isinstance(operand, list | tuple) else operand
+    operand = (
+        _converted(operand, reference.handle) if isinstance(operand, list | tuple) else operand
+    )
     if jnp.ndim(traceable(operand)) > sum(isinstance(p, slice) for p in parts[last + 1 :]):
         return False
     masks = sum(isinstance(part, Tracer) for part in loose)
     if not _is_basic(tuple(part for part in parts if not _is_mask(part))) or masks > 1:
         return False
-    return bool(masks) or is_mapped() or all(isinstance(n, int) and n <= _SHORT_AXIS for n in shape)
+    # A masked pass stores to every item, and other threads may be storing to some of an argument's.
+    is_short = all(isinstance(n, int) and n <= _SHORT_AXIS for n in shape)
+    is_own = all(root.argument is None for root in reference.roots())
+    return bool(masks) or is_mapped() or (is_short and is_own)
 
 
-def _update_masked(buffer: Buffer, index: Index, update: Callable[[Any], Any]) -> None:
-    shape = buffer.origin.shape
+def _update_masked(reference: Reference, index: Index, update: Callable[[Any], Any]) -> None:
+    shape = reference.handle.shape
     parts = windows.spelled_out(index, len(shape))
     whole: list[Any] = []
     mask, axis, kept = jnp.asarray(True), 0, 0
@@ -376,9 +442,9 @@ def _update_masked(buffer: Buffer, index: Index, update: Callable[[Any], Any]) -
             mask = mask & lax.expand_dims(own, range(taken, rank - kept))
         axis += taken
         kept += 1 if part is None else 0 if is_integer(part) else taken
-    items = jnp.asarray(_select(buffer.read(), tuple(whole)))
+    items = jnp.asarray(_get_from_array(reference, tuple(whole)))
     _set_in_array(
-        buffer, tuple(whole), jnp.where(mask, _fitted(update(items), items, items.shape), items)
+        reference, tuple(whole), jnp.where(mask, _fitted(update(items), items, items.shape), items)
     )
 
 
@@ -400,9 +466,9 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
     early = None if is_masked else get_item(container, index)
 
     def finish(name: str, operand: Any) -> None:
-        if is_masked and _suits_masking(buffer_of(container), _index(index), read(operand)):
+        if is_masked and _suits_masking(reference_of(container), _index(index), read(operand)):
             return _update_masked(
-                buffer_of(container), _index(index), lambda x: operators.binary(name, x, operand)
+                reference_of(container), _index(index), lambda x: operators.binary(name, x, operand)
             )
         item: Any = get_item(container, index) if is_masked else early
         combine: Any = operators.binary if is_numeric_array else operators.augment

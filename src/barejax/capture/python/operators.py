@@ -11,8 +11,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.buffers import Lost, buffer_of, fresh, is_foreign, sharing
+from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import force, read, read_all
+from barejax.capture.arrays.references import (
+    are_same,
+    assign_all,
+    mark_numpy,
+    reference_of,
+    sharing,
+)
 from barejax.capture.calls import dispatch
 from barejax.capture.dynamic import lists, shape_constraints
 from barejax.capture.join import cases
@@ -42,6 +49,7 @@ from barejax.capture.state.values import (
     is_kind,
     is_numeric,
     is_traced,
+    like,
     traceable,
 )
 from barejax.core.jax_internals import core
@@ -120,8 +128,8 @@ def _on_arrays(name: str, left: Any, right: Any) -> Any:
 def _descended(result: Any, *operands: Any) -> Any:
     """Arithmetic on NumPy's arrays gives another, which `+=` changes in place."""
     arrays = [x for x in operands if is_array(x) and isinstance(x, jax.Array)]
-    if arrays and all(buffer_of(x).root.is_numpy for x in arrays):
-        buffer_of(result).is_numpy = True
+    if arrays and all(reference_of(x).is_numpy for x in arrays):
+        mark_numpy(result)
     return result
 
 
@@ -234,30 +242,26 @@ def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any
 
 def _augment_array(target: Any, result: Any, in_place: bool) -> Any:
     """JAX makes a new array. An array that is NumPy's, or is assigned to, changes in place."""
-    buffer = buffer_of(target)
+    reference = reference_of(target)
+    in_place = in_place or reference.is_numpy
     if not is_array(result) or result.ndim != target.ndim:
         return result
-    if isinstance(result, Tracer) and (in_place or buffer.root.is_numpy):
+    if isinstance(result, Tracer) and in_place:
         result = symbols.agreeing(result, target.shape)
     if not core.definitely_equal_shape(result.shape, target.shape):
         return result
     if not jnp.can_cast(result.dtype, target.dtype, "same_kind"):
         return result
-    if isinstance(result, Tracer) and is_foreign(buffer.root):
+    if isinstance(result, Tracer) and any(root.is_foreign() for root in reference.roots()):
         return result
-    if in_place or buffer.is_numpy or buffer.root.is_numpy:
-        is_constant = isinstance(result, np.ndarray)
-        buffer.write(result.astype(target.dtype) if is_constant else like(result, target))
+    if in_place:
+        is_static = isinstance(result, np.ndarray)
+        assign_all(reference, result.astype(target.dtype) if is_static else like(result, target))
         return target
     sharing(result, [target])
-    buffer.root.was_rebound = True
+    for root in reference.roots():
+        root.was_rebound = True
     return result
-
-
-def like(value: Any, array: Any) -> Any:
-    """`value`, as the type of the items of `array`."""
-    dtype = array.dtype if isinstance(array, Tracer) else default_dtype(array.dtype)
-    return cast(value, dtype, bool(getattr(array, "weak_type", False)))
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
@@ -347,13 +351,7 @@ def _is(left: Any, right: Any) -> Any:
             return left if right else truth.not_(left)
         return False
     if is_array(left) and is_array(right):
-        first, second = buffer_of(left), buffer_of(right)
-        if first in second.aliases and first.tag is not None and second.tag is not None:
-            return numbers.as_python(first.tag == second.tag)
-        if first in second.aliases:
-            cause = "whether these are the same array depends on a run-time branch or loop"
-            Lost(cause, "Keep a flag that says so.").read()
-        return first is second
+        return numbers.as_python(are_same(reference_of(left), reference_of(right)))
     return left is right
 
 

@@ -6,7 +6,8 @@ import itertools
 import sys
 import weakref
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from types import CellType, CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -38,11 +39,20 @@ class Storage(Bookkeeping):
         raise NotImplementedError
 
 
+class Referent(Bookkeeping):
+    """What an array object stands for."""
+
+    def roots(self) -> Sequence[Storage]:
+        """The memory that it may show."""
+        raise NotImplementedError
+
+
 @dataclass
 class Heap(State):
     """What capture knows of the program's objects. Each entry keeps its key alive."""
 
-    buffers: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    handles: dict[int, tuple[object, Referent]] = field(default_factory=dict)
+    iterables: list[object] = field(default_factory=list)  # Running loops hold them, by no name.
     results: dict[int, object] = field(default_factory=dict)  # Arrays that libraries returned.
     statics: dict[int, object] = field(default_factory=dict)  # Read from modules and classes.
     serials: Iterator[int] = field(default_factory=itertools.count)
@@ -51,7 +61,7 @@ class Heap(State):
     has_growing_lists: bool = False
 
     def inherited(self) -> "Heap":
-        return replace(self, buffers=dict(self.buffers), results={})
+        return replace(self, handles=dict(self.handles), iterables=[], results={})
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,12 +191,26 @@ def _restore_attributes(owner: Any, state: Snapshot) -> None:
             base.__setattr__(owner, name, value)
 
 
+@contextmanager
+def rewound(states: Iterable[tuple[object, Snapshot]]) -> Iterator[None]:
+    """Gives each owner that state for a moment. Of several for one owner, the last holds."""
+    states = list(states)
+    now = [(owner, snapshot(owner)) for owner, _ in states]
+    try:
+        for owner, state in states:
+            restore(owner, state)
+        yield
+    finally:
+        for owner, state in now:
+            restore(owner, state)
+
+
 def reachable(roots: Iterable[Any], targets: Iterable[Any]) -> set[int]:
     """The ids of those `targets` that the user's code can get at from `roots`."""
     missing, found = set(map(id, targets)), set()
     pending = deque(roots)
     seen: dict[int, Any] = {}
-    buffers = Heap.current().buffers
+    handles = Heap.current().handles
     while pending and missing:
         item = pending.popleft()
         if id(item) in seen:
@@ -195,8 +219,8 @@ def reachable(roots: Iterable[Any], targets: Iterable[Any]) -> set[int]:
         if id(item) in missing:
             missing.remove(id(item))
             found.add(id(item))
-        if id(item) in buffers:
-            pending.append(buffers[id(item)][1].root)
+        if id(item) in handles:
+            pending.extend(handles[id(item)][1].roots())
         if type(item) in weakref.ProxyTypes:
             pending.append(item.__repr__.__self__)
         elif not isinstance(item, _ATOMS):
@@ -262,8 +286,8 @@ def _referents(item: Any) -> Iterable[Any]:
 
 def surroundings() -> list[Any]:
     """Where the running program can find state, whichever block it is in."""
-    session = current()
-    return [*converted_frames(), *session.roots, *Heap.current().statics.values()]
+    heap = Heap.current()
+    return [*converted_frames(), *heap.iterables, *current().roots, *heap.statics.values()]
 
 
 def converted_frames() -> list[Any]:

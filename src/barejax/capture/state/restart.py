@@ -16,7 +16,6 @@ _T = TypeVar("_T")
 class Feature(enum.Enum):
     """What a capture does only for a program that turns out to need it."""
 
-    TAGS = "arrays carry a run-time number, which says which of them are one array"
     DEQUES = "a deque is made as an object whose length can be a traced value"
 
 

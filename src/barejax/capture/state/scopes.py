@@ -1,7 +1,7 @@
 """A stretch of code that is traced apart, and whose changes to outer state can be undone."""
 
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from types import CellType
@@ -16,7 +16,7 @@ from barejax.capture.state.session import Bookkeeping, LastingState, State, unsu
 from barejax.capture.state.unrolling import FEW_TRIPS, Unrolling
 from barejax.capture.state.values import RETURNED, UNBOUND, Rows, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import OpenTrace, batching, core
+from barejax.core.jax_internals import Aval, OpenTrace, batching, core
 from barejax.core.limits import bound_trace
 
 
@@ -26,9 +26,13 @@ class TraceScope(Bookkeeping):
         roots: Sequence[Any],
         condition: Callable[[], Any] | None = None,
         is_control: bool = True,
+        is_loop: bool = False,
+        assumed: Mapping[int, int] | None = None,
     ) -> None:
         self.roots = roots  # The code, and the data that it is given.
         self.is_control = is_control  # A run-time branch or loop, with a trace of its own.
+        self.is_loop = is_loop
+        self.assumed = assumed or {}  # By id, traced integers whose values are known in here.
         self.open_trace = OpenTrace() if is_control else None
         self.trace = self.open_trace.trace if self.open_trace else core.trace_ctx.trace
         if self.open_trace:
@@ -41,7 +45,12 @@ class TraceScope(Bookkeeping):
         self._outer: set[int] = set()
         self._inner: dict[int, Any] = {}
         self._path: Any = None
-        self._first_serial = next(Heap.current().serials)
+        self.first_serial = next(Heap.current().serials)
+
+    def argument(self, aval: Aval) -> Tracer:
+        """A new input of the trace of this branch or loop."""
+        assert self.open_trace
+        return self.open_trace.argument(aval)
 
     def watch(self, owner: Any, is_outer: bool = False) -> None:
         """Notes the state of `owner`, which may be about to change."""
@@ -106,14 +115,14 @@ class TraceScope(Bookkeeping):
         Its roots tend to reach them soonest, but the answer does not depend on that.
         """
         found = {id(item) for item in objects if owners.is_static(item) or self._is_older(item)}
-        found |= owners.reachable(self.roots, objects)
+        found |= owners.reachable(self.roots, [item for item in objects if id(item) not in found])
         if missing := [item for item in objects if id(item) not in found]:
             found |= owners.reachable(owners.surroundings(), missing)
         return found
 
     def _is_older(self, item: Any) -> bool:
         """An older array may have no name here, and yet have one on another path."""
-        return isinstance(item, Storage) and item.serial < self._first_serial
+        return isinstance(item, Storage) and item.serial < self.first_serial
 
     def made(self, value: Any) -> bool:
         """Whether `value`, a tracer or the storage of an array, comes from this scope."""

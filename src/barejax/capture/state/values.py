@@ -2,19 +2,36 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeGuard
 
 import jax
 import numpy as np
 
 from barejax.capture.state.session import unsupported
+from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import core, dim_variables, dtypes, lax, shape_poly
+from barejax.core.jax_internals import core, dim_variables, dtypes
 
-Tracer = core.Tracer
-Dimension = shape_poly._DimExpr
+Tracer: TypeAlias = core.Tracer
+Dimension: TypeAlias = jax_internals.Dimension
+Contents: TypeAlias = jax.Array | np.ndarray  # An array's items at one point of the program.
+Integer: TypeAlias = int | Dimension | jax.Array
+Flag: TypeAlias = bool | jax.Array
 PYTHON_NUMBERS = (bool, int, float, complex)
 ARRAYS = (Tracer, np.ndarray, jax.Array)
+
+
+class Handle(Protocol):
+    """An array as a variable holds it. Its type is good, but only `read` gives its items now."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
 
 
 class _Marker:
@@ -142,7 +159,7 @@ def holds_traced(value: Any) -> bool:
     return isinstance(value, Tracer | Dimension | Rows | GrowingList)
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> TypeGuard[Handle]:
     """Whether `value` has items, and so an identity that a write can be seen through."""
     return isinstance(value, ARRAYS) and is_numeric(value) and bool(value.shape)
 
@@ -184,7 +201,15 @@ def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
         return value
     if dtypes.issubdtype(dtype, dtypes.extended):
         return value
-    return lax._convert_element_type(value, dtype, weak_type=weak)
+    return jax_internals.convert_element_type(value, dtype, weak)
+
+
+def like(value: Any, array: Handle) -> jax.Array:
+    """`value`, as the type of the items of `array`."""
+    dtype = (
+        array.dtype if isinstance(array, Tracer) else dtypes.canonicalize_dtype(array.dtype, True)
+    )
+    return cast(value, dtype, bool(getattr(array, "weak_type", False)))
 
 
 def traceable(value: Any) -> Any:

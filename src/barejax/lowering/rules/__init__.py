@@ -20,5 +20,6 @@ from barejax.lowering.rules import (  # noqa: F401
     slicing,
     sorting,
     spectra,
+    stores,
     windows,
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from barejax.core.jax_internals import Aval
 from barejax.core.sites import Failure, HostCall, Print, Site
 from barejax.emit import conventions, ops, tensors, types
+from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.walker import Context, array_aval, stored
 from barejax.mlir import ir
@@ -38,9 +39,22 @@ def fail_if(
 
 def fail(ctx: Context, site: Failure, values: ops.Values, avals: Sequence[Aval]) -> None:
     """The host call raises in Python. Exported code passes over it, and stops at the assertion."""
+    if ctx.walker.updated:
+        # The message may show an array that has been swapped into the buffer of another.
+        values = [arrays.copy(ctx, x, stored(a)) if a.shape else x for x, a in zip(values, avals)]
+        _write_back(ctx)
     host_call(ctx, site, values, avals)
     never = ops.constant(0, types.integer(1))
     ops.create("cf.assert", [never], attributes={"msg": ir.StringAttr.get(site.summary())})
+
+
+def _write_back(ctx: Context) -> None:
+    """The caller is to see the stores so far, and no later one. This use keeps both true."""
+    versions = list(ctx.walker.updated.values())
+    if not ctx.walker.writes_back:
+        ctx.declare(conventions.WRITE_BACK, [x.type for x in versions], [])
+        ctx.walker.writes_back = True
+    ops.call(conventions.WRITE_BACK, versions)
 
 
 @rule("barejax_raise_if")

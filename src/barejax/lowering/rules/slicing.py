@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from barejax.core.jax_internals import Aval, Dim
+from barejax.core.jax_internals import Dim
 from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.emit.tensors import Size
@@ -27,9 +27,10 @@ def _slice(
     return tensors.extract_slice(x, ctx.sizes(start_indices), sizes, ctx.sizes(strides or ()))
 
 
-def _starts(ctx: Context, starts: ops.Values, part: Aval) -> list[Size]:
+def clamped_starts(ctx: Context, starts: ops.Values, extents: Sequence[Dim]) -> list[Size]:
+    """Where a block with these extents starts, once it is moved to lie within the first operand."""
     avals = ctx.avals_in[-len(starts) :]
-    limits = ctx.sizes([whole - size for whole, size in zip(ctx.avals_in[0].shape, part.shape)])
+    limits = ctx.sizes([whole - size for whole, size in zip(ctx.avals_in[0].shape, extents)])
     return [
         0
         if isinstance(limit, int) and limit == 0
@@ -43,7 +44,7 @@ def _dynamic_slice(ctx: Context, x: ir.Value, *starts: ir.Value, **_: object) ->
     if not starts:
         return x
     part = ctx.aval_out
-    return tensors.extract_slice(x, _starts(ctx, starts, part), ctx.sizes(part.shape))
+    return tensors.extract_slice(x, clamped_starts(ctx, starts, part.shape), ctx.sizes(part.shape))
 
 
 @rule("dynamic_update_slice")
@@ -55,4 +56,6 @@ def _dynamic_update_slice(
     part = ctx.avals_in[1]
     if is_empty(part):
         return x
-    return tensors.insert_slice(update, x, _starts(ctx, starts, part), ctx.sizes(part.shape))
+    return tensors.insert_slice(
+        update, x, clamped_starts(ctx, starts, part.shape), ctx.sizes(part.shape)
+    )

@@ -22,7 +22,7 @@ def convert_branch(branch: ir.Operation, buffers: Buffers, convert: ConvertBlock
     new = ops.create("scf.if", [branch.operands[0]], result_types, regions=2)
 
     def finish(yielded: list[ir.Value]) -> None:
-        moved = buffers.move_all([(yielded[k], target) for k, target in targets.items()])
+        moved = buffers.hand_on([(yielded[k], target, results[k]) for k, target in targets.items()])
         for k, memref in zip(targets, moved):
             yielded[k] = memref
         ops.create(

@@ -17,17 +17,20 @@ from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.bufferize.branches import convert_branch
 from barejax.pipeline.bufferize.buffers import Buffer, Buffers, Placed, Undefined
 from barejax.pipeline.bufferize.foreign import convert_foreign, holds_tensors
+from barejax.pipeline.bufferize.in_place import InPlaceCheck
 from barejax.pipeline.bufferize.liveness import Liveness
 from barejax.pipeline.bufferize.loops import LoopConverter
+from barejax.pipeline.bufferize.write_back import WriteBack
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel.shapes import Shapes, kept_axes
 from barejax.pipeline.kernel.writer import ScalarWriter
 
 
-def bufferize(module: ir.Module) -> None:
+def bufferize(module: ir.Module) -> tuple[str, ...]:
+    """Returns a remark on each store that could not be done in place."""
     old = traversal.main_function(module)
     with old.location:
-        _Bufferizer(module, old).run()
+        return _Bufferizer(module, old).run()
 
 
 def _boxed_type(value: ir.Value) -> ir.Type:
@@ -43,7 +46,7 @@ class _Bufferizer:
         self._functions = traversal.functions(module)
         self._services = memrefs.Services(module)
         resized, foreseen = _foresee_shapes(old)
-        self._buffers = Buffers(Liveness(self._body), self._services)
+        self._buffers = Buffers(Liveness(self._body), self._services, InPlaceCheck(old))
         self._buffers.resized, self._buffers.foreseen = resized, foreseen
         self._early_results: dict[ir.Value, int] = {}
         self._constants = 0
@@ -62,7 +65,7 @@ class _Bufferizer:
             "tensor.reshape": self._reshape,
         }
 
-    def run(self) -> None:
+    def run(self) -> tuple[str, ...]:
         buffers, inputs = self._buffers, list(self._body.arguments)
         results = list(traversal.terminator(self._body).operands)
         updates = conventions.updated_inputs(self._old)
@@ -90,9 +93,14 @@ class _Bufferizer:
                 for k, value in enumerate(results)
                 if value in buffers.foreseen and k not in updated
             }
+            self._write_back = WriteBack(buffers, [own[k] for k in updates])
             self._convert(self._body, self._return)
+        self._write_back.drop_needless_copies()
         conventions.set_signature(new, [])
         self._old.erase()
+        if conventions.WRITE_BACK in self._functions:
+            self._functions[conventions.WRITE_BACK].erase()
+        return tuple(buffers.check.remarks)
 
     def _return(self, results: list[ir.Value]) -> None:
         buffers, moves = self._buffers, []
@@ -293,6 +301,8 @@ class _Bufferizer:
         """An external function gets its array results as further arguments to fill, but for
         those that update an operand."""
         buffers, name = self._buffers, traversal.symbol_name(operation, "callee")
+        if name == conventions.WRITE_BACK:
+            return self._write_back.convert(operation)
         operands = [buffers.read(x) if traversal.is_tensor(x) else x for x in operation.operands]
         arrays = [result for result in operation.results if traversal.is_tensor(result)]
         scalars = [result for result in operation.results if not traversal.is_tensor(result)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from barejax.emit.tensors import Sizes
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
+from barejax.pipeline.bufferize.in_place import InPlaceCheck
 from barejax.pipeline.bufferize.liveness import Exit, Liveness
 from barejax.pipeline.ir import traversal
 
@@ -24,6 +25,7 @@ class Buffer:
     store: int | None = None  # The number of the growing store that this is.
     # After a loop has swapped buffers, an array is in one of these, but in which is not known.
     one_of: tuple[Buffer, ...] = ()
+    outer: Buffer | None = None  # The same memory, as it is known outside a loop.
     successors: list[Buffer] = field(default_factory=list)
     holders: list[ir.Value] = field(default_factory=list)
 
@@ -39,6 +41,13 @@ class Buffer:
         """For a buffer that is known not to be a store."""
         assert self.memref is not None
         return self.memref
+
+    def memory(self) -> Buffer:
+        """The outermost buffer that is sure to be this one."""
+        same = self.outer or (
+            self.one_of[0] if len(self.one_of) == 1 and not self.writable else None
+        )
+        return same.memory() if same else self
 
     def lineage(self) -> list[Buffer]:
         found = [self]
@@ -68,7 +77,8 @@ class Undefined:
 class Buffers:
     """Maps tensors to buffers, and decides whether an update can be in place or needs a copy."""
 
-    def __init__(self, liveness: Liveness, services: memrefs.Services) -> None:
+    def __init__(self, liveness: Liveness, services: memrefs.Services, check: InPlaceCheck) -> None:
+        self.check = check
         self.liveness = liveness
         self.services = services
         self.places: dict[ir.Value, Placed | Undefined] = {}
@@ -150,8 +160,16 @@ class Buffers:
             return place
         new = self.fresh(result, self.shape_of(value), {value, *still_read})
         if isinstance(place, Placed):
+            self.check.note_copy(value, result, self.liveness.loop)
             memrefs.copy(place.memref, new.memref)
         return new
+
+    def hand_on(self, moves: Sequence[tuple[ir.Value, Buffer, ir.Value]]) -> list[ir.Value]:
+        """As `move_all`, at the end of a block. Each move also has the value that it becomes."""
+        for value, target, receiver in moves:
+            if self.buffer_of(value) not in (None, target):
+                self.check.note_copy(value, receiver, self.liveness.loop)
+        return self.move_all([(value, target) for value, target, _ in moves])
 
     def move_all(self, moves: Sequence[tuple[ir.Value, Buffer]]) -> list[ir.Value]:
         """Puts each value into its buffer, all as if at once, and returns their memrefs."""

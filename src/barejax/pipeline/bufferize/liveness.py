@@ -95,6 +95,12 @@ class Liveness:
         finally:
             self._frames.pop()
 
+    @property
+    def loop(self) -> ir.Operation | None:
+        """The innermost loop around the current operation."""
+        owners = (frame.block.owner.operation for frame in reversed(self._frames))
+        return next((owner for owner in owners if owner.name in traversal.LOOPS), None)
+
     def is_needed_later(self, value: ir.Value) -> bool:
         """Whether anything may use `value` once the current operation has finished."""
         home = traversal.home(value)

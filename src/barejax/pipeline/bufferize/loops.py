@@ -135,7 +135,9 @@ class LoopConverter:
         sources = self._swaps(yielded)
         self._swapped = list(sources)
         staying = [k for k in inner if k not in sources]
-        for k, memref in zip(staying, buffers.move_all([(yielded[k], inner[k]) for k in staying])):
+        moves = [(yielded[k], inner[k], self._arguments[k]) for k in staying]
+        for k, memref in zip(staying, buffers.hand_on(moves)):
+            inner[k].outer = self._outer[k].buffer
             yielded[k] = inner[k].memref or memrefs.as_type(memref, self._starts[k].type)
         owners = {buffer: k for k, buffer in inner.items()}
         for k, source in sources.items():

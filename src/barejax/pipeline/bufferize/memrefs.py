@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from barejax.core import abi
+from barejax.core.limits import SMALL_BYTES
 from barejax.emit import ops, tensors, types
 from barejax.emit.tensors import Size, Sizes
 from barejax.mlir import ir
@@ -11,13 +12,12 @@ from barejax.pipeline.ir import markers, traversal
 
 # More bytes than any machine has, yet sums of such counts do not overflow.
 TOO_MANY_BYTES = 1 << 48
-_REGISTER_BYTES = 512
 
 
 def fits_registers(type_: ir.Type) -> bool:
     """Such an array is best copied about on the stack, where LLVM can dissolve it."""
     size = types.byte_size(type_.element_type)
-    return type_.has_static_shape and math.prod(type_.shape) * size <= _REGISTER_BYTES
+    return type_.has_static_shape and math.prod(type_.shape) * size <= SMALL_BYTES
 
 
 def raw_type() -> ir.Type:
@@ -133,8 +133,8 @@ def store(scalar: ir.Value, memref: ir.Value, indices: Sizes) -> None:
     ops.create("memref.store", [scalar, memref, *map(ops.index, indices)])
 
 
-def copy(source: ir.Value, target: ir.Value) -> None:
-    ops.create("memref.copy", [source, target])
+def copy(source: ir.Value, target: ir.Value) -> ir.Operation:
+    return ops.create("memref.copy", [source, target])
 
 
 def byte_count(shape: Sizes, element: ir.Type) -> ir.Value:

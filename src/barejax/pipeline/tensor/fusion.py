@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from barejax.core.target import Target
-from barejax.emit import ops, tensors, types
+from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.kernel import cost_model, expression
@@ -191,6 +191,9 @@ class _Fusion:
             self._replace(result, write_fresh(self._packer.packed(kernel), self._shapes)[0])
         else:
             self._replace(result, self._update(kernel, array, window))
+        maker = traversal.producer(self._replacements[-1][1])
+        if conventions.STORE in operation.attributes and maker and maker.name in traversal.UPDATES:
+            maker.attributes[conventions.STORE] = ir.UnitAttr.get()
 
     def _update(self, kernel: Kernel, array: ir.Value, window: Window) -> ir.Value:
         """Writes a window of `array` with a kernel that may read `array`."""

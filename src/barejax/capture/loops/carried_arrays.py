@@ -1,0 +1,164 @@
+"""Finds the layout of the arrays that a loop carries, along with the fixed point of their types.
+
+The first trace guesses that each variable gets a new array in every iteration, as in `x = f(x)`.
+One that only ever names existing arrays, or views of them, then loses its home. The exception is
+a loop that permutes arrays which nothing else names: it swaps whole buffers, and has no branches.
+"""
+
+import itertools
+import math
+from collections.abc import Collection, Hashable, Mapping
+
+from barejax.capture.arrays.references import Reference, reference_of
+from barejax.capture.arrays.roots import Root
+from barejax.capture.join import ownership
+from barejax.capture.join.array_layout import ArrayLayout, Joined, Path
+from barejax.capture.join.packing import Packed, Place
+from barejax.capture.join.slots import Entries, Variables
+from barejax.capture.state.scopes import Scopes
+from barejax.core.limits import is_small
+
+# A loop's body is traced once for each way in which its choices can fall, if there are no more.
+_MOST_BODIES = 6
+
+
+class CarriedArrays:
+    """The layout of one loop, as far as the traces of its body have shown it."""
+
+    def __init__(self, variables: Variables) -> None:
+        self.layout = ArrayLayout(is_loop=True)
+        self.with_homes: set[Place] = set()
+        self.guessed: set[Place] = set()  # They have a home until a trace shows otherwise.
+        self._variables = variables
+        self._premises: Hashable = None  # The layout starts anew when these change.
+        self._unnamed: dict[Hashable, set[Root]] = {}
+        self._stores: dict[Root, int] = {}
+
+    def entering(self, plan: Entries, first: Packed) -> Path:
+        """Packs the arrays with which the loop starts."""
+        path = Path(first.leaves, None)
+        self._start_over_if_needed(plan, path)
+        self.layout.admit([path])
+        for place in self.guessed & self.layout.positions.keys():
+            if self.layout.positions[place].twin is None:
+                self.layout.add_home(place)
+        self.layout.pack(path, first)
+        return path
+
+    def watch(self, entry: Joined) -> None:
+        """To be called before the body is traced."""
+        found = (root for handle in entry.handles.values() for root in reference_of(handle).roots())
+        self._stores = {root: root.stores for root in found}
+
+    def revise(self, plan: Entries, first: Path, entry: Joined, last: Path) -> bool:
+        """Grows the layout to hold what an iteration leaves. Whether the trace was good enough."""
+        assert last.scope
+        before, homes = self.layout.signature(), {root: x for x, root in entry.homes.items()}
+        last.moving = ownership.made_in(last.scope, last)
+        self.with_homes |= ownership.places_with_new_items(last, last.moving.difference(homes))
+        self.with_homes |= self._swapped(plan, first, entry, last)
+        while more := self._heirs(last, homes) - self.with_homes:
+            self.with_homes |= more
+        self.guessed = set()
+        self._start_over_if_needed(plan, first)
+        # The next trace shows what becomes of an array whose root will be another.
+        skipped = first.moving | {root for root, x in homes.items() if x not in self.with_homes}
+        self.layout.admit([first, last], skipped)
+        stored = {root for root, count in self._stores.items() if root.stores != count}
+        for place, handle in entry.handles.items():
+            if place in self.layout.positions and not stored.isdisjoint(
+                reference_of(handle).roots()
+            ):
+                self.layout.positions[place].mirrors = False
+        linked = self.layout.link_copies(entry)
+        is_spoilt = any(root in stored or last.scope.changed(root) for root in linked)
+        is_complete = skipped.isdisjoint(root for own in last.roots.values() for root in own)
+        return is_complete and not is_spoilt and self.layout.signature() == before
+
+    def _heirs(self, last: Path, homes: Mapping[Root, Place]) -> set[Place]:
+        """The places that may get an array from one that has a home."""
+        return {
+            place
+            for place, roots in last.roots.items()
+            if any(homes.get(root) in self.with_homes for root in roots)
+        }
+
+    def _swapped(self, plan: Entries, first: Path, entry: Joined, last: Path) -> set[Place]:
+        """The places that only pass their arrays round, where whole buffers can follow suit."""
+        starts = {place: reference_of(handle) for place, handle in entry.handles.items()}
+        places = {x: place for place, x in (first.references | starts).items()}
+        sources = {place: places.get(x) for place, x in last.references.items()}
+        roots = {x: first.sure_root(x) for x, source in sources.items() if source not in (None, x)}
+        # After an inner loop has swapped the buffers of an outer one, that would copy them back.
+        born = max((x.first_serial for x in Scopes.current().stack if x.is_loop), default=-1)
+        free = self._unnamed_among(plan, [x for x in roots.values() if x and x.age > born])
+        found = {place for place, root in roots.items() if root in free}
+        while (
+            kept := {x for x in found if sources[x] in found and x in map(sources.get, found)}
+        ) != found:
+            found = kept
+        return found
+
+    def _unnamed_among(self, plan: Entries, roots: Collection[Root]) -> set[Root]:
+        key = frozenset(roots), frozenset(slot.identity for slot, _ in plan)
+        if key not in self._unnamed:
+            self._unnamed[key] = ownership.unnamed(roots, plan, self._variables.dead.values())
+        return self._unnamed[key]
+
+    def _start_over_if_needed(self, plan: Entries, first: Path) -> None:
+        """Decides which roots move into homes as the loop starts."""
+        self.with_homes |= ownership.places_with_new_items(first, ())
+        homes = (self.with_homes | self.guessed) & first.leaves.keys()
+        sure = {first.sure_root(place) for place in homes}
+        wanted, barred = set(), set()
+        for place, roots in first.roots.items():
+            views = first.cases[place].values()
+            whole = {view.root for view in views if view.is_root}
+            wanted |= whole
+            barred |= whole if place not in homes else set()
+            barred |= {view.root for view in views if not view.is_root} - sure
+            barred |= set() if views else set(roots) - sure
+        first.moving = set(self._unnamed_among(plan, wanted - barred))
+        own = [(x, leaf) for x, leaf in first.leaves.items() if not leaf.is_column]
+        premises = (
+            frozenset(
+                root for x, _ in own for root in first.roots.get(x, ()) if root in first.moving
+            ),
+            frozenset((x, x in homes, leaf.kind.least_shape) for x, leaf in own),
+        )
+        if premises != self._premises:
+            self._premises, self.layout = premises, ArrayLayout(is_loop=True)
+
+
+def busy_choices(entry: Joined) -> list[Place]:
+    """The places of the choices between large roots whose items the body has used."""
+    found: dict[Reference, Place] = {}
+    for place, handle in entry.handles.items():
+        reference = reference_of(handle)
+        is_busy = reference.which is not None and reference.is_used and not reference.is_mirrored
+        if is_busy and not is_small(handle) and all(x.is_root for x in reference.cases.values()):
+            found.setdefault(reference, place)
+    return list(found.values())
+
+
+def outcomes(entry: Joined, places: Collection[Place]) -> list[list[tuple[Reference, int]]]:
+    """Each way in which the choices at `places` can fall. Empty if there are too many."""
+    choices = [reference_of(entry.handles[place]) for place in places if place in entry.handles]
+    choices = [choice for choice in choices if choice.which is not None]
+    if not choices or math.prod(len(choice.cases) for choice in choices) > _MOST_BODIES**2:
+        return []
+    found = [
+        list(zip(choices, numbers))
+        for numbers in itertools.product(*(choice.cases for choice in choices))
+        if not any(
+            b in a.apart and a.cases[m].root is b.cases[n].root
+            for (a, m), (b, n) in itertools.combinations(zip(choices, numbers), 2)
+        )
+    ]
+    return found if 1 < len(found) <= _MOST_BODIES else []
+
+
+def pass_on_stores(entry: Joined, exit_: Joined) -> None:
+    """The homes after the loop have had the stores of those in it."""
+    for place, home in exit_.homes.items():
+        home.stores += entry.homes[place].stores if place in entry.homes else 0
