@@ -4,6 +4,8 @@ import math
 
 from barejax.emit import ops
 from barejax.mlir import ir
+from barejax.pipeline.ir.markers import PARALLEL
+from barejax.pipeline.ir.traversal import LOOPS
 
 FEW_ITEMS = 64
 
@@ -25,8 +27,10 @@ def bulk_work_in_loops(lowered):
             is_bulk = operation.name == "memref.copy" or operation.name.startswith("linalg.")
             if is_bulk and is_in_loop and any(map(is_large, list(operation.operands)[-1:])):
                 yield str(operation).partition("\n")[0]
+            # The tiles of one operation on whole arrays are no loop of the user's.
+            is_loop = operation.name in LOOPS and PARALLEL not in operation.attributes
             for inner in (inner for region in operation.regions for inner in region.blocks):
-                yield from search(inner, is_in_loop or operation.name in ("scf.for", "scf.while"))
+                yield from search(inner, is_in_loop or is_loop)
 
     with ops.new_context():
         return list(search(ir.Module.parse(lowered.as_text("bufferized")).body, False))

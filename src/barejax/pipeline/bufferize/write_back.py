@@ -35,7 +35,7 @@ class WriteBack:
             move.operations.append(memrefs.copy(sources[k], staged))
             sources[k] = staged
         for move, source in zip(moves, sources):
-            move.operations.append(memrefs.copy(source, move.target.memref))
+            move.operations.append(memrefs.copy(source, move.target.fixed_memref))
         self._moves += moves
 
     def drop_needless_copies(self) -> None:
