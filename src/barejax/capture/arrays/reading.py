@@ -1,7 +1,7 @@
-"""From what a variable holds to the value that it stands for."""
+"""Gives the current value of what a variable holds, which may be a proxy or a stale array."""
 
 from collections import deque
-from typing import Any
+from typing import overload
 
 import jax
 import jax.numpy as jnp
@@ -17,18 +17,25 @@ from barejax.capture.state.values import (
     SCALAR,
     UNBOUND,
     Choice,
+    Contents,
     GrowingList,
+    Handle,
     Maybe,
     Poison,
     Rows,
     is_growing,
 )
 from barejax.core.errors import CompileError, caller_location
+from barejax.core.jax_internals import PyTreeDef
 
 _PLAIN = frozenset((int, float, bool, complex, str, type(None)))
 
 
-def force(value: Any) -> Any:
+@overload
+def force(value: Handle) -> Handle: ...
+@overload
+def force(value: object) -> object: ...
+def force(value: object) -> object:
     """The object in a variable. Where there is none at run time, the program raises."""
     while isinstance(value, Maybe):
         _require(value)
@@ -39,7 +46,7 @@ def force(value: Any) -> Any:
         value._refuse()
     if is_growing(value):
         for column in value[0].value:
-            read(column)  # It may be a conflict.
+            read(column)  # It may be poison.
         return GrowingList(value)
     value = value.poison if isinstance(value, Choice) else value
     return value.read() if isinstance(value, Poison) else value
@@ -63,7 +70,11 @@ def _require(maybe: Maybe) -> None:
     fail_if(jnp.logical_not(maybe.present), error, location)
 
 
-def read(value: Any) -> Any:
+@overload
+def read(value: Handle) -> Contents: ...
+@overload
+def read(value: object) -> object: ...
+def read(value: object) -> object:
     """The value now: for an array, with every write so far."""
     if type(value) in _PLAIN or not Heap.current().indirect:
         return value
@@ -75,7 +86,17 @@ def read(value: Any) -> Any:
     return reference.contents()
 
 
-def read_all(tree: Any) -> Any:
+@overload
+def read_all(tree: Handle) -> Contents: ...
+@overload
+def read_all(tree: tuple[object, ...]) -> tuple[object, ...]: ...
+@overload
+def read_all(tree: dict[str, object]) -> dict[str, object]: ...
+@overload
+def read_all(tree: list[object]) -> list[object]: ...
+@overload
+def read_all(tree: object) -> object: ...
+def read_all(tree: object) -> object:
     """`read`, through containers. Those that hold nothing out of date come back as they are."""
     if type(tree) in _PLAIN or not Heap.current().indirect:
         return tree
@@ -98,7 +119,7 @@ def read_all(tree: Any) -> Any:
     return tree if unchanged else structure.unflatten(current_children)
 
 
-def flatten_once(tree: Any) -> tuple[list[Any], Any]:
+def flatten_once(tree: object) -> tuple[list[object], PyTreeDef | None]:
     """The children of a pytree's node and its structure, which is None for a leaf."""
     visits = iter([False])
     children, structure = jax.tree.flatten(tree, is_leaf=lambda _: next(visits, True))

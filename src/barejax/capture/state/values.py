@@ -1,24 +1,41 @@
-"""Kinds of value that capture tells apart, and the stand-ins that a join leaves in a variable."""
+"""The types of value that capture tells apart, and the proxies that a join leaves in a variable.
+
+A variable holds an `object`. If that is an array it is a `Handle`, whose items may be out of date,
+and `arrays.reading.read` gives its `Contents`.
+"""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias, TypeGuard, overload
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike, DTypeLike
 
 from barejax.capture.state.session import unsupported
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import core, dim_variables, dtypes
+from barejax.core.jax_internals import Dim, aval_of, core, dim_variables, dtypes
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 Tracer: TypeAlias = core.Tracer
 Dimension: TypeAlias = jax_internals.Dimension
 Contents: TypeAlias = jax.Array | np.ndarray  # An array's items at one point of the program.
 Integer: TypeAlias = int | Dimension | jax.Array
 Flag: TypeAlias = bool | jax.Array
+Operand: TypeAlias = ArrayLike | Dimension  # A number, a size or contents: what arithmetic takes.
 PYTHON_NUMBERS = (bool, int, float, complex)
 ARRAYS = (Tracer, np.ndarray, jax.Array)
+
+
+class Typed(Protocol):
+    """An array, a scalar of NumPy's or JAX's, or the type of one."""
+
+    @property
+    def dtype(self) -> np.dtype: ...
 
 
 class Handle(Protocol):
@@ -49,9 +66,12 @@ RETURNED = _Marker("RETURNED")  # Takes the place of a pending result that has b
 
 
 class Proxy:
-    """Converted code looks through these. Other code must not mistake one for a value."""
+    """Takes the place of a value that depends on the path taken.
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    Converted code looks through it. Other code must not mistake it for a value, and is refused.
+    """
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise unsupported(
             "this value's type depends on the path taken, and it reached unconverted code",
             "Give the variable a value of one type on every path.",
@@ -62,11 +82,11 @@ class Proxy:
 
 @dataclass(frozen=True, eq=False)
 class Maybe(Proxy):
-    """`value` where `present` holds. Elsewhere: unbound, None, or the single `number`."""
+    """An optional: `value` where `present` holds, and elsewhere unbound, None or `number`."""
 
     value: Any
-    present: Any
-    absent: Any
+    present: Flag
+    absent: object
     label: str
     location: Location | None = None  # Where the paths met.
     number: Any = None  # It also fills `value`, unless the size of that comes from the data.
@@ -80,7 +100,7 @@ class Poison(Proxy):
     remedy: str
     location: Location | None = None
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise CompileError(self.cause, self.location or caller_location(), self.remedy)
 
     def read(self) -> NoReturn:
@@ -91,21 +111,21 @@ class Poison(Proxy):
 
 @dataclass(frozen=True, eq=False)
 class Choice(Proxy):
-    """One of some constants that are not numbers, as the run-time `index` says."""
+    """One of some static values that are not numbers, chosen by the traced `index`."""
 
-    options: tuple[Any, ...]
-    index: Any
+    options: tuple[object, ...]
+    index: jax.Array
     poison: Poison  # For what cannot be done case by case.
 
 
 @dataclass(frozen=True, eq=False)
 class Rows(Proxy):
-    """What a list of run-time length holds in place of its items."""
+    """What a list of traced length holds in place of its items."""
 
-    value: tuple[Any, ...]  # For each array in an item, an array with a row for each item.
+    value: tuple[Handle, ...]  # For each array in an item, an array with a row for each item.
     layout: Any
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise unsupported(
             "the length of this list changes at run time while its items are handed out",
             "Loop over a copy of the list, or use `while` with an index.",
@@ -118,7 +138,7 @@ class Rows(Proxy):
 class GrowingList(Proxy):
     """How converted code sees a list that holds `Rows`, so that nothing takes it for a list."""
 
-    value: list[Any]
+    value: list[Rows]
 
     def refusal(self) -> CompileError:
         return unsupported(
@@ -126,10 +146,10 @@ class GrowingList(Proxy):
             "Make it an array with `jnp.array`, or loop over it with `for`.",
         )
 
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise self.refusal()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.value, name)
@@ -139,21 +159,21 @@ class GrowingList(Proxy):
     __lt__ = __le__ = __gt__ = __ge__ = __format__ = __str__ = _refuse
 
 
-def is_growing(value: Any) -> bool:
+def is_growing(value: object) -> TypeGuard[list[Rows]]:
     return type(value) is list and bool(value) and type(value[0]) is Rows
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> "TypeIs[Tracer | Dimension]":
     return isinstance(value, Tracer | Dimension)
 
 
-def is_from_data(size: Any) -> bool:
+def is_from_data(size: object) -> bool:
     """Whether `size` has a symbol that no argument's shape gives a value."""
     names = dim_variables(size) if isinstance(size, Dimension) else ()
     return any(name.startswith("_size") for name in names)
 
 
-def holds_traced(value: Any) -> bool:
+def holds_traced(value: object) -> bool:
     if isinstance(value, list | tuple | dict | deque):
         return any(map(holds_traced, value.values() if isinstance(value, dict) else value))
     return isinstance(value, Tracer | Dimension | Rows | GrowingList)
@@ -161,10 +181,15 @@ def holds_traced(value: Any) -> bool:
 
 def is_array(value: object) -> TypeGuard[Handle]:
     """Whether `value` has items, and so an identity that a write can be seen through."""
-    return isinstance(value, ARRAYS) and is_numeric(value) and bool(value.shape)
+    return isinstance(value, ARRAYS) and bool(is_numeric(value)) and bool(value.shape)
 
 
-def is_numeric(value: Any) -> bool:
+def is_contents(value: object) -> TypeGuard[Contents]:
+    """`is_array`, for a value that has been read."""
+    return is_array(value)
+
+
+def is_numeric(value: object) -> TypeGuard[Operand]:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind not in "OSUMm" and value.dtype.names is None
     if isinstance(value, Tracer):
@@ -176,54 +201,64 @@ def is_numeric(value: Any) -> bool:
     )
 
 
-def _is_literal(value: Any) -> bool:
+def _is_literal(value: object) -> bool:
     return type(value).__module__.startswith("jax.") and isinstance(value, PYTHON_NUMBERS)
 
 
-def is_integer(value: Any) -> bool:
+def is_integer(value: object) -> TypeGuard[Integer]:
     """Whether `value` can be an index."""
     if isinstance(value, ARRAYS):
         return not value.shape and is_kind(value, "iu")
     return isinstance(value, int | np.integer | Dimension) and not isinstance(value, bool)
 
 
-def is_kind(array: Any, kinds: str) -> bool:
+def is_kind(array: Typed, kinds: str) -> bool:
     return getattr(array.dtype, "kind", "V") in kinds
 
 
-def default_dtype(kind: type) -> np.dtype:
+def default_dtype(kind: DTypeLike) -> np.dtype:
     return dtypes.canonicalize_dtype(kind)
 
 
-def cast(value: Any, dtype: Any, weak: bool = False) -> Any:
+def cast(value: Operand, dtype: DTypeLike, weak: bool = False) -> jax.Array:
     value = traceable(value)
-    if isinstance(value, Tracer) and (value.dtype, value.aval.weak_type) == (dtype, weak):
+    if isinstance(value, Tracer) and (value.dtype, aval_of(value).weak_type) == (dtype, weak):
         return value
     if dtypes.issubdtype(dtype, dtypes.extended):
-        return value
+        return value  # type: ignore[return-value]
     return jax_internals.convert_element_type(value, dtype, weak)
 
 
-def like(value: Any, array: Handle) -> jax.Array:
+def like(value: Operand, array: Handle) -> jax.Array:
     """`value`, as the type of the items of `array`."""
-    dtype = (
+    dtype: Any = (
         array.dtype if isinstance(array, Tracer) else dtypes.canonicalize_dtype(array.dtype, True)
     )
     return cast(value, dtype, bool(getattr(array, "weak_type", False)))
 
 
-def traceable(value: Any) -> Any:
+@overload
+def traceable(value: jax.Array | Dimension) -> jax.Array: ...
+@overload
+def traceable(value: Integer) -> int | jax.Array: ...
+@overload
+def traceable(value: Contents) -> Contents: ...
+@overload
+def traceable(value: Operand) -> ArrayLike: ...
+@overload
+def traceable(value: object) -> object: ...
+def traceable(value: object) -> object:
     """`value` for a JAX operation. A uniform NumPy array need not be stored in the program."""
     if isinstance(value, Dimension):
         return value.dimension_as_value()
     if isinstance(value, np.ndarray) and value.size > 1 and is_kind(value, "biufc"):
         words = np.ascontiguousarray(value).reshape(-1, 1).view(np.uint8)
         if (words[-1] == words[0]).all() and (words == words[0]).all():
-            return jax.lax.full(value.shape, value.flat[0], default_dtype(value.dtype))  # type: ignore[arg-type]
+            return jax.lax.full(value.shape, value.flat[0], default_dtype(value.dtype))
     return value
 
 
-def type_text(shape: tuple[Any, ...], dtype: Any) -> str:
+def type_text(shape: Sequence[Dim], dtype: object) -> str:
     return f"{dtype}[{', '.join('?' if is_from_data(size) else str(size) for size in shape)}]"
 
 
@@ -231,6 +266,6 @@ def type_text(shape: tuple[Any, ...], dtype: Any) -> str:
 class Progression:
     """The record of a `range` whose bounds may be traced."""
 
-    start: Any
-    step: Any
-    length: Any
+    start: Integer
+    step: Integer
+    length: Integer | float
