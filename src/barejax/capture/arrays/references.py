@@ -23,6 +23,7 @@ from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import Scopes
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import Contents, Flag, Handle, is_array, like
+from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Dim
 
 # The views that a reference may be, by the value that its `which` has for each.
@@ -36,7 +37,6 @@ class Reference(owners.Referent):
     which: jax.Array | None = None  # None where there is one case.
     is_joined: bool = False  # Other paths made other objects, for which this one stands.
     is_mirrored: bool = False  # One of its roots starts out with its items, whatever the case.
-    is_handy: bool = True  # Picking an item from its handle does not copy the rest.
     is_used: bool = False  # The program has read or assigned its items.
     apart: Collection["Reference"] = ()  # Each may have the same roots, but never at once.
 
@@ -120,7 +120,7 @@ class ViewReference(Reference):
         self, handle: Contents, cases: Cases, which: jax.Array | None, is_handy: bool
     ) -> None:
         self.handle, self._cases, self.which = handle, cases, which if len(cases) > 1 else None
-        self.is_handy = is_handy
+        self._is_handy = is_handy  # Picking an item from the handle does not copy the rest.
         self.stamps = {view.root: view.root.value for view in cases.values()}
 
     @property
@@ -147,7 +147,7 @@ class ViewReference(Reference):
         view, *others = self.cases.values()
         is_static = view.is_static and isinstance(view.root.value, np.ndarray)
         is_direct = not others and (view.is_root or is_static)
-        return self.contents() if is_direct or (self.is_handy and self.is_current()) else None
+        return self.contents() if is_direct or (self._is_handy and self.is_current()) else None
 
 
 class DerivedReference(Reference):
@@ -180,10 +180,14 @@ class DerivedReference(Reference):
         return register(self._derive(self._source.contents()), self)
 
     def store(self, update: Callable[[View], Contents]) -> None:
-        raise unsupported(
-            "this array may be a view of another, and a write through it cannot be followed",
-            "Assign to the items of the original array, or to a `.copy()`.",
-        )
+        raise unfollowable()
+
+
+def unfollowable() -> CompileError:
+    return unsupported(
+        "this array may be a view of another, and a write through it cannot be followed",
+        "Assign to the items of the original array, or to a `.copy()`.",
+    )
 
 
 def _if(condition: Flag, update: Callable[[View], Contents], view: View) -> jax.Array:

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from barejax.autodiff import is_differentiating
-from barejax.capture.join import abstract, ownership, packing, slots
-from barejax.capture.join.array_layout import ArrayLayout, Path
+from barejax.capture.join import abstract, carriers, ownership, packing, slots
+from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.joining import join
+from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Variables
 from barejax.capture.state import failures, numbers, owners
 from barejax.capture.state.diagnosis import diagnose, raised_at
@@ -89,11 +90,10 @@ def branch(
         for position, value in enumerate(path.values)
         if is_traced(value) and numbers.facts(value).loop is None
     }
-    unpacker = packing.Unpacker(_emit(test, arms, packed), loop, from_data)
+    unpacker = packing.Unpacker(_emit(test, arms, packed), packed[0], loop, from_data)
     if not any(ends):
         raise Unreachable
-    carriers = iter(unpacker.arrays[packed[0].plain :])
-    slots.unpack(plan, unpacker, variables, lambda: layout.unpack(carriers))
+    slots.unpack(plan, unpacker, variables, layout)
     slots.link_containers(unpacker, packed)
     variables.forget_dead()
     return result.get()
@@ -110,7 +110,7 @@ def _pack(
     layout = ownership.branch_layout(paths, plan, variables.dead.values())
     for path, own in zip(paths, packed):
         with path.entered():
-            layout.pack(path, own)
+            carriers.pack(layout, path, own)
     return packed, layout
 
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from barejax.capture.arrays.references import ViewReference
 from barejax.capture.arrays.roots import Root
 from barejax.capture.join.abstract import AbstractValue, parts
-from barejax.capture.join.array_layout import ArrayLayout, Path
+from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.packing import Place
+from barejax.capture.join.routes import Path
 from barejax.capture.state import owners
 from barejax.capture.state.owners import Slot, Snapshot
 from barejax.capture.state.scopes import Scopes, TraceScope

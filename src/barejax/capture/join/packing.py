@@ -1,6 +1,6 @@
 """Values to arrays that JAX can choose from or carry, and back, as their kind lays them out."""
 
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -177,6 +177,7 @@ class Unpacker:
     def __init__(
         self,
         arrays: Iterable[jax.Array],
+        like: Packed,  # Any path.
         loop: Speculation | None = None,
         from_data: Container[int] = (),  # The positions that unrolling `loop` would leave traced.
     ) -> None:
@@ -184,6 +185,10 @@ class Unpacker:
         self.containers: list[object] = []
         self.handles: Mapping[Place, Contents] = {}  # Those of the leaves.
         self._loop, self._from_data, self._taken = loop, from_data, 0
+        self._plain = like.plain
+
+    def for_leaves(self) -> Iterator[jax.Array]:
+        return iter(self.arrays[self._plain :])
 
     def take(self) -> jax.Array:
         self._taken += 1

@@ -1,22 +1,23 @@
 """Reads and assigns the slots that a branch or loop changes."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import Any
 
 from barejax.capture.arrays import references
 from barejax.capture.arrays.roots import Root
 from barejax.capture.convert.syntax import PENDING_RESULT, RESULT
-from barejax.capture.join import abstract, describing, packing
+from barejax.capture.join import abstract, carriers, describing, packing
 from barejax.capture.join.abstract import AbstractValue
-from barejax.capture.join.array_layout import Joined
+from barejax.capture.join.array_layout import ArrayLayout
+from barejax.capture.join.carriers import Joined
 from barejax.capture.join.packing import Packed, Unpacker
+from barejax.capture.join.routes import Path
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import Containers, TraceScope, will_mutate
 from barejax.capture.state.values import NOTHING, Poison
 
-Plan = dict[Any, tuple[Slot, AbstractValue]]  # By the slot's identity.
+Plan = dict[Hashable, tuple[Slot, AbstractValue]]  # By the slot's identity.
 Entries = Sequence[tuple[Slot, AbstractValue]]
 
 _DEAD = Poison(
@@ -33,7 +34,7 @@ class Variables:
     dead: dict[str, Slot]
 
     @staticmethod
-    def of(blocks: Sequence[Any], live: Iterable[str], dead: Iterable[str]) -> "Variables":
+    def of(blocks: Sequence[object], live: Iterable[str], dead: Iterable[str]) -> "Variables":
         slots = {name: slot for block in blocks for name, slot in free_variables(block).items()}
         return Variables(*({n: slots[n] for n in names if n in slots} for names in (live, dead)))
 
@@ -49,7 +50,7 @@ class Variables:
         changed = [slot for slot in scope.changes(labels, grown) if id(slot.owner) not in dead]
         return [own.get(slot.identity, slot) for slot in changed]
 
-    def assign(self, slot: Slot, value: Any) -> None:
+    def assign(self, slot: Slot, value: object) -> None:
         # Whichever scope needs to know of a variable's change is watching it already.
         if not any(slot.owner is own.owner for own in self.live.values()):
             will_mutate(slot.owner)
@@ -60,7 +61,7 @@ class Variables:
             slot.set(_DEAD)
 
 
-def free_variables(function: Any) -> dict[str, Slot]:
+def free_variables(function: object) -> dict[str, Slot]:
     if not isinstance(function, FunctionType):
         return {}
     cells = zip(function.__code__.co_freevars, function.__closure__ or ())
@@ -77,6 +78,10 @@ def describe(slot: Slot, scope: TraceScope | None = None) -> AbstractValue:
     if isinstance(slot.owner, Root) and isinstance(kind, abstract.Array):
         return replace(kind, origin=NOTHING, is_numpy=False)
     return kind
+
+
+def as_plan(entries: Entries) -> Plan:
+    return {slot.identity: (slot, kind) for slot, kind in entries}
 
 
 def ordered(plan: Plan) -> Entries:
@@ -98,15 +103,19 @@ def pack(plan: Entries, is_reached: bool = True, is_dry: bool = False) -> Packed
 
 
 def unpack(
-    plan: Entries, unpacker: Unpacker, variables: Variables, arrays: Callable[[], Joined]
+    plan: Entries,
+    unpacker: Unpacker,
+    variables: Variables,
+    layout: ArrayLayout,
+    only: Path | None = None,
 ) -> Joined:
-    """Assigns the joined values to the slots. `arrays` makes the leaves, once roots are set."""
+    """Assigns the joined values to the slots. With `only`, no other path leads here."""
     for slot, kind in plan:
         if isinstance(slot.owner, Root) and isinstance(kind, abstract.Array):
             references.advance(slot.owner, unpacker.take())
         elif isinstance(slot.owner, Root):
             slot.owner.advance(kind.origin)
-    joined = arrays()
+    joined = carriers.unpack(layout, unpacker.for_leaves(), only)
     unpacker.handles = joined.handles
     for slot, kind in plan:
         if not isinstance(slot.owner, Root):

@@ -11,9 +11,11 @@ from collections.abc import Collection, Hashable, Mapping
 
 from barejax.capture.arrays.references import Reference, reference_of
 from barejax.capture.arrays.roots import Root
-from barejax.capture.join import ownership
-from barejax.capture.join.array_layout import ArrayLayout, Joined, Path
+from barejax.capture.join import carriers, ownership
+from barejax.capture.join.array_layout import ArrayLayout
+from barejax.capture.join.carriers import Joined
 from barejax.capture.join.packing import Packed, Place
+from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Entries, Variables
 from barejax.capture.state.scopes import Scopes
 from barejax.core.limits import is_small
@@ -30,7 +32,7 @@ class CarriedArrays:
         self.with_homes: set[Place] = set()
         self.guessed: set[Place] = set()  # They have a home until a trace shows otherwise.
         self._variables = variables
-        self._premises: Hashable = None  # The layout starts anew when these change.
+        self._premises: object = None  # The layout starts anew when these change.
         self._unnamed: dict[Hashable, set[Root]] = {}
         self._stores: dict[Root, int] = {}
 
@@ -42,7 +44,7 @@ class CarriedArrays:
         for place in self.guessed & self.layout.positions.keys():
             if self.layout.positions[place].twin is None:
                 self.layout.add_home(place)
-        self.layout.pack(path, first)
+        carriers.pack(self.layout, path, first)
         return path
 
     def watch(self, entry: Joined) -> None:
@@ -66,11 +68,10 @@ class CarriedArrays:
         self.layout.admit([first, last], skipped)
         stored = {root for root, count in self._stores.items() if root.stores != count}
         for place, handle in entry.handles.items():
-            if place in self.layout.positions and not stored.isdisjoint(
-                reference_of(handle).roots()
-            ):
+            is_stored = not stored.isdisjoint(reference_of(handle).roots())
+            if is_stored and place in self.layout.positions:
                 self.layout.positions[place].mirrors = False
-        linked = self.layout.link_copies(entry)
+        linked = carriers.link_copies(self.layout, entry)
         is_spoilt = any(root in stored or last.scope.changed(root) for root in linked)
         is_complete = skipped.isdisjoint(root for own in last.roots.values() for root in own)
         return is_complete and not is_spoilt and self.layout.signature() == before
@@ -92,12 +93,7 @@ class CarriedArrays:
         # After an inner loop has swapped the buffers of an outer one, that would copy them back.
         born = max((x.first_serial for x in Scopes.current().stack if x.is_loop), default=-1)
         free = self._unnamed_among(plan, [x for x in roots.values() if x and x.age > born])
-        found = {place for place, root in roots.items() if root in free}
-        while (
-            kept := {x for x in found if sources[x] in found and x in map(sources.get, found)}
-        ) != found:
-            found = kept
-        return found
+        return _on_cycles({x: sources[x] for x, root in roots.items() if root in free})
 
     def _unnamed_among(self, plan: Entries, roots: Collection[Root]) -> set[Root]:
         key = frozenset(roots), frozenset(slot.identity for slot, _ in plan)
@@ -120,14 +116,16 @@ class CarriedArrays:
             barred |= set() if views else set(roots) - sure
         first.moving = set(self._unnamed_among(plan, wanted - barred))
         own = [(x, leaf) for x, leaf in first.leaves.items() if not leaf.is_column]
-        premises = (
-            frozenset(
-                root for x, _ in own for root in first.roots.get(x, ()) if root in first.moving
-            ),
-            frozenset((x, x in homes, leaf.kind.least_shape) for x, leaf in own),
-        )
+        moved = first.moving.intersection(root for x, _ in own for root in first.roots.get(x, ()))
+        premises = moved, {(x, x in homes, leaf.kind.least_shape) for x, leaf in own}
         if premises != self._premises:
             self._premises, self.layout = premises, ArrayLayout(is_loop=True)
+
+
+def _on_cycles(sources: Mapping[Place, Place | None]) -> set[Place]:
+    """The places that following `sources` leads back to."""
+    kept = {x: y for x, y in sources.items() if y in sources and x in sources.values()}
+    return set(kept) if len(kept) == len(sources) else _on_cycles(kept)
 
 
 def busy_choices(entry: Joined) -> list[Place]:

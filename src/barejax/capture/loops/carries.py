@@ -2,20 +2,23 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from types import CodeType
 
+import jax
 import jax.numpy as jnp
 
 from barejax.capture.arrays.references import Reference, reference_of
 from barejax.capture.arrays.roots import Root
-from barejax.capture.join import abstract, slots
+from barejax.capture.join import abstract, carriers, slots
 from barejax.capture.join.abstract import AbstractValue
-from barejax.capture.join.array_layout import ArrayLayout, Joined, Path
+from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.branches import branch, run_block
+from barejax.capture.join.carriers import Joined
 from barejax.capture.join.joining import join
 from barejax.capture.join.packing import Packed, Place, Unpacker
+from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Entries, Plan, Variables
 from barejax.capture.loops import carried_arrays
 from barejax.capture.loops.carried_arrays import CarriedArrays
@@ -33,20 +36,23 @@ from barejax.capture.state.session import Bookkeeping, State, unsupported
 from barejax.capture.state.symbols import SizeTable
 from barejax.capture.state.unrolling import Speculation
 from barejax.capture.state.values import NOTHING, UNBOUND, Maybe, Poison, is_array, is_growing
+from barejax.core.jax_internals import Dim
 
 _MOST_ATTEMPTS = 16
 
 
 @dataclass(frozen=True)
 class Loop:
-    body: Callable[..., Any]
+    """A `for` or `while` statement, as converted code hands it over."""
+
+    body: Callable[..., object]
     variables: Variables
     written: Sequence[str] = ()  # The names whose items the body assigns.
     stop: Slot | None = None  # The flag that `break` sets.
-    test: Callable[[], Any] | None = None
+    test: Callable[[], object] | None = None
 
     @property
-    def site(self) -> Any:
+    def site(self) -> CodeType:
         return self.body.__code__
 
 
@@ -58,14 +64,14 @@ class CarryCache(Bookkeeping):
     which keeps the work from doubling with each level of nesting.
     """
 
-    found: dict[Any, tuple[Slot, AbstractValue]] = field(default_factory=dict)
+    found: dict[Hashable, tuple[Slot, AbstractValue]] = field(default_factory=dict)
     pinned: set[str] = field(default_factory=set)
     homeless: set[Hashable] = field(default_factory=set)  # The arrays that got no new root.
-    inner: dict[Any, "CarryCache"] = field(default_factory=dict)
-    visits: Counter[Any] = field(default_factory=Counter)
+    inner: dict[tuple[CodeType, int], "CarryCache"] = field(default_factory=dict)
+    visits: Counter[CodeType] = field(default_factory=Counter)
 
     @staticmethod
-    def for_loop(site: Any) -> "CarryCache":
+    def for_loop(site: CodeType) -> "CarryCache":
         if not (stack := _Caches.current().stack):
             return CarryCache()
         outer: CarryCache = stack[-1]
@@ -75,9 +81,9 @@ class CarryCache(Bookkeeping):
 
 @dataclass
 class _Caches(State):
-    stack: list[CarryCache] = field(
-        default_factory=list
-    )  # Those of the loops that are being traced.
+    """The caches of the loops that are being traced."""
+
+    stack: list[CarryCache] = field(default_factory=list)
 
 
 @dataclass
@@ -87,21 +93,23 @@ class Iteration(Bookkeeping):
     scope: TraceScope
     plan: Entries
     ends: bool
-    goes_on: Any  # Whether there is another trip, as far as the body knows.
+    goes_on: object  # Whether there is another iteration, as far as the body knows.
     entry: Unpacker
     arrays: Joined  # Those that the body starts with.
     first: Packed
     layout: ArrayLayout
     last: Packed = field(default_factory=Packed)
     ending: Path | None = None  # The arrays in `last`.
-    always_set: set[Any] = field(default_factory=set)
+    always_set: set[Hashable] = field(default_factory=set)
 
 
-# Makes the loop's own inputs in the scope, and returns the trip, which says whether to go on.
-Start = Callable[[TraceScope], Callable[[], Any]]
+# Makes the loop's own inputs in the scope, and returns the iteration, which says whether to go on.
+Start = Callable[[TraceScope], Callable[[], object]]
 
 
 class CarrySolver:
+    """Finds what a loop carries, and in which types: the fixed point of tracing its body."""
+
     def __init__(
         self, loop: Loop, start: Start, speculation: Speculation | None, cache: CarryCache
     ) -> None:
@@ -120,20 +128,18 @@ class CarrySolver:
         plan = self._guess() if guess else {}
         self._arrays = CarriedArrays(self._loop.variables)
         leaves = slots.pack(slots.ordered(plan), is_dry=True).leaves
-        keys = {place: (_hint_key(plan[place[0]][0]), *place[1:]) for place in leaves}
+        keys = {place: (_cache_key(plan[place[0]][0]), *place[1:]) for place in leaves}
         self._arrays.guessed = {x for x in leaves if keys[x] not in self._cache.homeless}
-        trip = self._iterate(plan, on_resize)
+        iteration = self._iterate(plan, on_resize)
         self._cache.homeless = {keys[x] for x in leaves if x not in self._arrays.with_homes}
-        return trip
+        return iteration
 
-    def unswitched(self, trip: Iteration) -> Iteration:
-        """`trip` with one branch on which arrays it has, in place of one at each use of them."""
-        self._settled = carried_arrays.busy_choices(trip.arrays)
-        if not carried_arrays.outcomes(trip.arrays, self._settled):
-            return trip
-        return self._iterate(
-            {slot.identity: (slot, kind) for slot, kind in trip.plan}, lambda _: None
-        )
+    def unswitched(self, iteration: Iteration) -> Iteration:
+        """`iteration` with one branch on which arrays it has, in place of one at each use of them."""
+        self._settled = carried_arrays.busy_choices(iteration.arrays)
+        if not carried_arrays.outcomes(iteration.arrays, self._settled):
+            return iteration
+        return self._iterate(slots.as_plan(iteration.plan), lambda _: None)
 
     def _iterate(self, plan: Plan, on_resize: Callable[[bool], None]) -> Iteration:
         homes = SizeTable.current().homes
@@ -143,11 +149,13 @@ class CarrySolver:
                 is_resized := any(abstract.is_resized(k) for _, k in plan.values())
             ):
                 on_resize(len(homes) > known or any(is_growing(s.get()) for s, _ in plan.values()))
-            trip, needed = self._attempt(plan)
+            iteration, needed = self._attempt(plan)
             if needed is None:
-                _check_containers(trip)
-                self._cache.found = {_hint_key(slot): (slot, kind) for slot, kind in trip.plan}
-                return trip
+                _check_containers(iteration)
+                self._cache.found = {
+                    _cache_key(slot): (slot, kind) for slot, kind in iteration.plan
+                }
+                return iteration
             plan = needed
         raise unsupported(
             "the types of this loop's variables change on every trip",
@@ -175,20 +183,20 @@ class CarrySolver:
         for slot in written:
             plan[slot.identity] = slot, slots.describe(slot)
         for identity, (slot, kind) in plan.items():
-            hinted = self._cache.found.get(_hint_key(slot), (None, None))[1]
-            if isinstance(kind, abstract.Array) and isinstance(hinted, abstract.Array):
-                if len(hinted.shape) == len(kind.shape):  # Bound symbols end with their trace.
-                    sizes = zip(hinted.shape, kind.shape)
+            cached = self._cache.found.get(_cache_key(slot), (None, None))[1]
+            if isinstance(kind, abstract.Array) and isinstance(cached, abstract.Array):
+                if len(cached.shape) == len(kind.shape):  # Bound symbols end with their trace.
+                    sizes = zip(cached.shape, kind.shape)
                     shape = tuple(old if symbols.is_existential(old) else new for old, new in sizes)
-                    hinted = replace(hinted, shape=shape)
-                plan[identity] = slot, join(kind, abstract.loosened(hinted), slot.label)
+                    cached = replace(cached, shape=shape)
+                plan[identity] = slot, join(kind, abstract.loosened(cached), slot.label)
         return plan
 
     def _is_stop(self, slot: Slot) -> bool:
         return self._loop.stop is not None and slot.owner is self._loop.stop.owner
 
     def _attempt(self, plan: Plan) -> tuple[Iteration, Plan | None]:
-        """Traces a trip. Returns with it a better plan, if it needs one."""
+        """Traces an iteration. Returns with it a better plan, if it needs one."""
         loop, entries = self._loop, slots.ordered(plan)
         first = slots.pack(entries)
         entering = self._arrays.entering(entries, first)
@@ -200,21 +208,19 @@ class CarrySolver:
         try:
             with scope.entered():
                 run = self._start(scope)
-                entry = Unpacker([scope.argument(x.aval) for x in first.kinds], self._speculation)
-                carriers = iter(entry.arrays[first.plain :])
-                arrays = slots.unpack(
-                    entries, entry, loop.variables, lambda: layout.unpack(carriers)
+                entry = Unpacker(
+                    [scope.argument(x.aval) for x in first.kinds], first, self._speculation
                 )
+                arrays = slots.unpack(entries, entry, loop.variables, layout)
                 loop.variables.forget_dead()
                 slots.link_containers(entry, [first])
                 self._arrays.watch(arrays)
                 given = {identity: slot.get() for identity, (slot, _) in plan.items()}
                 outcomes = carried_arrays.outcomes(arrays, self._settled)
                 ends, goes_on = run_block(lambda: self._by_outcome(outcomes, run))
-            trip = Iteration(scope, entries, ends, goes_on, entry, arrays, first, layout)
-            return trip, self._finish(
-                trip, entering, self._revise(trip, plan, given) if ends else None
-            )
+            iteration = Iteration(scope, entries, ends, goes_on, entry, arrays, first, layout)
+            revised = self._revise(iteration, plan, given) if ends else None
+            return iteration, self._finish(iteration, entering, revised)
         finally:
             _Caches.current().stack.pop()
             scope.close()
@@ -231,36 +237,40 @@ class CarrySolver:
         assumed = own, others[0] if len(others) == 1 else {}
         return branch(test, run, rest, self._loop.variables, assumed)
 
-    def _finish(self, trip: Iteration, entering: Path, revised: Plan | None) -> Plan | None:
-        """Packs what `trip` hands on, or else returns the plan for another trace."""
-        entries = trip.plan if revised is None else slots.ordered(revised)
+    def _finish(self, iteration: Iteration, entering: Path, revised: Plan | None) -> Plan | None:
+        """Packs what `iteration` hands on, or else returns the plan for another trace."""
+        entries = iteration.plan if revised is None else slots.ordered(revised)
         if revised is not None:
             entering = Path(slots.pack(entries, is_dry=True).leaves, None)
-        with trip.scope.entered():
-            trip.last = slots.pack(entries, trip.ends, is_dry=revised is not None)
-            trip.ending = Path(trip.last.leaves, trip.scope)
-            trip.always_set = {slot.identity for slot, _ in entries if _is_set(slot.get())}
-        is_good = not trip.ends or self._arrays.revise(entries, entering, trip.arrays, trip.ending)
+        with iteration.scope.entered():
+            iteration.last = slots.pack(entries, iteration.ends, is_dry=revised is not None)
+            iteration.ending = Path(iteration.last.leaves, iteration.scope)
+            iteration.always_set = {slot.identity for slot, _ in entries if _is_set(slot.get())}
+        is_good = not iteration.ends or self._arrays.revise(
+            entries, entering, iteration.arrays, iteration.ending
+        )
         if revised is not None or not is_good:
-            return {slot.identity: (slot, kind) for slot, kind in entries}
-        trip.layout = self._arrays.layout
-        with trip.ending.entered():
-            trip.layout.pack(trip.ending, trip.last)
+            return slots.as_plan(entries)
+        iteration.layout = self._arrays.layout
+        with iteration.ending.entered():
+            carriers.pack(iteration.layout, iteration.ending, iteration.last)
         return None
 
-    def _revise(self, trip: Iteration, plan: Plan, given: dict[Any, Any]) -> Plan | None:
+    def _revise(
+        self, iteration: Iteration, plan: Plan, given: Mapping[Hashable, object]
+    ) -> Plan | None:
         revised = dict(plan)
-        for slot in self._loop.variables.changes(trip.scope):
+        for slot in self._loop.variables.changes(iteration.scope):
             if slot.identity not in plan and not self._is_stop(slot):
                 revised[slot.identity] = slot, slots.describe(slot)
         kept = owners.without_parts(slot for slot, _ in revised.values())
         revised = {slot.identity: revised[slot.identity] for slot in kept}
-        with trip.scope.entered():
+        with iteration.scope.entered():
             for identity, (slot, kind) in list(revised.items()):
                 if identity in plan and slot.get() is given[identity] and self._unguess(slot):
                     del revised[identity]
                 else:
-                    now = slots.describe(slot, trip.scope)
+                    now = slots.describe(slot, iteration.scope)
                     revised[identity] = slot, join(kind, now, slot.label)
         settled = revised.keys() == plan.keys() and all(revised[i][1] is plan[i][1] for i in plan)
         return None if settled else revised
@@ -274,9 +284,9 @@ class CarrySolver:
         return False
 
 
-def _check_containers(trip: Iteration) -> None:
-    """A carried container is a copy. On no trip may that hide a change to the original."""
-    scope, carried, sources = trip.scope, trip.entry.containers, trip.last.containers
+def _check_containers(iteration: Iteration) -> None:
+    """A carried container is a copy. On no iteration may that hide a change to the original."""
+    scope, carried, sources = iteration.scope, iteration.entry.containers, iteration.last.containers
     for owner in (*carried, *(owner for owner, _, _ in scope.changed_owners())):
         if id(owner) in Containers.current().frozen and scope.changed(owner):
             raise frozen_item(owner, scope.location(owner))
@@ -286,7 +296,7 @@ def _check_containers(trip: Iteration) -> None:
         if not isinstance(copy, tuple) and source is not NOTHING and not is_pending(copy)
     ]
     changed = {id(copy): copy for copy, _ in pairs if scope.changed(copy)}
-    for _ in pairs:  # What one variable holds on this trip, another held on the last.
+    for _ in pairs:  # What one variable holds on this iteration, another held on the last.
         changed.update({id(source): source for copy, source in pairs if id(copy) in changed})
     suspects = [source for _, source in pairs if id(source) in changed or scope.changed(source)]
     outer = owners.reachable(scope.roots, suspects)
@@ -301,44 +311,41 @@ def _check_containers(trip: Iteration) -> None:
                 check_twins(copy)
 
 
-def _hint_key(slot: Slot) -> Any:
+def _cache_key(slot: Slot) -> Hashable:
     return slot.identity if isinstance(slot.owner, Root) else slot.label
 
 
-def _is_set(value: Any) -> bool:
+def _is_set(value: object) -> bool:
     return not isinstance(value, Maybe | Poison) and value is not UNBOUND and value is not None
 
 
-def with_final_sizes(trip: Iteration, arrays: Sequence[Any], trips: Any) -> list[Any]:
-    """An array that each of the `trips` extends by as much has a size that needs no measuring."""
+def with_final_sizes(
+    iteration: Iteration, arrays: Sequence[jax.Array], count: Dim
+) -> list[jax.Array]:
+    """An array that each iteration extends by as much has a size that needs no measuring."""
 
-    def final(array: Any, entry: Sequence[Any], first: Any, last: Any) -> Any:
+    def final(array: jax.Array, entry: jax.Array, first: object, last: object) -> jax.Array:
         if not is_array(first) or not is_array(last):
             return array
         shape = list(array.shape)
         for axis, size in enumerate(shape):
-            growth = last.shape[axis] - entry[axis] if symbols.is_existential(size) else None
+            growth = last.shape[axis] - entry.shape[axis] if symbols.is_existential(size) else None
             if isinstance(growth, int) and growth >= 0:
-                shape[axis] = first.shape[axis] + growth * trips
+                shape[axis] = first.shape[axis] + growth * count
         return symbols.retyped(array, shape)
 
     return list(
-        map(
-            final, arrays, (x.shape for x in trip.entry.arrays), trip.first.values, trip.last.values
-        )
+        map(final, arrays, iteration.entry.arrays, iteration.first.values, iteration.last.values)
     )
 
 
-def leave(loop: Loop, trip: Iteration, arrays: Sequence[Any], ran: bool) -> None:
-    """Assigns what the loop carried out. `ran` says that it made at least one trip."""
-    unpacker = Unpacker(arrays)
-    carriers, only = iter(unpacker.arrays[trip.first.plain :]), trip.ending if ran else None
-    joined = slots.unpack(
-        trip.plan, unpacker, loop.variables, lambda: trip.layout.unpack(carriers, only)
-    )
-    carried_arrays.pass_on_stores(trip.arrays, joined)
-    slots.link_containers(unpacker, [trip.first, trip.last])
-    for slot, _ in trip.plan if ran else ():
-        while slot.identity in trip.always_set and isinstance(value := slot.get(), Maybe):
+def leave(loop: Loop, iteration: Iteration, arrays: Sequence[jax.Array], ran: bool) -> None:
+    """Assigns what the loop carried out. `ran` says that it made at least one iteration."""
+    unpacker, only = Unpacker(arrays, iteration.first), iteration.ending if ran else None
+    joined = slots.unpack(iteration.plan, unpacker, loop.variables, iteration.layout, only)
+    carried_arrays.pass_on_stores(iteration.arrays, joined)
+    slots.link_containers(unpacker, [iteration.first, iteration.last])
+    for slot, _ in iteration.plan if ran else ():
+        while slot.identity in iteration.always_set and isinstance(value := slot.get(), Maybe):
             slot.set(value.value)
     loop.variables.forget_dead()

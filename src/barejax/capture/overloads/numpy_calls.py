@@ -13,7 +13,7 @@ from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import derived_from, mark_numpy, reference_of
 from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import as_callback
-from barejax.capture.python import array_methods, indexing
+from barejax.capture.python import array_items, array_methods, indexing
 from barejax.capture.state.failures import check
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import (
@@ -179,7 +179,7 @@ def _in_place(callee: Any, target: Any, *args: Any, **jax_options: Any) -> None:
     array, values = read(target), read_all(args)
     if holds_traced((array, values)):
         if callee.__name__ == "at":
-            values = (indexing.checked_index(array.shape, values[0]), *values[1:])
+            values = (array_items.checked_index(array.shape, values[0]), *values[1:])
         array = _namesake(callee)(array, *values, **jax_options)  # type: ignore[misc]
     else:
         callee(array := np.array(array), *values)

@@ -164,7 +164,7 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
         return _as_new(stores.copy(result) if is_copy else result, values)
     if select is None or not source.cases:
         return derived_from(result, source, show)
-    return view_of(result, source, select, is_handy=source.is_handy)
+    return view_of(result, source, select, is_handy=source.at_hand() is not None)
 
 
 def _flipping(flip: Callable[[np.ndarray], np.ndarray], rank: int) -> Callable[[View], View]:

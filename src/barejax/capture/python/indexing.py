@@ -1,96 +1,36 @@
-"""The one place where items are read and assigned."""
+"""Subscripts: reading, assigning and deleting the items of any container."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 
-from barejax.capture.arrays import slices, windows
-from barejax.capture.arrays.copies import copied, fresh
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
-    Reference,
-    RootReference,
-    assign_all,
-    derived_from,
     reference_of,
-    view_of,
 )
-from barejax.capture.arrays.views import Overrun, View, all_positions
-from barejax.capture.arrays.windows import Span, Window
 from barejax.capture.calls import dispatch
-from barejax.capture.dynamic import lists, shape_constraints, subscripts
+from barejax.capture.dynamic import lists
 from barejax.capture.join import cases
-from barejax.capture.python import operators, tables
-from barejax.capture.state import numbers, symbols
-from barejax.capture.state.checked_casts import checked_cast
-from barejax.capture.state.failures import check, raised
-from barejax.capture.state.scopes import is_mapped, will_mutate
+from barejax.capture.python import array_items, operators, tables
+from barejax.capture.state import numbers
+from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.unrolling import (
-    FEW_TRIPS,
     MOST_UNROLLED_TRIPS,
-    Unrolling,
     unroll_if_within,
 )
 from barejax.capture.state.values import (
     ARRAYS,
-    Contents,
     GrowingList,
     Tracer,
-    default_dtype,
-    holds_traced,
     is_array,
-    is_integer,
-    is_kind,
     is_numeric,
     is_traced,
-    like,
     traceable,
-    type_text,
 )
-from barejax.core.jax_internals import Dim, core
-
-Index = tuple[Any, ...]
-
-# On an axis no longer than this, a masked pass over all of it beats a slice of run-time size.
-_SHORT_AXIS = 128
-
-
-def _index(index: Any) -> Index:
-    def part(item: Any) -> Any:
-        if isinstance(item, GrowingList):
-            return lists.as_array(item)
-        if isinstance(item, list | tuple | range):
-            return (
-                jnp.asarray(item) if holds_traced(item) else np.asarray(item, None if item else int)
-            )
-        return item
-
-    index = read_all(index)
-    return tuple(map(part, index if isinstance(index, tuple) else (index,)))
-
-
-def _is_basic(index: Index) -> bool:
-    return all(p is None or p is Ellipsis or isinstance(p, slice) or is_integer(p) for p in index)
-
-
-def _holds(index: Index, test: Callable[[Any], bool]) -> bool:
-    parts = (
-        p
-        for part in index
-        for p in ((part.start, part.stop, part.step) if isinstance(part, slice) else (part,))
-    )
-    return any(map(test, parts))
-
-
-def _has_tracer(index: Index) -> bool:
-    return _holds(index, lambda part: isinstance(part, Tracer))
 
 
 def get_item(container: Any, index: Any) -> Any:
@@ -98,7 +38,7 @@ def get_item(container: Any, index: Any) -> Any:
         return cases.by_case(get_item, container, index)
     container = force(container)
     if is_array(container) and not current().plain:
-        return _get_from_array(reference_of(container), _index(index))
+        return array_items.load(reference_of(container), array_items.as_index(index))
     if isinstance(container, GrowingList):
         return lists.get_item(container, index)
     if method := dispatch.users_method(container, "__getitem__"):
@@ -117,154 +57,6 @@ def get_item(container: Any, index: Any) -> Any:
     return container[index]
 
 
-def _get_from_array(reference: Reference, index: Index) -> Any:
-    reference.is_used, array = True, reference.at_hand()
-    if not _is_basic(index):
-        return _gather(reference, array, index)
-    if isinstance(array, np.ndarray) and not _holds(index, is_traced):
-        return _select(array, index)  # If that is a view, NumPy's strides say of what.
-    if not reference.cases:
-        result = _select(array, index)
-        derive = functools.partial(_select, index=index)
-        return derived_from(result, reference, derive) if is_array(result) else result
-    shape = reference.handle.shape
-    is_row = all(map(is_integer, index))
-    if array is not None and is_row and len(index) == len(shape):
-        return _select(array, index)
-    window = windows.select(shape, index, current().checks)
-    select = _selecting(shape, index, window, current().checks)
-    if array is None:
-        _require_items(shape, window)
-        result = reference.read(lambda view: select(view).read())
-    else:
-        result = _select(array, index, window)
-    # An item of a row is read from the root, so that its derivative costs one item too.
-    is_handy = array is not None and not (is_row and isinstance(reference, RootReference))
-    return view_of(result, reference, select, is_handy) if is_array(result) else result
-
-
-def _gather(reference: Reference, array: Contents | None, index: Index) -> Any:
-    """`array[index]`, for an index that holds arrays."""
-    shape = reference.handle.shape
-    if current().checks:
-        _check_index_arrays(shape, index)
-    if array is None and (at := _positions(shape, index)):
-        return reference.read(lambda view: view.gathered(at))
-    array = reference.contents()
-    if subscripts.is_needed(shape, index):
-        return fresh(subscripts.read(array, index, False))
-    is_static = isinstance(array, np.ndarray) and not _holds(index, is_traced)
-    result = array[index] if is_static else jnp.asarray(array)[index]
-    return copied(result) if result is array else result
-
-
-def _positions(shape: Sequence[Dim], index: Index) -> list[jax.Array] | None:
-    """For each axis, where the items are that integer arrays select. Others are clamped.
-
-    None for an index that costs the whole array anyway, as a mask does.
-    """
-    are_integers = all(is_integer(x) or (is_array(x) and is_kind(x, "iu")) for x in index)
-    if are_integers and len(index) == len(shape):
-        parts = shape_constraints.call(jnp.broadcast_arrays, *map(symbols.as_integer, index))
-        sizes = map(symbols.as_integer, shape)
-        return [jnp.clip(jnp.where(x < 0, x + n, x), 0, n - 1) for x, n in zip(parts, sizes)]
-    if subscripts.is_needed(shape, index):
-        return None
-    return [grid[index] for grid in all_positions(shape)]
-
-
-def _select(array: Any, index: Index, window: Window | None = None) -> Any:
-    """`array[index]`, for integers and slices. They select `window`, if that is known already."""
-    if isinstance(array, np.ndarray) and not _holds(index, is_traced):
-        try:
-            return array[index]
-        except IndexError as error:
-            raise raised(error) from None
-    if subscripts.is_needed(array.shape, index):
-        return subscripts.read(array, index, current().checks and not window)
-    is_sized = symbols.is_data_sized(array) or _holds(index, symbols.is_from_data)
-    if not is_sized and not _has_tracer(index) and not any(map(is_traced, index)):
-        if current().checks and not window:
-            windows.select(array.shape, index, is_checked=True)
-        return jnp.asarray(array)[index]
-    if isinstance(array, np.ndarray) and is_kind(array, "biu") and array.size <= FEW_TRIPS:
-        # Small tables of integers tend to hold sizes and axes.
-        unroll_if_within(numbers.common_loop(*index) if array.ndim == len(index) else None, 8)
-    window = window or windows.select(array.shape, index, current().checks)
-    return _reshaped(windows.read(traceable(array), window), windows.shape_of(window, index))
-
-
-def _reshaped(block: Any, shape: Sequence[Any]) -> Any:
-    return block if core.definitely_equal_shape(block.shape, shape) else lax.reshape(block, shape)
-
-
-def _selecting(
-    shape: Sequence[Dim], index: Index, window: Window, is_checked: bool
-) -> Callable[[View], View]:
-    """From a view of `shape` to its part `index`, which selects `window`."""
-    parts, spans = windows.spelled_out(index, len(shape)), iter(window)
-    taken = enumerate(zip((part for part in parts if part is not None), window, shape))
-    overruns = [
-        Overrun(
-            functools.partial(windows.is_outside, part, span.start, size),
-            functools.partial(windows.out_of_range, part, axis, size),
-        )
-        for axis, (part, span, size) in taken
-        if span.size is None and not is_checked and not numbers.within(part, 0, size - 1)
-    ]
-    chosen = [None if part is None else next(spans) for part in parts]
-    return lambda view: view.indexed(chosen, overruns)
-
-
-def _require_items(shape: Sequence[Dim], window: Window) -> None:
-    """An integer index is clamped to an item, so there must be one."""
-    for axis, (size, span) in enumerate(zip(shape, window)):
-        if span.size is None and not symbols.is_sure(lambda: size >= 1):  # noqa: B023
-            error = IndexError(f"axis {axis} is too short, with size 0")
-            check(symbols.as_integer(size) == 0, lambda: error)  # noqa: B023
-
-
-def scanned_row(array: Any, position: Any, row: Any, versions: Sequence[Contents]) -> Any:
-    """`array[position]`. It is `row`, unless the array has been assigned to since `versions`."""
-    reference = reference_of(array)
-    if not reference.has_versions(versions):
-        return get_item(array, position)
-    if not row.shape:
-        return row
-    if not reference.cases:
-        return derived_from(row, reference, functools.partial(_select, index=(position,)))
-    spans = [Span(position), *(Span(0, size) for size in row.shape)]
-    return view_of(row, reference, lambda view: view.indexed(spans), is_handy=True)
-
-
-def _check_index_arrays(shape: Sequence[Any], index: Index) -> None:
-    axis = 0
-    for part in windows.spelled_out(index, len(shape)):
-        if is_integer(part) or (
-            is_array(part) and is_kind(part, "iu") and not core.definitely_equal(part.size, 0)
-        ):
-            _check_indices(traceable(part), axis, shape[axis])
-        axis += windows.axes_taken(part)
-
-
-def checked_index(shape: Sequence[Any], index: Any) -> Index:
-    _check_index_arrays(shape, index := _index(index))
-    return index
-
-
-def _check_indices(indices: Any, axis: int, size: Any) -> None:
-    xp: Any = jnp if is_traced(indices) or is_traced(size) else np
-    flat = xp.ravel(xp.asarray(indices)).astype(default_dtype(int))
-    outside = (flat < -traceable(size)) | (flat >= traceable(size))
-
-    def culprit() -> Any:
-        if isinstance(flat.size, int):
-            return flat[outside.argmax()]
-        return jnp.max(flat, where=outside, initial=np.iinfo(flat.dtype).min)
-
-    check(outside.any(), lambda: windows.out_of_range(culprit(), axis, size))
-
-
 def set_item(container: Any, index: Any, value: Any) -> None:
     if cases.has_choice(index):
         cases.by_case(lambda key: set_item(container, key, value), index)
@@ -272,7 +64,7 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     container = force(container)
     is_plain = current().plain and not isinstance(container, jax.Array)
     if is_array(container) and not is_plain:
-        _set_in_array(reference_of(container), _index(index), read_all(value))
+        array_items.assign(reference_of(container), array_items.as_index(index), read_all(value))
     elif isinstance(container, GrowingList):
         lists.set_item(container, index, value)
     elif method := dispatch.users_method(container, "__setitem__"):
@@ -299,7 +91,7 @@ def set_item(container: Any, index: Any, value: Any) -> None:
 def _resizes_at_run_time(container: Any, index: Any, value: Any) -> bool:
     if type(container) is not list or not container or not isinstance(index, slice):
         return False
-    return _holds((index,), is_traced) or lists.has_run_time_length(force(value))
+    return array_items.holds((index,), is_traced) or lists.has_run_time_length(force(value))
 
 
 def delete_item(container: Any, index: Any) -> None:
@@ -308,152 +100,15 @@ def delete_item(container: Any, index: Any) -> None:
         dispatch.call(method, container, index)
     elif isinstance(container, GrowingList):
         lists.delete_item(container, index)
-    elif type(container) is list and container and _holds(_index(index), is_traced):
+    elif (
+        type(container) is list
+        and container
+        and array_items.holds(array_items.as_index(index), is_traced)
+    ):
         lists.delete_item(lists.stored_as_rows(container), index)
     else:
         will_mutate(container)
         del container[read_all(index)]
-
-
-def _set_in_array(reference: Reference, index: Index, value: Any) -> None:
-    reference.is_used, array = True, reference.handle
-    if not reference.cases:
-        reference.store(View.read)  # It refuses.
-    elif _suits_masking(reference, index, value):
-        _update_masked(reference, index, lambda _: value)
-    elif _is_static(reference) and not holds_traced(value) and not _holds(index, is_traced):
-        reference.store(lambda view: _assigned_by_numpy(view, index, value))
-    elif _is_basic(index):
-        window = windows.select(array.shape, index, is_checked=True)
-        block = _fitted(value, array, windows.shape_of(window, index))
-        select = _selecting(array.shape, index, window, is_checked=True)
-        reference.store(lambda view: select(view).stored(like(block, view.root.origin)))
-    elif not isinstance(reference, RootReference) and (at := _positions(array.shape, index)):
-        _check_index_arrays(array.shape, index)
-        block = _fitted(value, array, at[0].shape)
-        reference.store(lambda view: view.scattered(at, like(block, view.root.origin)))
-    else:
-        assign_all(reference, _assigned(reference.contents(), index, value))
-
-
-def _is_static(reference: Reference) -> bool:
-    view, *others = reference.cases.values()
-    return not others and view.is_static and isinstance(view.root.value, np.ndarray)
-
-
-def _assigned_by_numpy(view: View, index: Index, value: Any) -> np.ndarray:
-    """The next version of a static root."""
-    version = np.array(view.root.read(), order="C")
-    Unrolling.current().python_trips += version.size >> 14
-    try:
-        (version if view.is_root else view.on_numpy(version))[index] = value
-    except IndexError as error:
-        raise raised(error) from None
-    return version
-
-
-def _assigned(array: Contents, index: Index, value: Any) -> jax.Array:
-    """`array` after `array[index] = value`, for an index that holds arrays."""
-    array = jnp.asarray(traceable(array))
-    _check_index_arrays(array.shape, index)
-    if subscripts.is_needed(array.shape, index):
-        return subscripts.updated(array, index, lambda at, to: at.set(_fitted(value, array, to)))
-    value = _converted(value, array)
-    if symbols.is_data_sized(value):
-        value = _fitted(value, array, jax.eval_shape(lambda: array[index]).shape)
-    return array.at[index].set(value)
-
-
-def _converted(value: Any, array: Any) -> Any:
-    value = lists.as_array(value) if isinstance(value, GrowingList) else value
-    value = jnp.asarray(value) if isinstance(value, list | tuple | range) else traceable(value)
-    if not is_numeric(value):
-        raise TypeError(f"an array of numbers cannot hold a {type(value).__name__}")
-    if is_kind(array, "iuf") and jnp.iscomplexobj(value):
-        raise unsupported(
-            f"this assigns a complex value to an array of {array.dtype}",
-            "Make the array complex, or assign the value's `.real`.",
-        )
-    if type(value) is int and is_kind(array, "iu"):
-        value = default_dtype(array.dtype).type(value)
-    return like(value, array)
-
-
-def _fitted(value: Any, array: Any, shape: Sequence[Any]) -> Any:
-    value = symbols.agreeing(_converted(value, array), shape)
-    extra = max(value.ndim - len(shape), 0)
-    if all(core.definitely_equal(size, 1) for size in value.shape[:extra]):
-        value = _reshaped(value, value.shape[extra:])
-        if all(
-            core.definitely_equal_one_of_dim(a, (1, b))
-            for a, b in zip(value.shape[::-1], shape[::-1])
-        ):
-            return jnp.broadcast_to(value, shape)
-    raise unsupported(
-        f"a value of type {type_text(value.shape, value.dtype)} does not fit "
-        f"the selection, of type {type_text(tuple(shape), value.dtype)}",
-        "Give the value a shape that broadcasts to the selection's.",
-    )
-
-
-def _is_mask(part: Any) -> bool:
-    if isinstance(part, slice):
-        return not windows.has_constant_size(part)
-    return isinstance(part, Tracer) and is_kind(part, "b")
-
-
-def _suits_masking(reference: Reference, index: Index, operand: Any) -> bool:
-    """Whether a selection of run-time size gets one value, so that its size is not needed."""
-    if not any(map(_is_mask, index)) or isinstance(operand, GrowingList):
-        return False
-    shape = reference.handle.shape
-    parts = windows.spelled_out(index, len(shape))
-    loose = [part for part in parts if _is_mask(part)]
-    bounds = [b for p in loose if isinstance(p, slice) for b in (p.start, p.stop, p.step)]
-    unroll_if_within(numbers.common_loop(*bounds), symbols.SHORT_LOOP)
-    last = max(i for i, part in enumerate(parts) if _is_mask(part))
-    operand = (
-        _converted(operand, reference.handle) if isinstance(operand, list | tuple) else operand
-    )
-    if jnp.ndim(traceable(operand)) > sum(isinstance(p, slice) for p in parts[last + 1 :]):
-        return False
-    masks = sum(isinstance(part, Tracer) for part in loose)
-    if not _is_basic(tuple(part for part in parts if not _is_mask(part))) or masks > 1:
-        return False
-    # A masked pass stores to every item, and other threads may be storing to some of an argument's.
-    is_short = all(isinstance(n, int) and n <= _SHORT_AXIS for n in shape)
-    is_own = all(root.argument is None for root in reference.roots())
-    return bool(masks) or is_mapped() or (is_short and is_own)
-
-
-def _update_masked(reference: Reference, index: Index, update: Callable[[Any], Any]) -> None:
-    shape = reference.handle.shape
-    parts = windows.spelled_out(index, len(shape))
-    whole: list[Any] = []
-    mask, axis, kept = jnp.asarray(True), 0, 0
-    rank = sum(1 if p is None else windows.axes_taken(p) for p in parts if not is_integer(p))
-    for part in parts:
-        taken = windows.axes_taken(part)
-        whole += [slice(None)] * taken if _is_mask(part) else [part]
-        if _is_mask(part):
-            own = _slice_mask(part, shape[axis]) if isinstance(part, slice) else part
-            subscripts.check_mask(own, shape[axis : axis + taken])
-            own = checked_cast(own, shape[axis : axis + taken])
-            mask = mask & lax.expand_dims(own, range(taken, rank - kept))
-        axis += taken
-        kept += 1 if part is None else 0 if is_integer(part) else taken
-    items = jnp.asarray(_get_from_array(reference, tuple(whole)))
-    _set_in_array(
-        reference, tuple(whole), jnp.where(mask, _fitted(update(items), items, items.shape), items)
-    )
-
-
-def _slice_mask(part: slice, size: Any) -> Any:
-    (start, stop, step), places = slices.limits(part, size), jnp.arange(size)
-    inside = jnp.where(
-        step > 0, (places >= start) & (places < stop), (places <= start) & (places > stop)
-    )
-    return inside if part.step is None else inside & ((places - start) % step == 0)
 
 
 def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
@@ -462,13 +117,17 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
     is_numeric_array = is_array(container) and not current().plain
     # What a mask selects is read only if the operand turns out to need it.
     is_masked = is_numeric_array and not cases.has_choice(index)
-    is_masked = is_masked and any(map(_is_mask, _index(index)))
+    is_masked = is_masked and any(map(array_items.is_mask, array_items.as_index(index)))
     early = None if is_masked else get_item(container, index)
 
     def finish(name: str, operand: Any) -> None:
-        if is_masked and _suits_masking(reference_of(container), _index(index), read(operand)):
-            return _update_masked(
-                reference_of(container), _index(index), lambda x: operators.binary(name, x, operand)
+        if is_masked and array_items.suits_masking(
+            reference_of(container), array_items.as_index(index), read(operand)
+        ):
+            return array_items.update_masked(
+                reference_of(container),
+                array_items.as_index(index),
+                lambda x: operators.binary(name, x, operand),
             )
         item: Any = get_item(container, index) if is_masked else early
         combine: Any = operators.binary if is_numeric_array else operators.augment

@@ -15,7 +15,7 @@ from barejax.capture.arrays.reading import force, read
 from barejax.capture.calls import dispatch
 from barejax.capture.dynamic import lists
 from barejax.capture.join import stacks
-from barejax.capture.python import indexing, operators
+from barejax.capture.python import array_items, indexing, operators
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
 from barejax.capture.state.iterators import is_known, new_iterator, require_own
@@ -81,7 +81,7 @@ class _ArrayRows(Indexable):
 
     def item(self, position: Any, rows: dict[int, Any]) -> Any:
         if id(self.array) in rows:
-            return indexing.scanned_row(self.array, position, *rows[id(self.array)])
+            return array_items.scanned_row(self.array, position, *rows[id(self.array)])
         return indexing.get_item(self.array, position)
 
     def arrays(self) -> list[Any]:

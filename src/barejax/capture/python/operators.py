@@ -259,8 +259,8 @@ def _augment_array(target: Any, result: Any, in_place: bool) -> Any:
         assign_all(reference, result.astype(target.dtype) if is_static else like(result, target))
         return target
     sharing(result, [target])
-    for root in reference.roots():
-        root.was_rebound = True
+    if len(roots := reference.roots()) == 1:
+        roots[0].was_rebound = True
     return result
 
 
