@@ -16,7 +16,7 @@ from barejax.capture.arrays.roots import Root
 from barejax.capture.arrays.views import View
 from barejax.capture.join.abstract import Array
 from barejax.capture.join.packing import Leaf, Place
-from barejax.capture.join.routes import Key, Path, Route, routes_of
+from barejax.capture.join.routes import Key, Path, Route, Target, routes_of
 from barejax.capture.state import symbols
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.values import NOTHING, Integer

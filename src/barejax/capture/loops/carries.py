@@ -135,7 +135,7 @@ class CarrySolver:
         return iteration
 
     def unswitched(self, iteration: Iteration) -> Iteration:
-        """`iteration` with one branch on which arrays it has, in place of one at each use of them."""
+        """`iteration` with one branch on which arrays it has, and none at each use of them."""
         self._settled = carried_arrays.busy_choices(iteration.arrays)
         if not carried_arrays.outcomes(iteration.arrays, self._settled):
             return iteration
