@@ -38,7 +38,7 @@ from barejax.capture.state.failures import Handlers, raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.values import NOTHING, RETURNED
-from barejax.core.errors import CompileError
+from barejax.core.errors import CompileError, InternalError
 
 __all__ = [
     "NOTHING",
@@ -92,8 +92,8 @@ __all__ = [
     "while_",
 ]
 
-# A handler must not take a refusal for an exception of the program.
-UNCATCHABLE = CompileError
+# A handler must not take an error of the compiler's for an exception of the program.
+UNCATCHABLE = (CompileError, InternalError)
 
 emit = operator.call
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from barejax.capture.state import owners
+from barejax.capture.state import owners, reachability
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import Scopes, is_pending, will_mutate
 from barejax.capture.state.session import current, unsupported
@@ -86,7 +86,9 @@ class Root(owners.Storage):
             return False
         scopes = reversed(Scopes.current().stack)
         with owners.rewound(entry for scope in scopes for entry in scope.before.values()):
-            self.is_local = not owners.reachable([current().roots, Heap.current().statics], [self])
+            self.is_local = not reachability.reachable(
+                [current().roots, Heap.current().statics], [self]
+            )
         return not self.is_local
 
     def _check_heirs(self, is_store: bool) -> None:

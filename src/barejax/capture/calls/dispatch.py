@@ -16,7 +16,7 @@ from barejax.capture.calls import registry
 from barejax.capture.calls.registry import Effects
 from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
 from barejax.capture.join import cases
-from barejax.capture.state import iterators, owners
+from barejax.capture.state import iterators, owners, reachability
 from barejax.capture.state.restart import forbid_restart
 from barejax.capture.state.scopes import Scopes, control, will_mutate
 from barejax.capture.state.session import CallFrame, State, current, unsupported
@@ -219,7 +219,7 @@ def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     if _is_exception(callee):
         return callee(*(a if cases.has_choice(a) else read_all(a) for a in args), **kwargs)
     name = getattr(callee, "__name__", type(callee).__name__)
-    is_generated = isinstance(callee, type) and owners.is_users_class(callee)
+    is_generated = isinstance(callee, type) and reachability.is_users_class(callee)
     effects = Effects.NONE if is_generated else registry.effects_of(callee, module)
     if effects is Effects.HIDDEN:
         require_no_hidden_effect(name)

@@ -9,7 +9,7 @@ from barejax.capture.join.abstract import AbstractValue, parts
 from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.packing import Place
 from barejax.capture.join.routes import Path
-from barejax.capture.state import owners
+from barejax.capture.state import owners, reachability
 from barejax.capture.state.owners import Slot, Snapshot
 from barejax.capture.state.scopes import Scopes, TraceScope
 from barejax.capture.state.values import NOTHING, Tracer
@@ -38,7 +38,7 @@ def unnamed(
     kinds = [part for _, kind in plan for part in parts(kind)]
     kept = [(kind.origin, getattr(kind, "options", None)) for kind in kinds]
     with owners.rewound(hidden.values()):
-        named = owners.reachable([kept, owners.surroundings()], roots)
+        named = reachability.reachable([kept, reachability.surroundings()], roots)
     return {root for root in roots if id(root) not in named}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from barejax.capture.arrays.reading import flatten_once
 from barejax.capture.arrays.references import retyped_root
-from barejax.capture.state import owners
+from barejax.capture.state import owners, reachability
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.values import (
     Poison,
@@ -53,7 +53,9 @@ def take_apart(value: Any) -> tuple[list[Any], Any]:
         return [], None
     if not isinstance(value, dict):
         children, structure = flatten_once(value)
-        is_plain = owners.is_users_class(type(value)) and type(value).__new__ is object.__new__
+        is_plain = (
+            reachability.is_users_class(type(value)) and type(value).__new__ is object.__new__
+        )
         if structure is not None or not is_plain:
             return children, structure
     state = owners.snapshot(value)

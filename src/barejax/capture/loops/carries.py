@@ -22,7 +22,7 @@ from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Entries, Plan, Variables
 from barejax.capture.loops import carried_arrays
 from barejax.capture.loops.carried_arrays import CarriedArrays
-from barejax.capture.state import owners, symbols
+from barejax.capture.state import owners, reachability, symbols
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import (
     Containers,
@@ -299,7 +299,7 @@ def _check_containers(iteration: Iteration) -> None:
     for _ in pairs:  # What one variable holds on this iteration, another held on the last.
         changed.update({id(source): source for copy, source in pairs if id(copy) in changed})
     suspects = [source for _, source in pairs if id(source) in changed or scope.changed(source)]
-    outer = owners.reachable(scope.roots, suspects)
+    outer = reachability.reachable(scope.roots, suspects)
     for copy, source in pairs:
         is_shared = sum(source is other for _, other in pairs) > 1
         if id(source) in outer or (is_shared and id(copy) in changed):

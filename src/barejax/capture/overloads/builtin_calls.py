@@ -30,7 +30,7 @@ from barejax.capture.python import (
     tables,
     truth,
 )
-from barejax.capture.state import iterators, numbers, owners
+from barejax.capture.state import iterators, numbers, reachability
 from barejax.capture.state.failures import check
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.restart import Feature, has_feature
@@ -355,6 +355,6 @@ def _sorted(iterable: Any, key: Any = None, reverse: Any = False) -> Any:
 def _deep_copy(value: Any) -> Any:
     """An object may hold an array as it was before an assignment to its items."""
     handles = [handle for handle, _ in Heap.current().handles.values()]
-    held = owners.reachable([value], handles)
+    held = reachability.reachable([value], handles)
     copies = {id(handle): copied(read(handle)) for handle in handles if id(handle) in held}
     return copy.deepcopy(force(value), copies)

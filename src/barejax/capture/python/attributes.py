@@ -10,7 +10,7 @@ from barejax.capture.arrays.references import reference_of
 from barejax.capture.calls import dispatch
 from barejax.capture.join import cases
 from barejax.capture.python import array_methods, indexing
-from barejax.capture.state import owners
+from barejax.capture.state import reachability
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current, unsupported
@@ -42,7 +42,7 @@ def attribute(owner: Any, name: str) -> Any:
     if getter := _users_property(owner, name, "fget"):
         return dispatch.call(getter, owner)
     value = getattr(owner, name)
-    if owners.is_static(owner) and not callable(value) and not isinstance(value, ModuleType):
+    if reachability.is_static(owner) and not callable(value) and not isinstance(value, ModuleType):
         Heap.current().statics[id(value)] = value
     return value
 

@@ -1,12 +1,13 @@
-"""Gives an array the sizes that it must have, and compares them with its own at run time."""
+"""The checked cast: gives an array the sizes that it must have, and tests them at run time."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
 from barejax.autodiff.varying_sizes import new_symbol
+from barejax.capture.state.values import Dimension
 from barejax.core import effects, sizes
 from barejax.core.errors import Location, caller_location
 from barejax.core.jax_internals import Dim, ad, batching, core
@@ -21,7 +22,7 @@ checked_cast_p.def_abstract_eval(
 )
 
 
-def checked_cast(x: Any, shape: Sequence[Dim]) -> Any:
+def checked_cast(x: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     """`x` as an array of `shape`. Raises `ValueError` at run time if it has other sizes."""
     if core.definitely_equal_shape(x.shape, shape):
         return x
@@ -29,16 +30,18 @@ def checked_cast(x: Any, shape: Sequence[Dim]) -> Any:
 
 
 @decomposition(checked_cast_p.name)
-def _checked_slice(x: Any, *, shape: Sequence[Dim], location: Location | None) -> Any:
+def _checked_slice(x: jax.Array, *, shape: Sequence[Dim], location: Location | None) -> jax.Array:
     """The slice starts at a size that is bound after the check, so no use can move above that."""
-    starts: list[Any] = [0] * len(shape)
+    starts: list[Dim] = [0] * len(shape)
     for axis, (given, wanted) in enumerate(zip(x.shape, shape)):
         if core.definitely_equal(given, wanted):
             continue
         values = jnp.asarray(given), jnp.asarray(wanted)
         failure = Failure(ValueError, _MISMATCH, location)
         effects.raise_if(values[0] != values[1], failure, *values)
-        starts[axis] = new_symbol(getattr(given, "scope", None) or wanted.scope) - 1
+        starts[axis] = (
+            new_symbol(next(d.scope for d in (given, wanted) if isinstance(d, Dimension))) - 1
+        )
         sizes.bind_size(values[0] - values[1], starts[axis])
     limits = [start + size for start, size in zip(starts, shape)]
     return lax.slice_p.bind(
@@ -49,11 +52,19 @@ def _checked_slice(x: Any, *, shape: Sequence[Dim], location: Location | None) -
     )
 
 
-def _transpose(cotangent: Any, x: Any, *, shape: Sequence[Dim], location: Any) -> list[Any]:
+def _transpose(
+    cotangent: jax.Array, x: ad.UndefinedPrimal, *, shape: Sequence[Dim], location: Location | None
+) -> list[jax.Array]:
     return [checked_cast_p.bind(cotangent, shape=x.aval.shape, location=location)]
 
 
-def _batch(operands: Any, dims: Any, *, shape: Sequence[Dim], location: Any) -> Any:
+def _batch(
+    operands: Sequence[jax.Array],
+    dims: Sequence[int],
+    *,
+    shape: Sequence[Dim],
+    location: Location | None,
+) -> tuple[jax.Array, int]:
     (x,), (dim,) = operands, dims
     shape = (*shape[:dim], x.shape[dim], *shape[dim:])
     return checked_cast_p.bind(x, shape=shape, location=location), dim

@@ -1,9 +1,20 @@
-"""Turns a fault met while tracing into an error at the user's line, with a way forward."""
+"""Says whose fault an exception met while tracing is, and makes an error at the user's line."""
+
+import dis
+from types import TracebackType
 
 import jax
 
+from barejax.capture.state.failures import RAISED_AT
 from barejax.capture.state.session import current
-from barejax.core.errors import CompileError, Error, Location, caller_location, debugging
+from barejax.core.errors import (
+    CompileError,
+    Error,
+    InternalError,
+    Location,
+    caller_location,
+    debugging,
+)
 from barejax.core.jax_internals import core
 from barejax.core.tracebacks import entries
 from barejax.core.user_code import innermost_user_frame, is_user_file
@@ -14,6 +25,58 @@ _NOT_CONVERTED = (
     "Use a JAX function there, or make the value a constant or a static argument."
 )
 _TRACE_ONLY = 'With capture="trace" the function runs as under `jax.jit`. Use capture="auto".'
+
+
+# What JAX raises for a size that it cannot compare, or for a tracer where it needs a number.
+_REFUSALS = (
+    TypeError,
+    ValueError,
+    IndexError,
+    NotImplementedError,
+    core.InconclusiveDimensionOperation,
+)
+# For each mark of a bug, how the names of the instructions start at which our own code raises it.
+_BUGS = {
+    AttributeError: ("LOAD_", "STORE_ATTR"),
+    NameError: ("LOAD_",),
+    AssertionError: ("RAISE_",),
+}
+
+
+def _is_ours(entry: TracebackType) -> bool:
+    return entry.tb_frame.f_globals.get("__name__", "").partition(".")[0] == "barejax"
+
+
+def _opcode(entry: TracebackType) -> str:
+    """The instruction that was running."""
+    instructions = dis.get_instructions(entry.tb_frame.f_code)
+    return [each.opname for each in instructions if each.offset <= entry.tb_lasti][-1]
+
+
+def is_internal(error: BaseException) -> bool:
+    """Whether `error` is a bug of ours: a failed assertion, or a wrong name or attribute.
+
+    The user's `x.nope` fails in our frames too, but in a call of `getattr`, never in our own `a.b`.
+    """
+    frames = [e for e in entries(error) if e.tb_frame.f_code.co_name != "__getattr__"]
+    if not frames or not _is_ours(frames[-1]) or RAISED_AT in vars(error):
+        return False
+    return any(
+        isinstance(error, kind) and _opcode(frames[-1]).startswith(opcodes)
+        for kind, opcodes in _BUGS.items()
+    )
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether `error` may be JAX's refusal of a size or a tracer, so that another way may work."""
+    innermost = entries(error)[-1]
+    if isinstance(error, Error) or RAISED_AT in vars(error) or is_internal(error):
+        return False
+    if _is_ours(innermost) and _opcode(innermost).startswith("RAISE_"):
+        return False
+    # A tracer lacks some attributes of NumPy's arrays and Python's numbers.
+    is_missing = innermost.tb_frame.f_code is core.Tracer.__getattr__.__code__
+    return isinstance(error, _REFUSALS) or (is_missing and isinstance(error, AttributeError))
 
 
 def raised_at(error: BaseException) -> Location | None:
@@ -30,7 +93,9 @@ def comes_from_user(error: BaseException) -> bool:
         if is_user_file(frame.f_code.co_filename) and not module.startswith("ml_dtypes"):
             in_jax = False
         in_jax |= module.startswith("jax.")
-    return not in_jax and not _explain(error) and "racer" not in str(error)
+    return (
+        not in_jax and not is_internal(error) and not _explain(error) and "racer" not in str(error)
+    )
 
 
 def _explain(error: BaseException) -> tuple[str, str] | None:
@@ -71,9 +136,15 @@ def _explain(error: BaseException) -> tuple[str, str] | None:
     return None
 
 
-def diagnose(error: BaseException) -> BaseException:
+def diagnose(error: BaseException) -> Error:
+    """The error to show for `error`, which tracing has met and Python would not have."""
     if isinstance(error, Error):
         return error
+    if is_internal(error):
+        cause = f"barejax has a bug, which this line shows: {type(error).__name__}: {error}"
+        bug = InternalError(cause, raised_at(error), "Please report this, with the function.")
+        bug.__cause__ = error
+        return bug.with_traceback(error.__traceback__)
     general = f"{type(error).__name__}: {error}", "Check the shapes and types of the values here."
     cause, remedy = _explain(error) or general
     diagnosed = CompileError(cause, raised_at(error), remedy)

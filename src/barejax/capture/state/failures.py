@@ -2,29 +2,34 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 
 from barejax.capture.state.scopes import path_condition
 from barejax.capture.state.session import State, Unreachable, current
 from barejax.capture.state.text import Placeholder, is_marked, to_message, variants
-from barejax.capture.state.values import Choice, Proxy, is_traced
+from barejax.capture.state.values import Choice, Flag, Proxy, is_plain_sequence, is_traced
 from barejax.core import effects
 from barejax.core.errors import CompileError, Error, Location, caller_location
 from barejax.core.sites import Failure, render
+from barejax.core.tracebacks import entries
+from barejax.core.user_code import is_user_file
 
 RAISED_AT = "__barejax_raised_at__"
+
+# What an `except` names. None stands for a bare one, or a `finally`.
+Caught: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | None
 
 
 @dataclass
 class Handlers(State):
     """For each `try` around the running code, a function that gives the types that it catches."""
 
-    stack: list[Callable[[], list[Any]]] = field(default_factory=list)
+    stack: list[Callable[[], list[Caught]]] = field(default_factory=list)
 
 
-def fail_if(condition: Any, error: BaseException, location: Location | None = None) -> None:
+def fail_if(condition: Flag, error: BaseException, location: Location | None = None) -> None:
     """Raises a copy of `error` at run time. Its arguments may hold run-time values."""
     if not is_traced(condition) and not condition:
         return
@@ -39,15 +44,15 @@ def fail_if(condition: Any, error: BaseException, location: Location | None = No
         _emit(condition, error, location)
 
 
-def _emit(condition: Any, error: BaseException, location: Location | None) -> None:
+def _emit(condition: Flag, error: BaseException, location: Location | None) -> None:
     _check_not_handled(error, location)
     values: list[Any] = []
-    arguments = [_recipe(argument, values) for argument in error.args]
-    attributes = {name: _recipe(value, values) for name, value in vars(error).items()}
+    arguments = [_rebuilder(argument, values) for argument in error.args]
+    attributes = {name: _rebuilder(value, values) for name, value in vars(error).items()}
     attributes.pop(RAISED_AT, None)
     kind = type(error)
 
-    def build(*known: Any) -> BaseException:
+    def build(*known: object) -> BaseException:
         # The class's own `__init__` has run already, and may take other arguments than `args`.
         filled = [argument(known) for argument in arguments]
         copy = kind.__new__(kind, *filled)
@@ -65,7 +70,8 @@ def _emit(condition: Any, error: BaseException, location: Location | None) -> No
     effects.raise_if(condition, site, *values)
 
 
-def _recipe(value: Any, values: list[Any]) -> Callable[[Sequence[Any]], Any]:
+def _rebuilder(value: object, values: list[object]) -> Callable[[Sequence[object]], object]:
+    """A function that makes `value` again at run time, from the values appended to `values`."""
     if isinstance(value, Proxy):
         value._refuse()
     if is_marked(value):
@@ -75,8 +81,8 @@ def _recipe(value: Any, values: list[Any]) -> Callable[[Sequence[Any]], Any]:
         values.append(Placeholder(value).value)
         position = len(values) - 1
         return lambda known: known[position]
-    if type(value) in (tuple, list):
-        parts = [_recipe(part, values) for part in value]
+    if is_plain_sequence(value):
+        parts = [_rebuilder(part, values) for part in value]
         return lambda known: type(value)(part(known) for part in parts)
     return lambda _: value
 
@@ -92,7 +98,7 @@ def _check_not_handled(error: BaseException, location: Location | None) -> None:
             )
 
 
-def raised(error: Any) -> Any:
+def raised(error: object) -> Any:
     """Marks an exception as the program's own, as opposed to a fault met while tracing."""
     if isinstance(error, type) and issubclass(error, BaseException):
         error = error()
@@ -104,6 +110,8 @@ def raised(error: Any) -> Any:
 def is_programs(error: BaseException) -> bool:
     """Whether Python would raise `error` too, if it came this way."""
     unbound = isinstance(error, NameError) and "cannot access" in str(error)
+    # Converted code has the user's file name, so one in our own files is a bug of ours.
+    unbound = unbound and is_user_file(entries(error)[-1].tb_frame.f_code.co_filename)
     return RAISED_AT in vars(error) or unbound or isinstance(error, ZeroDivisionError)
 
 
@@ -119,7 +127,7 @@ def defer(error: BaseException, location: Location | None) -> Unreachable:
     return Unreachable()
 
 
-def check(failed: Any, make_error: Callable[[], BaseException]) -> None:
+def check(failed: Flag, make_error: Callable[[], BaseException]) -> None:
     """Raises where `failed` holds: now if that is a constant, else at run time."""
     if is_traced(failed):
         fail_if(failed, make_error())

@@ -1,4 +1,4 @@
-"""Iterators, whose state is hidden and so cannot be undone or carried."""
+"""Keeps each iterator in the scope that made it: its hidden state cannot be undone or carried."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar

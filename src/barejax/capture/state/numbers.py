@@ -1,21 +1,26 @@
-"""What is known about run-time scalars: their ranges, and how integers relate to each other."""
+"""Range analysis of traced scalars: their bounds, and how integers relate to each other."""
 
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from barejax.capture.state.session import State
 from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Speculation, unroll_if_within
 from barejax.capture.state.values import PYTHON_NUMBERS, Dimension, Tracer, is_integer
+from barejax.core.jax_internals import Dim
+
+_T = TypeVar("_T")
 
 Bounds = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Number:
+    """The facts about one scalar."""
+
     value: Any
     # Python would hold an `int`, `float` or `bool` here, where JAX would not have a value at all.
     is_python: bool = False
@@ -26,7 +31,7 @@ class Number:
     terms: frozenset[tuple[int, int]] = frozenset()
     constant: int = 0
     # For a loop's index, its first and last value, which may be symbolic sizes.
-    sweep: tuple[Any, Any] | None = None
+    sweep: tuple[Dim, Dim] | None = None
     is_counter: bool = False  # A `while` loop carries it.
 
 
@@ -39,7 +44,7 @@ def is_noted(value: object) -> bool:
     return id(value) in _Numbers.current().by_id
 
 
-def facts(value: Any) -> Number:
+def facts(value: object) -> Number:
     if isinstance(value, Tracer | Dimension):
         numbers = _Numbers.current().by_id
         if id(value) not in numbers:
@@ -51,14 +56,14 @@ def facts(value: Any) -> Number:
     return Number(value, type(value) in PYTHON_NUMBERS)
 
 
-def note(value: Any, **known: Any) -> Any:
+def note(value: _T, **known: Any) -> _T:
     if isinstance(value, Tracer | Dimension):
         number = Number(value, **{"terms": frozenset({(id(value), 1)}), **known})
         _Numbers.current().by_id[id(value)] = number
     return value
 
 
-def as_python(value: Any, *sources: Any) -> Any:
+def as_python(value: _T, *sources: object) -> _T:
     """Marks a result that is Python's own kind of number, such as that of `int` or `not`."""
     if isinstance(value, Tracer):
         _Numbers.current().by_id[id(value)] = replace(
@@ -67,26 +72,26 @@ def as_python(value: Any, *sources: Any) -> Any:
     return value
 
 
-def common_loop(*values: Any) -> Speculation | None:
+def common_loop(*values: object) -> Speculation | None:
     """The innermost loop to unroll, if unrolling can make all of `values` constants."""
     loops = [facts(value).loop for value in values if isinstance(value, Tracer | Dimension)]
-    if not loops or None in loops:
+    if None in loops:
         return None
-    return max(loops, key=lambda loop: loop.depth)  # type: ignore[union-attr]
+    return max(filter(None, loops), key=lambda loop: loop.depth, default=None)
 
 
-def distance(start: Any, stop: Any) -> int | None:
+def distance(start: object, stop: object) -> int | None:
     """`stop - start`, where that is the same on every run."""
     first, last = facts(start), facts(stop)
     return last.constant - first.constant if first.terms == last.terms else None
 
 
-def parts(value: Any) -> list[tuple[Number, int]]:
+def parts(value: object) -> list[tuple[Number, int]]:
     """The integers of which `value`, less a constant, is a sum, each with its factor."""
     return [(_Numbers.current().by_id[atom], factor) for atom, factor in facts(value).terms]
 
 
-def within(value: Any, low: Any, high: Any) -> bool:
+def within(value: object, low: float | Dimension, high: float | Dimension) -> bool:
     """Whether `low <= value <= high` is sure."""
     bounds = facts(value).bounds
     if bounds is None or isinstance(low, Dimension) or isinstance(high, Dimension):
@@ -94,7 +99,7 @@ def within(value: Any, low: Any, high: Any) -> bool:
     return bool(low <= bounds[0] and bounds[1] <= high)
 
 
-def derive(name: str, result: Any, left: Any, right: Any) -> None:
+def derive(name: str, result: object, left: object, right: object) -> None:
     """Notes what follows for `result`, the scalar that the operator `name` gave."""
     a, b = facts(left), facts(right)
     known: dict[str, Any] = {"is_python": a.is_python and b.is_python}
@@ -111,7 +116,7 @@ def derive(name: str, result: Any, left: Any, right: Any) -> None:
     note(result, **known)
 
 
-def _check_running_sum(a: Number, b: Number, loop: Speculation | None, dtype: Any) -> None:
+def _check_running_sum(a: Number, b: Number, loop: Speculation | None, dtype: np.dtype) -> None:
     """What a loop carries has no known bounds, but what each trip adds to it may have."""
     term = a.bounds or b.bounds
     if loop is None or term is None or (a.bounds and b.bounds):
@@ -120,13 +125,13 @@ def _check_running_sum(a: Number, b: Number, loop: Speculation | None, dtype: An
         unroll_if_within(loop, MOST_UNROLLED_TRIPS)
 
 
-def _overflows(bounds: Bounds | None, dtype: Any) -> bool:
+def _overflows(bounds: Bounds | None, dtype: np.dtype) -> bool:
     return bounds is not None and (
         bounds[0] < np.iinfo(dtype).min or bounds[1] > np.iinfo(dtype).max
     )
 
 
-def _linear(name: str, a: Number, b: Number) -> dict[str, Any]:
+def _linear(name: str, a: Number, b: Number) -> dict[str, object]:
     if name in ("add", "sub"):
         summands = [(a, 1), (b, 1 if name == "add" else -1)]
     elif name == "mul" and not (a.terms and b.terms):

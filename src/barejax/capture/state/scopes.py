@@ -1,30 +1,31 @@
-"""A stretch of code that is traced apart, and whose changes to outer state can be undone."""
+"""Scopes: code that is traced apart, with an undo log of its changes to outer state."""
 
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from types import CellType
-from typing import Any
 
 import jax.numpy as jnp
 
-from barejax.capture.state import owners
+from barejax.capture.state import owners, reachability
 from barejax.capture.state.owners import Heap, Slot, Snapshot, Storage
 from barejax.capture.state.restart import Feature, ask_for
 from barejax.capture.state.session import Bookkeeping, LastingState, State, unsupported
 from barejax.capture.state.unrolling import FEW_TRIPS, Unrolling
-from barejax.capture.state.values import RETURNED, UNBOUND, Rows, Tracer
+from barejax.capture.state.values import RETURNED, UNBOUND, Flag, Rows, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import Aval, OpenTrace, batching, core
+from barejax.core.jax_internals import Aval, OpenTrace, batching, current_trace, trace_of
 from barejax.core.limits import bound_trace
 
 
 class TraceScope(Bookkeeping):
+    """An arm of a branch, a loop's body or a callback, and the owners that it has changed."""
+
     def __init__(
         self,
-        roots: Sequence[Any],
-        condition: Callable[[], Any] | None = None,
+        roots: Sequence[object],
+        condition: Callable[[], Flag] | None = None,
         is_control: bool = True,
         is_loop: bool = False,
         assumed: Mapping[int, int] | None = None,
@@ -34,17 +35,17 @@ class TraceScope(Bookkeeping):
         self.is_loop = is_loop
         self.assumed = assumed or {}  # By id, traced integers whose values are known in here.
         self.open_trace = OpenTrace() if is_control else None
-        self.trace = self.open_trace.trace if self.open_trace else core.trace_ctx.trace
+        self.trace = self.open_trace.trace if self.open_trace else current_trace()
         if self.open_trace:
             with self.open_trace.entered():
                 bound_trace()
         self.condition = condition
-        self.before: dict[int, tuple[Any, Snapshot]] = {}
-        self._after: list[tuple[Any, Snapshot]] = []
+        self.before: dict[int, tuple[object, Snapshot]] = {}
+        self._after: list[tuple[object, Snapshot]] = []
         self._locations: dict[int, Location | None] = {}
         self._outer: set[int] = set()
-        self._inner: dict[int, Any] = {}
-        self._path: Any = None
+        self._inner: dict[int, object] = {}
+        self._path: Flag | None = None
         self.first_serial = next(Heap.current().serials)
 
     def argument(self, aval: Aval) -> Tracer:
@@ -52,7 +53,7 @@ class TraceScope(Bookkeeping):
         assert self.open_trace
         return self.open_trace.argument(aval)
 
-    def watch(self, owner: Any, is_outer: bool = False) -> None:
+    def watch(self, owner: object, is_outer: bool = False) -> None:
         """Notes the state of `owner`, which may be about to change."""
         if id(owner) not in self.before:
             self.before[id(owner)] = owner, owners.snapshot(owner)
@@ -65,7 +66,7 @@ class TraceScope(Bookkeeping):
     def known_outer(self) -> set[int]:
         return self._outer
 
-    def location(self, owner: Any) -> Location | None:
+    def location(self, owner: object) -> Location | None:
         return self._locations.get(id(owner)) or caller_location()
 
     @contextmanager
@@ -94,14 +95,13 @@ class TraceScope(Bookkeeping):
                 owners.restore(owner, state)
                 del self.before[id(owner)]
 
-    def _classify(self, changed: Iterable[Any]) -> None:
+    def _classify(self, changed: Iterable[object]) -> None:
         unsure = []
         for owner in changed:
             if id(owner) in self._outer or id(owner) in self._inner:
                 continue
-            origin = getattr(owner, "origin", None) if isinstance(owner, Storage) else None
-            if isinstance(origin, Tracer) and self.is_control:
-                is_inner = origin._trace is self.trace or owner.is_gone()
+            if isinstance(owner, Storage) and isinstance(owner.origin, Tracer) and self.is_control:
+                is_inner = trace_of(owner.origin) is self.trace or owner.is_gone()
                 self._inner.setdefault(id(owner), owner) if is_inner else self._outer.add(id(owner))
             else:
                 unsure.append(owner)
@@ -109,32 +109,36 @@ class TraceScope(Bookkeeping):
             self._outer |= self.outer_among(unsure)
             self._inner.update((id(o), o) for o in unsure if id(o) not in self._outer)
 
-    def outer_among(self, objects: Sequence[Any]) -> set[int]:
+    def outer_among(self, objects: Sequence[object]) -> set[int]:
         """The ids of those that existed before the scope, whose changes must be undone by now.
 
         Its roots tend to reach them soonest, but the answer does not depend on that.
         """
-        found = {id(item) for item in objects if owners.is_static(item) or self._is_older(item)}
-        found |= owners.reachable(self.roots, [item for item in objects if id(item) not in found])
+        found = {
+            id(item) for item in objects if reachability.is_static(item) or self._is_older(item)
+        }
+        found |= reachability.reachable(
+            self.roots, [item for item in objects if id(item) not in found]
+        )
         if missing := [item for item in objects if id(item) not in found]:
-            found |= owners.reachable(owners.surroundings(), missing)
+            found |= reachability.reachable(reachability.surroundings(), missing)
         return found
 
-    def _is_older(self, item: Any) -> bool:
+    def _is_older(self, item: object) -> bool:
         """An older array may have no name here, and yet have one on another path."""
         return isinstance(item, Storage) and item.serial < self.first_serial
 
-    def made(self, value: Any) -> bool:
+    def made(self, value: object) -> bool:
         """Whether `value`, a tracer or the storage of an array, comes from this scope."""
         if isinstance(value, Storage):
-            return id(value) in self._inner or self.made(value.origin)  # type: ignore[attr-defined]
-        return isinstance(value, Tracer) and value._trace is self.trace
+            return id(value) in self._inner or self.made(value.origin)
+        return trace_of(value) is self.trace
 
-    def changed(self, owner: Any) -> bool:
+    def changed(self, owner: object) -> bool:
         """Whether the scope changed `owner`, be that its own or an outer one."""
         return id(owner) in self._inner or any(owner is other for other, _ in self._after)
 
-    def changed_owners(self) -> list[tuple[Any, Snapshot, Snapshot]]:
+    def changed_owners(self) -> list[tuple[object, Snapshot, Snapshot]]:
         return [(owner, self.before[id(owner)][1], state) for owner, state in self._after]
 
     def changes(self, labels: dict[int, str], grown: Container[int] = ()) -> list[Slot]:
@@ -156,7 +160,7 @@ class TraceScope(Bookkeeping):
                     slots.append(Slot(owner, key, _label(owner, key, labels)))
         return slots
 
-    def _reshaped(self, owner: Any) -> CompileError:
+    def _reshaped(self, owner: object) -> CompileError:
         loops = Unrolling.current().speculations
         if type(owner) is deque and not any(loop.fits(FEW_TRIPS) for loop in loops):
             ask_for(Feature.DEQUES)
@@ -219,7 +223,7 @@ def _differs(before: Snapshot, after: Snapshot) -> bool:
     return list(before) != list(after) or any(before[key] is not after[key] for key in after)
 
 
-def _label(owner: Any, key: Any, labels: dict[int, str]) -> str:
+def _label(owner: object, key: object, labels: dict[int, str]) -> str:
     if isinstance(owner, CellType):
         return labels.get(id(owner), "a variable")
     if isinstance(owner, Storage):
@@ -229,7 +233,7 @@ def _label(owner: Any, key: Any, labels: dict[int, str]) -> str:
     )
 
 
-def will_mutate(owner: Any, is_outer: bool = False) -> None:
+def will_mutate(owner: object, is_outer: bool = False) -> None:
     """To be called before `owner` is changed."""
     if id(owner) in Containers.current().twins:
         check_twins(owner)
@@ -244,23 +248,23 @@ def will_mutate(owner: Any, is_outer: bool = False) -> None:
         Scopes.current().stack[-1].watch(owner, is_outer)
 
 
-def is_pending(owner: Any) -> bool:
+def is_pending(owner: object) -> bool:
     """Whether `owner` exists only on paths that have returned, and so see no more changes."""
     entry = Containers.current().pending.get(id(owner))
     return entry is not None and entry[1].get() is not RETURNED
 
 
-def check_twins(owner: Any) -> None:
+def check_twins(owner: object) -> None:
     twins = [
         twin
         for twin in Containers.current().twins.get(id(owner), (owner, []))[1]
         if not is_pending(twin)
     ]
-    if owners.reachable(owners.converted_frames(), twins):
+    if reachability.reachable(reachability.converted_frames(), twins):
         raise uncertain_identity(owner, caller_location())
 
 
-def uncertain_identity(owner: Any, location: Location | None) -> CompileError:
+def uncertain_identity(owner: object, location: Location | None) -> CompileError:
     return CompileError(
         f"this {type(owner).__name__} may or may not be the same object as another, "
         "depending on a run-time branch or loop, so it cannot be changed",
@@ -269,7 +273,7 @@ def uncertain_identity(owner: Any, location: Location | None) -> CompileError:
     )
 
 
-def frozen_item(owner: Any, location: Location | None) -> CompileError:
+def frozen_item(owner: object, location: Location | None) -> CompileError:
     return CompileError(
         f"this {type(owner).__name__} is an item of a list of run-time length, "
         "so it cannot be changed",
@@ -283,12 +287,12 @@ def is_mapped() -> bool:
     return any(isinstance(scope.trace, batching.BatchTrace) for scope in Scopes.current().stack)
 
 
-def path_condition() -> Any:
+def path_condition() -> Flag:
     """Whether this point is reached.
 
     It is always so, except under `vmap`, where untaken branches and finished loops run as well.
     """
-    path: Any = True
+    path: Flag = True
     for scope in Scopes.current().stack:
         if scope.condition is None or scope.open_trace is None:
             continue

@@ -11,7 +11,7 @@ from barejax.core.errors import CompileError, caller_location
 
 
 class Bookkeeping:
-    """Our own records. What only they refer to is out of the program's reach."""
+    """The base of capture's own records. What only they refer to is out of the program's reach."""
 
 
 class State(Bookkeeping):

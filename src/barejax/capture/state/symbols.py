@@ -1,13 +1,13 @@
-"""The symbols that stand for sizes which come from the data.
+"""Symbolic sizes for arrays whose sizes come from the data.
 
-A bound symbol has a value until the end of the loop body or branch that made it. An existential one
+A bound size has a value until the end of the loop body or branch that made it. An existential size
 never has: it types an array whose size changes, while a loop carries it or a branch hands it out.
 """
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +20,21 @@ from barejax.capture.state.scopes import Scopes, TraceScope, control
 from barejax.capture.state.session import LastingState
 from barejax.capture.state.text import Placeholder
 from barejax.capture.state.unrolling import unroll_if_within
-from barejax.capture.state.values import Dimension, Tracer, cast, default_dtype, is_from_data
+from barejax.capture.state.values import (
+    Dimension,
+    Integer,
+    Operand,
+    Tracer,
+    cast,
+    default_dtype,
+    is_from_data,
+)
 from barejax.core import sizes
-from barejax.core.jax_internals import Dim, core, dim_variables
+from barejax.core.jax_internals import Dim, Trace, core, current_trace, dim_variables, trace_inputs
 
-# A loop of no more trips is unrolled if that gives its arrays constant sizes.
+_T = TypeVar("_T")
+
+# A loop of up to this trip count is unrolled if that gives its arrays static sizes.
 SHORT_LOOP = 16
 
 
@@ -32,16 +42,18 @@ SHORT_LOOP = 16
 class SizeTable(LastingState):
     """The symbols for sizes that come from the data, by name."""
 
-    scope: Any = None
+    scope: jax.export.SymbolicScope | None = None
     homes: dict[str, TraceScope | None] = field(default_factory=dict)  # Where each is bound.
     existential: set[str] = field(default_factory=set)
-    sources: dict[str, set[Any]] = field(default_factory=dict)  # What each was computed from.
-    known: dict[Any, tuple[Any, Any]] = field(default_factory=dict)  # With the trace that has it.
+    sources: dict[str, set[int | str]] = field(default_factory=dict)  # What each was computed from.
+    known: dict[Hashable, tuple[Trace, Any]] = field(
+        default_factory=dict
+    )  # With the trace that has it.
     jit_depth: int = 0  # How many calls of `jax.jit` are being traced.
 
 
 class SizeInJit(BaseException):
-    """`jax.jit` reuses its jaxprs, which would give one symbol two values."""
+    """Abandons a call of `jax.jit`, which reuses its jaxprs: one symbol would get two values."""
 
 
 @contextlib.contextmanager
@@ -53,14 +65,14 @@ def inside_jit() -> Iterator[None]:
         SizeTable.current().jit_depth -= 1
 
 
-def is_sure(comparison: Callable[[], Any]) -> bool:
+def is_sure(comparison: Callable[[], object]) -> bool:
     try:
         return bool(comparison())
     except core.InconclusiveDimensionOperation:
         return False
 
 
-def is_data_sized(array: Any) -> bool:
+def is_data_sized(array: object) -> bool:
     return isinstance(array, Tracer) and any(map(is_from_data, getattr(array, "shape", ())))
 
 
@@ -79,9 +91,9 @@ def _symbol() -> Dim:
     return new_symbol(table.scope)
 
 
-def _scope_of_arguments() -> Any:
-    traces = [*(scope.trace for scope in Scopes.current().stack), core.trace_ctx.trace]
-    inputs = (var for trace in traces if hasattr(trace, "frame") for var in trace.frame.invars)
+def _scope_of_arguments() -> jax.export.SymbolicScope | None:
+    traces = [*(scope.trace for scope in Scopes.current().stack), current_trace()]
+    inputs = (var for trace in traces for var in trace_inputs(trace))
     dims = (dim for var in inputs for dim in getattr(var.aval, "shape", ()))
     return next((dim.scope for dim in dims if isinstance(dim, Dimension)), None)
 
@@ -92,7 +104,7 @@ def existential() -> Dim:
     return dim
 
 
-def bound(value: Any, least: int = 0, sources: Sequence[Any] = ()) -> Dim:
+def bound(value: jax.Array, least: int = 0, sources: Sequence[object] = ()) -> Dim:
     """A new size that equals `value`, which is not below `least`, and follows from `sources`."""
     if SizeTable.current().jit_depth:
         raise SizeInJit
@@ -104,7 +116,7 @@ def bound(value: Any, least: int = 0, sources: Sequence[Any] = ()) -> Dim:
     return dim
 
 
-def _atoms(value: Any) -> set[Any]:
+def _atoms(value: object) -> set[int | str]:
     """The run-time integers and the sizes from the data that `value` follows from."""
     if isinstance(value, Tracer):
         summands = [number.value for number, _ in numbers.parts(value)]
@@ -124,7 +136,7 @@ def may_stretch(size: Dim, other: Dim) -> bool:
     return is_from_data(size) and not is_related
 
 
-def measured(array: Any) -> Any:
+def measured(array: jax.Array) -> jax.Array:
     """`array` with a bound symbol in place of each existential one."""
     if not any(map(is_existential, array.shape)):
         return array
@@ -135,9 +147,9 @@ def measured(array: Any) -> Any:
     return sizes.retype(array, shape)
 
 
-def remembered(key: Hashable, make: Callable[[], Any]) -> Any:
+def remembered(key: Hashable, make: Callable[[], _T]) -> _T:
     """What `make` gave for `key`, if that was in this trace or one around it."""
-    trace = core.trace_ctx.trace
+    trace = current_trace()
     known = SizeTable.current().known
     home = known[key][0] if key in known else None
     if home is not trace and not any(home is scope.trace for scope in Scopes.current().stack):
@@ -145,7 +157,7 @@ def remembered(key: Hashable, make: Callable[[], Any]) -> Any:
     return known[key][1]
 
 
-def key_of(value: Any) -> Hashable:
+def key_of(value: object) -> Hashable:
     """The same for integers that are sure to be equal."""
     if not isinstance(value, Tracer):
         return str(value)
@@ -153,11 +165,11 @@ def key_of(value: Any) -> Hashable:
     return facts.terms, facts.constant
 
 
-def as_integer(value: Any) -> Any:
+def as_integer(value: Operand) -> jax.Array:
     return cast(value, default_dtype(int))
 
 
-def count_of(value: Any) -> Dim:
+def count_of(value: Integer) -> Dim:
     """The size `max(value, 0)`."""
     if not isinstance(value, Tracer):
         return core.max_dim(value, 0)
@@ -169,7 +181,7 @@ def count_of(value: Any) -> Dim:
     )
 
 
-def size_of(value: Any) -> Dim:
+def size_of(value: Integer) -> Dim:
     """The size `value`. A negative one raises."""
     bounds = numbers.facts(value).bounds
     is_natural = bounds[0] >= 0 if bounds else isinstance(value, Dimension) and _is_natural(value)
@@ -184,7 +196,9 @@ def _is_natural(dim: Dim) -> bool:
     return is_sure(lambda: dim >= 0)
 
 
-def with_room(array: Any, extents: Sequence[Dim], error: Callable[[int], Exception]) -> Any:
+def with_room(
+    array: jax.Array, extents: Sequence[Dim], error: Callable[[int], Exception]
+) -> jax.Array:
     """`array` under sizes that JAX knows to reach `extents`. Raises `error(axis)` if they don't."""
 
     def widened(axis: int, size: Dim, extent: Dim) -> Dim:
@@ -201,14 +215,14 @@ def with_room(array: Any, extents: Sequence[Dim], error: Callable[[int], Excepti
     return retyped(array, [widened(i, *pair) for i, pair in enumerate(zip(array.shape, extents))])
 
 
-def retyped(array: Any, shape: Sequence[Dim]) -> Any:
+def retyped(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     """`array` under other names for the sizes that it is known to have."""
     return array if core.definitely_equal_shape(array.shape, shape) else sizes.retype(array, shape)
 
 
-def agreeing(value: Any, shape: Sequence[Dim]) -> Any:
+def agreeing(value: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     """`value`, ready to be broadcast to `shape`: sizes from the data are compared at run time."""
-    wanted = list(value.shape)
+    wanted: list[Dim] = list(value.shape)
     for axis in range(-min(len(wanted), len(shape)), 0):
         is_open = is_from_data(wanted[axis]) or is_from_data(shape[axis])
         if is_open and not core.definitely_equal(wanted[axis], 1):
@@ -216,7 +230,7 @@ def agreeing(value: Any, shape: Sequence[Dim]) -> Any:
     return stretched(value, wanted)
 
 
-def stretched(array: Any, shape: Sequence[Dim]) -> Any:
+def stretched(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     """`array` under `shape`. Raises at run time unless its sizes are those, or broadcast."""
     for axis, (own, size) in enumerate(zip(array.shape, shape)):
         if may_stretch(own, size):
@@ -224,11 +238,11 @@ def stretched(array: Any, shape: Sequence[Dim]) -> Any:
     return checked_cast(array, shape)
 
 
-def _stretched_axis(array: Any, axis: int, size: Dim) -> Any:
+def _stretched_axis(array: jax.Array, axis: int, size: Dim) -> jax.Array:
     def having(length: Dim) -> list[Dim]:
         return [*array.shape[:axis], length, *array.shape[axis + 1 :]]
 
-    def repeated() -> Any:
+    def repeated() -> jax.Array:
         return jax.lax.broadcast_in_dim(
             checked_cast(array, having(1)), having(size), range(array.ndim)
         )

@@ -7,10 +7,10 @@ unaided. `print` and `raise` turn the marks back into values.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeGuard
 
 from barejax.capture.state.session import LastingState, unsupported
-from barejax.capture.state.values import Choice, traceable
+from barejax.capture.state.values import Choice, Flag, traceable
 from barejax.core.sites import Field, Message, render
 
 # Unicode sets these two aside for a program's internal use.
@@ -21,13 +21,13 @@ _MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 @dataclass
 class _Marks(LastingState):
     # For the mark of each number: the value, and its conversion and format.
-    shown: list[tuple[Any, str, str]] = field(default_factory=list)
+    shown: list[tuple[object, str, str]] = field(default_factory=list)
 
 
 class Placeholder:
-    """Formats as a mark for `value`."""
+    """Takes the place of a traced value in a format: it formats as a mark for `value`."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = traceable(value)
 
     def mark(self, conversion: str, spec: str) -> str:
@@ -60,11 +60,11 @@ class _Converted(str):
         return self._source[0].mark(self._source[1], spec)
 
 
-def is_marked(value: Any) -> bool:
+def is_marked(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and _OPEN in value
 
 
-def require_constant_text(*values: Any) -> None:
+def require_constant_text(*values: object) -> None:
     if any(map(is_marked, values)):
         raise unsupported(
             "this string holds a run-time value, so it can only be printed or raised",
@@ -72,7 +72,7 @@ def require_constant_text(*values: Any) -> None:
         )
 
 
-def variants(text: str, condition: Any) -> Iterator[tuple[Any, str]]:
+def variants(text: str, condition: Flag) -> Iterator[tuple[Flag, str]]:
     """Each text that the choices in `text` allow, and when it is the one."""
     for mark in _MARK.finditer(text):
         choice, conversion, spec = _Marks.current().shown[int(mark[1])]
@@ -84,7 +84,7 @@ def variants(text: str, condition: Any) -> Iterator[tuple[Any, str]]:
     yield condition, text
 
 
-def to_message(text: str, values: list[Any]) -> Message:
+def to_message(text: str, values: list[object]) -> Message:
     """`text` with a field for each mark. The fields' values are appended to `values`."""
     parts: list[str | Field] = []
     for position, piece in enumerate(_MARK.split(text)):

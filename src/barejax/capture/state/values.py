@@ -27,6 +27,7 @@ Contents: TypeAlias = jax.Array | np.ndarray  # An array's items at one point of
 Integer: TypeAlias = int | Dimension | jax.Array
 Flag: TypeAlias = bool | jax.Array
 Operand: TypeAlias = ArrayLike | Dimension  # A number, a size or contents: what arithmetic takes.
+Length: TypeAlias = Integer | float  # Of something to iterate over. The only float is infinity.
 PYTHON_NUMBERS = (bool, int, float, complex)
 ARRAYS = (Tracer, np.ndarray, jax.Array)
 
@@ -122,7 +123,9 @@ class Choice(Proxy):
 class Rows(Proxy):
     """What a list of traced length holds in place of its items."""
 
-    value: tuple[Handle, ...]  # For each array in an item, an array with a row for each item.
+    value: tuple[
+        Any, ...
+    ]  # For each array in an item, an array with a row for each item; or poison.
     layout: Any
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
@@ -161,6 +164,11 @@ class GrowingList(Proxy):
 
 def is_growing(value: object) -> TypeGuard[list[Rows]]:
     return type(value) is list and bool(value) and type(value[0]) is Rows
+
+
+def is_plain_sequence(value: object) -> TypeGuard[list[object] | tuple[object, ...]]:
+    """Whether `value` is a list or a tuple, and not of a subclass."""
+    return type(value) in (list, tuple)
 
 
 def is_traced(value: object) -> "TypeIs[Tracer | Dimension]":
@@ -240,9 +248,9 @@ def like(value: Operand, array: Handle) -> jax.Array:
 @overload
 def traceable(value: jax.Array | Dimension) -> jax.Array: ...
 @overload
-def traceable(value: Integer) -> int | jax.Array: ...
+def traceable(value: np.ndarray) -> Contents: ...
 @overload
-def traceable(value: Contents) -> Contents: ...
+def traceable(value: Integer) -> int | jax.Array: ...
 @overload
 def traceable(value: Operand) -> ArrayLike: ...
 @overload
@@ -268,4 +276,4 @@ class Progression:
 
     start: Integer
     step: Integer
-    length: Integer | float
+    length: Length

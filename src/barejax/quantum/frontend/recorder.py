@@ -184,7 +184,7 @@ class Recorder(AnnotatedQueue):
                 adapters.unroll_any_within(adapters.MOST_UNROLLED_TRIPS)
             # It is no fault if the operator is then withdrawn.
             fault = adapters.diagnose(error)
-            fault.location = caller_location()  # type: ignore[attr-defined]
+            fault.location = caller_location()
             primitives.refuse_p.bind(error=fault, owner=owner)
             return
 

@@ -1,0 +1,100 @@
+"""Finds which objects the user's code can still reach, as a garbage collector would.
+
+A change to an object that is out of reach need not be undone, joined or refused.
+"""
+
+import gc
+import operator
+import sys
+import weakref
+from collections import deque
+from collections.abc import Iterable
+from types import CodeType, FrameType, FunctionType, ModuleType
+
+import numpy as np
+
+from barejax.capture.convert.syntax import RUNTIME
+from barejax.capture.state.owners import Heap
+from barejax.capture.state.session import Bookkeeping, current
+from barejax.capture.state.values import Tracer
+from barejax.core.user_code import global_names, is_project_file, is_user_file
+
+_ATOMS = (int, float, complex, str, bytes, type(None), Tracer, CodeType, FrameType)
+
+
+def reachable(roots: Iterable[object], targets: Iterable[object]) -> set[int]:
+    """The ids of those `targets` that the user's code can get at from `roots`."""
+    missing, found = set(map(id, targets)), set()
+    pending = deque(roots)
+    seen: dict[int, object] = {}
+    handles = Heap.current().handles
+    while pending and missing:
+        item = pending.popleft()
+        if id(item) in seen:
+            continue
+        seen[id(item)] = item  # A temporary that died would hand its id on.
+        if id(item) in missing:
+            missing.remove(id(item))
+            found.add(id(item))
+        if id(item) in handles:
+            pending.extend(handles[id(item)][1].roots())
+        if type(item) in weakref.ProxyTypes:
+            pending.append(operator.attrgetter("__repr__.__self__")(item))
+        elif not isinstance(item, _ATOMS):
+            pending.extend(_referents(item))
+    return found
+
+
+def _is_users(module: object) -> bool:
+    name = getattr(module, "__name__", "")
+    if name == "__main__" or name.partition(".")[0] in current().packages:
+        return True
+    file = getattr(module, "__file__", None)
+    return isinstance(file, str) and is_project_file(file)
+
+
+def is_users_class(cls: type) -> bool:
+    module = sys.modules.get(cls.__module__)
+    return module is None or _is_users(module)
+
+
+def is_static(item: object) -> bool:
+    """Whether `item` is a module, its globals or a library's class, which we do not search."""
+    if type(item) is dict:
+        return "__builtins__" in item
+    return isinstance(item, ModuleType) or (isinstance(item, type) and not is_users_class(item))
+
+
+def _referents(item: object) -> Iterable[object]:
+    if isinstance(item, FunctionType):
+        held = [*(item.__closure__ or ()), item.__defaults__, item.__kwdefaults__, item.__dict__]
+        if is_user_file(item.__code__.co_filename):
+            held += [item.__globals__.get(name) for name in global_names(item.__code__)]
+        return held
+    if isinstance(item, ModuleType):
+        return [vars(item)] if _is_users(item) else []
+    if isinstance(item, type):
+        return [*vars(item).values(), *item.__bases__] if is_users_class(item) else []
+    if isinstance(item, np.ndarray):
+        return [item.base, *(item.flat if item.dtype == object else ())]
+    if isinstance(item, weakref.ref):
+        return [weakref.ref.__call__(item)]
+    is_jax_internal = type(item).__module__.startswith("jax") and not callable(item)
+    return [] if is_jax_internal or isinstance(item, Bookkeeping) else gc.get_referents(item)
+
+
+def surroundings() -> list[object]:
+    """Where the running program can find state, whichever block it is in."""
+    heap = Heap.current()
+    return [*converted_frames(), *heap.iterables, *current().roots, *heap.statics.values()]
+
+
+def converted_frames() -> list[object]:
+    """The variables of the converted functions that are running."""
+    values: list[object] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if RUNTIME in frame.f_code.co_freevars:
+            values += frame.f_locals.values()
+        frame = frame.f_back
+    return values
