@@ -1,4 +1,4 @@
-"""A bug in capture is reported as one, and a mistake in the user's code is not."""
+"""A bug in capture is reported as one and starts no retry. A mistake of the user's stays theirs."""
 
 import inspect
 
@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import barejax
+from barejax.capture.calls import registry
+from barejax.capture.overloads import jax_calls
 from barejax.capture.state import scopes
 from barejax.core.errors import CompileError, InternalError
 
@@ -67,3 +69,37 @@ def test_the_users_assertion_is_theirs():
 
     with pytest.raises(AssertionError, match="not a matrix"):
         barejax.jit(asserts)(X)
+
+
+def sums_a_range(n):
+    return jnp.arange(n).sum()
+
+
+def test_a_refusal_by_jax_starts_a_retry_that_says_why(monkeypatch, capsys):
+    monkeypatch.setenv("BAREJAX_DEBUG", "1")
+    assert barejax.jit(sums_a_range)(4) == 6
+    assert "traces again: `arange` with sizes from the data" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "broken", "raised"),
+    [
+        ("models", None, InternalError),
+        ("closing", {}.__getitem__, KeyError),
+        ("closing", lambda: None, TypeError),
+    ],
+)
+def test_our_own_fault_starts_no_retry(monkeypatch, name, broken, raised):
+    """The fallback for `arange` would give the right answer, and so hide the fault."""
+    monkeypatch.setattr(jax_calls, name, broken)
+    with pytest.raises(raised):
+        barejax.jit(sums_a_range)(4)
+
+
+@pytest.mark.parametrize(
+    "register",
+    [registry.overload(len), registry.overload_type(type), registry.overload_package("numpy")],
+)
+def test_a_second_overload_is_an_error(register):
+    with pytest.raises(ValueError, match="has an overload already"):
+        register(lambda *_: None)

@@ -1,4 +1,4 @@
-"""The two ways in: trace a function on its own, or run it inside another trace."""
+"""Capture's entry points: trace a function on its own, or run it inside another trace."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -8,12 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from barejax.capture import intrinsics
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.references import is_assigned, pinned, reference_of
 from barejax.capture.arrays.roots import Root
 from barejax.capture.calls import callbacks, dispatch, registry
+from barejax.capture.convert import Conversion
 from barejax.capture.dynamic import lists
 from barejax.capture.overloads import models
 from barejax.capture.python import operators
@@ -28,12 +30,13 @@ from barejax.capture.state.session import Session, Unreachable, active, current
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     Contents,
+    Handle,
     Poison,
     Proxy,
     Tracer,
     holds_traced,
-    is_array,
     is_numeric,
+    is_traced_array,
     traceable,
 )
 from barejax.core.captured import Captured
@@ -43,13 +46,13 @@ from barejax.core.tracebacks import hide_our_frames
 
 MODES = ("auto", "ast", "bytecode", "trace")
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+Arguments = tuple[tuple[object, ...], dict[str, object]]
 
 
 def capture(
-    fn: Callable[..., Any],
+    fn: Callable[..., object],
     avals: Sequence[Aval],
-    unflatten: Callable[[Sequence[Any]], Arguments],
+    unflatten: Callable[[Sequence[object]], Arguments],
     mode: str = "auto",
     checks: bool = False,
     in_place: bool = True,
@@ -63,22 +66,22 @@ def capture(
     def attempt() -> Captured:
         found: dict[str, Any] = {}
 
-        def outputs(leaves: Sequence[Any]) -> list[Any]:
+        def outputs(leaves: Sequence[Tracer]) -> list[object]:
             for number, leaf in enumerate(leaves):
                 operators.note_flag(leaf)
-                if is_array(leaf):
+                if is_traced_array(leaf):
                     pinned(leaf, number if in_place else None)
             returned = lists.returnable(_run(fn, *unflatten(leaves), is_whole=True))
             results, found["tree"] = jax.tree.flatten(returned)
             updated = {
                 i: _final(leaf)
                 for i, leaf in enumerate(leaves)
-                if is_array(leaf) and is_assigned(leaf)
+                if is_traced_array(leaf) and is_assigned(leaf)
             }
             found["updated"] = tuple(updated)
             return [*(_result(result, location) for result in results), *updated.values()]
 
-        def flat(*leaves: Any) -> list[Any]:
+        def flat(*leaves: Tracer) -> list[object]:
             try:
                 return outputs(leaves)
             except Exception as error:
@@ -108,9 +111,9 @@ def capture(
 
 
 def inline(
-    fn: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    fn: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
     mode: str = "auto",
     checks: bool = False,
 ) -> Any:
@@ -120,7 +123,7 @@ def inline(
 
     objects = [leaf for leaf in jax.tree.leaves((args, kwargs)) if not is_numeric(leaf)]
 
-    def attempt() -> Any:
+    def attempt() -> object:
         with registry.adapters(), _diagnosed():
             # Rebuilt containers and JAX arrays keep the function from changing its arguments.
             own_args, own_kwargs = jax.tree.map(_as_jax, (args, kwargs))
@@ -131,7 +134,14 @@ def inline(
     )
 
 
-def _inline_in(session: Session, fn: Any, args: Any, kwargs: Any, mode: str, checks: bool) -> Any:
+def _inline_in(
+    session: Session,
+    fn: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    mode: str,
+    checks: bool,
+) -> object:
     outer = session.mode, session.checks, session.packages
     session.mode, session.checks = mode, checks or session.checks
     session.packages |= _packages(fn)
@@ -143,7 +153,7 @@ def _inline_in(session: Session, fn: Any, args: Any, kwargs: Any, mode: str, che
         session.mode, session.checks, session.packages = outer
 
 
-def _as_jax(leaf: Any) -> Any:
+def _as_jax(leaf: object) -> object:
     return jnp.asarray(leaf) if isinstance(leaf, np.ndarray) and is_numeric(leaf) else leaf
 
 
@@ -158,7 +168,9 @@ def _diagnosed() -> Iterator[None]:
         raise fault from fault.__cause__
 
 
-def _run(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
+def _run(
+    fn: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object], is_whole: bool
+) -> object:
     session = current()
     if session.mode == "trace":
         return fn(*args, **kwargs)
@@ -177,7 +189,9 @@ def _run(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
         Scopes.current().stack.pop()
 
 
-def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
+def _result_of(
+    fn: object, args: tuple[object, ...], kwargs: dict[str, object], is_whole: bool
+) -> object:
     try:
         return read_all(dispatch.call(fn, *args, **kwargs))
     except Unreachable:
@@ -195,7 +209,7 @@ def _result_of(fn: Any, args: Any, kwargs: Any, is_whole: bool) -> Any:
 
 
 def _check_nothing_escapes(scope: TraceScope) -> None:
-    """Compiled code cannot store a run-time value in an object that outlives the call."""
+    """Compiled code cannot store a traced value in an object that outlives the call."""
     holders = []
     for owner, before in scope.before.values():
         new = [v for key, v in owners.snapshot(owner).items() if v is not before.get(key)]
@@ -214,7 +228,7 @@ def _check_nothing_escapes(scope: TraceScope) -> None:
             )
 
 
-def _final(leaf: Tracer) -> Contents:
+def _final(leaf: Handle) -> Contents:
     value = reference_of(leaf).roots()[0].value
     if isinstance(value, Poison):
         raise CompileError(
@@ -226,7 +240,7 @@ def _final(leaf: Tracer) -> Contents:
     return value
 
 
-def _result(leaf: Any, location: Location | None) -> Any:
+def _result(leaf: object, location: Location | None) -> ArrayLike:
     if not is_numeric(leaf):
         raise CompileError(
             f"the function returns a {type(leaf).__name__}, which compiled code cannot",
@@ -244,18 +258,18 @@ def _innermost(fn: Any) -> Any:
     return fn if inspect.isroutine(fn) or isinstance(fn, type) else type(fn).__call__
 
 
-def _location(fn: Any) -> Location | None:
+def _location(fn: object) -> Location | None:
     code = getattr(_innermost(fn), "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code else None
 
 
-def _packages(fn: Any) -> frozenset[str]:
+def _packages(fn: object) -> frozenset[str]:
     """The function's own package is the user's code, even where it is installed."""
     module = registry.module_of(_innermost(fn))
     return frozenset(() if registry.is_known_library(module) else [module.partition(".")[0]])
 
 
-def _source(fn: Any, conversions: Sequence[Any]) -> str:
+def _source(fn: object, conversions: Sequence[Conversion]) -> str:
     if conversions:
         return "\n\n\n".join(conversion.text() for conversion in conversions) + "\n"
     try:

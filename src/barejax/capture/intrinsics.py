@@ -1,10 +1,10 @@
-"""The run-time library of converted code, which knows it as `_bj`."""
+"""The intrinsics: all that converted code calls, under the name `_bj`."""
 
 import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from types import FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ from barejax.capture.python.patterns import (
     positional,
 )
 from barejax.capture.python.truth import and_, both, choose, constant_truth, either, if_, not_, or_
-from barejax.capture.state.failures import Handlers, raised
+from barejax.capture.state.failures import Caught, Handlers, raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.values import NOTHING, RETURNED
@@ -98,8 +98,8 @@ UNCATCHABLE = (CompileError, InternalError)
 emit = operator.call
 
 
-def feed(sink: Sink, iterable: Any, trip: Callable[[Any], Any]) -> None:
-    sink.feed(iterable, trip)
+def feed(sink: Sink, iterable: object, body: Callable[[object], object]) -> None:
+    sink.feed(iterable, body)
 
 
 class Items:
@@ -107,28 +107,28 @@ class Items:
 
     __slots__ = ("_container",)
 
-    def __init__(self, container: Any) -> None:
+    def __init__(self, container: object) -> None:
         self._container = container
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> object:
         if self._container is np.r_ or self._container is np.c_:
             return numpy_calls.joined(self._container, index)
         return indexing.get_item(self._container, index)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         indexing.set_item(self._container, index, value)
 
-    def __delitem__(self, index: Any) -> None:
+    def __delitem__(self, index: object) -> None:
         indexing.delete_item(self._container, index)
 
 
 class Attributes:
     """`Attributes(x).name` is `x.name`, to assign or delete."""
 
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: object) -> None:
         object.__setattr__(self, "owner", owner)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         attributes.set_attribute(self.owner, name, value)  # type: ignore[attr-defined]
 
     def __delattr__(self, name: str) -> None:
@@ -138,10 +138,10 @@ class Attributes:
 class _Update:
     """The target of an augmented assignment. Its operator does all of the work."""
 
-    def __init__(self, finish: Callable[[str, Any], None]) -> None:
+    def __init__(self, finish: Callable[[str, object], None]) -> None:
         self._finish = finish
 
-    def apply(self, name: str, operand: Any) -> None:
+    def apply(self, name: str, operand: object) -> None:
         self._finish(name, operand)
 
 
@@ -150,10 +150,10 @@ for _name in OPERATORS.values():
 
 
 class AugmentedItems(Items):
-    def __getitem__(self, index: Any) -> _Update:
+    def __getitem__(self, index: object) -> _Update:
         return _Update(indexing.update_item(self._container, index))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         """`_Update` has made the assignment."""
 
 
@@ -165,11 +165,11 @@ class AugmentedAttributes(Attributes):
             lambda op, operand: attributes.set_attribute(owner, name, augment(op, old, operand))
         )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """`_Update` has made the assignment."""
 
 
-def bind(name: str, variable: FunctionType, value: Any) -> Any:
+def bind(name: str, variable: FunctionType, value: object) -> object:
     """`name := value`. `variable` is a function that reads the name."""
     if slot := free_variables(variable).get(name):
         will_mutate(slot.owner)
@@ -188,7 +188,7 @@ def may_assign(nonlocals: FunctionType, has_globals: bool = False) -> None:
         will_mutate(nonlocals.__globals__, is_outer=True)
 
 
-def returned(variable: FunctionType) -> Any:
+def returned(variable: FunctionType) -> object:
     """The value of the variable that the `return` statements of a function assign."""
     (slot,) = free_variables(variable).values()
     value = slot.get()
@@ -196,21 +196,21 @@ def returned(variable: FunctionType) -> Any:
     return value
 
 
-def assert_(test: Any, message: Callable[[], Any] | None = None) -> None:
+def assert_(test: object, message: Callable[[], object] | None = None) -> None:
     def fail() -> None:
         raise raised(AssertionError(message()) if message else AssertionError())
 
     if_(test, lambda: None, fail)
 
 
-def decorator(function: Any) -> Callable[[Any], Any]:
+def decorator(function: object) -> Callable[..., object]:
     return functools.partial(call, function)
 
 
 class guarded:
     """Surrounds the body of a `try`. `caught` gives the types of its handlers, None for any."""
 
-    def __init__(self, caught: Callable[[], list[Any]]) -> None:
+    def __init__(self, caught: Callable[[], list[Caught]]) -> None:
         self._caught = caught
         self._handlers = Handlers.current().stack
 
@@ -221,7 +221,7 @@ class guarded:
         self._handlers.pop()
 
 
-def context(manager: Any) -> Any:
+def context(manager: Any) -> object:
     """What a `with` statement enters in place of `manager`."""
     manager = force(manager)
     if isinstance(manager, contextlib.suppress):
@@ -241,13 +241,18 @@ def _suppressing(kinds: tuple[type[BaseException], ...]) -> Iterator[None]:
 
 
 class _UsersContext:
-    def __init__(self, manager: Any) -> None:
+    def __init__(self, manager: contextlib.AbstractContextManager[object]) -> None:
         self._manager = manager
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> object:
         return call(type(self._manager).__enter__, self._manager)
 
-    def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> object:
         if error is not None and (
             isinstance(error, UNCATCHABLE) or not isinstance(error, Exception)
         ):

@@ -1,22 +1,25 @@
-"""The positions that a mask selects, and index arrays on an axis that may be empty."""
+"""Gathers, scatters and reshapes on sizes from the data, and the positions that a mask selects."""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import ArrayLike
 
 from barejax.capture.state import symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
-from barejax.capture.state.values import cast, default_dtype
+from barejax.capture.state.values import Contents, Handle, cast, default_dtype
 from barejax.core.jax_internals import Dim, core
 
+_Scan: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
 
-def reshaped(array: Any, shape: Sequence[Dim]) -> Any:
+
+def reshaped(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     """Raises at run time unless `array` has as many items as `shape`."""
 
     def factors(dims: Sequence[Dim]) -> list[Dim]:
@@ -30,16 +33,16 @@ def reshaped(array: Any, shape: Sequence[Dim]) -> Any:
     return checked_cast(lax.reshape(checked_cast(flat, [math.prod(new)]), new), shape)
 
 
-def flattened(array: Any) -> Any:
+def flattened(array: ArrayLike) -> jax.Array:
     array = jnp.asarray(array)
     size = math.prod(array.shape)
     return reshaped(array, [core.max_dim(size, 0)])
 
 
-def positions(mask: Any) -> tuple[Any, ...]:
+def positions(mask: jax.Array) -> tuple[jax.Array, ...]:
     """For each axis of `mask`, where its true items are."""
 
-    def find() -> tuple[Any, tuple[Any, ...]]:
+    def find() -> tuple[jax.Array, tuple[jax.Array, ...]]:
         rest, found = _flat_positions(flattened(mask)), []
         for size in mask.shape[:0:-1]:
             divisor = symbols.as_integer(core.max_dim(size, 1))
@@ -50,12 +53,12 @@ def positions(mask: Any) -> tuple[Any, ...]:
     return symbols.remembered(("mask", id(mask)), find)[1]
 
 
-def _flat_positions(mask: Any) -> Any:
+def _flat_positions(mask: jax.Array) -> jax.Array:
     """Every position is written, and a selected one is not overwritten: no branch to mispredict."""
     dtype = default_dtype(int)
     count = symbols.bound(jnp.sum(mask, dtype=dtype))
 
-    def visit(state: Any, is_selected: Any) -> Any:
+    def visit(state: _Scan, is_selected: jax.Array) -> tuple[_Scan, None]:
         found, place, position = state
         found = lax.dynamic_update_slice(
             found, position[None], [place], allow_negative_indices=False
@@ -64,13 +67,19 @@ def _flat_positions(mask: Any) -> Any:
 
     zero = dtype.type(0)
     (found, _, _), _ = lax.scan(visit, (jnp.zeros(count + 1, dtype), zero, zero), mask)
-    return lax.slice(found, [0], [count])
+    return prefix(found, count)
 
 
-def _indexed(array: Any, index: Sequence[Any]) -> tuple[list[Dim], list[Dim]]:
+def prefix(vector: jax.Array, count: Dim) -> jax.Array:
+    """The first `count` items, which `vector` is known to have."""
+    return lax.slice(vector, [0], core.canonicalize_shape([count]))
+
+
+def _indexed(array: Handle, index: Sequence[object]) -> tuple[list[Dim], list[Dim]]:
     """The shape with an item on each indexed axis, and the sizes that may not have one."""
     parts = [part for part in index if part is not None]
-    shape, doubtful = list(array.shape), []
+    shape: list[Dim] = list(array.shape)
+    doubtful: list[Dim] = []
     for axis, part in enumerate(parts):
         if not isinstance(part, slice) and not symbols.is_sure(lambda: shape[axis] >= 1):  # noqa: B023
             doubtful.append(shape[axis])
@@ -78,14 +87,17 @@ def _indexed(array: Any, index: Sequence[Any]) -> tuple[list[Dim], list[Dim]]:
     return shape, doubtful
 
 
-def selected_shape(array: Any, index: Sequence[Any]) -> tuple[Dim, ...]:
+def selected_shape(array: Handle, index: Sequence[object]) -> tuple[Dim, ...]:
     shape, _ = _indexed(array, index)
     return jax.eval_shape(lambda: jnp.zeros(shape, bool)[tuple(index)]).shape
 
 
 def _unless_empty(
-    array: Any, index: Sequence[Any], operate: Callable[[Any], Any], empty: Callable[[], Any]
-) -> Any:
+    array: jax.Array,
+    index: Sequence[Any],
+    operate: Callable[[jax.Array], jax.Array],
+    empty: Callable[[], jax.Array],
+) -> jax.Array:
     shape, doubtful = _indexed(array, index)
     if not doubtful:
         return operate(array)
@@ -98,25 +110,25 @@ def _unless_empty(
     return lax.cond(is_empty, empty, lambda: operate(symbols.retyped(array, shape)))
 
 
-def gathered(array: Any, index: Sequence[Any]) -> Any:
+def gathered(array: Any, index: Sequence[object]) -> jax.Array:
     """`array[index]`, for integers, index arrays, None and whole slices."""
 
-    def nothing() -> Any:
+    def nothing() -> jax.Array:
         blank = jnp.zeros(selected_shape(array, index), array.dtype)
         return cast(blank, array.dtype, array.weak_type)
 
     return _unless_empty(array, index, lambda roomy: roomy[tuple(index)], nothing)
 
 
-def scattered(array: Any, index: Sequence[Any], update: Callable[[Any], Any]) -> Any:
+def scattered(array: jax.Array, index: Sequence[object], update: Callable[[Any], Any]) -> jax.Array:
     """`update(array.at[index])`, for an index as in `gathered`."""
 
-    def operate(roomy: Any) -> Any:
+    def operate(roomy: jax.Array) -> jax.Array:
         updated = cast(update(roomy.at[tuple(index)]), array.dtype, array.weak_type)
         return symbols.retyped(updated, array.shape)
 
     return _unless_empty(array, index, operate, lambda: array)
 
 
-def taken(array: Any, places: Any, axis: int = 0) -> Any:
+def taken(array: Contents, places: ArrayLike, axis: int = 0) -> jax.Array:
     return gathered(array, (*[slice(None)] * (axis % array.ndim), places))

@@ -1,9 +1,10 @@
-"""Whether a loop takes a slice such as `x[i : i + 3]` over the end of its axis.
+"""Finds out whether a loop takes a slice such as `x[i : i + 3]` over the end of its axis.
 
-Such a slice must take its size from the data. Any other keeps a constant size, which is several
+Such a slice must take its size from the data. Any other keeps a static size, which is several
 times as fast, and a run-time check.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from barejax.capture.state import numbers
@@ -13,7 +14,7 @@ from barejax.core.jax_internals import Dim, core, dim_variables, evaluate_dim
 
 # JAX can prove little about sizes such as `(n - 3) // 2`, so we try some.
 _SAMPLES = range(100_003, 100_007)
-_OPERATIONS: dict[str, Any] = {
+_OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "max": max,
     "min": min,
     "floordiv": int.__floordiv__,
@@ -22,7 +23,7 @@ _OPERATIONS: dict[str, Any] = {
 
 
 def is_cut_short(part: slice, size: Dim) -> bool:
-    """For a slice from a run-time start to a constant distance from it."""
+    """For a slice from a traced start to a constant distance from it."""
     summands = numbers.parts(part.start)
     if is_mapped() or core.definitely_equal(size, 0):
         return False

@@ -1,7 +1,6 @@
 """Python's rules for a slice whose bounds, step or axis are known only at run time."""
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,7 +11,7 @@ from barejax.capture.state.values import Tracer, default_dtype, is_integer, is_t
 from barejax.core.jax_internals import Dim, core
 
 
-def is_whole(part: Any) -> bool:
+def is_whole(part: object) -> bool:
     return isinstance(part, slice) and part.start is part.stop is part.step is None
 
 
@@ -20,7 +19,7 @@ def has_unit_step(part: slice) -> bool:
     return part.step is None or (not is_traced(part.step) and part.step == 1)
 
 
-def _integer(value: Any) -> Any:
+def _integer(value: object) -> int | jax.Array:
     if not is_integer(value) and not isinstance(value, bool):
         raise TypeError("slice indices must be integers or None")
     largest = int(np.iinfo(default_dtype(int)).max)
@@ -31,25 +30,25 @@ def _integer(value: Any) -> Any:
     return symbols.as_integer(value)
 
 
-def limits(part: slice, size: Dim) -> tuple[Any, Any, Any]:
+def limits(part: slice, size: Dim) -> tuple[jax.Array, jax.Array, int | jax.Array]:
     """What `part.indices(size)` gives."""
     step = 1 if part.step is None else _integer(part.step)
     check(step == 0, lambda: ValueError("slice step cannot be zero"))
-    size = symbols.as_integer(size)
+    length = symbols.as_integer(size)
     low = jnp.where(step > 0, 0, -1) if is_traced(step) else -(step < 0)
 
-    def place(value: Any, is_start: bool) -> Any:
+    def place(value: object, is_start: bool) -> jax.Array:
         if value is None:
-            return jnp.where((step > 0) == is_start, low, size + low)
+            return jnp.where((step > 0) == is_start, low, length + low)
         bounds, value = numbers.facts(value).bounds, _integer(value)
         if bounds is None or bounds[0] < 0:
-            value = jnp.maximum(jnp.where(value < 0, value + size, value), low)
-        return jnp.minimum(value, size + low)
+            value = jnp.maximum(jnp.where(value < 0, value + length, value), low)
+        return jnp.minimum(value, length + low)
 
     return place(part.start, True), place(part.stop, False), step
 
 
-def span(part: slice, size: Dim) -> tuple[Any, Dim, Any]:
+def span(part: slice, size: Dim) -> tuple[int | jax.Array, Dim, int | jax.Array]:
     """The first position, the number of items and the step."""
     bounds = part.start, part.stop, part.step
     if is_whole(part):
@@ -63,17 +62,17 @@ def span(part: slice, size: Dim) -> tuple[Any, Dim, Any]:
             return 0, core.min_dim(size, last), 1
     unroll_if_within(numbers.common_loop(*bounds), symbols.SHORT_LOOP)
 
-    def measure() -> tuple[Any, Dim, Any]:
+    def measure() -> tuple[jax.Array, Dim, int | jax.Array]:
         start, stop, step = limits(part, size)
         count = stop - start
         if not has_unit_step(part):
             count = (count - jnp.sign(step)) // step + 1
-        count = symbols.bound(jnp.maximum(count, 0), sources=[*bounds, size])
-        return start, core.min_dim(count, size), step
+        taken = symbols.bound(jnp.maximum(count, 0), sources=[*bounds, size])
+        return start, core.min_dim(taken, size), step
 
     return symbols.remembered(("slice", *map(symbols.key_of, (*bounds, size))), measure)
 
 
-def places(part: slice, size: Dim) -> Any:
+def places(part: slice, size: Dim) -> jax.Array:
     start, count, step = span(part, size)
     return start + step * jnp.arange(count)

@@ -1,4 +1,4 @@
-"""The way back in: libraries such as JAX's transformations call the user's functions."""
+"""Runs the user's functions converted when a library, such as a JAX transformation, calls them."""
 
 import contextlib
 import functools
@@ -14,19 +14,19 @@ from barejax.capture.state import owners
 from barejax.capture.state.scopes import Scopes, TraceScope, will_mutate
 from barejax.capture.state.session import Unreachable, active, current, opened, unsupported
 from barejax.capture.state.values import ARRAYS, Proxy, Tracer
-from barejax.core.jax_internals import core, trace_of
+from barejax.core.jax_internals import core, current_trace, trace_of
 
 
 def as_callback(callee: Any) -> Callable[..., Any]:
     """A function that runs `callee` converted, whoever calls it and whenever."""
     callee, home = dispatch.unwrapped(callee), current()
 
-    def callback(*args: Any, **kwargs: Any) -> Any:
+    def callback(*args: object, **kwargs: object) -> object:
         if active() is not None:
             return call_back(callee, args, kwargs)
         # The capture is over: this is a custom derivative, or a host callback from compiled code.
         leaves = jax.tree.leaves((args, kwargs))
-        has_tracer = core.trace_ctx.trace is not core.eval_trace
+        has_tracer = current_trace() is not core.eval_trace
         plain = not has_tracer and not any(isinstance(leaf, Tracer) for leaf in leaves)
         with opened(home.resumed(callee, plain)):
             return read_all(dispatch.call(callee, *args, **kwargs))
@@ -37,14 +37,12 @@ def as_callback(callee: Any) -> Callable[..., Any]:
     return callback
 
 
-def call_back(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    session, trace = current(), core.trace_ctx.trace
+def call_back(callee: object, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    session, trace = current(), current_trace()
     if session.plain or not Scopes.current().stack or Scopes.current().stack[-1].trace is trace:
         return read_all(dispatch.call(callee, *args, **kwargs))
     leaves = jax.tree.leaves((args, kwargs), is_leaf=lambda leaf: isinstance(leaf, Proxy))
-    passed_through = [
-        x for x in leaves if isinstance(x, ARRAYS) and getattr(x, "_trace", None) is not trace
-    ]
+    passed_through = [x for x in leaves if isinstance(x, ARRAYS) and trace_of(x) is not trace]
     scope = TraceScope([callee, passed_through], is_control=False)
     with scope.entered():
         try:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
@@ -25,7 +25,9 @@ from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_with
 from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, is_traced
 from barejax.core.user_code import is_installed, is_user_file
 
-# How deep a function may call itself from inside its own run-time branches and loops.
+_T = TypeVar("_T")
+
+# How deep a function may call itself from inside its own traced branches and loops.
 _MOST_NESTED_RECURSION = 32
 _PASS_TEXT_ON = frozenset(("join", "append", "extend", "insert", "strip", "rstrip", "lstrip"))
 _ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
@@ -42,7 +44,8 @@ class Conversions(State):
     used: dict[tuple[int, str], Conversion] = field(default_factory=dict)
 
 
-def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(callee: Any, /, *args: object, **kwargs: object) -> Any:
+    """`callee(*args, **kwargs)` in converted code. `capture.overloads` gives the order of tries."""
     if cases.has_choice(callee) or (cases.has_choice(*args) and not _takes_choices(callee)):
         return cases.by_case(functools.partial(call, **kwargs), callee, *args)
     callee = force(callee)
@@ -68,27 +71,27 @@ def call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     return _call_library(callee, args, kwargs)
 
 
-def _takes_choices(callee: Any) -> bool:
+def _takes_choices(callee: object) -> bool:
     is_converted = is_users(callee) or _bound_function(callee) is not None
     return callee is print or is_converted or _is_exception(callee)
 
 
-def _is_exception(callee: Any) -> bool:
+def _is_exception(callee: object) -> bool:
     return isinstance(callee, type) and issubclass(callee, BaseException)
 
 
-def mark_wrapper(wrapper: Any, callee: Any) -> None:
+def mark_wrapper(wrapper: object, callee: object) -> None:
     """Converted code calls `callee` in place of `wrapper`."""
     # `functools.wraps` copies attributes, so the mark also says whose it is.
     setattr(wrapper, _WRAPPED, (weakref.ref(wrapper), callee))
 
 
-def unwrapped(callee: Any) -> Any:
+def unwrapped(callee: object) -> object:
     mark = vars(callee).get(_WRAPPED) if isinstance(callee, FunctionType) else None
     return mark[1] if mark and mark[0]() is callee else callee
 
 
-def is_users(function: Any) -> bool:
+def is_users(function: object) -> bool:
     if not isinstance(function, FunctionType):
         return False
     if unwrapped(function) is not function:
@@ -104,11 +107,11 @@ def is_users(function: Any) -> bool:
     return not registry.is_marked_library(module)
 
 
-def is_compiled(function: Any) -> bool:
+def is_compiled(function: object) -> bool:
     return type(function).__module__.startswith("barejax.")
 
 
-def users_method(instance: Any, name: str) -> Any:
+def users_method(instance: object, name: str) -> FunctionType | None:
     """The user's own function behind a special method, or None."""
     cls = type(instance)
     if cls.__module__ == "builtins" or isinstance(instance, ARRAYS) or current().plain:
@@ -117,7 +120,7 @@ def users_method(instance: Any, name: str) -> Any:
     return method if is_users(method) else None
 
 
-def _bound_function(callee: Any) -> tuple[Any, ...] | None:
+def _bound_function(callee: Any) -> tuple[object, ...] | None:
     """The user's function that a method or a callable object runs, and its first argument."""
     if method := users_method(callee, "__call__"):
         return method, callee
@@ -134,7 +137,7 @@ def _bound_function(callee: Any) -> tuple[Any, ...] | None:
     return None
 
 
-def runs_users_code(callee: Any) -> bool:
+def runs_users_code(callee: object) -> bool:
     return is_compiled(callee) or _bound_function(callee) is not None
 
 
@@ -154,12 +157,14 @@ def converted(function: FunctionType) -> FunctionType:
     return _conversions[key].bind(function, session.intrinsics)
 
 
-def call_converted(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_converted(
+    function: FunctionType, args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
     session = current()
     try:
         twin = converted(function)
     except NotConvertible:
-        # Run as it is, the function works on constants, but its effects would escape us.
+        # Run as it is, the function works on static values, but its effects would escape us.
         if control() or not session.calls:
             raise
         forbid_restart()
@@ -187,14 +192,14 @@ def _check_recursion(entry: CallFrame) -> None:
         )
 
 
-def _signature(arguments: tuple[Any, ...]) -> list[Any]:
+def _signature(arguments: tuple[object, ...]) -> list[object]:
     return [
         (getattr(a, "shape", ()),) if is_traced(a) else a if type(a) in PYTHON_NUMBERS else [id(a)]
         for a in arguments
     ]
 
 
-def _note_iterator(result: Any, callee: Any) -> Any:
+def _note_iterator(result: _T, callee: object) -> _T:
     makes_one = not isinstance(callee, FunctionType) or inspect.isgeneratorfunction(callee)
     if makes_one and isinstance(result, Iterator) and not iterators.is_known(result):
         iterators.new_iterator(result)
@@ -212,7 +217,9 @@ def require_no_hidden_effect(name: str) -> None:
     forbid_restart()
 
 
-def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_library(
+    callee: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
     module = registry.module_of(callee)
     if module.partition(".")[0] == "barejax":
         return callee(*args, **kwargs)
@@ -238,7 +245,12 @@ def _call_library(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return _note_iterator(call_natively(callee, args, kwargs, module), callee)
 
 
-def call_natively(callee: Callable[..., Any], args: Any, kwargs: Any, module: str = "") -> Any:
+def call_natively(
+    callee: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+    module: str = "",
+) -> object:
     is_method = isinstance(callee, BuiltinMethodType | MethodWrapperType | MethodType)
     owner = getattr(callee, "__self__", None) if is_method else None
     if isinstance(owner, Iterator):
@@ -253,7 +265,7 @@ def call_natively(callee: Callable[..., Any], args: Any, kwargs: Any, module: st
     return callee(*read_all(args), **read_all(kwargs))
 
 
-def _may_change(callee: Any, module: str) -> bool:
+def _may_change(callee: object, module: str) -> bool:
     name = getattr(callee, "__name__", "")
     if module == "builtins" and hasattr(builtins, name) and not hasattr(callee, "__objclass__"):
         return False

@@ -1,23 +1,23 @@
-"""How calls from converted code are redirected, and what is known about libraries.
+"""The tables of overloads, and what is known about the effects of libraries.
 
 An overload gets the call's arguments as variables hold them, and `reading.read_all` gives their
-values. It returns `NotImplemented` to pass the call on: to an overload that was registered before
-it, or to the callee.
+values. It returns `NotImplemented` to pass the call on, in the order given in `overloads`.
 """
 
 import enum
-import functools
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, ModuleType
-from typing import Any, TypeVar
+from typing import TypeVar
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 class Effects(enum.Enum):
+    """What a call of a library may do besides giving its result."""
+
     NONE = "changes nothing but the containers that it is given"
     UNKNOWN = "may keep state, so a loop that calls it is unrolled if it can be"
     HIDDEN = "changes state or reads the outside world, so run-time control cannot call it"
@@ -41,10 +41,8 @@ _HIDDEN_NAMES = frozenset(
 _adapters: dict[str, str] = {}
 
 _marked: set[str] = set()
-_by_callable: dict[int, list[tuple[Any, Callable[..., Any]]]] = {}
-_by_type: dict[type, list[Callable[..., Any]]] = {}
-_by_package: dict[str, Callable[..., Any]] = {}
-_around_package: dict[str, Callable[..., Any]] = {}
+# By a package's name or an id, since a callee need not be hashable. An entry keeps that alive.
+_overloads: dict[tuple[str, int | str], tuple[object, Callable[..., object]]] = {}
 
 
 def register_adapter(library: str, adapter: str) -> None:
@@ -62,48 +60,37 @@ def adapters() -> Iterator[None]:
         yield
 
 
-def overload(*targets: Any) -> Callable[[Handler], Handler]:
-    """Decorates `handler(*args, **kwargs)`, to be called in place of each of `targets`."""
+def _key(kind: str, target: object) -> tuple[str, int | str]:
+    return kind, target if isinstance(target, str) else id(target)
 
-    def register(handler: Handler) -> Handler:
+
+def _registering(kind: str, targets: Sequence[object]) -> Callable[[_Function], _Function]:
+    def register(handler: _Function) -> _Function:
         for target in targets:
-            _by_callable.setdefault(id(target), []).insert(0, (target, handler))
+            if _key(kind, target) in _overloads:
+                raise ValueError(f"the {kind} {target!r} has an overload already")
+            _overloads[_key(kind, target)] = target, handler
         return handler
 
     return register
 
 
-def overload_type(cls: type) -> Callable[[Handler], Handler]:
+def overload(*callees: object) -> Callable[[_Function], _Function]:
+    """Decorates `handler(*args, **kwargs)`, to be called in place of each of `callees`."""
+    return _registering("callee", callees)
+
+
+def overload_type(cls: type) -> Callable[[_Function], _Function]:
     """Decorates `handler(callee, *args, **kwargs)`, for callees that are instances of `cls`.
 
     With a metaclass for `cls`, that covers the construction of all of its classes.
     """
-
-    def register(handler: Handler) -> Handler:
-        _by_type.setdefault(cls, []).insert(0, handler)
-        return handler
-
-    return register
+    return _registering("type", [cls])
 
 
-def overload_package(name: str) -> Callable[[Handler], Handler]:
-    """Decorates `handler(callee, *args, **kwargs)`, for all that a top-level package defines."""
-
-    def register(handler: Handler) -> Handler:
-        _by_package[name] = handler
-        return handler
-
-    return register
-
-
-def around_package(*names: str) -> Callable[[Handler], Handler]:
-    """Decorates `handler(proceed, callee, *args, **kwargs)`. `proceed` is their overload."""
-
-    def register(handler: Handler) -> Handler:
-        _around_package.update(dict.fromkeys(names, handler))
-        return handler
-
-    return register
+def overload_package(*names: str) -> Callable[[_Function], _Function]:
+    """Decorates `handler(callee, *args, **kwargs)`, for all that top-level packages define."""
+    return _registering("package", names)
 
 
 def mark_library(name: str, effects: Effects = Effects.NONE) -> None:
@@ -116,13 +103,14 @@ def is_marked_library(module: str) -> bool:
     return any(name in _marked for name in _prefixes(module))
 
 
-def call_overload(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    for _, handler in _by_callable.get(id(callee), ()):
-        if (result := handler(*args, **kwargs)) is not NotImplemented:
-            return result
-    for handler in next((_by_type[cls] for cls in type(callee).__mro__ if cls in _by_type), ()):
-        if (result := handler(callee, *args, **kwargs)) is not NotImplemented:
-            return result
+def call_overload(callee: object, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    """The result of the overload of `callee`, or else of its type, or else `NotImplemented`."""
+    entry = _overloads.get(("callee", id(callee)))
+    if entry and (result := entry[1](*args, **kwargs)) is not NotImplemented:
+        return result
+    for cls in type(callee).__mro__:
+        if entry := _overloads.get(("type", id(cls))):
+            return entry[1](callee, *args, **kwargs)
     return NotImplemented
 
 
@@ -130,13 +118,12 @@ def is_known_library(module: str) -> bool:
     return module.partition(".")[0] in _libraries
 
 
-def package_overload(module: str) -> Callable[..., Any] | None:
-    package = module.partition(".")[0]
-    handler, around = _by_package.get(package), _around_package.get(package)
-    return functools.partial(around, handler) if handler and around else handler
+def package_overload(module: str) -> Callable[..., object] | None:
+    entry = _overloads.get(("package", module.partition(".")[0]))
+    return entry[1] if entry else None
 
 
-def module_of(callee: Any) -> str:
+def module_of(callee: object) -> str:
     """The module whose code runs when `callee` is called."""
     if isinstance(callee, MethodType):
         return module_of(callee.__func__)
@@ -152,7 +139,7 @@ def module_of(callee: Any) -> str:
     return getattr(callee, "__module__", None) or type(callee).__module__
 
 
-def effects_of(callee: Any, module: str) -> Effects:
+def effects_of(callee: object, module: str) -> Effects:
     is_standard = module.partition(".")[0] in sys.stdlib_module_names
     known = next((_libraries[name] for name in _prefixes(module) if name in _libraries), None)
     if known is None:

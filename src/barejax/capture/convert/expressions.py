@@ -1,4 +1,4 @@
-"""Rewrites expressions into calls of the run-time library."""
+"""Rewrites expressions into calls of the intrinsics."""
 
 import ast
 from typing import Any
@@ -65,7 +65,7 @@ def _callee_name(node: ast.Call) -> str | None:
 
 
 def _keeps_own_scope(node: Any) -> bool:
-    """A closure must see a comprehension's own variable, which `_clauses` makes on each trip."""
+    """A closure must see a comprehension's own variable, which `_clauses` makes for each item."""
     inner = [part for child in ast.iter_child_nodes(node) for part in ast.walk(child)]
     calls = [part for part in inner if isinstance(part, ast.Call)]
     # These calls are done with their generator or key when they return.
@@ -235,6 +235,6 @@ class ExpressionConverter(ast.NodeVisitor):
                 body = operation("choose", self.test(test), thunk(body), thunk(ast.Constant(None)))
             item = operation("unpack", load("_bj_item"), pattern=target_pattern(clause.target))
             once = ast.comprehension(self.visit(clause.target), ast.List([item], ast.Load()), [], 0)
-            trip = thunk(ast.ListComp(body, [once]), "_bj_item")
-            body = operation("feed", load("_bj_sink"), self.iterable(clause.iter), trip)
+            iteration = thunk(ast.ListComp(body, [once]), "_bj_item")
+            body = operation("feed", load("_bj_sink"), self.iterable(clause.iter), iteration)
         return body

@@ -124,7 +124,7 @@ class Liveness:
         return live | read_names(node)
 
     def _loop(self, node: ast.For | ast.While, live: set[str], handlers: set[str]) -> set[str]:
-        # One pass is enough: going round again can expose no name that the first trip does not.
+        # One pass is enough: a later iteration can expose no name that the first does not.
         head = live | self._block(node.body, set(), handlers)
         if isinstance(node, ast.For):
             targets = bound_names([node.target])

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import DTypeLike
 
 from barejax.capture.arrays import gathering, slices, windows
 from barejax.capture.arrays.copies import fresh
@@ -24,20 +25,31 @@ from barejax.capture.state.failures import check
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
     GrowingList,
+    Handle,
+    Integer,
     Rows,
-    Tracer,
     cast,
     is_array,
     is_growing,
     is_integer,
+    is_plain_sequence,
     is_traced,
+    is_traced_array,
     traceable,
 )
-from barejax.core.jax_internals import Dim
+from barejax.core.jax_internals import Dim, core
 
 _JOINS = (jnp.stack, jnp.concatenate, jnp.concat, jnp.hstack, jnp.vstack)
+
+
+def growing(items: object) -> GrowingList:
+    """How converted code sees `items`, which is known to be a list of traced length."""
+    proxy = force(items)
+    assert isinstance(proxy, GrowingList)
+    return proxy
 
 
 def rows_of(items: GrowingList) -> Rows:
@@ -48,29 +60,27 @@ def length(items: GrowingList) -> Dim:
     return read(rows_of(items).value[0]).shape[0]
 
 
-def _new(columns: Sequence[Any], layout: Layout) -> list[Any]:
+def _new(columns: Sequence[Contents], layout: Layout) -> list[object]:
     return Stacked(layout).unflatten(list(columns))
 
 
-def assign(items: list[Any], content: list[Any]) -> None:
+def assign(items: list[object], content: list[object]) -> None:
     will_mutate(items)
     owners.Slot(items, owners.CONTENT).set(content)
 
 
-def _mapped(items: GrowingList, function: Callable[[Any], Any]) -> list[Any]:
+def _mapped(items: GrowingList, function: Callable[[jax.Array], jax.Array]) -> list[object]:
     rows = rows_of(items)
     made = [sharing(fresh(function(read(column))), [column]) for column in rows.value]
     return _new(made, rows.layout)
 
 
-def has_run_time_length(value: Any) -> bool:
-    is_open_array = isinstance(value, Tracer) and is_array(value)
-    return isinstance(value, GrowingList) or (
-        is_open_array and isinstance(value.shape[0], Dimension)
-    )
+def has_run_time_length(value: object) -> bool:
+    is_open_array = is_traced_array(value) and isinstance(value.shape[0], Dimension)
+    return is_open_array or isinstance(value, GrowingList)
 
 
-def as_list(iterable: Any) -> list[Any]:
+def as_list(iterable: Any) -> list[object]:
     """A new list of the items of an array or list."""
     if isinstance(iterable := force(iterable), GrowingList):
         return _mapped(iterable, lambda column: column)
@@ -79,8 +89,8 @@ def as_list(iterable: Any) -> list[Any]:
     return _new([sharing(fresh(read(iterable)), [iterable][: iterable.ndim - 1])], None)
 
 
-def joined(first: Any, second: Any) -> list[Any]:
-    """`first + second`, where one of them is of run-time length."""
+def joined(first: object, second: object) -> list[Any]:
+    """`first + second`, where one of them is of traced length."""
     own, other = describe(first), describe(second)
     kind = join_lists(own, other, is_exact=False)
     if kind is None:
@@ -94,25 +104,27 @@ def joined(first: Any, second: Any) -> list[Any]:
     return _new(columns, layout)
 
 
-def stored_as_rows(items: list[Any]) -> GrowingList:
+def stored_as_rows(items: list[object]) -> GrowingList:
     if not is_growing(items):
         assign(items, joined(items, []))
-    return force(items)
+    return growing(items)
 
 
-def _repeated(items: Any, times: Any) -> list[Any]:
+def _repeated(items: list[object], times: Integer) -> list[object]:
     """`items * times`."""
     count = symbols.count_of(times)
 
-    def tiled(column: Any) -> Any:
+    def tiled(column: jax.Array) -> jax.Array:
         size = column.shape[0] * count
-        return gathering.reshaped(lax.broadcast(column, [count]), (size, *column.shape[1:]))
+        return gathering.reshaped(
+            lax.broadcast(column, core.canonicalize_shape([count])), (size, *column.shape[1:])
+        )
 
-    return _mapped(force(joined(items, [])), tiled) if items else []
+    return _mapped(growing(joined(items, [])), tiled) if items else []
 
 
-def operate(name: str, left: Any, right: Any) -> Any:
-    """`+` and `*` on lists. `NotImplemented` unless the result's length is a run-time value."""
+def operate(name: str, left: object, right: object) -> object:
+    """`+` and `*` on lists. `NotImplemented` unless the result's length is a traced value."""
     for items, other in ((left, right), (right, left)):
         if name == "add" and isinstance(items, GrowingList) and type(other) in (list, GrowingList):
             return joined(left, right)
@@ -121,7 +133,7 @@ def operate(name: str, left: Any, right: Any) -> Any:
     return NotImplemented
 
 
-def _window(items: GrowingList, column: Any, index: Any) -> windows.Window:
+def _window(items: GrowingList, column: Handle, index: object) -> windows.Window:
     if not is_integer(index):
         raise TypeError("list indices must be integers or slices")
     if not numbers.within(index, 0, length(items) - 1):
@@ -130,27 +142,27 @@ def _window(items: GrowingList, column: Any, index: Any) -> windows.Window:
     return windows.select(column.shape, (index,), is_checked=False)
 
 
-def get_item(items: GrowingList, index: Any) -> Any:
+def get_item(items: GrowingList, index: object) -> Any:
     index, rows = read_all(index), rows_of(items)
     if isinstance(index, slice):
         return _mapped(items, lambda column: subscripts.read(column, (index,), False))
     window = _window(items, read(rows.value[0]), index)
 
-    def cell(column: Any) -> Any:
+    def cell(column: Handle) -> object:
         whole = windows.select(column.shape[1:], (), False)
         return as_item(column, windows.read(read(column), [window[0], *whole]))
 
     return stacks.assembled(map(cell, rows.value), rows.layout)
 
 
-def as_item(column: Any, row: Any) -> Any:
+def as_item(column: Handle, row: jax.Array) -> Contents:
     """Python may have this array under other names too, so it cannot be written to."""
     if row.shape:
         return derived_from(row, reference_of(column), None)
     return numbers.as_python(row) if row.weak_type else row
 
 
-def set_item(items: GrowingList, index: Any, value: Any) -> None:
+def set_item(items: GrowingList, index: object, value: object) -> None:
     index = read_all(index)
     if isinstance(index, slice):
         return _set_slice(items, index, as_list(value))
@@ -167,7 +179,7 @@ def set_item(items: GrowingList, index: Any, value: Any) -> None:
     return assign(items.value, _new(columns, rows.layout))
 
 
-def _set_slice(items: GrowingList, part: slice, new: list[Any]) -> None:
+def _set_slice(items: GrowingList, part: slice, new: list[object]) -> None:
     if slices.has_unit_step(part):
         start, count, _ = slices.span(part, length(items))
         stop = traceable(start) + traceable(count)
@@ -175,7 +187,7 @@ def _set_slice(items: GrowingList, part: slice, new: list[Any]) -> None:
         return assign(items.value, joined(force(joined(before, new)), after))
     rows, given = rows_of(items), joined(new, get_item(items, slice(0, 0)))[0].value
 
-    def assigned(column: Any, cells: Any) -> Any:
+    def assigned(column: Handle, cells: jax.Array) -> Contents:
         old = cast(read(column), cells.dtype, cells.weak_type)
         places = slices.places(part, length(items))
         cells = checked_cast(cells, (*places.shape, *old.shape[1:]))
@@ -184,7 +196,7 @@ def _set_slice(items: GrowingList, part: slice, new: list[Any]) -> None:
     return assign(items.value, _new(list(map(assigned, rows.value, given)), rows.layout))
 
 
-def delete_item(items: GrowingList, index: Any) -> None:
+def delete_item(items: GrowingList, index: object) -> None:
     if not isinstance(index := read_all(index), slice):
         _pop(items, index)
     elif slices.has_unit_step(index):
@@ -193,15 +205,15 @@ def delete_item(items: GrowingList, index: Any) -> None:
         raise items.refusal()
 
 
-def _owner(items: Any) -> list[Any]:
+def _owner(items: list[object] | GrowingList) -> list[object]:
     return items.value if isinstance(items, GrowingList) else items
 
 
-def extend(items: Any, iterable: Any) -> None:
+def extend(items: list[object] | GrowingList, iterable: object) -> None:
     assign(_owner(items), joined(items, as_list(iterable)))
 
 
-def _pop(items: GrowingList, index: Any = -1) -> Any:
+def _pop(items: GrowingList, index: Any = -1) -> object:
     check(symbols.as_integer(length(items)) == 0, lambda: IndexError("pop from empty list"))
     item = get_item(items, index := read(index))
     if isinstance(index, int) and index in (0, -1):
@@ -215,12 +227,12 @@ def _pop(items: GrowingList, index: Any = -1) -> Any:
     return item
 
 
-def _insert(items: GrowingList, index: Any, item: Any) -> None:
+def _insert(items: GrowingList, index: object, item: object) -> None:
     before = joined(force(get_item(items, slice(index))), [item])
     assign(items.value, joined(force(before), force(get_item(items, slice(index, None)))))
 
 
-def sorted_by(items: GrowingList, keys: GrowingList, reverse: bool) -> list[Any]:
+def sorted_by(items: GrowingList, keys: GrowingList, reverse: bool) -> list[object]:
     """`keys` holds a number, or a tuple of numbers, for each item."""
     columns = [
         checked_cast(read(column), (length(items), *column.shape[1:]))
@@ -239,7 +251,7 @@ def sorted_by(items: GrowingList, keys: GrowingList, reverse: bool) -> list[Any]
     return _mapped(items, lambda column: gathering.taken(column, order))
 
 
-_METHODS: dict[str, Callable[..., Any]] = {
+_METHODS: dict[str, Callable[..., object]] = {
     "append": lambda items, item: assign(items.value, joined(items, [item])),
     "clear": lambda items: assign(items.value, []),
     "copy": as_list,
@@ -250,23 +262,24 @@ _METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def call_method(items: list[Any], name: str, /, *args: Any, **kwargs: Any) -> Any:
+def call_method(items: list[object], name: str, /, *args: object, **kwargs: object) -> object:
     """`NotImplemented` if Python's own method will do."""
     if name == "extend" and args and has_run_time_length(force(args[0])):
-        return extend(force(items), *args)
+        extend(growing(items) if is_growing(items) else items, *args)
+        return None
     if not is_growing(items):
         return NotImplemented
     if name not in _METHODS:
-        raise force(items).refusal()
-    return _METHODS[name](force(items), *args, **kwargs)
+        raise growing(items).refusal()
+    return _METHODS[name](growing(items), *args, **kwargs)
 
 
-def as_array(items: GrowingList) -> Any:
+def as_array(items: GrowingList) -> jax.Array:
     """What `jnp.array` makes of the list."""
     rows = rows_of(items)
     columns = (cast(read(column), column.dtype) for column in rows.value)
 
-    def stacked(layout: Layout) -> Any:
+    def stacked(layout: Layout) -> jax.Array:
         if layout is None:
             return next(columns)
         node = getattr(layout[0], "node_data", lambda: [dict])()
@@ -277,13 +290,18 @@ def as_array(items: GrowingList) -> Any:
     return stacked(rows.layout)
 
 
-def as_arrays(function: Any, run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    """`run` and its arguments, for NumPy's `function`, with arrays for lists of run-time length."""
+def as_arrays(
+    function: object,
+    run: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: dict[str, object],
+) -> tuple[Callable[..., object], tuple[object, ...], dict[str, object]]:
+    """`run` and its arguments, for NumPy's `function`, with arrays for lists of traced length."""
 
-    def converted(value: Any) -> Any:
+    def converted(value: object) -> object:
         if is_growing(value) or isinstance(value, GrowingList):
-            return as_array(force(value))
-        if type(value) not in (list, tuple):
+            return as_array(growing(value))
+        if not is_plain_sequence(value):
             return value
         items = list(map(converted, value))
         return value if all(map(operator.is_, items, value)) else type(value)(items)
@@ -293,13 +311,21 @@ def as_arrays(function: Any, run: Callable[..., Any], args: Any, kwargs: Any) ->
         is_empty = symbols.as_integer(length(args[0])) == 0
         check(is_empty, lambda: ValueError("need at least one array to join"))
         run = functools.partial(_join, function)
-    return run, converted(args), {name: converted(value) for name, value in kwargs.items()}
+    return (
+        run,
+        tuple(map(converted, args)),
+        {name: converted(value) for name, value in kwargs.items()},
+    )
 
 
-def _join(function: Any, rows: Any, axis: Any = 0, dtype: Any = None) -> Any:
+def _join(
+    function: object, rows: jax.Array, axis: int | None = 0, dtype: DTypeLike | None = None
+) -> jax.Array:
     """`function` of the items of `rows`."""
     rows = rows if dtype is None else rows.astype(dtype)
     if function is jnp.stack:
+        if axis is None:
+            raise TypeError("the axis of `stack` must be an integer")
         return jnp.moveaxis(rows, 0, axis)
     if axis is None or (function is jnp.hstack and rows.ndim < 3):
         return gathering.flattened(rows)
@@ -316,7 +342,7 @@ def _join(function: Any, rows: Any, axis: Any = 0, dtype: Any = None) -> Any:
 class Returned:
     """A list among a function's results, which travels as its columns."""
 
-    def __init__(self, columns: Sequence[Any], layout: Layout) -> None:
+    def __init__(self, columns: Sequence[object], layout: Layout) -> None:
         self.columns, self.layout = columns, layout
 
 
@@ -329,8 +355,8 @@ def _as_python_list(layout: Layout, columns: Sequence[Any]) -> Any:
 jax.tree_util.register_pytree_node(Returned, lambda r: (r.columns, r.layout), _as_python_list)
 
 
-def returnable(result: Any) -> Any:
-    def converted(leaf: Any) -> Any:
+def returnable(result: object) -> object:
+    def converted(leaf: object) -> object:
         if not isinstance(leaf, GrowingList):
             return leaf
         return Returned([read(column) for column in rows_of(leaf).value], rows_of(leaf).layout)

@@ -1,4 +1,4 @@
-"""Runs a JAX function on arrays whose sizes JAX cannot compare.
+"""Finds the constraints that a JAX function puts on sizes from the data, to check at run time.
 
 JAX refuses two different symbols where one size is needed, and a size that may be 0 where it needs
 items. Trial traces show what the function needs, and the compiled program then checks that.
@@ -6,20 +6,22 @@ items. Trial traces show what the function needs, and the compiled program then 
 
 import itertools
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 
 from barejax.capture.join.branches import cond
-from barejax.capture.state import symbols
+from barejax.capture.state import diagnosis, symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
-from barejax.capture.state.values import Dimension, Tracer, is_array
-from barejax.core.errors import Error
-from barejax.core.jax_internals import Dim, core
+from barejax.capture.state.restart import log_retry
+from barejax.capture.state.values import Dimension, is_array, is_traced_array
+from barejax.core.jax_internals import Dim, PyTreeDef, core
 from barejax.core.user_code import is_project_file
+
+_T = TypeVar("_T")
 
 Changes = Mapping[str, Dim]  # Sizes go by their text, since `==` on them is only a guess.
 
@@ -28,24 +30,27 @@ _MOST_TRIALS = 48
 _UNLIKELY_SIZE = 1009
 
 
-def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call(function: Callable[..., _T], /, *args: object, **kwargs: object) -> _T:
     try:
         return function(*args, **kwargs)
     except Exception as error:
         repaired = repair(function, args, kwargs) if is_jax_refusal(error) else None
         if repaired is None:
             raise
+        log_retry(f"with sizes that are compared at run time, since {error}")
     return repaired()
 
 
 def is_jax_refusal(error: Exception) -> bool:
-    """Trials must not run the user's code again, which also sees to its own sizes."""
+    """Whether JAX refused outside the user's code, which trials must not run again."""
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
     is_users = any(is_project_file(file) for file in files)
-    return not isinstance(error, Error) and not is_users
+    return diagnosis.is_refusal(error) and not is_users
 
 
-def repair(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any] | None:
+def repair(
+    function: Callable[..., _T], args: tuple[object, ...], kwargs: dict[str, object]
+) -> Callable[[], _T] | None:
     """A way to make a call that JAX has refused, if sizes from the data were the reason."""
     pending = _PendingCall(function, args, kwargs)
     if not pending.unknown:
@@ -56,7 +61,7 @@ def repair(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[],
     return needed and (lambda: pending.by_size(*needed))
 
 
-def call_apart_from_empty(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def call_apart_from_empty(function: Callable[..., _T], /, *args: object, **kwargs: object) -> _T:
     """For a function that JAX traces on a size that may be 0, but cannot then differentiate."""
     pending = _PendingCall(function, args, kwargs)
     if equal := pending.unknown and pending.equalities():
@@ -68,23 +73,30 @@ def call_apart_from_empty(function: Callable[..., Any], /, *args: Any, **kwargs:
 
 
 class _PendingCall:
-    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    """A call with its arguments, which can be tried and made with other sizes."""
+
+    def __init__(
+        self, function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+    ) -> None:
         self._function = function
+        self._tree: PyTreeDef
         self._leaves, self._tree = jax.tree.flatten((args, kwargs))
         self._shapes = [leaf.shape for leaf in self._leaves if is_array(leaf)]
         dims = [*itertools.chain(*self._shapes), *filter(symbols.is_from_data, self._leaves)]
         self._sizes = {str(dim): dim for dim in dims if not core.definitely_equal(dim, 1)}
         self.unknown = {name: dim for name, dim in self._sizes.items() if symbols.is_from_data(dim)}
 
-    def _arguments(self, changes: Changes, fit: Callable[..., Any] = checked_cast) -> Any:
-        def changed(leaf: Any) -> Any:
-            if isinstance(leaf, Tracer) and is_array(leaf):
+    def _arguments(
+        self, changes: Changes, fit: Callable[[jax.Array, Sequence[Dim]], jax.Array] = checked_cast
+    ) -> tuple[tuple[object, ...], dict[str, object]]:
+        def changed(leaf: object) -> object:
+            if is_traced_array(leaf):
                 return fit(leaf, [changes.get(str(dim), dim) for dim in leaf.shape])
             return changes.get(str(leaf), leaf) if isinstance(leaf, Dimension) else leaf
 
         return self._tree.unflatten(map(changed, self._leaves))
 
-    def run(self, changes: Changes, caller: Callable[..., Any] = call) -> Any:
+    def run(self, changes: Changes, caller: Callable[..., object] = call) -> Any:
         args, kwargs = self._arguments(changes)
         return caller(self._function, *args, **kwargs)
 
@@ -117,6 +129,8 @@ class _PendingCall:
         try:
             jax.make_jaxpr(trial)()
         except Exception as error:
+            if diagnosis.is_internal(error):
+                raise
             return error
         return None
 
@@ -169,7 +183,7 @@ class _PendingCall:
                 return name, least
         return None
 
-    def by_size(self, name: str, least: int, caller: Callable[..., Any] = call) -> Any:
+    def by_size(self, name: str, least: int, caller: Callable[..., object] = call) -> Any:
         """Each size below `least` has a branch of its own, or raises what JAX raises for it."""
         dim, small = self.unknown[name], []
         others = {n: core.max_dim(d, _MOST_SMALL_CASES) for n, d in self.unknown.items()}
@@ -184,7 +198,7 @@ class _PendingCall:
                 kind = IndexError if isinstance(error, IndexError) else ValueError
                 check(size == case, lambda: kind(str(error)))  # noqa: B023
 
-        def starting_at(position: int) -> Any:
+        def starting_at(position: int) -> object:
             if position == len(small):
                 return self.run({name: core.max_dim(dim, least)}, caller)
             return cond(

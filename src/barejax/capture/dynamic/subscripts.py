@@ -1,4 +1,4 @@
-"""Subscripts that JAX cannot take: masks, and steps and index arrays beside run-time sizes.
+"""Subscripts that JAX cannot take: masks, and steps and index arrays beside traced sizes.
 
 Such a subscript is applied in stages: a window of integers and slices, then each slice that has a
 step, and then the index arrays.
@@ -7,25 +7,35 @@ step, and then the index arrays.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from barejax.capture.arrays import gathering, slices, windows
 from barejax.capture.dynamic import shape_constraints
 from barejax.capture.state import symbols
 from barejax.capture.state.failures import check, raised
-from barejax.capture.state.values import Tracer, is_array, is_integer, is_kind, traceable
+from barejax.capture.state.values import (
+    Contents,
+    Handle,
+    Tracer,
+    is_array,
+    is_integer,
+    is_kind,
+    traceable,
+)
 from barejax.core.jax_internals import Dim, core
 
 _WHOLE = slice(None)
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> bool:
     return is_array(part) and is_kind(part, "b")
 
 
-def is_needed(shape: Sequence[Dim], index: Sequence[Any]) -> bool:
+def is_needed(shape: Sequence[Dim], index: Sequence[object]) -> bool:
     """Whether neither a window nor JAX's own indexing will do."""
     if any(isinstance(part, Tracer) and _is_mask(part) for part in index):
         return True
@@ -36,13 +46,13 @@ def is_needed(shape: Sequence[Dim], index: Sequence[Any]) -> bool:
     return is_sized or any(isinstance(p, slice) and windows.is_open(p, 0) for p in index)
 
 
-def _is_stepped(part: Any, size: Dim) -> bool:
+def _is_stepped(part: object, size: Dim) -> bool:
     return (
         isinstance(part, slice) and not slices.has_unit_step(part) and windows.is_open(part, size)
     )
 
 
-def check_mask(mask: Any, shape: Sequence[Dim]) -> None:
+def check_mask(mask: Handle, shape: Sequence[Dim]) -> None:
     error = IndexError("the boolean index does not have the size of the indexed axis")
     for own, size in zip(mask.shape, shape):
         if core.definitely_equal(own, size):
@@ -52,14 +62,16 @@ def check_mask(mask: Any, shape: Sequence[Dim]) -> None:
         check(symbols.as_integer(own - size) != 0, lambda: error)
 
 
-def _mask_positions(mask: Any, shape: Sequence[Dim]) -> Sequence[Any]:
+def _mask_positions(mask: Contents, shape: Sequence[Dim]) -> Sequence[Contents]:
     check_mask(mask, shape)
     return gathering.positions(mask) if isinstance(mask, Tracer) else np.nonzero(mask)
 
 
 class _Stages:
-    def __init__(self, shape: Sequence[Dim], index: Sequence[Any], is_checked: bool) -> None:
-        parts: list[Any] = []
+    """A subscript, split into its window, its stepped slices and its index arrays."""
+
+    def __init__(self, shape: Sequence[Dim], index: Sequence[object], is_checked: bool) -> None:
+        parts: list[object] = []
         for part in windows.spelled_out(index, len(shape)):
             axis = sum(p is not None for p in parts)
             parts += _mask_positions(part, shape[axis:]) if _is_mask(part) else [part]
@@ -67,9 +79,11 @@ class _Stages:
         common = iter(
             shape_constraints.call(jnp.broadcast_arrays, *arrays) if len(arrays) > 1 else arrays
         )
-        outer: list[Any] = []
-        self.steps: list[tuple[int, Any]] = []  # Axes of the window, and the places on them.
-        self.last: list[Any] = []
+        outer: list[object] = []
+        self.steps: list[
+            tuple[int, jax.Array | None]
+        ] = []  # Axes of the window, and the places on them.
+        self.last: list[object] = []
         self.has_arrays = bool(arrays)
         for part in parts:
             if part is None:
@@ -90,18 +104,18 @@ class _Stages:
             self.window = windows.select(shape, outer, is_checked)
 
 
-def _places(part: slice, size: Dim) -> Any:
+def _places(part: slice, size: Dim) -> jax.Array | None:
     """None for the whole axis in reverse."""
     if part.start is part.stop is None and isinstance(part.step, int) and part.step == -1:
         return None
     return slices.places(part, size)
 
 
-def _take(block: Any, axis: int, places: Any) -> Any:
+def _take(block: jax.Array, axis: int, places: jax.Array | None) -> jax.Array:
     return lax.rev(block, [axis]) if places is None else gathering.taken(block, places, axis)
 
 
-def read(array: Any, index: Sequence[Any], is_checked: bool) -> Any:
+def read(array: Contents, index: Sequence[object], is_checked: bool) -> jax.Array:
     stages, block = _Stages(array.shape, index, is_checked), jnp.asarray(traceable(array))
     if stages.window:
         block = windows.read(block, stages.window)
@@ -111,15 +125,15 @@ def read(array: Any, index: Sequence[Any], is_checked: bool) -> Any:
 
 
 def updated(
-    array: Any,
-    index: Sequence[Any],
+    array: Contents,
+    index: Sequence[object],
     update: Callable[[Any, Sequence[Dim]], Any],
     is_checked: bool = True,
-) -> Any:
+) -> jax.Array:
     """`update` takes `array.at[index]`, or what stands for it, and the shape of the selection."""
     stages, array = _Stages(array.shape, index, is_checked), jnp.asarray(traceable(array))
 
-    def change(block: Any, steps: Sequence[tuple[int, Any]]) -> Any:
+    def change(block: jax.Array, steps: Sequence[tuple[int, jax.Array | None]]) -> jax.Array:
         if not steps:
             shape = gathering.selected_shape(block, stages.last)
             if stages.has_arrays:
@@ -141,11 +155,11 @@ def updated(
 class _Whole:
     """`block.at[...]`, but `set` does not read the block."""
 
-    def __init__(self, block: Any) -> None:
+    def __init__(self, block: jax.Array) -> None:
         self._block = block
 
-    def set(self, value: Any, **_: Any) -> Any:
+    def set(self, value: ArrayLike, **_: object) -> jax.Array:
         return jnp.broadcast_to(value, self._block.shape).astype(self._block.dtype)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._block.at[...], name)

@@ -17,25 +17,27 @@ from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import FEW_TRIPS
 from barejax.capture.state.values import Tracer, is_growing, is_traced
 
-_SAMPLE = 4  # The trips that show what a long comprehension makes.
+_SAMPLE = 4  # The bodys that show what a long comprehension makes.
 
 
 class _Collector:
+    """The sink of a comprehension, which appends each item to a list."""
+
     def __init__(self, items: Any) -> None:
         self.items = items
 
-    def __call__(self, item: Any) -> None:
+    def __call__(self, item: object) -> None:
         dispatch.call(self.items.append, item)
 
-    def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
-        """Python makes the trips, unless there are many or the data decide their number."""
-        loop, iterable = Loop(trip, Variables({}, {})), iteration.own_iterator(iterable)
+    def feed(self, iterable: object, body: Callable[[object], object]) -> None:
+        """Python makes the bodys, unless there are many or the data decide their number."""
+        loop, iterable = Loop(body, Variables({}, {})), iteration.own_iterator(iterable)
         source = None if current().plain else iteration.as_indexable(iterable)
         if source and is_traced(source.length):
             return loops.run_for(loop, source)
         before = len(self.items) if type(self.items) is list else None
         for done, item in enumerate(iteration.iterate(iterable), 1):
-            trip(item)
+            body(item)
             if source and self._should_roll(source.length - done, done, before):
                 return loops.run_for(loop, iteration.Rest(source, done))
         return None
@@ -45,19 +47,21 @@ class _Collector:
             return left > SHORT_LOOP
         if before is None or done != _SAMPLE or left <= FEW_TRIPS:
             return False
-        # A filter or a constant item is better left to Python, which keeps sizes constant.
+        # A filter or a static item is better left to Python, which keeps sizes static.
         leaves = jax.tree.leaves(self.items[before:])
         is_computed = bool(leaves) and all(isinstance(leaf, Tracer) for leaf in leaves)
         return is_computed and len(self.items) - before == done
 
 
-def collect(produce: Callable[[Any], Any], onto: Any = None) -> Any:
+def collect(produce: Callable[[_Collector], object], onto: object = None) -> object:
     """The items that `produce` hands to its sink, appended to `onto` or to a new list."""
     produce(collector := _Collector([] if onto is None else onto))
     return collector.items
 
 
-def collect_for(function: Any, produce: Callable[[Any], Any], /, *args: Any, **kwargs: Any) -> Any:
+def collect_for(
+    function: object, produce: Callable[[_Collector], object], /, *args: object, **kwargs: object
+) -> object:
     """`function(generator expression, ...)`, for a function that takes all of the items."""
     owner = getattr(function, "__self__", None)
     if isinstance(owner, list | deque | Deque):

@@ -1,7 +1,7 @@
-"""Finds the part of a loop that Python could have computed while tracing."""
+"""Finds the static part of a loop: what Python could have computed while tracing."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from barejax.capture.state.values import PYTHON_NUMBERS, Tracer, is_kind
 from barejax.core.effects import raise_if_p
-from barejax.core.jax_internals import OpenJaxpr, core
+from barejax.core.jax_internals import Atom, Equation, Jaxpr, OpenJaxpr, Var, aval_of, core
 
 _GROWS_FAST = frozenset(("mul", "pow", "integer_pow", "shift_left"))
 _ON_DOUBLES: dict[str, Callable[..., Any]] = {
@@ -29,12 +29,16 @@ _MOST_COUNTED_TRIPS = 1_000_000
 
 @dataclass(frozen=True)
 class ConstantPart:
+    """How much of a loop's body depends on static values alone."""
+
     is_everything: bool
-    may_overflow: bool  # It compounds integers from trip to trip, where Python's have no limit.
+    may_overflow: (
+        bool  # It compounds integers from iteration to iteration, where Python's have no limit.
+    )
 
 
 def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> ConstantPart:
-    """The last `carried` inputs of `body` are its last outputs on the next trip."""
+    """The last `carried` inputs of `body` are its last outputs on the next iteration."""
     jaxpr = body.jaxpr
     varying = {
         var for var, const in zip(body.const_variables, body.consts) if isinstance(const, Tracer)
@@ -42,13 +46,13 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
     varying |= {var for var, varies in zip(body.input_variables, inputs_vary) if varies}
     pairs = list(zip(body.input_variables[::-1][:carried], jaxpr.outvars[::-1]))
     _spread(jaxpr, varying, pairs)
-    # Python would make a check on constants itself.
+    # Python would make a check on static values itself.
     everything = varying.isdisjoint(_variables(jaxpr.outvars)) and all(
         equation.primitive is raise_if_p and varying.isdisjoint(_variables(equation.invars))
         for equation in jaxpr.eqns
         if equation.effects
     )
-    integers = [(i, o) for i, o in pairs if i not in varying and is_kind(i.aval, "iu")]
+    integers = [(i, o) for i, o in pairs if i not in varying and is_kind(aval_of(i), "iu")]
     recurrent = {var for var, _ in integers}
     _spread(jaxpr, recurrent, [])
     grown = {
@@ -56,21 +60,21 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
         for equation in jaxpr.eqns
         if _grows_fast(equation, recurrent)
         for var in equation.outvars
-        if var in recurrent and var not in varying and is_kind(var.aval, "iu")
+        if var in recurrent and var not in varying and is_kind(aval_of(var), "iu")
     }
     _spread(jaxpr, grown, [])
     return ConstantPart(everything, bool(grown.intersection(_variables([o for _, o in integers]))))
 
 
-def _grows_fast(equation: Any, recurrent: set[Any]) -> bool:
+def _grows_fast(equation: Equation, recurrent: set[Var]) -> bool:
     name, operands = equation.primitive.name, _variables(equation.invars)
     return name in _GROWS_FAST or (name == "add" and sum(var in recurrent for var in operands) > 1)
 
 
-def exact_trip_count(body: OpenJaxpr, initial: Sequence[Any]) -> int | None:
-    """The trips of a `while` whose test is on Python floats, which have more bits than we carry.
+def exact_trip_count(body: OpenJaxpr, initial: Sequence[object]) -> int | None:
+    """The trip count of a `while` that tests Python floats, which have more bits than we carry.
 
-    `while t < 1: t += 0.1` makes 11 trips in Python, and would make 10 in 32 bits.
+    `while t < 1: t += 0.1` makes 11 iterations in Python, and would make 10 in 32 bits.
     """
     jaxpr, carried = body.jaxpr, len(initial)
     inputs = body.input_variables[len(body.input_variables) - carried :]
@@ -85,14 +89,14 @@ def exact_trip_count(body: OpenJaxpr, initial: Sequence[Any]) -> int | None:
     equations = [equation for equation in jaxpr.eqns if needed.intersection(equation.outvars)]
     state = {var: value for var, value in zip(inputs, initial) if var in needed}
     if (
-        not any(var.aval.dtype == "float32" for var in state)
+        not any(aval_of(var).dtype == "float32" for var in state)
         or not all(type(value) in PYTHON_NUMBERS for value in state.values())
         or not all(map(_is_on_doubles, equations))
         or len(state) + len(equations) != len(needed)
     ):
         return None
 
-    def get(atom: Any) -> Any:
+    def get(atom: Atom) -> object:
         return _python_value(atom.val) if isinstance(atom, core.Literal) else state[atom]
 
     for trips in range(1, _MOST_COUNTED_TRIPS):
@@ -105,23 +109,23 @@ def exact_trip_count(body: OpenJaxpr, initial: Sequence[Any]) -> int | None:
     return None
 
 
-def _is_on_doubles(equation: Any) -> bool:
-    name, result = equation.primitive.name, equation.outvars[0].aval
+def _is_on_doubles(equation: Equation) -> bool:
+    name, result = equation.primitive.name, aval_of(equation.outvars[0])
     is_pythons = not result.shape and (result.weak_type or is_kind(result, "b"))
     if name == "convert_element_type":
-        return is_pythons and is_kind(result, "f" + equation.invars[0].aval.dtype.kind)
+        return is_pythons and is_kind(result, "f" + aval_of(equation.invars[0]).dtype.kind)
     return name in _ON_DOUBLES and is_pythons and (name != "div" or is_kind(result, "f"))
 
 
-def _python_value(literal: Any) -> Any:
+def _python_value(literal: object) -> object:
     return literal if isinstance(literal, PYTHON_NUMBERS) else np.asarray(literal).item()
 
 
-def _variables(atoms: Any) -> list[Any]:
+def _variables(atoms: Iterable[Atom]) -> list[Var]:
     return [atom for atom in atoms if not isinstance(atom, core.Literal)]
 
 
-def _spread(jaxpr: Any, marked: set[Any], pairs: list[tuple[Any, Any]]) -> None:
+def _spread(jaxpr: Jaxpr, marked: set[Var], pairs: Sequence[tuple[Var, Atom]]) -> None:
     """Adds to `marked` all that depends on it."""
     size = -1
     while size != len(marked):

@@ -41,9 +41,9 @@ class Sink:
 
     def __init__(
         self,
-        start: Any,
-        combine: Callable[[Any, Any], Any],
-        is_done: Callable[[Any], Any] | None = None,
+        start: object,
+        combine: Callable[[Any, object], object],
+        is_done: Callable[[object], object] | None = None,
     ) -> None:
         self._cells = CellType(start), CellType(False)
         self._combine = combine
@@ -53,7 +53,7 @@ class Sink:
     def total(self) -> Any:
         return self._cells[0].cell_contents
 
-    def __call__(self, item: Any) -> None:
+    def __call__(self, item: object) -> None:
         total, stop = self._about_to_change()
         total.set(self._combine(total.get(), item))
         if self._is_done is not None:
@@ -64,17 +64,17 @@ class Sink:
             will_mutate(cell)
         return [Slot(cell, None, "the result so far") for cell in self._cells]
 
-    def feed(self, iterable: Any, trip: Callable[[Any], Any]) -> None:
+    def feed(self, iterable: object, body: Callable[[object], object]) -> None:
         total, stop = self._about_to_change()
         if self._is_done is None:
-            loops.run_for(Loop(trip, Variables({"total": total}, {})), iterable)
+            loops.run_for(Loop(body, Variables({"total": total}, {})), iterable)
         else:
             loops.run_for(
-                Loop(trip, Variables({"total": total, "stop": stop}, {}), stop=stop), iterable
+                Loop(body, Variables({"total": total, "stop": stop}, {}), stop=stop), iterable
             )
 
 
-def _pick(name: str, best: Any, item: Any) -> Any:
+def _pick(name: str, best: Any, item: Any) -> object:
     """Python's rule: the earlier one stays unless the later is strictly better."""
     best, item = read(best), read(item)
     is_better = operators.compare("lt" if name == "min" else "gt", item, best)
@@ -89,20 +89,23 @@ def _pick(name: str, best: Any, item: Any) -> Any:
         return (core.min_dim if name == "min" else core.max_dim)(best, item)
     a, b = traceable(best), traceable(item)
     dtype, weak = jax.dtypes.result_type(a, b, return_weak_type_flag=True)
-    result = jax.lax.select(is_better, cast(b, dtype, weak), cast(a, dtype, weak))
+    result = jax.lax.select(traceable(is_better), cast(b, dtype, weak), cast(a, dtype, weak))
     numbers.derive(name, result, best, item)
     return result
 
 
-def _extreme(name: str, produce: Callable[[Sink], Any], key: Any = None, **default: Any) -> Any:
-    def keep(best: Any, item: Any) -> Any:
-        entry = item if key is None else (dispatch.call(key, item), item)
+def _extreme(
+    name: str, produce: Callable[[Sink], object], key: object = None, **default: object
+) -> object:
+    def keep(best: Any, item: object) -> object:
+        score = None if key is None else dispatch.call(key, item)
+        entry = item if key is None else (score, item)
 
-        def contest() -> Any:
+        def contest() -> object:
             held = best.value if isinstance(best, Maybe) else best
             if key is None:
                 return _pick(name, held, item)
-            is_better = operators.compare("lt" if name == "min" else "gt", entry[0], held[0])
+            is_better = operators.compare("lt" if name == "min" else "gt", score, held[0])
             return truth.choose(is_better, lambda: entry, lambda: held)
 
         return truth.choose(operators.compare("is", best, None), lambda: entry, contest)
@@ -117,8 +120,11 @@ def _extreme(name: str, produce: Callable[[Sink], Any], key: Any = None, **defau
 
 
 def _unless_empty(
-    kept: Any, take: Callable[[Any], Any], default: Sequence[Any], error: Callable[[], Exception]
-) -> Any:
+    kept: object,
+    take: Callable[[Any], Any],
+    default: Sequence[object],
+    error: Callable[[], Exception],
+) -> object:
     """The result from what a sink has `kept`, which is None if it got no item."""
     is_empty = operators.compare("is", kept, None)
     held = kept.value if isinstance(kept, Maybe) else kept
@@ -128,13 +134,13 @@ def _unless_empty(
     return take(held)
 
 
-def _sum(produce: Callable[[Sink], Any], start: Any = 0) -> Any:
+def _sum(produce: Callable[[Sink], object], start: object = 0) -> object:
     produce(sink := Sink(start, lambda total, item: operators.binary("add", total, item)))
     return sink.total
 
 
-def _quantify(wanted: bool, produce: Callable[[Sink], Any], is_lazy: bool) -> Any:
-    def combine(total: Any, item: Any) -> Any:
+def _quantify(wanted: bool, produce: Callable[[Sink], object], is_lazy: bool) -> object:
+    def combine(total: object, item: object) -> object:
         return operators.binary("or" if wanted else "and", total, dispatch.call(bool, item))
 
     is_done = truth.truth if wanted else truth.not_
@@ -142,14 +148,14 @@ def _quantify(wanted: bool, produce: Callable[[Sink], Any], is_lazy: bool) -> An
     return sink.total
 
 
-def _first(produce: Callable[[Sink], Any], *default: Any) -> Any:
+def _first(produce: Callable[[Sink], object], *default: object) -> object:
     produce(sink := Sink(None, lambda _, item: (item,), is_done=lambda _: True))
     return _unless_empty(sink.total, lambda held: held[0], default, StopIteration)
 
 
 def reduce(
-    function: Any, produce: Callable[[Sink], Any], is_lazy: bool, /, *args: Any, **kwargs: Any
-) -> Any:
+    function: object, produce: Callable[[Sink], object], is_lazy: bool, /, *args: Any, **kwargs: Any
+) -> object:
     """`function(comprehension, ...)`, where `produce` hands each of its items to a sink."""
     if function is builtins.sum and not current().plain:
         return _sum(produce, *args, **kwargs)
@@ -166,12 +172,12 @@ def reduce(
     )
 
 
-def _each(iterable: Any) -> Callable[[Sink], Any]:
+def _each(iterable: object) -> Callable[[Sink], object]:
     return lambda sink: sink.feed(iterable, lambda item: sink(item))
 
 
 @overload(sum)
-def _sum_of(iterable: Any, /, start: Any = 0) -> Any:
+def _sum_of(iterable: object, /, start: object = 0) -> object:
     value = read(iterable)
     if isinstance(value, Tracer) and value.shape:
         total = jnp.sum(value, axis=0, dtype=None if is_kind(value, "b") else value.dtype)
@@ -183,9 +189,9 @@ def _sum_of(iterable: Any, /, start: Any = 0) -> Any:
     return _sum(_each(iterable), start)
 
 
-def _overload_quantifier(builtin: Any, on_array: Callable[[Any], Any]) -> None:
+def _overload_quantifier(builtin: object, on_array: Callable[[jax.Array], jax.Array]) -> None:
     @overload(builtin)
-    def call(iterable: Any) -> Any:
+    def call(iterable: object) -> object:
         value = read(iterable)
         if isinstance(value, Tracer) and value.ndim == 1:
             return numbers.as_python(on_array(value))
@@ -194,9 +200,11 @@ def _overload_quantifier(builtin: Any, on_array: Callable[[Any], Any]) -> None:
         )
 
 
-def _overload_extreme(builtin: Any, position: Callable[[Any], Any]) -> None:
+def _overload_extreme(
+    builtin: Callable[..., object], position: Callable[[jax.Array], jax.Array]
+) -> None:
     @overload(builtin)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> object:
         name = builtin.__name__
         value: Any = read(args[0]) if len(args) == 1 else args
         if len(args) == 2 and not kwargs:

@@ -1,10 +1,11 @@
 """Calls of JAX and its kin: the user's functions that they are given are converted too."""
 
+import contextlib
 import functools
 import weakref
 from collections.abc import Callable
 from types import CellType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 
@@ -14,7 +15,9 @@ from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import as_callback
 from barejax.capture.overloads import models
 from barejax.capture.python import array_methods, formatting
-from barejax.core.errors import Error
+from barejax.capture.state import diagnosis, symbols
+from barejax.capture.state.restart import log_retry
+from barejax.capture.state.values import is_plain_sequence
 
 _PACKAGES = ("jax", "jaxlib", "equinox", "diffrax", "optax", "optimistix")
 # Their first argument is a function to differentiate, perhaps in reverse.
@@ -44,29 +47,32 @@ _ADAPTED_IN = {
 _FUNCTION_FIELDS = frozenset(("fun", "f", "fwd", "bwd", "jvp", "_fun", "_fun_value_and_grad"))
 _DEEPEST_WRAPPING = 24
 
-_adaptations: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_Adapter: TypeAlias = Callable[[Callable[..., Any]], Callable[..., object]]
+_adaptations: weakref.WeakKeyDictionary[Callable[..., object], _Adapter] = (
+    weakref.WeakKeyDictionary()
+)
 
 
-def _is_users(callee: Any) -> bool:
+def _is_users(callee: object) -> bool:
     if isinstance(callee, functools.partial):
         return type(callee) is functools.partial and _is_users(callee.func)
     return dispatch.is_users(callee.__func__ if isinstance(callee, MethodType) else callee)
 
 
-def _adapted(adapt: Callable[[Any], Any], function: Any) -> Callable[..., Any]:
+def _adapted(adapt: _Adapter, function: Callable[..., object]) -> Callable[..., object]:
     """`adapt(function)`, unless that is what `function` is."""
     if isinstance(function, FunctionType) and _adaptations.get(function) is adapt:
         return function
     inner = adapt(function)
 
-    def adapted(*args: Any, **kwargs: Any) -> Any:
+    def adapted(*args: object, **kwargs: object) -> object:
         return inner(*args, **kwargs)
 
     _adaptations[adapted] = adapt
     return functools.update_wrapper(adapted, function, updated=())
 
 
-def _converting(callee: Any, is_function: bool, depth: int = 0) -> Any:
+def _converting(callee: object, is_function: bool, depth: int = 0) -> Any:
     """`callee`, or a copy of it in which the user's functions run converted."""
     if not callable(callee) or isinstance(callee, type) or depth > _DEEPEST_WRAPPING:
         return callee
@@ -89,7 +95,7 @@ def _converting(callee: Any, is_function: bool, depth: int = 0) -> Any:
     return callee
 
 
-def _converting_fields(fields: dict[str, Any], owner: str, depth: int) -> dict[str, Any]:
+def _converting_fields(fields: dict[str, object], owner: str, depth: int) -> dict[str, object]:
     changed = {}
     for name, value in fields.items():
         new = _converting(value, name in _FUNCTION_FIELDS, depth + 1)
@@ -101,7 +107,7 @@ def _converting_fields(fields: dict[str, Any], owner: str, depth: int) -> dict[s
     return changed
 
 
-def _converting_closure(function: FunctionType, depth: int) -> Any:
+def _converting_closure(function: FunctionType, depth: int) -> object:
     code = function.__code__
     cells = dict(zip(code.co_freevars, function.__closure__ or ()))
     fields = {}
@@ -120,27 +126,29 @@ def _converting_closure(function: FunctionType, depth: int) -> Any:
     return functools.update_wrapper(twin, function)
 
 
-def jitted_function(callee: Any) -> Any:
+def jitted_function(callee: Any) -> object:
     """What `jax.jit` or `eqx.filter_jit` was given. Pickling loses `__wrapped__`."""
     if type(callee).__name__ not in ("PjitFunction", "_JitWrapper"):
         return None
     return getattr(callee, "__wrapped__", None) or callee.__getstate__()["fun"]
 
 
-def jits_users_code(callee: Any) -> bool:
+def jits_users_code(callee: object) -> bool:
     """Whether `callee` is `jax.jit` or `eqx.filter_jit` of a function of the user's."""
     inner = jitted_function(callee)
     return inner is not None and (dispatch.is_users(inner) or dispatch.is_compiled(inner))
 
 
-def _argument(value: Any, is_transform: bool) -> Any:
-    if is_transform and type(value) in (list, tuple) and any(map(_is_users, value)):
+def _argument(value: object, is_transform: bool) -> object:
+    if is_transform and is_plain_sequence(value) and any(map(_is_users, value)):
         return [as_callback(function) for function in value]
     is_function = isinstance(value, FunctionType | MethodType | functools.partial)
     return _converting(value, is_transform) if is_transform or is_function else value
 
 
-def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+@registry.overload_package("equinox", "diffrax", "optax", "optimistix")
+def call(callee: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    """Calls a function of one of these libraries. Those of JAX come through `sized_calls`."""
     name = getattr(callee, "__name__", "")
     if type(callee).__name__ == "PjitFunction" or jits_users_code(callee):
         return _call_jitted(callee, name, args, kwargs)
@@ -169,27 +177,32 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     return array_methods.apply(name, callee, args, kwargs)
 
 
-def _call_jitted(callee: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    inner = jitted_function(callee)
+def _call_jitted(
+    callee: Callable[..., object], name: str, args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
+    """What `jax.jit` can trace keeps its meaning and its cache. The rest is inlined."""
+    inner, is_users = jitted_function(callee), jits_users_code(callee)
     try:
-        return array_methods.apply(name, callee, args, kwargs)
-    except Exception as error:
-        # What `jax.jit` can trace keeps its meaning and its cache. The rest is inlined.
-        is_converted = dispatch.unwrapped(inner) is not inner
-        if isinstance(error, Error) or is_converted or _converting(inner, True) is inner:
+        with symbols.inside_jit() if is_users else contextlib.nullcontext():
+            return array_methods.apply(name, callee, args, kwargs)
+    except symbols.SizeInJit:
+        if not is_users:
             raise
+        log_retry(f"with `{name}` inlined, since each call of it needs its own size from the data")
+    except Exception as error:
+        is_converted = dispatch.unwrapped(inner) is not inner
+        if not diagnosis.is_refusal(error) or is_converted or _converting(inner, True) is inner:
+            raise
+        log_retry(f"with `{name}` inlined, since `jax.jit` refused it: {error}")
     return dispatch.call(inner, *args, **kwargs)
 
 
-for _package in _PACKAGES:
-    registry.overload_package(_package)(_call)
-
-
 @registry.overload(jax.debug.print)
-def _debug_print(template: str | None = None, /, *args: Any, **kwargs: Any) -> Any:
+def _debug_print(template: str | None = None, /, *args: object, **kwargs: object) -> object:
     """Prints in order with `print`, and under `vmap` only for the lanes that get here."""
     if template is None:
         return NotImplemented
     for option in ("ordered", "partitioned", "skip_format_check"):
         kwargs.pop(option, None)
-    return formatting.print_formatted(template, *args, **kwargs)
+    formatting.print_formatted(template, *args, **kwargs)
+    return None

@@ -1,17 +1,19 @@
-"""`math` and `cmath` on run-time values, with Python's exceptions."""
+"""`math` and `cmath` on traced values, with Python's exceptions."""
 
 import cmath
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.scipy import special
+from jax.typing import ArrayLike
 
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.calls import dispatch, registry
-from barejax.capture.overloads import builtin_calls
+from barejax.capture.overloads import number_calls
 from barejax.capture.python import iteration, operators, polyfills
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
@@ -31,16 +33,18 @@ _SAME_NAME = (
 )
 
 
-def _log(x: Any, base: Any = None) -> Any:
+def _log(x: jax.Array, base: jax.Array | None = None) -> jax.Array:
     return jnp.log(x) if base is None else jnp.log(x) / jnp.log(base)
 
 
-def _is_close(a: Any, b: Any, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _is_close(
+    a: jax.Array, b: jax.Array, rel_tol: ArrayLike = 1e-9, abs_tol: ArrayLike = 0.0
+) -> jax.Array:
     margin = jnp.maximum(rel_tol * jnp.maximum(abs(a), abs(b)), abs_tol)
     return (a == b) | (jnp.isfinite(a) & jnp.isfinite(b) & (abs(a - b) <= margin))
 
 
-def _remainder(x: Any, y: Any) -> Any:
+def _remainder(x: jax.Array, y: jax.Array) -> jax.Array:
     r = jnp.fmod(abs(x), 2 * abs(y))
     r = jnp.where(
         2 * r <= abs(y), r, jnp.where(2 * (r - abs(y)) < abs(y), r - abs(y), r - 2 * abs(y))
@@ -57,7 +61,7 @@ _ON_FLOATS |= {
     "erfc": special.erfc,
     "gamma": special.gamma,
     "lgamma": special.gammaln,
-    "hypot": lambda *sides: functools.reduce(jnp.hypot, sides, 0.0),
+    "hypot": lambda *sides: functools.reduce(jnp.hypot, [0.0, *sides]),
     "isclose": _is_close,
     "remainder": _remainder,
     "modf": lambda x: (jnp.copysign(jnp.where(jnp.isinf(x), 0, x - jnp.trunc(x)), x), jnp.trunc(x)),
@@ -70,11 +74,11 @@ _ON_FLOATS |= {
 }
 
 
-def _is_pole(x: Any) -> Any:
+def _is_pole(x: jax.Array) -> jax.Array:
     return (x <= 0) & (x == jnp.floor(x))
 
 
-_OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
+_OUTSIDE_DOMAIN: dict[str, Callable[..., jax.Array]] = {
     "sqrt": lambda x: x < 0,
     "log": lambda x, base=1.0: (x <= 0) | (base <= 0),
     "log1p": lambda x: x <= -1,
@@ -92,14 +96,14 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
 _CAN_OVERFLOW = frozenset(("exp", "exp2", "expm1", "sinh", "cosh", "pow", "gamma", "ldexp"))
 
 
-def _integer_root(n: Any) -> Any:
+def _integer_root(n: jax.Array) -> jax.Array:
     check(n < 0, lambda: ValueError("isqrt() argument must be nonnegative"))
     root = jnp.maximum(jnp.sqrt(cast(n, default_dtype(float))).astype(jnp.result_type(n)), 1)
     root = jnp.maximum((root + n // root) // 2, 1)
     return jnp.where(root > n // root, root - 1, root)
 
 
-def _factorial(n: Any) -> Any:
+def _factorial(n: jax.Array) -> jax.Array:
     limit = jnp.iinfo(default_dtype(int)).max
     table = [value for k in range(21) if (value := math.factorial(k)) <= limit]
     check(n < 0, lambda: ValueError("factorial() not defined for negative values"))
@@ -108,22 +112,22 @@ def _factorial(n: Any) -> Any:
 
 
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {
-    "gcd": lambda *values: functools.reduce(jnp.gcd, values, 0),
-    "lcm": lambda *values: functools.reduce(jnp.lcm, values, 1),
+    "gcd": lambda *values: functools.reduce(jnp.gcd, [0, *values]),
+    "lcm": lambda *values: functools.reduce(jnp.lcm, [1, *values]),
     "isqrt": _integer_root,
     "factorial": _factorial,
 }
 _ROUNDINGS = {"floor": jnp.floor, "ceil": jnp.ceil, "trunc": jnp.trunc}
 
 
-def _as_python(result: Any, sources: Any) -> Any:
+def _as_python(result: jax.Array | tuple[jax.Array, ...], sources: Sequence[object]) -> object:
     if isinstance(result, tuple):
         return tuple(_as_python(part, sources) for part in result)
     kind = {"b": bool, "i": int, "u": int, "c": complex}.get(result.dtype.kind, float)
     return numbers.as_python(cast(result, default_dtype(kind), weak=kind is not bool), *sources)
 
 
-def _over_items(name: str, *iterables: Any, start: Any = 1) -> Any:
+def _over_items(name: str, *iterables: object, start: object = 1) -> object:
     lists = [read_all(list(iteration.iterate(iterable))) for iterable in iterables]
     if name == "prod":
         return functools.reduce(functools.partial(operators.binary, "mul"), lists[0], start)
@@ -139,9 +143,8 @@ def _over_items(name: str, *iterables: Any, start: Any = 1) -> Any:
     )
 
 
-@registry.overload_package("cmath")
-@registry.overload_package("math")
-def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+@registry.overload_package("math", "cmath")
+def _call(callee: Callable[..., object], /, *args: Any, **kwargs: object) -> object:
     name = callee.__name__
     if name in ("prod", "fsum", "dist", "sumprod"):
         return _over_items(name, *args, **kwargs)
@@ -156,14 +159,14 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name in _ROUNDINGS:
         (x,) = values
         operators.unroll_if_narrowed(x)
-        return builtin_calls.to_int(x if is_kind(x, "biu") else _ROUNDINGS[name](x))
+        return number_calls.to_int(x if is_kind(x, "biu") else _ROUNDINGS[name](x))
     if name in _ON_INTEGERS:
-        builtin_calls.unroll_for(args, always=name == "factorial")
+        number_calls.unroll_for(args, always=name == "factorial")
         return _as_python(_ON_INTEGERS[name](*values), args)
     if name in ("comb", "perm"):
-        builtin_calls.unroll_for(args, always=True)
+        number_calls.unroll_for(args, always=True)
         return dispatch.call(
-            getattr(polyfills, name), *map(builtin_calls.to_int, map(jnp.asarray, values))
+            getattr(polyfills, name), *map(number_calls.to_int, map(jnp.asarray, values))
         )
     if name not in _ON_FLOATS:
         raise unsupported(f"`math.{name}` cannot take run-time values", "Write it as a loop.")

@@ -1,15 +1,15 @@
-"""Model libraries call the methods of the user's modules, which are converted too."""
+"""Converts the methods of the user's Flax and Equinox modules, which those libraries call."""
 
 import contextlib
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import call_back
-from barejax.capture.state.scopes import control
+from barejax.capture.state.scopes import TraceScope, control
 from barejax.capture.state.session import active, unsupported
 from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Unrolling, unroll_any_within
 from barejax.core.errors import CompileError
@@ -19,19 +19,19 @@ _CONTAINERS = frozenset(("Sequential", "Lambda", "MLP"))
 _STATEFUL = frozenset(("make_rng", "param", "put_variable", "sow", "variable"))
 
 
-def is_container(callee: Any) -> bool:
+def is_container(callee: object) -> bool:
     cls = type(callee)
     return cls.__name__ in _CONTAINERS and cls.__module__.startswith(("equinox", "flax.nnx"))
 
 
-def call_container(callee: Any, args: Any, kwargs: Any) -> Any:
+def call_container(callee: object, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     if not is_container(callee):
         return NotImplemented
     return dispatch.call_converted(inspect.unwrap(type(callee).__call__), (callee, *args), kwargs)
 
 
 @registry.overload_package("flax")
-def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call(callee: object, /, *args: object, **kwargs: object) -> object:
     if _is_under_control() and getattr(callee, "__name__", "") in _STATEFUL:
         raise _hidden_state()
     return call_container(callee, args, kwargs)
@@ -46,13 +46,13 @@ def _hidden_state() -> CompileError:
 
 class _Linen(threading.local):
     # For each of the user's methods that is running, the branch or loop that it was called in.
-    controls: tuple[Any, ...] = ()
+    controls: tuple[TraceScope | None, ...] = ()
 
 
 _linen = _Linen()
 
 
-def intercepted() -> contextlib.AbstractContextManager[Any]:
+def intercepted() -> contextlib.AbstractContextManager[object]:
     """Inside this, Linen hands us each call of a module's method."""
     linen = sys.modules.get("flax.linen")
     return linen.intercept_methods(_intercept) if linen else contextlib.nullcontext()
@@ -62,7 +62,9 @@ def _is_under_control() -> bool:
     return bool(_linen.controls) and control() is not _linen.controls[-1]
 
 
-def _intercept(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
+def _intercept(
+    method: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object], context: Any
+) -> object:
     session, scope = active(), context.module.scope
     if session is None or session.plain or session.mode == "trace":
         return method(*args, **kwargs)
@@ -88,7 +90,7 @@ def _running() -> Iterator[None]:
 
 
 @registry.overload_type(type)
-def _construct(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+def _construct(cls: type, /, *args: object, **kwargs: object) -> object:
     """Linen names each module by the order in which it was made."""
     if _linen.controls and issubclass(cls, sys.modules["flax.linen"].Module):
         unroll_any_within(MOST_UNROLLED_TRIPS)

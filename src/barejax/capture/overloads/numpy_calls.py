@@ -1,8 +1,8 @@
-"""NumPy and SciPy functions on run-time values become their JAX namesakes."""
+"""NumPy and SciPy functions on traced values become their JAX namesakes."""
 
 import importlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,9 +15,12 @@ from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import as_callback
 from barejax.capture.python import array_items, array_methods, indexing
 from barejax.capture.state.failures import check
+from barejax.capture.state.restart import log_retry
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
+    Handle,
     Tracer,
     cast,
     default_dtype,
@@ -26,6 +29,7 @@ from barejax.capture.state.values import (
     is_traced,
     traceable,
 )
+from barejax.core.errors import CompileError
 from barejax.core.jax_internals import core
 
 _RENAMED = {
@@ -53,7 +57,7 @@ _MAKERS = (jnp.array, jnp.asarray, jnp.copy, jnp.full, jnp.zeros_like, jnp.ones_
 _JOINS = (jnp.concatenate, jnp.stack, jnp.hstack, jnp.vstack, jnp.dstack, jnp.column_stack)
 
 
-def _namesake(callee: Any) -> Callable[..., Any] | None:
+def _namesake(callee: object) -> Callable[..., object] | None:
     name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", None)
     if isinstance(owner, np.ufunc):
         return getattr(_namesake(owner), name, None)
@@ -70,7 +74,14 @@ def _namesake(callee: Any) -> Callable[..., Any] | None:
         return None
 
 
-def _as_numpy_types(callee: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _no_namesake(name: str) -> CompileError:
+    return unsupported(
+        f"`{name}` has no counterpart in JAX, so it cannot take run-time values",
+        "Write it with other array operations, or call it through `jax.pure_callback`.",
+    )
+
+
+def _as_numpy_types(callee: object, args: tuple[Any, ...]) -> tuple[object, ...]:
     """The arguments in the types in which NumPy computes, where JAX promotes differently."""
     if (
         getattr(callee, "__name__", "") in _IN_FLOATS
@@ -92,24 +103,24 @@ def _as_numpy_types(callee: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
     except TypeError:
         return tuple(operands)
     return tuple(
-        a if type(a) is int and callee is np.power else cast(a, default_dtype(t))  # type: ignore[arg-type]
+        a if type(a) is int and callee is np.power else cast(a, default_dtype(t))
         for a, t in zip(operands, resolved)
     )
 
 
-@registry.overload_package("scipy")
-@registry.overload_package("numpy")
-def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(callee: Callable[..., object], /, *args: Any, **kwargs: object) -> object:
+    """Calls a function of NumPy or SciPy: itself on static values, and else its namesake."""
     name = getattr(callee, "__name__", "")
     if isinstance(callee, np.ufunc) and len(args) == callee.nin + 1:
         args, kwargs = args[:-1], {**kwargs, "out": args[-1]}
     if (out := kwargs.pop("out", None)) is not None:
         (out,) = out if isinstance(out, tuple) else (out,)
         where = kwargs.pop("where", True) if isinstance(callee, np.ufunc) else True
-        _copy_to(out, _call(callee, *args, **kwargs), where=where)
+        _copy_to(out, call(callee, *args, **kwargs), where=where)
         return out
     if name == "at" and isinstance(getattr(callee, "__self__", None), np.ufunc):
-        return _in_place(callee, *args, inplace=False)
+        _in_place(callee, *args, inplace=False)
+        return None
     if not holds_traced(read_all((args, kwargs))):
         # What `empty` holds is arbitrary, and zeros need not be stored in the program.
         callee = (
@@ -120,10 +131,7 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return jnp.array(traceable(read_all(args[0])), default_dtype(callee))
     function = _namesake(callee)
     if function is None:
-        raise unsupported(
-            f"`{name}` has no counterpart in JAX, so it cannot take run-time values",
-            "Write it with other array operations, or call it through `jax.pure_callback`.",
-        )
+        raise _no_namesake(name)
     result = array_methods.apply(
         name, lambda *a, **k: _leniently(function, _as_numpy_types(callee, a), k), args, kwargs
     )
@@ -133,7 +141,7 @@ def _call(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @registry.overload_type(np.vectorize)
-def _vectorized(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _vectorized(callee: np.vectorize, /, *args: Any, **kwargs: object) -> object:
     if kwargs or not holds_traced(read_all(args)):
         return NotImplemented
     function = as_callback(callee.pyfunc)
@@ -141,10 +149,11 @@ def _vectorized(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         function, excluded=frozenset(callee.excluded), signature=callee.signature
     )
     result = mapped(*read_all(args))
-    return result.astype(default_dtype(callee.otypes)) if len(callee.otypes or "") == 1 else result
+    types = callee.otypes or ""
+    return result.astype(default_dtype(types)) if len(types) == 1 else result
 
 
-def joined(joiner: Any, parts: Any) -> Any:
+def joined(joiner: Any, parts: object) -> object:
     """`np.r_[parts]` or `np.c_[parts]`."""
     parts = read_all(parts)
     if holds_traced(parts):
@@ -152,7 +161,9 @@ def joined(joiner: Any, parts: Any) -> Any:
     return joiner[parts]
 
 
-def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _leniently(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, Any]
+) -> object:
     if kwargs.get("dtype") is not None:
         kwargs = {**kwargs, "dtype": default_dtype(kwargs["dtype"])}
     if function in (jnp.sort, jnp.argsort):
@@ -169,48 +180,56 @@ def _leniently(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
         # NumPy takes a list wherever it takes an array.
         if "requires ndarray or scalar" not in str(error) and "Dimension" not in str(error):
             raise
+        log_retry(f"with arrays for lists and sizes, since {error}")
     return function(
         *(jnp.asarray(a) if isinstance(a, list | tuple | Dimension) else a for a in args), **kwargs
     )
 
 
-def _in_place(callee: Any, target: Any, *args: Any, **jax_options: Any) -> None:
+def _in_place(
+    callee: Callable[..., object], target: Handle, *args: object, **jax_options: object
+) -> None:
     """For a function that changes its first argument, and whose namesake returns a new array."""
     array, values = read(target), read_all(args)
     if holds_traced((array, values)):
         if callee.__name__ == "at":
             values = (array_items.checked_index(array.shape, values[0]), *values[1:])
-        array = _namesake(callee)(array, *values, **jax_options)  # type: ignore[misc]
+        function = _namesake(callee)
+        if function is None:
+            raise _no_namesake(callee.__name__)
+        changed = function(array, *values, **jax_options)
     else:
-        callee(array := np.array(array), *values)
-    indexing.set_item(target, ..., array)
+        callee(changed := np.array(array), *values)
+    indexing.set_item(target, ..., changed)
 
 
 @registry.overload(np.fill_diagonal)
-def _fill_diagonal(a: Any, val: Any) -> None:
+def _fill_diagonal(a: Handle, val: object) -> None:
     _in_place(np.fill_diagonal, a, val, inplace=False)
 
 
 @registry.overload(np.copyto)
-def _copy_to(dst: Any, src: Any, where: Any = True) -> None:
-    indexing.set_item(dst, ..., src if where is True else _call(np.where, where, src, dst))
+def _copy_to(dst: object, src: object, where: object = True) -> None:
+    indexing.set_item(dst, ..., src if where is True else call(np.where, where, src, dst))
 
 
 @registry.overload(np.fromiter)
-def _from_items(items: Any, dtype: Any, *count: Any, **options: Any) -> Any:
+def _from_items(items: object, dtype: object, *count: object, **options: object) -> object:
     if count or options:
         return NotImplemented
     return dispatch.call(np.array, dispatch.call(list, items), dtype=dtype)
 
 
 @registry.overload(np.lib.stride_tricks.sliding_window_view)
-def _sliding_windows(x: Any, window_shape: Any, axis: Any = None, **options: Any) -> Any:
-    if not isinstance(read(x), Tracer) or options:
+def _sliding_windows(
+    x: Handle, window_shape: Any, axis: int | Sequence[int] | None = None, **options: object
+) -> object:
+    if not isinstance(contents := read(x), Tracer) or options:
         return NotImplemented
     sizes = window_shape if isinstance(window_shape, tuple | list) else [window_shape]
     axes = range(x.ndim) if axis is None else np.ravel(axis) % x.ndim
 
-    def windows(array: Any) -> Any:
+    def windows(array: Contents) -> Contents:
         for size, along in zip(sizes, map(int, axes), strict=True):
             count = array.shape[along] - size + 1
             check(traceable(count) < 1, lambda: ValueError("the window is larger than the array"))
@@ -218,12 +237,12 @@ def _sliding_windows(x: Any, window_shape: Any, axis: Any = None, **options: Any
             array = jnp.moveaxis(gathering.taken(array, places, along), along + 1, -1)
         return array
 
-    return derived_from(windows(read(x)), reference_of(x), windows)
+    return derived_from(windows(contents), reference_of(x), windows)
 
 
-def _refuse_unless_constant(function: Any) -> None:
+def _refuse_unless_constant(function: Callable[..., object]) -> None:
     @registry.overload(function)
-    def handler(target: Any, *args: Any, **kwargs: Any) -> None:
+    def handler(target: object, *args: object, **kwargs: object) -> None:
         if is_traced(read(force(target))) or holds_traced(read_all((args, kwargs))):
             raise unsupported(
                 f"`{function.__name__}` cannot take run-time values",

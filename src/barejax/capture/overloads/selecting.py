@@ -1,52 +1,59 @@
-"""NumPy's functions whose results have as many items as the data say."""
+"""Our versions of the JAX functions whose results have as many items as the data say."""
 
+from collections.abc import Callable
+from types import NotImplementedType
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike
 
 from barejax.capture.arrays import gathering
 from barejax.capture.arrays.gathering import flattened, taken
-from barejax.capture.calls.replacements import replaces
 from barejax.capture.dynamic import shape_constraints, subscripts
 from barejax.capture.state import symbols
 from barejax.capture.state.failures import check
-from barejax.capture.state.values import Tracer, default_dtype, is_kind, traceable
+from barejax.capture.state.values import (
+    Contents,
+    Integer,
+    Operand,
+    Tracer,
+    default_dtype,
+    is_kind,
+    traceable,
+)
 from barejax.core.jax_internals import core
 
 
-def _as_mask(values: Any) -> Any:
+def _as_mask(values: ArrayLike) -> jax.Array:
     values = jnp.asarray(values)
     return values if is_kind(values, "b") else values != 0
 
 
-def _along(array: Any, axis: int | None) -> tuple[Any, int]:
+def _along(array: ArrayLike, axis: int | None) -> tuple[jax.Array, int]:
     array = jnp.asarray(array)
     return (flattened(array), 0) if axis is None else (array, range(array.ndim)[axis])
 
 
-def _masked(array: Any, mask: Any, axis: int = 0) -> Any:
+def _masked(array: jax.Array, mask: jax.Array, axis: int = 0) -> jax.Array:
     return taken(array, gathering.positions(mask)[0], axis)
 
 
-@replaces(jnp.nonzero, jnp.where)
-def _nonzero(a: Any) -> Any:
+def _nonzero(a: ArrayLike) -> tuple[jax.Array, ...] | NotImplementedType:
     return gathering.positions(_as_mask(a)) if jnp.ndim(a) else NotImplemented
 
 
-@replaces(jnp.flatnonzero)
-def _flatnonzero(a: Any) -> Any:
+def _flatnonzero(a: ArrayLike) -> jax.Array:
     return gathering.positions(_as_mask(a if jnp.ndim(a) == 1 else flattened(a)))[0]
 
 
-@replaces(jnp.argwhere)
-def _argwhere(a: Any) -> Any:
+def _argwhere(a: ArrayLike) -> jax.Array | NotImplementedType:
     return jnp.stack(_nonzero(a), axis=1) if jnp.ndim(a) else NotImplemented
 
 
-@replaces(jnp.compress)
-def _compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+def _compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> jax.Array:
     array, axis = _along(a, axis)
     (places,) = gathering.positions(_as_mask(condition))
     if not core.definitely_equal(jnp.shape(condition)[0], array.shape[axis]):
@@ -55,13 +62,11 @@ def _compress(condition: Any, a: Any, axis: int | None = None) -> Any:
     return taken(array, places, axis)
 
 
-@replaces(jnp.extract)
-def _extract(condition: Any, arr: Any) -> Any:
+def _extract(condition: ArrayLike, arr: ArrayLike) -> jax.Array:
     return _compress(flattened(condition), arr)
 
 
-@replaces(jnp.delete)
-def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+def _delete(arr: ArrayLike, obj: Operand | slice, axis: int | None = None) -> jax.Array:
     array, axis = _along(arr, axis)
     size = array.shape[axis]
     if not isinstance(obj, slice):
@@ -77,9 +82,9 @@ def _delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     return _masked(array, kept, axis)
 
 
-@replaces(jnp.trim_zeros)
-def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
-    if jnp.ndim(filt) != 1:
+def _trim_zeros(filt: Contents, trim: str = "fb") -> jax.Array | NotImplementedType:
+    filt = jnp.asarray(filt)
+    if filt.ndim != 1 or not isinstance(trim, str):
         return NotImplemented
     places, size, is_kept = jnp.arange(filt.shape[0]), traceable(filt.shape[0]), filt != 0
     start = jnp.min(places, where=is_kept, initial=size) if "f" in trim.lower() else None
@@ -87,8 +92,9 @@ def _trim_zeros(filt: Any, trim: str = "fb") -> Any:
     return subscripts.read(filt, (slice(start, stop),), False)
 
 
-@replaces(jnp.repeat)
-def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+def _repeat(
+    a: ArrayLike, repeats: Operand, axis: int | None = None
+) -> jax.Array | NotImplementedType:
     array, axis = _along(a, axis)
     repeats = jnp.asarray(traceable(repeats))
     if not is_kind(repeats, "biu") or repeats.ndim > 1:
@@ -102,11 +108,12 @@ def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     if not repeats.shape:
         return taken(array, lax.div(jnp.arange(total), jnp.maximum(repeats, 1)), axis)
     ends = jnp.zeros(total + 1, counts.dtype).at[jnp.cumsum(counts)].add(1)
-    return taken(array, lax.slice(jnp.cumsum(ends), [0], [total]), axis)
+    return taken(array, gathering.prefix(jnp.cumsum(ends), total), axis)
 
 
-@replaces(jnp.bincount)
-def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
+def _bincount(
+    x: ArrayLike, weights: jax.Array | None = None, minlength: Integer = 0
+) -> jax.Array | NotImplementedType:
     x = jnp.asarray(x)
     if not is_kind(x, "biu") or x.ndim != 1:
         return NotImplemented
@@ -118,7 +125,7 @@ def _bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
     return gathering.scattered(jnp.zeros(length, weights.dtype), (x,), lambda at: at.add(weights))
 
 
-def _runs(rows: Any, equal_nan: bool) -> tuple[Any, Any]:
+def _runs(rows: jax.Array, equal_nan: bool) -> tuple[jax.Array, jax.Array]:
     """The order that sorts `rows`, and which rows in that order differ from the one before."""
     count = rows.shape[0]
     columns = [lax.index_in_dim(rows, i, 1, keepdims=False) for i in range(rows.shape[1])]
@@ -127,7 +134,7 @@ def _runs(rows: Any, equal_nan: bool) -> tuple[Any, Any]:
     return order, _starts_of_runs(columns, equal_nan)
 
 
-def _starts_of_runs(columns: list[Any], equal_nan: bool) -> Any:
+def _starts_of_runs(columns: list[jax.Array], equal_nan: bool) -> jax.Array:
     (count,) = columns[0].shape
     is_first = jnp.arange(count) == 0
     for column in columns:
@@ -139,9 +146,8 @@ def _starts_of_runs(columns: list[Any], equal_nan: bool) -> Any:
     return is_first
 
 
-@replaces(jnp.unique)
 def _unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -188,15 +194,7 @@ class UniqueAll(NamedTuple):
     counts: Tracer
 
 
-replaces(jnp.unique_values)(lambda x: _unique(x, equal_nan=False))
-replaces(jnp.unique_counts)(
-    lambda x: UniqueCounts(*_unique(x, False, False, True, equal_nan=False))
-)
-replaces(jnp.unique_inverse)(lambda x: UniqueInverse(*_unique(x, False, True, equal_nan=False)))
-replaces(jnp.unique_all)(lambda x: UniqueAll(*_unique(x, True, True, True, equal_nan=False)))
-
-
-def _in_sets(ar1: Any, ar2: Any, count: int, only_first: bool = False) -> Any:
+def _in_sets(ar1: ArrayLike, ar2: ArrayLike, count: int, only_first: bool = False) -> jax.Array:
     """The values that are in `count` of the two arrays."""
     first = _unique(ar1)
     both = jnp.concatenate([first, _unique(ar2)])
@@ -207,21 +205,41 @@ def _in_sets(ar1: Any, ar2: Any, count: int, only_first: bool = False) -> Any:
     )
 
 
-@replaces(jnp.union1d)
-def _union(ar1: Any, ar2: Any) -> Any:
+def _union(ar1: ArrayLike, ar2: ArrayLike) -> jax.Array:
     return _unique(jnp.concatenate([flattened(ar1), flattened(ar2)]))
 
 
-@replaces(jnp.intersect1d)
-def _intersection(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+def _intersection(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> jax.Array:
     return _in_sets(ar1, ar2, 2)
 
 
-@replaces(jnp.setxor1d)
-def _exclusive(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
+def _exclusive(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> jax.Array:
     return _in_sets(ar1, ar2, 1)
 
 
-@replaces(jnp.setdiff1d)
-def _difference(ar1: Any, ar2: Any) -> Any:
+def _difference(ar1: ArrayLike, ar2: ArrayLike) -> jax.Array:
     return _in_sets(ar1, ar2, 1, only_first=True).astype(jnp.result_type(ar1))
+
+
+# For `sized_calls`, which tries one once JAX has refused the function that is its key.
+FALLBACKS: dict[object, Callable[..., object]] = {
+    jnp.argwhere: _argwhere,
+    jnp.bincount: _bincount,
+    jnp.compress: _compress,
+    jnp.delete: _delete,
+    jnp.extract: _extract,
+    jnp.flatnonzero: _flatnonzero,
+    jnp.intersect1d: _intersection,
+    jnp.nonzero: _nonzero,
+    jnp.repeat: _repeat,
+    jnp.setdiff1d: _difference,
+    jnp.setxor1d: _exclusive,
+    jnp.trim_zeros: _trim_zeros,
+    jnp.union1d: _union,
+    jnp.unique: _unique,
+    jnp.unique_all: lambda x: UniqueAll(*_unique(x, True, True, True, equal_nan=False)),
+    jnp.unique_counts: lambda x: UniqueCounts(*_unique(x, False, False, True, equal_nan=False)),
+    jnp.unique_inverse: lambda x: UniqueInverse(*_unique(x, False, True, equal_nan=False)),
+    jnp.unique_values: lambda x: _unique(x, equal_nan=False),
+    jnp.where: _nonzero,
+}

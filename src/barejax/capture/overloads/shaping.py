@@ -1,26 +1,32 @@
-"""Functions that make or rearrange an array, and do arithmetic in Python on its size."""
+"""Our versions of the JAX functions that do arithmetic in Python on an array's size."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
+from types import NotImplementedType
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.typing import ArrayLike, DTypeLike
 
 from barejax.capture.arrays import gathering
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.calls.callbacks import as_callback
 from barejax.capture.calls.registry import overload
-from barejax.capture.calls.replacements import replaces
 from barejax.capture.dynamic import subscripts
 from barejax.capture.state import numbers, symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
 from barejax.capture.state.unrolling import unroll_if_within
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
+    Handle,
+    Integer,
+    Operand,
     Tracer,
     cast,
     default_dtype,
@@ -32,8 +38,9 @@ from barejax.core.jax_internals import core
 from barejax.decompositions.prefix_scan import prefix_scan
 
 
-@replaces(jnp.arange)
-def _arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+def _arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: DTypeLike | None = None
+) -> jax.Array | NotImplementedType:
     if stop is None:
         start, stop = 0, start
     bounds = start, stop, 1 if step is None else step
@@ -66,14 +73,13 @@ def _arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -
     return (first + stride * jnp.arange(count)).astype(dtype)
 
 
-@replaces(jnp.linspace)
 def _linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
+    start: Operand,
+    stop: Operand,
+    num: Integer = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Any:
     if not is_integer(num):
@@ -94,13 +100,13 @@ def _linspace(
     return (points, step) if retstep else points
 
 
-@replaces(jnp.logspace)
-def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+def _logspace(
+    start: Operand, stop: Operand, num: Integer = 50, endpoint: bool = True, base: ArrayLike = 10.0
+) -> jax.Array:
     return jnp.power(base, _linspace(start, stop, num, endpoint))
 
 
-@replaces(jnp.reshape)
-def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
+def _reshape(a: ArrayLike, shape: Any, order: str = "C") -> jax.Array | NotImplementedType:
     a, given = jnp.asarray(a), list(shape) if isinstance(shape, list | tuple) else [shape]
     is_open = symbols.is_data_sized(a) or any(
         isinstance(size, Tracer) or symbols.is_from_data(size) for size in given
@@ -118,37 +124,40 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Any:
     wraps = rough >= float(np.iinfo(total.dtype).max)
     fits = total == rest if len(known) == len(sizes) else (rest > 0) & (total % rest == 0)
     check(~fits | wraps, lambda: ValueError("cannot reshape the array into that shape"))
-    missing = symbols.bound(total // rest) if len(known) < len(sizes) else None
-    return gathering.reshaped(a, [missing if size is None else size for size in sizes])
+    return gathering.reshaped(
+        a, [symbols.bound(total // rest) if size is None else size for size in sizes]
+    )
 
 
-replaces(jnp.ravel)(lambda a: gathering.flattened(a))
-
-
-@replaces(jnp.split, jnp.array_split)
-def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+def _split(
+    ary: Contents, indices_or_sections: Any, axis: int = 0
+) -> list[jax.Array] | NotImplementedType:
     if not isinstance(indices_or_sections, list | tuple) and not np.ndim(indices_or_sections):
         return NotImplemented
-    cuts, before = [None, *indices_or_sections, None], [slice(None)] * (axis % ary.ndim)
-    return [subscripts.read(ary, (*before, slice(*cut)), False) for cut in pairwise(cuts)]
+    array = jnp.asarray(traceable(ary))
+    cuts, before = [None, *indices_or_sections, None], [slice(None)] * (axis % array.ndim)
+    return [subscripts.read(array, (*before, slice(*cut)), False) for cut in pairwise(cuts)]
 
 
-@replaces(jax.random.permutation)
-def _permutation(key: Any, x: Any, axis: int = 0) -> Any:
+def _permutation(key: jax.Array, x: Any, axis: int = 0) -> jax.Array:
     """JAX's own draws: it sorts by random keys, more often the longer the axis is."""
     count = symbols.size_of(x) if is_integer(x) else x.shape[axis]
     length = cast(core.max_dim(count, 1), default_dtype(float))
     rounds = jnp.ceil(3 * jnp.log(length) / math.log(2**32 - 1)).astype(int)
 
-    def shuffle(_: Any, state: Any) -> Any:
+    def shuffle(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         following, own = jax.random.split(state[0])
-        return following, lax.sort_key_val(jax.random.bits(own, (count,), "uint32"), state[1])[1]
+        return following, lax.sort_key_val(
+            jax.random.bits(own, state[1].shape, "uint32"), state[1]
+        )[1]
 
     order = lax.fori_loop(0, rounds, shuffle, (key, jnp.arange(count)))[1]
     return order if is_integer(x) else gathering.taken(jnp.asarray(x), order, axis)
 
 
-def _sliding_products(is_reversed: bool, a: Any, v: Any, mode: str) -> Any:
+def _sliding_products(
+    is_reversed: bool, a: ArrayLike, v: ArrayLike, mode: str
+) -> jax.Array | NotImplementedType:
     a, v = (x.astype(jnp.result_type(a, v, float)) for x in map(jnp.asarray, (a, v)))
     if a.ndim != 1 or v.ndim != 1 or mode not in ("full", "same", "valid"):
         return NotImplemented
@@ -169,15 +178,11 @@ def _sliding_products(is_reversed: bool, a: Any, v: Any, mode: str) -> Any:
     return lax.dynamic_slice(full, [traceable(start)], [size])
 
 
-replaces(jnp.convolve)(lambda a, v, mode="full": _sliding_products(True, a, v, mode))
-replaces(jnp.correlate)(lambda a, v, mode="valid": _sliding_products(False, a, v, mode))
-
-
-def _searchsorted(a: Any, v: Any, side: str) -> Any:
+def _searchsorted(a: jax.Array, v: ArrayLike, side: str) -> jax.Array:
     size, v = symbols.as_integer(a.shape[0]), jnp.asarray(v)
     a, v = (x.astype(jnp.result_type(a, v)) for x in (a, v))
 
-    def halve(_: Any, ends: Any) -> Any:
+    def halve(_: jax.Array, ends: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         low, high = ends
         middle = low + (high - low) // 2
         item = gathering.taken(a, middle)
@@ -194,7 +199,9 @@ def _searchsorted(a: Any, v: Any, side: str) -> Any:
 
 
 @overload(jnp.searchsorted, np.searchsorted)
-def _search_any_length(a: Any, v: Any, side: str = "left", sorter: Any = None, **_: Any) -> Any:
+def _search_any_length(
+    a: object, v: Any, side: str = "left", sorter: Handle | None = None, **_: object
+) -> jax.Array | NotImplementedType:
     """JAX counts the halvings in Python, and newer versions find that out only when lowering."""
     a, v = read_all((a, v))
     is_symbolic = isinstance(a, Tracer) and a.ndim == 1 and isinstance(a.shape[0], Dimension)
@@ -205,7 +212,9 @@ def _search_any_length(a: Any, v: Any, side: str = "left", sorter: Any = None, *
 
 
 @overload(jnp.fft.rfftfreq, np.fft.rfftfreq)
-def _real_frequencies(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = None) -> Any:
+def _real_frequencies(
+    n: object, d: Any = 1.0, *, dtype: DTypeLike | None = None, device: object = None
+) -> jax.Array | NotImplementedType:
     """JAX takes every symbolic length to be odd."""
     n, d = read_all((n, d))
     if not is_traced(n) or not is_integer(n):
@@ -215,7 +224,9 @@ def _real_frequencies(n: Any, d: Any = 1.0, *, dtype: Any = None, device: Any = 
 
 
 @overload(jnp.packbits, np.packbits)
-def _pack_bits(a: Any, axis: int | None = None, bitorder: str = "big") -> Any:
+def _pack_bits(
+    a: object, axis: int | None = None, bitorder: str = "big"
+) -> jax.Array | NotImplementedType:
     """JAX would add a byte where a symbolic length is a multiple of 8."""
     a = read_all(a)
     if not isinstance(a, Tracer) or not any(isinstance(size, Dimension) for size in a.shape):
@@ -228,16 +239,20 @@ def _pack_bits(a: Any, axis: int | None = None, bitorder: str = "big") -> Any:
     return packed if axis is None else jnp.moveaxis(packed, -1, axis)
 
 
-@replaces(lax.associative_scan)
-def _associative_scan(fn: Any, elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+def _associative_scan(fn: object, elems: object, reverse: bool = False, axis: int = 0) -> object:
     sizes = {str(jnp.shape(x)[axis]): jnp.shape(x)[axis] for x in jax.tree.leaves(elems)}
     if [isinstance(size, Dimension) for size in sizes.values()] != [True]:
         return NotImplemented
     return prefix_scan(as_callback(fn), elems, reverse, axis)
 
 
-@replaces(jnp.interp)
-def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def _interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+) -> jax.Array | NotImplementedType:
     if isinstance(left, str) or isinstance(right, str):
         return NotImplemented
     real = jnp.result_type(x, xp, float)
@@ -259,8 +274,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return jnp.where(x > xp[last], fp[last] if right is None else right, inside)
 
 
-@replaces(lax.top_k)
-def _top_k(operand: Any, k: Any) -> Any:
+def _top_k(operand: jax.Array, k: object) -> tuple[jax.Array, jax.Array] | NotImplementedType:
     if not is_integer(k):
         return NotImplemented
     size, count = operand.shape[-1], symbols.size_of(k)
@@ -269,3 +283,21 @@ def _top_k(operand: Any, k: Any) -> Any:
     order = jnp.argsort(operand, axis=-1, descending=True).astype(np.int32)
     order = lax.slice_in_dim(order, 0, core.min_dim(count, size), axis=-1)
     return jnp.take_along_axis(operand, order, axis=-1), order
+
+
+# For `sized_calls`, which tries one once JAX has refused the function that is its key.
+FALLBACKS: dict[object, Callable[..., object]] = {
+    jax.random.permutation: _permutation,
+    jnp.arange: _arange,
+    jnp.array_split: _split,
+    jnp.convolve: lambda a, v, mode="full": _sliding_products(True, a, v, mode),
+    jnp.correlate: lambda a, v, mode="valid": _sliding_products(False, a, v, mode),
+    jnp.interp: _interp,
+    jnp.linspace: _linspace,
+    jnp.logspace: _logspace,
+    jnp.ravel: lambda a: gathering.flattened(a),
+    jnp.reshape: _reshape,
+    jnp.split: _split,
+    lax.associative_scan: _associative_scan,
+    lax.top_k: _top_k,
+}

@@ -1,35 +1,41 @@
-"""Calls of JAX and NumPy with sizes from the data among their arguments.
+"""The overload of JAX, NumPy and SciPy, which adds sizes from the data to what they can do.
 
-JAX has the first try, so whatever it can trace keeps its meaning.
+JAX has the first try, so whatever it can trace keeps its meaning. If it refuses, we try our own
+version of the function, then symbolic sizes for traced ones, then checked casts of the arguments.
 """
 
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.arrays.reading import read, read_all
 from barejax.capture.arrays.references import mark_numpy
 from barejax.capture.calls import dispatch, registry
-from barejax.capture.calls.replacements import replacement_for
 from barejax.capture.dynamic import lists, shape_constraints, subscripts
-from barejax.capture.overloads import jax_calls
+from barejax.capture.overloads import jax_calls, numpy_calls, selecting, shaping
 from barejax.capture.python import array_methods
 from barejax.capture.python.polyfills import Deque
 from barejax.capture.state import symbols
 from barejax.capture.state.owners import Heap
+from barejax.capture.state.restart import log_retry
 from barejax.capture.state.values import (
+    Integer,
+    Operand,
     Tracer,
     holds_traced,
-    is_array,
+    is_contents,
     is_integer,
     is_kind,
+    is_traced_array,
     traceable,
 )
+from barejax.core.jax_internals import Dim
 
 _SIZE_PARAMETERS = frozenset(
     "shape new_shape size n N M num reps pad_width length total_repeat_length "  # noqa: SIM905
@@ -40,16 +46,19 @@ _NEED_ITEMS = frozenset(("sort", "cumprod", "cummax", "cummin", "cumlogsumexp", 
 _NEED_ITEMS_IN = ("linalg", "fft")
 _METHODS_AS_FUNCTIONS = frozenset(("nonzero", "repeat", "ravel", "flatten", "reshape", "compress"))
 
-Run = Callable[..., Any]
+# A fallback declines a call by its signature, or by returning `NotImplemented`.
+_FALLBACKS = {id(key): ours for key, ours in (selecting.FALLBACKS | shaping.FALLBACKS).items()}
 
 
-@registry.around_package("jax", "jaxlib", "numpy", "scipy")
-def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
-    run, name = functools.partial(proceed, callee), getattr(callee, "__name__", "")
+@registry.overload_package("jax", "jaxlib", "numpy", "scipy")
+def _call(callee: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    library = jax_calls if registry.module_of(callee).startswith("jax") else numpy_calls
+    run: Callable[..., object] = functools.partial(library.call, callee)
+    name = getattr(callee, "__name__", "")
     if type(getattr(callee, "__self__", None)).__name__ == "_IndexUpdateRef":
         return _call_at(callee, run, args, kwargs)
     if jax_calls.jits_users_code(callee):
-        return _call_jitted(callee, run, args, kwargs)
+        return run(*args, **kwargs)
     if "out" in kwargs or (isinstance(callee, np.ufunc) and len(args) > callee.nin):
         return run(*args, **kwargs)
     function = _in_jax(callee)
@@ -62,10 +71,9 @@ def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         try:
             return run(*args, **kwargs)
         except Exception as error:
-            if not shape_constraints.is_jax_refusal(error) or not holds_traced(
-                read_all((args, kwargs))
-            ):
+            if not _is_refused(error, args, kwargs):
                 raise
+            log_retry(f"`{name}` with sizes from the data, since {error}")
             instead = functools.partial(_call_otherwise, function, run, error)
     result = array_methods.apply(name, instead, args, kwargs)
     if function is not callee:
@@ -73,35 +81,39 @@ def _call(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-@registry.around_package("equinox")
-def _call_equinox(proceed: Run, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
-    run = functools.partial(proceed, callee)
-    is_jitted = jax_calls.jits_users_code(callee)
-    return _call_jitted(callee, run, args, kwargs) if is_jitted else run(*args, **kwargs)
+def _is_refused(error: Exception, *arguments: object) -> bool:
+    return shape_constraints.is_jax_refusal(error) and holds_traced(read_all(arguments))
 
 
-def _in_jax(callee: Any) -> Any:
+def _in_jax(callee: Callable[..., object]) -> Callable[..., object]:
     name = getattr(callee, "__name__", "")
     return getattr(jnp, name, callee) if vars(np).get(name) is callee else callee
 
 
-def _is_numpys(callee: Any) -> bool:
+def _is_numpys(callee: object) -> bool:
     module = getattr(callee, "__module__", None) or ""
     return "numpy" in module or "scipy" in module or isinstance(callee, np.ufunc | jnp.ufunc)
 
 
-def _needs_items(callee: Any) -> bool:
+def _needs_items(callee: object) -> bool:
     module, name = getattr(callee, "__module__", None) or "", getattr(callee, "__name__", "")
     return name in _NEED_ITEMS or (module.endswith(_NEED_ITEMS_IN) and "norm" not in name)
 
 
-def _call_otherwise(function: Any, run: Run, refusal: Exception, /, *args: Any, **kw: Any) -> Any:
-    replacement = replacement_for(function)
-    if replacement and _takes(replacement, args, kw):
-        result = replacement(*args, **kw)
+def _call_otherwise(
+    function: Callable[..., object] | None,
+    run: Callable[..., object],
+    refusal: Exception,
+    /,
+    *args: object,
+    **kw: object,
+) -> object:
+    fallback = _FALLBACKS.get(id(function))
+    if fallback and _takes(fallback, args, kw):
+        result = fallback(*args, **kw)
         if result is not NotImplemented:
             return result
-    if sized := _with_sizes(function, args, kw):
+    if function is not None and (sized := _with_sizes(function, args, kw)):
         try:
             return shape_constraints.call(run, *sized[0], **sized[1])
         except Exception as error:
@@ -111,56 +123,49 @@ def _call_otherwise(function: Any, run: Run, refusal: Exception, /, *args: Any, 
     raise refusal
 
 
-def _takes(function: Any, args: Any, kwargs: Any) -> bool:
+def _takes(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> bool:
     with contextlib.suppress(TypeError, ValueError):
         return bool(inspect.signature(function).bind(*args, **kwargs))
     return False
 
 
-def _with_sizes(function: Any, args: Any, kwargs: Any) -> Any:
-    """The arguments, with symbolic sizes for the run-time integers that are meant as sizes."""
+def _may_be_negative(size: Integer) -> bool:
+    return symbols.is_from_data(size) and not symbols.is_sure(lambda: size >= 0)
+
+
+def _with_sizes(
+    function: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[tuple[object, ...], dict[str, object]] | None:
+    """The arguments, with symbolic sizes for the traced integers that are meant as sizes."""
     is_changed = False
 
-    def as_size(value: Any) -> Any:
+    def as_size(value: object) -> object:
         nonlocal is_changed
         if isinstance(value, list | tuple):
             return tuple(map(as_size, value))
-        if isinstance(value, Tracer) and is_array(value) and is_kind(value, "iu"):
+        if is_traced_array(value) and is_kind(value, "iu"):
             return as_size(list(value)) if isinstance(value.shape[0], int) else value
-        is_doubtful = symbols.is_from_data(value) and not symbols.is_sure(lambda: value >= 0)
-        if is_doubtful or (isinstance(value, Tracer) and is_integer(value)):
+        if not is_integer(value):
+            return value
+        if isinstance(value, Tracer) or _may_be_negative(value):
             is_changed = True
             return symbols.size_of(value)
         return value
 
-    def converted(name: str, value: Any) -> Any:
+    def converted(name: str, value: object) -> object:
         return as_size(value) if name in _SIZE_PARAMETERS else value
 
     if not _takes(function, args, kwargs):
         return None
     names = [*inspect.signature(function).parameters, *[""] * len(args)]
-    sized = list(map(converted, names, args)), {k: converted(k, v) for k, v in kwargs.items()}
+    sized = tuple(map(converted, names, args)), {k: converted(k, v) for k, v in kwargs.items()}
     return sized if is_changed else None
 
 
-def _call_jitted(callee: Any, run: Run, args: Any, kwargs: Any) -> Any:
-    """A function that makes a size from the data is inlined, so that each call has its own."""
-    inner = jax_calls.jitted_function(callee)
-    try:
-        with symbols.inside_jit():
-            return array_methods.apply(getattr(callee, "__name__", ""), callee, args, kwargs)
-    except symbols.SizeInJit:
-        pass
-    except Exception:
-        is_converted = dispatch.unwrapped(inner) is not inner
-        if not is_converted:
-            return run(*args, **kwargs)
-        raise
-    return dispatch.call(inner, *args, **kwargs)
-
-
 @registry.overload_type(array_methods.Method)
-def _call_method(method: array_methods.Method, /, *args: Any, **kwargs: Any) -> Any:
+def _call_method(method: array_methods.Method, /, *args: object, **kwargs: object) -> object:
     array, name = method.array, method.name
     if name == "tolist" and lists.has_run_time_length(read(array)) and array.ndim == 1:
         return lists.as_list(array)
@@ -169,8 +174,9 @@ def _call_method(method: array_methods.Method, /, *args: Any, **kwargs: Any) -> 
     try:
         return method(*args, **kwargs)
     except Exception as error:
-        if not shape_constraints.is_jax_refusal(error) or not holds_traced(read_all((array, args))):
+        if not _is_refused(error, array, args):
             raise
+        log_retry(f"`.{name}` with sizes from the data, since {error}")
         refusal = error
     if name == "reshape":
         return dispatch.call(jnp.reshape, array, args[0] if len(args) == 1 else args, **kwargs)
@@ -179,14 +185,16 @@ def _call_method(method: array_methods.Method, /, *args: Any, **kwargs: Any) -> 
         result = dispatch.call(getattr(jnp, name, jnp.ravel), *operands, **kwargs)
         return dispatch.call(jnp.copy, result) if name == "flatten" else result
 
-    def run(value: Any, *rest: Any, **options: Any) -> Any:
+    def run(value: object, *rest: object, **options: object) -> object:
         return array_methods.attribute(value, name)(*rest, **options)
 
     instead = functools.partial(_call_otherwise, None, run, refusal)
     return array_methods.apply(name, instead, (array, *args), kwargs)
 
 
-def _call_at(method: Any, run: Run, args: Any, kwargs: Any) -> Any:
+def _call_at(
+    method: Any, run: Callable[..., object], args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
     """`x.at[index].set(...)` and its kin."""
     array, index, name = method.__self__.array, method.__self__.index, method.__name__
     index = index if isinstance(index, tuple) else (index,)
@@ -197,10 +205,13 @@ def _call_at(method: Any, run: Run, args: Any, kwargs: Any) -> Any:
         is_open = is_sized or subscripts.is_needed(array.shape, index) or _has_open_slice(index)
         if not is_open or not shape_constraints.is_jax_refusal(error):
             raise
+        log_retry(f"`.at[...].{name}` in stages, since {error}")
 
-    def update(*operands: Any, **options: Any) -> Any:
-        def apply(items: Any, shape: Any) -> Any:
-            fitted = [symbols.agreeing(x, shape) if is_array(x) else traceable(x) for x in operands]
+    def update(*operands: Operand, **options: object) -> object:
+        def apply(items: object, shape: Sequence[Dim]) -> jax.Array:
+            fitted = [
+                symbols.agreeing(x, shape) if is_contents(x) else traceable(x) for x in operands
+            ]
             return getattr(items, name)(*fitted, **options)
 
         if name != "get":
@@ -212,6 +223,6 @@ def _call_at(method: Any, run: Run, args: Any, kwargs: Any) -> Any:
     return array_methods.apply(name, update, args, kwargs)
 
 
-def _has_open_slice(index: Any) -> bool:
+def _has_open_slice(index: Sequence[object]) -> bool:
     bounds = [b for p in index if isinstance(p, slice) for b in (p.start, p.stop, p.step)]
     return any(isinstance(bound, Tracer) or symbols.is_from_data(bound) for bound in bounds)

@@ -1,7 +1,6 @@
 """Reading and assigning attributes."""
 
-from types import ModuleType
-from typing import Any
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.values import Choice, Dimension, Tracer, is_array, is_numeric, traceable
 
 
-def _users_property(owner: Any, name: str, role: str) -> Any:
+def _users_property(owner: object, name: str, role: str) -> FunctionType | None:
     if type(owner).__module__ == "builtins" or isinstance(owner, type):
         return None
     found = next((vars(cls)[name] for cls in type(owner).__mro__ if name in vars(cls)), None)
@@ -25,8 +24,8 @@ def _users_property(owner: Any, name: str, role: str) -> Any:
     return function if dispatch.is_users(function) else None
 
 
-def attribute(owner: Any, name: str) -> Any:
-    if cases.has_choice(owner):
+def attribute(owner: object, name: str) -> object:
+    if type(owner) is Choice:
         if callable(getattr(owner.options[0], name, None)):
             return Choice(tuple(getattr(o, name) for o in owner.options), owner.index, owner.poison)
         return cases.by_case(attribute, owner, name)
@@ -47,7 +46,7 @@ def attribute(owner: Any, name: str) -> Any:
     return value
 
 
-def discarded_method(owner: Any, name: str) -> Any:
+def discarded_method(owner: object, name: str) -> object:
     """The method of a call whose result is not used, and which is thus meant to work in place."""
     if is_array(owner := force(owner)) and not current().plain:
         for root in reference_of(owner).roots():
@@ -55,7 +54,7 @@ def discarded_method(owner: Any, name: str) -> Any:
     return attribute(owner, name)
 
 
-def set_attribute(owner: Any, name: str, value: Any) -> None:
+def set_attribute(owner: object, name: str, value: object) -> None:
     owner = force(owner)
     if is_array(owner) and not current().plain:
         if name == "flat":
@@ -75,7 +74,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     return None
 
 
-def delete_attribute(owner: Any, name: str) -> None:
+def delete_attribute(owner: object, name: str) -> None:
     owner = force(owner)
     will_mutate(owner)
     delattr(owner, name)

@@ -1,8 +1,8 @@
-"""f-strings, `format`, `%` and `print`, on run-time values."""
+"""f-strings, `format`, `%` and `print`, on traced values."""
 
 import re
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 import jax
 
@@ -11,7 +11,13 @@ from barejax.capture.calls import dispatch
 from barejax.capture.state.scopes import path_condition
 from barejax.capture.state.session import current
 from barejax.capture.state.text import Placeholder, require_constant_text, to_message, variants
-from barejax.capture.state.values import Choice, holds_traced, is_traced
+from barejax.capture.state.values import (
+    Choice,
+    holds_traced,
+    is_plain_sequence,
+    is_traced,
+    traceable,
+)
 from barejax.core import effects
 from barejax.core.errors import caller_location
 from barejax.core.jax_internals import dtypes
@@ -23,7 +29,7 @@ _DIRECTIVE = re.compile(r"%(?:\((\w+)\))?([-+ #0]*)(\d*)((?:\.\d+)?)([a-zA-Z%])"
 class _UsersObject:
     """Formats through the converted `__str__`, `__repr__` or `__format__` of the user's class."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self._value = value
 
     def __repr__(self) -> str:
@@ -38,19 +44,19 @@ class _UsersObject:
         return dispatch.call(method, self._value, spec) if method else format(str(self), spec)
 
 
-def shown(value: Any) -> Any:
+def shown(value: object) -> object:
     """What to format in place of `value`."""
     if isinstance(value, Choice):
         return Placeholder(value)
     value = read_all(value)
     if is_traced(value):
         is_key = dtypes.issubdtype(getattr(value, "dtype", int), dtypes.prng_key)
-        return Placeholder(jax.random.key_data(value) if is_key else value)
+        return Placeholder(jax.random.key_data(traceable(value)) if is_key else value)
     if any(dispatch.users_method(value, name) for name in ("__str__", "__repr__", "__format__")):
         return _UsersObject(value)
     if type(value) is dict:
         return {key: shown(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
+    if is_plain_sequence(value):
         return type(value)(map(shown, value))
     if any(map(is_traced, jax.tree.leaves(value))):
         return jax.tree.map(shown, value)
@@ -90,9 +96,13 @@ def write(text: str) -> None:
 
 
 def print_(
-    *values: Any, sep: Any = None, end: Any = None, file: Any = None, flush: Any = False
+    *values: object,
+    sep: str | None = None,
+    end: str | None = None,
+    file: TextIO | None = None,
+    flush: bool = False,
 ) -> None:
-    text = (" " if sep is None else sep).join(str(shown(value)) for value in values)
+    text = str.join(" " if sep is None else sep, (str(shown(value)) for value in values))
     text += "\n" if end is None else end
     if current().plain or (file is not None and file is not sys.stdout):
         require_constant_text(text)
@@ -102,11 +112,11 @@ def print_(
         write(text)
 
 
-def fill(template: str, /, *args: Any, **kwargs: Any) -> str:
+def fill(template: str, /, *args: object, **kwargs: object) -> str:
     return template.format(
         *map(shown, args), **{key: shown(value) for key, value in kwargs.items()}
     )
 
 
-def print_formatted(template: str, /, *args: Any, **kwargs: Any) -> None:
+def print_formatted(template: str, /, *args: object, **kwargs: object) -> None:
     write(fill(template, *args, **kwargs) + "\n")

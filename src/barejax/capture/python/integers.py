@@ -1,8 +1,10 @@
 """Integer arithmetic that is cheaper, or nearer to Python's, than JAX's general formulas."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeGuard
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -10,11 +12,12 @@ from jax import lax
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
 from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Unrolling, unroll_if_within
-from barejax.capture.state.values import Tracer, cast, default_dtype, is_kind, traceable
+from barejax.capture.state.values import Operand, Tracer, cast, default_dtype, is_kind, traceable
 from barejax.core.errors import CompileError, caller_location
+from barejax.core.jax_internals import aval_of
 
 
-def by_constant(name: str, value: Any, divisor: Any) -> Any:
+def by_constant(name: str, value: object, divisor: object) -> jax.Array | None:
     """`value // divisor` or `value % divisor` for a positive constant. Otherwise None."""
     if name not in ("floordiv", "mod") or type(divisor) is not int:
         return None
@@ -23,8 +26,8 @@ def by_constant(name: str, value: Any, divisor: Any) -> Any:
     if not 0 < divisor <= np.iinfo(value.dtype).max:
         return None
 
-    def constant(number: int) -> Any:
-        return cast(number, value.dtype, value.aval.weak_type)
+    def constant(number: int) -> jax.Array:
+        return cast(number, value.dtype, aval_of(value).weak_type)
 
     if divisor.bit_count() == 1:
         if name == "mod":
@@ -40,12 +43,12 @@ def by_constant(name: str, value: Any, divisor: Any) -> Any:
     return lax.div(value ^ sign, constant(divisor)) ^ sign
 
 
-def is_too_large(value: Any) -> bool:
+def is_too_large(value: object) -> TypeGuard[int]:
     limits = np.iinfo(default_dtype(int))
     return type(value) is int and not limits.min <= value <= limits.max
 
 
-def fitted(value: int, other: Tracer) -> Any:
+def fitted(value: int, other: jax.Array) -> int | float | np.generic:
     """JAX refuses a Python integer that its own cannot hold, even beside a type that can."""
     if not is_too_large(value):
         return value
@@ -55,12 +58,14 @@ def fitted(value: int, other: Tracer) -> Any:
     return other.dtype.type(value) if fits else value
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     """Whether plain Python would have one of its own numbers here."""
-    return numbers.facts(value).is_python or (isinstance(value, Tracer) and value.aval.weak_type)
+    return numbers.facts(value).is_python or (
+        isinstance(value, Tracer) and aval_of(value).weak_type
+    )
 
 
-def is_fraction(base: Any, exponent: Any) -> bool:
+def is_fraction(base: object, exponent: object) -> bool:
     """Whether `base ** exponent` is meant to be a float, as `2 ** -n` is."""
     known = numbers.facts(exponent)
     is_negated = known.constant <= 0 and all(multiple < 0 for _, multiple in known.terms)
@@ -69,7 +74,7 @@ def is_fraction(base: Any, exponent: Any) -> bool:
     return is_number(base) and is_number(exponent)
 
 
-def check_exponent(name: str, base: Any, exponent: Tracer) -> None:
+def check_exponent(name: str, base: object, exponent: Tracer) -> None:
     known = numbers.facts(exponent)
     if known.bounds is not None and known.bounds[0] >= 0:
         return
@@ -80,7 +85,7 @@ def check_exponent(name: str, base: Any, exponent: Tracer) -> None:
         check(exponent < 0, lambda: CompileError(cause, caller_location(), remedy))
 
 
-_IN_FLOATS: dict[str, Callable[[Any, Any], Any]] = {
+_IN_FLOATS: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
     "add": lax.add,
     "sub": lax.sub,
     "mul": lax.mul,
@@ -89,8 +94,8 @@ _IN_FLOATS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def check_exact(name: str, result: Any, left: Any, right: Any) -> None:
-    """In a constant loop too long to unroll, Python's integers must not wrap round unnoticed."""
+def check_exact(name: str, result: jax.Array, left: Operand, right: Operand) -> None:
+    """In a static loop too long to unroll, Python's integers must not wrap round unnoticed."""
     known = numbers.facts(result)
     if name not in _IN_FLOATS or known.loop is None or known.bounds or not known.is_python:
         return
@@ -98,7 +103,7 @@ def check_exact(name: str, result: Any, left: Any, right: Any) -> None:
     if known.loop not in loops or all(loop.fits(MOST_UNROLLED_TRIPS) for loop in loops):
         return
     limit = np.iinfo(result.dtype).max
-    step = limit // np.prod([float(loop.trips or 1) for loop in loops]) // 2
+    step = limit // math.prod(float(loop.trips or 1) for loop in loops) // 2
     if name in ("add", "sub") and any(numbers.within(x, -step, step) for x in (left, right)):
         return
     a, b, got = (cast(traceable(x), default_dtype(float)) for x in (left, right, result))

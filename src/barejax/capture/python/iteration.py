@@ -1,11 +1,11 @@
-"""What a `for` can run over without Python's help: ranges, arrays and their combinations."""
+"""Iteration and unpacking. Ranges, arrays and their combinations become `Indexable`s for loops."""
 
 import builtins
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,12 @@ from barejax.capture.state.iterators import is_known, new_iterator, require_own
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.unrolling import FEW_TRIPS
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
     GrowingList,
+    Handle,
+    Integer,
+    Length,
     Progression,
     Tracer,
     cast,
@@ -31,25 +35,31 @@ from barejax.capture.state.values import (
     is_array,
     is_integer,
     is_kind,
+    is_plain_sequence,
     is_traced,
 )
 from barejax.core.jax_internals import core
 
+# By the id of an array that a loop scans: its row in this iteration, and the versions of its roots.
+Scanned: TypeAlias = Mapping[int, tuple[jax.Array, Sequence[Contents]]]
+# The target of an assignment: None for a name, "*" for a starred one, or a tuple of patterns.
+Pattern: TypeAlias = "str | tuple[Pattern, ...] | None"
+
 
 class Indexable:
-    """`length` items. That is an int, a symbolic size, a run-time value, or infinite."""
+    """A source of `length` items, any of which a loop can get from its position."""
 
     length: Any
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         """`rows` has the item at `position` of some of the `arrays`, by id."""
         raise NotImplementedError
 
-    def arrays(self) -> list[Any]:
-        """The arrays of which each trip takes the next item."""
+    def arrays(self) -> list[Handle]:
+        """The arrays of which each iteration takes the next item."""
         return []
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         if is_traced(self.length):
             raise unsupported(
                 "the number of items here is known only at run time, "
@@ -60,7 +70,7 @@ class Indexable:
         return (self.item(position, {}) for position in positions)
 
 
-def _shifted(start: Any, position: Any, step: Any) -> Any:
+def _shifted(start: Integer, position: Integer, step: Integer) -> Integer:
     if is_traced(step) or step != 1:
         position = operators.binary("mul", position, step)
     return operators.binary("add", start, position) if is_traced(start) or start else position
@@ -68,23 +78,23 @@ def _shifted(start: Any, position: Any, step: Any) -> Any:
 
 @dataclass
 class Range(Progression, Indexable):
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         return _shifted(self.start, position, self.step)
 
 
 @dataclass
 class _ArrayRows(Indexable):
-    array: Any
+    array: Handle
 
     def __post_init__(self) -> None:
         self.length = self.array.shape[0]
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         if id(self.array) in rows:
             return array_items.scanned_row(self.array, position, *rows[id(self.array)])
         return indexing.get_item(self.array, position)
 
-    def arrays(self) -> list[Any]:
+    def arrays(self) -> list[Handle]:
         return [self.array]
 
 
@@ -93,7 +103,7 @@ class _Listed(Indexable):
         self._items, self._rows = items, lists.rows_of(items)
         self.length = lists.length(items)
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         if not self._items.value or self._items.value[0] is not self._rows:
             force(self._rows)
         if not rows:
@@ -101,33 +111,34 @@ class _Listed(Indexable):
         cells = (lists.as_item(column, rows[id(column)][0]) for column in self._rows.value)
         return stacks.assembled(cells, self._rows.layout)
 
-    def arrays(self) -> list[Any]:
+    def arrays(self) -> list[Handle]:
         return list(self._rows.value)
 
 
 @dataclass
 class Table(Indexable):
-    items: Sequence[Any]
+    items: Sequence[object]
     length: int
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         return indexing.get_item(self.items, position)
 
 
-def is_long_table(items: Any) -> bool:
-    is_long = type(items) in (list, tuple) and len(items) > FEW_TRIPS
-    return is_long and set(map(type, items)) in ({int}, {float}, {complex})
+def is_long_table(items: object) -> bool:
+    if not is_plain_sequence(items) or len(items) <= FEW_TRIPS:
+        return False
+    return set(map(type, items)) in ({int}, {float}, {complex})
 
 
 @dataclass
 class _Zip(Indexable):
     parts: Sequence[Indexable]
-    length: Any
+    length: Length
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         return tuple(part.item(position, rows) for part in self.parts)
 
-    def arrays(self) -> list[Any]:
+    def arrays(self) -> list[Handle]:
         return [array for part in self.parts for array in part.arrays()]
 
 
@@ -141,7 +152,7 @@ class Rest(Indexable):
     def __post_init__(self) -> None:
         self.length = self.inner.length - self.skipped
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         return self.inner.item(operators.binary("add", position, self.skipped), {})
 
 
@@ -152,12 +163,12 @@ class _Reversed(Indexable):
     def __post_init__(self) -> None:
         self.length = self.inner.length
 
-    def item(self, position: Any, rows: dict[int, Any]) -> Any:
+    def item(self, position: Integer, rows: Scanned) -> object:
         last = operators.binary("sub", self.length, 1)
         return self.inner.item(operators.binary("sub", last, position), {})
 
 
-def _bound(value: Any) -> Any:
+def _bound(value: Any) -> Integer:
     value = read(value)
     if not isinstance(value, Tracer):
         return value if isinstance(value, Dimension) else range(value).stop
@@ -173,16 +184,17 @@ def _bound(value: Any) -> Any:
     return numbers.note(converted, is_python=True, bounds=known.bounds, loop=known.loop)
 
 
-def make_range(*bounds: Any) -> Any:
+def make_range(*bounds: Any) -> range | Range:
     if not 1 <= len(bounds) <= 3 or not any(is_traced(read(bound)) for bound in bounds):
         return range(*map(read, bounds))
     known = list(map(_bound, bounds))
     start, stop, step = (0, known[0], 1) if len(known) == 1 else (*known, 1)[:3]
     is_zero = operators.compare("eq", step, 0)
     check(is_zero, lambda: ValueError("range() arg 3 must not be zero"))
-    span = numbers.distance(read(bounds[0]), read(bounds[1])) if len(bounds) > 1 else None
-    if span is not None and not is_traced(step):
-        return Range(start, step, len(range(0, span, step)))
+    distance = numbers.distance(read(bounds[0]), read(bounds[1])) if len(bounds) > 1 else None
+    if distance is not None and not is_traced(step):
+        return Range(start, step, len(range(0, distance, step)))
+    length: Integer
     span = operators.binary("sub", stop, start) if is_traced(start) or start else stop
     if is_traced(step):
         step = cast(step, default_dtype(int), weak=True)
@@ -190,17 +202,18 @@ def make_range(*bounds: Any) -> Any:
     elif abs(step) == 1:
         length = span if step == 1 else operators.unary("neg", span)
     else:
-        length = (span * (1 if step > 0 else -1) + abs(step) - 1) // abs(step)
+        stride = step if step > 0 else -step
+        length = (span * (1 if step > 0 else -1) + stride - 1) // stride
     return Range(start, step, core.max_dim(length, 0) if isinstance(length, Dimension) else length)
 
 
-def range_length(steps: Indexable) -> Any:
-    if isinstance(steps.length, Tracer):
-        return numbers.as_python(jnp.maximum(steps.length, 0), steps.length)
-    return steps.length
+def range_length(source: Indexable) -> Integer:
+    if isinstance(source.length, Tracer):
+        return numbers.as_python(jnp.maximum(source.length, 0), source.length)
+    return source.length
 
 
-def as_indexable(iterable: Any) -> Indexable | None:
+def as_indexable(iterable: object) -> Indexable | None:
     if isinstance(iterable, Indexable):
         return iterable
     if isinstance(iterable, range):
@@ -210,7 +223,7 @@ def as_indexable(iterable: Any) -> Indexable | None:
     return _Listed(iterable) if isinstance(iterable, GrowingList) else None
 
 
-def _shortest(lengths: Sequence[Any]) -> Any:
+def _shortest(lengths: Sequence[Any]) -> Length:
     finite = [length for length in lengths if length is not math.inf]
     if not finite:
         return math.inf
@@ -221,7 +234,7 @@ def _shortest(lengths: Sequence[Any]) -> Any:
     return least
 
 
-def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def combine(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> Any:
     """A call of `enumerate`, `zip`, `reversed` or `itertools.count` that only a loop will see."""
     if current().plain:
         return function(*args, **kwargs)
@@ -241,7 +254,7 @@ def combine(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return dispatch.call(function, *args, **kwargs)
 
 
-def own_iterator(iterable: Any) -> Any:
+def own_iterator(iterable: object) -> Any:
     """What the user's `__iter__` gives, and else `iterable` itself."""
     iterable = force(iterable)
     method = dispatch.users_method(iterable, "__iter__")
@@ -252,23 +265,24 @@ def own_iterator(iterable: Any) -> Any:
     return new_iterator(items) if is_new else items
 
 
-def iterate(iterable: Any, pattern: Any = None) -> Any:
+def iterate(iterable: object, pattern: Pattern = None) -> Any:
     """Something that Python can iterate over, whose items fit the target that `pattern` shows."""
-    iterable = own_iterator(iterable)
-    if isinstance(iterable, Iterator):
-        require_own(iterable)
-    elif not isinstance(iterable, range) and not current().plain:
-        iterable = as_indexable(iterable) or iterable
-    return (unpack(item, pattern) for item in iterable) if pattern else iterable
+    items = own_iterator(iterable)
+    if isinstance(items, Iterator):
+        require_own(items)
+    elif not isinstance(items, range) and not current().plain:
+        items = as_indexable(items) or items
+    return (unpack(item, pattern) for item in items) if pattern else items
 
 
-def unpack(value: Any, pattern: Any = None) -> Any:
-    if not pattern:
+def unpack(value: Any, pattern: Pattern = None) -> object:
+    if not isinstance(pattern, tuple) or not pattern:
         return value
     value = iterate(value)
     if isinstance(value, Indexable) and is_traced(value.length) and "*" not in pattern:
         differs = operators.compare("ne", range_length(value), len(pattern))
-        check(differs, lambda: ValueError(f"expected {len(pattern)} values to unpack"))
+        message = f"expected {len(pattern)} values to unpack"
+        check(differs, lambda: ValueError(message))
         value = [value.item(position, {}) for position in range(len(pattern))]
     if not any(isinstance(part, tuple) for part in pattern):
         return value

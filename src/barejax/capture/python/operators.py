@@ -1,4 +1,4 @@
-"""Arithmetic and comparison. JAX's meaning holds, and Python's for numbers that only Python has."""
+"""Arithmetic and comparison: JAX's meaning holds, and Python's for numbers that only it has."""
 
 import functools
 import operator
@@ -36,15 +36,20 @@ from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     SCALAR,
     UNBOUND,
+    Contents,
     Dimension,
+    Flag,
     GrowingList,
+    Handle,
     Maybe,
+    Operand,
     Progression,
     Tracer,
     cast,
     default_dtype,
     holds_traced,
     is_array,
+    is_contents,
     is_integer,
     is_kind,
     is_numeric,
@@ -58,18 +63,18 @@ _ON_SIZES = frozenset(("add", "sub", "mul", "floordiv", "mod"))
 _BITWISE = frozenset(("and", "or", "xor"))
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
-_flags: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_flags: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
 
 
 def _native(name: str) -> Callable[..., Any]:
     return getattr(operator, f"__{name}__")
 
 
-def _is_bool(value: Any) -> bool:
+def _is_bool(value: object) -> bool:
     return isinstance(value, bool) or (isinstance(value, ARRAYS) and is_kind(value, "b"))
 
 
-def _users_operator(name: str, mirrored: str, left: Any, right: Any) -> Any:
+def _users_operator(name: str, mirrored: str, left: object, right: object) -> object:
     if method := dispatch.users_method(left, f"__{name}__"):
         result = dispatch.call(method, left, right)
         if result is not NotImplemented:
@@ -80,7 +85,7 @@ def _users_operator(name: str, mirrored: str, left: Any, right: Any) -> Any:
     return NotImplemented
 
 
-def binary(name: str, left: Any, right: Any) -> Any:
+def binary(name: str, left: object, right: object) -> Any:
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
         return _native(name)(left, right)
     if cases.has_choice(left, right):
@@ -109,23 +114,24 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return _on_scalars(name, left, right)
 
 
-def _needs_jax(left: Any, right: Any) -> bool:
+def _needs_jax(left: object, right: object) -> bool:
     return (is_traced(left) or is_traced(right)) and is_numeric(left) and is_numeric(right)
 
 
-def _compute(name: str, left: Any, right: Any) -> Any:
+def _compute(name: str, left: object, right: object) -> Any:
     result = integers.by_constant(name, left, right)
     return _native(name)(left, right) if result is None else result
 
 
-def _on_arrays(name: str, left: Any, right: Any) -> Any:
+def _on_arrays(name: str, left: object, right: object) -> Contents:
     result = shape_constraints.call(
         functools.partial(_compute, name), traceable(left), traceable(right)
     )
-    return _descended(fresh(result) if result is left or result is right else result, left, right)
+    is_operand = id(result) in (id(left), id(right))
+    return _descended(fresh(result) if is_operand else result, left, right)
 
 
-def _descended(result: Any, *operands: Any) -> Any:
+def _descended(result: Contents, *operands: object) -> Contents:
     """Arithmetic on NumPy's arrays gives another, which `+=` changes in place."""
     arrays = [x for x in operands if is_array(x) and isinstance(x, jax.Array)]
     if arrays and all(reference_of(x).is_numpy for x in arrays):
@@ -133,9 +139,9 @@ def _descended(result: Any, *operands: Any) -> Any:
     return result
 
 
-def _beside(value: Any, other: Any) -> Any:
+def _beside(value: object, other: object) -> object:
     """Next to an array, a list is an array, and an integer too large for JAX has its type."""
-    if type(value) is int and isinstance(other, Tracer) and is_numeric(other):
+    if type(value) is int and is_numeric(other) and isinstance(other, Tracer):
         return integers.fitted(value, other)
     if isinstance(value, GrowingList) and isinstance(other, ARRAYS):
         return lists.as_array(value)
@@ -145,17 +151,17 @@ def _beside(value: Any, other: Any) -> Any:
     return jnp.asarray(value) if is_traced(other) or holds_traced(value) else value
 
 
-def _on_number_or_array(name: str, left: Any, right: Any) -> Any:
+def _on_number_or_array(name: str, left: object, right: object) -> object:
     """For a value that is a number on some paths and an array on others."""
     maybe = next((x for x in (left, right) if isinstance(x, Maybe) and x.absent is SCALAR), None)
     if maybe is None:
         return None
     other = right if maybe is left else left
 
-    def operate(value: Any) -> Any:
+    def operate(value: object) -> object:
         return binary(name, *((value, other) if maybe is left else (other, value)))
 
-    shape = np.shape(other) if is_numeric(other) else None
+    shape = getattr(other, "shape", ()) if is_numeric(other) else None
     if shape == ():
         return replace(maybe, value=operate(maybe.value), number=operate(maybe.number))
     if shape == maybe.value.shape and not symbols.is_data_sized(maybe.value):
@@ -163,7 +169,7 @@ def _on_number_or_array(name: str, left: Any, right: Any) -> Any:
     return truth.choose(maybe.present, lambda: operate(maybe.value), lambda: operate(maybe.number))
 
 
-def _on_scalars(name: str, left: Any, right: Any) -> Any:
+def _on_scalars(name: str, left: Any, right: Any) -> Operand:
     is_python = numbers.facts(left).is_python and numbers.facts(right).is_python
     are_integers = is_integer(left) and is_integer(right)
     a, b = left, right
@@ -184,7 +190,7 @@ def _on_scalars(name: str, left: Any, right: Any) -> Any:
         result = cast(result, result.dtype, weak=True)
     if result is not left and result is not right:
         numbers.derive(name, result, left, right)
-        if isinstance(result, Tracer) and is_integer(result):
+        if is_integer(result) and isinstance(result, Tracer):
             integers.check_exact(name, result, left, right)
     return result
 
@@ -199,7 +205,7 @@ def _check_divisor(name: str, divisor: Any, are_integers: bool) -> None:
         check(divisor == 0, lambda: ZeroDivisionError(message))
 
 
-def unary(name: str, operand: Any) -> Any:
+def unary(name: str, operand: object) -> Any:
     value = read(operand)
     if method := dispatch.users_method(value, f"__{name}__"):
         return dispatch.call(method, value)
@@ -217,7 +223,7 @@ def unary(name: str, operand: Any) -> Any:
     return numbers.as_python(result, value) if is_python else result
 
 
-def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any:
+def augment(name: str, target: object, operand: object, in_place: bool = False) -> object:
     """`target += operand` and its kin. `in_place` says that the function assigns to its items."""
     if cases.has_choice(target):
         return binary(name, target, operand)
@@ -240,11 +246,11 @@ def augment(name: str, target: Any, operand: Any, in_place: bool = False) -> Any
     return _native(f"i{name}")(target, read(operand) if is_container else read_all(operand))
 
 
-def _augment_array(target: Any, result: Any, in_place: bool) -> Any:
+def _augment_array(target: Handle, result: object, in_place: bool) -> object:
     """JAX makes a new array. An array that is NumPy's, or is assigned to, changes in place."""
     reference = reference_of(target)
     in_place = in_place or reference.is_numpy
-    if not is_array(result) or result.ndim != target.ndim:
+    if not is_contents(result) or result.ndim != target.ndim:
         return result
     if isinstance(result, Tracer) and in_place:
         result = symbols.agreeing(result, target.shape)
@@ -310,20 +316,20 @@ def compare(name: str, left: Any, right: Any) -> Any:
     return result
 
 
-def note_flag(value: Any) -> None:
+def note_flag(value: object) -> None:
     """A bool that plain Python has as its own. Its arithmetic is JAX's, but it may be `True`."""
     if isinstance(value, Tracer) and _is_bool(value):
         _flags[id(value)] = value
 
 
-def unroll_if_narrowed(*values: Any) -> None:
+def unroll_if_narrowed(*values: object) -> None:
     """A comparison or rounding of Python floats may go the other way in 32 bits."""
     narrow = [v for v in values if isinstance(v, Tracer) and v.dtype == np.float32 and not v.shape]
     if narrow:
         unroll_if_within(numbers.common_loop(*values), FEW_TRIPS)
 
 
-def _compare_sequences(name: str, left: Sequence[Any], right: Sequence[Any]) -> Any:
+def _compare_sequences(name: str, left: Sequence[object], right: Sequence[object]) -> object:
     if not left or not right or (name in ("eq", "ne") and len(left) != len(right)):
         return _native(name)(len(left), len(right))
     return truth.choose(
@@ -333,7 +339,7 @@ def _compare_sequences(name: str, left: Sequence[Any], right: Sequence[Any]) -> 
     )
 
 
-def _is(left: Any, right: Any) -> Any:
+def _is(left: object, right: object) -> object:
     if left is None or isinstance(left, bool):
         left, right = right, left
     if (
@@ -355,7 +361,7 @@ def _is(left: Any, right: Any) -> Any:
     return left is right
 
 
-def _contains(container: Any, item: Any) -> Any:
+def _contains(container: Any, item: object) -> object:
     container, item = read(container), read(item)
     require_constant_text(item)
     if isinstance(container, GrowingList):
@@ -372,14 +378,19 @@ def _contains(container: Any, item: Any) -> Any:
     is_listed = isinstance(container, list | tuple) and holds_traced(read_all(container))
     if not is_listed and not holds_traced(item):
         return item in container
-    found: Any = False
+    found: Flag = False
     for candidate in container:
         equal = candidate is item or truth.truth(compare("eq", item, candidate))
         found = binary("or", found, equal)
     return found
 
 
-def chain(names: Sequence[str], left: Any, following: Callable[[], Any], *others: Any) -> Any:
+def chain(
+    names: Sequence[str],
+    left: object,
+    following: Callable[[], object],
+    *others: Callable[[], object],
+) -> object:
     right = following()
     outcome = compare(names[0], left, right)
     return truth.and_(outcome, lambda: chain(names[1:], right, *others)) if others else outcome

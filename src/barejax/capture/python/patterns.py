@@ -1,4 +1,4 @@
-"""The tests and parts that the patterns of a `match` are spelled out with."""
+"""What the patterns of a `match` are converted to: tests of a subject, and its parts."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,35 +12,35 @@ from barejax.capture.state.failures import raised
 _MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
-def is_sequence(value: Any, length: int, or_more: bool = False) -> bool:
+def is_sequence(value: object, length: int, or_more: bool = False) -> bool:
     value = force(value)
     if not isinstance(value, Sequence) or isinstance(value, str | bytes | bytearray):
         return False
     return len(value) >= length if or_more else len(value) == length
 
 
-def items_between(value: Any, before: int, after: int) -> list[Any]:
+def items_between(value: Any, before: int, after: int) -> list[object]:
     items = list(force(value))
     return items[before : len(items) - after]
 
 
-def has_keys(value: Any, *keys: Any) -> bool:
+def has_keys(value: object, *keys: object) -> bool:
     value = force(value)
     return isinstance(value, Mapping) and all(key in value for key in keys)
 
 
-def other_items(value: Any, *keys: Any) -> dict[Any, Any]:
+def other_items(value: Any, *keys: object) -> dict[object, object]:
     return {key: item for key, item in force(value).items() if key not in keys}
 
 
-def is_instance(value: Any, cls: type, *names: str) -> Any:
+def is_instance(value: object, cls: type, *names: str) -> object:
     return truth.both(
         dispatch.call(isinstance, value, cls),
         lambda: all(hasattr(force(value), name) for name in names),
     )
 
 
-def positional(value: Any, cls: type, position: int) -> Any:
+def positional(value: object, cls: type, position: int) -> object:
     names = getattr(cls, "__match_args__", None)
     if names is None and position == 0 and issubclass(cls, _MATCH_SELF):
         return value

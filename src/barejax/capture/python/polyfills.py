@@ -1,7 +1,11 @@
-"""Functions of the standard library, as ordinary Python that is converted like the user's."""
+"""Polyfills: parts of the standard library in ordinary Python, which is converted like the user's.
+
+The annotations are Python's view: an `int` or a `list` here may be traced, or of traced length.
+"""
 
 from collections import deque
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
 
 from barejax.capture.state.session import unsupported
 
@@ -10,7 +14,14 @@ __barejax_polyfills__ = True  # Tells `dispatch.is_users` to convert these.
 _SPARE_PLACES = 1024
 
 
-def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+class _Ordered(Protocol):
+    def __lt__(self, other: Any, /) -> bool: ...
+
+
+_Key: TypeAlias = Callable[[object], _Ordered]
+
+
+def modular_power(base: int, exponent: int, modulus: int) -> int:
     if modulus == 0:
         raise ValueError("pow() 3rd argument cannot be 0")
     size = abs(modulus)
@@ -24,7 +35,7 @@ def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     return result % modulus
 
 
-def _modular_product(a: Any, b: Any, size: Any) -> Any:
+def _modular_product(a: int, b: int, size: int) -> int:
     """By doubling, since `a * b` may not fit in a machine integer."""
     total = 0
     while b:
@@ -34,7 +45,7 @@ def _modular_product(a: Any, b: Any, size: Any) -> Any:
     return total
 
 
-def _inverse(a: Any, size: Any) -> Any:
+def _inverse(a: int, size: int) -> int:
     b, x, y = size, 1, 0
     while b:
         a, b, x, y = b, a % b, y, x - a // b * y
@@ -43,20 +54,20 @@ def _inverse(a: Any, size: Any) -> Any:
     return x % size
 
 
-def _check_counts(n: Any, k: Any) -> None:
+def _check_counts(n: int, k: int) -> None:
     if n < 0:
         raise ValueError("n must be a non-negative integer")
     if k < 0:
         raise ValueError("k must be a non-negative integer")
 
 
-def _product(a: Any, b: Any) -> Any:
+def _product(a: int, b: int) -> int:
     if b and a * b // b != a:
         raise OverflowError("the result does not fit in a machine integer")
     return a * b
 
 
-def comb(n: Any, k: Any) -> Any:
+def comb(n: int, k: int) -> int:
     _check_counts(n, k)
     result = int(k <= n)
     for i in range(1, min(k, n - k) + 1):
@@ -68,7 +79,7 @@ def comb(n: Any, k: Any) -> Any:
     return result
 
 
-def perm(n: Any, k: Any = None) -> Any:
+def perm(n: int, k: int | None = None) -> int:
     k = n if k is None else k
     _check_counts(n, k)
     result = int(k <= n)
@@ -77,7 +88,15 @@ def perm(n: Any, k: Any = None) -> Any:
     return result
 
 
-def bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+def bisect(
+    is_right: bool,
+    a: Sequence[_Ordered],
+    x: _Ordered,
+    lo: int = 0,
+    hi: int | None = None,
+    *,
+    key: _Key | None = None,
+) -> int:
     hi = len(a) if hi is None else hi
     while lo < hi:
         middle = (lo + hi) // 2
@@ -89,70 +108,80 @@ def bisect(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: 
     return lo
 
 
-def insort(is_right: bool, a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
+def insort(
+    is_right: bool,
+    a: list[_Ordered],
+    x: _Ordered,
+    lo: int = 0,
+    hi: int | None = None,
+    *,
+    key: _Key | None = None,
+) -> None:
     a.insert(bisect(is_right, a, x if key is None else key(x), lo, hi, key=key), x)
 
 
-def mapped(function: Any, items: Any) -> Any:
+def mapped(function: Callable[[object], object] | None, items: Iterable[object]) -> list[object]:
     return [item if function is None else function(item) for item in items]
 
 
-def contains(items: Any, wanted: Any) -> Any:
+def contains(items: Iterable[object], wanted: object) -> bool:
     return any(item == wanted for item in items)
 
 
-def in_range(item: Any, start: Any, step: Any, length: Any) -> Any:
+def in_range(item: int, start: int, step: int, length: int) -> bool:
     return bool((item - start) % step == 0 and 0 <= (item - start) // step < length)
 
 
-def compare_lists(compare: Any, left: Any, right: Any) -> Any:
+def compare_lists(
+    compare: Callable[[object, object], bool], left: Sequence[object], right: Sequence[object]
+) -> bool:
     for position in range(min(len(left), len(right))):
         if left[position] != right[position]:
             return compare(left[position], right[position])
     return compare(len(left), len(right))
 
 
-def remove(items: Any, wanted: Any) -> None:
+def remove(items: list[object], wanted: object) -> None:
     del items[index_of(items, wanted)]
 
 
-def index_of(items: Any, wanted: Any) -> Any:
+def index_of(items: Sequence[object], wanted: object) -> int:
     for position, item in enumerate(items):
         if item == wanted:
             return position
     raise ValueError(f"{wanted} is not in {type(items).__name__}")
 
 
-def count_of(items: Any, wanted: Any) -> Any:
+def count_of(items: Sequence[object], wanted: object) -> int:
     return sum(1 for item in items if item == wanted)
 
 
-def heappush(heap: Any, item: Any) -> None:
+def heappush(heap: list[_Ordered], item: _Ordered) -> None:
     heap.append(item)
     _sift_up(heap, len(heap) - 1, item)
 
 
-def heappop(heap: Any) -> Any:
+def heappop(heap: list[_Ordered]) -> _Ordered:
     last = heap.pop()
     return heapreplace(heap, last) if len(heap) else last
 
 
-def heapreplace(heap: Any, item: Any) -> Any:
+def heapreplace(heap: list[_Ordered], item: _Ordered) -> _Ordered:
     least = heap[0]
     _sift_down(heap, 0, item)
     return least
 
 
-def heappushpop(heap: Any, item: Any) -> Any:
+def heappushpop(heap: list[_Ordered], item: _Ordered) -> _Ordered:
     return heapreplace(heap, item) if len(heap) and heap[0] < item else item
 
 
-def heapify(heap: Any) -> None:
+def heapify(heap: list[_Ordered]) -> None:
     for position in reversed(range(len(heap) // 2)):
         _sift_down(heap, position, heap[position])
 
 
-def _sift_down(heap: Any, top: Any, item: Any) -> None:
+def _sift_down(heap: list[_Ordered], top: int, item: _Ordered) -> None:
     """As in `heapq`, the hole sinks to a leaf, and the item rises from there."""
     position = top
     while (child := 2 * position + 1) < len(heap):
@@ -162,60 +191,60 @@ def _sift_down(heap: Any, top: Any, item: Any) -> None:
     _sift_up(heap, position, item, top)
 
 
-def _sift_up(heap: Any, position: Any, item: Any, top: Any = 0) -> None:
+def _sift_up(heap: list[_Ordered], position: int, item: _Ordered, top: int = 0) -> None:
     while position > top and item < heap[(position - 1) // 2]:
         heap[position], position = heap[(position - 1) // 2], (position - 1) // 2
     heap[position] = item
 
 
 class Deque:
-    """A `deque` whose length may be a run-time value: the items of a list from `_first` on."""
+    """A `deque` whose length may be a traced value: the items of a list from `_first` on."""
 
-    def __init__(self, iterable: Any = (), maxlen: Any = None) -> None:
+    def __init__(self, iterable: Iterable[object] = (), maxlen: int | None = None) -> None:
         self._items, self._first, self.maxlen = list(iterable), 0, maxlen
         if maxlen is not None:
             self._first = max(len(self._items) - maxlen, 0)
 
-    def __len__(self) -> Any:
+    def __len__(self) -> int:
         return len(self._items) - self._first
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[object]:
         return iter(self._items[self._first :])
 
-    def __contains__(self, item: Any) -> Any:
+    def __contains__(self, item: object) -> bool:
         return item in self._items[self._first :]
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int) -> object:
         return self._items[self._place(index)]
 
-    def __setitem__(self, index: Any, item: Any) -> None:
+    def __setitem__(self, index: int, item: object) -> None:
         self._items[self._place(index)] = item
 
-    def __reversed__(self) -> Any:
+    def __reversed__(self) -> list[object]:
         return self._items[self._first :][::-1]
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> bool:
         return isinstance(other, deque) and list(self) == list(other)
 
-    def __ne__(self, other: Any) -> Any:
+    def __ne__(self, other: object) -> bool:
         return not self == other
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_") or not hasattr(deque, name):
             raise AttributeError(name)
         raise unsupported(f"a deque of run-time length has no `{name}`", "Use a list.")
 
-    def _place(self, index: Any) -> Any:
+    def _place(self, index: int) -> int:
         if not -len(self) <= index < len(self):
             raise IndexError("deque index out of range")
         return index if index < 0 else self._first + index
 
-    def append(self, item: Any) -> None:
+    def append(self, item: object) -> None:
         self._items.append(item)
         if self.maxlen is not None and len(self) > self.maxlen:
             self.popleft()
 
-    def appendleft(self, item: Any) -> None:
+    def appendleft(self, item: object) -> None:
         if not self._first:
             # Room for as many again, so that the cost is constant on average.
             self._first = len(self._items) + 1
@@ -225,16 +254,16 @@ class Deque:
         if self.maxlen is not None and len(self) > self.maxlen:
             self._items.pop()
 
-    def extend(self, iterable: Any) -> None:
+    def extend(self, iterable: Iterable[object]) -> None:
         for item in iterable:
             self.append(item)
 
-    def pop(self) -> Any:
+    def pop(self) -> object:
         if not len(self):
             raise IndexError("pop from an empty deque")
         return self._items.pop()
 
-    def popleft(self) -> Any:
+    def popleft(self) -> object:
         if not len(self):
             raise IndexError("pop from an empty deque")
         item = self._items[self._first]

@@ -1,10 +1,11 @@
-"""Python lists, tuples and dicts that are indexed by a run-time value."""
+"""Python lists, tuples and dicts that are indexed by a traced value."""
 
 import functools
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -36,7 +37,7 @@ TABLES = (list, tuple, range, dict)
 _SHORT_LIST = 8
 
 
-def require_constant_key(key: Any) -> None:
+def require_constant_key(key: object) -> None:
     # A symbolic size can be hashed and compared, but equals no number.
     if holds_traced(key):
         raise _key_refusal()
@@ -49,11 +50,11 @@ def _key_refusal() -> CompileError:
     )
 
 
-def _are_scalars(items: Sequence[Any]) -> bool:
+def _are_scalars(items: Sequence[object]) -> bool:
     return all(is_numeric(item) and not is_array(item) for item in items)
 
 
-def _position(table: Sequence[Any], index: Tracer) -> Any:
+def _position(table: Sequence[object], index: Tracer) -> jax.Array:
     name = type(table).__name__
     if index.shape or not is_kind(index, "biu"):
         raise unsupported(
@@ -64,19 +65,20 @@ def _position(table: Sequence[Any], index: Tracer) -> Any:
         raise raised(IndexError(f"{name} index out of range"))
     if numbers.within(index, 0, len(table) - 1):
         return index
-    index = cast(index, default_dtype(int), weak=True)
-    outside = (index < -len(table)) | (index >= len(table))
+    place = cast(index, default_dtype(int), weak=True)
+    outside = (place < -len(table)) | (place >= len(table))
     check(outside, lambda: IndexError(f"{name} index out of range"))
-    return jnp.where(index < 0, index + len(table), index)
+    return jnp.where(place < 0, place + len(table), place)
 
 
-def look_up(table: Any, index: Tracer) -> Any:
+def look_up(table: Any, index: Tracer) -> object:
     items = [read(item) for item in (table.values() if isinstance(table, dict) else table)]
     loop = numbers.facts(index).loop
     unroll_if_within(loop, FEW_TRIPS if _are_scalars(items) else MOST_UNROLLED_TRIPS)
     if isinstance(table, dict):
         matches = [operators.compare("eq", index, key) for key in table]
-        check(truth.not_(functools.reduce(jnp.logical_or, matches, False)), lambda: KeyError(index))
+        is_found = functools.reduce(jnp.logical_or, [False, *matches])
+        check(truth.not_(is_found), lambda: KeyError(index))
         position = jnp.argmax(jnp.asarray(matches))
     else:
         position = _position(table, index)
@@ -94,7 +96,7 @@ def look_up(table: Any, index: Tracer) -> Any:
     return numbers.as_python(cast(found, found.dtype, weak=not is_kind(found, "b")), index)
 
 
-def _choose(items: Sequence[Any], position: Any, first: int) -> Any:
+def _choose(items: Sequence[object], position: jax.Array, first: int) -> object:
     if len(items) == 1:
         return items[0]
     half = len(items) // 2
@@ -105,7 +107,7 @@ def _choose(items: Sequence[Any], position: Any, first: int) -> Any:
     )
 
 
-def assign(table: list[Any], index: Tracer, value: Any) -> None:
+def assign(table: list[object], index: Tracer, value: object) -> None:
     is_long = len(table) > _SHORT_LIST and _are_scalars([*table, value])
     unroll_if_within(numbers.facts(index).loop, FEW_TRIPS if is_long else MOST_UNROLLED_TRIPS)
     if is_long and type(table) is list:
@@ -118,7 +120,7 @@ def assign(table: list[Any], index: Tracer, value: Any) -> None:
         table[place] = truth.choose(position == place, lambda: value, lambda: old)  # noqa: B023
 
 
-def assign_to_key(table: dict[Any, Any], key: Tracer, value: Any) -> None:
+def assign_to_key(table: dict[object, object], key: Tracer, value: object) -> None:
     if numbers.facts(key).loop:  # Unrolled, the loop can add keys too.
         raise _key_refusal()
     check(operators.compare("not_in", key, table), _key_refusal)

@@ -15,8 +15,10 @@ from barejax.capture.state import numbers
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
+    Flag,
     GrowingList,
     Maybe,
+    Tracer,
     is_traced,
     traceable,
     type_text,
@@ -24,14 +26,15 @@ from barejax.capture.state.values import (
 from barejax.core.jax_internals import core
 
 
-def truth(value: Any) -> Any:
-    """A Python bool, or a run-time one."""
+def truth(value: object) -> Flag:
+    """A Python bool, or a traced one."""
     if type(value) is bool:
         return value
     if cases.has_choice(value):
         return cases.by_case(truth, value)
     if isinstance(value, Maybe) and value.absent is None:
-        return both(value.present, lambda: value.value)
+        held = value.value
+        return both(value.present, lambda: held)
     value = read(value)
     if isinstance(value, GrowingList):
         value = lists.length(value)
@@ -52,7 +55,7 @@ def truth(value: Any) -> Any:
     return array if array.dtype == bool else numbers.as_python(array != 0, value)
 
 
-def constant_truth(value: Any, place: str) -> bool:
+def constant_truth(value: object, place: str) -> bool:
     decided = truth(value)
     if is_traced(decided):
         raise unsupported(
@@ -62,7 +65,7 @@ def constant_truth(value: Any, place: str) -> bool:
     return bool(decided)
 
 
-def not_(value: Any) -> Any:
+def not_(value: object) -> Flag:
     decided = truth(value)
     if not is_traced(decided):
         return not decided
@@ -70,7 +73,7 @@ def not_(value: Any) -> Any:
 
 
 def if_(
-    test: Any, then: Block, otherwise: Block, live: Sequence[str] = (), dead: Sequence[str] = ()
+    test: object, then: Block, otherwise: Block, live: Sequence[str] = (), dead: Sequence[str] = ()
 ) -> Any:
     decided = truth(test)
     if not is_traced(decided):
@@ -81,7 +84,9 @@ def if_(
 choose = if_
 
 
-def _short_circuit(stops_on: bool, keep: Callable[[Any], Any], first: Any, *others: Block) -> Any:
+def _short_circuit(
+    stops_on: bool, keep: Callable[[object], object], first: object, *others: Block
+) -> Any:
     for position, following in enumerate(others):
         decided = truth(first)
         if is_traced(decided):
@@ -93,8 +98,12 @@ def _short_circuit(stops_on: bool, keep: Callable[[Any], Any], first: Any, *othe
 
 
 def _go_on_unless(
-    decided: Any, stops_on: bool, keep: Callable[[Any], Any], first: Any, others: Sequence[Block]
-) -> Any:
+    decided: Tracer,
+    stops_on: bool,
+    keep: Callable[[object], object],
+    first: object,
+    others: Sequence[Block],
+) -> object:
     if keep is truth:
         first = stops_on
     elif isinstance(first, Maybe) and stops_on:
@@ -104,17 +113,17 @@ def _go_on_unless(
     return branch(decided, then, otherwise, Variables({}, {}))
 
 
-def and_(first: Any, *others: Block) -> Any:
+def and_(first: object, *others: Block) -> object:
     return _short_circuit(False, lambda value: value, first, *others)
 
 
-def or_(first: Any, *others: Block) -> Any:
+def or_(first: object, *others: Block) -> object:
     return _short_circuit(True, lambda value: value, first, *others)
 
 
-def both(first: Any, *others: Block) -> Any:
+def both(first: object, *others: Block) -> Flag:
     return _short_circuit(False, truth, first, *others)
 
 
-def either(first: Any, *others: Block) -> Any:
+def either(first: object, *others: Block) -> Flag:
     return _short_circuit(True, truth, first, *others)

@@ -1,19 +1,21 @@
 """The checked cast: gives an array the sizes that it must have, and tests them at run time."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
 from barejax.autodiff.varying_sizes import new_symbol
-from barejax.capture.state.values import Dimension
+from barejax.capture.state.values import Contents, Dimension
 from barejax.core import effects, sizes
 from barejax.core.errors import Location, caller_location
 from barejax.core.jax_internals import Dim, ad, batching, core
 from barejax.core.sites import Failure, Field
 from barejax.decompositions.registry import decomposition
 
+_Items = TypeVar("_Items", bound=Contents)
 _MISMATCH = "the sizes do not match: an axis has size ", Field(0), " where ", Field(1), " is needed"
 
 checked_cast_p = core.Primitive("barejax_checked_cast")
@@ -22,7 +24,7 @@ checked_cast_p.def_abstract_eval(
 )
 
 
-def checked_cast(x: jax.Array, shape: Sequence[Dim]) -> jax.Array:
+def checked_cast(x: _Items, shape: Sequence[Dim]) -> _Items | jax.Array:
     """`x` as an array of `shape`. Raises `ValueError` at run time if it has other sizes."""
     if core.definitely_equal_shape(x.shape, shape):
         return x

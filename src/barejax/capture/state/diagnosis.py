@@ -72,8 +72,9 @@ def is_refusal(error: BaseException) -> bool:
     innermost = entries(error)[-1]
     if isinstance(error, Error) or RAISED_AT in vars(error) or is_internal(error):
         return False
-    if _is_ours(innermost) and _opcode(innermost).startswith("RAISE_"):
-        return False
+    if _is_ours(innermost):
+        # Only JAX's dispatcher, which is in C++, refuses without a frame of its own.
+        return isinstance(error, ValueError) and "Non-hashable static arguments" in str(error)
     # A tracer lacks some attributes of NumPy's arrays and Python's numbers.
     is_missing = innermost.tb_frame.f_code is core.Tracer.__getattr__.__code__
     return isinstance(error, _REFUSALS) or (is_missing and isinstance(error, AttributeError))

@@ -30,7 +30,7 @@ class Handlers(State):
 
 
 def fail_if(condition: Flag, error: BaseException, location: Location | None = None) -> None:
-    """Raises a copy of `error` at run time. Its arguments may hold run-time values."""
+    """Raises a copy of `error` at run time. Its arguments may hold traced values."""
     if not is_traced(condition) and not condition:
         return
     location = location or caller_location()
@@ -128,7 +128,7 @@ def defer(error: BaseException, location: Location | None) -> Unreachable:
 
 
 def check(failed: Flag, make_error: Callable[[], BaseException]) -> None:
-    """Raises where `failed` holds: now if that is a constant, else at run time."""
+    """Raises where `failed` holds: now if that is static, else at run time."""
     if is_traced(failed):
         fail_if(failed, make_error())
     elif failed:

@@ -24,7 +24,7 @@ class Number:
     value: Any
     # Python would hold an `int`, `float` or `bool` here, where JAX would not have a value at all.
     is_python: bool = False
-    # Unrolling this loop, and maybe others around it, would make the value a constant.
+    # Unrolling this loop, and maybe others around it, would make the value static.
     loop: Speculation | None = None
     bounds: Bounds | None = None
     # An integer is `constant` plus a multiple of each of some others, which are named by id.
@@ -73,7 +73,7 @@ def as_python(value: _T, *sources: object) -> _T:
 
 
 def common_loop(*values: object) -> Speculation | None:
-    """The innermost loop to unroll, if unrolling can make all of `values` constants."""
+    """The innermost loop to unroll, if unrolling can make all of `values` static."""
     loops = [facts(value).loop for value in values if isinstance(value, Tracer | Dimension)]
     if None in loops:
         return None
@@ -117,7 +117,7 @@ def derive(name: str, result: object, left: object, right: object) -> None:
 
 
 def _check_running_sum(a: Number, b: Number, loop: Speculation | None, dtype: np.dtype) -> None:
-    """What a loop carries has no known bounds, but what each trip adds to it may have."""
+    """What a loop carries has no known bounds, but what each iteration adds to it may have."""
     term = a.bounds or b.bounds
     if loop is None or term is None or (a.bounds and b.bounds):
         return

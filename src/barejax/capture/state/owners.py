@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from barejax.capture.state.session import Bookkeeping, State
-from barejax.capture.state.values import UNBOUND, Poison, Rows, is_growing, is_numeric
+from barejax.capture.state.values import UNBOUND, Handle, Poison, Rows, is_growing, is_numeric
 
 _WEAK_TABLES = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary, weakref.WeakSet)
 CONTAINERS = (list, dict, set, deque, bytearray)
@@ -50,7 +50,7 @@ class Referent(Bookkeeping):
 class Heap(State):
     """What capture knows of the program's objects. Each entry keeps its key alive."""
 
-    handles: dict[int, tuple[object, Referent]] = field(default_factory=dict)
+    handles: dict[int, tuple[Handle, Referent]] = field(default_factory=dict)
     iterables: list[object] = field(default_factory=list)  # Running loops hold them, by no name.
     results: dict[int, object] = field(default_factory=dict)  # Arrays that libraries returned.
     statics: dict[int, object] = field(default_factory=dict)  # Read from modules and classes.

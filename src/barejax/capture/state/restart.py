@@ -28,6 +28,8 @@ class RestartCapture(BaseException):
 
 @dataclass
 class Restarts(State):
+    """The features of this attempt at a capture, and whether there may be another."""
+
     features: frozenset[Feature] = frozenset()
     is_allowed: bool = False  # Nothing has happened that would show if it happened again.
 
@@ -52,7 +54,8 @@ def forbid_restart() -> None:
 def log_retry(reason: str) -> None:
     """Under `BAREJAX_DEBUG`, says why some of the user's code is about to be traced again."""
     if debugging():
-        print(f"barejax traces again: {reason}", file=sys.stderr)
+        summary = reason.splitlines()[0]
+        print(f"barejax traces again: {summary}", file=sys.stderr)
 
 
 def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session]) -> _T:

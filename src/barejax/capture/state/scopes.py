@@ -31,7 +31,7 @@ class TraceScope(Bookkeeping):
         assumed: Mapping[int, int] | None = None,
     ) -> None:
         self.roots = roots  # The code, and the data that it is given.
-        self.is_control = is_control  # A run-time branch or loop, with a trace of its own.
+        self.is_control = is_control  # A traced branch or loop, with a trace of its own.
         self.is_loop = is_loop
         self.assumed = assumed or {}  # By id, traced integers whose values are known in here.
         self.open_trace = OpenTrace() if is_control else None
@@ -197,7 +197,7 @@ class Containers(LastingState):
     twins: dict[int, tuple[object, list[object]]] = field(default_factory=dict)
     # What a function will return, and the slots that hold it.
     pending: dict[int, tuple[object, Slot]] = field(default_factory=dict)
-    frozen: dict[int, object] = field(default_factory=dict)  # Items of lists of run-time length.
+    frozen: dict[int, object] = field(default_factory=dict)  # Items of lists of traced length.
 
 
 def control() -> TraceScope | None:

@@ -21,6 +21,7 @@ from barejax.capture.state.session import LastingState
 from barejax.capture.state.text import Placeholder
 from barejax.capture.state.unrolling import unroll_if_within
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
     Integer,
     Operand,
@@ -33,6 +34,7 @@ from barejax.core import sizes
 from barejax.core.jax_internals import Dim, Trace, core, current_trace, dim_variables, trace_inputs
 
 _T = TypeVar("_T")
+_Items = TypeVar("_Items", bound=Contents)
 
 # A loop of up to this trip count is unrolled if that gives its arrays static sizes.
 SHORT_LOOP = 16
@@ -117,7 +119,7 @@ def bound(value: jax.Array, least: int = 0, sources: Sequence[object] = ()) -> D
 
 
 def _atoms(value: object) -> set[int | str]:
-    """The run-time integers and the sizes from the data that `value` follows from."""
+    """The traced integers and the sizes from the data that `value` follows from."""
     if isinstance(value, Tracer):
         summands = [number.value for number, _ in numbers.parts(value)]
         return {a for x in summands for a in ([id(x)] if isinstance(x, Tracer) else _atoms(x))}
@@ -220,7 +222,7 @@ def retyped(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     return array if core.definitely_equal_shape(array.shape, shape) else sizes.retype(array, shape)
 
 
-def agreeing(value: jax.Array, shape: Sequence[Dim]) -> jax.Array:
+def agreeing(value: _Items, shape: Sequence[Dim]) -> _Items | jax.Array:
     """`value`, ready to be broadcast to `shape`: sizes from the data are compared at run time."""
     wanted: list[Dim] = list(value.shape)
     for axis in range(-min(len(wanted), len(shape)), 0):
@@ -230,15 +232,16 @@ def agreeing(value: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     return stretched(value, wanted)
 
 
-def stretched(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
+def stretched(array: _Items, shape: Sequence[Dim]) -> _Items | jax.Array:
     """`array` under `shape`. Raises at run time unless its sizes are those, or broadcast."""
+    result: _Items | jax.Array = array
     for axis, (own, size) in enumerate(zip(array.shape, shape)):
         if may_stretch(own, size):
-            array = _stretched_axis(array, axis, size)
-    return checked_cast(array, shape)
+            result = _stretched_axis(result, axis, size)
+    return checked_cast(result, shape)
 
 
-def _stretched_axis(array: jax.Array, axis: int, size: Dim) -> jax.Array:
+def _stretched_axis(array: Contents, axis: int, size: Dim) -> jax.Array:
     def having(length: Dim) -> list[Dim]:
         return [*array.shape[:axis], length, *array.shape[axis + 1 :]]
 

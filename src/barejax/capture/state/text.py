@@ -1,4 +1,4 @@
-"""Strings that show run-time values.
+"""Strings that show traced values.
 
 Such a value leaves a mark in an ordinary string, so that joining and formatting strings works
 unaided. `print` and `raise` turn the marks back into values.

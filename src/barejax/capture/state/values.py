@@ -141,7 +141,7 @@ class Rows(Proxy):
 class GrowingList(Proxy):
     """How converted code sees a list that holds `Rows`, so that nothing takes it for a list."""
 
-    value: list[Rows]
+    value: list[Any]  # Its `Rows`, until it is given items again.
 
     def refusal(self) -> CompileError:
         return unsupported(
@@ -162,7 +162,7 @@ class GrowingList(Proxy):
     __lt__ = __le__ = __gt__ = __ge__ = __format__ = __str__ = _refuse
 
 
-def is_growing(value: object) -> TypeGuard[list[Rows]]:
+def is_growing(value: object) -> TypeGuard[list[Any]]:
     return type(value) is list and bool(value) and type(value[0]) is Rows
 
 
@@ -195,6 +195,11 @@ def is_array(value: object) -> TypeGuard[Handle]:
 def is_contents(value: object) -> TypeGuard[Contents]:
     """`is_array`, for a value that has been read."""
     return is_array(value)
+
+
+def is_traced_array(value: object) -> TypeGuard[jax.Array]:
+    """Whether `value`, which has been read, is an array of traced items."""
+    return isinstance(value, Tracer) and is_array(value)
 
 
 def is_numeric(value: object) -> TypeGuard[Operand]:

@@ -1,0 +1,112 @@
+"""Python's builtins on any object: its type, its attributes, its text and its copy."""
+
+import collections
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from barejax.capture.arrays.copies import copied
+from barejax.capture.arrays.reading import force, read
+from barejax.capture.calls.registry import overload
+from barejax.capture.python import (
+    array_methods,
+    attributes,
+    formatting,
+    polyfills,
+    truth,
+)
+from barejax.capture.state import diagnosis, numbers, reachability
+from barejax.capture.state.owners import Heap
+from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.text import require_constant_text
+from barejax.capture.state.values import (
+    Dimension,
+    Flag,
+    GrowingList,
+    Maybe,
+    Tracer,
+    is_array,
+    is_growing,
+)
+
+overload(print)(formatting.print_)
+overload(setattr)(attributes.set_attribute)
+overload(delattr)(attributes.delete_attribute)
+
+
+def _is_growing(value: object) -> bool:
+    return isinstance(value, GrowingList) or is_growing(value)
+
+
+def _python_type(value: object) -> type | None:
+    """The type that Python would have here, where JAX would have no value at all."""
+    if isinstance(value, Dimension):
+        return int
+    if not isinstance(value, Tracer) or is_array(value) or not numbers.facts(value).is_python:
+        return None
+    return {"b": bool, "i": int, "c": complex}.get(value.dtype.kind, float)
+
+
+@overload(isinstance)
+def _is_instance(value: object, kinds: Any) -> Flag:
+    if type(value) is polyfills.Deque:
+        return issubclass(collections.deque, kinds)
+    if _is_growing(value):
+        return issubclass(list, kinds)
+    if isinstance(value, Maybe) and value.absent is None:
+        held = value.value
+        return truth.choose(
+            value.present, lambda: _is_instance(held, kinds), lambda: isinstance(None, kinds)
+        )
+    value = force(value)
+    if kind := _python_type(value):
+        return issubclass(kind, kinds)
+    is_numpy = is_array(value) and array_methods.is_numpy(value)
+    return isinstance(value, kinds) or (is_numpy and issubclass(np.ndarray, kinds))
+
+
+@overload(type)
+def _type(*args: object, **kwargs: object) -> object:
+    if len(args) != 1:
+        return NotImplemented
+    return list if _is_growing(args[0]) else _python_type(force(args[0])) or NotImplemented
+
+
+@overload(getattr)
+def _get_attribute(owner: object, name: str, *default: object) -> object:
+    require_constant_text(name)
+    try:
+        return attributes.attribute(owner, name)
+    except AttributeError as error:
+        if not default or diagnosis.is_internal(error):
+            raise
+        return default[0]
+
+
+@overload(object.__setattr__)
+def _set_directly(owner: object, name: str, value: object) -> None:
+    will_mutate(owner)
+    object.__setattr__(owner, name, value)
+
+
+def _formats(builtin: Callable[..., str]) -> None:
+    @overload(builtin)
+    def call(*args: object, **kwargs: object) -> object:
+        if not args or kwargs or (builtin is str and len(args) > 1):
+            return NotImplemented
+        return "" + builtin(formatting.shown(args[0]), *args[1:])
+
+
+for _builtin in (str, repr, format):
+    _formats(_builtin)
+
+
+@overload(copy.deepcopy)
+def _deep_copy(value: object) -> object:
+    """An object may hold an array as it was before an assignment to its items."""
+    handles = [handle for handle, _ in Heap.current().handles.values()]
+    held = reachability.reachable([value], handles)
+    copies = {id(handle): copied(read(handle)) for handle in handles if id(handle) in held}
+    return copy.deepcopy(force(value), copies)
