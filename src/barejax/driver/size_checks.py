@@ -23,6 +23,8 @@ from barejax.core.user_code import is_user_file
 
 _DIM_FILE = shape_poly.__file__
 _CAPTURE_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "capture", "")
+# These keep capture's own records. Like JAX, they take sizes that may be equal for different ones.
+_BOOKKEEPING = tuple(os.path.join(_CAPTURE_FOLDER, name, "") for name in ("arrays", "join"))
 _TRUTH_TESTS = ("TO_BOOL", "UNARY_NOT", "_IF_TRUE", "_IF_FALSE", "_TRUE_OR_POP", "_FALSE_OR_POP")
 _REFUSALS = frozenset({"__int__", "__ge__", "__gt__", "__le__", "__lt__"})
 _INT_TYPES = frozenset({"int", "Integral", "integer", "Number", "Real"})
@@ -120,7 +122,7 @@ class _Watcher:
         method, file = frame.f_code.co_name, caller.f_code.co_filename
         is_users = _is_watched(file)
         # Converted code does some of its work in the operators of `capture`.
-        if not (is_users or file.startswith(_CAPTURE_FOLDER)):
+        if not (is_users or file.startswith(_CAPTURE_FOLDER)) or file.startswith(_BOOKKEEPING):
             return None
         size: Dim = frame.f_locals.get("self", 0)
         other: Any = frame.f_locals.get("other")

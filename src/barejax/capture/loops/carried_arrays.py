@@ -21,7 +21,7 @@ from barejax.capture.state.scopes import Scopes
 from barejax.core.limits import is_small
 
 # A loop's body is traced once for each way in which its choices can fall, if there are no more.
-_MOST_BODIES = 6
+MOST_BODIES = 6
 
 
 class CarriedArrays:
@@ -117,7 +117,7 @@ class CarriedArrays:
         first.moving = set(self._unnamed_among(plan, wanted - barred))
         own = [(x, leaf) for x, leaf in first.leaves.items() if not leaf.is_column]
         moved = first.moving.intersection(root for x, _ in own for root in first.roots.get(x, ()))
-        premises = moved, {(x, x in homes, leaf.kind.least_shape) for x, leaf in own}
+        premises = moved, {(x, x in homes, str(leaf.kind.least_shape)) for x, leaf in own}
         if premises != self._premises:
             self._premises, self.layout = premises, ArrayLayout(is_loop=True)
 
@@ -143,7 +143,7 @@ def outcomes(entry: Joined, places: Collection[Place]) -> list[list[tuple[Refere
     """Each way in which the choices at `places` can fall. Empty if there are too many."""
     choices = [reference_of(entry.handles[place]) for place in places if place in entry.handles]
     choices = [choice for choice in choices if choice.which is not None]
-    if not choices or math.prod(len(choice.cases) for choice in choices) > _MOST_BODIES**2:
+    if not choices or math.prod(len(choice.cases) for choice in choices) > MOST_BODIES**2:
         return []
     found = [
         list(zip(choices, numbers))
@@ -153,7 +153,7 @@ def outcomes(entry: Joined, places: Collection[Place]) -> list[list[tuple[Refere
             for (a, m), (b, n) in itertools.combinations(zip(choices, numbers), 2)
         )
     ]
-    return found if 1 < len(found) <= _MOST_BODIES else []
+    return found if 1 < len(found) <= MOST_BODIES else []
 
 
 def pass_on_stores(entry: Joined, exit_: Joined) -> None:

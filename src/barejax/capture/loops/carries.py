@@ -67,6 +67,7 @@ class CarryCache(Bookkeeping):
     found: dict[Hashable, tuple[Slot, AbstractValue]] = field(default_factory=dict)
     pinned: set[str] = field(default_factory=set)
     homeless: set[Hashable] = field(default_factory=set)  # The arrays that got no new root.
+    bodies: int = 1  # How many copies of an innermost body unswitching has made, up to this loop.
     inner: dict[tuple[CodeType, int], "CarryCache"] = field(default_factory=dict)
     visits: Counter[CodeType] = field(default_factory=Counter)
 
@@ -136,9 +137,12 @@ class CarrySolver:
 
     def unswitched(self, iteration: Iteration) -> Iteration:
         """`iteration` with one branch on which arrays it has, and none at each use of them."""
-        self._settled = carried_arrays.busy_choices(iteration.arrays)
-        if not carried_arrays.outcomes(iteration.arrays, self._settled):
+        busy = carried_arrays.busy_choices(iteration.arrays)
+        count = len(carried_arrays.outcomes(iteration.arrays, busy))
+        self._cache.bodies = max((x.bodies for x in self._cache.inner.values()), default=1)
+        if not 0 < count * self._cache.bodies <= carried_arrays.MOST_BODIES:
             return iteration
+        self._settled, self._cache.bodies = busy, count * self._cache.bodies
         return self._iterate(slots.as_plan(iteration.plan), lambda _: None)
 
     def _iterate(self, plan: Plan, on_resize: Callable[[bool], None]) -> Iteration:
