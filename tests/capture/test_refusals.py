@@ -234,7 +234,7 @@ def test_lists_that_become_one_on_a_later_trip(n):
     return total
 
 
-@refused(X, match="too many trips to unroll, and cannot stay a loop")
+@refused(X, match="too long to unroll, and cannot stay a loop")
 def test_long_loop_that_needs_constants(x):
     parts = {}
     for i in range(1_000_000):

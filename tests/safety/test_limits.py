@@ -60,14 +60,14 @@ def test_tracing_stops_at_the_limit(fn, capture, most, monkeypatch):
     assert 0 < caught.value.location.line - fn.__code__.co_firstlineno <= 2
 
 
-def test_a_loop_with_too_many_trips_to_unroll():
+def test_a_loop_with_too_many_copies_left():
     def gather(x):
         rows = {}
         for i in range(10**9):
             rows[f"row {i}"] = x * i
         return rows
 
-    with pytest.raises(barejax.Error, match="too many trips to unroll"):
+    with pytest.raises(barejax.Error, match="too long to unroll"):
         barejax.jit(gather).lower(X)
 
 

@@ -45,7 +45,7 @@ def grad(
         argnums: The position of the argument to differentiate by, or several positions.
         has_aux: `fn` returns a pair: the scalar, and something more to return with the gradient.
         checkpoints: The most states of a loop to keep. The others are computed again. By
-            default, memory grows with the number of trips.
+            default, memory grows with the number of iterations.
         options: Those of `barejax.jit`. If `fn` is compiled, its own are the defaults.
     """
     return _compiled(fn, False, argnums, has_aux, checkpoints, options)

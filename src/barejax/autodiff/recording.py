@@ -12,7 +12,7 @@ from barejax.core import effects, jax_internals
 from barejax.core.sites import Failure
 
 _MISCOUNTED = (
-    "this loop made many more trips when it was recorded for a higher derivative than when it "
+    "this loop made many more iterations when it was recorded for a higher derivative than when it "
     "was counted, because rounding decides when it ends"
 )
 

@@ -8,11 +8,11 @@ from barejax.capture.state.diagnosis import diagnose
 from barejax.capture.state.numbers import as_python, within
 from barejax.capture.state.scopes import TraceScope, control
 from barejax.capture.state.session import active, current, unsupported
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import is_numeric
 
 __all__ = [
-    "MOST_UNROLLED_TRIPS",
+    "MOST_UNROLLED",
     "Effects",
     "TraceScope",
     "active",

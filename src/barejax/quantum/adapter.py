@@ -110,7 +110,7 @@ def _guard_other_queues() -> None:
     """A tape of PennyLane's own lists each operator once, however often the loop around it runs."""
     queues = qml.QueuingManager._active_contexts
     if queues and not isinstance(queues[-1], Recorder):
-        adapters.unroll_any_within(adapters.MOST_UNROLLED_TRIPS)
+        adapters.unroll_any_within(adapters.MOST_UNROLLED)
         ours = next((x for x in reversed(queues) if isinstance(x, Recorder)), None)
         if adapters.control() is not (ours.control if ours is not None else None):
             raise adapters.unsupported(

@@ -1,5 +1,8 @@
 """New array objects with the items of existing ones."""
 
+from typing import TypeVar
+
+import jax
 import numpy as np
 
 from barejax.capture.arrays.roots import Root
@@ -9,8 +12,10 @@ from barejax.core import stores
 from barejax.core.jax_internals import lax
 from barejax.core.limits import is_small
 
+_Items = TypeVar("_Items", bound=Contents)
 
-def fresh(array: Contents) -> Contents:
+
+def fresh(array: _Items) -> _Items:
     """The same value as an object that nothing else refers to. Compiled code copies nothing."""
     return array.copy() if isinstance(array, np.ndarray) else lax.copy_p.bind(array)
 
@@ -22,6 +27,6 @@ def is_mutable(array: object) -> bool:
     return any(isinstance(x, Root) and x.is_mutable and not is_small(x.origin) for x in roots)
 
 
-def copied(array: Contents) -> Contents:
+def copied(array: _Items) -> _Items | jax.Array:
     """A new array with the items of `array`. It will not stand in the way of stores to that."""
     return stores.copy(array) if is_mutable(array) else fresh(array)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from barejax.capture.arrays.roots import Root
-from barejax.capture.arrays.views import FLAT, Axis, View
+from barejax.capture.arrays.views import FLAT, View, ViewAxis
 
 
 def recovered(array: np.ndarray, base: np.ndarray, root: Root) -> View | None:
@@ -17,9 +17,9 @@ def recovered(array: np.ndarray, base: np.ndarray, root: Root) -> View | None:
     if not base.flags.c_contiguous:
         return None
     if array.flags.c_contiguous and array.size == base.size:
-        axes = tuple(Axis(k, size) for k, size in enumerate(array.shape))
+        axes = tuple(ViewAxis(k, size) for k, size in enumerate(array.shape))
         return View(root, array.shape, (0,) * array.ndim, axes, is_writable=writable)
-    axes = tuple(Axis(0, n, stride // base.itemsize) for n, stride in _axes_of(array))
+    axes = tuple(ViewAxis(0, n, stride // base.itemsize) for n, stride in _axes_of(array))
     return View(root, FLAT, (offset // base.itemsize,), axes, is_writable=writable)
 
 
@@ -29,7 +29,7 @@ def _axes_of(array: np.ndarray) -> list[tuple[int, int]]:
 
 def _along_axes(
     array: np.ndarray, base: np.ndarray, offset: int
-) -> tuple[tuple[int, ...], tuple[Axis, ...]] | None:
+) -> tuple[tuple[int, ...], tuple[ViewAxis, ...]] | None:
     """The offsets and axes, if each axis of `array` stays within an axis of `base` of its own."""
     free = [k for k in range(base.ndim) if base.shape[k] > 1 and base.strides[k] > 0]
     free.sort(key=lambda k: -base.strides[k])
@@ -40,12 +40,12 @@ def _along_axes(
         return None
     for size, stride in _axes_of(array):
         if size == 1:
-            axes.append(Axis(None, 1))
+            axes.append(ViewAxis(None, 1))
             continue
         steps = {k: stride // base.strides[k] for k in free if not stride % base.strides[k]}
         fits = [k for k in steps if 0 <= offsets[k] + (size - 1) * steps[k] < base.shape[k]]
         if not fits or not stride:
             return None
         free.remove(fits[0])
-        axes.append(Axis(fits[0], size, steps[fits[0]]))
+        axes.append(ViewAxis(fits[0], size, steps[fits[0]]))
     return tuple(offsets), tuple(axes)

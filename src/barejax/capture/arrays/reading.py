@@ -11,7 +11,7 @@ from barejax.capture.arrays.references import known_reference
 from barejax.capture.state.failures import fail_if
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.session import current
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import (
     ARRAYS,
     SCALAR,
@@ -59,7 +59,7 @@ def _require(maybe: Maybe) -> None:
         fail_if(jnp.logical_not(maybe.present), UnboundLocalError(message))
         return
     if maybe.absent is SCALAR:
-        unroll_any_within(MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED)
     other = "a single number" if maybe.absent is SCALAR else "None"
     location = caller_location() if current().calls else maybe.location
     error = CompileError(

@@ -327,8 +327,8 @@ def assign_all(reference: Reference, block: Contents) -> None:
 
     def update(view: View) -> Contents:
         contents = view.root.read()
-        is_static = isinstance(contents, np.ndarray) and isinstance(block, np.ndarray)
-        if not is_static or not view.is_static or len(reference.cases) > 1:
+        is_static = isinstance(block, np.ndarray) and view.is_static and len(reference.cases) == 1
+        if not is_static or not isinstance(contents, np.ndarray):
             return view.stored(like(block, view.root.origin))
         version = np.empty(contents.shape, contents.dtype) if view.is_root else contents.copy()
         view.on_numpy(version)[...] = block

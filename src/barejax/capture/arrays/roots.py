@@ -22,6 +22,7 @@ class Root(owners.Storage):
     """An array that owns its items."""
 
     value: Contents | Poison
+    origin: Contents
 
     def __init__(self, origin: Contents) -> None:
         self.origin = self.value = origin

@@ -24,7 +24,7 @@ from barejax.core.jax_internals import Dim, core
 FLAT = (-1,)  # The frame that shows a root as one row.
 
 
-class Axis(NamedTuple):
+class ViewAxis(NamedTuple):
     """One axis of a view. Its items lie `step` apart on the frame's axis `along`."""
 
     along: int | None
@@ -51,7 +51,7 @@ class View:
     root: Root
     frame: tuple[Dim, ...] | None  # None for the root's own shape.
     offsets: tuple[Integer, ...]
-    axes: tuple[Axis, ...]
+    axes: tuple[ViewAxis, ...]
     is_root: bool = False  # It is the array that owns the items, and not just a view of them all.
     is_writable: bool = True
     overruns: tuple[Overrun, ...] = ()
@@ -59,7 +59,7 @@ class View:
     @staticmethod
     def of(root: Root) -> "View":
         shape = root.origin.shape
-        axes = tuple(Axis(k, size) for k, size in enumerate(shape))
+        axes = tuple(ViewAxis(k, size) for k, size in enumerate(shape))
         return View(root, None, (0,) * len(shape), axes, is_root=True)
 
     @property
@@ -78,10 +78,12 @@ class View:
 
     def with_integers(self, integers: Sequence[Integer], shape: Sequence[Dim]) -> "View":
         offsets, steps = integers[: len(self.offsets)], integers[len(self.offsets) :]
-        axes = (Axis(axis.along, *pair) for axis, pair in zip(self.axes, zip(shape, steps)))
+        axes = (ViewAxis(axis.along, *pair) for axis, pair in zip(self.axes, zip(shape, steps)))
         return replace(self, offsets=tuple(offsets), axes=tuple(axes))
 
-    def _derived(self, axes: Sequence[Axis], offsets: Sequence[Integer] | None = None) -> "View":
+    def _derived(
+        self, axes: Sequence[ViewAxis], offsets: Sequence[Integer] | None = None
+    ) -> "View":
         offsets = self.offsets if offsets is None else offsets
         return replace(self, offsets=tuple(offsets), axes=tuple(axes), is_root=False)
 
@@ -93,11 +95,11 @@ class View:
         offsets, axes, own = list(self.offsets), [], iter(self.axes)
         for span in parts:
             if span is None:
-                axes.append(Axis(None, 1))
+                axes.append(ViewAxis(None, 1))
                 continue
             axis, start = next(own), span.start
             if span.size is not None:
-                axes.append(Axis(axis.along, span.size, windows.times(axis.step, span.step)))
+                axes.append(ViewAxis(axis.along, span.size, windows.times(axis.step, span.step)))
             elif overruns and not self._is_whole(axis):  # Else the frame's own clamp serves.
                 start = windows.clamped(start, axis.size)
             if axis.along is not None:
@@ -119,32 +121,33 @@ class View:
         wanted = [size for size in shape if not _is_one(size)]
         if core.definitely_equal_shape([axis.size for axis in long], wanted):
             rest = iter(long)
-            return self._derived([Axis(None, 1) if _is_one(n) else next(rest) for n in shape])
+            return self._derived([ViewAxis(None, 1) if _is_one(n) else next(rest) for n in shape])
         if not self._is_contiguous():
             return None
         if self._is_all() and core.definitely_equal(math.prod(shape), math.prod(self.shape)):
-            axes = [Axis(k, size) for k, size in enumerate(shape)]
+            axes = [ViewAxis(k, size) for k, size in enumerate(shape)]
             return replace(self._derived(axes, [0] * len(shape)), frame=tuple(shape))
-        axes = [Axis(0, size, stride) for size, stride in zip(shape, _strides(shape))]
+        axes = [ViewAxis(0, size, stride) for size, stride in zip(shape, _strides(shape))]
         return self.flattened()._derived(axes)
 
     def flattened(self) -> "View":
         """The same items, in the frame that has one axis."""
         if self.frame is FLAT:
             return self
-        frame, offset = self.frame_shape, 0
+        frame = self.frame_shape
+        offset: Integer = 0
         strides, alongs = _strides(frame), {axis.along for axis in self.axes}
         for k, start in enumerate(self.offsets):
             if self.overruns and k not in alongs:
                 start = windows.clamped(start, frame[k])
             offset = windows.plus(offset, windows.times(start, strides[k]))
         axes = [
-            x if x.along is None else Axis(0, x.size, windows.times(x.step, strides[x.along]))
+            x if x.along is None else ViewAxis(0, x.size, windows.times(x.step, strides[x.along]))
             for x in self.axes
         ]
         return replace(self._derived(axes, [offset]), frame=FLAT)
 
-    def _is_whole(self, axis: Axis) -> bool:
+    def _is_whole(self, axis: ViewAxis) -> bool:
         """Whether `axis` runs over all of the frame's axis, in order."""
         if axis.along is None:
             return False
@@ -193,7 +196,7 @@ class View:
 
     def _as_run(self) -> "View":
         """A contiguous view that has no window, as one axis that has."""
-        return self.flattened()._derived([Axis(0, math.prod(self.shape))])
+        return self.flattened()._derived([ViewAxis(0, math.prod(self.shape))])
 
     def coordinates(self, positions: Sequence[jax.Array]) -> tuple[jax.Array, ...]:
         """Where in the frame the items at these positions are. Both have an array for each axis."""
@@ -290,4 +293,4 @@ def _reshaped(array: Contents, shape: Sequence[Dim]) -> jax.Array:
         return jnp.asarray(array)
     if [n for n in array.shape if not _is_one(n)] == [n for n in shape if not _is_one(n)]:
         return lax.reshape(array, shape)
-    return gathering.reshaped(array, shape)
+    return gathering.reshaped(jnp.asarray(array), shape)

@@ -13,7 +13,7 @@ from barejax.capture.arrays import overruns, slices
 from barejax.capture.state import numbers, symbols
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.text import Placeholder
-from barejax.capture.state.unrolling import FEW_TRIPS, MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.unrolling import FEW_ITERATIONS, MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
     Dimension,
     Flag,
@@ -35,7 +35,7 @@ class Span:
 
     start: Any
     size: Any = None
-    step: int = 1
+    step: Any = 1
 
     @property
     def extent(self) -> Any:
@@ -87,7 +87,7 @@ def _counted_from_start(index: Any, size: Any) -> Any:
     bounds, place = numbers.facts(index).bounds, _as_index(index)
     if bounds is not None and bounds[0] >= 0:
         return place
-    if not is_traced(place):
+    if isinstance(place, int):
         return plus(place, size) if place < 0 else place
     return lax.select(lax.lt(place, 0), lax.add(place, _as_index(size)), place)
 
@@ -154,7 +154,7 @@ def is_open(part: slice, size: Any) -> bool:
         return True
     if isinstance(part.start, Tracer):
         is_cut = overruns.is_cut_short(part, size)
-        unroll_if_within(numbers.facts(part.start).loop if is_cut else None, FEW_TRIPS)
+        unroll_if_within(numbers.facts(part.start).loop if is_cut else None, FEW_ITERATIONS)
         return is_cut
     sizes = size, part.start, part.stop
     return not slices.is_whole(part) and any(map(symbols.is_from_data, sizes))
@@ -175,7 +175,7 @@ def _slice(part: slice, size: Any) -> Span:
         return Span(start, count, step)
     # Python would cut such a slice short, which changes its size.
     known = numbers.facts(part.start)
-    unroll_if_within(known.loop, FEW_TRIPS if known.bounds is None else MOST_UNROLLED_TRIPS)
+    unroll_if_within(known.loop, FEW_ITERATIONS if known.bounds is None else MOST_UNROLLED)
     place = jnp.where(start < 0, start + _as_index(size), start)
     changes_sign = (start < 0) != (start + distance < 0)
     leaves = (place + min(reach, 0) < 0) | (place + max(reach, 0) >= _as_index(size))

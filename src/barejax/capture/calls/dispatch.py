@@ -21,7 +21,7 @@ from barejax.capture.state.restart import forbid_restart
 from barejax.capture.state.scopes import Scopes, control, will_mutate
 from barejax.capture.state.session import CallFrame, State, current, unsupported
 from barejax.capture.state.text import require_constant_text
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, is_traced
 from barejax.core.user_code import is_installed, is_user_file
 
@@ -231,7 +231,7 @@ def _call_library(
     if effects is Effects.HIDDEN:
         require_no_hidden_effect(name)
     elif effects is Effects.UNKNOWN:
-        unroll_any_within(MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED)
     owner = getattr(callee, "__self__", None)
     if name not in _PASS_TEXT_ON and name != "__init__":
         require_constant_text(*args, owner)

@@ -20,6 +20,7 @@ from barejax.capture.state.values import (
     Choice,
     Dimension,
     Maybe,
+    Operand,
     Poison,
     cast,
 )
@@ -47,18 +48,18 @@ class Array(AbstractValue):
     is_numpy: bool = False
 
     @property
-    def aval(self) -> Any:
+    def aval(self) -> core.ShapedArray:
         return core.ShapedArray(self.shape, self.dtype, weak_type=self.weak)
 
     @property
     def least_shape(self) -> tuple[Dim, ...]:
         return tuple(0 if symbols.is_existential(dim) else dim for dim in self.shape)
 
-    def convert(self, value: object) -> jax.Array:
+    def convert(self, value: Operand) -> jax.Array:
         """`value` as an array of this type. A single number fills it."""
         array = cast(value, self.dtype, self.weak)
         if self.shape and not array.shape:
-            array = jax.lax.broadcast(array, self.least_shape)
+            array = jax.lax.broadcast_in_dim(array, self.least_shape, ())
         return symbols.retyped(array, self.shape)
 
 

@@ -18,7 +18,7 @@ from barejax.capture.state.diagnosis import diagnose, raised_at
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import TraceScope, grown_alike
 from barejax.capture.state.session import Unreachable
-from barejax.capture.state.unrolling import FEW_TRIPS, unroll_if_within
+from barejax.capture.state.unrolling import FEW_ITERATIONS, unroll_if_within
 from barejax.capture.state.values import (
     NOTHING,
     Tracer,
@@ -58,7 +58,7 @@ def cond(test: Any, then: Block, otherwise: Block) -> Any:
 
 
 def branch(
-    test: Tracer,
+    test: jax.Array,
     then: Block,
     otherwise: Block,
     variables: Variables,
@@ -83,7 +83,7 @@ def branch(
             arm.close()
     loop = numbers.facts(test).loop
     if any(abstract.depends_on_path(kind) or abstract.is_resized(kind) for _, kind in plan):
-        unroll_if_within(loop, FEW_TRIPS)
+        unroll_if_within(loop, FEW_ITERATIONS)
     from_data = {
         position
         for path in packed
@@ -141,7 +141,9 @@ def can_select(*values: Any) -> bool:
     return not (is_inexact and is_differentiating())
 
 
-def _emit(test: Tracer, arms: Sequence[TraceScope], packed: Sequence[packing.Packed]) -> list[Any]:
+def _emit(
+    test: jax.Array, arms: Sequence[TraceScope], packed: Sequence[packing.Packed]
+) -> list[Any]:
     then, otherwise = (arm.open_trace.finish(path.arrays) for arm, path in zip(arms, packed))  # type: ignore[union-attr]
     equations = [*then.equations, *otherwise.equations]
     if not packed[0].arrays and not any(equation.effects for equation in equations):

@@ -1,4 +1,4 @@
-"""The kind that holds the values of two paths, or the conflict between them."""
+"""The abstract value that holds the values of two paths, or poison if none does."""
 
 import enum
 from dataclasses import replace

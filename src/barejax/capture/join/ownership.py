@@ -88,6 +88,7 @@ def _mirrors_for_free(path: Path, place: Place) -> bool:
     reference = path.references.get(place)
     if all(moves) or not path.cases[place]:
         return True
-    is_mirrored = isinstance(reference, ViewReference) and reference.is_mirrored
+    if not isinstance(reference, ViewReference) or not reference.is_mirrored:
+        return False
     with path.entered():
-        return is_mirrored and any(moves) and reference.is_current()
+        return any(moves) and reference.is_current()

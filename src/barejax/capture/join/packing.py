@@ -1,5 +1,6 @@
 """Values to arrays that JAX can choose from or carry, and back, as their kind lays them out."""
 
+import typing
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
@@ -31,6 +32,7 @@ from barejax.capture.state.values import (
     Choice,
     Contents,
     Maybe,
+    Operand,
     Poison,
     Tracer,
     cast,
@@ -40,7 +42,7 @@ from barejax.capture.state.values import (
     is_kind,
 )
 from barejax.core.errors import CompileError, caller_location
-from barejax.core.jax_internals import dtypes
+from barejax.core.jax_internals import aval_of, dtypes
 
 _NUMBER = Array(NOTHING, (), np.dtype(np.int32), False)
 _COLUMN = "column"
@@ -81,7 +83,8 @@ class Packed:
             return
         if is_integer(value) and is_kind(kind, "iu") and source is None:
             _check_fits(value, kind.dtype)
-        self.arrays.append(kind.convert(_blank(kind) if value is NOTHING else value))
+        operand = _blank(kind) if value is NOTHING else typing.cast(Operand, value)
+        self.arrays.append(kind.convert(operand))
         self.kinds.append(kind)
         self.values.append(value if source is None else source)
 
@@ -93,7 +96,7 @@ def _check_fits(value: Any, dtype: Any) -> None:
     error = CompileError(cause, caller_location(), "Convert the other value with `int(...)`.")
     if type(value) is int and not limits.min <= value <= limits.max:
         raise error
-    is_narrowed = isinstance(value, Tracer) and value.aval.weak_type and value.dtype != dtype
+    is_narrowed = isinstance(value, Tracer) and aval_of(value).weak_type and value.dtype != dtype
     if is_narrowed and not numbers.within(value, limits.min, limits.max):
         check(cast(cast(value, dtype), value.dtype) != value, lambda: error)
 
@@ -155,7 +158,7 @@ def _option_number(kind: OneOf, value: Any) -> Any:
 
 def _pack_presence(kind: Optional, value: object, packed: Packed) -> object:
     """Packs whether `value` is there, and returns what is."""
-    number = NOTHING
+    number: object = NOTHING
     if isinstance(value, Maybe) and value.absent is kind.absent:
         present, value, number = value.present, value.value, value.number
     elif kind.absent is SCALAR:

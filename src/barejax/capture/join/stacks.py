@@ -21,7 +21,7 @@ from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
 from barejax.capture.state.scopes import Containers
 from barejax.capture.state.session import unsupported
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_any_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import PYTHON_NUMBERS, GrowingList, cast, is_growing
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Dim, core
@@ -48,7 +48,7 @@ def assembled(values: Iterator[Any], layout: Layout) -> Any:
 def _freeze(container: Any) -> Any:
     """The columns hold a copy of what is in `container`, and would miss a change to it."""
     if not isinstance(container, tuple):
-        unroll_any_within(MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED)
         Containers.current().frozen[id(container)] = container
     return container
 
@@ -66,7 +66,7 @@ def as_row(item: Any, shape: Sequence[Dim], leading: int = 0) -> Any:
     """`item` as one of `shape`, after its `leading` axes. The program refuses other sizes."""
     for own, size in zip(item.shape[leading:], shape):
         if not core.definitely_equal(own, size):
-            unroll_any_within(MOST_UNROLLED_TRIPS)
+            unroll_any_within(MOST_UNROLLED)
             check(symbols.as_integer(own) != symbols.as_integer(size), ragged)
     return checked_cast(item, (*item.shape[:leading], *shape))
 

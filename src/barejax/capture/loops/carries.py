@@ -1,6 +1,7 @@
 """Traces the body of a loop until the kinds of what it carries stop changing."""
 
 import functools
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -35,7 +36,7 @@ from barejax.capture.state.scopes import (
 from barejax.capture.state.session import Bookkeeping, State, unsupported
 from barejax.capture.state.symbols import SizeTable
 from barejax.capture.state.unrolling import Speculation
-from barejax.capture.state.values import NOTHING, UNBOUND, Maybe, Poison, is_array, is_growing
+from barejax.capture.state.values import NOTHING, UNBOUND, Flag, Maybe, Poison, is_array, is_growing
 from barejax.core.jax_internals import Dim
 
 _MOST_ATTEMPTS = 16
@@ -94,7 +95,7 @@ class Iteration(Bookkeeping):
     scope: TraceScope
     plan: Entries
     ends: bool
-    goes_on: object  # Whether there is another iteration, as far as the body knows.
+    goes_on: Flag  # Whether there is another iteration, as far as the body knows.
     entry: Unpacker
     arrays: Joined  # Those that the body starts with.
     first: Packed
@@ -162,12 +163,13 @@ class CarrySolver:
                 return iteration
             plan = needed
         raise unsupported(
-            "the types of this loop's variables change on every trip",
+            "the types of this loop's variables change on every iteration",
             "Give each variable its final type and shape before the loop.",
         )
 
     def _guess(self) -> Plan:
-        loop, plan = self._loop, {}
+        loop = self._loop
+        plan: Plan = {}
         for name, slot in loop.variables.live.items():
             if (
                 name not in loop.written
@@ -236,7 +238,7 @@ class CarrySolver:
         if len(outcomes) < 2:
             return run()
         own, *others = ({id(choice.which): case for choice, case in x} for x in outcomes)
-        test = functools.reduce(jnp.logical_and, (x.is_case(case) for x, case in outcomes[0]))
+        test = jnp.asarray(functools.reduce(operator.and_, (x.is_case(n) for x, n in outcomes[0])))
         rest = functools.partial(self._by_outcome, outcomes[1:], run)
         assumed = own, others[0] if len(others) == 1 else {}
         return branch(test, run, rest, self._loop.variables, assumed)

@@ -14,7 +14,7 @@ from barejax.capture.python import iteration
 from barejax.capture.python.polyfills import Deque
 from barejax.capture.state.session import current
 from barejax.capture.state.symbols import SHORT_LOOP
-from barejax.capture.state.unrolling import FEW_TRIPS
+from barejax.capture.state.unrolling import FEW_ITERATIONS
 from barejax.capture.state.values import Tracer, is_growing, is_traced
 
 _SAMPLE = 4  # The bodys that show what a long comprehension makes.
@@ -45,7 +45,7 @@ class _Collector:
     def _should_roll(self, left: int, done: int, before: int | None) -> bool:
         if is_growing(self.items):
             return left > SHORT_LOOP
-        if before is None or done != _SAMPLE or left <= FEW_TRIPS:
+        if before is None or done != _SAMPLE or left <= FEW_ITERATIONS:
             return False
         # A filter or a static item is better left to Python, which keeps sizes static.
         leaves = jax.tree.leaves(self.items[before:])

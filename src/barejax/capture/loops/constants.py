@@ -24,7 +24,7 @@ _ON_DOUBLES |= {
     "select_n": lambda which, *cases: cases[which],
     "convert_element_type": lambda value: value,
 }
-_MOST_COUNTED_TRIPS = 1_000_000
+_MOST_COUNTED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -99,12 +99,12 @@ def exact_trip_count(body: OpenJaxpr, initial: Sequence[object]) -> int | None:
     def get(atom: Atom) -> object:
         return _python_value(atom.val) if isinstance(atom, core.Literal) else state[atom]
 
-    for trips in range(1, _MOST_COUNTED_TRIPS):
+    for count in range(1, _MOST_COUNTED):
         for equation in equations:
             compute = _ON_DOUBLES[equation.primitive.name]
             state[equation.outvars[0]] = compute(*map(get, equation.invars))
         if not get(jaxpr.outvars[0]):
-            return trips
+            return count
         state = {var: get(following[var]) for var in inputs if var in needed}
     return None
 

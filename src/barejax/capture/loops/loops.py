@@ -1,6 +1,6 @@
 """`for` and `while`.
 
-A loop whose trips depend on run-time values must become one of JAX's. One that Python could run
+A loop whose count depends on run-time values must become one of JAX's. One that Python could run
 is still kept as a loop if it can be, so that the time to compile does not grow with its count.
 Tracing the body changes nothing that cannot be undone, so Python can take over if that fails.
 """
@@ -27,20 +27,22 @@ from barejax.capture.loops.constants import constant_part, exact_trip_count
 from barejax.capture.python import iteration, truth
 from barejax.capture.state import numbers
 from barejax.capture.state.checked_casts import checked_cast
-from barejax.capture.state.owners import Heap
+from barejax.capture.state.owners import Heap, Slot
 from barejax.capture.state.scopes import TraceScope, path_condition
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import (
-    FEW_TRIPS,
-    MOST_UNROLLED_TRIPS,
+    FEW_ITERATIONS,
+    MOST_UNROLLED,
     Speculation,
-    TooManyTrips,
+    TooLongToUnroll,
     Unroll,
     Unrolling,
 )
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
+    Flag,
     Poison,
     Rows,
     Tracer,
@@ -49,15 +51,15 @@ from barejax.capture.state.values import (
     is_traced,
 )
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import core, traced_equations
+from barejax.core.jax_internals import Dim, core, traced_equations
 
-# How many trips of loops on constants alone one capture leaves to Python, which is exact but slow.
-_PYTHON_TRIPS = 20_000
+# How many iterations on constants alone one capture leaves to Python, which is exact but slow.
+_PYTHON_ITERATIONS = 20_000
 
 
 def for_(
     iterable: Any,
-    body: Callable[[Any], Any],
+    body: Callable[[object], object],
     live: Sequence[str] = (),
     dead: Sequence[str] = (),
     written: Sequence[str] = (),
@@ -90,8 +92,8 @@ def _run_for(loop: Loop, iterable: Any) -> None:
 
 
 def while_(
-    test: Callable[[], Any],
-    body: Callable[[], Any],
+    test: Callable[[], object],
+    body: Callable[[], object],
     live: Sequence[str] = (),
     dead: Sequence[str] = (),
     written: Sequence[str] = (),
@@ -101,30 +103,31 @@ def while_(
     _Driver(Loop(body, variables, written, variables.live.get(stop or ""), test), None).run()
 
 
-def _not_stopped(loop: Loop) -> Any:
+def _not_stopped(loop: Loop) -> Flag:
     return truth.not_(loop.stop.get()) if loop.stop else True
 
 
-def _trip_if(go: Any, loop: Loop, trip: Callable[[], Any]) -> None:
-    if is_traced(go):
-        branch(go, trip, lambda: None, loop.variables)
+def _run_if(go: Flag, loop: Loop, body: Callable[[], object]) -> None:
+    if isinstance(go, Tracer):
+        branch(go, body, lambda: None, loop.variables)
     else:
-        trip()
+        body()
 
 
-def _iterate(loop: Loop, items: Iterable[Any]) -> None:
+def _iterate(loop: Loop, items: Iterable[object]) -> None:
     """Runs over a Python container or iterator, a copy of the body for each item."""
-    go, guarded = True, 0
+    go: Flag = True
+    guarded = 0
     for item in items:
         if type(item) is Rows:
             force(item)
         guarded += is_traced(go)
-        if guarded > FEW_TRIPS and not isinstance(items, Sized):
+        if guarded > FEW_ITERATIONS and not isinstance(items, Sized):
             raise unsupported(
                 "this loop over an iterator or generator ends on a run-time condition",
                 "Loop over a `range` or an array, or use `while`.",
             )
-        _trip_if(go, loop, lambda: loop.body(item))  # noqa: B023
+        _run_if(go, loop, lambda: loop.body(item))  # noqa: B023
         if (go := _not_stopped(loop)) is False:
             break
 
@@ -134,7 +137,7 @@ class _NoNeed(Exception):
 
 
 class _Driver:
-    """Decides which trips Python runs now, and leaves the rest to the compiled program."""
+    """Decides which iterations Python runs now, and leaves the rest to the compiled program."""
 
     def __init__(self, loop: Loop, source: iteration.Indexable | None) -> None:
         self._loop = loop
@@ -147,36 +150,36 @@ class _Driver:
         self._failures = 2 * (current().plain or self._key in self._unrolling.unrolled)
         self._on_constants = False
         self._did_arrays = False
-        self._earliest = 0  # The trip before which there is no use in another try.
+        self._earliest = 0  # The iteration before which there is no use in another try.
         self._reason: CompileError | None = None
 
     def run(self) -> None:
         while (go := self._goes_on()) is not False:
             if self._should_roll(go) and self._try_to_roll(go):
                 return
-            self._python_trip(go)
+            self._run_in_python(go)
 
-    def _goes_on(self) -> Any:
+    def _goes_on(self) -> Flag:
         if self._loop.test:
             return truth.both(_not_stopped(self._loop), self._loop.test)
         if not is_traced(self._length) and self._done >= self._length:
             return False
         return _not_stopped(self._loop)
 
-    def _is_optional(self, go: Any) -> bool:
-        """Whether Python can make the next trip, and knows when to stop."""
+    def _is_optional(self, go: Flag) -> bool:
+        """Whether Python can run the next iteration, and knows when to stop."""
         return not is_traced(go if self._length is math.inf else self._length)
 
-    def _should_roll(self, go: Any) -> bool:
+    def _should_roll(self, go: Flag) -> bool:
         if not self._is_optional(go):
             return True
         if self._done < self._earliest:
             return False
         if self._on_constants and not self._did_arrays:
-            return self._unrolling.python_trips > _PYTHON_TRIPS and self._failures < 2
+            return self._unrolling.python_iterations > _PYTHON_ITERATIONS and self._failures < 2
         return self._failures < 2 and self._length - self._done > 1
 
-    def _python_trip(self, go: Any) -> None:
+    def _run_in_python(self, go: Flag) -> None:
         loop, source, position = self._loop, self._source, self._done
         if source and is_traced(self._length):
             go = truth.both(go, lambda: jnp.less(position, self._length))
@@ -185,34 +188,34 @@ class _Driver:
         if self._failures > 1 and isinstance(self._length, int):
             self._unrolling.copies *= self._length
         try:
-            _trip_if(
+            _run_if(
                 go, loop, (lambda: loop.body(source.item(position, {}))) if source else loop.body
             )
         finally:
             self._unrolling.copies = copies
         self._done += 1
-        self._unrolling.python_trips += 1
+        self._unrolling.python_iterations += 1
         if len(traced_equations()) != before:
             self._did_arrays = True
-            self._charge_for_trip()
+            self._charge_for_copy()
 
-    def _charge_for_trip(self) -> None:
-        self._unrolling.trips_to_unroll -= 1
+    def _charge_for_copy(self) -> None:
+        self._unrolling.copies_left -= 1
         if self._failures < 2:
             return
         to_come = 0 if self._length is math.inf or self._loop.stop else self._length - self._done
-        if to_come > self._unrolling.trips_to_unroll:
+        if to_come > self._unrolling.copies_left:
             reason = self._reason or unsupported(
                 "its body needs constants", "Make the count smaller."
             )
-            cause = f"a loop has too many trips to unroll, and cannot stay a loop: {reason.cause}"
-            raise TooManyTrips(cause, reason.location, reason.remedy)
+            cause = f"a loop is too long to unroll, and cannot stay a loop: {reason.cause}"
+            raise TooLongToUnroll(cause, reason.location, reason.remedy)
 
-    def _try_to_roll(self, go: Any) -> bool:
+    def _try_to_roll(self, go: Flag) -> bool:
         speculation, speculations = None, self._unrolling.speculations
         if self._is_optional(go):
-            trips = None if self._length is math.inf else self._length - self._done
-            speculation = Speculation(trips, len(speculations))
+            count = None if self._length is math.inf else self._length - self._done
+            speculation = Speculation(count, len(speculations))
             speculations.append(speculation)
         try:
             self._roll(go, speculation)
@@ -225,7 +228,7 @@ class _Driver:
             if speculation and self._done < self._earliest:
                 return False
             self._reason = error if isinstance(error, CompileError) else None
-            # The first trip is often the odd one, so we try again once Python has made it.
+            # The first iteration is often the odd one, so we try again once Python has run it.
             self._failures += 1
             if speculation is None and self._failures > 1:
                 raise
@@ -237,71 +240,75 @@ class _Driver:
                 speculations.pop()
         return True
 
-    def _roll(self, go: Any, speculation: Speculation | None) -> None:
+    def _roll(self, go: Flag, speculation: Speculation | None) -> None:
         native = _NativeLoop(self._loop, self._source, self._done, speculation)
         solver = CarrySolver(self._loop, native.start, speculation, self._cache)
         on_resize = functools.partial(self._allow_resizing, speculation)
         try:
-            trip = solver.solve(True, on_resize)
+            traced = solver.solve(True, on_resize)
         except (CompileError, Unroll, OverflowError):
             if not any(map(_holds_constant, self._loop.variables.live.values())):
                 raise
-            trip = solver.solve(False, on_resize)
-        native.finish(trip)
+            traced = solver.solve(False, on_resize)
+        native.finish(traced)
         if speculation:
-            self._check_is_faithful(trip, native, go, speculation)
+            self._check_is_faithful(traced, native, go, speculation)
             if self._loop.test and not self._loop.stop:
-                native.fix_count(exact_trip_count(native.body, trip.first.values))
-        if (unswitched := solver.unswitched(trip)) is not trip:
-            native.finish(trip := unswitched)
+                native.fix_count(exact_trip_count(native.body, traced.first.values))
+        if (unswitched := solver.unswitched(traced)) is not traced:
+            native.finish(traced := unswitched)
         arrays = native.emit(go)
         ran = go is True and not is_traced(self._length)
-        if ran and not trip.ends:
+        if ran and not traced.ends:
             raise Unreachable
-        carries.leave(self._loop, trip, arrays, ran)
+        carries.leave(self._loop, traced, arrays, ran)
 
     def _allow_resizing(self, loop: Speculation | None, is_irregular: bool) -> None:
-        """Unrolled, the loop has constant sizes. Its first trip may also just broadcast."""
+        """Unrolled, the loop has constant sizes. Its first iteration may also just broadcast."""
         if loop is None:
             return
-        most = SHORT_LOOP // 2 if is_irregular or self._loop.stop else FEW_TRIPS
-        if loop.trips is None:
+        most = SHORT_LOOP // 2 if is_irregular or self._loop.stop else FEW_ITERATIONS
+        if loop.trip_count is None:
             # Only running a `while` shows whether it is short.
             self._earliest = 0 if is_irregular else SHORT_LOOP
-        if self._done < self._earliest or (loop.trips and (not self._failures or loop.fits(most))):
+        if self._done < self._earliest or (
+            loop.trip_count and (not self._failures or loop.fits(most))
+        ):
             raise Unroll(loop)
-        if loop.fits(MOST_UNROLLED_TRIPS):
+        if loop.fits(MOST_UNROLLED):
             self._unrolling.hid_constants.add(self._key)
 
     def _check_is_faithful(
-        self, trip: Iteration, native: "_NativeLoop", go: Any, loop: Speculation
+        self, traced: Iteration, native: "_NativeLoop", go: Flag, loop: Speculation
     ) -> None:
         """Gives the loop back to Python if that would get further, or get a more exact answer."""
-        for slot, kind in trip.plan:
+        for slot, kind in traced.plan:
             if isinstance(slot.owner, Root) or not abstract.depends_on_path(kind):
                 continue
             has_conflict = any(isinstance(part.origin, Poison) for part in abstract.parts(kind))
-            if has_conflict or (slot.identity not in trip.always_set and loop.fits(FEW_TRIPS)):
+            if has_conflict or (
+                slot.identity not in traced.always_set and loop.fits(FEW_ITERATIONS)
+            ):
                 raise Unroll(loop)
-        part = constant_part(native.body, native.inputs_vary(), len(trip.first.arrays))
-        budget = _PYTHON_TRIPS - self._unrolling.python_trips
+        part = constant_part(native.body, native.inputs_vary(), len(traced.first.arrays))
+        budget = _PYTHON_ITERATIONS - self._unrolling.python_iterations
         if part.is_everything and go is True and not self._on_constants and loop.fits(budget):
             raise _NoNeed
-        if loop.fits(MOST_UNROLLED_TRIPS):
+        if loop.fits(MOST_UNROLLED):
             if part.may_overflow:
                 raise Unroll(loop)
-            if not all(map(is_traced, trip.first.values)) or any(
-                isinstance(k.origin, Poison) for _, k in trip.plan
+            if not all(map(is_traced, traced.first.values)) or any(
+                isinstance(k.origin, Poison) for _, k in traced.plan
             ):
                 self._unrolling.hid_constants.add(self._key)
 
 
-def _rows_from(array: Any, first: int, count: Any) -> Any:
+def _rows_from(array: Contents, first: int, count: Dim) -> Contents:
     rows = array[first:][:count]
     return checked_cast(rows, (count, *rows.shape[1:]))
 
 
-def _holds_constant(slot: Any) -> bool:
+def _holds_constant(slot: Slot) -> bool:
     kind = slots.describe(slot)
     is_users = not slot.label.startswith("`_bj")
     return (
@@ -312,8 +319,8 @@ def _holds_constant(slot: Any) -> bool:
 class _NativeLoop:
     """Builds a `scan` where the count is known before the loop starts, and else a `while`.
 
-    The body takes a flag that it should run, the trip's number, the trip's item of each array, and
-    what it carries. It returns the flag for the next trip, and what it carries.
+    The body takes a flag that it should run, the iteration's number, its item of each array, and
+    what it carries. It returns the flag for the next iteration, and what it carries.
     """
 
     def __init__(
@@ -334,7 +341,7 @@ class _NativeLoop:
         self._values = [read(array) for array in self._arrays]
         self._stamps = [reference_of(array).versions() for array in self._arrays]
 
-    def start(self, scope: TraceScope) -> Callable[[], Any]:
+    def start(self, scope: TraceScope) -> Callable[[], object]:
         loop, source, length = self._loop, self._source, self._length
         argument = scope.argument
         go = argument(core.ShapedArray((), np.dtype(bool)))
@@ -349,7 +356,7 @@ class _NativeLoop:
         elif loop.stop or loop.test:
             scope.condition = lambda: go if length is math.inf else go & (position < length)
 
-        def trip() -> Any:
+        def iterate() -> object:
             if loop.stop:
                 loop.stop.set(False)
             for slot in loop.variables.live.values() if loop.test else ():
@@ -359,7 +366,7 @@ class _NativeLoop:
             going = _not_stopped(loop)
             return truth.both(going, loop.test) if loop.test else going
 
-        return trip
+        return iterate
 
     def _note_position(self, position: Tracer) -> None:
         most, loop = self._length, self._speculation
@@ -373,36 +380,40 @@ class _NativeLoop:
         sweep = (self._first, self._length - 1) if is_known else None
         numbers.note(position, is_python=True, loop=loop, bounds=bounds, sweep=sweep)
 
-    def finish(self, trip: Iteration) -> None:
-        self._trip = trip
-        self._is_counted |= trip.goes_on is True or not trip.ends
+    def finish(self, traced: Iteration) -> None:
+        self._traced = traced
+        self._is_counted |= traced.goes_on is True or not traced.ends
         flag = np.dtype(bool)
-        with trip.scope.entered():
+        with traced.scope.entered():
             stop = self._loop.stop
-            stopped = cast(stop.get() if stop and trip.ends else False, flag)
-            outputs = [cast(trip.ends and trip.goes_on, flag), stopped, *trip.last.arrays]
-        self.body = trip.scope.open_trace.finish(outputs)  # type: ignore[union-attr]
+            stopped = cast(stop.get() if stop and traced.ends else False, flag)
+            outputs = [
+                cast(traced.goes_on if traced.ends else False, flag),
+                stopped,
+                *traced.last.arrays,
+            ]
+        self.body = traced.scope.open_trace.finish(outputs)  # type: ignore[union-attr]
 
     def inputs_vary(self) -> list[bool]:
         return [
             False,
             False,
             *map(is_traced, self._values),
-            *map(is_traced, self._trip.first.values),
+            *map(is_traced, self._traced.first.values),
         ]
 
-    def fix_count(self, trips: int | None) -> None:
-        if trips is not None:
-            self._is_counted, self._length = True, self._first + trips
+    def fix_count(self, count: int | None) -> None:
+        if count is not None:
+            self._is_counted, self._length = True, self._first + count
 
-    def emit(self, go: Any) -> list[Any]:
+    def emit(self, go: Flag) -> list[jax.Array]:
         length = self._length
         position = cast(self._first, default_dtype(int), weak=True)
         if self._is_counted and go is True and isinstance(length, int | Dimension):
             return self._scan(position)
         return self._while(go, position)
 
-    def _scan(self, position: Any) -> list[Any]:
+    def _scan(self, position: jax.Array) -> list[jax.Array]:
         def step(carry: Any, items: Any) -> Any:
             position, *carried = carry
             rows = items[: len(self._values)]
@@ -416,14 +427,14 @@ class _NativeLoop:
             else _rows_from(value, first, count)
             for value in self._values
         ]
-        initial = [position, *self._trip.first.arrays]
+        initial = [position, *self._traced.first.arrays]
         if isinstance(count, Dimension):
             final, _ = jax.lax.scan(step, initial, items or [jnp.arange(count)])
         else:
             final, _ = jax.lax.scan(step, initial, items, length=count)
-        return carries.with_final_sizes(self._trip, final[1:], count)
+        return carries.with_final_sizes(self._traced, final[1:], count)
 
-    def _while(self, go: Any, position: Any) -> list[Any]:
+    def _while(self, go: Flag, position: jax.Array) -> list[jax.Array]:
         length, stop = self._length, self._loop.stop
         if length is not math.inf:
             length = cast(length, default_dtype(int), weak=True)
@@ -443,7 +454,9 @@ class _NativeLoop:
         path, flag = path_condition(), np.dtype(bool)
         go = cast(go if path is True else jnp.logical_and(path, go), flag)
         stopped = cast(stop.get() if stop else False, flag)
-        state = jax.lax.while_loop(goes_on, step, [go, stopped, position, *self._trip.first.arrays])
+        state = jax.lax.while_loop(
+            goes_on, step, [go, stopped, position, *self._traced.first.arrays]
+        )
         if stop:
             stop.set(state[1])
         return state[3:]

@@ -16,7 +16,7 @@ from barejax.capture.python import (
 )
 from barejax.capture.state import numbers
 from barejax.capture.state.scopes import will_mutate
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
     holds_traced,
     is_growing,
@@ -62,6 +62,6 @@ def _list_method(
             items[:] = ordered
         return None
     if name in ("pop", "insert") and items and args and is_traced(place := read(args[0])):
-        unroll_if_within(numbers.facts(place).loop, MOST_UNROLLED_TRIPS)
+        unroll_if_within(numbers.facts(place).loop, MOST_UNROLLED)
         lists.stored_as_rows(items)
     return lists.call_method(items, name, *args, **kwargs)

@@ -11,7 +11,7 @@ from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import call_back
 from barejax.capture.state.scopes import TraceScope, control
 from barejax.capture.state.session import active, unsupported
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Unrolling, unroll_any_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, Unrolling, unroll_any_within
 from barejax.core.errors import CompileError
 
 # These do little but call what they hold, so they are converted like the user's own code.
@@ -93,7 +93,7 @@ def _running() -> Iterator[None]:
 def _construct(cls: type, /, *args: object, **kwargs: object) -> object:
     """Linen names each module by the order in which it was made."""
     if _linen.controls and issubclass(cls, sys.modules["flax.linen"].Module):
-        unroll_any_within(MOST_UNROLLED_TRIPS)
+        unroll_any_within(MOST_UNROLLED)
         if _is_under_control():
             raise unsupported(
                 "this makes a module in a run-time branch or loop, where Flax cannot name it",

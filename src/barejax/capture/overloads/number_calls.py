@@ -20,7 +20,7 @@ from barejax.capture.python import (
 )
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
-from barejax.capture.state.unrolling import FEW_TRIPS, MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.unrolling import FEW_ITERATIONS, MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
     Dimension,
     Flag,
@@ -46,7 +46,7 @@ for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
 
 
 def unroll_for(values: Sequence[object], always: bool = False) -> None:
-    unroll_if_within(numbers.common_loop(*values), MOST_UNROLLED_TRIPS if always else FEW_TRIPS)
+    unroll_if_within(numbers.common_loop(*values), MOST_UNROLLED if always else FEW_ITERATIONS)
 
 
 def _on_traced(builtin: object, method: str) -> Callable[[_Handler], _Handler]:

@@ -30,7 +30,7 @@ from barejax.capture.state.failures import check, raised
 from barejax.capture.state.scopes import is_mapped
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.unrolling import (
-    FEW_TRIPS,
+    FEW_ITERATIONS,
     Unrolling,
     unroll_if_within,
 )
@@ -41,6 +41,7 @@ from barejax.capture.state.values import (
     default_dtype,
     holds_traced,
     is_array,
+    is_contents,
     is_integer,
     is_kind,
     is_numeric,
@@ -98,7 +99,7 @@ def load(reference: Reference, index: Index) -> Any:
     if not reference.cases:
         result = _select(array, index)
         derive = functools.partial(_select, index=index)
-        return derived_from(result, reference, derive) if is_array(result) else result
+        return derived_from(result, reference, derive) if is_contents(result) else result
     shape = reference.handle.shape
     is_row = all(map(is_integer, index))
     if array is not None and is_row and len(index) == len(shape):
@@ -112,7 +113,7 @@ def load(reference: Reference, index: Index) -> Any:
         result = _select(array, index, window)
     # An item of a row is read from the root, so that its derivative costs one item too.
     is_handy = array is not None and not (is_row and isinstance(reference, RootReference))
-    return view_of(result, reference, select, is_handy) if is_array(result) else result
+    return view_of(result, reference, select, is_handy) if is_contents(result) else result
 
 
 def _gather(reference: Reference, array: Contents | None, index: Index) -> Any:
@@ -159,7 +160,7 @@ def _select(array: Any, index: Index, window: Window | None = None) -> Any:
         if current().checks and not window:
             windows.select(array.shape, index, is_checked=True)
         return jnp.asarray(array)[index]
-    if isinstance(array, np.ndarray) and is_kind(array, "biu") and array.size <= FEW_TRIPS:
+    if isinstance(array, np.ndarray) and is_kind(array, "biu") and array.size <= FEW_ITERATIONS:
         # Small tables of integers tend to hold sizes and axes.
         unroll_if_within(numbers.common_loop(*index) if array.ndim == len(index) else None, 8)
     window = window or windows.select(array.shape, index, current().checks)
@@ -267,7 +268,7 @@ def _is_static(reference: Reference) -> bool:
 def _assigned_by_numpy(view: View, index: Index, value: Any) -> np.ndarray:
     """The next version of a static root."""
     version = np.asanyarray(view.root.read()).copy()
-    Unrolling.current().python_trips += version.size >> 14
+    Unrolling.current().python_iterations += version.size >> 14
     try:
         (version if view.is_root else view.on_numpy(version))[index] = value
     except IndexError as error:

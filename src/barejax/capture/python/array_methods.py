@@ -24,6 +24,7 @@ from barejax.capture.state.values import (
     default_dtype,
     holds_traced,
     is_array,
+    is_contents,
 )
 from barejax.core import stores
 
@@ -138,7 +139,7 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     source = reference_of(first)
     if name in _SPLITS and type(result) in (list, tuple):
         return type(result)(derived_from(x, source, None) if x.shape else x for x in result)
-    if not is_array(result):
+    if not is_contents(result):
         return _as_new(result, values)
 
     def show(whole: Any) -> Any:
@@ -179,7 +180,7 @@ def _as_new(result: Any, arguments: tuple[Any, ...]) -> Any:
     """JAX may hand back an array that exists already, where NumPy makes a new one."""
     if type(result) is tuple:
         return tuple(_as_new(part, arguments) for part in result)
-    if not is_array(result) or isinstance(result, np.ndarray):
+    if not is_contents(result) or isinstance(result, np.ndarray):
         return result
     memory = Heap.current()
     if id(result) in memory.results or id(result) in memory.handles or _is_among(result, arguments):

@@ -19,7 +19,7 @@ from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.unrolling import (
-    MOST_UNROLLED_TRIPS,
+    MOST_UNROLLED,
     unroll_if_within,
 )
 from barejax.capture.state.values import (
@@ -46,8 +46,8 @@ def get_item(container: Any, index: Any) -> Any:
     index = read_all(index)
     require_constant_text(index)
     if _resizes_at_run_time(container, index, None):
-        unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED_TRIPS)
-        return lists.get_item(force(lists.joined(container, [])), index)
+        unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
+        return lists.get_item(lists.growing(lists.joined(container, [])), index)
     if is_traced(index) and isinstance(container, tables.TABLES):
         return tables.look_up(container, traceable(index))
     if isinstance(container, dict):
@@ -76,7 +76,7 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     elif is_traced(index) and isinstance(container, dict) and container:
         tables.assign_to_key(container, traceable(index), value)
     elif _resizes_at_run_time(container, index, value):
-        unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED_TRIPS)
+        unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
         lists.set_item(lists.stored_as_rows(container), index, value)
     else:
         require_constant_text(index)

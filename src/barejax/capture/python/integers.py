@@ -11,7 +11,7 @@ from jax import lax
 
 from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Unrolling, unroll_if_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, Unrolling, unroll_if_within
 from barejax.capture.state.values import Operand, Tracer, cast, default_dtype, is_kind, traceable
 from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import aval_of
@@ -78,7 +78,7 @@ def check_exponent(name: str, base: object, exponent: Tracer) -> None:
     known = numbers.facts(exponent)
     if known.bounds is not None and known.bounds[0] >= 0:
         return
-    unroll_if_within(numbers.common_loop(base, exponent), MOST_UNROLLED_TRIPS)
+    unroll_if_within(numbers.common_loop(base, exponent), MOST_UNROLLED)
     if name == "pow" and is_number(exponent):
         cause = "an integer to a negative power is a float, and this was compiled for integers"
         remedy = "Make the base a float, as in `2.0 ** n`."
@@ -100,14 +100,14 @@ def check_exact(name: str, result: jax.Array, left: Operand, right: Operand) -> 
     if name not in _IN_FLOATS or known.loop is None or known.bounds or not known.is_python:
         return
     loops = Unrolling.current().speculations
-    if known.loop not in loops or all(loop.fits(MOST_UNROLLED_TRIPS) for loop in loops):
+    if known.loop not in loops or all(loop.fits(MOST_UNROLLED) for loop in loops):
         return
     limit = np.iinfo(result.dtype).max
-    step = limit // math.prod(float(loop.trips or 1) for loop in loops) // 2
+    step = limit // math.prod(float(loop.trip_count or 1) for loop in loops) // 2
     if name in ("add", "sub") and any(numbers.within(x, -step, step) for x in (left, right)):
         return
     a, b, got = (cast(traceable(x), default_dtype(float)) for x in (left, right, result))
-    cause = f"this integer outgrows {result.dtype}, in a loop that has too many trips to unroll"
+    cause = f"this integer outgrows {result.dtype}, in a loop that is too long to unroll"
     remedy = "Use x64=True or a float. To wrap round, start from a value such as `jnp.uint32(1)`."
     check(
         abs(_IN_FLOATS[name](a, b) - got) > float(limit),

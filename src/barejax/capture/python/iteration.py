@@ -20,7 +20,7 @@ from barejax.capture.state import numbers
 from barejax.capture.state.failures import check
 from barejax.capture.state.iterators import is_known, new_iterator, require_own
 from barejax.capture.state.session import current, unsupported
-from barejax.capture.state.unrolling import FEW_TRIPS
+from barejax.capture.state.unrolling import FEW_ITERATIONS
 from barejax.capture.state.values import (
     Contents,
     Dimension,
@@ -125,7 +125,7 @@ class Table(Indexable):
 
 
 def is_long_table(items: object) -> bool:
-    if not is_plain_sequence(items) or len(items) <= FEW_TRIPS:
+    if not is_plain_sequence(items) or len(items) <= FEW_ITERATIONS:
         return False
     return set(map(type, items)) in ({int}, {float}, {complex})
 

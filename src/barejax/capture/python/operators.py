@@ -30,7 +30,7 @@ from barejax.capture.state.failures import check
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.text import require_constant_text
-from barejax.capture.state.unrolling import FEW_TRIPS, unroll_if_within
+from barejax.capture.state.unrolling import FEW_ITERATIONS, unroll_if_within
 from barejax.capture.state.values import (
     ARRAYS,
     PYTHON_NUMBERS,
@@ -181,7 +181,7 @@ def _on_scalars(name: str, left: Any, right: Any) -> Operand:
     if is_python and name in ("truediv", "floordiv", "mod") and not isinstance(right, Dimension):
         _check_divisor(name, right, are_integers)
     if are_integers and name == "pow" and integers.is_fraction(left, right):
-        unroll_if_within(numbers.common_loop(left, right), FEW_TRIPS)
+        unroll_if_within(numbers.common_loop(left, right), FEW_ITERATIONS)
         a = cast(a, default_dtype(float), weak=True)
     elif are_integers and name in ("pow", "lshift") and isinstance(right, Tracer):
         integers.check_exponent(name, left, right)
@@ -326,7 +326,7 @@ def unroll_if_narrowed(*values: object) -> None:
     """A comparison or rounding of Python floats may go the other way in 32 bits."""
     narrow = [v for v in values if isinstance(v, Tracer) and v.dtype == np.float32 and not v.shape]
     if narrow:
-        unroll_if_within(numbers.common_loop(*values), FEW_TRIPS)
+        unroll_if_within(numbers.common_loop(*values), FEW_ITERATIONS)
 
 
 def _compare_sequences(name: str, left: Sequence[object], right: Sequence[object]) -> object:

@@ -17,12 +17,11 @@ from barejax.capture.state.failures import check, raised
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import unsupported
-from barejax.capture.state.unrolling import FEW_TRIPS, MOST_UNROLLED_TRIPS, unroll_if_within
+from barejax.capture.state.unrolling import FEW_ITERATIONS, MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     Choice,
     Poison,
-    Tracer,
     cast,
     default_dtype,
     holds_traced,
@@ -54,7 +53,7 @@ def _are_scalars(items: Sequence[object]) -> bool:
     return all(is_numeric(item) and not is_array(item) for item in items)
 
 
-def _position(table: Sequence[object], index: Tracer) -> jax.Array:
+def _position(table: Sequence[object], index: jax.Array) -> jax.Array:
     name = type(table).__name__
     if index.shape or not is_kind(index, "biu"):
         raise unsupported(
@@ -71,10 +70,10 @@ def _position(table: Sequence[object], index: Tracer) -> jax.Array:
     return jnp.where(place < 0, place + len(table), place)
 
 
-def look_up(table: Any, index: Tracer) -> object:
+def look_up(table: Any, index: jax.Array) -> object:
     items = [read(item) for item in (table.values() if isinstance(table, dict) else table)]
     loop = numbers.facts(index).loop
-    unroll_if_within(loop, FEW_TRIPS if _are_scalars(items) else MOST_UNROLLED_TRIPS)
+    unroll_if_within(loop, FEW_ITERATIONS if _are_scalars(items) else MOST_UNROLLED)
     if isinstance(table, dict):
         matches = [operators.compare("eq", index, key) for key in table]
         is_found = functools.reduce(jnp.logical_or, [False, *matches])
@@ -107,9 +106,9 @@ def _choose(items: Sequence[object], position: jax.Array, first: int) -> object:
     )
 
 
-def assign(table: list[object], index: Tracer, value: object) -> None:
+def assign(table: list[object], index: jax.Array, value: object) -> None:
     is_long = len(table) > _SHORT_LIST and _are_scalars([*table, value])
-    unroll_if_within(numbers.facts(index).loop, FEW_TRIPS if is_long else MOST_UNROLLED_TRIPS)
+    unroll_if_within(numbers.facts(index).loop, FEW_ITERATIONS if is_long else MOST_UNROLLED)
     if is_long and type(table) is list:
         # As an array it takes the item at constant cost.
         lists.set_item(lists.stored_as_rows(table), index, value)
@@ -120,7 +119,7 @@ def assign(table: list[object], index: Tracer, value: object) -> None:
         table[place] = truth.choose(position == place, lambda: value, lambda: old)  # noqa: B023
 
 
-def assign_to_key(table: dict[object, object], key: Tracer, value: object) -> None:
+def assign_to_key(table: dict[object, object], key: jax.Array, value: object) -> None:
     if numbers.facts(key).loop:  # Unrolled, the loop can add keys too.
         raise _key_refusal()
     check(operators.compare("not_in", key, table), _key_refusal)

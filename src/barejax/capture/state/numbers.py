@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from barejax.capture.state.session import State
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, Speculation, unroll_if_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, Speculation, unroll_if_within
 from barejax.capture.state.values import PYTHON_NUMBERS, Dimension, Tracer, is_integer
 from barejax.core.jax_internals import Dim
 
@@ -111,7 +111,7 @@ def derive(name: str, result: object, left: object, right: object) -> None:
             _check_running_sum(a, b, known["loop"], result.dtype)
         if isinstance(result, Tracer) and _overflows(known["bounds"], result.dtype):
             # Python's integers have no limit.
-            unroll_if_within(known["loop"], MOST_UNROLLED_TRIPS)
+            unroll_if_within(known["loop"], MOST_UNROLLED)
             known["bounds"] = None
     note(result, **known)
 
@@ -121,8 +121,8 @@ def _check_running_sum(a: Number, b: Number, loop: Speculation | None, dtype: np
     term = a.bounds or b.bounds
     if loop is None or term is None or (a.bounds and b.bounds):
         return
-    if _overflows((term[0] * (loop.trips or 1), term[1] * (loop.trips or 1)), dtype):
-        unroll_if_within(loop, MOST_UNROLLED_TRIPS)
+    if _overflows((term[0] * (loop.trip_count or 1), term[1] * (loop.trip_count or 1)), dtype):
+        unroll_if_within(loop, MOST_UNROLLED)
 
 
 def _overflows(bounds: Bounds | None, dtype: np.dtype) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from barejax.capture.state.session import Session, State, opened
-from barejax.capture.state.unrolling import MOST_UNROLLED_TRIPS, TooManyTrips, Unrolling
+from barejax.capture.state.unrolling import MOST_UNROLLED, TooLongToUnroll, Unrolling
 from barejax.core.errors import CompileError, debugging
 
 _T = TypeVar("_T")
@@ -72,13 +72,13 @@ def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session])
             restarts, loops = Restarts.current(), Unrolling.current()
             restarts.features, restarts.is_allowed = features, True
             if unrolled:
-                loops.unrolled, loops.trips_to_unroll = set(unrolled), 2 * MOST_UNROLLED_TRIPS
+                loops.unrolled, loops.copies_left = set(unrolled), 2 * MOST_UNROLLED
             try:
                 return attempt()
             except RestartCapture as request:
                 log_retry(request.feature.value)
                 features |= {request.feature}
-            except TooManyTrips as error:
+            except TooLongToUnroll as error:
                 raise (first_error or error) from None
             except CompileError as error:
                 if loops.hid_constants <= loops.unrolled or not restarts.is_allowed:

@@ -12,7 +12,7 @@ from barejax.capture.state import owners, reachability
 from barejax.capture.state.owners import Heap, Slot, Snapshot, Storage
 from barejax.capture.state.restart import Feature, ask_for
 from barejax.capture.state.session import Bookkeeping, LastingState, State, unsupported
-from barejax.capture.state.unrolling import FEW_TRIPS, Unrolling
+from barejax.capture.state.unrolling import FEW_ITERATIONS, Unrolling
 from barejax.capture.state.values import RETURNED, UNBOUND, Flag, Rows, Tracer
 from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import Aval, OpenTrace, batching, current_trace, trace_of
@@ -162,7 +162,7 @@ class TraceScope(Bookkeeping):
 
     def _reshaped(self, owner: object) -> CompileError:
         loops = Unrolling.current().speculations
-        if type(owner) is deque and not any(loop.fits(FEW_TRIPS) for loop in loops):
+        if type(owner) is deque and not any(loop.fits(FEW_ITERATIONS) for loop in loops):
             ask_for(Feature.DEQUES)
         if isinstance(owner, dict):
             what, remedy = "the keys of a dict", "Give the dict all of its keys beforehand."

@@ -217,9 +217,11 @@ def with_room(
     return retyped(array, [widened(i, *pair) for i, pair in enumerate(zip(array.shape, extents))])
 
 
-def retyped(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
+def retyped(array: _Items, shape: Sequence[Dim]) -> _Items | jax.Array:
     """`array` under other names for the sizes that it is known to have."""
-    return array if core.definitely_equal_shape(array.shape, shape) else sizes.retype(array, shape)
+    if core.definitely_equal_shape(array.shape, shape):
+        return array
+    return sizes.retype(jax.numpy.asarray(array), shape)
 
 
 def agreeing(value: _Items, shape: Sequence[Dim]) -> _Items | jax.Array:

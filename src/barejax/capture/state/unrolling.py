@@ -7,23 +7,25 @@ from barejax.capture.state.session import State
 from barejax.core.errors import CompileError
 
 # A loop is unrolled for the sake of an exact answer up to this trip count...
-MOST_UNROLLED_TRIPS = 2000
+MOST_UNROLLED = 2000
 # ...and up to this one where there is a good way to do the same at run time.
-FEW_TRIPS = 64
+FEW_ITERATIONS = 64
 
 
 @dataclass(eq=False)
 class Speculation:
     """A loop that Python could run now, and that we try to keep as a loop."""
 
-    trips: int | None  # None for a `while`.
+    trip_count: int | None  # None for a `while`.
     depth: int
 
     def fits(self, limit: int) -> bool:
-        trips = self.trips if self.trips is not None else MOST_UNROLLED_TRIPS
+        count = self.trip_count if self.trip_count is not None else MOST_UNROLLED
         # Where there is another way, short loops in short loops must not multiply.
-        is_too_many = limit <= FEW_TRIPS and trips * Unrolling.current().copies > 2 * FEW_TRIPS
-        return trips <= limit and not is_too_many
+        is_too_many = (
+            limit <= FEW_ITERATIONS and count * Unrolling.current().copies > 2 * FEW_ITERATIONS
+        )
+        return count <= limit and not is_too_many
 
 
 @dataclass
@@ -33,9 +35,9 @@ class Unrolling(State):
     speculations: list[Speculation] = field(default_factory=list)
     unrolled: set[Hashable] = field(default_factory=set)  # Loops that cannot stay loops.
     hid_constants: set[Hashable] = field(default_factory=set)  # Loops that traced static values.
-    python_trips: int = 0
+    python_iterations: int = 0
     copies: int = 1  # Of the running code, that the loops being unrolled make.
-    trips_to_unroll: int = 10_000  # How many more copies of loop bodies the program may get.
+    copies_left: int = 10_000  # How many more copies of loop bodies the program may get.
 
 
 class Unroll(BaseException):
@@ -45,7 +47,7 @@ class Unroll(BaseException):
         self.loop = loop
 
 
-class TooManyTrips(CompileError):
+class TooLongToUnroll(CompileError):
     """Unrolling would make the program too large to compile."""
 
 

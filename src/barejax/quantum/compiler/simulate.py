@@ -81,7 +81,7 @@ class _Simulation:
                 inner = traversal.blocks(operation)
                 steps = sum(map(self._most_steps, inner))
                 if operation.name in traversal.LOOPS and not any(map(self._empties, inner)):
-                    trip_count = _trips(operation)
+                    trip_count = _trip_count(operation)
                     if trip_count is None or trip_count * steps > _LONG_QUEUE:
                         self._draining.add(inner[0])
                     else:
@@ -197,7 +197,7 @@ class _Simulation:
         return results
 
 
-def _trips(loop: ir.Operation) -> int | None:
+def _trip_count(loop: ir.Operation) -> int | None:
     bounds = [dialect.constant_of(x) for x in list(loop.operands)[:3]]
     return len(range(*bounds)) if loop.name == "scf.for" and None not in bounds else None
 

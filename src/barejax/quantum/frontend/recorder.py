@@ -181,7 +181,7 @@ class Recorder(AnnotatedQueue):
                 found = operators.Expansion(self._pick, require).gates_of(operator)
         except Exception as error:
             if not are_constant(labels) and not isinstance(error, Error):
-                adapters.unroll_any_within(adapters.MOST_UNROLLED_TRIPS)
+                adapters.unroll_any_within(adapters.MOST_UNROLLED)
             # It is no fault if the operator is then withdrawn.
             fault = adapters.diagnose(error)
             fault.location = caller_location()
