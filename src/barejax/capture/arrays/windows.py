@@ -15,6 +15,7 @@ from barejax.capture.state.failures import check, raised
 from barejax.capture.state.text import Placeholder
 from barejax.capture.state.unrolling import FEW_ITERATIONS, MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
+    Contents,
     Dimension,
     Flag,
     Integer,
@@ -58,7 +59,7 @@ def axes_taken(part: Any) -> int:
     return part.ndim if getattr(part, "dtype", None) == np.dtype(bool) else 1
 
 
-def spelled_out(index: Sequence[Any], rank: int) -> list[Any]:
+def spelled_out(index: Sequence[object], rank: int) -> list[Any]:
     """`index` with a slice for each axis that it leaves to `...` or to its end."""
     missing = rank - sum(map(axes_taken, index))
     if missing < 0:
@@ -73,7 +74,7 @@ def _as_index(value: Any) -> Any:
     return cast(value, default_dtype(int)) if is_traced(value) else int(value)
 
 
-def _text(value: Any) -> Any:
+def _text(value: object) -> object:
     return Placeholder(value) if is_traced(value) else value
 
 
@@ -83,7 +84,7 @@ def out_of_range(index: Any, axis: int, size: Any) -> IndexError:
     )
 
 
-def _counted_from_start(index: Any, size: Any) -> Any:
+def _counted_from_start(index: Integer, size: Dim) -> Any:
     bounds, place = numbers.facts(index).bounds, _as_index(index)
     if bounds is not None and bounds[0] >= 0:
         return place
@@ -92,7 +93,7 @@ def _counted_from_start(index: Any, size: Any) -> Any:
     return lax.select(lax.lt(place, 0), lax.add(place, _as_index(size)), place)
 
 
-def is_outside(index: Any, place: Any, size: Any) -> Flag:
+def is_outside(index: Integer, place: Integer, size: Dim) -> Flag:
     """Whether `index`, which is `place` when counted from the start, is out of range."""
     if numbers.within(index, 0, size - 1):
         return False
@@ -103,7 +104,7 @@ def is_outside(index: Any, place: Any, size: Any) -> Flag:
     return beyond if bounds and bounds[0] >= 0 else lax.bitwise_or(lax.lt(place, 0), beyond)
 
 
-def _position(index: Any, axis: int, size: Any, is_checked: bool) -> Any:
+def _position(index: Integer, axis: int, size: Dim, is_checked: bool) -> object:
     if core.definitely_equal(size, 0):
         raise raised(out_of_range(index, axis, size))
     place = _counted_from_start(index, size)
@@ -148,7 +149,7 @@ def has_constant_size(part: slice) -> bool:
     return all(b is not None for b in bounds) and numbers.distance(*bounds) is not None
 
 
-def is_open(part: slice, size: Any) -> bool:
+def is_open(part: slice, size: Dim) -> bool:
     """Whether the number of items that `part` takes from an axis of `size` comes from the data."""
     if not has_constant_size(part):
         return True
@@ -160,7 +161,7 @@ def is_open(part: slice, size: Any) -> bool:
     return not slices.is_whole(part) and any(map(symbols.is_from_data, sizes))
 
 
-def _slice(part: slice, size: Any) -> Span:
+def _slice(part: slice, size: Dim) -> Span:
     if slices.is_whole(part) or is_open(part, size):
         return Span(*slices.span(part, size))
     if not isinstance(part.start, Tracer):
@@ -195,7 +196,7 @@ class SliceError(CompileError, IndexError, ValueError):
     """A slice that was compiled for one size would have had another."""
 
 
-def select(shape: Sequence[Any], index: Sequence[Any], is_checked: bool) -> Window:
+def select(shape: Sequence[Dim], index: Sequence[Any], is_checked: bool) -> Window:
     parts = [part for part in spelled_out(index, len(shape)) if part is not None]
     return [
         _slice(part, size)

@@ -81,7 +81,7 @@ class OneOf(AbstractValue):
     poison: Poison
 
 
-def is_same(a: Any, b: Any) -> bool:
+def is_same(a: object, b: object) -> bool:
     if a is b:
         return a is not NOTHING
     if type(a) is not type(b):

@@ -50,7 +50,7 @@ def run_block(block: Callable[[], Any]) -> tuple[bool, Any]:
     raise fault
 
 
-def cond(test: Any, then: Block, otherwise: Block) -> Any:
+def cond(test: jax.Array, then: Block, otherwise: Block) -> object:
     """`then() if test else otherwise()`, for a bool that may be traced. Runs no `__bool__`."""
     if not isinstance(test, Tracer):
         return then() if test else otherwise()
@@ -63,7 +63,7 @@ def branch(
     otherwise: Block,
     variables: Variables,
     assumed: Sequence[Mapping[int, int]] = ({}, {}),
-) -> Any:
+) -> object:
     """Traces both blocks, and leaves what they change and return as `test` decides.
 
     `assumed` has, for each block, the choices of array that are settled where it runs.
@@ -135,7 +135,7 @@ def _plan(arms: Sequence[TraceScope], variables: Variables) -> slots.Entries:
     return slots.ordered({key: (slot, joined[key]) for key, slot in changed.items()})
 
 
-def can_select(*values: Any) -> bool:
+def can_select(*values: object) -> bool:
     """A `select` passes a zero gradient to the value that it leaves, where that may become NaN."""
     is_inexact = any(jnp.issubdtype(jnp.result_type(value), jnp.inexact) for value in values)
     return not (is_inexact and is_differentiating())

@@ -7,16 +7,16 @@ from barejax.capture.join.branches import cond
 from barejax.capture.state.values import Choice
 
 
-def has_choice(*values: Any) -> bool:
+def has_choice(*values: object) -> bool:
     return any(type(value) is Choice for value in values)
 
 
-def by_case(operation: Callable[..., Any], *operands: Any) -> Any:
+def by_case(operation: Callable[..., object], *operands: Any) -> Any:
     """Traces `operation` once for each option of the first `Choice` among `operands`."""
     position, choice = next(item for item in enumerate(operands) if type(item[1]) is Choice)
 
-    def starting_at(number: int) -> Any:
-        def this() -> Any:
+    def starting_at(number: int) -> object:
+        def this() -> object:
             return operation(
                 *operands[:position], choice.options[number], *operands[position + 1 :]
             )

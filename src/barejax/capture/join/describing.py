@@ -28,7 +28,7 @@ from barejax.core.jax_internals import dtypes
 
 
 def describe(
-    value: Any, scope: TraceScope | None = None, outer: tuple[int, ...] = ()
+    value: object, scope: TraceScope | None = None, outer: tuple[int, ...] = ()
 ) -> AbstractValue:
     """The kind of `value`, as the code after `scope` may know it."""
     if isinstance(value, GrowingList):

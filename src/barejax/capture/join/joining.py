@@ -34,7 +34,7 @@ from barejax.core.jax_internals import core, dtypes
 _MOST_OPTIONS = 12
 
 
-def _is(kind: AbstractValue, value: Any) -> bool:
+def _is(kind: AbstractValue, value: object) -> bool:
     return isinstance(kind, Opaque) and kind.origin is value
 
 
@@ -113,10 +113,10 @@ def _is_list(kind: AbstractValue) -> bool:
     return isinstance(structure, Stacked) or (is_node and structure.node_data()[0] is list)
 
 
-def _rows(kind: Any) -> list[tuple[Layout, list[Any]]]:
+def _rows(kind: Any) -> list[tuple[Layout, list[object]]]:
     """For the items of a list, their layouts and the kinds of their arrays."""
 
-    def taken_apart(item: AbstractValue) -> tuple[Layout, list[Any]]:
+    def taken_apart(item: AbstractValue) -> tuple[Layout, list[object]]:
         if not isinstance(item, Tree) or isinstance(item.structure, Stacked):
             return None, [item]
         inner = [taken_apart(child) for child in item.children]
@@ -141,7 +141,7 @@ def _covers(kind: Any, other: Any) -> bool:
     )
 
 
-def _options(kind: AbstractValue) -> tuple[Any, ...]:
+def _options(kind: AbstractValue) -> tuple[object, ...]:
     """The constants that `kind` may be, if they are of a sort that lasts from trace to trace."""
     if isinstance(kind, OneOf):
         return kind.options
@@ -170,11 +170,11 @@ def _unless_changed(new: AbstractValue, old: AbstractValue) -> AbstractValue:
     return old if is_alike else new
 
 
-def _may_be(kind: AbstractValue, absent: Any) -> bool:
+def _may_be(kind: AbstractValue, absent: object) -> bool:
     return _is(kind, absent) or (isinstance(kind, Optional) and kind.absent is absent)
 
 
-def _without(kind: AbstractValue, absent: Any) -> AbstractValue:
+def _without(kind: AbstractValue, absent: object) -> AbstractValue:
     if not _may_be(kind, absent):
         return kind
     return kind.inner if isinstance(kind, Optional) else Opaque(NOTHING)
@@ -191,7 +191,7 @@ def _aligned(a: Tree, b: Tree) -> tuple[AbstractValue, ...] | None:
     return tuple(by_name[name] for name in first.names)
 
 
-def _promoted_as(kind: Array, other: Array) -> Any:
+def _promoted_as(kind: Array, other: Array) -> object:
     """JAX takes only Python's own types as weak. A constant that `other` cannot hold is not."""
     if type(kind.origin) is int and is_kind(other, "iu"):
         limits = np.iinfo(other.dtype)

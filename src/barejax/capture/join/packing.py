@@ -89,7 +89,7 @@ class Packed:
         self.values.append(value if source is None else source)
 
 
-def _check_fits(value: Any, dtype: Any) -> None:
+def _check_fits(value: Any, dtype: np.dtype) -> None:
     """A Python integer takes the type that other paths have, which may be narrower."""
     limits = np.iinfo(dtype)
     cause = f"this Python integer does not fit in the {dtype} that it is on other paths"
@@ -145,7 +145,7 @@ def _blank(kind: Array) -> Contents:
     return jnp.zeros(kind.least_shape, kind.dtype) if is_extended else np.zeros((), kind.dtype)
 
 
-def _option_number(kind: OneOf, value: Any) -> Any:
+def _option_number(kind: OneOf, value: object) -> object:
     if not isinstance(value, Choice):
         return next((i for i, option in enumerate(kind.options) if is_same(option, value)), 0)
     positions = [_option_number(kind, option) for option in value.options]

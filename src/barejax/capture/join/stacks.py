@@ -22,12 +22,17 @@ from barejax.capture.state.failures import check
 from barejax.capture.state.scopes import Containers
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
-from barejax.capture.state.values import PYTHON_NUMBERS, GrowingList, cast, is_growing
+from barejax.capture.state.values import (
+    PYTHON_NUMBERS,
+    GrowingList,
+    cast,
+    is_growing,
+)
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Dim, core
 
 
-def leaves(item: Any, layout: Layout) -> Iterator[Any]:
+def leaves(item: object, layout: Layout) -> Iterator[object]:
     if layout is None:
         yield item
         return
@@ -37,7 +42,7 @@ def leaves(item: Any, layout: Layout) -> Iterator[Any]:
         yield from leaves(child, child_layout)
 
 
-def assembled(values: Iterator[Any], layout: Layout) -> Any:
+def assembled(values: Iterator[object], layout: Layout) -> object:
     """Undoes `leaves`."""
     if layout is None:
         return next(values)
@@ -45,7 +50,7 @@ def assembled(values: Iterator[Any], layout: Layout) -> Any:
     return _freeze(structure.unflatten([assembled(values, child) for child in inner]))
 
 
-def _freeze(container: Any) -> Any:
+def _freeze(container: object) -> object:
     """The columns hold a copy of what is in `container`, and would miss a change to it."""
     if not isinstance(container, tuple):
         unroll_any_within(MOST_UNROLLED)

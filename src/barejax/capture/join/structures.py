@@ -24,7 +24,7 @@ class Fields:
     names: tuple[Any, ...]
     example: Any = field(compare=False)
 
-    def unflatten(self, children: list[Any]) -> Any:
+    def unflatten(self, children: list[object]) -> object:
         made = copy.copy(self.example) if issubclass(self.cls, dict) else object.__new__(self.cls)
         owners.restore(made, dict(zip(self.names, children)))
         return made
@@ -46,7 +46,7 @@ class Stacked:
         return [Rows(tuple(columns), self.layout)]
 
 
-def take_apart(value: Any) -> tuple[list[Any], Any]:
+def take_apart(value: Any) -> tuple[list[object], object]:
     if is_growing(value):
         return list(value[0].value), Stacked(value[0].layout)
     if value is None or isinstance(value, (str, type, enum.Enum, Poison)):
@@ -62,7 +62,7 @@ def take_apart(value: Any) -> tuple[list[Any], Any]:
     return list(state.values()), Fields(type(value), tuple(state), value)
 
 
-def children_of(value: Any, structure: Any) -> list[Any]:
+def children_of(value: object, structure: object) -> list[object]:
     if isinstance(structure, Fields):
         state = owners.snapshot(value)
         return [state[name] for name in structure.names]
