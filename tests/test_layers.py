@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -135,3 +136,19 @@ def test_a_dependency_stays_in_its_place(private, home):
     ]
     assert users
     assert [module for module in users if not module.startswith(f"barejax.{home}")] == []
+
+
+def all_nodes():
+    return [node for tree in MODULES.values() for node in ast.walk(tree)]
+
+
+def test_no_class_name_is_used_three_times():
+    classes = (node for node in all_nodes() if isinstance(node, ast.ClassDef))
+    counts = Counter(node.name.lstrip("_") for node in classes)
+    assert [name for name, count in counts.items() if count > 2] == []
+
+
+def test_few_annotations_say_any():
+    found = (getattr(node, key, None) for node in all_nodes() for key in ("annotation", "returns"))
+    texts = [ast.unparse(annotation) for annotation in found if annotation]
+    assert sum(bool(re.search(r"\bAny\b", text)) for text in texts) <= 0.12 * len(texts)

@@ -45,7 +45,7 @@ _MOVED: dict[str, dict[str, object]] = {
     "api.grad": {"_Gradient": _Gradient},
     "api.options": {"JitOptions": _Options},
     "api.pickling": {"restore": _restore},
-    "capture.state.session": {"TooLongToUnroll": CompileError},
+    "capture.state.session": {"TooManyTrips": CompileError},
     "capture.windows": {"SliceError": SliceError},
     "pipeline.extending": {},
     "pipeline.extending.passes": {"Edit": Edit, "Pass": Pass, "_filter_through": filter_through},

@@ -15,7 +15,6 @@ from barejax.capture.state.failures import check, raised
 from barejax.capture.state.text import Placeholder
 from barejax.capture.state.unrolling import FEW_ITERATIONS, MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
-    Contents,
     Dimension,
     Flag,
     Integer,

@@ -21,6 +21,7 @@ from barejax.capture.state.session import Unreachable
 from barejax.capture.state.unrolling import FEW_ITERATIONS, unroll_if_within
 from barejax.capture.state.values import (
     NOTHING,
+    Flag,
     Tracer,
     is_traced,
 )
@@ -50,7 +51,7 @@ def run_block(block: Callable[[], Any]) -> tuple[bool, Any]:
     raise fault
 
 
-def cond(test: jax.Array, then: Block, otherwise: Block) -> object:
+def cond(test: Flag, then: Block, otherwise: Block) -> object:
     """`then() if test else otherwise()`, for a bool that may be traced. Runs no `__bool__`."""
     if not isinstance(test, Tracer):
         return then() if test else otherwise()
