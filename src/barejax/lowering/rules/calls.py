@@ -16,6 +16,7 @@ from barejax.mlir import ir
 @rule(
     *("jit", "call", "closed_call", "eval_jaxpr", "composite", "remat2"),
     *("custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "custom_partitioning"),
+    *("program_order", "xla_metadata_call"),
 )
 def _call(ctx: Context, *operands: ir.Value, **params: ClosedJaxpr) -> ops.Values:
     (jaxpr,) = (params[name] for name in ("jaxpr", "call_jaxpr", "call") if name in params)
@@ -25,7 +26,7 @@ def _call(ctx: Context, *operands: ir.Value, **params: ClosedJaxpr) -> ops.Value
 @rule(
     *("copy", "stop_gradient", "name", "stage", "optimization_barrier", "device_put"),
     *("sharding_constraint", "layout_constraint", "reshard", "pvary", "random_clone"),
-    *("relayout", "pin", "unpin"),
+    *("relayout", "pin", "unpin", "xla_metadata_value"),
 )
 def _identity(ctx: Context, *operands: ir.Value, **_: object) -> ops.Values:
     return operands
@@ -45,6 +46,7 @@ REMEDIES = {
     "call_exported": "An exported function is StableHLO already. Call the original function.",
     "check": "Wrap the function in `checkify.checkify`, or use `assert` or `raise`.",
     "custom_lin": "A `custom_vjp` function cannot be differentiated in forward mode.",
+    "dot_general_ext": "Apply the scales or the sparsity first, and use `jax.lax.dot_general`.",
     "ffi_call": "A foreign call needs XLA's runtime. Use `jax.pure_callback`.",
     "rng_uniform": "It draws from a hidden state in XLA. Use `jax.random.uniform`.",
     "shard_map": "Compiled code runs on one device. Use a mesh of one device, or `jax.vmap`.",

@@ -73,6 +73,7 @@ TRIVIAL_COST = 2  # No more than the store and the load that would replace it.
 TRIVIAL_REPEATS = 4.5
 COSTLY_REPEATS = 1.25
 HALF_OF_COMPLEX_REPEATS = 32  # Reading real or imaginary parts costs only a shuffle.
+WIDEST_MARGIN = 16  # Of a stencil that gets a second array: the items it leaves on an axis.
 
 # Packing. Reuse is how often each element of the copy would be read.
 

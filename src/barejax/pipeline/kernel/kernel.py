@@ -39,7 +39,7 @@ def identity(combiner: Apply) -> Any:
 class Kernel:
     """A perfect nest of loops that computes arrays: the meaning of one `linalg.generic`.
 
-    At each point of the parallel axes, `targets[k]` gets `values[k]`.
+    At each point of the parallel axes, `targets[k]` gets `values[k]`, unless its guard is false.
 
     With reduced axes, `accumulators[k]` starts as `initial[k]` and becomes `values[k]` at each
     step. If it `ends_early`, the last accumulator is a flag, and steps may be left out once that is

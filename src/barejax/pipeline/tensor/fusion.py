@@ -205,7 +205,11 @@ class _Fusion:
             return self._write(kernel.rewritten(previous), self._whole(array), window)
         shape = self._shapes.of(array)
         is_dense = all(stride == 1 for stride in window.strides)
-        if is_dense and 2 * expression.volume(window.sizes) > expression.volume(shape):
+        margins = [(whole - part).constant for whole, part in zip(shape, window.sizes)]
+        # A wider rest would be rewritten too, and may be another thread's part of the array.
+        is_border = all(x is not None and x <= cost_model.WIDEST_MARGIN for x in margins)
+        is_most = 2 * expression.volume(window.sizes) > expression.volume(shape)
+        if is_dense and is_border and is_most:
             # A stencil: a second array costs only its border, and a loop then swaps the two.
             fresh = tensors.empty(ScalarWriter().sizes(shape), array.type.element_type)
             for border in _around(window, shape):

@@ -23,6 +23,7 @@ from barejax.pipeline.kernel.expression import (
     Node,
     Previous,
 )
+from barejax.pipeline.kernel.guards import split_guard
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_fresh, write_windows
@@ -103,22 +104,23 @@ class _NestWriter:
             known.update(
                 zip(reduction.results, self._stored(_reduction_kernel(reduction).rewritten(known)))
             )
-        writes = dict(zip(nest.writes, expression.rewrite(list(nest.writes.values()), known)))
         arrays = traversal.loop_carries(loop)[0]
+        values = expression.rewrite(list(nest.writes.values()), known)
+        writes = {x: _value_and_guard(x, value, arrays) for x, value in zip(nest.writes, values)}
         if len(writes) > 1:  # Everything is read before anything is written.
-            pending = [
-                x for x, value in writes.items() if not _is_trivial(value, [*known.values()])
-            ]
-            for axes in dict.fromkeys(access.axes for access in pending):
-                group = [access for access in pending if access.axes == axes]
-                writes.update(zip(group, self._stored(_kernel(axes, [writes[x] for x in group]))))
-        flags = [self._any(x.axes, writes.pop(x)) for x in list(writes) if x.array is None]
+            for axes in dict.fromkeys(access.axes for access in writes):
+                group = [x for x in writes if x.axes == axes]
+                parts = dict.fromkeys(part for x in group for part in writes[x])
+                pending = [x for x in parts if not _is_trivial(x, [*known.values()])]
+                stored = dict(zip(pending, self._stored(_kernel(axes, pending)) if pending else ()))
+                writes.update({x: [stored.get(part, part) for part in writes[x]] for x in group})
+        flags = [self._any(x.axes, *writes.pop(x)) for x in list(writes) if x.array is None]
 
         def assign() -> list[ir.Value]:
             written = list(arrays)
-            for access, value in writes.items():
+            for access, parts in writes.items():
                 assert access.array is not None
-                written[access.array] = self._assign(written[access.array], access, value)
+                written[access.array] = self._assign(written[access.array], access, parts)
             return [tensors.cast(new, old.type) for new, old in zip(written, arrays)]
 
         return _unless(flags, assign, loop)
@@ -136,22 +138,32 @@ class _NestWriter:
         kernel = replace(kernel, axes=tuple(summed), accumulators=(accumulator,), initial=(start,))
         return tensors.extract(write_fresh(kernel, self._shapes)[0], [])
 
-    def _assign(self, array: ir.Value, access: Access, value: Node) -> ir.Value:
+    def _assign(self, array: ir.Value, access: Access, parts: list[Node]) -> ir.Value:
+        """`parts` are the value, and the guard if there is one."""
         moving = [next(map(Index.of, index.axes), ZERO) for index in access.indices]
-        target = Load(None, moving, value.type)
-        kernel = Kernel(access.axes, (target,), (value,), ir.Location.current)
+        target = Load(None, moving, parts[0].type)
+        kernel = Kernel(access.axes, (target,), (parts[0],), ir.Location.current)
         sizes = tuple(next((axis.extent for axis in index.axes), ONE) for index in access.indices)
-        if sizes == self._shapes.of(array):
+        if len(parts) == 1 and sizes == self._shapes.of(array):
             return write_fresh(self._packer.packed(kernel), self._shapes)[0]
-        reads = [x for x in expression.loads_in([value]) if x.source == array]
+        previous = Previous(0, target)
+        reads = [x for x in expression.loads_in(parts) if x.source == array]
         if all(read.indices == access.indices for read in reads):
-            kernel = self._packer.packed(
-                kernel.rewritten(dict.fromkeys(reads, Previous(0, target)))
-            )
+            value, *guard = expression.rewrite(parts, dict.fromkeys(reads, previous))
         else:
-            kernel = replace(kernel, values=tuple(self._stored(_kernel(access.axes, [value]))))
+            value, *guard = self._stored(_kernel(access.axes, parts))
+        value = expression.select(guard[0], value, previous) if guard else value
+        kernel = self._packer.packed(replace(kernel, values=(value,)))
         offsets = [index - part for index, part in zip(access.indices, moving)]
         return write_windows(kernel, [array], [offsets], self._shapes)[0]
+
+
+def _value_and_guard(access: Access, value: Node, arrays: Sequence[ir.Value]) -> list[Node]:
+    """A conditional store stays one, so that `guard_stores` can find it later."""
+    if access.array is None:
+        return [value]
+    value, guard = split_guard(value, load(arrays[access.array], access.indices))
+    return [value, guard] if guard else [value]
 
 
 def _is_trivial(value: Node, stored: list[Node]) -> bool:

@@ -14,6 +14,7 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import run_upstream
 from barejax.pipeline.kernel import cost_model
+from barejax.pipeline.kernel.guards import guard_stores
 from barejax.pipeline.kernel.kernel import Kernel, axes_for, load
 from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
@@ -96,7 +97,12 @@ class _AccessLowering:
     ) -> None:
         """Old values are replaced last, since the analyses name them."""
         done: list[tuple[ir.Operation, ops.Values]] = []
-        flat = {key: flatten(x, self._layouts) for key, x in kernels.items() if key not in absorbed}
+        callers = set(self._interface.entry.arguments[2:])  # After the context and the workspace.
+        flat = {
+            key: guard_stores(flatten(kernel, self._layouts), callers)
+            for key, kernel in kernels.items()
+            if key not in absorbed
+        }
         emitter = KernelEmitter(self._module, flat.values(), self._options.target)
 
         def visit(block: ir.Block) -> None:

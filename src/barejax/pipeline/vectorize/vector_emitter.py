@@ -1,5 +1,6 @@
 """Emits one step of a kernel's loops: straight-line code for a block of neighbouring points."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -85,11 +86,11 @@ class VectorEmitter:
     ) -> None:
         runs: dict[_Run, dict[int, ir.Value]] = defaultdict(dict)
         for point, row in zip(points, values):
-            lanes = self._lanes_at(point)
             for target, value in zip(targets, row):
-                stride = self._short_stride(target)
+                lanes, stride = self._lanes_for(target, point), self._short_stride(target)
                 if lanes.count == 1:
-                    pointers.store(value, self._pointer(target, point))
+                    write = functools.partial(pointers.store, value, self._pointer(target, point))
+                    write() if lanes.mask is None else ops.branch(lanes.mask, write)
                 elif stride == 1:
                     self._store_contiguous(value, self._pointer(target, point), lanes)
                 elif lanes.mask is not None:
@@ -133,6 +134,12 @@ class VectorEmitter:
 
     def _lanes_at(self, point: Point) -> Lanes:
         return point[self._axis].lanes if self._axis in point else SCALAR
+
+    def _lanes_for(self, access: Load, point: Point) -> Lanes:
+        lanes = self._lanes_at(point)
+        if access.guard is None:
+            return lanes
+        return lanes.restricted(self._widened(access.guard, point, lanes.count))
 
     def _key(self, node: Node, point: Point) -> tuple[object, ...]:
         return (node, *[point[axis] for axis in node.axes])
@@ -249,9 +256,7 @@ class VectorEmitter:
         return ops.branch(self._value(access.guard, point), *sides, [scalar])[0]
 
     def _load_vector(self, access: Load, point: Point) -> ir.Value:
-        lanes, scalar = self._lanes_at(point), expression.mlir_type(access)
-        if access.guard is not None:
-            lanes = lanes.restricted(self._widened(access.guard, point, lanes.count))
+        lanes, scalar = self._lanes_for(access, point), expression.mlir_type(access)
         stride = self._short_stride(access)
         if stride == 1:
             pointer = self._pointer(access, point)

@@ -146,7 +146,9 @@ class _LoopNest:
         if kernel.accumulators:
             values = self._reduce(points, step.values(kernel.initial, points))
         else:
-            values = step.values(kernel.values, points)
+            # The guards come with the values, since all is read before anything is written.
+            guards = [target.guard for target in kernel.targets if target.guard]
+            values = step.values([*kernel.values, *guards], points)
         step.store(kernel.targets, points, values)
         return []
 
