@@ -80,6 +80,12 @@ def histogram(counts, values):
     return jnp.argmax(counts)
 
 
+def masked(x, small):
+    x[x < 0] *= -2
+    small[x > 1] = 7
+    return x[0]
+
+
 def dtypes(flag, small, wide, mask, half, brain, z):
     chosen = jnp.where(mask ^ flag, half * small, 1) + brain.astype(jnp.float16)
     while brain[0] < 5:
@@ -132,5 +138,6 @@ CASES = {
         [((30,), (np.ones(5, np.int32), _random.integers(0, 5, 30, np.uint8)))],
         {"shapes": (None, "n")},
     ),
+    "masked": Case(masked, [((37,), (normal(37), np.zeros(37, np.int8)))], {"shapes": ("n", "n")}),
     "dtypes": Case(dtypes, [_dtypes(True), _dtypes(False)], {"x64": True}),
 }

@@ -18,7 +18,7 @@ LINUX = ["host", "x86_64-linux", "aarch64-linux"]
 TARGETS = [*LINUX, "cortex-m4", "cortex-m0", "riscv32", "wasm32"]
 # Every program runs on every target in a sweep. These targets otherwise take only a few.
 _FEW = {"x86_64-linux", "aarch64-linux", "cortex-m0"}
-_COMMON = {"rows", "above", "histogram", "dtypes"}
+_COMMON = {"rows", "above", "histogram", "masked", "dtypes"}
 
 
 def _is_usual(target, name):
