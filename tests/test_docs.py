@@ -45,6 +45,17 @@ def test_links_resolve(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_source_files_exist(page):
+    files = [
+        path.as_posix()
+        for folder in ("src", "tests", "tools", "benchmarks", "examples")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text())
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
 def test_the_demo_runs(capsys):
     runpy.run_path(str(ROOT / "examples" / "iterative_layer.py"), run_name="__main__")
     assert "jax.jit" in capsys.readouterr().out
