@@ -200,9 +200,12 @@ class _Fusion:
         target = kernel.targets[0]
         reads = [node for node in expression.loads_in(kernel.values) if node.source == array]
         same_place = window.in_whole(target.indices)
-        if all(read.indices == same_place and read.guard is None for read in reads):
-            previous = dict.fromkeys(reads, Previous(0, target))
-            return self._write(kernel.rewritten(previous), self._whole(array), window)
+        elsewhere = [x for x in reads if x.indices != same_place or x.guard is not None]
+        if all(read.axes < set(kernel.axes) for read in elsewhere):
+            # A row or column that is broadcast, as in an elimination step, is cheap to set aside.
+            sources: dict[Node, Node] = dict.fromkeys(reads, Previous(0, target))
+            sources.update({read: self._set_aside(read, kernel) for read in elsewhere})
+            return self._write(kernel.rewritten(sources), self._whole(array), window)
         shape = self._shapes.of(array)
         is_dense = all(stride == 1 for stride in window.strides)
         margins = [(whole - part).constant for whole, part in zip(shape, window.sizes)]
@@ -217,6 +220,16 @@ class _Fusion:
             return self._write(kernel, fresh, window)
         (staged,) = write_fresh(kernel, self._shapes)
         return self._write(replace(kernel, values=(load(staged, target.indices),)), array, window)
+
+    def _set_aside(self, read: Load, kernel: Kernel) -> Load:
+        """The same element as `read`, from a copy of those that `kernel` reads with it."""
+        axes = [axis for axis in kernel.axes if axis in read.axes]
+
+        def element(indices: Shape) -> Node:
+            return expression.rewrite([read], dict(zip(axes, indices)))[0]
+
+        copying = elementwise(None, [axis.extent for axis in axes], element, kernel.location)
+        return load(write_fresh(copying, self._shapes)[0], axes)
 
     def _concatenate(self, operation: ir.Operation) -> None:
         result, axis = operation.result, operation.attributes["dim"].value
