@@ -7,7 +7,8 @@ a loop that permutes arrays which nothing else names: it swaps whole buffers, an
 
 import itertools
 import math
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import TypeAlias
 
 from barejax.capture.arrays.references import Reference, reference_of
 from barejax.capture.arrays.roots import Root
@@ -22,6 +23,7 @@ from barejax.core.limits import is_small
 
 # A loop's body is traced once for each way in which its choices can fall, if there are no more.
 MOST_BODIES = 6
+Outcome: TypeAlias = Sequence[tuple[Reference, int]]  # Choices, and the case of each.
 
 
 class CarriedArrays:
@@ -35,6 +37,7 @@ class CarriedArrays:
         self._premises: object = None  # The layout starts anew when these change.
         self._unnamed: dict[Hashable, set[Root]] = {}
         self._stores: dict[Root, int] = {}
+        self._rotation: dict[Place, tuple[Root, Place]] = {}
 
     def entering(self, plan: Entries, first: Packed) -> Path:
         """Packs the arrays with which the loop starts."""
@@ -58,7 +61,8 @@ class CarriedArrays:
         before, homes = self.layout.signature(), {root: x for x, root in entry.homes.items()}
         last.moving = ownership.made_in(last.scope, last)
         self.with_homes |= ownership.places_with_new_items(last, last.moving.difference(homes))
-        self.with_homes |= self._swapped(plan, first, entry, last)
+        starts = {place: reference_of(handle) for place, handle in entry.handles.items()}
+        self.with_homes |= self._swapped(plan, first, _sources(first.references | starts, last))
         while more := self._heirs(last, homes) - self.with_homes:
             self.with_homes |= more
         self.guessed = set()
@@ -66,6 +70,7 @@ class CarriedArrays:
         # The next trace shows what becomes of an array whose root will be another.
         skipped = first.moving | {root for root, x in homes.items() if x not in self.with_homes}
         self.layout.admit([first, last], skipped)
+        self._rotation = _rotation(first, _sources(starts, last))
         stored = {root for root, count in self._stores.items() if root.stores != count}
         for place, handle in entry.handles.items():
             is_stored = not stored.isdisjoint(reference_of(handle).roots())
@@ -76,6 +81,33 @@ class CarriedArrays:
         is_complete = skipped.isdisjoint(root for own in last.roots.values() for root in own)
         return is_complete and not is_spoilt and self.layout.signature() == before
 
+    def outcomes(self, entry: Joined, places: Collection[Place]) -> list[Outcome]:
+        """Each way in which the choices at `places` can fall. Empty if there are too many."""
+        choices = {x: reference_of(entry.handles[x]) for x in places if x in entry.handles}
+        choices = {x: choice for x, choice in choices.items() if choice.which is not None}
+        in_step = self._rotations(choices) if choices.keys() <= self._rotation.keys() else None
+        found = in_step or _combinations(list(choices.values()))
+        return found if 1 < len(found) <= MOST_BODIES else []
+
+    def _rotations(self, choices: Mapping[Place, Reference]) -> list[Outcome] | None:
+        """Arrays that each iteration passes round move in step, so few combinations arise."""
+        roots = first = {place: root for place, (root, _) in self._rotation.items()}
+        found: list[Outcome] = []
+        for _ in range(MOST_BODIES):
+            outcome = [
+                (choice, number)
+                for place, choice in choices.items()
+                for number, view in choice.cases.items()
+                if view.root is roots[place]
+            ]
+            if len(outcome) != len(choices):
+                return None
+            found += [] if outcome in found else [outcome]
+            roots = {place: roots[source] for place, (_, source) in self._rotation.items()}
+            if roots == first:
+                return found
+        return None
+
     def _heirs(self, last: Path, homes: Mapping[Root, Place]) -> set[Place]:
         """The places that may get an array from one that has a home."""
         return {
@@ -84,11 +116,10 @@ class CarriedArrays:
             if any(homes.get(root) in self.with_homes for root in roots)
         }
 
-    def _swapped(self, plan: Entries, first: Path, entry: Joined, last: Path) -> set[Place]:
+    def _swapped(
+        self, plan: Entries, first: Path, sources: Mapping[Place, Place | None]
+    ) -> set[Place]:
         """The places that only pass their arrays round, where whole buffers can follow suit."""
-        starts = {place: reference_of(handle) for place, handle in entry.handles.items()}
-        places = {x: place for place, x in (first.references | starts).items()}
-        sources = {place: places.get(x) for place, x in last.references.items()}
         roots = {x: first.sure_root(x) for x, source in sources.items() if source not in (None, x)}
         # After an inner loop has swapped the buffers of an outer one, that would copy them back.
         born = max((x.first_serial for x in Scopes.current().stack if x.is_loop), default=-1)
@@ -122,6 +153,24 @@ class CarriedArrays:
             self._premises, self.layout = premises, ArrayLayout(is_loop=True)
 
 
+def _sources(starts: Mapping[Place, Reference], last: Path) -> dict[Place, Place | None]:
+    """For each place, the one among `starts` whose array it ends with, if that is certain."""
+    places = {x: place for place, x in starts.items()}
+    return {place: places.get(x) for place, x in last.references.items()}
+
+
+def _rotation(
+    first: Path, sources: Mapping[Place, Place | None]
+) -> dict[Place, tuple[Root, Place]]:
+    """For each place whose arrays are only passed round: the first, and where the next is from."""
+    known = {
+        place: (root, source)
+        for place, source in sources.items()
+        if source is not None and (root := first.sure_root(place))
+    }
+    return {x: known[x] for x in _on_cycles({x: source for x, (_, source) in known.items()})}
+
+
 def _on_cycles(sources: Mapping[Place, Place | None]) -> set[Place]:
     """The places that following `sources` leads back to."""
     kept = {x: y for x, y in sources.items() if y in sources and x in sources.values()}
@@ -139,13 +188,10 @@ def busy_choices(entry: Joined) -> list[Place]:
     return list(found.values())
 
 
-def outcomes(entry: Joined, places: Collection[Place]) -> list[list[tuple[Reference, int]]]:
-    """Each way in which the choices at `places` can fall. Empty if there are too many."""
-    choices = [reference_of(entry.handles[place]) for place in places if place in entry.handles]
-    choices = [choice for choice in choices if choice.which is not None]
-    if not choices or math.prod(len(choice.cases) for choice in choices) > MOST_BODIES**2:
+def _combinations(choices: Sequence[Reference]) -> list[Outcome]:
+    if math.prod(len(choice.cases) for choice in choices) > MOST_BODIES**2:
         return []
-    found = [
+    return [
         list(zip(choices, numbers))
         for numbers in itertools.product(*(choice.cases for choice in choices))
         if not any(
@@ -153,7 +199,6 @@ def outcomes(entry: Joined, places: Collection[Place]) -> list[list[tuple[Refere
             for (a, m), (b, n) in itertools.combinations(zip(choices, numbers), 2)
         )
     ]
-    return found if 1 < len(found) <= MOST_BODIES else []
 
 
 def pass_on_stores(entry: Joined, exit_: Joined) -> None:

@@ -10,7 +10,7 @@ from types import CodeType
 import jax
 import jax.numpy as jnp
 
-from barejax.capture.arrays.references import Reference, reference_of
+from barejax.capture.arrays.references import reference_of
 from barejax.capture.arrays.roots import Root
 from barejax.capture.join import abstract, carriers, slots
 from barejax.capture.join.abstract import AbstractValue
@@ -22,7 +22,7 @@ from barejax.capture.join.packing import Packed, Place, Unpacker
 from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Entries, Plan, Variables
 from barejax.capture.loops import carried_arrays
-from barejax.capture.loops.carried_arrays import CarriedArrays
+from barejax.capture.loops.carried_arrays import CarriedArrays, Outcome
 from barejax.capture.state import owners, reachability, symbols
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import (
@@ -139,7 +139,7 @@ class CarrySolver:
     def unswitched(self, iteration: Iteration) -> Iteration:
         """`iteration` with one branch on which arrays it has, and none at each use of them."""
         busy = carried_arrays.busy_choices(iteration.arrays)
-        count = len(carried_arrays.outcomes(iteration.arrays, busy))
+        count = len(self._arrays.outcomes(iteration.arrays, busy))
         self._cache.bodies = max((x.bodies for x in self._cache.inner.values()), default=1)
         if not 0 < count * self._cache.bodies <= carried_arrays.MOST_BODIES:
             return iteration
@@ -222,7 +222,7 @@ class CarrySolver:
                 slots.link_containers(entry, [first])
                 self._arrays.watch(arrays)
                 given = {identity: slot.get() for identity, (slot, _) in plan.items()}
-                outcomes = carried_arrays.outcomes(arrays, self._settled)
+                outcomes = self._arrays.outcomes(arrays, self._settled)
                 ends, goes_on = run_block(lambda: self._by_outcome(outcomes, run))
             iteration = Iteration(scope, entries, ends, goes_on, entry, arrays, first, layout)
             revised = self._revise(iteration, plan, given) if ends else None
@@ -231,9 +231,7 @@ class CarrySolver:
             _Caches.current().stack.pop()
             scope.close()
 
-    def _by_outcome(
-        self, outcomes: Sequence[Sequence[tuple[Reference, int]]], run: Callable[[], object]
-    ) -> object:
+    def _by_outcome(self, outcomes: Sequence[Outcome], run: Callable[[], object]) -> object:
         """Traces `run` once for each of `outcomes`, where the choices are known to fall so."""
         if len(outcomes) < 2:
             return run()
