@@ -90,6 +90,13 @@ def test_add_at_with_a_symbolic_size(bins, n):
     return counts
 
 
+@sparse(TABLE, np.array([0, 4, 4, -1]))
+def test_ufuncs_at_on_views(a, at, n):
+    for t in range(n):
+        np.add.at(a[t % 8, 1:], at, t)
+        np.maximum.at(a.T, (at, t % 8), a[0, :4])
+
+
 @sparse(LINE)
 def test_buffer_that_an_index_chooses(x, n):
     buffers = [x, x.copy()]
@@ -217,6 +224,50 @@ def test_a_loop_that_swaps_its_own_arrays_has_one_body_and_no_branch():
 
     text = assert_like_python(smooth, [(LINE, 3)]).lower(LINE, 3).as_text("bufferized")
     assert text.count("math.sin") == 1 and "scf.if" not in text
+
+
+def test_pairs_of_arguments_that_swap_in_step_need_two_bodies_and_no_temporary():
+    def fields(a, b, c, d, e, f, n):
+        for _ in range(n):
+            b[1:] = np.sin(a[:-1]) + c[1:]
+            d[1:] = c[:-1] - e[1:]
+            f[1:] = e[:-1] * a[1:]
+            a, b, c, d, e, f = b, a, d, c, f, e
+
+    arrays = [LINE + k for k in range(6)]
+    lowered = assert_like_python(fields, [(*arrays, n) for n in range(4)]).lower(*arrays, 1)
+    assert lowered.as_text("bufferized").count("math.sin") == 2
+    assert len(bulk_work_in_loops(lowered)) == 6
+
+
+@sparse(LINE, -LINE, 2 * LINE, 3 * LINE, 4 * LINE)
+def test_arguments_that_rotate_with_different_periods(a, b, c, d, e, n):
+    for t in range(n):
+        a[t] += c[t + 1] - b[t]
+        d[t] -= e[t] * a[t + 1]
+        a, b, c, d, e = b, a, d, e, c
+
+
+@sparse(LINE, -LINE)
+def test_a_fixed_array_that_looks_like_a_swap(a, b, n):
+    fixed = b
+    for t in range(n):
+        a[t] += 1
+        b[t + 1] *= 2
+        a, b = fixed, a
+
+
+@pytest.mark.parametrize("size", [1, 2, 40])
+def test_an_elimination_step_sets_aside_only_its_row_and_column(size):
+    def eliminate(a):
+        for k in range(len(a)):
+            a[k + 1 :, k] /= a[k, k]
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+            a[: k + 1, :] -= a[0, :] / 8  # This row is among those that it changes.
+
+    matrix = rand(size, size) / size + np.eye(size, dtype=np.float32)
+    text = assert_like_python(eliminate, [(matrix,)]).lower(matrix).as_text("bufferized")
+    assert not re.search(r"memref\.view.* to memref<\?x(\?|40)xf", text)
 
 
 def raises_and_leaves(fn, *args, **options):

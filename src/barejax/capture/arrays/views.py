@@ -6,7 +6,7 @@ Any of the integers may be traced, so a join carries those and never the items.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,8 @@ from barejax.capture.state.values import Contents, Flag, Integer, default_dtype,
 from barejax.core.jax_internals import Dim, core
 
 FLAT = (-1,)  # The frame that shows a root as one row.
+# From an array and, for each of its axes, the positions of some items, to a changed array.
+Scatter: TypeAlias = Callable[[jax.Array, tuple[jax.Array, ...]], jax.Array]
 
 
 class ViewAxis(NamedTuple):
@@ -255,10 +257,16 @@ class View:
         self, positions: Sequence[jax.Array], block: jax.Array, are_unique: bool = False
     ) -> jax.Array:
         """The root's next version, with `block` at `positions`."""
-        places = self.coordinates(positions)
-        framed = gathering.scattered(
-            self._framed(), places, lambda at: at.set(block, unique_indices=are_unique)
+        return self.updated_at(
+            positions,
+            lambda frame, places: gathering.scattered(
+                frame, places, lambda at: at.set(block, unique_indices=are_unique)
+            ),
         )
+
+    def updated_at(self, positions: Sequence[jax.Array], update: Scatter) -> jax.Array:
+        """The root's next version, after `update` has changed the items at `positions`."""
+        framed = update(self._framed(), self.coordinates(positions))
         return _reshaped(framed, self.root.origin.shape)
 
     @property

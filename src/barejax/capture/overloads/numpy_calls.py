@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -119,7 +120,7 @@ def call(callee: Callable[..., object], /, *args: Any, **kwargs: object) -> obje
         _copy_to(out, call(callee, *args, **kwargs), where=where)
         return out
     if name == "at" and isinstance(getattr(callee, "__self__", None), np.ufunc):
-        _in_place(callee, *args, inplace=False)
+        _ufunc_at(callee, *args)
         return None
     if not holds_traced(read_all((args, kwargs))):
         # What `empty` holds is arbitrary, and zeros need not be stored in the program.
@@ -186,26 +187,33 @@ def _leniently(
     )
 
 
-def _in_place(
-    callee: Callable[..., object], target: Handle, *args: object, **jax_options: object
-) -> None:
-    """For a function that changes its first argument, and whose namesake returns a new array."""
+def _changed_by_numpy(callee: Callable[..., object], target: Handle, *args: object) -> bool:
+    """Runs a function that changes its first argument, if all of them are static."""
     array, values = read(target), read_all(args)
     if holds_traced((array, values)):
-        if callee.__name__ == "at":
-            values = (array_items.checked_index(array.shape, values[0]), *values[1:])
-        function = _namesake(callee)
-        if function is None:
-            raise _no_namesake(callee.__name__)
-        changed = function(array, *values, **jax_options)
-    else:
-        callee(changed := np.array(array), *values)
+        return False
+    callee(changed := np.array(array), *values)
     indexing.set_item(target, ..., changed)
+    return True
+
+
+def _ufunc_at(callee: Callable[..., object], target: Handle, index: object, *rest: object) -> None:
+    if _changed_by_numpy(callee, target, index, *rest):
+        return
+    function, operands = _namesake(callee), read_all(rest)
+    if function is None:
+        raise _no_namesake(callee.__name__)
+
+    def update(array: Contents, at: array_items.Index) -> jax.Array:
+        return jnp.asarray(function(array, at, *operands, inplace=False))
+
+    array_items.update_at(reference_of(force(target)), array_items.as_index(index), update)
 
 
 @registry.overload(np.fill_diagonal)
-def _fill_diagonal(a: Handle, val: object) -> None:
-    _in_place(np.fill_diagonal, a, val, inplace=False)
+def _fill_diagonal(a: Handle, val: Any) -> None:
+    if not _changed_by_numpy(np.fill_diagonal, a, val):
+        indexing.set_item(a, ..., jnp.fill_diagonal(read(a), read_all(val), inplace=False))
 
 
 @registry.overload(np.copyto)

@@ -220,11 +220,6 @@ def _check_index_arrays(shape: Sequence[Any], index: Index) -> None:
         axis += windows.axes_taken(part)
 
 
-def checked_index(shape: Sequence[Any], index: Any) -> Index:
-    _check_index_arrays(shape, index := as_index(index))
-    return index
-
-
 def _check_indices(indices: Any, axis: int, size: Any) -> None:
     xp: Any = jnp if is_traced(indices) or is_traced(size) else np
     flat = xp.ravel(xp.asarray(indices)).astype(default_dtype(int))
@@ -258,6 +253,16 @@ def assign(reference: Reference, index: Index, value: Any) -> None:
         reference.store(lambda view: view.scattered(at, like(block, view.root.origin)))
     else:
         assign_all(reference, _assigned(reference.contents(), index, value))
+
+
+def update_at(reference: Reference, index: Index, update: Callable[..., jax.Array]) -> None:
+    """Stores `update(array, index)`, which changes only the items at `index`."""
+    reference.is_used, shape = True, reference.handle.shape
+    _check_index_arrays(shape, index)
+    if not isinstance(reference, RootReference) and (at := _positions(shape, index)):
+        reference.store(lambda view: like(view.updated_at(at, update), view.root.origin))
+    else:
+        assign_all(reference, update(reference.contents(), index))
 
 
 def _is_static(reference: Reference) -> bool:
