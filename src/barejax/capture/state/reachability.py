@@ -7,7 +7,6 @@ import gc
 import operator
 import sys
 import weakref
-from collections import deque
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, ModuleType
 
@@ -19,29 +18,32 @@ from barejax.capture.state.session import Bookkeeping, current
 from barejax.capture.state.values import Tracer
 from barejax.core.user_code import global_names, is_project_file, is_user_file
 
-_ATOMS = (int, float, complex, str, bytes, type(None), Tracer, CodeType, FrameType)
+_SCALARS = frozenset((bool, int, float, complex, str, bytes, type(None)))
+_CONTAINERS = frozenset((dict, list, tuple, set))
+_ATOMS: tuple[type, ...] = (*_SCALARS, Tracer, CodeType, FrameType)
 
 
 def reachable(roots: Iterable[object], targets: Iterable[object]) -> set[int]:
     """The ids of those `targets` that the user's code can get at from `roots`."""
-    missing, found = set(map(id, targets)), set()
-    pending = deque(roots)
-    seen: dict[int, object] = {}
+    wanted, found = set(map(id, targets)), set[int]()
+    level = {id(item): item for item in roots}
+    seen: dict[
+        int, object
+    ] = {}  # It holds the objects: a temporary that died would hand its id on.
     handles = Heap.current().handles
-    while pending and missing:
-        item = pending.popleft()
-        if id(item) in seen:
-            continue
-        seen[id(item)] = item  # A temporary that died would hand its id on.
-        if id(item) in missing:
-            missing.remove(id(item))
-            found.add(id(item))
-        if id(item) in handles:
-            pending.extend(handles[id(item)][1].roots())
-        if type(item) in weakref.ProxyTypes:
-            pending.append(operator.attrgetter("__repr__.__self__")(item))
-        elif not isinstance(item, _ATOMS):
-            pending.extend(_referents(item))
+    # A level at a time, since the program may name tables with many thousands of entries.
+    while level:
+        found |= wanted & level.keys()
+        if found == wanted:
+            break
+        seen |= level
+        following = gc.get_referents(*(x for x in level.values() if type(x) in _CONTAINERS))
+        for key, item in level.items():
+            if key in handles:
+                following += handles[key][1].roots()
+            if type(item) not in _CONTAINERS:
+                following += _referents(item)
+        level = {id(x): x for x in following if type(x) not in _SCALARS and id(x) not in seen}
     return found
 
 
@@ -66,6 +68,10 @@ def is_static(item: object) -> bool:
 
 
 def _referents(item: object) -> Iterable[object]:
+    if type(item) in weakref.ProxyTypes:
+        return [operator.attrgetter("__repr__.__self__")(item)]
+    if isinstance(item, _ATOMS):
+        return []
     if isinstance(item, FunctionType):
         held = [*(item.__closure__ or ()), item.__defaults__, item.__kwdefaults__, item.__dict__]
         if is_user_file(item.__code__.co_filename):
