@@ -168,3 +168,12 @@ def test_checks_that_the_bounds_do_not_settle_stay():
     assert compiled(np.array([1, 10, 100], np.int32), 3)[0] == (10 + 100 + 100) + 111 + 1
     with pytest.raises(IndexError):
         compiled(np.array([1, 10, 100], np.int32), 4)
+
+
+@pytest.mark.parametrize("size", [64, 256, 2000])
+def test_a_shrinking_window_is_vectorised_along_its_rows(size):
+    def eliminate(a):
+        for k in range(len(a)):
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+
+    assert "masked.scatter" not in stage("llvm", eliminate, f32(size, size))

@@ -6,6 +6,7 @@ Index arithmetic is kept as polynomials, so that strides, sizes and overlaps can
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, overload
 
@@ -223,14 +224,19 @@ class Index(Node):
             total = total + term
         return total
 
+    def typical_value(self) -> float:
+        return sum(self._typical_terms().values())
+
     def estimate(self) -> float:
-        total = 0.0
-        for monomial, factor in self.terms.items():
-            term = float(factor)
-            for atom in monomial:
-                term *= _estimate(atom)
-            total += term
-        return total
+        """Its likely value as a size. What a counter leaves of an axis, `n - k`, is half of it."""
+        terms = self._typical_terms()
+        kept = sum(term for monomial, term in terms.items() if term > 0 or not monomial)
+        total = sum(terms.values())
+        return max(total, kept / 2) if total < kept else total
+
+    def _typical_terms(self) -> dict[Monomial, float]:
+        terms = self.terms.items()
+        return {atoms: math.prod(map(_estimate, atoms), start=float(k)) for atoms, k in terms}
 
 
 ZERO = Index.of(0)
@@ -242,10 +248,8 @@ def _estimate(atom: Node) -> float:
         left, right = (Index.of(operand) for operand in atom.operands)
         if atom.name == "arith.minsi":
             # What is left of an axis after some tiles has no useful estimate.
-            return min(
-                [x for x in (left.estimate(), right.estimate()) if x > 0]
-                or [cost_model.TYPICAL_SIZE]
-            )
+            sizes = [x for x in (left.typical_value(), right.typical_value()) if x > 0]
+            return min(sizes, default=cost_model.TYPICAL_SIZE)
         if atom.name == "arith.maxsi":
             return max(left.estimate(), right.estimate())
         if "div" in atom.name and right.constant:

@@ -60,6 +60,6 @@ def _depth(kernel: Kernel, target: Target) -> int | None:
     for access in expression.loads_in(kernel.values):
         address = access.indices[0]
         is_across = any(address.slope(axis) == 1 for axis in kernel.parallel)
-        if is_across and abs(address.slope(summed).estimate()) * size >= _LONG_ROW:
+        if is_across and abs(address.slope(summed).typical_value()) * size >= _LONG_ROW:
             return _STREAMS
     return None
