@@ -270,6 +270,72 @@ def test_an_elimination_step_sets_aside_only_its_row_and_column(size):
     assert not re.search(r"memref\.view.* to memref<\?x(\?|40)xf", text)
 
 
+class Grid:
+    def __init__(self, cells):
+        self.replace(cells)
+
+    def replace(self, cells):
+        self.cells, self.inner, self.edge = cells, cells[1:-1], cells[::-1][:2]
+
+
+@pytest.mark.parametrize("size", [40, 300])
+@pytest.mark.parametrize("first", ["own", "argument"])
+def test_views_follow_an_array_that_a_loop_sometimes_replaces(size, first):
+    def evolve(start, n):
+        grid = Grid(start + 1 if first == "own" else start)
+        for t in range(n):
+            grid.inner[t] += grid.edge[0]
+            grid.cells[-1] += grid.inner[t + 1]
+            if t % 3 == 2:
+                grid.replace(grid.cells / 2)
+        grid.edge[1] = 7
+        return grid.cells, grid.inner
+
+    assert_like_python(evolve, [(rand(size), n) for n in COUNTS])
+
+
+@like_python(*COUNTS)
+def test_a_cursor_follows_a_buffer_that_grows(n):
+    buffer = np.zeros(2)
+    free = buffer[0:]
+    for t in range(n):
+        free[0] = t + 1
+        free = free[1:]
+        if len(free) == 0:
+            used = len(buffer)
+            buffer = np.concatenate((buffer, np.zeros(used)))
+            free = buffer[used:]
+    return buffer
+
+
+@refused(LINE, 5, match="may or may not change another array")
+def test_a_view_that_may_have_outlived_its_array(start, n):
+    u = start + 1
+    inner = u[1:]
+    for t in range(n):
+        inner[0] += 1  # here
+        inner = u[1:]
+        if t == 3:
+            u = u * 2
+    return u
+
+
+def test_naming_another_array_in_a_loop_that_reads_only_items_copies_nothing():
+    def choose(a, b, n):
+        total, c = 0.0, a
+        for t in range(n):
+            total += c[t % 32]
+            if t == 5:
+                c = a + b
+            elif t % 2:
+                c = b
+        return total
+
+    compiled = assert_like_python(choose, [(LINE, -2 * LINE, n) for n in COUNTS])
+    work = bulk_work_in_loops(compiled.lower(LINE, LINE.copy(), 1))
+    assert work and not any("memref.copy" in line for line in work)
+
+
 def raises_and_leaves(fn, *args, **options):
     """Checks that `fn` raises as in Python, and leaves the same in its arguments."""
     outcomes = []

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from random_programs import stores
+from random_programs import aliases, stores
 from random_programs.checking import CAPTURES, check
 from random_programs.programs import generate
 from random_programs.shrinking import shrink
@@ -19,6 +19,7 @@ def parse_arguments():
     parser.add_argument("--capture", choices=CAPTURES, help="one capture instead of both")
     parser.add_argument("--smooth", action="store_true", help="float programs, and their gradients")
     parser.add_argument("--stores", action="store_true", help="views, swaps and choices of arrays")
+    parser.add_argument("--aliases", action="store_true", help="views of arrays that are replaced")
     parser.add_argument("--shrink", action="store_true", help="reduce each program that fails")
     parser.add_argument("--show", action="store_true", help="print each program before it runs")
     parser.add_argument("--max-failures", type=int, default=10, help="stop after this many")
@@ -43,7 +44,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         while done < options.count and len(failed) < options.max_failures:
             seed = options.seed + done
-            program = stores.generate(seed) if options.stores else generate(seed, options.smooth)
+            kind = stores if options.stores else aliases if options.aliases else None
+            program = kind.generate(seed) if kind else generate(seed, options.smooth)
             done += 1
             if options.show:
                 print(f"# seed {program.seed}\n{program.source}", flush=True)

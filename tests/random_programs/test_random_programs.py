@@ -1,7 +1,7 @@
 """A quick sample. `python -m random_programs` does long runs."""
 
 import pytest
-from random_programs import oracles, stores
+from random_programs import aliases, oracles, stores
 from random_programs.checking import agree, check, smooth_points
 from random_programs.programs import HEADER, generate
 from random_programs.shrinking import shrink
@@ -29,6 +29,16 @@ def test_stores_among_new_arrays_agree_with_python(seed, tmp_path, monkeypatch):
     """A few of these have the one kind of loop that copies. See "Stores" in `docs/capture.md`."""
     monkeypatch.delenv("BAREJAX_STRICT")
     program = stores.generate(seed)
+    failure = check(program, tmp_path, captures=["ast"])
+    assert failure is None, f"{program.source}\n{failure}"
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(30), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(30, 1000))]
+)
+def test_views_of_replaced_arrays_agree_with_python_or_are_refused(seed, tmp_path, monkeypatch):
+    monkeypatch.delenv("BAREJAX_STRICT")
+    program = aliases.generate(seed)
     failure = check(program, tmp_path, captures=["ast"])
     assert failure is None, f"{program.source}\n{failure}"
 

@@ -82,7 +82,7 @@ def read(value: object) -> object:
     reference = known_reference(value) if isinstance(value, ARRAYS) else None
     if reference is None:
         return value
-    reference.is_used = True
+    reference.is_used = reference.is_read_whole = True
     return reference.contents()
 
 

@@ -38,7 +38,9 @@ class Reference(owners.Referent):
     is_joined: bool = False  # Other paths made other objects, for which this one stands.
     is_mirrored: bool = False  # One of its roots starts out with its items, whatever the case.
     is_used: bool = False  # The program has read or assigned its items.
+    is_read_whole: bool = False  # It has read all of them at once.
     apart: Collection["Reference"] = ()  # Each may have the same roots, but never at once.
+    base: "Reference | None" = None  # Of a view: the array that is its root, whatever the case.
 
     @property
     def cases(self) -> Cases:
@@ -67,6 +69,11 @@ class Reference(owners.Referent):
         return self.which is None or len(self.cases) == 1 or self.which == number
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is a root in every case."""
+        return bool(self.cases) and all(view.is_root for view in self.cases.values())
+
+    @property
     def is_numpy(self) -> bool:
         return any(root.is_numpy for root in self.roots())
 
@@ -90,7 +97,7 @@ class Reference(owners.Referent):
             for overrun in view.overruns:
                 check(_both(self.is_case(number), overrun.has_happened()), overrun.error)
         for root in roots:
-            root.prepare_store(roots)
+            root.prepare_store(is_certain=len(roots) == 1)
         for number, view in cases.items():
             version = update(view) if len(cases) == 1 else _if(self.is_case(number), update, view)
             advance(view.root, version)
@@ -125,10 +132,13 @@ class ViewReference(Reference):
 
     @property
     def cases(self) -> Cases:
-        if self.which is not None:
-            for scope in Scopes.current().stack:
-                if (number := scope.assumed.get(id(self.which))) is not None:
-                    return {number: self._cases[number]}
+        if self.which is None:
+            return self._cases
+        for scope in Scopes.current().stack:
+            if (number := scope.assumed.get(id(self.which))) is not None:
+                return {number: self._cases[number]}
+        if self.base is not None and len(roots := self.base.roots()) < len(self.stamps):
+            return {number: view for number, view in self._cases.items() if view.root in roots}
         return self._cases
 
     def is_current(self) -> bool:
@@ -266,6 +276,7 @@ def view_of(
     is_handy &= all(view.frame is not FLAT for view in cases.values())
     reference = ViewReference(handle := unused(handle), cases, source.which, is_handy)
     reference.is_joined = source.is_joined
+    reference.base = source.base or (source if source.is_whole else None)
     return register(handle, reference)
 
 

@@ -4,7 +4,7 @@ A root has the latest version. Every name for the array leads to the root, so a 
 search for the other names.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -55,10 +55,10 @@ class Root(owners.Storage):
         if self.argument is not None and not isinstance(version, Poison):
             stores.hold(self.argument, version)
 
-    def prepare_store(self, alternatives: Collection["Root"]) -> None:
+    def prepare_store(self, is_certain: bool) -> None:
         """Refuses a store that cannot be compiled, and spoils the copies that would miss it.
 
-        `alternatives` are all the roots that the store may go to.
+        `is_certain` says that the store can go to no other root.
         """
         self._check_heirs(is_store=True)
         self.copies = {other for other in self.copies if not other.is_gone()}
@@ -70,14 +70,14 @@ class Root(owners.Storage):
                 "which compiled code holds as a constant",
                 "Pass the array as an argument, or assign to a `.copy()` of it.",
             )
-        if self.was_rebound and len(alternatives) == 1:
+        if self.was_rebound and is_certain:
             raise unsupported(
                 "this array was the target of `+=` or the like under another name, "
                 "which makes a new array in JAX and changes the array in NumPy",
                 "Write `x = x + y` for a new array, or `x[...] += y` to change it.",
             )
         self.stores, self.is_numpy = self.stores + 1, True
-        for other in in_order(self.copies.difference(alternatives)):
+        for other in in_order(self.copies):
             if not isinstance(other.value, Poison) and not is_pending(other):
                 other.advance(Poison(_OUT_OF_DATE, _TAKE_A_COPY, caller_location()))
 

@@ -16,7 +16,7 @@ from barejax.capture.arrays.roots import Root
 from barejax.capture.arrays.views import View
 from barejax.capture.join.abstract import Array
 from barejax.capture.join.packing import Leaf, Place
-from barejax.capture.join.routes import Key, Path, Route, Target, routes_of
+from barejax.capture.join.routes import Base, Key, Path, Route, Target, routes_of
 from barejax.capture.state import symbols
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.values import NOTHING, Integer
@@ -46,6 +46,11 @@ class Position:
     # The home gets the items even where they belong to another root. That may cost a copy, and
     # saves a branch on each read.
     mirrors: bool = True
+    bases: list[Base] | None = None  # What it is a view of on every path, once one is known.
+
+    @property
+    def base(self) -> Base | None:
+        return self.bases[0] if self.bases else None
 
     @property
     def kind(self) -> Array:
@@ -83,7 +88,12 @@ class ArrayLayout:
             return [number is None for number in case.integers], case.may_overrun
 
         positions = {
-            place: (x.twin, x.is_mirrored, {key: of_case(case) for key, case in x.cases.items()})
+            place: (
+                x.twin,
+                x.base,
+                x.is_mirrored,
+                {key: of_case(case) for key, case in x.cases.items()},
+            )
             for place, x in self.positions.items()
         }
         return positions, set(self.overlaps)
@@ -94,6 +104,7 @@ class ArrayLayout:
         The `skipped` roots are left out on the paths that have a scope.
         """
         self._find_twins(paths)
+        self._find_bases(paths)
         for path in paths:
             with path.entered():
                 routes = self.routes(path, skipped if path.scope else ())
@@ -125,6 +136,23 @@ class ArrayLayout:
             if position.twin not in self.positions or (len(paths) > 1 and twin != position.twin):
                 position.twin = None
             self.positions[place], position.leaf = position, leaf
+
+    def _find_bases(self, paths: Sequence[Path]) -> None:
+        own = {place: x for place, x in self.positions.items() if x.twin is None}
+        wholes = [x for x in own if any(path.is_whole(x) for path in paths)]
+        for place, position in own.items():
+            if position.bases is None:
+                having = [x for x in paths if x.cases.get(place) and not x.is_whole(place)]
+                if not having:
+                    continue
+                outer = having[0].references[place].base
+                position.bases = [*wholes, *([outer] if outer and outer.which is not None else [])]
+            position.bases = [
+                base
+                for base in position.bases
+                if base != place and (isinstance(base, Reference) or base in own)
+                if all(path.is_base(base, place) for path in paths)
+            ]
 
     def routes(self, path: Path, skipped: Collection[Root] = ()) -> dict[Place, list[Route]]:
         return routes_of(

@@ -21,7 +21,7 @@ from barejax.capture.state import symbols
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import Containers
 from barejax.capture.state.values import Contents, Flag, Integer
-from barejax.core.jax_internals import Dim, dtypes
+from barejax.core.jax_internals import Dim, core, dtypes
 from barejax.core.limits import is_small
 
 
@@ -63,6 +63,10 @@ def unpack(layout: ArrayLayout, carriers: Iterator[jax.Array], path: Path | None
         joined.handles[place] = _handle(position, possible, *taken[place], joined.homes)
     for place, position in layout.positions.items():
         joined.handles[place] = joined.handles[position.twin or place]
+    for place, position in own.items():
+        reference, base = reference_of(joined.handles[place]), position.base
+        if base is not None and isinstance(reference, ViewReference):
+            reference.base = reference_of(joined.handles[base]) if isinstance(base, tuple) else base
     link_copies(layout, joined)
     _note_apart(layout, joined)
     return joined
@@ -157,8 +161,14 @@ def _moved_items(
     def items(view: View) -> jax.Array:
         return kind.convert(view.root.read() if view.is_root else view.read())
 
+    def is_always_valid(view: View) -> bool:
+        """Outside its own case a view has arbitrary integers, and a resized home may be empty."""
+        sizes = zip(kind.shape, view.root.origin.shape)
+        fits = (symbols.is_existential(a) or core.definitely_equal(a, b) for a, b in sizes)
+        return view.is_root and all(fits)
+
     cases: dict[int, Callable[[], jax.Array]] = {n: partial(items, x) for n, x in views.items()}
-    if not all(view.is_root for view in views.values()):  # A view is valid only in its own case.
+    if not all(map(is_always_valid, views.values())):
         cases = dict.fromkeys(reference.cases, blank) | cases
     return references.switch(reference.which, cases)
 

@@ -47,10 +47,11 @@ def branch_layout(
 ) -> ArrayLayout:
     """The layout for the arms of a branch.
 
-    An outer root moves if it shares its position with a new array, and has no other name.
+    An outer root moves if it shares its position with a new array, and has no other name. Views
+    that are joined along with it follow it.
     """
     with_homes: set[Place] = set()
-    users: dict[Root, set[Place | None]] = defaultdict(set)  # None for a view of it.
+    users: dict[Root, set[Place | None]] = defaultdict(set)  # None for a view left behind.
     for path in paths:
         path.moving = made_in(path.scope, path) if path.scope else set()
         with_homes |= places_with_new_items(path, path.moving)
@@ -58,7 +59,8 @@ def branch_layout(
             for root in set(roots) - path.moving:
                 views = [view for view in path.cases[place].values() if view.root is root]
                 is_whole = path.leaves[place].is_column or (views and all(x.is_root for x in views))
-                users[root].add(place if is_whole else None)
+                bases = (x for x in path.leaves if path.is_base(x, place))
+                users[root].add(place if is_whole else next(bases, None))
     sole = [root for root, places in users.items() if len(places) == 1 and places <= with_homes]
     moved = unnamed(sole, plan, dead)
     for path in paths:
@@ -67,7 +69,7 @@ def branch_layout(
     layout.admit(paths)
     if any(scope.is_loop for scope in Scopes.current().stack):
         for place, position in layout.positions.items():
-            position.mirrors = all(_mirrors_for_free(path, place) for path in paths)
+            position.mirrors = all(mirrors_for_free(path, place) for path in paths)
     return layout
 
 
@@ -82,7 +84,7 @@ def places_with_new_items(path: Path, new: Collection[Root]) -> set[Place]:
     }
 
 
-def _mirrors_for_free(path: Path, place: Place) -> bool:
+def mirrors_for_free(path: Path, place: Place) -> bool:
     """Whether the items at `place` are already in a root that moves."""
     moves = [root in path.moving for root in path.roots.get(place, ())]
     reference = path.references.get(place)

@@ -17,6 +17,8 @@ from barejax.core.jax_internals import Dimension
 
 # A root that stays where it is, or the position whose home it is.
 Target: TypeAlias = Root | Place
+# The array that a view is of: the one at a place, or a choice that the join leaves alone.
+Base: TypeAlias = Place | Reference
 Key: TypeAlias = tuple[Target, Hashable]  # A target, and the form of a view on it.
 
 
@@ -43,6 +45,22 @@ class Path:
         """The root that is the array at `place`, if there is no other that it could be."""
         views = list(self.cases.get(place, {}).values())
         return views[0].root if len(views) == 1 and views[0].is_root else None
+
+    def is_whole(self, place: Place) -> bool:
+        """Whether the array at `place` is a root in every case, and has no base."""
+        views = self.cases.get(place, {}).values()
+        is_root = bool(views) and all(view.is_root for view in views)
+        return is_root and not self.leaves[place].is_column and not self.references[place].base
+
+    def is_base(self, base: Base, place: Place) -> bool:
+        """Whether `base` is sure to be the root of the array at `place`."""
+        own = self.references.get(place)
+        if own is None or not self.cases[place] or self.leaves[place].is_column:
+            return self.leaves[place].value is NOTHING and not isinstance(base, Reference)
+        if isinstance(base, Reference):
+            return base in (own, own.base) and self.moving.isdisjoint(self.roots[place])
+        is_same = self.references.get(base) in (own, own.base)
+        return self.is_whole(base) and (is_same or self.roots[place] == [self.sure_root(base)])
 
     def ends_with_it(self, number: Integer) -> bool:
         if self.scope is None or isinstance(number, int):
@@ -83,8 +101,15 @@ def routes_of(
             holders.setdefault(sure, place)
     takers: dict[Root, list[tuple[Place, int]]] = {}  # The others that may have one, and when.
     routes: dict[Place, list[Route]] = {place: [] for place in places}
-    for place, own in routes.items():
-        leaf, cases = path.leaves[place], path.cases.get(place, {})
+    owners = {path.references[x]: x for x in places if path.is_whole(x)}
+    bases = {x: owners[own.base] for x, own in path.references.items() if own.base in owners}
+
+    def onto(target: Place, view: View) -> View | None:
+        is_resized = abstract.is_resized(path.leaves[target].kind)
+        return None if view.is_root else _portable(view, path, is_resized)
+
+    for place in sorted(places, key=bases.__contains__):
+        leaf, cases, own = path.leaves[place], path.cases.get(place, {}), routes[place]
         if leaf.value is not NOTHING and (leaf.is_column or not cases):
             own.append(Route(None, place, None))
             continue
@@ -95,9 +120,14 @@ def routes_of(
             if root not in path.moving:
                 own.append(Route(number, root, _portable(view, path, is_resized=False)))
             elif (holder := holders.get(root)) is not None:
-                is_resized = abstract.is_resized(path.leaves[holder].kind)
-                shown = None if view.is_root else _portable(view, path, is_resized)
-                own.append(Route(number, holder, shown))
+                own.append(Route(number, holder, onto(holder, view)))
+            elif (base := bases.get(place)) is not None:
+                own += [
+                    Route(number, route.target, onto(route.target, view), route.rival)
+                    for route in routes[base]
+                    if route.number is not None and path.cases[base][route.number].root is root
+                    if not isinstance(route.target, Root)
+                ]
             else:
                 own.append(Route(number, place, None))
                 earlier = takers.setdefault(root, []) if view.is_root else []

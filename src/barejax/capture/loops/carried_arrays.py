@@ -45,7 +45,8 @@ class CarriedArrays:
         self._start_over_if_needed(plan, path)
         self.layout.admit([path])
         for place in self.guessed & self.layout.positions.keys():
-            if self.layout.positions[place].twin is None:
+            position = self.layout.positions[place]
+            if position.twin is None and position.base is None:
                 self.layout.add_home(place)
         carriers.pack(self.layout, path, first)
         return path
@@ -66,15 +67,22 @@ class CarriedArrays:
         while more := self._heirs(last, homes) - self.with_homes:
             self.with_homes |= more
         self.guessed = set()
-        self._start_over_if_needed(plan, first)
+        if self._start_over_if_needed(plan, first):
+            self.layout.admit([first])
+            if any(position.base for position in self.layout.positions.values()):
+                return False  # This trace may not have known what those views are of.
         # The next trace shows what becomes of an array whose root will be another.
         skipped = first.moving | {root for root, x in homes.items() if x not in self.with_homes}
         self.layout.admit([first, last], skipped)
         self._rotation = _rotation(first, _sources(starts, last))
         stored = {root for root, count in self._stores.items() if root.stores != count}
         for place, handle in entry.handles.items():
-            is_stored = not stored.isdisjoint(reference_of(handle).roots())
-            if is_stored and place in self.layout.positions:
+            if place not in self.layout.positions:
+                continue
+            reference = reference_of(handle)
+            # A copy in each iteration is no loss only to a body that reads as many items.
+            is_cheap = reference.is_read_whole or ownership.mirrors_for_free(last, place)
+            if not is_cheap or not stored.isdisjoint(reference.roots()):
                 self.layout.positions[place].mirrors = False
         linked = carriers.link_copies(self.layout, entry)
         is_spoilt = any(root in stored or last.scope.changed(root) for root in linked)
@@ -132,8 +140,8 @@ class CarriedArrays:
             self._unnamed[key] = ownership.unnamed(roots, plan, self._variables.dead.values())
         return self._unnamed[key]
 
-    def _start_over_if_needed(self, plan: Entries, first: Path) -> None:
-        """Decides which roots move into homes as the loop starts."""
+    def _start_over_if_needed(self, plan: Entries, first: Path) -> bool:
+        """Decides which roots move into homes as the loop starts. Whether the layout is new."""
         self.with_homes |= ownership.places_with_new_items(first, ())
         homes = (self.with_homes | self.guessed) & first.leaves.keys()
         sure = {first.sure_root(place) for place in homes}
@@ -149,8 +157,10 @@ class CarriedArrays:
         own = [(x, leaf) for x, leaf in first.leaves.items() if not leaf.is_column]
         moved = first.moving.intersection(root for x, _ in own for root in first.roots.get(x, ()))
         premises = moved, {(x, x in homes, str(leaf.kind.least_shape)) for x, leaf in own}
-        if premises != self._premises:
-            self._premises, self.layout = premises, ArrayLayout(is_loop=True)
+        if premises == self._premises:
+            return False
+        self._premises, self.layout = premises, ArrayLayout(is_loop=True)
+        return True
 
 
 def _sources(starts: Mapping[Place, Reference], last: Path) -> dict[Place, Place | None]:
@@ -183,7 +193,7 @@ def busy_choices(entry: Joined) -> list[Place]:
     for place, handle in entry.handles.items():
         reference = reference_of(handle)
         is_busy = reference.which is not None and reference.is_used and not reference.is_mirrored
-        if is_busy and not is_small(handle) and all(x.is_root for x in reference.cases.values()):
+        if is_busy and not is_small(handle) and reference.is_whole:
             found.setdefault(reference, place)
     return list(found.values())
 

@@ -18,9 +18,9 @@ from barejax.capture.state.session import Bookkeeping, current
 from barejax.capture.state.values import Tracer
 from barejax.core.user_code import global_names, is_project_file, is_user_file
 
-_SCALARS = frozenset((bool, int, float, complex, str, bytes, type(None)))
+_SCALARS = frozenset[type]((bool, int, float, complex, str, bytes, type(None)))
 _CONTAINERS = frozenset((dict, list, tuple, set))
-_ATOMS: tuple[type, ...] = (*_SCALARS, Tracer, CodeType, FrameType)
+_ATOMS = (*_SCALARS, Tracer, CodeType, FrameType)
 
 
 def reachable(roots: Iterable[object], targets: Iterable[object]) -> set[int]:
