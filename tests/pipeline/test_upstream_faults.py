@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from against_python import assert_like_python
 from against_xla import check
 from jax import lax
 
@@ -92,3 +93,39 @@ def test_llvm_still_mistranslates_a_vector_padded_with_its_last_lane():
     }"""
     # That instruction gives lanes 0 and 0, where 0 and 1 are asked for.
     assert re.search(r"\bvmovddup\b", LlvmModule(AVX512, text).assembly())
+
+
+def test_many_branches_that_differ_only_in_their_operands(monkeypatch):
+    monkeypatch.delenv("BAREJAX_STRICT")  # This is the kind of loop that copies.
+
+    def program(a, n, m):
+        u, v, total = a, a * 2, 0
+        p, q = u[::-1], v[1:]
+        for i in range(m % 5):
+            total = (total * 3 + p[m % 4]) % 1009
+            if p[m % 4] % 2 == 0:
+                u[m % 4] = (q[total % 4] + n + 1) % 97
+                if i % 3 == 1:
+                    u = (v * 2 + 1) % 97
+                    p = u
+                p, q = q, p
+        v[3] = (u[total % 4] + m + 1) % 97
+        return total, v
+
+    assert_like_python(program, [(np.arange(100) * k, 2, m) for k in (1, 2) for m in range(5)])
+
+
+def test_convert_vector_to_llvm_still_merges_blocks():
+    text = """
+    func.func @f(%which: i1, %a: i32, %b: i32) -> i32 {
+      cf.cond_br %which, ^first, ^second
+    ^first:
+      return %a : i32
+    ^second:
+      return %b : i32
+    }"""
+    with ops.new_context():
+        module = ir.Module.parse(text)
+        manager = passmanager.PassManager.parse("builtin.module(convert-vector-to-llvm)")
+        manager.run(module.operation)
+        assert str(module).count("return") == 1

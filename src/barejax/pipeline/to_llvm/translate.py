@@ -3,6 +3,7 @@
 from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.target import Target
+from barejax.emit import types
 from barejax.mlir import ir
 from barejax.mlir._mlir_libs._mlirDialectsLLVM import translate_module_to_llvmir
 from barejax.pipeline.ir import traversal
@@ -25,6 +26,8 @@ def to_llvm_dialect(module: ir.Module, target: Target) -> None:
         names = (operation.name for operation in traversal.nested(module.operation))
         has_vectors = target.vector_bits or any(name.startswith("vector.") for name in names)
         narrow = "convert-to-llvm{dynamic=true}," if has_vectors else ""
+    for function in traversal.functions(module).values():
+        _keep_blocks_apart(function)
     run_upstream(
         module,
         f"convert-scf-to-cf,{narrow}convert-vector-to-llvm,finalize-memref-to-llvm{width},"
@@ -32,6 +35,16 @@ def to_llvm_dialect(module: ir.Module, target: Target) -> None:
         f"convert-cf-to-llvm{width},convert-complex-to-llvm,convert-ub-to-llvm,"
         "reconcile-unrealized-casts",
     )
+
+
+def _keep_blocks_apart(function: ir.Operation) -> None:
+    """Numbers the blocks, so that no two are alike.
+
+    `convert-vector-to-llvm` merges blocks that differ only in operands, and has no option not to.
+    Each round of that hands the predecessors more operands, and nested branches can take minutes.
+    """
+    for number, block in enumerate(traversal.blocks(function)[1:]):
+        traversal.terminator(block).attributes["block"] = ir.IntegerAttr.get(types.index(), number)
 
 
 def translate(module: ir.Module) -> str:
