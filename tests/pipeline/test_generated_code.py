@@ -177,3 +177,17 @@ def test_a_shrinking_window_is_vectorised_along_its_rows(size):
             a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
 
     assert "masked.scatter" not in stage("llvm", eliminate, f32(size, size))
+
+
+def test_a_column_that_a_loop_reads_again_and_again_is_gathered_before_it():
+    def project(basis, rows, k):
+        for j in range(len(rows)):
+            rows[j] -= basis[:, k] * np.dot(basis[:, k], rows[j])
+
+    basis, rows = f32(70, 60), f32(50, 70)
+    before, _, loop = stage("optimized", project, basis, rows, 3).partition("scf.for")
+    assert "tensor.extract %arg0" in before and "%arg0" not in loop
+    expected = rows.copy()
+    project(basis, expected, 3)
+    barejax.jit(project)(basis, rows, 3)
+    np.testing.assert_allclose(rows, expected, atol=1e-4)

@@ -1,7 +1,7 @@
 """Copies an array that a kernel reads many times into the order in which it reads it.
 
-This one mechanism packs a matrix product's panels, transposes a loop's fixed matrix once before
-the loop, and turns an array of points into one row for each coordinate.
+This one mechanism packs a matrix product's panels, gathers a loop's fixed column or transposes
+its fixed matrix before the loop, and turns an array of points into one row for each coordinate.
 """
 
 import math
@@ -28,14 +28,14 @@ class Packer:
 
     def packed(self, kernel: Kernel) -> Kernel:
         """`kernel` reading from the copies, which are emitted as early as they can be."""
-        loads = expression.loads_in(kernel.values)
-        if not self._enabled or not loads or len(kernel.axes) < 2:
+        loads = [access for access in expression.loads_in(kernel.values) if access.axes]
+        if not self._enabled or not loads:
             return kernel
         hoists = {access: _loops_to_leave(access) for access in loads}
         reuse = {access: self._reuse(access, kernel, hoists[access]) for access in loads}
         if max(reuse.values()) < cost_model.REUSE_FOR_STRIDES:
             return kernel
-        scheduler = Scheduler(kernel, self._target, self._address, reuse.__getitem__)
+        scheduler = Scheduler(kernel, self._target, self._address, lambda x: reuse.get(x, 1))
         schedule = scheduler.choose()
         axis = schedule.vector_axis
         if axis is None or schedule.lanes == 1:
@@ -47,9 +47,8 @@ class Packer:
             if axis in access.axes:
                 along, panel = axis, self._panel_width(access, schedule, reuse[access])
                 # An argument need not be aligned, and a vector across cache lines costs two loads.
-                misaligned = (
-                    _is_argument(access.source) and kernel.accumulators and self._fits_l2(access)
-                )
+                is_product = kernel.accumulators and len(kernel.axes) > 1
+                misaligned = _is_argument(access.source) and is_product and self._fits_l2(access)
                 pays = scheduler.stride(access, axis) != 1 or (
                     (panel or misaligned) and reuse[access] >= cost_model.REUSE_FOR_ALIGNMENT
                 )
