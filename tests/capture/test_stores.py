@@ -97,6 +97,16 @@ def test_ufuncs_at_on_views(a, at, n):
         np.maximum.at(a.T, (at, t % 8), a[0, :4])
 
 
+@sparse(TABLE, np.array([0, 4, 4, 700, 9, 1200, 5]))
+def test_index_arrays_on_a_flattened_array(a, at, n):
+    flat = a.reshape(-1)
+    for t in range(n):
+        np.add.at(a.ravel(), at + t, t)
+        if t % 3 == 1:
+            flat[at[2:] + 1] = a[0, 4]
+        a[1, t] += flat[at].sum()
+
+
 @sparse(LINE)
 def test_buffer_that_an_index_chooses(x, n):
     buffers = [x, x.copy()]
@@ -505,3 +515,13 @@ def test_a_store_that_copies_is_otherwise_a_remark_with_its_line(monkeypatch):
     lines = [re.fullmatch(r".*test_stores.py:(\d+): this store copies .*", x) for x in remarks]
     assert lines and {int(found[1]) for found in lines} <= {first + 2, first + 4}
     assert bulk_work_in_loops(with_stores_folded().lower(TABLE, 3))
+
+
+def test_one_store_through_a_flattened_argument_touches_only_its_items():
+    def mark(a, at):
+        a.flat[at[0]] = 1
+        np.add.at(a.reshape(-1), at, 2)
+
+    at = np.array([3, 700, 3, 9, 2000, 1])
+    text = assert_like_python(mark, [(TABLE, at)]).lower(TABLE, at).as_text("bufferized")
+    assert not re.search(r"memref\.copy|outs\(.*(2400|8x300)x", text)

@@ -92,9 +92,8 @@ class Materialization:
         if source in self.definitions or is_tiny(self.shapes.of(result)):
             return False
         maker = traversal.producer(source)
-        users = traversal.users(result)
-        is_updated = any(x.name in traversal.UPDATES and x.operands[1] == result for x in users)
-        return is_updated or (maker is not None and maker.name in traversal.UPDATES)
+        is_updated = any(result in _overwritten_by(user) for user in traversal.users(result))
+        return is_updated or (maker is not None and bool(_overwritten_by(maker)))
 
     def _collect(self, block: ir.Block, loop_depth: int) -> None:
         for operation in traversal.operations(block):
@@ -104,7 +103,7 @@ class Materialization:
             if name == "tensor.extract_slice" and self._shortens(operation):
                 operation.attributes[markers.SHORTENS] = ir.UnitAttr.get()
             is_alias = markers.SHORTENS in operation.attributes or (
-                name in traversal.RESHAPES and loop_depth and self._passes_an_update(operation)
+                name in traversal.RESHAPES and self._passes_an_update(operation)
             )
             definition = None if is_alias else define(operation, self.shapes)
             definition = definition and with_transposition_folded(definition, self.definitions)
@@ -115,12 +114,10 @@ class Materialization:
                 self._full_cost[definition] = self._cost_from_memory(definition)
             elif name in traversal.RESHAPES:
                 self._aliased[operation.result] = self._memory_of(operation.operands[0])
-            elif name in traversal.UPDATES:
-                self._overwritten[self._memory_of(operation.operands[1])].append(step.position)
-            elif name in (*traversal.LOOPS, "tensor.concat"):
-                for operand in (
-                    operation.operands if name != "tensor.concat" else operation.operands[:1]
-                ):
+            elif name == "tensor.concat":
+                self._overwritten[self._memory_of(operation.operands[0])].append(step.position)
+            else:
+                for operand in _overwritten_by(operation):
                     self._overwritten[self._memory_of(operand)].append(step.position)
             if name in traversal.CONTROL_FLOW:
                 for inner in traversal.blocks(operation):
@@ -226,6 +223,13 @@ class Materialization:
         elif name != "tensor.dim":
             for inner in traversal.nested(operation):
                 self._needed_whole.update(inner.operands)
+
+
+def _overwritten_by(operation: ir.Operation) -> list[ir.Value]:
+    """What an insertion, or a loop such as a scatter's, may update in place."""
+    if operation.name in traversal.UPDATES:
+        return [operation.operands[1]]
+    return list(operation.operands) if operation.name in traversal.LOOPS else []
 
 
 def is_rematerialised(definition: Definition) -> bool:
