@@ -63,7 +63,7 @@ def check(program, folder, captures=CAPTURES):
                 if not agree(actual, expected, 1e-7):
                     return _difference("wrong gradient", capture, arguments, actual, expected)
         except Exception as error:
-            if program.refusal and getattr(error, "cause", "").startswith(program.refusal):
+            if program.refusal and program.refusal in getattr(error, "cause", ""):
                 continue
             cause = re.sub(r"\d+", "N", getattr(error, "cause", str(error)).partition("\n")[0])
             kind = f"{type(error).__name__} ({cause[:60]})"

@@ -19,7 +19,7 @@ class Program:
     inputs: list
     smooth: bool  # The result is one float, differentiable in the first two arguments.
     sparse: bool = False  # No statement in a loop touches more than a few items.
-    refusal: str | None = None  # The cause of a `barejax.Error` that is no failure.
+    refusal: str | None = None  # A `barejax.Error` that gives this cause is no failure.
 
 
 def generate(seed, smooth=False):

@@ -87,3 +87,16 @@ def test_nesting_past_pythons_recursion_limit():
 
     with pytest.raises((barejax.Error, RecursionError), match="recursion"):
         barejax.jit(nested, capture="trace")(X)
+
+
+def test_copies_that_would_pass_the_limit_are_refused_early_and_say_why(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_OPERATIONS", 800)
+
+    def gather(x):
+        rows = {}
+        for i in range(500):
+            rows[f"row {i}"] = jnp.sin(x * i) + jnp.cos(x) * x
+        return rows
+
+    with pytest.raises(barejax.Error, match="too long to unroll, and cannot stay a loop"):
+        barejax.jit(gather).lower(X)

@@ -1,5 +1,6 @@
 """Every private JAX import, and every difference between the supported JAX versions."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -389,3 +390,10 @@ def traced_equations() -> Sequence[Any]:
     """What the current trace has recorded so far, if it is one that builds a jaxpr."""
     frame = getattr(core.trace_ctx.trace, "frame", None)
     return frame.tracing_eqns if frame else ()
+
+
+def equations_since(start: int) -> list[Equation]:
+    """The live ones of `traced_equations` from `start` on. Some traces hold theirs weakly."""
+    held = traced_equations()[start:]
+    found = (each() if isinstance(each, weakref.ref) else each for each in held)
+    return [each for each in found if each is not None]

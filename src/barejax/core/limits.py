@@ -1,6 +1,7 @@
 """Limits on sizes: of a program, lest a huge one seem to hang, and of an array that is small."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location, caller_location
-from barejax.core.jax_internals import Jaxpr
+from barejax.core.jax_internals import Equation, Jaxpr, core
 
 MOST_OPERATIONS = 100_000
 SMALL_BYTES = 512
@@ -40,16 +41,24 @@ def bound_trace() -> None:
     jax_internals.keep_equations_in(_BoundedEquations)
 
 
-def check_size(jaxpr: Jaxpr, location: Location | None) -> None:
-    """A small jaxpr may be a huge program, since each call of a shared one becomes a copy."""
+def count_operations(equations: Sequence[Equation]) -> int:
+    """How many operations these become, since each call of a shared jaxpr becomes a copy."""
     sizes: dict[int, int] = {}
 
     def size(part: Jaxpr) -> int:
         if id(part) not in sizes:
-            sizes[id(part)] = len(part.eqns) + sum(map(size, jax_internals.core.subjaxprs(part)))
+            sizes[id(part)] = total(part.eqns)
         return sizes[id(part)]
 
-    if size(jaxpr) > MOST_OPERATIONS:
+    def total(some: Sequence[Equation]) -> int:
+        inner = (part for each in some for part in core.jaxprs_in_params(each.params))
+        return len(some) + sum(map(size, inner))
+
+    return total(equations)
+
+
+def check_size(jaxpr: Jaxpr, location: Location | None) -> None:
+    if count_operations(jaxpr.eqns) > MOST_OPERATIONS:
         raise _refusal(location)
 
 

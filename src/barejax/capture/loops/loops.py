@@ -50,8 +50,9 @@ from barejax.capture.state.values import (
     default_dtype,
     is_traced,
 )
+from barejax.core import limits
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import Dim, core, traced_equations
+from barejax.core.jax_internals import Dim, core, equations_since, traced_equations
 
 # How many iterations on constants alone one capture leaves to Python, which is exact but slow.
 _PYTHON_ITERATIONS = 20_000
@@ -147,6 +148,7 @@ class _Driver:
         self._key = loop.site, None if is_traced(self._length) else self._length
         self._cache = CarryCache.for_loop(loop.site)
         self._done = 0
+        self._operations = 0  # In the copies made since the loop proved that it cannot stay one.
         self._failures = 2 * (current().plain or self._key in self._unrolling.unrolled)
         self._on_constants = False
         self._did_arrays = False
@@ -197,14 +199,22 @@ class _Driver:
         self._unrolling.python_iterations += 1
         if len(traced_equations()) != before:
             self._did_arrays = True
-            self._charge_for_copy()
+            self._charge_for_copy(limits.count_operations(equations_since(before)))
 
-    def _charge_for_copy(self) -> None:
+    def _charge_for_copy(self, operations: int) -> None:
+        """Refuses as soon as it is plain that the copies still to come cannot be compiled."""
         self._unrolling.copies_left -= 1
         if self._failures < 2:
             return
         to_come = 0 if self._length is math.inf or self._loop.stop else self._length - self._done
-        if to_come > self._unrolling.copies_left:
+        self._operations += operations
+        # The first copies may be larger than the rest, so a few of them prove nothing.
+        is_too_large = (
+            self._operations > limits.MOST_OPERATIONS // 8
+            and self._operations + to_come * min(operations, self._operations // self._done)
+            > limits.MOST_OPERATIONS
+        )
+        if to_come > self._unrolling.copies_left or (is_too_large and self._reason):
             reason = self._reason or unsupported(
                 "its body needs constants", "Make the count smaller."
             )
