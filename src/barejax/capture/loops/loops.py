@@ -199,22 +199,23 @@ class _Driver:
         self._unrolling.python_iterations += 1
         if len(traced_equations()) != before:
             self._did_arrays = True
-            self._charge_for_copy(limits.count_operations(equations_since(before)))
+            self._charge_for_copy(before)
 
-    def _charge_for_copy(self, operations: int) -> None:
-        """Refuses as soon as it is plain that the copies still to come cannot be compiled."""
+    def _charge_for_copy(self, start: int) -> None:
+        """Counts the copy from equation `start` on, and refuses if the rest cannot be compiled."""
         self._unrolling.copies_left -= 1
         if self._failures < 2:
             return
         to_come = 0 if self._length is math.inf or self._loop.stop else self._length - self._done
-        self._operations += operations
-        # The first copies may be larger than the rest, so a few of them prove nothing.
-        is_too_large = (
-            self._operations > limits.MOST_OPERATIONS // 8
-            and self._operations + to_come * min(operations, self._operations // self._done)
-            > limits.MOST_OPERATIONS
-        )
-        if to_come > self._unrolling.copies_left or (is_too_large and self._reason):
+        is_too_long = to_come > self._unrolling.copies_left
+        if self._reason:
+            latest = limits.count_operations(equations_since(start))
+            self._operations += latest
+            expected = self._operations + to_come * min(latest, self._operations // self._done)
+            # The first copies may be larger than the rest, so a few of them prove nothing.
+            is_telling = self._operations > limits.MOST_OPERATIONS // 8
+            is_too_long |= is_telling and expected > limits.MOST_OPERATIONS
+        if is_too_long:
             reason = self._reason or unsupported(
                 "its body needs constants", "Make the count smaller."
             )
