@@ -13,6 +13,7 @@ from whole_arrays import bulk_work_in_loops
 import barejax
 
 CAPTURES = ("ast", "bytecode")
+CANNOT_UNROLL = "a loop is too long to unroll, and cannot stay a loop: "  # Then the reason.
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def check(program, folder, captures=CAPTURES):
                 if not agree(actual, expected, 1e-7):
                     return _difference("wrong gradient", capture, arguments, actual, expected)
         except Exception as error:
-            if program.refusal and program.refusal in getattr(error, "cause", ""):
+            reason = getattr(error, "cause", "").removeprefix(CANNOT_UNROLL)
+            if program.refusal and reason.startswith(program.refusal):
                 continue
             cause = re.sub(r"\d+", "N", getattr(error, "cause", str(error)).partition("\n")[0])
             kind = f"{type(error).__name__} ({cause[:60]})"
