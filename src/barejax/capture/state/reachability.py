@@ -27,9 +27,7 @@ def reachable(roots: Iterable[object], targets: Iterable[object]) -> set[int]:
     """The ids of those `targets` that the user's code can get at from `roots`."""
     wanted, found = set(map(id, targets)), set[int]()
     level = {id(item): item for item in roots}
-    seen: dict[
-        int, object
-    ] = {}  # It holds the objects: a temporary that died would hand its id on.
+    seen: dict[int, object] = {}  # It holds them: a temporary that died would hand its id on.
     handles = Heap.current().handles
     # A level at a time, since the program may name tables with many thousands of entries.
     while level:
