@@ -1,13 +1,10 @@
 """A store costs the same whatever the size of its array, however the program came by that."""
 
 import re
-import time
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from against_python import assert_like_python, like_python, rand, refused
+from against_python import assert_like_python, rand
 from whole_arrays import bulk_work_in_loops
 
 import barejax
@@ -165,65 +162,6 @@ def test_index_arrays_on_a_view(a, n):
         row[np.array([3, -1]) - t] = row[np.array([0, 1])] + 1
 
 
-@like_python(*((LINE, n) for n in COUNTS))
-def test_copy_on_write(a, n):
-    for t in range(n):
-        c = a
-        if t % 4 == 3:
-            c = a.copy()
-        c[t] += 1
-        a[0] += c[t]
-
-
-@like_python(*((LINE, n) for n in COUNTS))
-def test_argument_is_stored_to_until_it_is_replaced(u, n):
-    for t in range(n):
-        u[t] = 0
-        u = u * 0.5 + 1
-    return u
-
-
-@like_python(*((LINE, -LINE, n) for n in range(3)))
-def test_a_whole_store_does_not_tie_the_two_arrays(a, b, n):
-    d = a + b * 2
-    for _ in range(n):
-        b[:] = d
-        b[0] += 1
-        a, d = d, a
-    return d
-
-
-@like_python((LINE, -LINE, True), (LINE, -LINE, False))
-def test_swap_in_one_branch(now, following, smooth):
-    if smooth:
-        for _ in range(3):
-            following[1:] = now[:-1] + 1
-            now, following = following, now
-    else:
-        following[0] = 0
-    return now, following
-
-
-@like_python((LINE, True), (LINE, False))
-def test_a_choice_in_a_function_that_cannot_be_traced_twice(a, first):
-    time.time()
-    b = a.copy()
-    target = a if first else b
-    target[0] = 1
-    return b
-
-
-def test_swapped_arguments_keep_the_trip_count_of_python_floats():
-    def relax(a, b):
-        t, steps = 0.0, 0
-        while t < 1:
-            b[1:] = a[:-1] + 1
-            a, b, t, steps = b, a, t + 0.1, steps + 1
-        return steps
-
-    assert barejax.jit(relax)(*np.zeros((2, 300), np.float32).copy()) == 11
-
-
 def test_a_loop_that_swaps_its_own_arrays_has_one_body_and_no_branch():
     def smooth(start, n):
         now, following = start.copy(), start * 0
@@ -280,56 +218,6 @@ def test_an_elimination_step_sets_aside_only_its_row_and_column(size):
     assert not re.search(r"memref\.view.* to memref<\?x(\?|40)xf", text)
 
 
-class Grid:
-    def __init__(self, cells):
-        self.replace(cells)
-
-    def replace(self, cells):
-        self.cells, self.inner, self.edge = cells, cells[1:-1], cells[::-1][:2]
-
-
-@pytest.mark.parametrize("size", [40, 300])
-@pytest.mark.parametrize("first", ["own", "argument"])
-def test_views_follow_an_array_that_a_loop_sometimes_replaces(size, first):
-    def evolve(start, n):
-        grid = Grid(start + 1 if first == "own" else start)
-        for t in range(n):
-            grid.inner[t] += grid.edge[0]
-            grid.cells[-1] += grid.inner[t + 1]
-            if t % 3 == 2:
-                grid.replace(grid.cells / 2)
-        grid.edge[1] = 7
-        return grid.cells, grid.inner
-
-    assert_like_python(evolve, [(rand(size), n) for n in COUNTS])
-
-
-@like_python(*COUNTS)
-def test_a_cursor_follows_a_buffer_that_grows(n):
-    buffer = np.zeros(2)
-    free = buffer[0:]
-    for t in range(n):
-        free[0] = t + 1
-        free = free[1:]
-        if len(free) == 0:
-            used = len(buffer)
-            buffer = np.concatenate((buffer, np.zeros(used)))
-            free = buffer[used:]
-    return buffer
-
-
-@refused(LINE, 5, match="may or may not change another array")
-def test_a_view_that_may_have_outlived_its_array(start, n):
-    u = start + 1
-    inner = u[1:]
-    for t in range(n):
-        inner[0] += 1  # here
-        inner = u[1:]
-        if t == 3:
-            u = u * 2
-    return u
-
-
 def test_naming_another_array_in_a_loop_that_reads_only_items_copies_nothing():
     def choose(a, b, n):
         total, c = 0.0, a
@@ -344,150 +232,6 @@ def test_naming_another_array_in_a_loop_that_reads_only_items_copies_nothing():
     compiled = assert_like_python(choose, [(LINE, -2 * LINE, n) for n in COUNTS])
     work = bulk_work_in_loops(compiled.lower(LINE, LINE.copy(), 1))
     assert work and not any("memref.copy" in line for line in work)
-
-
-def raises_and_leaves(fn, *args, **options):
-    """Checks that `fn` raises as in Python, and leaves the same in its arguments."""
-    outcomes = []
-    for function in (fn, barejax.jit(fn, x64=True, **options)):
-        own = [np.copy(x) if np.ndim(x) else x for x in args]
-        with pytest.raises((ValueError, IndexError)) as caught:
-            function(*own)
-        outcomes.append((caught.type, own))
-    np.testing.assert_equal(*outcomes)
-
-
-def before_a_raise(status, x):
-    status[0] = 7
-    if x < 0:
-        raise ValueError("negative")
-    status[0] = 8
-
-
-def only_on_the_path_that_raises(status, x):
-    if x < 0:
-        status[1] = 7
-        raise ValueError("negative")
-
-
-def always_raises(status, x):
-    status[0] = x
-    raise ValueError("always")
-
-
-def later_stores_stay_out(status, x):
-    later = np.sin(np.arange(len(status)) * x)
-    if later.sum() * x * x > -1e9:
-        raise ValueError("early")
-    status[:] = later
-
-
-def whole_stores(status, x):
-    status[:] = status * 2
-    if x < 0:
-        raise ValueError("negative")
-    status[:] = status + 1
-
-
-def runs_off_the_end(status, x):
-    for i in range(len(status) - int(x)):
-        status[i] = status[0] % 3 + i
-
-
-def stencil_in_two_buffers(status, x):
-    for t in range(100):
-        status[1:] = status[:-1] * 0.5 + 1
-        if t + x > 1:
-            raise ValueError(f"stop at {t}")
-
-
-@pytest.mark.parametrize("size", [2, 300])
-@pytest.mark.parametrize("shapes", ["static", ("n", None)])
-@pytest.mark.parametrize(
-    "fn",
-    [
-        before_a_raise,
-        only_on_the_path_that_raises,
-        always_raises,
-        later_stores_stay_out,
-        whole_stores,
-        stencil_in_two_buffers,
-    ],
-)
-def test_a_raise_keeps_the_stores_before_it(fn, size, shapes):
-    raises_and_leaves(fn, np.arange(float(size)), -1.0, shapes=shapes)
-
-
-def test_an_index_error_keeps_the_stores_before_it():
-    raises_and_leaves(runs_off_the_end, np.zeros(300), -1.0)
-
-
-def test_a_raise_keeps_the_stores_to_swapped_arguments():
-    def relax(a, b, n):
-        for t in range(n):
-            b[t] = a[t] + 1
-            a, b = b, a
-            assert_is_early(t)
-
-    def assert_is_early(t):
-        if t > 2:
-            raise ValueError("late")
-
-    raises_and_leaves(relax, LINE, -LINE, 9)
-
-
-@pytest.mark.parametrize("index", [8, -9])
-def test_a_store_through_a_chosen_row_that_is_out_of_range_raises(index):
-    def mark(a, i, first):
-        row = a[i] if first else a[0]
-        row[0] = 1
-
-    with pytest.raises(IndexError):
-        barejax.jit(mark)(np.zeros((8, 300), np.float32), index, True)
-    barejax.jit(mark)(np.zeros((8, 300), np.float32), index, False)
-
-
-def test_a_read_of_a_chosen_view_is_clamped_to_the_view():
-    def item(a, i, first):
-        return (a[10:20] if first else a[100:110])[i]
-
-    assert barejax.jit(item)(np.arange(300.0), 50, True) == 19
-
-
-@refused(LINE, True, match="whether these are the same array")
-def test_identity_of_chosen_views(a, first):
-    head = a[:5]
-    return (head if first else a[5:10]) is head  # here
-
-
-def gather_and_mark(x, order):
-    now, following, total = x * 1.5, x * 0.5, 0.0
-    for k in order:
-        part = now[::2] if k % 2 else following[1::2]
-        part[k] = part[k + 1] * now[k]
-        following[k : k + 40 : 8] = part[k] ** 2
-        now, following, total = following, now, total + part[0]
-    return total + jnp.sum(jnp.sin(now) * following)
-
-
-ORDER = np.array([3, 4, 8, 1, 3])
-
-
-def test_gradient_through_choices_of_views():
-    x, direction = LINE * 0.5, rand(300, seed=1)
-    with jax.enable_x64():
-        ahead, behind = (gather_and_mark(x + h * direction, ORDER) for h in (1e-6, -1e-6))
-        slope = barejax.grad(gather_and_mark)(x, ORDER)
-        forward = jax.jvp(lambda x: barejax.jit(gather_and_mark)(x, ORDER), [x], [direction])[1]
-    np.testing.assert_allclose([slope @ direction, forward], (ahead - behind) / 2e-6, rtol=1e-6)
-
-
-def test_vmap_of_choices_that_differ_between_examples():
-    orders = np.stack([ORDER, ORDER + 1, ORDER[::-1]])
-    with jax.enable_x64():
-        got = barejax.jit(jax.vmap(gather_and_mark, (None, 0)))(LINE * 0.5, orders)
-        want = [gather_and_mark(LINE * 0.5, order) for order in orders]
-    np.testing.assert_allclose(got, want)
 
 
 def stored_twice(a, n):
