@@ -56,7 +56,9 @@ LAYERS = {
         "to_llvm",
         "user_passes",
         "compilation",
+        "rows",
         "stages",
+        "selection",
         "__init__",
     ],
     "barejax.quantum": [

@@ -12,7 +12,7 @@ from barejax.backend.targets import find_target
 from barejax.cli import opt
 from barejax.core.options import Options
 from barejax.driver.opt import run_passes
-from barejax.pipeline import stages
+from barejax.pipeline import selection, stages
 
 EXAMPLES = sorted(Path(__file__).parent.glob("*.mlir"))
 each_example = pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
@@ -34,7 +34,7 @@ def passes_its_checks(example, folder, without=None):
 
 
 def test_every_pass_has_an_example():
-    assert {path.stem for path in EXAMPLES} == {*stages.builtin_passes(), *stages.PARTS}
+    assert {path.stem for path in EXAMPLES} == {*selection.builtin_passes(), *stages.PARTS}
 
 
 def test_every_pass_is_in_the_manual():
@@ -50,5 +50,5 @@ def test_the_output_is_as_checked(example, tmp_path):
 @each_example
 def test_the_checks_fail_without_the_pass(example, tmp_path, monkeypatch):
     if example.stem in stages.PARTS:
-        monkeypatch.setenv(stages.DISABLE_VARIABLE, example.stem)
+        monkeypatch.setenv(selection.DISABLE_VARIABLE, example.stem)
     assert not passes_its_checks(example, tmp_path, without=example.stem)

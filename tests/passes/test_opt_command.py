@@ -15,7 +15,7 @@ from barejax.backend.targets import find_target
 from barejax.cli import main, opt
 from barejax.core.options import Options
 from barejax.driver.opt import run_passes
-from barejax.pipeline import stages
+from barejax.pipeline import selection
 
 HERE = Path(__file__).parent
 OPTIONS = Options(find_target("x86_64-linux"), threaded=True, interruptible=True)
@@ -45,8 +45,10 @@ def test_a_file_from_windows(encoding, tmp_path, capsys):
 def test_the_list_marks_the_optimisations(capsys):
     assert main(["opt", "--list"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith(" ")]
-    assert [row[1] for row in rows if row[0] == "*"] == stages.optimisations()
-    assert {row[0] for row in rows} >= stages.builtin_passes().keys() - {*stages.optimisations()}
+    assert [row[1] for row in rows if row[0] == "*"] == selection.optimisations()
+    assert {row[0] for row in rows} >= selection.builtin_passes().keys() - {
+        *selection.optimisations()
+    }
 
 
 def test_a_pass_that_does_not_run_says_why(capsys):
@@ -105,7 +107,7 @@ def solver(w, x):
 def test_the_text_between_any_two_passes_holds_all_that_they_share():
     given = np.ones((512, 512), np.float32), np.ones(512, np.float32)
     text = start = barejax.jit(solver).lower(*given).as_text("mlir")
-    names = list(stages.builtin_passes())
+    names = list(selection.builtin_passes())
     for name in names:
         text = run_passes(text, [name], OPTIONS).text
     assert "llvm.func internal @barejax_task_0" in text

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.pipeline import stages
+from barejax.pipeline import selection
 
 RANDOM = np.random.default_rng(0)
 MATRIX = RANDOM.uniform(-1, 1, (256, 256)).astype(np.float32)
@@ -72,27 +72,27 @@ def code_of(function):
     return barejax.jit(function).lower(*PROGRAMS[function]).as_text("llvm", locations=False)
 
 
-@pytest.mark.parametrize("names", [*stages.optimisations(), ",".join(stages.optimisations())])
+@pytest.mark.parametrize("names", [*selection.optimisations(), ",".join(selection.optimisations())])
 def test_answers_stay_right(names, monkeypatch):
-    monkeypatch.setenv(stages.DISABLE_VARIABLE, names)
+    monkeypatch.setenv(selection.DISABLE_VARIABLE, names)
     monkeypatch.setenv("BAREJAX_DEBUG", "1")
     for function, given in PROGRAMS.items():
         against_xla.assert_same(barejax.jit(function)(*given), expected(function), 1e-4)
 
 
-@pytest.mark.parametrize("name", stages.optimisations())
+@pytest.mark.parametrize("name", selection.optimisations())
 def test_the_code_changes(name, monkeypatch):
     def differs(function):
-        monkeypatch.delenv(stages.DISABLE_VARIABLE, raising=False)
+        monkeypatch.delenv(selection.DISABLE_VARIABLE, raising=False)
         usual = code_of(function)
-        monkeypatch.setenv(stages.DISABLE_VARIABLE, name)
+        monkeypatch.setenv(selection.DISABLE_VARIABLE, name)
         return code_of(function) != usual
 
     assert differs(loops) or differs(arrays)
 
 
 def test_a_tiled_sum_keeps_a_start_that_fusion_has_not_rewritten(monkeypatch):
-    monkeypatch.setenv(stages.DISABLE_VARIABLE, "fuse")
+    monkeypatch.setenv(selection.DISABLE_VARIABLE, "fuse")
     text = """
     func.func @main(%x: tensor<1000000xi32>, %start: i32) -> i32 {
       %0 = tensor.from_elements %start : tensor<i32>
@@ -107,7 +107,7 @@ def test_a_tiled_sum_keeps_a_start_that_fusion_has_not_rewritten(monkeypatch):
 
 def test_it_reaches_the_key_of_the_cache(monkeypatch):
     def key(names):
-        monkeypatch.setenv(stages.DISABLE_VARIABLE, names)
+        monkeypatch.setenv(selection.DISABLE_VARIABLE, names)
         return barejax.jit(jnp.sin).lower(VECTOR).fingerprint()
 
     assert len({key(""), key("fuse"), key("fuse,tile")}) == 3
@@ -119,7 +119,7 @@ def test_it_reaches_the_key_of_the_cache(monkeypatch):
     [("fuze", "'fuze', which is not a pass"), ("bufferize", "which is a required pass")],
 )
 def test_other_names_are_refused(name, message, monkeypatch, tmp_path):
-    monkeypatch.setenv(stages.DISABLE_VARIABLE, f"tile,{name}")
+    monkeypatch.setenv(selection.DISABLE_VARIABLE, f"tile,{name}")
     with pytest.raises(barejax.Error, match=message):
         barejax.jit(jnp.sin)(VECTOR)
     with pytest.raises(barejax.Error, match=message):

@@ -11,7 +11,7 @@ import pytest
 import barejax
 from barejax.backend.host import describe, host_target
 from barejax.jitted import specializer
-from barejax.pipeline import stages
+from barejax.pipeline import selection
 from barejax.pipeline.tensor import tile_shapes
 from barejax.pipeline.vectorize import blocking
 
@@ -51,10 +51,10 @@ def test_symbolic_sizes(seed):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("name", stages.optimisations())
+@pytest.mark.parametrize("name", selection.optimisations())
 @pytest.mark.parametrize("seed", range(20))
 def test_an_optimisation_switched_off(seed, name, monkeypatch):
-    monkeypatch.setenv(stages.DISABLE_VARIABLE, name)
+    monkeypatch.setenv(selection.DISABLE_VARIABLE, name)
     check(seed, "static" if seed % 4 else SYMBOLIC_ROWS)
 
 

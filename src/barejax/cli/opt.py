@@ -14,7 +14,8 @@ from barejax.cli import output
 from barejax.core.errors import ArgumentError, CompileError, Error
 from barejax.core.options import Options
 from barejax.driver.opt import Optimized, find_passes, run_passes
-from barejax.pipeline import stages
+from barejax.pipeline import selection, stages
+from barejax.pipeline.rows import ExtensionPoint
 from barejax.runtime.compiler_thread import on_large_stack
 
 SUMMARY = "run passes of the pipeline on MLIR text"
@@ -63,12 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _table() -> str:
-    width = max(map(len, stages.builtin_passes())) + 2
+    width = max(map(len, selection.builtin_passes())) + 2
     lines = []
     for stage, rows in stages.PASSES.items():
         lines.append(f'To the stage "{stage}":')
         for row in rows:
-            if isinstance(row, stages.ExtensionPoint):
+            if isinstance(row, ExtensionPoint):
                 lines.append(f'    (your passes with before="{row.before}")')
                 continue
             lines.append(f"  {'*' if row.optional else ' '} {row.name:{width}}{row.purpose}")
@@ -77,7 +78,9 @@ def _table() -> str:
         lines.append("")
     lines.append("Parts of other passes:")
     lines += [f"  * {name:{width}}{purpose}" for name, purpose in stages.PARTS.items()]
-    return "\n".join([*lines, "", f"* An optimisation, which {stages.DISABLE_VARIABLE} can name."])
+    return "\n".join(
+        [*lines, "", f"* An optimisation, which {selection.DISABLE_VARIABLE} can name."]
+    )
 
 
 def _read(name: str) -> str:

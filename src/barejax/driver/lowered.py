@@ -25,7 +25,8 @@ from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
 from barejax.pipeline.bufferize.strides import request_strides
 from barejax.pipeline.compilation import Compilation
-from barejax.pipeline.stages import PASSES, disabled_passes, scheduled_passes
+from barejax.pipeline.selection import disabled_passes, scheduled_passes
+from barejax.pipeline.stages import PASSES
 from barejax.pipeline.to_llvm.translate import add_debug_lines, translate
 from barejax.pipeline.user_passes.passes import Edit, Pass, as_pass
 from barejax.pipeline.user_passes.running import merge_declarations

@@ -10,10 +10,10 @@ from barejax.core.errors import ArgumentError, CompileError, Error, debugging
 from barejax.core.options import Options
 from barejax.emit import ops
 from barejax.mlir import ir
-from barejax.pipeline import stages
+from barejax.pipeline import selection, stages
 from barejax.pipeline.compilation import Compilation, Level, level_of
 from barejax.pipeline.kernel.printer import format_kernels
-from barejax.pipeline.stages import BuiltinPass
+from barejax.pipeline.rows import BuiltinPass
 
 _SOURCES = {
     Level.TENSORS: "`barejax show --stage mlir` prints that",
@@ -32,12 +32,12 @@ class Optimized(NamedTuple):
 
 
 def find_passes(names: Sequence[str]) -> list[BuiltinPass]:
-    table = stages.builtin_passes()
+    table = selection.builtin_passes()
     for name in (name for name in names if name not in table):
         if name in stages.PARTS:
             raise ArgumentError(
                 f"`{name}` cannot run alone. {stages.PARTS[name]}",
-                remedy=f"Compare that pass's output with {stages.DISABLE_VARIABLE}={name}.",
+                remedy=f"Compare that pass's output with {selection.DISABLE_VARIABLE}={name}.",
             )
         guesses = "".join(
             f"Did you mean `{x}`? " for x in difflib.get_close_matches(name, table, 1)
@@ -52,7 +52,7 @@ def run_passes(
     text: str, names: Sequence[str], options: Options, print_kernels: bool = False
 ) -> Optimized:
     """With `print_kernels`, comments after the module show each linalg operation as a `Kernel`."""
-    rows, disabled, notes = find_passes(names), stages.disabled_passes(), []
+    rows, disabled, notes = find_passes(names), selection.disabled_passes(), []
     with ops.new_context(all_dialects=True), ir.Location.unknown():
         unit = Compilation(_parse(text), options, disabled, is_extended=True)
         for row in rows:
@@ -62,7 +62,7 @@ def run_passes(
                     row.apply(unit)
                     unit.module.operation.verify()
                 elif row.name in disabled:
-                    notes.append(f"`{row.name}` is switched off by {stages.DISABLE_VARIABLE}")
+                    notes.append(f"`{row.name}` is switched off by {selection.DISABLE_VARIABLE}")
                 elif row.when:
                     notes.append(f"`{row.name}` runs only {row.when.description}")
         parts = [str(unit.module).rstrip()]

@@ -4,14 +4,8 @@ The JIT, export, the explorer and `barejax opt` all read it. The IR between any 
 MLIR, which can be printed and parsed again.
 """
 
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
 
-from barejax.core.errors import ArgumentError
-from barejax.emit import conventions
 from barejax.mlir import ir
 from barejax.pipeline.bufferize.bufferize import bufferize
 from barejax.pipeline.bufferize.plan import plan_memory
@@ -23,6 +17,7 @@ from barejax.pipeline.ir.upstream import clean_up, run_upstream
 from barejax.pipeline.loops.bounds_checks import remove_needless_checks
 from barejax.pipeline.loops.counted_loops import normalize_counted_loops
 from barejax.pipeline.loops.versioning import version_loops
+from barejax.pipeline.rows import BuiltinPass, ExtensionPoint, RunsWhen
 from barejax.pipeline.tensor.fusion import fuse
 from barejax.pipeline.tensor.generalize import (
     generalize,
@@ -44,55 +39,9 @@ from barejax.pipeline.to_llvm.tasks import outline_parallel_loops
 from barejax.pipeline.to_llvm.translate import to_llvm_dialect
 from barejax.pipeline.user_passes import normal_form
 from barejax.pipeline.user_passes.passes import Edit, Pass
-from barejax.pipeline.user_passes.running import apply_pass
 from barejax.pipeline.user_passes.vectors import lower_vectors
 from barejax.pipeline.vector_math import expand_math
 from barejax.pipeline.vectorize.layouts import build_descriptors
-
-DISABLE_VARIABLE = "BAREJAX_DISABLE_PASSES"
-
-
-class RunsWhen(NamedTuple):
-    """A condition on a pass."""
-
-    description: str  # Completes "It runs only ...".
-    holds: Callable[[Compilation], bool]
-
-
-@dataclass(frozen=True)
-class BuiltinPass:
-    """A row of the table."""
-
-    name: str
-    purpose: str
-    run: Callable[[Compilation], None]
-    reads: tuple[Level, ...]
-    optional: bool = False  # An optimisation, which may be switched off. Otherwise it is required.
-    when: RunsWhen | None = None
-
-    def is_due(self, unit: Compilation) -> bool:
-        return self.name not in unit.disabled and (self.when is None or self.when.holds(unit))
-
-    def apply(self, unit: Compilation) -> None:
-        """Runs it. Operations that get no location of their own get the main function's."""
-        functions = traversal.functions(unit.module)
-        main = functions.get(markers.BODY) or functions.get(conventions.MAIN)
-        with (main or unit.module.operation).location:
-            self.run(unit)
-
-
-class ExtensionPoint(NamedTuple):
-    """The row at which users' passes with this `before=` run."""
-
-    before: str
-
-
-class ScheduledPass(NamedTuple):
-    """A pass of ours or of the user's, as one compilation is about to run it."""
-
-    name: str
-    run: Callable[[Compilation], None]
-    is_users: bool = False
 
 
 def _main(unit: Compilation) -> ir.Operation:
@@ -461,44 +410,3 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
 PARTS = {
     "pack": "Within fuse and raise-loops: copies an operand into the order in which it is read.",
 }
-
-
-def builtin_passes() -> dict[str, BuiltinPass]:
-    """By name, in order. A pass that has two rows is given by the first."""
-    found: dict[str, BuiltinPass] = {}
-    for row in (row for rows in PASSES.values() for row in rows):
-        if isinstance(row, BuiltinPass):
-            found.setdefault(row.name, row)
-    return found
-
-
-def optimisations() -> list[str]:
-    """The names that can be switched off."""
-    return [*(name for name, row in builtin_passes().items() if row.optional), *PARTS]
-
-
-def disabled_passes() -> frozenset[str]:
-    """The optimisations that the environment switches off."""
-    names = {name.strip() for name in os.environ.get(DISABLE_VARIABLE, "").split(",")} - {""}
-    for name in sorted(names.difference(optimisations())):
-        why = "which is a required pass" if name in builtin_passes() else "which is not a pass"
-        raise ArgumentError(
-            f"{DISABLE_VARIABLE} names {name!r}, {why}",
-            remedy=f"These can be switched off: {', '.join(optimisations())}.",
-        )
-    return frozenset(names)
-
-
-def scheduled_passes(stage: str, unit: Compilation) -> Iterator[ScheduledPass]:
-    """The passes that lead to `stage`. Run each before taking the next: conditions read the IR."""
-    for row in PASSES[stage]:
-        if isinstance(row, ExtensionPoint):
-            for own in unit.user_passes:
-                if own.before == row.before:
-                    yield ScheduledPass(str(own.name), partial(_apply, own), is_users=True)
-        elif row.is_due(unit):
-            yield ScheduledPass(row.name, row.apply)
-
-
-def _apply(own: Pass, unit: Compilation) -> None:
-    unit.module = apply_pass(own, unit.module)
