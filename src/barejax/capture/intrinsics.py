@@ -32,6 +32,7 @@ from barejax.capture.python.patterns import (
     other_items,
     positional,
 )
+from barejax.capture.python.reshaping import require_replaced, with_shape
 from barejax.capture.python.truth import and_, both, choose, constant_truth, either, if_, not_, or_
 from barejax.capture.random import calls as _random_calls  # noqa: F401
 from barejax.capture.state.failures import Caught, Handlers, raised
@@ -87,11 +88,13 @@ __all__ = [
     "positional",
     "raised",
     "reduce",
+    "require_replaced",
     "returned",
     "shown",
     "unary",
     "unpack",
     "while_",
+    "with_shape",
 ]
 
 # A handler must not take an error of the compiler's for an exception of the program.

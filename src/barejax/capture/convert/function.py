@@ -9,6 +9,7 @@ from typing import Any
 from barejax.capture.convert import source
 from barejax.capture.convert.declarations import Declarations, declare
 from barejax.capture.convert.prepare import Preparer
+from barejax.capture.convert.reshaping import ShapeAssignments
 from barejax.capture.convert.statements import convert_function
 from barejax.capture.convert.syntax import RUNTIME, define, parameters, place_everything
 from barejax.core.errors import CompileError, Location
@@ -48,6 +49,7 @@ def convert(function: FunctionType, mode: str, declarations: Declarations = ()) 
         if isinstance(node, ast.arg):
             node.annotation = None
     tree = Preparer(_class_name(code)).visit(tree)
+    tree = ShapeAssignments().visit(tree)
     declare(tree, declarations)
     tree = convert_function(tree)
     module = ast.Module([define("_bj_scope", parameters(RUNTIME, *code.co_freevars), [tree])], [])

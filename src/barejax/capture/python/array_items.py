@@ -262,13 +262,13 @@ def _check_index_arrays(shape: Sequence[Any], index: Index) -> None:
 
 def _check_indices(indices: Any, axis: int, size: Any) -> None:
     xp: Any = jnp if is_traced(indices) or is_traced(size) else np
-    flat = xp.ravel(xp.asarray(indices)).astype(default_dtype(int))
-    outside = (flat < -traceable(size)) | (flat >= traceable(size))
+    indices = xp.asarray(indices).astype(default_dtype(int))
+    outside = (indices < -traceable(size)) | (indices >= traceable(size))
 
     def culprit() -> Any:
-        if isinstance(flat.size, int):
-            return flat[outside.argmax()]
-        return jnp.max(flat, where=outside, initial=np.iinfo(flat.dtype).min)
+        if isinstance(indices.size, int):
+            return indices.ravel()[outside.argmax()]
+        return jnp.max(indices, where=outside, initial=np.iinfo(indices.dtype).min)
 
     check(outside.any(), lambda: windows.out_of_range(culprit(), axis, size))
 

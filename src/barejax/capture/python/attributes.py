@@ -150,7 +150,7 @@ def set_attribute(owner: object, name: str, value: object) -> None:
         if name == "flat":
             return indexing.set_item(array_methods.attribute(owner, name), ..., value)
         raise unsupported(
-            f"the `{name}` of an array cannot be assigned to",
+            f"the `{name}` of this array cannot be assigned to",
             "Make a new array, with `.reshape` or arithmetic, or assign to the items.",
         )
     if name in ("__class__", "__dict__") and outer.is_known(owner) and meaning.is_numpy():

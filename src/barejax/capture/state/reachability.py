@@ -17,7 +17,7 @@ from barejax.capture.convert.syntax import RUNTIME
 from barejax.capture.state.outer import shadow_of
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.session import Bookkeeping, current
-from barejax.capture.state.values import Tracer
+from barejax.capture.state.values import Tracer, is_array
 from barejax.core.user_code import global_names, is_project_file, is_user_file
 
 _SCALARS = frozenset[type]((bool, int, float, complex, str, bytes, type(None)))
@@ -25,8 +25,13 @@ _CONTAINERS = frozenset((dict, list, tuple, set))
 _ATOMS = (*_SCALARS, Tracer, CodeType, FrameType)
 
 
-def reachable(roots: Iterable[object], targets: Iterable[object]) -> set[int]:
-    """The ids of those `targets` that the user's code can get at from `roots`."""
+def reachable(
+    roots: Iterable[object], targets: Iterable[object], through_views: bool = True
+) -> set[int]:
+    """The ids of those `targets` that the user's code can get at from `roots`.
+
+    Without `through_views`, a view does not count as a way to the array whose items it shows.
+    """
     wanted, found = set(map(id, targets)), set[int]()
     level = {id(item): item for item in roots}
     seen: dict[int, object] = {}  # It holds them: a temporary that died would hand its id on.
@@ -39,6 +44,8 @@ def reachable(roots: Iterable[object], targets: Iterable[object]) -> set[int]:
         seen |= level
         following = gc.get_referents(*(x for x in level.values() if type(x) in _CONTAINERS))
         for key, item in level.items():
+            if not through_views and is_array(item):
+                continue
             if key in handles:
                 following += handles[key][1].roots()
             if type(item) not in _CONTAINERS:
