@@ -62,6 +62,11 @@ def debugging() -> bool:
     return os.environ.get("BAREJAX_DEBUG", "0") not in ("", "0")
 
 
+def verifying() -> bool:
+    """Whether to verify the IR after each pass, as under test."""
+    return debugging() or os.environ.get("BAREJAX_VERIFY", "0") not in ("", "0")
+
+
 def is_strict() -> bool:
     """Whether a broken promise of the compiler's is an error, as under test, and not a remark."""
     return os.environ.get("BAREJAX_STRICT", "0") not in ("", "0")

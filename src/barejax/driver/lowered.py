@@ -15,7 +15,7 @@ from barejax.backend.helpers import missing_helpers
 from barejax.core import limits
 from barejax.core.abi import Metadata
 from barejax.core.captured import Captured
-from barejax.core.errors import ArgumentError, CompileError, Error, debugging
+from barejax.core.errors import ArgumentError, CompileError, Error, verifying
 from barejax.core.options import STAGES, Options, Strides
 from barejax.core.semantics import Semantics
 from barejax.driver import linking, shapes
@@ -297,7 +297,7 @@ class Lowered:
     def _advance(
         self, unit: Compilation, stages: tuple[str, ...], timings: list[Timing] | None = None
     ) -> None:
-        suspects, verify = self._suspects(), self._is_extended or debugging()
+        suspects, verify = self._suspects(), self._is_extended or verifying()
         steps = ((x, step) for x in PASSES if x in stages for step in scheduled_passes(x, unit))
         for stage, step in steps:
             with (

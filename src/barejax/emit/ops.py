@@ -57,6 +57,11 @@ def value(name: str, operands: Values, type_: ir.Type | None = None, **attribute
     return ir.Operation.create(name, [result], operands, attributes or None).result
 
 
+def may_contract() -> ir.Attribute:
+    """The `fastmath` of a product and of a sum that may become one multiply-add."""
+    return ir.Attribute.parse("#arith.fastmath<contract>")
+
+
 def integer_attribute(number: int, bits: int = 64) -> ir.Attribute:
     return ir.IntegerAttr.get(types.integer(bits), number)
 

@@ -18,6 +18,7 @@ from barejax.pipeline.loops.bounds_checks import remove_needless_checks
 from barejax.pipeline.loops.counted_loops import normalize_counted_loops
 from barejax.pipeline.loops.versioning import version_loops
 from barejax.pipeline.rows import BuiltinPass, ExtensionPoint, RunsWhen
+from barejax.pipeline.tensor.contraction import allow_contraction
 from barejax.pipeline.tensor.fusion import fuse
 from barejax.pipeline.tensor.generalize import (
     generalize,
@@ -211,6 +212,12 @@ _PREPARATION = (
         "unwrap-stores",
         "Takes each store of a slice out of the region that has kept upstream's folds off it.",
         lambda unit: unwrap_stores(_main(unit)),
+        _TENSORS,
+    ),
+    BuiltinPass(
+        "allow-contraction",
+        "Lets a sum become a multiply-add, unless that would spoil a cancellation.",
+        lambda unit: allow_contraction(_main(unit)),
         _TENSORS,
     ),
 )

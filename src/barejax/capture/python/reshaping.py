@@ -11,7 +11,6 @@ from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.values import is_array
 
 
-
 def with_shape(owner: object, shape: object) -> object:
     """What the variable that held `owner` holds after the assignment."""
     array = force(owner)

@@ -16,18 +16,20 @@ _LARGEST_DIVISOR = 2.0**20
 
 
 def use_fused_multiply_adds(module: ir.Module, target: Target) -> None:
-    contract = ir.Attribute.parse("#arith.fastmath<contract>")
+    """`tensor/contraction.py` has chosen the sums that may take in a product."""
+    contract = ops.may_contract()
     for operation in traversal.nested(module.operation):
         name = operation.name
-        if name == "arith.mulf" or (name in _SUMS and not _joins_two_scalar_products(operation)):
+        if name == "arith.mulf":
             operation.attributes["fastmath"] = contract
+        elif name in _SUMS and _joins_two_scalar_products(operation):
+            operation.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<none>")
         elif name == "arith.divf" and target.has_fma:
             _multiply_by_reciprocal(operation)
 
 
 def _joins_two_scalar_products(sum_: ir.Operation) -> bool:
-    """Scalar code waits on latency. Two products side by side finish sooner than one after the
-    other, and `a * b - b * a` stays zero."""
+    """As in a complex product. NumPy fuses those of arrays, and Python never those of numbers."""
     makers = [traversal.producer(operand) for operand in sum_.operands]
     is_scalar = not isinstance(sum_.result.type, ir.VectorType)
     return is_scalar and all(maker is not None and maker.name == "arith.mulf" for maker in makers)

@@ -6,6 +6,7 @@ from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import run_transforms, run_upstream
+from barejax.pipeline.tensor.contraction import allow_contraction
 from barejax.pipeline.tensor.generalize import is_elementwise
 from barejax.pipeline.user_passes.threads import keep_safe_parallel_loops
 
@@ -67,8 +68,8 @@ def _names(module: ir.Module) -> set[str]:
     return {operation.name for operation in traversal.nested(module.operation)}
 
 
-def _named(module: ir.Module, name: str) -> list[ir.Operation]:
-    return [operation for operation in traversal.nested(module.operation) if operation.name == name]
+def _named(module: ir.Module, *names: str) -> list[ir.Operation]:
+    return [x for x in traversal.nested(module.operation) if x.name in names]
 
 
 def has_arithmetic_on_tensors(module: ir.Module) -> bool:
@@ -79,7 +80,9 @@ def has_arithmetic_on_tensors(module: ir.Module) -> bool:
 
 
 def generalize_named_ops(module: ir.Module) -> None:
-    if any(name.startswith("linalg.") for name in _names(module) - _KNOWN_LINALG):
+    if names := [name for name in _names(module) - _KNOWN_LINALG if name.startswith("linalg.")]:
+        for operation in _named(module, *names):
+            allow_contraction(operation)
         run_upstream(module, "linalg-generalize-named-ops")
 
 

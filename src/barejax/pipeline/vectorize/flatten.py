@@ -4,6 +4,7 @@ import itertools
 from dataclasses import replace
 from typing import Any
 
+from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir.markers import IN_ORDER
 from barejax.pipeline.kernel import expression
@@ -68,8 +69,8 @@ def _split(node: Any, operands: list[tuple[Any, ...]]) -> tuple[Node, Node]:
 
     marks = {k: x for k, x in (getattr(node, "attributes", None) or {}).items() if k == IN_ORDER}
 
-    def apply(name: str, *arguments: Node) -> Node:
-        return Apply(name, arguments, real, marks, getattr(node, "location", None))
+    def apply(name: str, *arguments: Node, **attributes: ir.Attribute) -> Node:
+        return Apply(name, arguments, real, marks | attributes, getattr(node, "location", None))
 
     if isinstance(node, Accumulator):
         return Accumulator(real, node.axes), Accumulator(real, node.axes)
@@ -84,9 +85,8 @@ def _split(node: Any, operands: list[tuple[Any, ...]]) -> tuple[Node, Node]:
     if node.name == "arith.select":
         return apply(node.name, *operands[0], a, c), apply(node.name, *operands[0], b, d)
     if node.name == "complex.mul":
-        return (
-            apply("arith.subf", apply("arith.mulf", a, c), apply("arith.mulf", b, d)),
-            apply("arith.addf", apply("arith.mulf", a, d), apply("arith.mulf", b, c)),
-        )
+        ac, bd, ad, bc = (apply("arith.mulf", *pair) for pair in ((a, c), (b, d), (a, d), (b, c)))
+        fused = {"fastmath": ops.may_contract()}
+        return apply("arith.subf", ac, bd, **fused), apply("arith.addf", ad, bc, **fused)
     name = {"complex.add": "arith.addf", "complex.sub": "arith.subf"}[node.name]
     return apply(name, a, c), apply(name, b, d)
