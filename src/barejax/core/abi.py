@@ -19,6 +19,9 @@ The code reads and writes nothing between those elements.
 is -1 where they overflow. `barejax_entry` returns a `Status`, or `FIRST_FAILURE + k` for the
 program's failure `k`. It holds no resource of its own, so it may return from anywhere.
 
+The program checks each size that it computes against `core.capacity`. If one is too large and no
+host call has raised, it returns `Status.BAD_SIZE`.
+
 `context` is opaque, and is passed on to these services, which the caller defines:
 
     void *barejax_grow(void *context, void *old, int64_t keep, int64_t bytes);
@@ -84,6 +87,10 @@ class Metadata:
     workspace_bytes: int | None = 0  # None where it depends on the sizes or the workers.
     stack_bytes: int = 0  # Arrays on the stack, without the code generator's own spills.
     grows: bool = False  # Some memory depends on the data.
+    # The inputs that may have been written to ahead of a call of `barejax_grow`, and of one of
+    # `barejax_result`.
+    stored_before_growth: tuple[int, ...] = ()
+    stored_before_result: tuple[int, ...] = ()
     parallel: bool = False
     brief: bool = False  # Sure to take only microseconds, and calls no service.
     scalar_loops: bool = True  # They take enough of the time to be worth LLVM's whole optimiser.

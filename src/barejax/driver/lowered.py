@@ -14,6 +14,7 @@ from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
 from barejax.core import limits
 from barejax.core.abi import Metadata
+from barejax.core.capacity import CAPACITIES
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, Error, verifying
 from barejax.core.options import STAGES, Options, Strides
@@ -83,7 +84,7 @@ class Lowered:
             collecting_additions() as additions,
             _timed(self._lowering, "mlir", "lower"),
         ):
-            program = lower(captured, options.embed_limit)
+            program = lower(captured, options.embed_limit, CAPACITIES[options.target.pointer_bits])
             self._rules = [f"the rule for `{name}`" for name in additions.rules]
             self._dialects = loaded_dialects() if self._rules else []
             with self._blaming(self._rules):

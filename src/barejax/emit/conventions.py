@@ -13,6 +13,8 @@ HOST_CALL = "barejax.host_call"
 # On an update that the user wrote as a store, and which must thus happen in place: a
 # `tensor.insert`, or an `scf.execute_region` that keeps upstream's folds off its `insert_slice`.
 STORE = "barejax.store"
+# On a `cf.assert`: the `abi.Status` that it returns, in place of a code of its own.
+STATUS = "barejax.status"
 # A function that is called before raising, with the values that the updated inputs have by then.
 WRITE_BACK = "barejax.write_back"
 

@@ -64,6 +64,10 @@ class Builder(ir.IRBuilder):
     def table(self, element: ir.Type, values: Sequence[ir.Value]) -> ir.Value:
         return self.fill(self.slots(element, len(values)), values)
 
+    def copy(self, source: ir.Value, target: ir.Value, length: ir.Value) -> None:
+        name = f"llvm.memcpy.p0.p0.i{length.type.width}"
+        self.invoke_named(name, ir.VoidType(), target, source, length, I1(0))
+
     def invoke_named(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
         callee = function(self.module, name, result, *(value.type for value in arguments))
         return self.call(callee, arguments)

@@ -8,7 +8,7 @@ from barejax.core.target import Target
 from barejax.exporter import shipped
 from barejax.exporter.interface import STATUSES, Array, Interface
 from barejax.exporter.names import comment_text
-from barejax.exporter.wrapper import padded_workspace
+from barejax.exporter.wrapper import fixed_workspace
 
 _WIDTH = 96
 _C_TYPES = {
@@ -100,6 +100,15 @@ def _parameter_table(interface: Interface) -> list[str]:
     return ["  " + "  ".join([*map(str.ljust, row, widths), row[3]]).rstrip() for row in rows]
 
 
+def _after_failure(interface: Interface, prints: bool) -> str:
+    prefix, is_updated = interface.name.upper(), any(x.is_written for x in interface.inputs)
+    text = f"After {prefix}_WORKSPACE_TOO_SMALL or {prefix}_RESULT_TOO_LARGE, "
+    parts = ["each in/out argument is as it was before the call"] * is_updated
+    parts += ["a second call prints everything again"] * prints
+    others = " After any other error, the in/out arguments are undefined." * is_updated
+    return f"{text}{', and '.join(parts)}.{others}" if parts else ""
+
+
 def _machine(target: Target, is_host: bool) -> str:
     if is_host:
         return (
@@ -161,8 +170,7 @@ def header(
     name, prefix = interface.name, interface.name.upper()
     main, workspace_size, error = declarations(interface)
     sections = []
-    if facts.workspace_bytes is not None and not facts.grows:
-        size = padded_workspace(facts.workspace_bytes)
+    if (size := fixed_workspace(interface, facts)) is not None:
         note = "" if size else " It needs none, so the pointer may be NULL."
         sections.append(
             _comment(f"The bytes of workspace that {name}() needs.{note}")
@@ -196,6 +204,7 @@ def header(
         "Arrays are row-major. What is written, the workspace too, must overlap no other argument. "
         "The workspace needs no alignment, keeps nothing between calls, and serves one call "
         "at a time.",
+        _after_failure(interface, prints),
     )
     sections += [f"{about}\n{main}", f"{_comment('What a code means, as static text.')}\n{error}"]
     sections += _print_section(name) if prints else []

@@ -14,7 +14,7 @@ from barejax.core.errors import CompileError
 from barejax.core.sites import Callback, Failure
 from barejax.core.target import Target
 from barejax.driver.lowered import Lowered
-from barejax.exporter import header, machine_code, services, wrapper
+from barejax.exporter import fitting, header, machine_code, services, wrapper
 from barejax.exporter.interface import Interface
 from barejax.exporter.machine_code import MachineCode
 
@@ -85,6 +85,7 @@ class Job:
         self.refuse_callbacks()
         with self.progress("compiling"):
             texts, facts = self.lowered.llvm_ir()
+        fitting.check_memory(self.interface, facts, self.target, self.lowered.captured.location)
         return texts, replace(facts, failures=tuple(map(self.without_folders, facts.failures)))
 
     @property

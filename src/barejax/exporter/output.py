@@ -43,14 +43,12 @@ def build(job: Job, kind: Kind, folder: Path) -> Exported:
     paths = _publish(kind.build(job), folder, kind.runnable)
     if not job.is_compiled:
         return Exported(paths)
-    facts, workspace = job.facts, None
+    facts, workspace = job.facts, wrapper.fixed_workspace(job.interface, job.facts)
     bounded = [symbol for symbol in job.interface.symbols if symbol.minimum]
     notes = [f"The size {symbol.name} must be at least {symbol.minimum}." for symbol in bounded]
-    if facts.grows or facts.workspace_bytes is None:
+    if workspace is None:
         cause = "data" if facts.grows else "sizes"
         notes.append(f"The workspace depends on the {cause}: see {job.name}_workspace_size.")
-    else:
-        workspace = wrapper.padded_workspace(facts.workspace_bytes)
     if job.is_tuned:
         notes.append(
             f"The code is tuned to this machine ({job.target.cpu}). To run it on others, name a "

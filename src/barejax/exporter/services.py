@@ -113,7 +113,7 @@ def define_result(module: ir.Module, word: ir.IntType, interface: Interface) -> 
             I64(axis) if isinstance(axis, int) else b.read(shape, I64, k)
             for k, axis in enumerate(array.shape)
         ]
-        # The result is in memory already, or is about to be: this product cannot overflow.
+        # The program has checked the number of elements, so this product cannot overflow.
         needed = I64(array.dtype.itemsize)
         for size in sizes:
             needed = b.mul(needed, size)

@@ -1,6 +1,7 @@
 """The functions of the header, as LLVM IR around the generated entry point."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from llvmlite import ir
 
 from barejax.core import abi
 from barejax.core.abi import Metadata, Status
+from barejax.core.capacity import CAPACITIES
 from barejax.core.sites import HostCall
 from barejax.core.target import Target
 from barejax.exporter import builder, services
@@ -71,9 +73,26 @@ def public_functions(name: str, host_calls: Sequence[HostCall]) -> list[str]:
     return [name + suffix for suffix in suffixes]
 
 
-def padded_workspace(planned: int) -> int:
-    """The caller's memory may start anywhere, so there must be room to align it."""
-    return planned + abi.ALIGNMENT - 1 if planned else 0
+def saved_inputs(interface: Interface, facts: Metadata) -> list[Array]:
+    """Those that a call may have changed when it runs out of room, and must then put back.
+
+    Their copies are at the start of the workspace.
+    """
+    changed = set(facts.stored_before_growth)
+    if any(array.has_capacity for array in interface.outputs):
+        changed.update(facts.stored_before_result)
+    return [array for k, array in enumerate(interface.inputs) if array.is_written and k in changed]
+
+
+def fixed_workspace(interface: Interface, facts: Metadata) -> int | None:
+    """The bytes of workspace that a call needs, unless they depend on its sizes or its data."""
+    saved, planned = saved_inputs(interface, facts), facts.workspace_bytes
+    if planned is None or facts.grows or any(array.is_dynamic for array in saved):
+        return None
+    counts = [math.prod(n for n in array.shape if isinstance(n, int)) for array in saved]
+    copies = sum(count * array.dtype.itemsize for count, array in zip(counts, saved))
+    # The caller's memory may start anywhere, so there must be room to align it.
+    return copies + (planned + abi.ALIGNMENT - 1 if planned else 0)
 
 
 def messages(facts: Metadata) -> list[str]:
@@ -90,7 +109,7 @@ def wrapper_texts(
     services.define_result(module, word, interface)
     services.define_host(module, word, interface.name, host_calls)
     _define_workspace_size(module, word, interface, facts, 1 << (10 if target.small_code else 20))
-    _define_main(module, word, interface)
+    _define_main(module, word, interface, saved_inputs(interface, facts))
     _define_error(module, word, interface.name, facts)
     return str(module), services.grow_text(), _CLASH
 
@@ -107,19 +126,30 @@ class _Sizes:
             for symbol, value in zip(interface.symbols, given)
         }
         dynamic = [n for array in interface.inputs for n in array.shape if isinstance(n, Formula)]
-        self.axes = b.table(I64, [b.sext(self._axis(axis), I64) for axis in dynamic])
+        lengths = [self._axis(axis) for axis in dynamic]
+        self.axes = b.table(I64, [b.sext(length, I64) for length in lengths])
         self.bytes = {
             array.name: self.bytes_of(array, [self._axis(axis) for axis in array.shape])
             for array in (*interface.inputs, *interface.outputs)
             if not array.has_capacity
         }
+        # The program's own checks start from these limits.
+        capacity = CAPACITIES[b.word.width]
+        for length in lengths:
+            self._flag(b.icmp_signed(">", length, b.word(capacity.longest_axis)))
+        for array in interface.inputs:
+            if array.is_dynamic:
+                self._flag(b.icmp_signed(">", self.bytes[array.name], b.word(capacity.most_bytes)))
 
-    def workspace(self) -> tuple[ir.Value, ir.Value]:
-        """The planned bytes, and `padded_workspace` of them. Call it only for sound sizes."""
+    def workspace(self, saved: Sequence[Array]) -> tuple[ir.Value, ir.Value]:
+        """The planned bytes, and all that `fixed_workspace` counts. It needs sound sizes."""
         b = self._b
         planned = self.narrowed(b.invoke_named(abi.WORKSPACE, I64, self.axes, I64(1)))
         unused = b.icmp_signed("==", planned, b.word(0))
-        return planned, b.select(unused, planned, self.apply("add", planned, abi.ALIGNMENT - 1))
+        total = b.select(unused, planned, self.apply("add", planned, abi.ALIGNMENT - 1))
+        for array in saved:
+            total = self.apply("add", total, self.bytes[array.name])
+        return planned, total
 
     def narrowed(self, value: ir.Value, minimum: int = 0) -> ir.Value:
         self._flag(self._b.icmp_signed("<", value, I64(minimum)))
@@ -174,7 +204,7 @@ def _define_workspace_size(
     b = Builder(builder.function(module, name, word, *[I64] * len(interface.symbols)), word)
     sizes = _Sizes(b, interface, b.function.args)
     b.return_if(sizes.bad, word(-1))
-    _, total = sizes.workspace()
+    _, total = sizes.workspace(saved_inputs(interface, facts))
     if facts.grows:
         total = sizes.apply("add", total, spare_bytes)
         for array in interface.inputs:
@@ -190,7 +220,9 @@ def _parameter_type(array: Array) -> ir.Type:
     return floats.get(array.dtype.name) or ir.IntType(8 * array.dtype.itemsize)
 
 
-def _define_main(module: ir.Module, word: ir.IntType, interface: Interface) -> None:
+def _define_main(
+    module: ir.Module, word: ir.IntType, interface: Interface, saved: Sequence[Array]
+) -> None:
     parameters = {symbol.name: I64 for symbol in interface.symbols}
     for array in (*interface.inputs, *interface.outputs):
         parameters[array.name] = _parameter_type(array)
@@ -209,7 +241,7 @@ def _define_main(module: ir.Module, word: ir.IntType, interface: Interface) -> N
             capacity = sizes.narrowed(given[f"{array.name}_capacity"])
             sizes.bytes[array.name] = sizes.bytes_of(array, [capacity])
     b.return_if(sizes.bad, I32(Status.BAD_SIZE.value))
-    planned, needed = sizes.workspace()
+    planned, needed = sizes.workspace(saved)
     b.return_if(sizes.bad, I32(Status.BAD_SIZE.value))
     workspace, workspace_size = given["workspace"], given["workspace_size"]
     b.return_if(b.icmp_unsigned("<", workspace_size, needed), I32(Status.OUT_OF_MEMORY.value))
@@ -230,7 +262,12 @@ def _define_main(module: ir.Module, word: ir.IntType, interface: Interface) -> N
 
     for array in reported:
         b.fill(given[array.shape_name], [I64(0)] * len(array.shape))
-    aligned = _aligned(b, workspace)
+    copies, rest = [], workspace
+    for array in saved:
+        copies.append((given[array.name], rest, sizes.bytes[array.name]))
+        b.copy(*copies[-1])
+        rest = b.at(rest, I8, sizes.bytes[array.name])
+    aligned = _aligned(b, rest)
     context = services.make_context(
         b,
         (_aligned(b, b.at(aligned, I8, planned)), written[-1][1]),
@@ -240,7 +277,14 @@ def _define_main(module: ir.Module, word: ir.IntType, interface: Interface) -> N
     buffers += [given[array.name] for array in interface.outputs]
     buffers += [given[array.name] for array in interface.inputs if array.is_written]
     table = b.table(POINTER, buffers)
-    b.ret(b.invoke_named(abi.ENTRY, I32, context, sizes.axes, table, aligned))
+    status = b.invoke_named(abi.ENTRY, I32, context, sizes.axes, table, aligned)
+    if copies:
+        invitations = (Status.OUT_OF_MEMORY, Status.NO_ROOM_FOR_RESULT)
+        again = b.or_(*(b.icmp_signed("==", status, I32(code.value)) for code in invitations))
+        with b.if_then(again, likely=False):
+            for argument, copy, length in copies:
+                b.copy(copy, argument, length)
+    b.ret(status)
 
 
 def _buffer(b: Builder, array: Array, value: ir.Value) -> ir.Value:

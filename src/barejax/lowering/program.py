@@ -6,12 +6,14 @@ import numpy as np
 
 from barejax.autodiff import expand_opaque_calls, in_precision_of
 from barejax.core import jax_internals
+from barejax.core.capacity import Capacity
 from barejax.core.captured import Captured
 from barejax.core.errors import Error
 from barejax.core.sites import HostCall
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
 from barejax.lowering.references import with_outer_refs_on_host
+from barejax.lowering.rules.sizes import emit_checks
 from barejax.lowering.walker import Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
 
@@ -25,17 +27,17 @@ class LoweredModule:
     constants: tuple[np.ndarray, ...]  # Extra inputs, after the function's own.
 
 
-def lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
+def lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> LoweredModule:
     """Lowers into a new module of the current MLIR context."""
     try:
         with mlir_location(captured.location), in_precision_of(captured.jaxpr):
-            return _lower(captured, embed_limit)
+            return _lower(captured, embed_limit, capacity)
     except Error as error:
         error.location = error.location or captured.location
         raise
 
 
-def _lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
+def _lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
     jaxpr = jax_internals.without_dead_code(expand_opaque_calls(jaxpr))
     inputs = [stored(aval) for aval in jaxpr.in_avals]
@@ -46,11 +48,15 @@ def _lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
         main = ops.function(conventions.MAIN, [], [], private=False)
     with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
-        walker = Walker(module, Constants(entry, embed_limit), captured.location)
-        arguments = walker.symbols.bind_arguments(arguments, inputs)
+        walker = Walker(module, Constants(entry, embed_limit), capacity, captured.location)
+        start = walker.new_place()
+        arguments = walker.symbols.bind_arguments(arguments, inputs, start)
+        for aval in inputs:
+            walker.demands.of_argument(aval.shape, start, captured.location)
         walker.updated = {k: arguments[k] for k in captured.updated_inputs}
         results = walker.walk(jaxpr, arguments)
         ops.create("func.return", results)
+        emit_checks(walker)
     conventions.set_signature(main, results)
     conventions.mark_updates(main, captured.updated_inputs)
     return LoweredModule(module, tuple(walker.host_calls), tuple(walker.constants.extra_inputs))

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from barejax.core import jax_internals
+from barejax.core.capacity import Capacity
 from barejax.core.errors import CompileError, Error, Location
 from barejax.core.jax_internals import (
     Atom,
@@ -30,17 +31,22 @@ from barejax.emit import ops, tensors, types
 from barejax.emit.tensors import Size
 from barejax.lowering.constants import Constants
 from barejax.lowering.registry import RULES, USER_RULES
-from barejax.lowering.symbols import Symbols
+from barejax.lowering.size_demands import SizeDemands
+from barejax.lowering.symbols import Place, Symbols
 from barejax.mlir import ir
 
 
 class Walker:
     """Lowers the equations of one function, and holds the state that their rules share."""
 
-    def __init__(self, module: ir.Module, constants: Constants, location: Location | None) -> None:
+    def __init__(
+        self, module: ir.Module, constants: Constants, capacity: Capacity, location: Location | None
+    ) -> None:
         self.module = module
         self.constants = constants
-        self.symbols = Symbols()
+        self.capacity = capacity
+        self.symbols = Symbols(capacity)
+        self.demands = SizeDemands(self.symbols, capacity)
         self.host_calls: list[HostCall] = []
         # For each input that the function assigns to, its value at this point of the program.
         self.updated: dict[int, ir.Value] = {}
@@ -66,6 +72,16 @@ class Walker:
                 results = self._lower(equation, [read(atom) for atom in equation.invars], used)
             values.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
+
+    def new_place(self) -> Place:
+        """The start of the current block, with the updated inputs as they are now."""
+        return Place(dict(self.updated))
+
+    def declare(
+        self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]
+    ) -> ir.Operation:
+        with ir.InsertionPoint(self.module.body):
+            return ops.function(name, arguments, results)
 
     def trace(
         self, fn: Callable[..., object], avals: Sequence[Aval], key: Hashable = None
@@ -123,6 +139,7 @@ class Walker:
         ctx = Context(self, equation, avals_in, avals_out, used)
         for aval in avals_out:
             check_supported(aval)
+            self.demands.of_array(aval.shape, self.location)
         dims = (dim for aval in avals_out for dim in aval.shape)
         is_idle = all(map(is_empty, avals_out)) and not equation.effects
         if is_idle and all(map(self.symbols.is_bound, dims)):
@@ -168,7 +185,8 @@ class Context:
         return self.walker.location
 
     def size(self, dim: Dim) -> Size:
-        """An int for a static size, and an `index` value for a symbolic one."""
+        """An int for a static size, and an `index` value for a symbolic one. It never wraps."""
+        self.walker.demands.of_size(dim, self.location)
         return self.walker.symbols.size(dim)
 
     def sizes(self, dims: Sequence[Dim]) -> list[Size]:
@@ -181,10 +199,12 @@ class Context:
     def inline(self, jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
         return self.walker.walk(jaxpr, arguments)
 
-    def inline_in_region(self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    def inline_in_region(
+        self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value], is_branch: bool = False
+    ) -> list[ir.Value]:
         """As `inline`, for a loop body or a branch: the sizes that it binds end with it."""
         updated = dict(self.walker.updated)
-        with self.walker.symbols.scope():
+        with self.walker.symbols.scope(self.walker.new_place() if is_branch else None):
             results = self.walker.walk(jaxpr, arguments)
         self.walker.updated = updated
         return results
@@ -214,8 +234,7 @@ class Context:
         self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]
     ) -> ir.Operation:
         """Declares an external function in the module, for `func.call`."""
-        with ir.InsertionPoint(self.walker.module.body):
-            return ops.function(name, arguments, results)
+        return self.walker.declare(name, arguments, results)
 
 
 def spread(values: Sequence[ir.Value], present: Sequence[bool]) -> list[Any]:

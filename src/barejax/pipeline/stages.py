@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from barejax.mlir import ir
 from barejax.pipeline.bufferize.bufferize import bufferize
+from barejax.pipeline.bufferize.early_stores import stored_before
 from barejax.pipeline.bufferize.plan import plan_memory
 from barejax.pipeline.bufferize.strides import apply_strides
 from barejax.pipeline.bufferize.threads import choose_parallel_loops
@@ -97,6 +98,8 @@ def _plan_memory(unit: Compilation) -> None:
         workspace_bytes=plan.workspace_bytes,
         stack_bytes=plan.stack_bytes,
         buffers=plan.buffers,
+        stored_before_growth=stored_before(unit.module, markers.RESERVE),
+        stored_before_result=stored_before(unit.module, markers.RESULT),
     )
 
 

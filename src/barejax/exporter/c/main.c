@@ -197,14 +197,10 @@ static int make_room(int parameter, struct array *array) {
 
 static void run(const int64_t *sizes, struct array *arrays) {
     size_t bytes = barejax_workspace_size(sizes), capacity = 1 << 16;
-    void **originals = resize(NULL, (size_t)barejax_inputs * sizeof(void *));
     int k, code, again;
     if (bytes == SIZE_MAX) fail(BAD_INPUT, "the arguments' sizes are too large");
-    for (k = 0; k < barejax_inputs; k++) {
-        size_t length = arrays[k].count * element_size(k);
-        if (barejax_parameters[k].is_written) originals[k] = memcpy(resize(NULL, length), arrays[k].data, length);
+    for (k = 0; k < barejax_inputs; k++)
         if (arrays[k].count > capacity) capacity = arrays[k].count;
-    }
     for (; barejax_parameters[k].name; k++) {
         arrays[k].rank = barejax_parameters[k].rank;
         barejax_shape(k, sizes, arrays[k].shape);
@@ -222,9 +218,6 @@ static void run(const int64_t *sizes, struct array *arrays) {
         if (again) bytes = bytes > SIZE_MAX / 4 ? SIZE_MAX : 4 * bytes;
         for (k = barejax_inputs; code == barejax_no_room && barejax_parameters[k].name; k++)
             again |= make_room(k, &arrays[k]);
-        for (k = 0; again && k < barejax_inputs; k++)
-            if (barejax_parameters[k].is_written)
-                memcpy(arrays[k].data, originals[k], arrays[k].count * element_size(k));
     } while (again);
     if (code) fail(FAILED, "%s", barejax_error(code));
     for (k = barejax_inputs; barejax_parameters[k].name; k++) array_count(&arrays[k], element_size(k));

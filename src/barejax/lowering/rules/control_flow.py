@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from barejax.core import jax_internals
@@ -47,7 +48,7 @@ def _cond(
 
     def choose(first: int, stop: int) -> ops.Values:
         if stop - first == 1:
-            return ctx.inline_in_region(branches[first], operands)
+            return ctx.inline_in_region(branches[first], operands, is_branch=True)
         middle = (first + stop) // 2
         later = which != 0 if len(branches) == 2 else which >= middle
         sides = (lambda: choose(middle, stop)), (lambda: choose(first, middle))
@@ -120,6 +121,24 @@ def _batched_while(
     return lax.while_loop(lambda carry: jnp.any(carry[0]), step, start)[1]
 
 
+def _repeat(
+    ctx: Context, jaxpr: ClosedJaxpr, consts: ops.Values, initial: ops.Values, count: int
+) -> ops.Values:
+    """A loop of more iterations than the machine's word can count."""
+
+    def left(state: list[ir.Value]) -> Number:
+        return Number(state[0], np.dtype(np.int64))
+
+    return ops.while_loop(
+        [Number.constant(count, np.int64).value, *initial],
+        lambda state: (left(state) != 0).value,
+        lambda state: [
+            (left(state) - 1).value,
+            *ctx.inline_in_region(jaxpr, [*consts, *state[1:]]),
+        ],
+    )[1:]
+
+
 @rule("scan")
 def _scan(
     ctx: Context,
@@ -133,6 +152,8 @@ def _scan(
     first_input = const_count + carry_count
     consts, initial = operands[:const_count], operands[const_count:first_input]
     outputs = [ctx.empty(aval) for aval in ctx.avals_out[carry_count:]]
+    if isinstance(length, int) and length > ctx.walker.capacity.most_elements:
+        return _repeat(ctx, jaxpr, consts, initial, length)  # No array is that long.
     trip_count = ctx.size(length)
     if isinstance(trip_count, int) and trip_count == 0:
         return [*initial, *outputs]

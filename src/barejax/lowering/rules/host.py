@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from barejax.core.abi import Status
 from barejax.core.jax_internals import Aval
 from barejax.core.sites import Failure, HostCall, Print, Site
 from barejax.emit import conventions, ops, tensors, types
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
-from barejax.lowering.walker import Context, array_aval, stored
+from barejax.lowering.walker import Context, Walker, array_aval, stored
 from barejax.mlir import ir
 
 
@@ -18,17 +19,23 @@ def host_call(
     avals: Sequence[Aval],
     results: Sequence[Aval] = (),
 ) -> list[ir.Value]:
-    number = len(ctx.walker.host_calls)
-    ctx.walker.host_calls.append(HostCall(site, tuple(avals), tuple(results)))
-    name, results = f"host_call_{number}", list(map(stored, results))
+    call, results = HostCall(site, tuple(avals), tuple(results)), list(map(stored, results))
     # The host fills arrays that are made here, where their sizes are known.
     blanks = [ctx.empty(array_aval(aval.shape or (1,), aval.dtype)) for aval in results]
-    result_types = [blank.type for blank in blanks]
-    declaration = ctx.declare(name, [x.type for x in (*operands, *blanks)], result_types)
+    filled = zip(_call(ctx.walker, call, operands, blanks), results)
+    return [x if aval.shape else tensors.extract(x, [0]) for x, aval in filled]
+
+
+def _call(
+    walker: Walker, call: HostCall, operands: ops.Values, blanks: ops.Values = ()
+) -> list[ir.Value]:
+    number = len(walker.host_calls)
+    walker.host_calls.append(call)
+    name, result_types = f"host_call_{number}", [blank.type for blank in blanks]
+    declaration = walker.declare(name, [x.type for x in (*operands, *blanks)], result_types)
     declaration.attributes[conventions.HOST_CALL] = ops.integer_attribute(number, 32)
     conventions.mark_updates(declaration, range(len(operands), len(operands) + len(blanks)))
-    filled = zip(ops.call(name, [*operands, *blanks], result_types), results)
-    return [x if aval.shape else tensors.extract(x, [0]) for x, aval in filled]
+    return ops.call(name, [*operands, *blanks], result_types)
 
 
 def fail_if(
@@ -38,22 +45,38 @@ def fail_if(
 
 
 def fail(ctx: Context, site: Failure, values: ops.Values, avals: Sequence[Aval]) -> None:
-    """The host call raises in Python. Exported code passes over it, and stops at the assertion."""
     if ctx.walker.updated:
         # The message may show an array that has been swapped into the buffer of another.
         values = [arrays.copy(ctx, x, stored(a)) if a.shape else x for x, a in zip(values, avals)]
-        _write_back(ctx)
-    host_call(ctx, site, values, avals)
-    never = ops.constant(0, types.integer(1))
-    ops.create("cf.assert", [never], attributes={"msg": ir.StringAttr.get(site.summary())})
+    stop(ctx.walker, site, values, avals)
 
 
-def _write_back(ctx: Context) -> None:
+def stop(
+    walker: Walker,
+    site: Failure,
+    values: ops.Values,
+    avals: Sequence[Aval],
+    status: Status | None = None,
+) -> None:
+    """The host call raises in Python. Exported code passes over it, and stops at the assertion.
+
+    There it returns `status`, or else a code of its own.
+    """
+    if walker.updated:
+        _write_back(walker)
+    _call(walker, HostCall(site, tuple(avals)), values)
+    attributes: dict[str, ir.Attribute] = {"msg": ir.StringAttr.get(site.summary())}
+    if status is not None:
+        attributes[conventions.STATUS] = ops.integer_attribute(status, 32)
+    ops.create("cf.assert", [ops.constant(0, types.integer(1))], attributes=attributes)
+
+
+def _write_back(walker: Walker) -> None:
     """The caller is to see the stores so far, and no later one. This use keeps both true."""
-    versions = list(ctx.walker.updated.values())
-    if not ctx.walker.writes_back:
-        ctx.declare(conventions.WRITE_BACK, [x.type for x in versions], [])
-        ctx.walker.writes_back = True
+    versions = list(walker.updated.values())
+    if not walker.writes_back:
+        walker.declare(conventions.WRITE_BACK, [x.type for x in versions], [])
+        walker.writes_back = True
     ops.call(conventions.WRITE_BACK, versions)
 
 

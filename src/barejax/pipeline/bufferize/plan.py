@@ -6,19 +6,21 @@ the same again for each worker. Only a size that depends on the data needs a sto
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from barejax.core import abi
 from barejax.core.abi import PlannedBuffer
+from barejax.core.capacity import CAPACITIES, Capacity
 from barejax.core.target import Target
 from barejax.emit import ops, tensors, types
+from barejax.emit.ranges import Ranged
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.bufferize.lifetimes import Lifetime, lifetimes
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import Apply, External, Index
+from barejax.pipeline.kernel.expression import Apply, External, Index, Node
 from barejax.pipeline.kernel.shapes import Shape, Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 
@@ -100,6 +102,10 @@ class _WorkspacePart:
             return None
         size = count * types.byte_size(array.allocation.result.type.element_type)
         return _aligned(min(size, memrefs.TOO_MANY_BYTES))
+
+    def symbolic_sizes(self) -> list[Index]:
+        users = (array for block in self.blocks for array in block.users)
+        return list(dict.fromkeys(size for array in users for size in self._bounds[array]))
 
     def write_offsets(self, writer: ScalarWriter) -> tuple[dict[Lifetime, ir.Value], ir.Value]:
         """Emits where the arrays of symbolic size start and where the part ends, as i64."""
@@ -249,13 +255,33 @@ class _Planner:
         with ir.InsertionPoint(self._module.body):
             function = ops.function(markers.WORKSPACE_SIZE, argument_types, [i64], private=False)
         with ops.block(function.regions[0], argument_types) as (*given, workers):
-            writer = ScalarWriter(dict(zip(unknown, given)))
+            axes = dict(zip(unknown, given))
+            writer = ScalarWriter(dict(axes))
             limit = ops.constant(memrefs.TOO_MANY_BYTES, i64)
             each = ops.value("arith.minui", [private.write_offsets(writer)[1], limit])
             all_workers = ops.value("arith.muli", [each, workers])
             total = ops.value("arith.addi", [shared.write_offsets(writer)[1], all_workers])
             fits = ops.compare("ult", total, limit)
-            ops.create("func.return", [ops.select(fits, total, ops.constant(-1, i64))])
+            refusal, capacity = ops.constant(-1, i64), CAPACITIES[self._target.pointer_bits]
+            total = ops.select(fits, total, refusal)
+            # The program's own checks of its sizes come too late for this function.
+            for size in dict.fromkeys(shared.symbolic_sizes() + private.symbolic_sizes()):
+                if (exact := _ranged(size, axes, capacity)).doubts:
+                    total = ops.select(exact.is_wrong().value, refusal, total)
+            ops.create("func.return", [total])
+
+
+def _ranged(node: Node, axes: Mapping[Node, ir.Value], capacity: Capacity) -> Ranged:
+    """A size that follows from the arguments' `axes`, with a test that `index` holds it."""
+    if node in axes:
+        return Ranged.of_index(axes[node], capacity.longest_axis)
+    parts = {operand: _ranged(operand, axes, capacity) for operand in node.operands}
+    if isinstance(node, Apply):
+        left, right = (parts[operand] for operand in node.operands)
+        return left.apply(node.name, right)
+    assert isinstance(node, Index)
+    terms = (math.prod(map(parts.__getitem__, atoms), start=k) for atoms, k in node.terms.items())
+    return Ranged.of(sum(terms)).within(capacity.largest_index)
 
 
 def _has_counter(size: Index) -> bool:

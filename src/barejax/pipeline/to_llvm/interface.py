@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from barejax.core import abi
 from barejax.core.abi import Status
-from barejax.emit import ops, types
+from barejax.emit import conventions, ops, types
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.ir import markers, traversal
@@ -41,10 +41,14 @@ class Interface:
         (status,) = self.services.call(name, [self.context, *operands], [types.integer(32)])
         self.exit_if(ops.compare("ne", status, ops.constant(0, status.type)), status)
 
-    def assertion(self, condition: ir.Value, message: str) -> None:
+    def assertion(self, operation: ir.Operation) -> None:
+        condition, attributes = operation.operands[0], operation.attributes
         failed = ops.value("arith.xori", [condition, ops.constant(1, condition.type)])
-        self.exit_if(failed, abi.FIRST_FAILURE + len(self.failures))
-        self.failures.append(message)
+        if conventions.STATUS in attributes:
+            self.exit_if(failed, attributes[conventions.STATUS].value)
+        else:
+            self.exit_if(failed, abi.FIRST_FAILURE + len(self.failures))
+            self.failures.append(attributes["msg"].value)
 
     def result(self, number: int, shape: ir.Value) -> ir.Value:
         operands = [self.context, ops.constant(number, types.integer(32)), shape]

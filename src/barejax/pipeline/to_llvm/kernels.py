@@ -146,7 +146,7 @@ class _AccessLowering:
                 is_known = layouts.shapes.index(operands[1]).constant is not None
                 return [ScalarWriter().value(size)] if is_known else None
             case "cf.assert":
-                self._interface.assertion(operands[0], operation.attributes["msg"].value)
+                self._interface.assertion(operation)
                 return []
             case "func.call":
                 return self._call(operation)
