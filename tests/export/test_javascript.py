@@ -85,3 +85,111 @@ def test_bad_arguments_are_named(node):
         node(f"const w = new Float32Array(15); return [{tries}];"), calls.values()
     ):
         assert words in message
+
+
+def add(total, counts, x):
+    total += x
+    counts[0] += 1
+    print("added")
+    assert x.sum() < 1000, "too much"
+
+
+@pytest.fixture(scope="module")
+def adding(tmp_path_factory):
+    """Evaluates the body of an async function in Node, where `add` is loaded."""
+    folder = tmp_path_factory.mktemp("add")
+    node, _ = tools.program("node"), tools.zig()
+    examples = np.zeros((2, 2), np.float32), np.zeros(1, np.int64), np.zeros((2, 2), np.float32)
+    shapes = ("n, 2", None, "n, 2")
+    barejax.export(add, *examples, name="add", out=folder, kind="wasm", shapes=shapes)
+
+    def evaluate(body):
+        (folder / "main.mjs").write_text(f"""
+            import {{ load }} from "./add.mjs";
+            const add = await load({{ print() {{}} }}), x = [1, 2, 3, 4];
+            const failure = (f) => {{ try {{ f(); }} catch (error) {{ return error.message; }} }};
+            const plain = (_, v) =>
+                typeof v === "bigint" ? `${{v}}n` : ArrayBuffer.isView(v) ? [...v] : v;
+            console.log(JSON.stringify(await (async () => {{ {body} }})(), plain));
+        """)
+        return json.loads(tools.run(node, folder / "main.mjs"))
+
+    return evaluate
+
+
+def test_state_is_updated_in_any_array_that_holds_it(adding):
+    states, whole, counts = adding("""
+        const whole = new Float32Array(6), zeros = [0, 0, 0, 0];
+        const foreign = (await import("node:vm")).runInNewContext("new Float32Array(4)");
+        const states = [
+            [...zeros], new Float64Array(4), new Int8Array(4), whole.subarray(1, 5), foreign,
+            [[0, 0], [0, 0]], [new Float32Array(2), [0, 0]], {data: [...zeros], shape: [2, 2]},
+        ];
+        const counts = [[0], [0n], [2 ** 53 - 2], new Int32Array(1), new BigUint64Array(1)];
+        for (const _ of "abc") {
+            for (const state of states) add(state, [0], x);
+            for (const count of counts) add([...zeros], count, x);
+        }
+        return [states.map((state) => state.data ?? state), whole, counts];
+    """)
+    for state in states:
+        assert np.ravel(state).tolist() == [3, 6, 9, 12]
+    assert whole == [0, 3, 6, 9, 12, 0]
+    assert counts == [[3], ["3n"], [f"{2**53 + 1}n"], [3], ["3n"]]
+
+
+def test_state_that_would_be_lost_or_rounded_is_refused(adding):
+    calls = {
+        "add(state, 0, x)": "counts (i64[1]): the function updates it, and only an array",
+        "add(Object.freeze([0, 0, 0, 0]), count, x)": "it is read-only: give it in a Float32Array",
+        "add([[0, 0], Object.freeze([0, 0])], count, x)": "read-only",
+        "add(Float64Array.of(0.1, 0, 0, 0), count, x)": "0.1 would be rounded",
+        "add([2 ** 24 + 1, 0, 0, 0], count, x)": "16777217 would be rounded",
+        "add(new Int8Array(4), count, [0, 0.5, 0, 0])": "Int8Array cannot hold the new value 0.5",
+        "add(state, Int8Array.of(127), x)": "Int8Array cannot hold the new value 128",
+        "add(state, count, state)": "it shares memory with x",
+        "add(state.subarray(0, 2), count, state.subarray(1, 3))": "it shares memory with x",
+        "add(Array(2).fill([0, 0]), count, x)": "its rows share memory",
+        "add(state, [2 ** 53], x)": "give a BigInt",
+        "add(state, count, new Array(4))": "undefined is not a number",
+        "add(state, count, [[1, 2], , [3, 4]])": "rows differ",
+        "add(state, count, {data: [[1, 2], [3, 4]], shape: [1, 4]})": "not [1,4]",
+        "add(detached, count, [])": "detached",
+        "add(state, count, [1000, 0, 0, 0])": "AssertionError: too much",
+    }
+    tries = ", ".join(f"failure(() => {call})" for call in calls)
+    messages, state, count = adding(f"""
+        const state = new Float32Array(4), count = [0];
+        const memory = new WebAssembly.Memory({{ initial: 1 }});
+        const detached = new Float32Array(memory.buffer, 0, 4);
+        memory.grow(1);
+        return [[{tries}], state, count];
+    """)
+    for message, words in zip(messages, calls.values(), strict=True):
+        assert words in message
+    assert (state, count) == ([0] * 4, [0])
+
+
+def test_a_print_function_cannot_derail_a_call(adding):
+    nested, thrown, state = adding("""
+        const state = new Float32Array(4), run = () => other(state, [0], x);
+        let print = run;
+        const other = await load({ print: () => print() });
+        const nested = failure(run);
+        print = () => { throw new Error("no paper"); };
+        const thrown = failure(run);
+        print = () => {};
+        run();
+        return [nested, thrown, state];
+    """)
+    assert "its own print function" in nested and thrown == "no paper"
+    assert state == [1, 2, 3, 4]
+
+
+def test_a_call_that_is_too_large_does_not_spoil_the_next(node):
+    message, last = node("""
+        const message = failure(() => count([0, 0], 2 ** 30, 0));
+        return [message, count([0, 0], 3, 0)[0].at(-1)];
+    """)
+    assert "2 GiB" in message or "too small" in message
+    assert last == 3

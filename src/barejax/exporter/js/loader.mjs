@@ -12,7 +12,6 @@ const size_mod = (a, b) => a - size_floordiv(a, b) * b;
 const { max: size_max, min: size_min } = Math;
 
 const product = (shape) => shape.reduce((a, b) => a * b, 1);
-const isList = (x) => Array.isArray(x) || ArrayBuffer.isView(x);
 // A complex number takes two elements of a typed array.
 const lanes = (dtype) => (dtype[0] === "c" ? 2 : 1);
 const itemBytes = (dtype) => lanes(dtype) * ARRAYS[dtype].BYTES_PER_ELEMENT;
@@ -26,7 +25,8 @@ export async function load({ source, print = console.log } = {}) {
   const { instance } = await WebAssembly.instantiate(await bytesOf(source));
   const wasm = instance.exports;
   const printer = PROGRAM.prints ? new Printer(wasm, print) : null;
-  const state = { wasm, printer, workspace: 0, capacities: PROGRAM.outputs.map(() => 1024) };
+  // `room` is what the last call that succeeded had, which is where the next one starts.
+  const state = { wasm, printer, room: { workspace: 0, capacities: PROGRAM.outputs.map(() => 1024) } };
   const streams = await Promise.all(PROGRAM.inputs.map(freshStream));
   // A call that gives no state of random numbers draws from the module's own.
   const own = streams.filter((stream) => !stream).length;
@@ -53,54 +53,6 @@ async function bytesOf(source) {
   return response.arrayBuffer();
 }
 
-function refuse(parameter, problem) {
-  throw new TypeError(`${PROGRAM.name}: argument ${parameter.name} (${parameter.type}): ${problem}`);
-}
-
-// Takes a number, nested arrays, a flat array, or either `{data, shape}` or an earlier result.
-function readArgument(parameter, value) {
-  const { dtype, fixed } = parameter;
-  let data = value?.data ?? value;
-  let shape = value?.shape;
-  if (!isList(data)) {
-    [data, shape] = [[data], []];
-  } else if (isList(data[0])) {
-    for (shape = [data.length]; isList(data[0]); data = data.flatMap((row) => [...row])) {
-      const length = data[0].length;
-      if (data.some((row) => row?.length !== length)) refuse(parameter, "its rows differ in length");
-      shape.push(length);
-    }
-    if (lanes(dtype) === 2) shape.pop();
-  }
-  if (!shape) {
-    if (fixed.filter((n) => n === null).length > 1) refuse(parameter, "give it as {data, shape}");
-    const row = lanes(dtype) * product(fixed.map((n) => n ?? 1));
-    shape = fixed.map((n) => n ?? Math.floor(data.length / (row || 1)));
-  }
-  shape = [...shape];
-  const sound = shape.every((n) => Number.isInteger(n) && n >= 0);
-  if (!sound || shape.length !== fixed.length) refuse(parameter, `[${shape}] is the wrong shape`);
-  if (data.length !== lanes(dtype) * product(shape))
-    refuse(parameter, `${data.length} elements do not make the shape [${shape}]`);
-  return { data: converted(parameter, data), shape };
-}
-
-function converted(parameter, data) {
-  const Typed = ARRAYS[parameter.dtype];
-  if (data instanceof Typed && parameter.dtype !== "bool") return data;
-  if (parameter.dtype.endsWith("f16")) refuse(parameter, "give its bits in a Uint16Array");
-  const whole = !"fc".includes(parameter.dtype[0]);
-  const result = new Typed(data.length);
-  data.forEach((x, k) => {
-    if (!["number", "bigint", "boolean"].includes(typeof x)) refuse(parameter, `${x} is not a number`);
-    if (whole && !Number.isInteger(Number(x))) refuse(parameter, `${x} is not a whole number`);
-    result[k] = typeof result[k] === "bigint" ? BigInt(x) : Number(x);
-    if (whole && (result[k] != x || (parameter.dtype === "bool" && x > 1)))
-      refuse(parameter, `${x} is out of range`);
-  });
-  return result;
-}
-
 function solve(inputs) {
   const sizes = PROGRAM.solve(inputs);
   PROGRAM.symbols.forEach(({ name, minimum, input }, k) => {
@@ -118,28 +70,32 @@ function call(state, values) {
   const { name, inputs: parameters, outputs } = PROGRAM;
   if (values.length !== parameters.length)
     throw new TypeError(`${name} takes (${parameters.map((p) => p.name).join(", ")})`);
-  const inputs = parameters.map((parameter, k) => readArgument(parameter, values[k]));
-  const sizes = solve(inputs);
   const { wasm, printer } = state;
+  if (printer?.isBusy) throw new Error(`${name} cannot be called from its own print function`);
+  const inputs = parameters.map((parameter, k) => readArgument(parameter, values[k], wasm.memory));
+  if (parameters.some((parameter) => parameter.isWritten)) refuseOverlaps(inputs);
+  const sizes = solve(inputs);
   const least = wasm[`${name}_workspace_size`](...sizes.map(BigInt)) >>> 0;
-  printer?.start();
-  for (state.workspace = Math.max(least, PROGRAM.grows ? state.workspace : 0); ; printer?.repeat()) {
-    const { code, places, results } = attempt(state, sizes, inputs);
-    const cramped = results.filter((r, k) => r.sizeAt && product(r.shape) > state.capacities[k]);
-    if (code === PROGRAM.outOfMemory && PROGRAM.grows && state.workspace < MOST_BYTES / 2) {
-      state.workspace *= 2;
+  const workspace = Math.max(least, PROGRAM.grows ? state.room.workspace : 0);
+  const room = { workspace, capacities: [...state.room.capacities] };
+  for (printer?.start(); ; printer?.repeat()) {
+    const { code, places, results } = attempt(wasm, room, sizes, inputs);
+    const cramped = results.filter((r, k) => r.sizeAt && product(r.shape) > room.capacities[k]);
+    if (code === PROGRAM.outOfMemory && PROGRAM.grows && room.workspace < MOST_BYTES / 2) {
+      room.workspace *= 2;
     } else if (code === PROGRAM.noRoom && cramped.length) {
-      for (const result of cramped) state.capacities[results.indexOf(result)] = product(result.shape);
+      for (const result of cramped) room.capacities[results.indexOf(result)] = product(result.shape);
     } else {
-      printer?.flush();
+      printer?.finish();
       if (code) {
         const text = cString(wasm, wasm[`${name}_error`](code));
         throw Object.assign(new Error(`${name}: ${text}`), { code });
       }
-      parameters.forEach(({ isWritten, dtype }, k) => {
-        const given = values[k]?.data ?? values[k];
-        if (isWritten && given instanceof ARRAYS[dtype]) given.set(view(wasm, dtype, places[k], inputs[k].shape));
-      });
+      state.room = room;
+      // Nothing is changed until it is known that everything can be.
+      const updates = parameters.flatMap((p, k) =>
+        p.isWritten ? updatesOf(p, inputs[k].rows, view(wasm, p.dtype, places[k], inputs[k].shape)) : []);
+      updates.forEach(update);
       const returned = results.map(({ at, shape }, k) => resultOf(wasm, outputs[k].dtype, at, shape));
       return returned.length === 1 ? returned[0] : returned;
     }
@@ -147,7 +103,7 @@ function call(state, values) {
 }
 
 // Lays the arguments, the results and the workspace out after the module's own memory, and calls.
-function attempt({ wasm, workspace, capacities }, sizes, inputs) {
+function attempt(wasm, { workspace, capacities }, sizes, inputs) {
   let top = wasm.__heap_base.value;
   const reserve = (bytes) => {
     const at = Math.ceil(top / 64) * 64;
@@ -163,7 +119,8 @@ function attempt({ wasm, workspace, capacities }, sizes, inputs) {
   });
   const workspaceAt = reserve(workspace);
   if (top > MOST_BYTES) throw new RangeError(`${PROGRAM.name}: this call needs more than 2 GiB`);
-  wasm.memory.grow(Math.max(0, Math.ceil((top - wasm.memory.buffer.byteLength) / 65536)));
+  const missing = top - wasm.memory.buffer.byteLength;
+  if (missing > 0) wasm.memory.grow(Math.ceil(missing / 65536));
   const given = PROGRAM.inputs.map(({ byValue, dtype }, k) => {
     view(wasm, dtype, places[k], inputs[k].shape).set(inputs[k].data);
     return byValue ? inputs[k].data[0] : places[k];

@@ -10,7 +10,7 @@ const SPEC = /^(?:(.)?([<>=^]))?([-+ ])?z?#?(0)?(\d*)[,_]?(?:\.(\d+))?(.)?$/u;
 
 class Printer {
   constructor(wasm, print) {
-    Object.assign(this, { wasm, print, line: "", printed: 0, seen: 0 });
+    Object.assign(this, { wasm, print, isBusy: false });
     const f = (_, ...piece) => this.piece(...piece);
     const bridge = new WebAssembly.Instance(new WebAssembly.Module(BRIDGE), { j: { f } });
     const slot = wasm[`${PROGRAM.name}_print_slot`]();
@@ -19,7 +19,7 @@ class Printer {
   }
 
   start() {
-    this.printed = this.seen = 0;
+    Object.assign(this, { line: "", printed: 0, seen: 0, errors: [] });
   }
 
   // A call that ran out of room is made again, and must not print again what it has printed.
@@ -27,9 +27,20 @@ class Printer {
     this.seen = 0;
   }
 
-  flush() {
-    if (this.line) this.print(this.line);
-    this.line = "";
+  finish() {
+    if (this.line) this.send(this.line);
+    if (this.errors.length) throw this.errors[0];
+  }
+
+  // An exception that unwound the module's frames would leave its stack pointer astray.
+  send(line) {
+    this.isBusy = true;
+    try {
+      if (!this.errors.length) this.print(line);
+    } catch (error) {
+      this.errors.push(error);
+    }
+    this.isBusy = false;
   }
 
   piece(textAt, dtypeAt, rank, sizesAt, dataAt) {
@@ -43,7 +54,7 @@ class Printer {
     }
     const lines = (this.line + text).split("\n");
     this.line = lines.pop();
-    for (const line of lines) this.print(line);
+    for (const line of lines) this.send(line);
   }
 }
 
