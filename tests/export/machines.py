@@ -13,6 +13,13 @@ from export import tools
 import barejax
 
 _GUARD = b"\xc3" * 64
+# QEMU's program and CPU, and Zig's target and flags.
+_EMULATED = {
+    "aarch64-linux": ("qemu-aarch64", "cortex-a53", "aarch64-freestanding"),
+    "armv7-linux-gnueabihf": ("qemu-arm", "cortex-a9", "arm-freestanding-eabihf -mcpu=cortex_a9"),
+    # The caller aligns the stack to no more than 4 bytes.
+    "i686-linux-gnu": ("qemu-i386", "n270", "x86-freestanding -mstack-alignment=4"),
+}
 
 
 def parameter_types(header, function):
@@ -184,15 +191,16 @@ class Chip(Machine):
         return self._chip.call(self._functions.index(name + suffix), self._slots_at)
 
 
-class Aarch64(Machine):
+class Emulated(Machine):
     """Talks to server.c under QEMU. With no C library to build, that links in seconds."""
 
     def link(self):
-        qemu, server = tools.program("qemu-aarch64"), Path(__file__).with_name("server.c")
+        qemu, cpu, flags = _EMULATED[self.target]
+        qemu, server = tools.program(qemu), Path(__file__).with_name("server.c")
         self._functions, sources = _dispatcher(self.folder, self.exported)
-        flags = ["-target", "aarch64-freestanding", "-Os", "-Wl,-e,serve"]
+        flags = ["-target", *flags.split(), "-Os", "-Wl,-e,serve"]
         tools.run(*tools.zig(), *flags, server, *sources, "-o", self.folder / "server")
-        command = [qemu, "-cpu", "cortex-a53", self.folder / "server"]
+        command = [qemu, "-cpu", cpu, self.folder / "server"]
         self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._slots_at = int.from_bytes(self._server.stdout.read(8), "little")
         return self
@@ -255,5 +263,7 @@ class Wasm(Machine):
 
 
 def machine_for(target, folder):
-    kinds = {"host": Host, "x86_64-linux": Host, "aarch64-linux": Aarch64, "wasm32": Wasm}
+    kinds = {"host": Host, "x86_64-linux": Host, "wasm32": Wasm} | dict.fromkeys(
+        _EMULATED, Emulated
+    )
     return kinds.get(target, Chip)(target, folder)

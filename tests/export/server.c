@@ -1,15 +1,29 @@
-/* Reads, writes and calls on request, for AArch64 Linux with no C library. */
+/* Reads, writes and calls on request, for Linux on AArch64, Arm or x86 with no C library. */
 #include <stdint.h>
-
-enum { READ = 63, WRITE = 64, EXIT = 93 };
 
 uintptr_t dispatch(int function, char *slots);
 
+#ifdef __aarch64__
+enum { READ = 63, WRITE = 64, EXIT = 93 };
+#else
+enum { READ = 3, WRITE = 4, EXIT = 1 };
+#endif
+
 static long system_call(long number, long first, void *second, long third) {
+#if defined __i386__
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(first), "c"(second), "d"(third) : "memory");
+    return number;
+#elif defined __arm__
+    register long r7 __asm__("r7") = number, r0 __asm__("r0") = first, r2 __asm__("r2") = third;
+    register void *r1 __asm__("r1") = second;
+    __asm__ volatile("svc 0" : "+r"(r0) : "r"(r7), "r"(r1), "r"(r2) : "memory");
+    return r0;
+#else
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = first, x2 __asm__("x2") = third;
     register void *x1 __asm__("x1") = second;
     __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
     return x0;
+#endif
 }
 
 static void transfer(long direction, void *data, long size) {
@@ -20,15 +34,16 @@ static void transfer(long direction, void *data, long size) {
 
 void serve(void) {
     static _Alignas(64) char memory[8 << 20];
-    struct { long kind; char *address; long number; } request;
-    uintptr_t answer = (uintptr_t)memory;
+    struct { uint64_t kind, address, number; } request;
+    uint64_t answer = (uintptr_t)memory;
     for (transfer(WRITE, &answer, 8);;) {
         transfer(READ, &request, sizeof request);
         if (request.kind == 'c') {
-            answer = dispatch((int)request.number, request.address);
+            answer = dispatch((int)request.number, (char *)(uintptr_t)request.address);
             transfer(WRITE, &answer, 8);
         } else {
-            transfer(request.kind == 'r' ? WRITE : READ, request.address, request.number);
+            transfer(request.kind == 'r' ? WRITE : READ, (char *)(uintptr_t)request.address,
+                     (long)request.number);
         }
     }
 }

@@ -65,6 +65,20 @@ define void @probe(ptr %p, ptr %q, ptr %r, ptr %s, double %x, float %y) {
   ret void
 }
 """
+# Shows which unit does float arithmetic. It calls nothing, so any CPU of a family can take it.
+_ARITHMETIC_PROBE = """
+define void @probe(ptr %p, ptr %q) {
+  %x = load float, ptr %p
+  %y = load double, ptr %q
+  %xx = fmul float %x, %x
+  %yy = fmul double %y, %y
+  store float %xx, ptr %p
+  store double %yy, ptr %q
+  ret void
+}
+"""
+# What C compilers assume where no CPU is named, and LLVM does not. By architecture.
+_USUAL_CPUS = {"i386": "pentium4"}
 _VECTORS = {
     r"vpaddb.*zmm": 512,
     r"vpaddb.*ymm": 256,
@@ -121,13 +135,17 @@ def _probed(triple: str, choice: str) -> Target:
         )
     cpu, *flags = re.split(r",\+?|\+", choice)
     features = ",".join(flag if flag.startswith("-") else f"+{flag}" for flag in flags)
+    architecture = _parts(triple).Arch
+    cpu = cpu or _USUAL_CPUS.get(architecture, "")
     target = Target(triple, cpu, features)
     bare = not has_operating_system(target) and not is_wasm(target)
     if bare:
         target = _firmware(triple, cpu, features)
     elif is_wasm(target):
         target = replace(target, relocation="static")
-    assembly = _probe_assembly(target, choice)
+    if architecture in ("i386", "x86_64"):
+        _require_sse2(target, choice)
+    assembly = _probe_assembly(target, choice, _PROBE)
     layout = str(target_machine(target).target_data)
     pointer_bits = int(found[1]) if (found := re.search(r"-p:(\d+)", layout)) else 64
     if layout.startswith("E") or pointer_bits not in (32, 64):
@@ -137,7 +155,16 @@ def _probed(triple: str, choice: str) -> Target:
         re.findall(r"(?<![\w.])_?(fma|sqrt|floor|_mulsf3|_aeabi_fmul)\b(?![.\w])", assembly)
     )
     if calls & {"_mulsf3", "_aeabi_fmul"}:
+        if triple.endswith("eabihf"):
+            raise ArgumentError(
+                f"{triple} passes floats in the registers of an FPU, and "
+                f"{f'the CPU {choice!r}' if choice else 'its oldest CPU'} has none",
+                remedy="Name a CPU with one, as in `cpu='cortex-m4'` or `cpu='arm1176jzf-s'`, or "
+                f"use the target {triple.removesuffix('hf')}.",
+            )
         registers = 4 if triple.startswith("thumbv6m") else 8
+    elif architecture == "i386":
+        registers = 8
     else:
         registers = 32 if vector_bits == 512 or not triple.startswith(("x86", "wasm")) else 16
     return replace(
@@ -152,9 +179,25 @@ def _probed(triple: str, choice: str) -> Target:
     )
 
 
-def _probe_assembly(target: Target, choice: str) -> str:
+def _require_sse2(target: Target, choice: str) -> None:
+    """Our `floor`, `sin` and the rest count on each step being rounded to its own type."""
+    assembly = _probe_assembly(target, choice, _ARITHMETIC_PROBE)
+    if "mulss" in assembly and "mulsd" in assembly:
+        return
+    how = (
+        "on the x87, whose extra precision makes `floor`, `sin`, `exp` and others wrong"
+        if re.search(r"^\s*fmul", assembly, re.MULTILINE)
+        else "in software, with routines that the usual C runtimes call by another convention"
+    )
+    raise ArgumentError(
+        f"the CPU {choice!r} would do float arithmetic {how}",
+        remedy="Name a CPU with SSE2, such as `pentium4` or `x86-64`, or leave `cpu` out.",
+    )
+
+
+def _probe_assembly(target: Target, choice: str, probe: str) -> str:
     try:
-        assembly, warnings = isolated.generate(target, _PROBE.encode(), assembly=True)
+        assembly, warnings = isolated.generate(target, probe.encode(), assembly=True)
     except isolated.GeneratorFailed as failure:
         assembly, warnings = b"", str(failure)
     if warnings:

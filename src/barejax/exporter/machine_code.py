@@ -35,6 +35,9 @@ def link(target: Target, texts: Sequence[str], public: Collection[str]) -> LlvmM
     # LLVM would turn some loops into calls of these two functions of the C library.
     attributes = f' nounwind "no-builtin-strlen" "no-builtin-bcmp" {_REPORT_FRAMES}'
     attributes += " optsize" if target.small_code else ""
+    if llvm.get_triple_parts(target.triple).Arch == "i386":
+        # LLVM counts on a stack aligned to 16 bytes, where the original ABI promises only 4.
+        attributes += ' "stackrealign"'
     linked = LlvmModule(target, *(_DEFINITION.sub(rf"\g<0>{attributes}", text) for text in texts))
     for value in (*linked.module.functions, *linked.module.global_variables):
         if value.is_declaration or value.name in public or value.name.startswith("llvm."):
