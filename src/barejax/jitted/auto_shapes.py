@@ -8,6 +8,7 @@ import numpy as np
 from barejax.autodiff.reading import all_equations
 from barejax.core.captured import Assembly, Captured, Scalar
 from barejax.core.jax_internals import Aval, Dim, dim_variables, equation_location
+from barejax.core.limits import LONGEST_AXIS
 from barejax.driver import shapes
 from barejax.driver.size_checks import SizeDoubt, sizes_used_as_values
 
@@ -63,7 +64,7 @@ def largest_symbol(captured: Captured) -> int:
     names = shapes.symbols_of(captured.jaxpr.in_avals)
     used = sizes_used_as_values(captured.jaxpr.jaxpr)
     checks = [(dim, np.iinfo(dtype).max) for dim, dtype in used if dim_variables(dim) <= set(names)]
-    low, high = 1, 2**62
+    low, high = 1, LONGEST_AXIS
     while checks and high - low > max(low >> 6, 1):
         values = dict.fromkeys(names, middle := (low + high) // 2)
         fits = all(abs(int(shapes.substitute(dim, values))) <= most for dim, most in checks)

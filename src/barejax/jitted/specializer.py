@@ -10,6 +10,7 @@ from barejax.backend.host import host_target
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, Error
 from barejax.core.jax_internals import Aval, config, core
+from barejax.core.limits import LONGEST_AXIS
 from barejax.core.options import Options
 from barejax.core.semantics import OtherSemantics, Semantics
 from barejax.core.tracebacks import entries
@@ -29,7 +30,6 @@ from barejax.runtime.threads import worker_count
 
 _EMBED_LIMIT = 1024
 _HISTORY = 64
-_ANY_SIZE = 2**62
 _RANDOM_SETTINGS = (
     config.threefry_partitionable,
     config.default_prng_impl,
@@ -43,7 +43,7 @@ class _Symbolic:
 
     avals: list[Aval]
     least: dict[str, int] = field(default_factory=dict)  # The smallest size of each symbol.
-    largest: int = _ANY_SIZE  # The most by which a symbol may exceed its least size, plus one.
+    largest: int = LONGEST_AXIS  # The most by which a symbol may exceed its least size, plus one.
     lowered: LoweredFunction | None = None  # Until a call comes that it can serve.
     specialization: Specialization | None = None
     failure: Exception | None = None
@@ -251,7 +251,7 @@ class _Search:
             raise SizeDoubt(str(error)) from error
 
     def _compile(
-        self, lowered: LoweredFunction, layouts: Layouts, largest_symbol: int = _ANY_SIZE
+        self, lowered: LoweredFunction, layouts: Layouts, largest_symbol: int = LONGEST_AXIS
     ) -> Specialization:
         workers = worker_count(self._options.threads)
         watched = [core.trace_state_strong_ref]

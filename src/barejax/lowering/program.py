@@ -52,7 +52,7 @@ def _lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> L
         start = walker.new_place()
         arguments = walker.symbols.bind_arguments(arguments, inputs, start)
         for aval in inputs:
-            walker.demands.of_argument(aval.shape, start, captured.location)
+            walker.demands.of_argument(aval.shape, start)
         walker.updated = {k: arguments[k] for k in captured.updated_inputs}
         results = walker.walk(jaxpr, arguments)
         ops.create("func.return", results)

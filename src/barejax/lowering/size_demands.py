@@ -16,14 +16,13 @@ from typing import Literal
 
 from barejax.core.capacity import Capacity
 from barejax.core.errors import CompileError, Location
-from barejax.core.jax_internals import Dim, Dimension, core
+from barejax.core.jax_internals import Dim, Dimension
 from barejax.core.limits import LONGEST_NARROW_AXIS
 from barejax.emit.ranges import LARGEST, Ranged
 from barejax.lowering.symbols import Place, Symbols
 
-# What a number stands for: a size of an array or its elements, an axis of an argument, or a
-# size that the program computes with as an integer.
-Use = Literal["size", "argument", "value"]
+# What a number is for: to size arrays and loops, or to be an integer in the user's program.
+Use = Literal["size", "value"]
 
 
 @dataclass(frozen=True)
@@ -68,23 +67,13 @@ class SizeDemands:
             for place, ledger in self._ledgers.items()
         }
 
-    def of_argument(self, shape: Sequence[Dim], place: Place, location: Location | None) -> None:
-        """An argument is in memory, which bounds its elements. An empty one can have any axes."""
-        static, symbolic = _split(shape)
+    def of_argument(self, shape: Sequence[Dim], place: Place) -> None:
+        """The caller has checked its axes and its bytes, which bounds its elements."""
         self._check_static(shape)
-        bounds = self._ledgers[place].bounds
+        static, symbolic = _split(shape)
         if static and symbolic:
-            bounds[_key("size", symbolic)] = self._capacity.most_bytes // static, None
-        if self._capacity.bits == 32:  # Only exported code has them, and that checks every axis.
-            return
-        longest = self._capacity.longest_axis
-        for k, dim in enumerate(symbolic):
-            if not static or any(map(_may_be_empty, symbolic[:k] + symbolic[k + 1 :])):
-                number = _below(self._symbols.ranged(dim, LARGEST), longest)
-                bounds[_key("argument", [dim])] = (
-                    longest,
-                    Demand("argument", number, longest, location),
-                )
+            bound = self._capacity.most_bytes // static
+            self._ledgers[place].bounds[_key("size", symbolic)] = bound, None
 
     def of_array(self, shape: Sequence[Dim], location: Location | None) -> None:
         self._check_static(shape)
@@ -147,12 +136,3 @@ class SizeDemands:
 
     def _bound(self, place: Place, key: Hashable) -> float:
         return self._ledgers[place].bounds.get(key, (math.inf, None))[0]
-
-
-def _may_be_empty(dim: Dim) -> bool:
-    return not core.definitely_equal(core.min_dim(dim, 1), 1)
-
-
-def _below(axis: Ranged, longest: int) -> Ranged:
-    """The passes take it for granted that no axis is longer, and would fold a comparison."""
-    return Ranged(0, longest, axis.emit, (lambda: axis.emit() / longest != 0,))

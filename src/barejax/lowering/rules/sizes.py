@@ -11,7 +11,7 @@ from barejax.core.jax_internals import Dim
 from barejax.core.sites import Failure, Field, render
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
-from barejax.emit.ranges import LARGEST
+from barejax.emit.ranges import INT64, LARGEST
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.host import fail_if, stop
@@ -87,7 +87,7 @@ def _actual_size(ctx: Context, x: ir.Value, *, axis: int) -> ir.Value:
     size = ops.value("tensor.dim", [x, ops.index(axis)], types.index())
     largest = np.iinfo(ctx.aval_out.dtype).max
     if largest < ctx.walker.capacity.most_elements:
-        wide, site = arrays.from_position(size, np.int64), _too_wide(largest, ctx.location)
+        wide, site = arrays.from_position(size, INT64), _too_wide(largest, ctx.location)
         ops.branch((wide > largest).value, lambda: _refuse(ctx.walker, site, wide))
     return arrays.from_position(size, ctx.aval_out.dtype).value
 

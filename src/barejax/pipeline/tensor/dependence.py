@@ -140,7 +140,9 @@ class _NestReader(BodyReader):
             atom, extent = shapes.index(counter).atom, stop - start
             uses = {any(atom in index.operands for index in access.indices) for access in writes}
             require(len(uses) < 2 and (extent.constant is None or extent.constant > 1))
-            if not is_planned or any(factor < 0 for factor in extent.terms.values()):
+            if not is_planned:  # Bounds that are far apart in the wrong order would wrap `extent`.
+                extent = shapes.shared("arith.maxsi", stop, start) - start
+            elif any(factor < 0 for factor in extent.terms.values()):
                 extent = shapes.shared("arith.maxsi", extent, ZERO)
             self._axes[loop] = Axis(extent, reduced=uses != {True})
             if is_workspace_fixed and not is_planned:
