@@ -18,8 +18,10 @@ lint: $(VENV)/with-test
 	$(RUN) -m ruff format --check
 	$(RUN) -m mypy
 
-# The long runs: every conformance case, and thousands of random programs. Allow two hours.
+# The long runs: random programs from a new seed, and every conformance case. Allow two hours.
+PROGRAMS ?= 5000
 sweep: $(VENV)/with-test
+	PYTHONPATH=tests $(RUN) -m random_programs --count $(PROGRAMS) --reduce
 	$(RUN) -m pytest -q -n auto --dist worksteal -m sweep
 
 # Nothing else should run meanwhile. `firmware` and `circuits` need more tools, and say which.

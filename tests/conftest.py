@@ -6,6 +6,7 @@ import zlib
 os.environ.setdefault("BAREJAX_CACHE", "off")
 # A store that copies its array is then an error, and not just a remark.
 os.environ.setdefault("BAREJAX_STRICT", "1")
+os.environ.setdefault("BAREJAX_VERIFY", "1")
 
 # A shell starts background jobs with Ctrl-C ignored, and the tests of interrupts would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -22,16 +22,15 @@ ROOT = Path(__file__).parents[1]
 HOME = ROOT / "build" / "replay"
 STAGES = ("mlir", "optimized", "bufferized", "llvm")
 RANDOM_PROGRAMS = 16
-GENERATORS = ("tests/array_programs.py", "tests/random_programs/*.py", "benchmarks/*.py")
+GENERATORS = ("tests/random_programs/*.py", "benchmarks/*.py")
 
 
 def programs() -> Iterator[tuple[str, Callable, tuple]]:
     """The name, the compiled function and the arguments of each program."""
     sys.path[:0] = [str(ROOT / "benchmarks"), str(ROOT / "tests")]
-    import array_programs
     import gradients
     import scalar_loops
-    from random_programs import oracles
+    from random_programs import jax_arrays, oracles
     from random_programs.programs import generate
     from workloads import WORKLOADS
 
@@ -45,9 +44,11 @@ def programs() -> Iterator[tuple[str, Callable, tuple]]:
         loss = gradients.loss_of(case.native)
         yield f"gradient-{name}", barejax.grad(loss, case.argnums), case.args
     for seed in range(RANDOM_PROGRAMS):
-        shapes = "static" if seed % 3 else ("n, _", "n, _", "n", None, None, None)
-        compiled = barejax.jit(array_programs.program(seed), capture="trace", shapes=shapes)
-        yield f"arrays-{seed}", compiled, array_programs.arguments(seed)
+        arrays = jax_arrays.generate(seed, symbolic=seed % 3 == 0)
+        compiled = barejax.jit(
+            oracles.define(arrays.source), "trace", arrays.shapes or "static", x64=True
+        )
+        yield f"arrays-{seed}", compiled, arrays.inputs[0]
         python = generate(seed, smooth=seed % 4 == 0)
         function = oracles.define(python.source)
         compiled = barejax.grad(function, (0, 1)) if python.smooth else barejax.jit(function)

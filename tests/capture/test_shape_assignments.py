@@ -52,9 +52,9 @@ def of_a_view_of_an_argument(a, n):
 
 
 def of_another_object(a, n):
-    box = types.SimpleNamespace(shape=0)
+    box = types.SimpleNamespace(shape=0, last=0)
     for k in range(n):
-        box.shape = other = box.shape + a[k]
+        box.shape = box.last = box.shape + a[k]
     return box.shape
 
 

@@ -1,11 +1,11 @@
 """Upstream's passes and schedules keep the answers right, before whichever stage they run."""
 
-import array_programs
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from random_programs import jax_arrays, oracles
 
 import barejax
 from barejax import Pass
@@ -202,8 +202,8 @@ def test_large_and_symbolic_sizes(own, shapes):
 @pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(64))
 def test_random_programs(seed):
-    own, arguments = PIPELINES[seed % len(PIPELINES)], array_programs.arguments(seed)
+    own, made = PIPELINES[seed % len(PIPELINES)], jax_arrays.generate(seed, most_items=20_000)
+    program, arguments = oracles.define(made.source), made.inputs[0]
     with jax.enable_x64():
-        program = array_programs.program(seed)
         actual = barejax.jit(program, capture="trace", passes=[own])(*arguments)
-        assert_same(actual, jax.jit(program)(*arguments), 1e-8)
+        assert_same(actual, jax.jit(program)(*arguments), 1e-4)

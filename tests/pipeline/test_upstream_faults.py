@@ -5,9 +5,12 @@ the workaround can go.
 """
 
 import re
+from contextlib import nullcontext
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from against_python import assert_like_python
@@ -15,7 +18,7 @@ from against_xla import check
 from jax import lax
 
 import barejax
-from barejax.backend.codegen import LlvmModule
+from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.host import describe
 from barejax.emit import ops
 from barejax.jitted import specializer
@@ -24,6 +27,17 @@ from barejax.mlir import ir, passmanager
 AVX512 = describe(
     "x86_64-unknown-linux-gnu", "znver4", "+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq"
 )
+
+
+def test_the_manual_lists_each_operation_on_tensors_that_upstream_may_fold():
+    """Before adding one, have the random programs make it."""
+    source = Path(barejax.__file__).parent
+    rules = (
+        path.read_text() for name in ("emit", "lowering") for path in (source / name).rglob("*.py")
+    )
+    emitted = set(re.findall(r'"((?:tensor|linalg)\.(?!yield|index)\w+)"', "".join(rules)))
+    page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
+    assert emitted == set(re.findall(r"`((?:tensor|linalg)\.\w+)`", page))
 
 
 def test_the_gradient_of_a_strided_slice_lands_on_the_items_that_were_read():
@@ -132,7 +146,37 @@ def test_convert_vector_to_llvm_still_merges_blocks():
 
 
 def test_an_array_that_is_filled_from_its_end():
-    """When this passes with no lifetimes in `to_llvm/allocations.py`, they can go."""
     a = np.random.default_rng(1).integers(0, 100, (17, 8), dtype=np.int32)
     got = barejax.jit(lambda a: lax.cummin(a, 0, reverse=True) % 11)(a)
     np.testing.assert_array_equal(got, np.minimum.accumulate(a[::-1], 0)[::-1] % 11)
+
+
+@pytest.mark.parametrize("rows, columns", [(4, 4), (2, 8), (3, 2)])
+def test_an_array_that_is_joined_from_its_middle_after_a_short_loop(rows, columns):
+    def fn(v):
+        p = lax.fori_loop(0, 3, lambda _, p: jnp.where(p > v, v, p + 1), v)
+        return jnp.concatenate([v[:, ::-1], p, v], 1), v
+
+    check(fn, np.arange(rows * columns, dtype=np.float32).reshape(rows, columns))
+
+
+@pytest.mark.parametrize("lifetime", ["", "call void @llvm.lifetime.start.p0(ptr %array)"])
+def test_sroa_still_joins_vectors_before_they_are_made_unless_there_is_a_lifetime(lifetime):
+    text = f"""
+    define <8 x i32> @f(<4 x i32> %a) {{
+      %array = alloca [8 x i32]
+      {lifetime}
+      %upper = getelementptr i32, ptr %array, i64 4
+      store <4 x i32> %a, ptr %upper
+      %later = add <4 x i32> %a, %a
+      store <4 x i32> %later, ptr %array
+      %all = load <8 x i32>, ptr %array
+      ret <8 x i32> %all
+    }}"""
+    code, passes = LlvmModule(AVX512, text), llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    tuning = llvm.create_pipeline_tuning_options()
+    passes.run(code.module, llvm.create_pass_builder(target_machine(AVX512), tuning))
+    # The passes that follow abort the process over such a module.
+    with nullcontext() if lifetime else pytest.raises(RuntimeError, match="does not dominate"):
+        code.module.verify()

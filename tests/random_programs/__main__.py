@@ -1,65 +1,93 @@
-"""Sweeps random programs: `PYTHONPATH=tests python -m random_programs --count 5000`."""
+"""Checks random programs against their oracles: `PYTHONPATH=tests python -m random_programs`."""
 
 import argparse
+import itertools
 import os
+import random
 import sys
-import tempfile
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
-from random_programs import aliases, stores
-from random_programs.checking import CAPTURES, MEANINGS, check
-from random_programs.programs import generate
-from random_programs.shrinking import shrink
+from random_programs import settings, trials
+from random_programs.checking import IllDefined
+from random_programs.isolation import Child
+from random_programs.shrinking import explain
+
+# How many of each kind a round of the sweep has.
+MIX = {"jax": 8, "updates": 5, "nests": 4, "python": 1, "stores": 1, "aliases": 1}
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m random_programs", description=__doc__)
-    parser.add_argument("--count", type=int, default=100, help="how many programs")
-    parser.add_argument("--seed", type=int, default=0, help="the first one's seed; the rest follow")
-    parser.add_argument("--capture", choices=CAPTURES, help="one capture instead of both")
-    parser.add_argument("--meaning", choices=MEANINGS, default="default", help="the options")
-    parser.add_argument("--smooth", action="store_true", help="float programs, and their gradients")
-    parser.add_argument("--stores", action="store_true", help="views, swaps and choices of arrays")
-    parser.add_argument("--aliases", action="store_true", help="views of arrays that are replaced")
-    parser.add_argument("--shrink", action="store_true", help="reduce each program that fails")
-    parser.add_argument("--show", action="store_true", help="print each program before it runs")
-    parser.add_argument("--max-failures", type=int, default=10, help="stop after this many")
-    return parser.parse_args()
+    add = parser.add_argument
+    add("--kind", choices=trials.KINDS, nargs="+", help="the generators; by default a mix")
+    add("--count", type=int, default=100, help="how many programs")
+    add("--seed", type=int, default=random.randrange(10**9), help="the first; by default a new one")
+    add("--jobs", type=int, default=os.cpu_count(), help="how many processes")
+    add("--machine", choices=settings.MACHINES, help="by default the seed chooses, as for the next")
+    add("--symbolic", action=argparse.BooleanOptionalAction)
+    add("--small-tiles", action=argparse.BooleanOptionalAction)
+    add("--capture", choices=settings.CAPTURES)
+    add("--meaning", choices=settings.MEANINGS)
+    add("--reduce", action="store_true", help="shrink each failure, and name the pass to blame")
+    add("--refusals", action="store_true", help="count a refusal as a failure")
+    add("--show", action="store_true", help="print each program")
+    options = parser.parse_args()
+    if options.machine and not settings.can_run(options.machine):
+        parser.error(f"this machine can neither run nor emulate {options.machine} code")
+    return options
 
 
-def reduced(program, failure, folder, meaning):
-    def still_fails(candidate):
-        found = check(candidate, folder, [failure.capture], meaning)
-        return found is not None and found.kind == failure.kind
+def sweep(options, jobs, tally):
+    """Takes jobs until there are none left."""
+    fields = ("machine", "symbolic", "small_tiles", "capture", "meaning")
+    changes = {name: value for name in fields if (value := getattr(options, name)) is not None}
+    with Child() as child:
+        for kind, seed in jobs:
+            program, setting = child.call(trials.trial, kind, seed, **changes)
+            title = f"# --kind {kind} --seed {seed} --count 1: {setting}"
+            if options.show:
+                print(f"{title}\n{program.body}", flush=True)
+            try:
+                failure = child.check(program, setting)
+            except IllDefined as error:
+                print(f"{title}\nThe oracle fails: {error!s:.300}", flush=True)
+                tally.append((kind, setting, "no oracle", seed))
+                continue
+            tally.append((kind, setting, failure.kind if failure else "right", seed))
+            if failure and (options.refusals or not failure.is_refusal):
+                report = f"{program.body}\n{failure}"
+                if options.reduce:
+                    report = explain(program, setting, failure, child.check)
+                print(f"{title}\n{report}\n", flush=True)
+            if len(tally) % 500 == 0:
+                print(f"{len(tally)} programs", file=sys.stderr, flush=True)
 
-    program = shrink(program, still_fails)
-    return program, check(program, folder, [failure.capture], meaning)
+
+def summarise(tally):
+    runs = Counter(
+        (kind, x.machine, "symbolic" if x.symbolic else "static") for kind, x, *_ in tally
+    )
+    for kind, group in itertools.groupby(sorted(runs), lambda key: key[0]):
+        print(f"{kind}:", ", ".join(f"{runs[key]} {key[1]} {key[2]}" for key in group))
+    for outcome, count in Counter(row[2] for row in tally).most_common():
+        seeds = [f"{kind} {seed}" for kind, _, other, seed in tally if other == outcome]
+        print(f"{count:6} {outcome}", *[f"[{', '.join(seeds[:4])}]"] * (outcome != "right"))
 
 
 def main():
-    options = parse_arguments()
-    os.environ.setdefault("BAREJAX_CACHE", "off")
-    if not options.aliases:  # Some of those have the one kind of loop that copies.
-        os.environ.setdefault("BAREJAX_STRICT", "1")
-    captures = [options.capture] if options.capture else CAPTURES
-    failed, done = [], 0
-    with tempfile.TemporaryDirectory() as folder:
-        while done < options.count and len(failed) < options.max_failures:
-            seed = options.seed + done
-            kind = stores if options.stores else aliases if options.aliases else None
-            program = kind.generate(seed) if kind else generate(seed, options.smooth)
-            done += 1
-            if options.show:
-                print(f"# seed {program.seed}\n{program.source}", flush=True)
-            if failure := check(program, folder, captures, options.meaning):
-                failed.append(program.seed)
-                if options.shrink:
-                    program, failure = reduced(program, failure, folder, options.meaning)
-                print(f"# seed {program.seed}\n{program.source}\n{failure}\n", flush=True)
-            if done % 100 == 0:
-                print(f"{done} programs, {len(failed)} failed", file=sys.stderr, flush=True)
-    print(f"{done} programs in {time.process_time():.0f} CPU-seconds; failing seeds: {failed}")
-    return bool(failed)
+    options, tally, start = parse_arguments(), [], time.monotonic()
+    mix = options.kind or list(Counter(MIX).elements())
+    seeds = range(options.seed, options.seed + options.count)
+    jobs = iter([(mix[seed % len(mix)], seed) for seed in seeds])
+    with ThreadPoolExecutor(options.jobs) as threads:
+        for each in [threads.submit(sweep, options, jobs, tally) for _ in range(options.jobs)]:
+            each.result()
+    print(f"{len(tally)} programs from seed {options.seed}, in {time.monotonic() - start:.0f} s")
+    summarise(tally)
+    allowed = ("right", "no oracle", *["refused"] * (not options.refusals))
+    return not all(outcome.startswith(allowed) for _, _, outcome, _ in tally)
 
 
 if __name__ == "__main__":

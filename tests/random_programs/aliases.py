@@ -19,7 +19,7 @@ def generate(seed):
     text = "\n".join(["def program(a, n, m, flag):", *indented(writer.body())])
     inputs = [writer.arguments() for _ in range(INPUTS)]
     source = HEADER + ast.unparse(ast.parse(text)) + "\n"
-    return Program(seed, source, inputs, False, refusal=REFUSAL)
+    return Program(seed, source, inputs, refusal=REFUSAL, may_copy=True)
 
 
 class AliasWriter(StoreWriter):

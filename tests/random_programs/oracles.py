@@ -1,4 +1,4 @@
-"""What a program should give: by plain Python, by eager `jax.grad` and by finite differences."""
+"""What a program should give: by plain Python and NumPy, eager JAX and finite differences."""
 
 import ast
 import copy
@@ -13,11 +13,16 @@ MAX_LINES = 200_000  # Shrinking can remove what made a loop end.
 DIFFERENTIATED = (0, 1)
 
 
-def define(source, filename="<random program>", **modules):
-    namespace = {"__name__": "random_program"}
-    exec(compile(source, filename, "exec"), namespace)
-    namespace.update(modules)
-    return namespace["program"]
+def namespace(source, filename="<random program>"):
+    names = {"__name__": "random_program"}
+    exec(compile(source, filename, "exec"), names)
+    return names
+
+
+def define(source, filename="<random program>", **replaced):
+    names = namespace(source, filename)
+    names.update(replaced)
+    return names["program"]
 
 
 def call(function, arguments):
@@ -49,6 +54,64 @@ def plain_python(source, arguments):
             return call(function, arguments)
         finally:
             sys.settrace(previous)
+
+
+def outcome(function, arguments):
+    """The results or the name of an exception of NumPy's, and the arguments afterwards."""
+    arguments = copy.deepcopy(arguments)
+    try:
+        return function(*arguments), arguments
+    except (IndexError, OverflowError) as error:
+        return type(error).__name__, arguments
+
+
+def plain_numpy(source, arguments):
+    with np.errstate(all="raise", over="ignore"):
+        return outcome(define(source), arguments)
+
+
+def _widened(arguments):
+    wide = {np.dtype(np.float32): np.float64, np.dtype(np.complex64): np.complex128}
+    return [x.astype(wide.get(x.dtype, x.dtype)) if np.ndim(x) else x for x in arguments]
+
+
+def is_exact(source, inputs, may_fail=False):
+    """Whether NumPy runs the program, and leaves floats so small that no order of sums rounds."""
+    for arguments in inputs:
+        try:
+            results, after = plain_numpy(source, arguments)
+        except Exception:
+            return False
+        if isinstance(results, str) and not may_fail:
+            return False
+        leaves = [x for x in jax.tree.leaves((results, after)) if not isinstance(x, str)]
+        if arguments[0].dtype.kind == "f":
+            if not all(np.all(np.abs(x) < 2**20) for x in leaves):
+                return False
+            # Larger values may have come and gone, and then another width rounds otherwise.
+            other = np.float32 if arguments[0].dtype == np.float64 else np.float64
+            twin = plain_numpy(source, [x.astype(other) if np.ndim(x) else x for x in arguments])
+            others = [x for x in jax.tree.leaves(twin) if not isinstance(x, str)]
+            if len(others) != len(leaves) or not all(map(np.array_equal, leaves, others)):
+                return False
+    return True
+
+
+def eager_jax(source, arguments):
+    with jax.enable_x64(), jax.disable_jit():
+        return jax.tree.map(np.asarray, define(source)(*map(jnp.asarray, arguments)))
+
+
+def rounding(source, arguments, results):
+    """The relative error to allow a JAX program: none, unless slopes are large or fractions."""
+    dtype = arguments[0].dtype
+    if "grad(" not in source and "jvp(" not in source:
+        return 0.0
+    if all(np.all((x == np.round(x)) & (np.abs(x) < 2**20)) for x in results):
+        wide = eager_jax(source, _widened(arguments))
+        if all(map(np.array_equal, results, wide)):
+            return 0.0
+    return 200 * np.finfo(dtype).eps
 
 
 def finite_differences(source, arguments, step=1e-6):

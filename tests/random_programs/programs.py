@@ -17,9 +17,23 @@ class Program:
     seed: int
     source: str  # Defines `program`.
     inputs: list
-    smooth: bool  # The result is one float, differentiable in the first two arguments.
+    smooth: bool = False  # The result is one float, differentiable in the first two arguments.
     sparse: bool = False  # No statement in a loop touches more than a few items.
     refusal: str | None = None  # A `barejax.Error` that gives this cause is no failure.
+    may_copy: bool = False  # A loop may copy an array for a store: see "Stores" in docs/capture.md.
+    oracle: str = "python"  # Or "numpy" or "xla", which are exact.
+    shapes: tuple | None = None  # The specs, if the sizes of the inputs differ.
+    header: str = HEADER  # The start of the source, which does not shrink.
+
+    @property
+    def body(self):
+        return self.source.removeprefix(self.header)
+
+    def symbols(self, arguments):
+        """The size of each symbol, in the order that exported code takes them."""
+        specs = ((spec.split(", "), x) for spec, x in zip(self.shapes or (), arguments) if spec)
+        sizes = (pair for names, array in specs for pair in zip(names, array.shape))
+        return {name: size for name, size in sizes if name.isalpha()}
 
 
 def generate(seed, smooth=False):

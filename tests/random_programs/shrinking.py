@@ -1,9 +1,34 @@
-"""Reduces a failing program to a small one that fails in the same way."""
+"""Reduces a failing program to a small one that fails alike, and finds the pass to blame."""
 
 import ast
+import re
 from dataclasses import replace
 
-from random_programs.programs import HEADER
+from random_programs import settings
+
+
+def explain(program, setting, failure, check):
+    """A report on a failure: the reduced program, how that fails, and which pass matters."""
+
+    def fails(candidate, how):
+        found = check(candidate, how)
+        return found is not None and found.kind == failure.kind
+
+    for simpler in ({"small_tiles": False}, {"capture": "ast"}, {"machine": "host"}):
+        if (other := replace(setting, **simpler)) != setting and fails(program, other):
+            setting = other
+    program = shrink(program, lambda candidate: fails(candidate, setting))
+    first, *later = [*(() if failure.is_refusal else culprits(program, setting, check)), None]
+    verdict = (
+        f"The first pass whose removal mends it is `{first}`." if first else "No removal mends it."
+    )
+    verdict += "".join(f" So does that of `{name}`." for name in later if name)
+    return f"{program.body}\n{setting}\n{check(program, setting)}\n{verdict}"
+
+
+def culprits(program, setting, check):
+    """The passes whose removal makes the program right, in order. One may only enable another."""
+    return (x for x in settings.removable() if check(program, replace(setting, without=x)) is None)
 
 
 def shrink(program, still_fails):
@@ -19,9 +44,15 @@ def shrink(program, still_fails):
         if accepted(single := replace(program, inputs=[arguments])):
             program = single
             break
-    for edits in (_statement_edits, _expression_edits, _statement_edits):
+    for edits in (
+        _statement_edits,
+        _shortcuts,
+        _statement_edits,
+        _expression_edits,
+        _statement_edits,
+    ):
         position = 0
-        while (source := _edited(program.source, edits, position)) is not None:
+        while (source := _edited(program, edits, position)) is not None:
             if accepted(candidate := replace(program, source=source)):
                 program = candidate
             else:
@@ -29,13 +60,13 @@ def shrink(program, still_fails):
     return program
 
 
-def _edited(source, edits, position):
+def _edited(program, edits, position):
     """The source after the edit at `position`, or None past the last one."""
-    tree = ast.parse(source.removeprefix(HEADER))
+    tree = ast.parse(program.body)
     for index, (parent, name, value) in enumerate(edits(tree)):
         if index == position:
             setattr(parent, name, value)
-            return HEADER + ast.unparse(tree) + "\n"
+            return program.header + ast.unparse(tree) + "\n"
     return None
 
 
@@ -60,6 +91,21 @@ def _statement_edits(tree):
                     yield parent, name, [ast.Pass()]
 
 
+def _shortcuts(tree):
+    """Returns one earlier variable, or gives a variable one of those that its value reads."""
+    for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
+        last = function.body[-1]
+        names = [x for line in function.body for x in getattr(line, "targets", ())]
+        if isinstance(last, ast.Return) and not isinstance(last.value, ast.Name):
+            for name in (x.id for x in names if isinstance(x, ast.Name)):
+                yield last, "value", ast.Name(name)
+    for node in reversed(list(ast.walk(tree))):
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call | ast.Subscript):
+            parts = (x for x in ast.walk(node.value) if isinstance(x, ast.Name))
+            for name in dict.fromkeys(x.id for x in parts if re.fullmatch(r"[a-d]|v\d+", x.id)):
+                yield node, "value", ast.Name(name)
+
+
 def _expression_edits(tree):
     """Leaves an operand in the place of its operation."""
     for parent in ast.walk(tree):
@@ -82,7 +128,11 @@ def _operands(node):
             return node.values
         case ast.IfExp():
             return [node.body, node.orelse]
-        case ast.Call(func=ast.Name("min" | "max" | "abs")):
+        case ast.BinOp(op=ast.Mod() | ast.FloorDiv()):
+            return [node.left]
+        case ast.Call(func=ast.Name("min" | "max" | "abs" | "fit" | "tame")):
+            return node.args
+        case ast.Call(func=ast.Attribute(ast.Name("np"))):
             return node.args
         case ast.Tuple(ctx=ast.Load()):
             return node.elts

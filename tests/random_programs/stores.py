@@ -33,7 +33,8 @@ def generate(seed):
     writer = StoreWriter(random.Random(f"stores {seed}"), sparse)
     text = PRELUDE + "\n".join(indented(writer.body()))
     inputs = [writer.arguments() for _ in range(INPUTS)]
-    return Program(seed, HEADER + ast.unparse(ast.parse(text)) + "\n", inputs, False, sparse)
+    source = HEADER + ast.unparse(ast.parse(text)) + "\n"
+    return Program(seed, source, inputs, sparse=sparse, may_copy=not sparse)
 
 
 class StoreWriter:

@@ -10,7 +10,7 @@ import numpy as np
 import barejax
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-import array_programs
+from random_programs import checking, jax_arrays, oracles
 
 mprotect = ctypes.CDLL(None).mprotect
 mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -30,12 +30,12 @@ def guarded(value, side):
 
 
 for seed in map(int, sys.argv[1:]):
-    symbolic = seed % 3 == 0
-    shapes = ("n, _", "n, _", "n", None, None, None) if symbolic else "static"
-    f = barejax.jit(array_programs.program(seed), "trace", shapes, x64=True, threads=2)
-    for rows in (None, 2, 31, 2051) if symbolic else (None,):
-        arguments = array_programs.arguments(seed, rows)
+    program = jax_arrays.generate(seed, symbolic=seed % 3 == 0)
+    f = barejax.jit(
+        oracles.define(program.source), "trace", program.shapes or "static", x64=True, threads=2
+    )
+    for arguments in program.inputs:
         want = f(*arguments)
         for side in ("before", "after", "askew"):
-            assert array_programs.agree(f(*(guarded(a, side) for a in arguments)), want)
+            assert checking.are_equal(f(*(guarded(a, side) for a in arguments)), want)
     print(seed, flush=True)

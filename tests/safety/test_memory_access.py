@@ -3,19 +3,16 @@
 import sys
 from pathlib import Path
 
-import array_programs
 import jax
 import numpy as np
 import pytest
 from export import tools
-from random_programs import oracles
+from random_programs import jax_arrays, oracles
 from random_programs.programs import generate
 from safety.harness import Harness
 
 import barejax
 from barejax.backend.host import host_target
-
-SYMBOLIC_ROWS = ("n, _", "n, _", "n", None, None, None)
 
 pytestmark = pytest.mark.skipif(
     not host_target().triple.startswith("x86_64") or sys.platform != "linux",
@@ -24,14 +21,13 @@ pytestmark = pytest.mark.skipif(
 
 
 def add_array_program(harness, seed):
-    symbolic, oracle, cases = seed % 3 == 0, jax.jit(array_programs.program(seed)), []
-    for rows in (None, 3) if symbolic else (None,):
-        arguments = array_programs.arguments(seed, rows)
+    program, cases = jax_arrays.generate(seed, symbolic=seed % 3 == 0, most_items=20_000), []
+    function = oracles.define(program.source)
+    for arguments in program.inputs:
         with jax.enable_x64():
-            results = jax.tree.leaves(oracle(*arguments))
-        cases.append(([len(arguments[0])] * symbolic, arguments, results, arguments))
-    shapes = SYMBOLIC_ROWS if symbolic else None
-    harness.add(f"arrays{seed}", array_programs.program(seed), cases, shapes)
+            results = jax.tree.leaves(jax.jit(function)(*arguments))
+        cases.append((program.symbols(arguments).values(), arguments, results, arguments))
+    harness.add(f"arrays{seed}", function, cases, program.shapes)
 
 
 def add_python_program(harness, seed):
