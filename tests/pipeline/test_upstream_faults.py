@@ -18,6 +18,7 @@ from against_xla import check
 from jax import lax
 
 import barejax
+from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.host import describe
 from barejax.emit import ops
@@ -107,6 +108,32 @@ def test_llvm_still_mistranslates_a_vector_padded_with_its_last_lane():
     }"""
     # That instruction gives lanes 0 and 0, where 0 and 1 are asked for.
     assert re.search(r"\bvmovddup\b", LlvmModule(AVX512, text).assembly())
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.float64])
+def test_a_short_row_that_is_padded_to_a_long_one(dtype):
+    def fn(row, flags):
+        return lax.pad(row[None], dtype(2), [(0, 39, 0), (0, 24, 0)]) + flags
+
+    with jax.enable_x64():
+        check(fn, np.arange(7, dtype=dtype), np.ones((40, 31), np.int8))
+
+
+def test_llvm_still_aborts_when_it_splits_a_masked_load():
+    mask = ", ".join(f"i1 {int(lane < 7)}" for lane in range(16))
+    text = f"""
+    define void @f(ptr %from, ptr %to, i64 %row) {{
+      %first = icmp eq i64 %row, 0
+      %one = insertelement <16 x i1> poison, i1 %first, i64 0
+      %all = shufflevector <16 x i1> %one, <16 x i1> poison, <16 x i32> zeroinitializer
+      %mask = and <16 x i1> %all, <{mask}>
+      %items = call <16 x i32> @llvm.masked.load.v16i32.p0(
+        ptr align 4 %from, <16 x i1> %mask, <16 x i32> splat (i32 2))
+      store <16 x i32> %items, ptr %to
+      ret void
+    }}"""
+    with pytest.raises(isolated.GeneratorFailed, match="unknown LocationSize"):
+        isolated.generate(describe(AVX512.triple, "haswell", ""), text.encode())
 
 
 def test_many_branches_that_differ_only_in_their_operands(monkeypatch):

@@ -160,7 +160,7 @@ class Writer:
         return f"{name}[{self.pick(', ', ', ', '][').join(parts)}]"
 
     def target(self):
-        """Mostly an array with an axis for each counter, which gives each iteration its own item."""
+        """Mostly an array with an axis for each counter, so each iteration has its own item."""
         letters = sorted(size for _, size in self.counters[:2])
         fitting = [name for name in self.targets if sorted(self.arrays[name]) == letters]
         return self.element(

@@ -28,7 +28,7 @@ FEATURES = {
     "avx512": "+sse4.1,+avx,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq",
 }
 EXPORTED = ("wasm32", "cortex-m4", "riscv32")
-# "wide" is our plan for AVX-512, in the host's instructions.
+# "wide" is our plan for AVX-512, in narrower instructions.
 MACHINES = ("host", *FEATURES, "wide", *EXPORTED)
 CAPTURES = ("ast", "bytecode")
 # By name, the options. Under "default", the program's own text chooses the meaning.
@@ -95,6 +95,8 @@ def applied(setting, is_strict):
     if setting.machine in FEATURES and _has(setting.machine):
         target = describe(target.triple, "x86-64", FEATURES[setting.machine])
     elif setting.machine == "wide":
+        if _has("avx2"):  # Whose masked loads LLVM cannot split: see docs/testing.md.
+            target = describe(target.triple, "x86-64", "+sse4.1")
         target = dataclasses.replace(target, vector_bits=512, registers=32, has_masks=True)
     disabled = setting.without if setting.without in selection.optimisations() else ""
     variables = {

@@ -19,8 +19,8 @@ KINDS = (*ARRAY_KINDS, *PYTHON_KINDS)
 _MACHINES = {
     "sse2": 5,
     "avx2": 5,
-    "avx512": 3,
-    "wide": 3,
+    "avx512": 4,
+    "wide": 1,
     "wasm32": 2,
     "cortex-m4": 1,
     "riscv32": 1,

@@ -107,6 +107,7 @@ class Scheduler:
         return lane_stride(self._addresses[load], axis, varying)
 
     def _widest_lanes(self) -> int:
+        """No load may be wider than a register: LLVM mistranslates masked ones that it splits."""
         bits = 8
         for node in self._nodes:
             scalar = node.type.element_type if isinstance(node.type, ir.ComplexType) else node.type
