@@ -5,6 +5,7 @@ are ours. JAX's transformations turn opaque calls into other opaque calls, and `
 makes loops and tapes of them before lowering.
 """
 
+from barejax.autodiff import checking
 from barejax.autodiff.closures import closing
 from barejax.autodiff.entry import (
     differentiable,
@@ -16,6 +17,7 @@ from barejax.autodiff.expansion import expand_opaque_calls
 from barejax.autodiff.reading import in_precision_of
 
 __all__ = [
+    "checking",
     "closing",
     "differentiable",
     "expand_opaque_calls",

@@ -15,7 +15,7 @@ from barejax.autodiff.opaque_call import (
     Pushforward,
     opaque_call_p,
 )
-from barejax.autodiff.reading import Frame, at, equations_of, rebind
+from barejax.autodiff.reading import Frame, at, equations_of, rebind, with_bodies
 from barejax.autodiff.running import unflatten
 from barejax.core import jax_internals
 from barejax.core.jax_internals import Atom, ClosedJaxpr, Equation, Jaxpr, Var, aval_of, core
@@ -79,7 +79,9 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
             with at(equation), jax.enable_x64(equation.params["callee"].x64):
                 results = opaque_call(position, equation)
         else:
-            results = rebind(equation, *frame.get(equation.invars), **_expanded_params(equation))
+            # Opaque calls in any other place stay, and are lowered one by one.
+            changes = with_bodies(equation, expand_opaque_calls)
+            results = rebind(equation, *frame.get(equation.invars), **changes)
         frame.set(equation, results)
     return frame.get(jaxpr.outvars)
 
@@ -107,14 +109,3 @@ def _same(first: Atom, second: Atom) -> bool:
     if isinstance(first, core.Literal) and isinstance(second, core.Literal):
         return repr(first.val) == repr(second.val) and not aval_of(first).shape
     return first is second
-
-
-def _expanded_params(equation: Equation) -> dict[str, object]:
-    """Opaque calls in any other place stay, and are lowered one by one."""
-    params = equation.params
-    if equation.primitive.name not in ("jit", "scan", "while", "cond"):
-        return {}
-    if "branches" in params:
-        return {"branches": tuple(map(expand_opaque_calls, params["branches"]))}
-    names = ("jaxpr", "cond_jaxpr", "body_jaxpr")
-    return {name: expand_opaque_calls(params[name]) for name in names if name in params}

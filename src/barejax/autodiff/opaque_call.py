@@ -25,7 +25,7 @@ from barejax.autodiff.reading import OPAQUE_CALL, all_equations, read
 from barejax.autodiff.running import Scope, scan, unflatten
 from barejax.autodiff.unread import has_unread_values
 from barejax.autodiff.varying_sizes import data_sized_results
-from barejax.core import jax_internals, sizes
+from barejax.core import jax_internals, settings, sizes
 from barejax.core.jax_internals import (
     Aval,
     AxisData,
@@ -103,20 +103,26 @@ class InStep(JaxprCallee):
     @cached_property
     def for_derivatives(self) -> ClosedJaxpr:
         example = self._example
-        if core.NamedAxisEffect(self._axis.name) in example.effects:
-            return self.jaxpr
         is_in_step = example.for_derivatives is example.jaxpr
         if is_in_step and not has_unread_values(read(example.jaxpr), self._mapped):
             return self.jaxpr
+        return self.in_turn
 
-        def in_turn(*arguments: Array) -> list[Array]:
+    @cached_property
+    def in_turn(self) -> ClosedJaxpr:
+        """The same for one example after another, unless they depend on each other."""
+        example = self._example
+        if core.NamedAxisEffect(self._axis.name) in example.effects:
+            return self.jaxpr
+
+        def each(*arguments: Array) -> list[Array]:
             rows = example.derived(_one_by_one, self._axis.size, self._mapped)(*arguments)
             shared = silent(self.jaxpr, [not is_batched for is_batched in self.batched])
             others = iter(core.jaxpr_as_fun(shared)(*arguments))
             return [x if is_batched else next(others) for x, is_batched in zip(rows, self.batched)]
 
         with jax.enable_x64(self.x64):
-            return jax_internals.trace_flat(in_turn, self.in_avals)
+            return jax_internals.trace_flat(each, self.in_avals)
 
 
 class Forward(JaxprCallee):
@@ -296,7 +302,7 @@ def in_its_precision(rule: Callable[..., object]) -> Callable[..., Any]:
     """A function with `x64=True` may be transformed after its own call has ended."""
 
     def apply(*operands: object, callee: Callee) -> object:
-        with jax.enable_x64(callee.x64):
+        with jax.enable_x64(callee.x64), settings.own_code():
             return rule(*operands, callee=callee)
 
     return apply

@@ -13,10 +13,16 @@ from barejax.autodiff.reading import at, called_jaxpr, read
 from barejax.autodiff.running import trace
 from barejax.core import jax_internals
 from barejax.core.effects import RunTimeEffect
-from barejax.core.jax_internals import ClosedJaxpr, Jaxpr, core, debugging, linear_util
+from barejax.core.jax_internals import ClosedJaxpr, Jaxpr, checkify, core, debugging, linear_util
 
 # Effects that no result depends on, so that a function can be run again without them.
-REPORTS = (RunTimeEffect, debugging.DebugEffect, debugging.OrderedDebugEffect)
+REPORTS = (
+    RunTimeEffect,
+    debugging.DebugEffect,
+    debugging.OrderedDebugEffect,
+    checkify.ErrorEffect,
+    jax_internals.NoDCEEffect,
+)
 
 Item = Value | Node
 

@@ -19,12 +19,15 @@ from barejax.core.jax_internals import (
     Equation,
     Jaxpr,
     aval_of,
+    convert_element_type,
     core,
     source_info_util,
     x64_enabled,
 )
 
 OPAQUE_CALL = "barejax_opaque_call"
+# Each time that one of these is bound, it takes the width then in force.
+SIZE_READERS = frozenset(("dim_as_value", "dimension_size"))
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
 _WIDE = frozenset(map(jnp.dtype, ("int64", "uint64", "float64", "complex128")))
 
@@ -111,7 +114,25 @@ def rebind(equation: Equation, *operands: object, **changes: object) -> Sequence
     primitive = equation.primitive
     with at(equation), equation.ctx.manager:
         results = primitive.bind(*operands, **primitive.get_bind_params(equation.params | changes))
+        if primitive.name in SIZE_READERS:
+            # By way of a strong type, since JAX would drop a conversion that changes nothing now.
+            aval = aval_of(equation.outvars[0])
+            strong = convert_element_type(results, aval.dtype, False)
+            results = convert_element_type(strong, aval.dtype, aval.weak_type)
     return results if primitive.multiple_results else [results]
+
+
+def with_bodies(
+    equation: Equation, change: Callable[[ClosedJaxpr], ClosedJaxpr]
+) -> dict[str, object]:
+    """The parameters of a call, loop or branch that are its bodies, each after `change`."""
+    params = equation.params
+    if equation.primitive.name not in ("jit", "scan", "while", "cond"):
+        return {}
+    if "branches" in params:
+        return {"branches": tuple(map(change, params["branches"]))}
+    names = ("jaxpr", "cond_jaxpr", "body_jaxpr")
+    return {name: change(params[name]) for name in names if name in params}
 
 
 def _block(jaxpr: Jaxpr | ClosedJaxpr, outer: Sequence[Value], params: list[Value]) -> Block:

@@ -1,6 +1,7 @@
 """Every private JAX import, and every difference between the supported JAX versions."""
 
 import functools
+import gc
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -14,6 +15,7 @@ from jax._src import (
     api_util,
     array,
     callback,
+    checkify,
     config,
     core,
     custom_derivatives,
@@ -53,6 +55,7 @@ __all__ = [
     "array",
     "batching",
     "callback",
+    "checkify",
     "conditionals",
     "config",
     "convolution",
@@ -104,6 +107,7 @@ PyTreeDef: TypeAlias = pytree.PyTreeDef  # Unlike JAX's name for it, mypy takes 
 Trace: TypeAlias = core.Trace
 Tracer: TypeAlias = core.Tracer
 Var: TypeAlias = core.Var
+NoDCEEffect = lax.NoDCEEffect  # Of a marker that `checkify` leaves in each `while`.
 
 # From JAX 0.11 a `Jaxpr` holds its constants, and `ClosedJaxpr` is another name for it, or gone.
 _JAXPR_HOLDS_CONSTS = hasattr(core.Jaxpr, "consts")
@@ -199,6 +203,14 @@ def is_ordered_reduction(order: object) -> bool:
     return order is not None and vars(lax)["_is_ordered"](order)
 
 
+def algorithm_dtypes(precision: object, *given: np.dtype) -> Sequence[DTypeLike]:
+    """The types of a product's operands and sums, which a `precision` may set apart from those
+    that the operands and the result have."""
+    if not isinstance(precision, lax.DotAlgorithm | lax.DotAlgorithmPreset):
+        return given
+    return lax.get_algorithm_compute_types(precision, *given)
+
+
 def custom_linear_solve(*operands: jax.Array, **params: object) -> list[jax.Array]:
     """Evaluates a `custom_linear_solve` equation, by running the user's solver."""
     return solves._custom_linear_solve_impl(*operands, **params)
@@ -237,10 +249,44 @@ def equation_location(equation: Equation | None) -> Location | None:
     return Location(frame.file_name, frame.start_line, frame.start_column + 1)
 
 
+@functools.lru_cache(maxsize=1)
+def _all_settings(in_trace_context: int) -> list[Any]:
+    """JAX keeps no list of them in Python. One that a user makes adds to the trace context."""
+    of_trace = core.trace_state, core.trace_state_strong_ref
+    found = [x for x in gc.get_objects() if issubclass(type(x), config.config_ext.Config)]
+    return [x for x in {*found, *config.config_states.values()} if x not in of_trace]
+
+
 def local_settings() -> list[tuple[config.State[object], object]]:
     """Each of JAX's settings with its value on this thread, for another thread's `set_local`."""
-    settings = [value for value in vars(config).values() if isinstance(value, config.State)]
-    return [(setting, setting.get_local()) for setting in settings]
+    return [(x, x.get_local()) for x in _all_settings(len(config.trace_context()))]
+
+
+def on_checkify(primitive: Primitive, rule: Callable[..., tuple[Any, object]]) -> None:
+    """Has `checkify` call `rule(check, enabled, *operands, **params)` for `primitive`.
+
+    It gives the errors of the kinds `enabled`, and the results. So does `check(jaxpr, kinds, *xs)`.
+    """
+    leading = int(hasattr(checkify, "CheckifyContext"))
+    interpret, merge = vars(checkify)["checkify_jaxpr"], checkify.error_checks[checkify.check_p]
+
+    def apply(*arguments: Any, **params: object) -> tuple[object, object]:
+        context, (before, enabled, *operands) = arguments[:leading], arguments[leading:]
+
+        def check(jaxpr: ClosedJaxpr, kinds: object, *values: object) -> object:
+            error, results = interpret(*context, jaxpr, kinds, checkify.init_error, *values)
+            return error, list(results)
+
+        found, results = rule(check, enabled, *operands, **params)
+        leaves, tree = jax.tree.flatten(found)
+        return merge(*context, before, enabled, *leaves, err_tree=tree, debug=False)[0], results
+
+    checkify.error_checks[primitive] = apply
+
+
+def errors_where(condition: jax.Array, errors: Any) -> Any:
+    """The errors that `checkify` has found, or none unless `condition` holds."""
+    return errors._replace(_pred={kind: condition & x for kind, x in errors._pred.items()})
 
 
 def allow_everywhere(effect_type: type) -> None:

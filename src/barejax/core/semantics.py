@@ -1,13 +1,14 @@
 """What a program means where NumPy and JAX differ, and why it was given that meaning."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import jax
 import numpy as np
 
+from barejax.core import settings
 from barejax.core.errors import Location
 
 SEMANTICS = ("auto", "numpy", "jax")
@@ -45,6 +46,7 @@ class Semantics:
     # The trace has yet to show whether the function uses JAX.
     is_guess: bool = field(default=False, compare=False)
     is_by_arguments: bool = field(default=False, compare=False)  # JAX arrays alone have chosen it.
+    uses_jax: bool = field(default=False, compare=False)  # A trace has met a use of JAX.
     reason: str = field(default="", compare=False)
     location: Location | None = field(default=None, compare=False)  # The line that decided.
 
@@ -52,9 +54,12 @@ class Semantics:
     def is_numpy(self) -> bool:
         return self.name == "numpy"
 
-    def precision(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def precision(self) -> Iterator[None]:
         """The context in which such a program is traced."""
-        return jax.enable_x64(self.is_numpy or self.x64)
+        others = settings.as_numpy() if self.is_numpy else nullcontext()
+        with jax.enable_x64(self.is_numpy or self.x64), others:
+            yield
 
     def __str__(self) -> str:
         where = f" ({self.location})" if self.location else ""

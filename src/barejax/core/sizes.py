@@ -18,9 +18,7 @@ from barejax.core.jax_internals import Dim, ad, batching, core, dtypes
 bind_size_p = effect_primitive("barejax_bind_size")
 
 actual_size_p = core.Primitive("barejax_actual_size")
-actual_size_p.def_abstract_eval(
-    lambda _, axis: core.ShapedArray((), dtypes.canonicalize_dtype(np.int64))
-)
+actual_size_p.def_abstract_eval(lambda _, axis, dtype: core.ShapedArray((), dtype))
 
 retype_p = core.Primitive("barejax_retype")
 retype_p.def_abstract_eval(lambda x, shape: core.ShapedArray(shape, x.dtype, weak_type=x.weak_type))
@@ -36,7 +34,7 @@ def bind_size(value: ArrayLike, dim: Dim) -> None:
 
 def actual_size(x: Array, axis: int) -> Array:
     """The run-time size of an axis, whatever symbol its type has."""
-    return actual_size_p.bind(x, axis=axis)
+    return actual_size_p.bind(x, axis=axis, dtype=dtypes.canonicalize_dtype(np.int64))
 
 
 def retype(x: Array, shape: Sequence[Dim]) -> Array:
@@ -58,9 +56,9 @@ def _retype_batch(
 
 
 def _actual_size_batch(
-    operands: Sequence[Array], dims: Sequence[int], *, axis: int
+    operands: Sequence[Array], dims: Sequence[int], *, axis: int, dtype: np.dtype
 ) -> tuple[Array, None]:
-    return actual_size(operands[0], axis + (dims[0] <= axis)), None
+    return actual_size_p.bind(operands[0], axis=axis + (dims[0] <= axis), dtype=dtype), None
 
 
 def _bind_size_batch(operands: Sequence[Array], dims: Sequence[int], *, dim: Dim) -> NoReturn:

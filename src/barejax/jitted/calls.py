@@ -148,12 +148,14 @@ class SignatureCache:
         )
         with updates.staged(executable, leaves, arrivals, name) as (stand_ins, new_forms):
             if new_forms == arrivals:
-                binding = self._binding(found, specialization.guards, wiring, as_jax)
+                watches = specialization.watches(environment.mentions_jax, as_jax)
+                guards = replace(specialization.guards, settings=watches)
+                binding = self._binding(found, guards, wiring, as_jax)
                 self._dispatcher.prefer(binding)
                 self.call = self._dispatcher.call
                 if self._structure.is_flat:
                     self._on_flat(binding)
-            checked = replace(specialization.guards, objects=(), settings=())
+            checked = replace(specialization.guards, objects=())
             direct = self._binding(
                 found._replace(arrivals=new_forms), checked, wiring.direct(), as_jax
             )
@@ -162,7 +164,7 @@ class SignatureCache:
 
     def _binding(self, found: _Found, guards: Guards, wiring: Wiring, as_jax: bool) -> Binding:
         environment, specialization, executable, avals, arrivals = found
-        key = (executable, *arrivals, as_jax, wiring, guards is specialization.guards)
+        key = (executable, *arrivals, as_jax, wiring, guards.settings)
         exact_key = (key, *(aval.shape for aval in avals))
         binding = specialization.bindings.get(key, specialization.bindings.get(exact_key))
         if binding is None:

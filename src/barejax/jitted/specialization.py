@@ -2,12 +2,20 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from barejax.core.jax_internals import config, core
 from barejax.core.options import Strides
+from barejax.core.settings import Watched, trace_context, watched
 from barejax.driver.lowered import Lowered
 from barejax.runtime.executable import Executable
 from barejax.runtime.tables import Binding, Guards
 
 Layouts = Sequence[Strides | None]  # For each leaf of a call. None unless it could be strided.
+
+
+def _seeds_keys(jaxpr: core.Jaxpr) -> bool:
+    names = (equation.primitive.name for equation in jaxpr.eqns)
+    inner = map(_seeds_keys, core.subjaxprs(jaxpr))
+    return any(name in ("random_seed", "random_wrap") for name in names) or any(inner)
 
 
 class Specialization:
@@ -19,6 +27,7 @@ class Specialization:
         self.guards, self.workers = guards, workers
         self.semantics = lowered.semantics
         self.inputs = tuple(lowered.captured.jaxpr.in_avals)
+        self._seeds_keys = _seeds_keys(lowered.captured.jaxpr.jaxpr)
         self.bindings: dict[Hashable, Binding] = {}  # The dispatcher's tables for calling it.
         self._lowered: Lowered | None = lowered
         self._on_new = on_new
@@ -38,6 +47,20 @@ class Specialization:
             if not self._may_be_strided:
                 self._lowered = None
         return self._executables[key]
+
+    def watches(self, mentions_jax: bool, gives_jax_arrays: bool) -> tuple[Watched, ...]:
+        """The settings on which it depends that this is the code for a call, as they are now.
+
+        To read all of them takes a third as long as a whole call, so code that makes no use of JAX
+        is traced in a way that they do not affect.
+        """
+        feels_all = mentions_jax or self.semantics.uses_jax or not self.semantics.is_numpy
+        return (
+            watched(core.trace_state_strong_ref),
+            trace_context() if feels_all else watched(config.enable_x64),
+            *[watched(config.default_prng_impl)] * self._seeds_keys,
+            *[watched(config.transfer_guard_host_to_device)] * gives_jax_arrays,
+        )
 
     def explain(self, name: Callable[[int], str]) -> Iterator[str]:
         """A line for each strided argument that has been met, on whether it is used in place."""

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import jax
 
 from barejax.backend.host import host_target
+from barejax.core import settings
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, Error
-from barejax.core.jax_internals import Aval, config, core
+from barejax.core.jax_internals import Aval, core
 from barejax.core.options import Options
 from barejax.core.semantics import OtherSemantics, Semantics
 from barejax.core.tracebacks import entries
@@ -30,11 +31,6 @@ from barejax.runtime.threads import worker_count
 _EMBED_LIMIT = 1024
 _HISTORY = 64
 _ANY_SIZE = 2**62
-_RANDOM_SETTINGS = (
-    config.threefry_partitionable,
-    config.default_prng_impl,
-    config.random_seed_offset,
-)
 
 
 @dataclass
@@ -79,12 +75,6 @@ def _describe(avals: Sequence[Aval]) -> str:
     return ", ".join(f"{aval.dtype}[{', '.join(map(str, aval.shape))}]" for aval in avals) or "()"
 
 
-def _draws_random_numbers(jaxpr: core.Jaxpr) -> bool:
-    names = (equation.primitive.name for equation in jaxpr.eqns)
-    inner = map(_draws_random_numbers, core.subjaxprs(jaxpr))
-    return any(name.startswith("random_") for name in names) or any(inner)
-
-
 class Specializer:
     """Finds or compiles the code for one `Environment`. Use it in the meaning's precision."""
 
@@ -127,9 +117,8 @@ class _Search:
         self, families: dict[Hashable, _Family], avals: Sequence[Aval], layouts: Layouts
     ) -> Specialization:
         semantics = self._semantics
-        settings = semantics, *(setting.value for setting in _RANDOM_SETTINGS)
         types = tuple((aval.dtype, aval.weak_type, aval.ndim) for aval in avals)
-        family = families.setdefault((settings, types), _Family())
+        family = families.setdefault((semantics, settings.version_key(), types), _Family())
         sizes = tuple(aval.shape for aval in avals)
         specialization = family.static.get(sizes)
         if specialization is None and self._options.shapes == "auto":
@@ -254,15 +243,9 @@ class _Search:
         self, lowered: LoweredFunction, layouts: Layouts, largest_symbol: int = _ANY_SIZE
     ) -> Specialization:
         workers = worker_count(self._options.threads)
-        watched = [core.trace_state_strong_ref]
-        if _draws_random_numbers(lowered.captured.jaxpr.jaxpr):
-            watched += _RANDOM_SETTINGS
-        settings = tuple((setting, setting.value) for setting in watched)
-        if self._options.x64 is None:
-            settings += ((config.enable_x64, lowered.captured.semantics.x64),)
         environment = self._environment
         outer, objects = environment.outer_arrays.values(), environment.guards + environment.apart
-        guards = Guards(settings, largest_symbol, tuple(outer), tuple(objects))
+        guards = Guards(largest_symbol, tuple(outer), tuple(objects))
         specialization = Specialization(lowered, guards, workers, self._on_new)
         specialization.executable(layouts)  # What fails to compile is not kept.
         return specialization

@@ -21,7 +21,7 @@ from barejax.capture.state import session
 from barejax.capture.state.outer import Caller
 from barejax.capture.state.scopes import Scopes
 from barejax.capture.state.values import is_numeric
-from barejax.core import jax_internals
+from barejax.core import jax_internals, settings
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, caller_location
 from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, core
@@ -130,7 +130,7 @@ class Transformed:
         names = [functools.partial(name, k) for k in range(len(leaves))]
         avals = list(map(_type, leaves, names))
         arguments = list(map(_as_type, leaves, avals, names))
-        key = (jax_internals.config.trace_context(), semantics, *avals)
+        key = (settings.version_key(), semantics, *avals)
         tracers: list[object] = []
         if key in traced:
             function, found = traced[key]

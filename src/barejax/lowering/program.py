@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from barejax.autodiff import expand_opaque_calls, in_precision_of
-from barejax.core import jax_internals
+from barejax.core import jax_internals, settings
 from barejax.core.captured import Captured
 from barejax.core.errors import Error
 from barejax.core.sites import HostCall
@@ -28,7 +28,7 @@ class LoweredModule:
 def lower(captured: Captured, embed_limit: int | None) -> LoweredModule:
     """Lowers into a new module of the current MLIR context."""
     try:
-        with mlir_location(captured.location), in_precision_of(captured.jaxpr):
+        with mlir_location(captured.location), in_precision_of(captured.jaxpr), settings.own_code():
             return _lower(captured, embed_limit)
     except Error as error:
         error.location = error.location or captured.location

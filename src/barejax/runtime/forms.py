@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from barejax.core.errors import ArgumentError
-from barejax.core.jax_internals import Aval, core, dtypes
+from barejax.core.jax_internals import Aval, config, core, dtypes
 from barejax.runtime.native.layout import DataKind, Narrowing
 from barejax.runtime.values import is_key, key_words, physical
 
@@ -61,6 +61,14 @@ def _checked(dtype: np.dtype, name: Callable[[], str]) -> np.dtype:
     return dtypes.canonicalize_dtype(native)
 
 
+def _of_jax(dtype: np.dtype, name: Callable[[], str]) -> np.dtype:
+    """The dtype that JAX computes with for an array of its own, which may keep 64 bits."""
+    if is_key(dtype):
+        return dtype
+    usual = _checked(dtype, name)
+    return dtype if config.explicit_x64_dtypes.value == config.ExplicitX64Mode.ALLOW else usual
+
+
 def describe(leaf: object, name: Callable[[], str]) -> tuple[Aval, ArgumentForm]:
     """The type of `leaf` under the precision now in force, and its form."""
     if isinstance(leaf, core.Tracer):
@@ -74,7 +82,7 @@ def describe(leaf: object, name: Callable[[], str]) -> tuple[Aval, ArgumentForm]
         dtype, weak = jax_type(leaf)
         scalar_type = physical(leaf.aval).dtype.type
         form = ArgumentForm(type(leaf), DataKind.ARRAY, scalar_type, (dtype, weak))
-        dtype = dtype if is_key(dtype) else _checked(dtype, name)
+        dtype = _of_jax(dtype, name)
         return core.ShapedArray(leaf.shape, dtype, weak_type=weak), form
     if isinstance(leaf, np.ndarray | np.generic) and not isinstance(leaf, str | bytes):
         kind = DataKind.ARRAY if isinstance(leaf, np.ndarray) else DataKind.BOXED
@@ -100,7 +108,7 @@ def type_of(example: object, name: Callable[[], str]) -> Aval:
     """The type of an argument, or of the argument that a `jax.ShapeDtypeStruct` stands for."""
     if not isinstance(example, jax.ShapeDtypeStruct):
         return describe(example, name)[0]
-    dtype = example.dtype if is_key(example.dtype) else _checked(example.dtype, name)
+    dtype = _of_jax(example.dtype, name)
     return core.ShapedArray(example.shape, dtype, weak_type=example.weak_type)
 
 

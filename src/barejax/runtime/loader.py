@@ -114,6 +114,7 @@ class Runtime:
         fields: list[Any] = layout.Process.pack(
             allocate=ctypes.cast(ctypes.CDLL(None).realloc, ctypes.c_void_p).value or 0,
             array_type=id(np.ndarray),
+            tuple_type=id(tuple),
             new_array=numpy_api[_NEW_FROM_DESCR],
             set_allocator=numpy_api[_SET_HANDLER],
             array_allocator=id(_array_allocator(functions)),

@@ -11,8 +11,9 @@ import numpy as np
 
 from barejax.core import abi
 from barejax.core.captured import Assembly, Scalar
-from barejax.core.jax_internals import Aval, Dim, config, dtypes, linear_dim
+from barejax.core.jax_internals import Aval, Dim, dtypes, linear_dim
 from barejax.core.options import Strides
+from barejax.core.settings import Watched
 from barejax.core.sources import Guard, Source, Step, Test
 from barejax.runtime import forms
 from barejax.runtime.executable import Executable
@@ -41,10 +42,10 @@ _UNWRAPPERS: dict[Scalar, Callable[..., object]] = {
 class Guards:
     """What must hold, beyond the arguments' types, for an executable to be the right one."""
 
-    settings: tuple[tuple[config.State[Any], object], ...]  # Each JAX setting, with its value.
     largest_symbol: int
     outer_arrays: tuple[np.ndarray, ...] = ()  # A written argument may overlap none of these.
     objects: tuple[Guard, ...] = ()
+    settings: tuple[Watched, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -220,8 +221,13 @@ def bind(
         for index, row in enumerate(zip(executable.inputs, avals, arrivals, wiring.inputs))
     ]
     settings = [
-        Setting.pack(getter=id(type(holder).value.fget), holder=id(holder), expected=id(value))
-        for holder, value in guards.settings
+        Setting.pack(
+            getter=id(read),
+            holder_count=holder is not None,
+            holder=id(holder),
+            expected=id(expected),
+        )
+        for read, holder, expected in guards.settings
     ]
     counts = len(parameters), len(executable.constants), len(executable.results)
     words = Table.pack(

@@ -29,6 +29,7 @@ _ADAPTERS = {
     **dict.fromkeys(_DIFFERENTIATE, differentiable),
     **dict.fromkeys(("jvp", "jacfwd"), forward_differentiable),
     **dict.fromkeys(("vmap", "filter_vmap"), mappable),
+    "checkify": differentiable,
 }
 # Any callable among their arguments is there to be called. Elsewhere it may be data, a model.
 _TRANSFORM = _DIFFERENTIATE | frozenset(
@@ -43,6 +44,7 @@ _ADAPTED_IN = {
     ("value_and_grad.<locals>", "jacrev.<locals>", "_ValueAndGradWrapper"): differentiable,
     ("jacfwd.<locals>",): forward_differentiable,
     ("vmap.<locals>", "_VmapWrapper"): mappable,
+    ("checkify.<locals>",): differentiable,
 }
 _FUNCTION_FIELDS = frozenset(
     ("fun", "f", "fwd", "bwd", "jvp", "_fun", "_fun_value_and_grad", "pyfunc")
@@ -102,7 +104,7 @@ def _converting_fields(fields: dict[str, object], owner: str, depth: int) -> dic
     for name, value in fields.items():
         new = _converting(value, name in _FUNCTION_FIELDS, depth + 1)
         for owners, adapt in _ADAPTED_IN.items():
-            if name in ("fun", "_fun") and owner.startswith(owners):
+            if name in ("f", "fun", "_fun") and owner.startswith(owners):
                 new = _adapted(adapt, new)
         if new is not value:
             changed[name] = new

@@ -17,6 +17,7 @@ class _JaxUse(State):
     """The meaning that the first use of JAX has confirmed."""
 
     confirmed: Semantics | None = None
+    is_used: bool = False  # Under a stated meaning too.
     own: Semantics | None = None  # The whole function's, while a part with another is traced.
 
 
@@ -44,6 +45,7 @@ def dialect() -> Dialect | None:
 def note_jax(use: str, location: Location | None = None) -> None:
     """Gives a function of no stated meaning JAX's, since it does `use`, as in "calls `sin`"."""
     running, first = current().semantics, _JaxUse.current()
+    first.is_used = True
     if not (running.is_guess or running.is_by_arguments) or first.confirmed:
         return
     guess = first.own or running
@@ -61,7 +63,7 @@ def settled() -> Semantics:
     if confirmed := _JaxUse.current().confirmed:
         return confirmed
     if not guess.is_guess:
-        return guess
+        return replace(guess, uses_jax=_JaxUse.current().is_used)
     if not guess.is_numpy:
         raise OtherSemantics(replace(guess, name="numpy"))
     return replace(guess, is_guess=False, reason=NO_USE_OF_JAX, location=None)

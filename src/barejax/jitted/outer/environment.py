@@ -12,9 +12,10 @@ from barejax.capture.state import meaning, numbers
 from barejax.capture.state.outer import Caller, Known, Outer
 from barejax.capture.state.session import Bookkeeping
 from barejax.capture.state.values import has_own_arithmetic
+from barejax.core import settings
 from barejax.core.captured import Captured
-from barejax.core.errors import ArgumentError
-from barejax.core.jax_internals import Aval
+from barejax.core.errors import ArgumentError, CompileError
+from barejax.core.jax_internals import Aval, Tracer, config
 from barejax.core.semantics import Semantics
 from barejax.core.sources import ABSENT, Guard, Resolver, Source, Step, Test, constant
 from barejax.core.user_code import is_user_file
@@ -166,7 +167,10 @@ class Environment(Bookkeeping):
             states.append(Outer.current())
             return self._arguments(call, survey, tracers)
 
-        captured = capture(call.fn, avals, unflatten, mode, semantics, self._caller)
+        with settings.unwatched():
+            captured = capture(call.fn, avals, unflatten, mode, semantics, self._caller)
+        if config.check_tracer_leaks.value:
+            _refuse_leaks(survey, call.survey(self._history), captured)
         for source, _ in self.inputs if captured.semantics.is_numpy else ():
             if has_own_arithmetic(leaf := call.resolve(source)):
                 raise ArgumentError(
@@ -273,6 +277,17 @@ class Environment(Bookkeeping):
         }
         self._shared.restless |= failing
         self.guards = [guard for guard in self.guards if guard.source not in dropped]
+
+
+def _refuse_leaks(before: Survey, after: Survey, captured: Captured) -> None:
+    """For `jax.checking_leaks`, whose own search would find the records that capture keeps."""
+    for node in after.nodes:
+        if isinstance(node.value, Tracer) and id(node.value) not in before.by_id:
+            raise CompileError(
+                f"Leaked tracer: {node.source} still holds one now that the trace has ended",
+                captured.location,
+                "Return the value, rather than store it.",
+            )
 
 
 def _is_met(memory: Source, survey: Survey, call: Call) -> bool:

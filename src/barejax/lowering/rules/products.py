@@ -3,8 +3,10 @@
 import functools
 import math
 
+import numpy as np
 from jax import Array, lax
 
+from barejax.core.jax_internals import algorithm_dtypes
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
@@ -45,12 +47,14 @@ def _dot_general(
         return NotImplemented
     summed, batch = dimension_numbers
     aval = ctx.aval_out
-    dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype
-    if any(operand.dtype != dtype for operand in ctx.avals_in) or dtype != aval.dtype:
+    given = [each.dtype for each in (*ctx.avals_in, aval)]
+    left, right, sums = map(np.dtype, algorithm_dtypes(params.get("precision"), *given))
+    dtype = FLOAT32 if is_half(sums) else sums
+    if any(each != dtype for each in (*given, left, right, sums)):
 
         def in_one_dtype(x: Array, y: Array) -> Array:
-            product = lax.dot_general(x.astype(dtype), y.astype(dtype), dimension_numbers)
-            return product.astype(aval.dtype)
+            x, y = x.astype(left).astype(dtype), y.astype(right).astype(dtype)
+            return lax.dot_general(x, y, dimension_numbers).astype(sums).astype(aval.dtype)
 
         return ctx.call(in_one_dtype, operands)
     if not all(operand.shape for operand in ctx.avals_in):

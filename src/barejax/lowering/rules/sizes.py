@@ -34,7 +34,7 @@ def _assertion(ctx: Context, holds: ir.Value, *values: ir.Value, error_message: 
 
 
 @rule("barejax_actual_size")
-def _actual_size(ctx: Context, x: ir.Value, *, axis: int) -> ir.Value:
+def _actual_size(ctx: Context, x: ir.Value, *, axis: int, **_: object) -> ir.Value:
     size = ops.value("tensor.dim", [x, ops.index(axis)], types.index())
     return arrays.from_position(size, ctx.aval_out.dtype).value
 

@@ -40,6 +40,7 @@ from barejax.runtime.native.layout import (
     Setting,
     Table,
     body_of,
+    items_of,
     type_of,
 )
 from barejax.runtime.native.memory import grow, release_grown
@@ -66,11 +67,20 @@ def _is_usable(array: ArrayBody, parameter: Parameter) -> Word:
     return ((array.flags & flags) == flags) & (swapped == 0)
 
 
+@function
+def same_items(found: Word, expected: Word) -> Word:
+    """Whether both are tuples of the very same objects, which is quicker to see than equality."""
+    kind = Process(PROCESS).tuple_type
+    leave_if((type_of(found) != kind) | (type_of(expected) != kind))
+    leave_if((length := body_of(found)[0]) != body_of(expected)[0])
+    return c.memcmp(items_of(found), items_of(expected), length * WORD_BYTES).low() == 0
+
+
 def _expect(found: Word, expected: Word) -> None:
     """Ends the match unless `found`, a new reference or null, equals `expected`."""
     leave_if(found == 0, RAISED)
     same = Variable(1)
-    with when(found != expected):
+    with when(found != expected), when(same_items(found, expected) == 0):
         same.set(c.PyObject_RichCompareBool(found, expected, _EQUAL).low())
     c.Py_DecRef(found)
     leave_if(same <= 0, select(same, RAISED, MISMATCH))
@@ -137,7 +147,8 @@ def match(call: Invocation) -> Word | int:
             _match_array(call, parameter, slot, next_size)
     with counting(table.setting_count) as index:
         setting = Setting.at(table.settings, index)
-        value = c.PyObject_Vectorcall(setting.getter, setting.address_of("holder"), 1, 0)
+        holders = setting.address_of("holder")
+        value = c.PyObject_Vectorcall(setting.getter, holders, setting.holder_count, 0)
         _expect(value, setting.expected)
     return FINE
 

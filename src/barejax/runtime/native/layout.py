@@ -21,6 +21,11 @@ class ListBody(Record):
     items: Word
 
 
+def items_of(instance: Word) -> Word:
+    """Where the items of a tuple lie."""
+    return instance + tuple.__basicsize__
+
+
 class ArrayBody(Record):
     """NumPy's `PyArrayObject_fields`. `rank` and `flags` are C ints, in the low halves."""
 
@@ -48,6 +53,7 @@ class Process(Record):
 
     allocate: Word  # `realloc`, which is `malloc` for a null block.
     array_type: Word
+    tuple_type: Word
     new_array: Word  # `PyArray_NewFromDescr`.
     set_allocator: Word  # `PyDataMem_SetHandler`.
     array_allocator: Word  # The handler through which large results get recycled blocks.
@@ -138,9 +144,10 @@ class Result(Record):
 
 
 class Setting(Record):
-    """A JAX setting, and the value that it had when the code was compiled."""
+    """A `settings.Watched`."""
 
-    getter: Word  # That of the property `value`.
+    getter: Word
+    holder_count: Word
     holder: Word
     expected: Word
 
