@@ -32,12 +32,13 @@ program's failure `k`. It holds no resource of its own, so it may return from an
         Runs the program's `HostCall` of that number. `buffers` has its operands and then its
         results, and `sizes` their dynamic axes. A non-zero status ends the call.
     int32_t barejax_poll(void *context);
-        Called from long loops, some hundreds of microseconds apart or more, on the calling
-        thread only. A non-zero status ends the call.
+        Called from long loops, some hundreds of microseconds apart or more, also by tasks. A
+        non-zero status ends the task and the call, and every later poll must give it too.
     int32_t barejax_parallel(void *context, Task task, void *closure, int64_t count);
         Runs `void task(void *closure, int64_t index, int64_t worker)` for each index below
         `count`. `worker` is below the `workers` that sized the workspace, and no two tasks run
-        at once with the same one. Tasks call no service. A non-zero status ends the call.
+        at once with the same one. Tasks call no service but `barejax_poll`. A non-zero status,
+        which it must be if a poll has given one, ends the call.
 """
 
 import enum

@@ -16,6 +16,7 @@ from barejax.core import limits
 from barejax.core.abi import Metadata
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, Error, debugging
+from barejax.core.interrupts import interruptible, raise_if_interrupted
 from barejax.core.options import STAGES, Options, Strides
 from barejax.core.semantics import Semantics
 from barejax.driver import linking, shapes
@@ -119,6 +120,7 @@ class Lowered:
         vars(other).pop("_llvm_ir", None)
         return other
 
+    @interruptible
     def as_text(self, stage: str = "mlir", locations: bool | None = None) -> str:
         """The function at a stage: "python", "jaxpr", "mlir", "optimized", "bufferized", "llvm"
         (after LLVM's optimiser) or "asm".
@@ -139,6 +141,7 @@ class Lowered:
             self._advance(unit, STAGES[: STAGES.index(stage) + 1])
             return unit.module.operation.get_asm(enable_debug_info=bool(locations))
 
+    @interruptible
     def remarks(self) -> list[str]:
         """What the compiler could not make as fast as it looks, each with its file and line."""
         with self._unit() as unit:
@@ -232,7 +235,9 @@ class Lowered:
 
     def _optimized(self, texts: tuple[str, ...], metadata: Metadata) -> LlvmModule:
         with self._blaming(self._suspects()):
-            return LlvmModule(self.options.target, *texts).optimize(metadata.scalar_loops)
+            module = LlvmModule(self.options.target, *texts).optimize(metadata.scalar_loops)
+        raise_if_interrupted()
+        return module
 
     def _assembly(self, module: LlvmModule) -> str:
         if self._is_extended and self._is_handwritten((module.text(),)):

@@ -24,6 +24,7 @@ from barejax.capture.state.values import is_numeric
 from barejax.core import jax_internals, settings
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, caller_location
+from barejax.core.interrupts import interruptible
 from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, core
 from barejax.core.semantics import Semantics
 from barejax.driver import shapes
@@ -115,6 +116,7 @@ class Transformed:
         self._fn, self._options, self._structure = fn, options, structure
         self._environments = Environments[_Traced](options, Caller.JAX, lambda _: {})
 
+    @interruptible
     def call(self, values: Sequence[object]) -> object:
         inner_passes.hand_on(self._fn, self._options, is_ours=False)
         call = Call(self._fn, self._structure, tuple(values))

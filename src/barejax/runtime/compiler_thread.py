@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from barejax.core.interrupts import interruptible
 from barejax.core.jax_internals import local_settings
 
 _T = TypeVar("_T")
@@ -41,6 +42,7 @@ def _stack_bytes() -> int:
     return size.value
 
 
+@interruptible
 def on_large_stack(work: Callable[[], _T]) -> _T:
     """Runs `work`, on another thread if this one's stack is too small for JAX, MLIR and LLVM."""
     if not hasattr(_this_thread, "has_room"):

@@ -108,5 +108,8 @@ NEGLIGIBLE_SCALAR_SHARE = 0.02  # Of the kernels' work, of which one instruction
 
 BRIEF_WORK = 200_000  # Some tens of microseconds, for which other threads can wait for the GIL.
 POLL_INTERVAL = 1 << 23  # Work between polls: from a few hundred microseconds upwards.
+LONGEST_STRETCH = 1 << 28  # The most work of a known amount without one: some tenths of a second.
+LIGHT_PASS = 128  # A loop that does no more for each element of an array is as short as memory is.
+WORTH_COUNTING = 1 << 10  # A step of a kernel's loop that does less is counted in chunks.
 POLLED_MATH_FUNCTION = 20  # Polling needs only the order of magnitude.
 UNKNOWN_WORK = 1 << 12  # Of an operation with regions that we do not know: likely a small loop.

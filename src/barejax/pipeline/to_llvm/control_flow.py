@@ -10,10 +10,13 @@ def lower_control_flow(module: ir.Module) -> None:
     module.operation.verify()  # Upstream's conversions crash the process on invalid IR.
     run_upstream(module, "convert-scf-to-cf")
     # Each exit now stands alone in a block.
-    for call in traversal.calls_to(traversal.functions(module)[markers.BODY], markers.EXIT):
+    for call in traversal.calls_to(module.operation, markers.EXIT):
         jump = traversal.terminator(call.block)
+        function = ir.FunctionType(call.block.owner.attributes["function_type"].value)
         with ir.InsertionPoint(call), call.location:
-            ops.create("func.return", list(call.operands))
+            ops.create(
+                "func.return", list(call.operands)[: len(function.results)]
+            )  # None in a task.
         jump.erase()
         call.erase()
     run_upstream(module, "symbol-dce")

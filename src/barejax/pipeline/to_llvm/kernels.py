@@ -23,12 +23,13 @@ from barejax.pipeline.to_llvm.interface import Interface
 from barejax.pipeline.to_llvm.opt_level import has_scalar_loops
 from barejax.pipeline.to_llvm.polling import Poller
 from barejax.pipeline.vectorize import pointers
+from barejax.pipeline.vectorize.budget import Budget
 from barejax.pipeline.vectorize.flatten import flatten
 from barejax.pipeline.vectorize.layouts import Layouts
 from barejax.pipeline.vectorize.outlining import KernelEmitter
 
 # Declared by earlier passes, and called as they are.
-_SERVICES = (abi.GROW, abi.RESULT, markers.EXIT, markers.WORKER)
+_SERVICES = (abi.GROW, abi.RESULT, abi.POLL, markers.EXIT, markers.WORKER)
 
 
 def lower_accesses(module: ir.Module, options: Options, metadata: Metadata) -> Metadata:
@@ -44,12 +45,14 @@ class _AccessLowering:
         self._interface = Interface(module)
         self._declarations = traversal.functions(module)
         self._layouts = Layouts(Shapes(self._interface.function), options.target)
+        budget = Budget(self._interface.services, self._interface.context)
+        self._budget = budget if options.interruptible else None
 
     def run(self, metadata: Metadata) -> Metadata:
         interface, shapes = self._interface, self._layouts.shapes
         kernels, absorbed = self._read_kernels()
         scalar_loops = has_scalar_loops(interface.function, kernels, shapes)
-        poller = Poller(interface, shapes, kernels, self._options.interruptible)
+        poller = Poller(interface.entry, shapes, kernels, self._budget)
         work = poller.run()
         self._lower_accesses(kernels, absorbed)
         run_upstream(self._module, "trivial-dce")
@@ -103,7 +106,7 @@ class _AccessLowering:
             for key, kernel in kernels.items()
             if key not in absorbed
         }
-        emitter = KernelEmitter(self._module, flat.values(), self._options.target)
+        emitter = KernelEmitter(self._module, flat.values(), self._options.target, self._budget)
 
         def visit(block: ir.Block) -> None:
             for operation in traversal.operations(block):

@@ -1,16 +1,14 @@
-"""Lets long loops be interrupted: they count their work down, and call `barejax_poll` at zero."""
+"""Lets long loops be interrupted: those around kernels, and those of scalar code."""
 
-from barejax.core import abi
-from barejax.emit import ops, types
+from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
-from barejax.pipeline.to_llvm.interface import Interface
 from barejax.pipeline.to_llvm.opt_level import trip_count
-from barejax.pipeline.vectorize import pointers
+from barejax.pipeline.vectorize.budget import Budget, chunk_length
 
 
 class Poller:
@@ -18,25 +16,28 @@ class Poller:
 
     def __init__(
         self,
-        interface: Interface,
+        entry: ir.Block,
         shapes: Shapes,
         kernels: dict[ir.Operation, Kernel],
-        enabled: bool,
+        budget: Budget | None,
     ) -> None:
-        self._interface, self._shapes, self._kernels = interface, shapes, kernels
-        self._enabled = enabled
-        self._budget: ir.Value | None = None
+        """Without a `budget` it only estimates."""
+        self._entry, self._shapes, self._kernels, self._budget = entry, shapes, kernels, budget
         self.is_bounded = True
 
     def run(self) -> float:
         """Returns the work of the whole function, which means little unless it `is_bounded`."""
-        return self._visit(self._interface.entry, in_loop=False)
+        return self._visit(self._entry, in_loop=False)
 
     def _visit(self, block: ir.Block, in_loop: bool) -> float:
         """Returns the work in `block` that has not been counted down."""
         work = 0.0
         for operation in traversal.operations(block):
             name = operation.name
+            if work > cost_model.LONGEST_STRETCH and self._budget:
+                with ir.InsertionPoint(operation), operation.location:
+                    self._budget.spend_and_poll(cost_model.LONGEST_STRETCH)
+                self.is_bounded, work = False, 0
             if operation in self._kernels:
                 work += self._kernel(operation, self._kernels[operation], in_loop)
             elif name in traversal.LOOPS:
@@ -55,13 +56,14 @@ class Poller:
         if count.constant is not None:
             return count.constant * kernel.step_work()
         self.is_bounded = False
-        if in_loop and self._enabled:
+        if in_loop and self._budget:
             with ir.InsertionPoint(operation):
-                self._spend(ScalarWriter().value(count * kernel.step_work()))
+                self._budget.spend(ScalarWriter().value(count * kernel.step_work()))
         return 1
 
     def _loop(self, loop: ir.Operation) -> float:
         if markers.PARALLEL in loop.attributes:  # The pool polls between tasks.
+            self._visit(traversal.body_of(loop), in_loop=False)
             self.is_bounded = False
             return cost_model.POLL_INTERVAL / 16
         blocks = traversal.blocks(loop)
@@ -78,11 +80,11 @@ class Poller:
         ):
             return count * body_work
         self.is_bounded = False
-        if self._enabled and is_innermost and iterations is not None:
-            self._in_chunks(loop, body_work)
-        elif self._enabled:
+        if self._budget and is_innermost and iterations is not None:
+            self._in_chunks(loop, body_work, self._budget)
+        elif self._budget:
             with ir.InsertionPoint.at_block_begin(blocks[-1]), loop.location:
-                self._spend_and_poll(ops.index(int(min(body_work, cost_model.POLL_INTERVAL))))
+                self._budget.spend_and_poll(int(min(body_work, cost_model.POLL_INTERVAL)))
         return 1
 
     def _counts_nothing(self, loop: ir.Operation) -> bool:
@@ -90,40 +92,20 @@ class Poller:
         inner = (self._kernels.get(operation) for operation in traversal.nested(loop))
         return all(axis.extent.constant is not None for k in inner if k for axis in k.axes)
 
-    def _in_chunks(self, loop: ir.Operation, body_work: float) -> None:
+    def _in_chunks(self, loop: ir.Operation, body_work: float, budget: Budget) -> None:
         """Polls between chunks of iterations, so that the loop itself can be vectorised."""
         _, stop, step, *initial = loop.operands
-        body, length = traversal.body_of(loop), max(int(cost_model.POLL_INTERVAL / body_work), 1)
-        carried_types = [value.type for value in initial]
+        body, carried_types = traversal.body_of(loop), [value.type for value in initial]
+
+        def chunk(first: ir.Value, end: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
+            inner = ops.create("scf.for", [first, end, step, *carried], carried_types, regions=1)
+            body.append_to(inner.regions[0])
+            return list(inner.results)
+
         # The loop becomes the outer one and hands its block inwards, so that the values which
         # kernels have already named stay what they are.
         with loop.location:
             with ir.InsertionPoint(loop):
-                loop.operands[2] = ops.index(length)
+                loop.operands[2] = ops.index(chunk_length(int(body_work)))
             with ops.block(loop.regions[0], [stop.type, *carried_types]) as (first, *carried):
-                left = ops.value("arith.subi", [stop, first])
-                count = ops.value("arith.minsi", [left, loop.operands[2]])
-                end = ops.value("arith.addi", [first, count])
-                chunk = ops.create(
-                    "scf.for", [first, end, step, *carried], carried_types, regions=1
-                )
-                body.append_to(chunk.regions[0])
-                self._spend_and_poll(ops.value("arith.muli", [count, ops.index(int(body_work))]))
-                ops.create("scf.yield", list(chunk.results))
-
-    def _spend(self, work: ir.Value) -> ir.Value:
-        if self._budget is None:
-            with ir.InsertionPoint.at_block_begin(self._interface.entry):
-                self._budget = pointers.on_stack(self._interface.entry, types.integer(64))
-                pointers.store(ops.index(cost_model.POLL_INTERVAL), self._budget)
-        left = ops.value("arith.subi", [pointers.load(self._budget, types.index()), work])
-        pointers.store(left, self._budget)
-        return left
-
-    def _spend_and_poll(self, work: ir.Value) -> None:
-        def poll() -> None:
-            assert self._budget is not None
-            pointers.store(ops.index(cost_model.POLL_INTERVAL), self._budget)
-            self._interface.call_service(abi.POLL)
-
-        ops.branch(ops.compare("slt", self._spend(work), ops.index(0)), poll)
+                ops.create("scf.yield", budget.chunk(first, stop, int(body_work), carried, chunk))

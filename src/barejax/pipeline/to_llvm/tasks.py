@@ -40,7 +40,21 @@ def _as(value: ir.Value, type_: ir.Type) -> ir.Value:
     return value if value.type == type_ else pointers.reinterpret(value, type_)
 
 
+def _status_cell(loop: ir.Operation, interface: Interface) -> ir.Value | None:
+    """Where a task leaves the status of the poll that has ended it, if one can."""
+    if not (exits := traversal.calls_to(loop, markers.EXIT)):
+        return None
+    cell = pointers.on_stack(interface.entry, types.integer(32))
+    with ir.InsertionPoint(loop):
+        pointers.store_plain(ops.constant(abi.Status.OK, types.integer(32)), cell)
+    for call in exits:
+        with ir.InsertionPoint(call):
+            pointers.store_plain(call.operands[0], cell)
+    return cell
+
+
 def _outline(loop: ir.Operation, name: str, interface: Interface, target: Target) -> None:
+    stopped = _status_cell(loop, interface)
     body, inside = traversal.body_of(loop), traversal.nested(loop)[1:]
     local = {value for operation in inside for value in operation.results}
     local.update(
@@ -94,7 +108,11 @@ def _outline(loop: ir.Operation, name: str, interface: Interface, target: Target
             interface.call_service(abi.PARALLEL, _as(function, types.pointer()), closure, count)
 
         def run_here(counter: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
-            return ops.call(name, [closure, counter, zero])
+            ops.call(name, [closure, counter, zero])
+            if stopped is not None:
+                status = pointers.load_plain(stopped, 0, types.integer(32))
+                interface.exit_if(ops.compare("ne", status, ops.constant(0, status.type)), status)
+            return []
 
         fewest = ops.constant(loop.attributes[markers.PARALLEL].value, i64)
         is_short = ops.compare("slt", count, fewest)

@@ -10,6 +10,8 @@ from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Apply, Axis, External, Index
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.writer import ScalarWriter
+from barejax.pipeline.vectorize.budget import Budget
+from barejax.pipeline.vectorize.pacing import may_run_long
 from barejax.pipeline.vectorize.vectorize import emit_kernel
 
 _PANEL_VECTORS = 4  # The width of a register tile, at most.
@@ -17,7 +19,7 @@ _LONG_ROW = 1024  # Bytes.
 _STREAMS = 8  # A sum down the columns of long rows takes so many at once: a prefetcher follows few.
 
 
-def emit_blocked(kernel: Kernel, target: Target) -> None:
+def emit_blocked(kernel: Kernel, target: Target, budget: Budget | None) -> None:
     """Emits a kernel, with a long sum split into blocks that fit the cache.
 
     Partial sums wait in the result between blocks. `kernel` must be flattened.
@@ -25,12 +27,14 @@ def emit_blocked(kernel: Kernel, target: Target) -> None:
     is_one_sum = len(kernel.reduced) == 1 and not kernel.ends_early
     depth = _depth(kernel, target) if is_one_sum and target.vector_bits else None
     if depth is None:
-        emit_kernel(kernel, target)
+        emit_kernel(kernel, target, budget)
         return
     (summed,) = kernel.reduced
     length = summed.extent
     emit_kernel(
-        Kernel(tuple(kernel.parallel), kernel.targets, kernel.initial, kernel.location), target
+        Kernel(tuple(kernel.parallel), kernel.targets, kernel.initial, kernel.location),
+        target,
+        budget,
     )
 
     def block(counter: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
@@ -39,7 +43,10 @@ def emit_blocked(kernel: Kernel, target: Target) -> None:
             extent = Index.of(Apply("arith.minsi", (extent, first * -1 + length), None))
         local = Axis(extent, reduced=True)
         part = kernel.over([*kernel.parallel, local], {summed: first + local})
-        emit_kernel(replace(part, initial=part.targets), target)
+        emit_kernel(replace(part, initial=part.targets), target, budget)
+        if budget and may_run_long(kernel):
+            steps = expression.product(axis.extent for axis in part.axes)
+            budget.spend_and_poll(ScalarWriter().value(steps * kernel.step_work() + 1))
         return []
 
     count = Index.of(Apply("arith.ceildivsi", (length, Index.of(depth)), None))

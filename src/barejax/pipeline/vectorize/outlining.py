@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from barejax.core import abi
 from barejax.core.target import Target
-from barejax.emit import ops
+from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.linkage import make_internal
@@ -15,6 +16,8 @@ from barejax.pipeline.kernel.expression import Apply, Axis, Dimension, External,
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.vectorize.blocking import emit_blocked
+from barejax.pipeline.vectorize.budget import Budget
+from barejax.pipeline.vectorize.pacing import may_run_long
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,11 @@ def _template(kernel: Kernel) -> _KernelTemplate:
 class KernelEmitter:
     """Emits each kernel in line, or as a call where the same one recurs."""
 
-    def __init__(self, module: ir.Module, kernels: Iterable[Kernel], target: Target) -> None:
+    def __init__(
+        self, module: ir.Module, kernels: Iterable[Kernel], target: Target, budget: Budget | None
+    ) -> None:
         """`kernels` are all the flat kernels that will be emitted."""
-        self._module, self._target = module, target
+        self._module, self._target, self._budget = module, target, budget
         large = [x for x in kernels if x.iterations * x.step_work() >= cost_model.WORTH_A_CALL]
         templates = (
             {id(x): _template(x) for x in large} if len(large) >= cost_model.WORTH_SHARING else {}
@@ -82,19 +87,31 @@ class KernelEmitter:
     def emit(self, kernel: Kernel) -> None:
         template = self._shared.get(id(kernel))
         if template is None:
-            emit_blocked(kernel, self._target)
+            emit_blocked(kernel, self._target, self._budget)
             return
         operands = [*template.pointers, *map(ScalarWriter().value, template.scalars)]
+        budget = self._budget if may_run_long(kernel) else None
+        operands += [budget.context] if budget else []
         if template.key not in self._names:
-            self._names[template.key] = f"barejax_kernel_{len(self._names)}"
-            self._define(self._names[template.key], kernel, template, [x.type for x in operands])
-        ops.call(self._names[template.key], operands)
+            self._names[template.key] = name = f"barejax_kernel_{len(self._names)}"
+            self._define(name, kernel, template, [x.type for x in operands], budget)
+        if budget:
+            budget.exit_on(*ops.call(self._names[template.key], operands, [types.integer(32)]))
+        else:
+            ops.call(self._names[template.key], operands)
 
     def _define(
-        self, name: str, kernel: Kernel, template: _KernelTemplate, signature: list[ir.Type]
+        self,
+        name: str,
+        kernel: Kernel,
+        template: _KernelTemplate,
+        signature: list[ir.Type],
+        budget: Budget | None,
     ) -> None:
+        """With a `budget`, the function takes the context last, and returns a status."""
+        results = [types.integer(32)] if budget else []
         with ir.InsertionPoint(self._module.body):
-            function = ops.function(name, signature, [])
+            function = ops.function(name, signature, results)
         make_internal(function, "noinline")
         with ops.block(function.regions[0], signature) as arguments:
             pointers = dict(zip(template.pointers, arguments))
@@ -114,5 +131,5 @@ class KernelEmitter:
 
             targets: Any = expression.rewrite(moved.targets, {}, from_argument)
             moved = replace(moved.rewritten({}, from_argument), targets=tuple(targets))
-            emit_blocked(moved, self._target)
-            ops.create("func.return")
+            emit_blocked(moved, self._target, budget and Budget(budget.services, arguments[-1]))
+            ops.create("func.return", [ops.constant(abi.Status.OK, x) for x in results])

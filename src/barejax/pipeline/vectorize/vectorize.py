@@ -14,6 +14,8 @@ from barejax.pipeline.kernel.kernel import Kernel, identity
 from barejax.pipeline.kernel.schedule import Scheduler, varying_nodes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply
 from barejax.pipeline.vectorize import vectors
+from barejax.pipeline.vectorize.budget import Budget, chunk_length
+from barejax.pipeline.vectorize.pacing import paces
 from barejax.pipeline.vectorize.vector_emitter import Point, Spot, VectorEmitter
 from barejax.pipeline.vectorize.vectors import Lanes
 
@@ -24,10 +26,10 @@ Body = Callable[[Spots, list[ir.Value]], list[ir.Value]]
 _FINISHED = "#llvm.loop_annotation<unroll = <disable = true>, isVectorized = true>"
 
 
-def emit_kernel(kernel: Kernel, target: Target) -> None:
-    """`kernel` is flat."""
+def emit_kernel(kernel: Kernel, target: Target, budget: Budget | None) -> None:
+    """`kernel` is flat. With a `budget`, it polls if it may run long."""
     if not any(axis.extent == 0 for axis in kernel.parallel):
-        _LoopNest(kernel, target).emit()
+        _LoopNest(kernel, target, budget).emit()
 
 
 def _points(spots: Spots) -> list[Point]:
@@ -37,7 +39,7 @@ def _points(spots: Spots) -> list[Point]:
 class _LoopNest:
     """Emits the loops that a `Schedule` describes, with their ragged ends."""
 
-    def __init__(self, kernel: Kernel, target: Target) -> None:
+    def __init__(self, kernel: Kernel, target: Target, budget: Budget | None) -> None:
         # In vector code each point has accumulators of its own.
         accumulators = tuple(
             Accumulator(accumulator.type, kernel.axes) for accumulator in kernel.accumulators
@@ -53,6 +55,8 @@ class _LoopNest:
         self._parallel = [axis for axis in schedule.order if not axis.reduced]
         self._reduced = [axis for axis in schedule.order if axis.reduced]
         self._marks = {"loop_annotation": ir.Attribute.parse(_FINISHED)}
+        self._budget = budget
+        self._paces = paces(kernel, [*self._parallel, *self._reduced]) if budget else {}
 
     def emit(self) -> None:
         self._nest(self._parallel, {}, [], self._compute)
@@ -66,7 +70,12 @@ class _LoopNest:
         if not axes:
             return body(spots, carried)
 
+        pace = self._paces.get(axes[0])
+        work = _at_least_one(pace.work) if pace and not pace.in_chunks else None
+
         def inner(along: list[Spot], values: list[ir.Value]) -> list[ir.Value]:
+            if self._budget and work is not None:
+                self._budget.spend_and_poll(work)
             return self._nest(axes[1:], {**spots, axes[0]: along}, values, body)
 
         return self._sweep(axes[0], carried, inner)
@@ -100,7 +109,7 @@ class _LoopNest:
             if steps == 1:
                 carried = body(spots(Index.of(head), span), carried)
             elif steps > 1:
-                carried = ops.for_loop(0, steps, 1, carried, whole, self._marks)
+                carried = self._whole_steps(axis, steps, carried, whole)
             done = head + steps * span
             if rest > 1 and width == 1 and not self._kernel.accumulators:
                 return ops.for_loop(done, done + rest, 1, carried, single, self._marks)
@@ -108,7 +117,7 @@ class _LoopNest:
 
         extent = ScalarWriter().value(axis.extent)
         count = ops.value("arith.divsi", [extent, ops.index(span)]) if span > 1 else extent
-        carried = ops.for_loop(0, count, 1, carried, whole, self._marks)
+        carried = self._whole_steps(axis, count, carried, whole)
         if span == 1:
             return carried
 
@@ -123,6 +132,28 @@ class _LoopNest:
 
         first = ops.value("arith.muli", [count, ops.index(span)])
         return ops.for_loop(first, extent, width, carried, ragged, self._marks)
+
+    def _whole_steps(
+        self,
+        axis: Axis,
+        count: int | ir.Value,
+        carried: list[ir.Value],
+        step: Callable[[ir.Value, list[ir.Value]], list[ir.Value]],
+    ) -> list[ir.Value]:
+        def some(
+            first: int | ir.Value, end: int | ir.Value, values: list[ir.Value]
+        ) -> list[ir.Value]:
+            return ops.for_loop(first, end, 1, values, step, self._marks)
+
+        pace, budget = self._paces.get(axis), self._budget
+        if not (budget and pace and pace.in_chunks):
+            return some(0, count, carried)
+        stop, work = ops.index(count), pace.work.offset
+
+        def chunk(first: ir.Value, values: list[ir.Value]) -> list[ir.Value]:
+            return budget.chunk(first, stop, work, values, some)
+
+        return ops.for_loop(0, stop, chunk_length(work), carried, chunk)
 
     def _unaligned_head(self, axis: Axis, width: int) -> int:
         """How many elements to do apart so that no later store crosses a cache line."""
@@ -206,8 +237,8 @@ class _LoopNest:
             for spot in point.values():
                 starts[last] = spot.lanes.restricted(starts[last]).as_mask()
 
-        def goes_on(carried: list[ir.Value]) -> ir.Value:
-            within = ops.compare("slt", carried[0], ScalarWriter().value(axis.extent))
+        def goes_on(end: ir.Value, carried: list[ir.Value]) -> ir.Value:
+            within = ops.compare("slt", carried[0], end)
             flags = ops.either(carried[count::count])
             return ops.value("arith.andi", [within, vectors.any_lane(flags)])
 
@@ -215,7 +246,30 @@ class _LoopNest:
             accumulators = advance({axis: [Spot(Index.of(External(carried[0])))]}, carried[1:])
             return [ops.value("arith.addi", [carried[0], ops.index(1)]), *accumulators]
 
-        return ops.while_loop([ops.index(0), *starts], goes_on, step)[1:]
+        extent, budget = ScalarWriter().value(axis.extent), self._budget
+        if budget is None or axis not in self._paces:
+            whole = functools.partial(goes_on, extent)
+            return ops.while_loop([ops.index(0), *starts], whole, step)[1:]
+        work = self._paces[axis].work.offset
+
+        def chunk(state: list[ir.Value]) -> list[ir.Value]:
+            """The state is whether the last chunk was cut off, and then what the steps carry."""
+            cut = ops.value("arith.addi", [state[1], ops.index(chunk_length(work))])
+            end = ops.value("arith.minsi", [cut, extent])
+            carried = ops.while_loop(state[1:], functools.partial(goes_on, end), step)
+            done = ops.value("arith.subi", [carried[0], state[1]])
+            budget.spend_and_poll(ops.value("arith.muli", [done, ops.index(work)]))
+            return [ops.compare("eq", carried[0], cut), *carried]
+
+        first = [ops.constant(True, types.integer(1)), ops.index(0), *starts]
+        return ops.while_loop(first, lambda state: state[0], chunk)[2:]
+
+
+def _at_least_one(work: Index) -> int | ir.Value:
+    """An extent may be negative, where a `range` is empty."""
+    if work.constant is not None:
+        return max(work.constant, 1)
+    return ops.value("arith.maxsi", [ScalarWriter().value(work), ops.index(1)])
 
 
 def _join(combiner: Apply, left: ir.Value, right: ir.Value) -> ir.Value:

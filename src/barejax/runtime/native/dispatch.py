@@ -309,7 +309,8 @@ def attempt(table: Table, arguments: Word) -> Word:
     """`run`, with the memory of the call set up before it and released after it."""
     call = Invocation(stack(len(Invocation.FIELDS)))
     call.table = table
-    call.thread = call.next_poll = call.blocks = call.held = constant(0)
+    call.thread = call.blocks = call.held = constant(0)
+    call.next_poll = call.stopped = call.poller = constant(0)
     slot_count = table.parameter_count + table.result_count
     slot_bytes = slot_count * CallSlot.BYTES
     size = (

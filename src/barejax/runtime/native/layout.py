@@ -193,6 +193,8 @@ class Invocation(Record):
     table: Word
     thread: Word  # The Python thread state, while the GIL is released.
     next_poll: Word
+    stopped: Word  # The status with which a poll has ended the call, for all its tasks to see.
+    poller: Word  # While helpers share a loop, the thread of the call itself. Else null.
     blocks: Word  # A list of the blocks to release when the call ends.
     registers: Word
     filled: Word  # How many of them hold an object.

@@ -12,6 +12,7 @@ from barejax.runtime.native.dsl import (
     Variable,
     Word,
     c,
+    constant,
     counting,
     function,
     leave,
@@ -43,7 +44,7 @@ class Pool(Record):
     task: Word
     closure: Word
     workers: Word
-    status: Word  # Non-zero once the loop is to be abandoned.
+    call: Word
     environment: Word  # The caller's `fenv_t`: XLA's threads, for one, flush subnormals to zero.
 
 
@@ -71,19 +72,15 @@ def _range(worker: Word) -> Range:
 
 
 @function
-def work(worker: Word, call: Word) -> None:
-    """Runs tasks until none is left. The calling thread, which passes its `call`, also polls."""
+def work(worker: Word) -> None:
+    """Runs tasks until none is left, or the call is stopped."""
     pool = Pool(POOL)
     with counting(pool.workers) as step:
         tasks = _range((worker + step) % pool.workers)
         index = Variable(tasks.address_of("next").atomic_add(1))
         with looping(lambda: index < tasks.stop):
             pool.task(pool.closure, index, worker)
-            with when(call):
-                status = _poll(call)
-                with when(status):
-                    pool.address_of("status").exchange(status)
-            leave_if(pool.address_of("status").atomic_load())
+            leave_if(_poll(pool.call))
             index.set(tasks.address_of("next").atomic_add(1))
 
 
@@ -106,7 +103,7 @@ def serve(worker: Word) -> None:
         seen = state.atomic_load()
         with when(seen == OFFERED), when(state.replace(OFFERED, WORKING)):
             c.fesetenv(Pool(POOL).environment)
-            work(worker, 0)
+            work(worker)
             state.exchange(IDLE)
         with when(seen == IDLE):
             start = nanoseconds()
@@ -150,7 +147,7 @@ def share(call: Invocation, task: Word, closure: Word, count: Word, wanted: Word
     pool.task, pool.closure, pool.workers = task, closure, workers
     pool.environment = stack(_OPAQUE_WORDS)
     c.fegetenv(pool.environment)
-    pool.address_of("status").exchange(Status.OK)
+    pool.call, call.poller = call, c.pthread_self()
     with counting(workers) as worker:
         tasks = _range(worker)
         tasks.next, tasks.stop = count * worker // workers, count * (worker + 1) // workers
@@ -158,13 +155,15 @@ def share(call: Invocation, task: Word, closure: Word, count: Word, wanted: Word
         helper = _helper(worker)
         with when(helper.address_of("state").exchange(OFFERED) == ASLEEP):
             c.PyThread_release_lock(helper.bell)
-    work(0, call)
+    work(0)
     with counting(workers, start=1) as worker:
         state = _helper(worker).address_of("state")
         state.replace(OFFERED, IDLE)
         with looping(lambda: state.atomic_load() == WORKING):
             spin_while(state, WORKING, _SPIN_NANOSECONDS)
-    return pool.status
+            _poll(call)
+    call.poller = constant(0)
+    return call.stopped
 
 
 @function

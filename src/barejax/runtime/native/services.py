@@ -110,10 +110,15 @@ def host(call: Invocation, number: Word, buffers: Word, sizes: Word) -> Word:
 
 @function
 def poll(call: Invocation) -> Word:
+    stopped = call.address_of("stopped")
+    leave_if(status := stopped.atomic_load(), status)
+    with when(call.poller):
+        leave_if(c.pthread_self() != call.poller, Status.OK)
     now, due = nanoseconds(), call.next_poll
     leave_if(now < due, Status.OK)
     call.next_poll = now + _POLL_NANOSECONDS
     leave_if(due == 0, Status.OK)  # The first poll of a call only starts the clock.
     with _holding_gil(call):
         raised = c.PyErr_CheckSignals().low()
-    return select(raised, Status.STOPPED_BY_HOST, Status.OK)
+    stopped.exchange(status := select(raised, Status.STOPPED_BY_HOST, Status.OK))
+    return status
