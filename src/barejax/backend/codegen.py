@@ -81,7 +81,8 @@ class LlvmModule:
         return str(self.module)
 
     def assembly(self) -> str:
-        return self._machine.emit_assembly(self.module.clone())
+        with self.module.clone() as copy:  # A traceback may hold it longer than its context lives.
+            return self._machine.emit_assembly(copy)
 
     def object_code(self) -> bytes:
         return self._machine.emit_object(self.module)

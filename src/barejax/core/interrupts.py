@@ -77,7 +77,7 @@ class _Guard:
                 self._handlers[number](number, frame)
                 return
             except BaseException as error:
-                self.caught = error
+                self.caught = error.with_traceback(None)  # Which would keep `frame` alive.
             _thread.start_new_thread(self._remind, (number,))
         is_on_its_way = sys.exception() is self.caught
         if not (self._is_over or is_on_its_way or _is_fragile(frame)):
