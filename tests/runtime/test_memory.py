@@ -213,3 +213,31 @@ def test_an_impossible_result_is_a_memory_error():
         with pytest.raises(MemoryError):
             f(np.zeros(n, np.float32))
     assert f(np.ones(2, np.float32)).sum() == 8
+
+
+def sorted_square(x):
+    return np.sort(np.ones((int(x[0]), int(x[0]))) * x[1])[3, 4]
+
+
+@pytest.mark.parametrize(
+    ("fn", "x", "amount"),
+    [
+        (lambda x: jnp.zeros((2**22, 2**22)) + x[0], np.ones(2), "70,368,744,177,664 bytes"),
+        (
+            lambda x: jnp.sort(jnp.ones((2**22, 2**22)) * x[0])[5, 5],
+            np.ones(2),
+            r"[\d,]{18,} bytes",
+        ),
+        (sorted_square, np.array([2.0**21, 1]), r"35,184,372,088,832 bytes \(32 TiB\)"),
+        (sorted_square, np.array([2.0**28, 1]), "at least 281,474,976,710,656 bytes"),
+    ],
+    ids=["result", "workspace", "growth", "overflow"],
+)
+def test_a_memory_error_says_how_much_was_asked_for(fn, x, amount):
+    with pytest.raises(MemoryError, match=f"could not allocate {amount}"):
+        barejax.jit(fn)(x)
+
+
+def test_an_argument_that_cannot_be_copied():
+    with pytest.raises(MemoryError, match=r"64\.0 TiB"):
+        barejax.jit(lambda x: jnp.negative(x[0, 0]))(np.broadcast_to(1, (2**22, 2**22)))

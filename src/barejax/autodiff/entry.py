@@ -20,7 +20,7 @@ from barejax.autodiff.reading import (
 )
 from barejax.autodiff.substitutions import substitution
 from barejax.autodiff.varying_sizes import data_sized_results, new_symbol
-from barejax.core import jax_internals
+from barejax.core import jax_internals, limits
 from barejax.core.jax_internals import ClosedJaxpr, Equation, aval_of, core, current_trace, trace_of
 from barejax.core.sizes import actual_size, bind_size, retype, retype_p
 
@@ -64,6 +64,7 @@ def differentiable(
         returned: list[Any] = []
 
         def arrays(*inputs: Array) -> list[Array]:
+            limits.bound_trace()
             inner = dict(zip(own, inputs))
             named = {name: _replaced(value, inner) for name, value in kwargs.items()}
             returned[:] = jax.tree.flatten(fn(*(_replaced(x, inner) for x in args), **named))

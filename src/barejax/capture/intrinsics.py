@@ -8,7 +8,7 @@ from types import FunctionType, TracebackType
 from typing import Any
 
 from barejax.capture.arrays.reading import force
-from barejax.capture.calls import dispatch
+from barejax.capture.calls import costs, dispatch
 from barejax.capture.calls.callbacks import as_callback as defined
 from barejax.capture.calls.dispatch import call
 from barejax.capture.convert.expressions import OPERATORS
@@ -18,11 +18,11 @@ from barejax.capture.loops.loops import for_, while_
 from barejax.capture.loops.reductions import Sink, reduce
 from barejax.capture.numba.signatures import declared
 from barejax.capture.overloads import numpy_grids
-from barejax.capture.python import attributes, indexing
+from barejax.capture.python import attributes, indexing, iteration
 from barejax.capture.python.attributes import attribute, discarded_method
 from barejax.capture.python.formatting import shown
 from barejax.capture.python.grids import combine
-from barejax.capture.python.iteration import iterate, unpack
+from barejax.capture.python.iteration import unpack
 from barejax.capture.python.operators import augment, binary, chain, compare, unary
 from barejax.capture.python.patterns import (
     has_keys,
@@ -98,6 +98,10 @@ __all__ = [
 UNCATCHABLE = (CompileError, InternalError)
 
 emit = operator.call
+
+
+def iterate(iterable: object, pattern: Any = None) -> Any:
+    return costs.counted(iteration.iterate(iterable, pattern))
 
 
 def feed(sink: Sink, iterable: object, body: Callable[[object], object]) -> None:

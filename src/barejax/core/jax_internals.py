@@ -453,17 +453,26 @@ class OpenTrace:
         return OpenJaxpr(jaxpr, consts, self._inputs)
 
 
-def keep_equations_in(kind: type[list[object]]) -> None:
-    """Makes the current trace, if it builds a jaxpr, record into a list of this type."""
+def keep_equations_in(kind: type[list[object]]) -> bool:
+    """Makes the current trace, if it builds a jaxpr, record into a list of this type. Returns
+    whether that is a change."""
     frame = getattr(core.trace_ctx.trace, "frame", None)
-    if frame and not isinstance(frame.tracing_eqns, kind):
-        frame.tracing_eqns = kind(frame.tracing_eqns)
+    if not frame or isinstance(frame.tracing_eqns, kind):
+        return False
+    frame.tracing_eqns = kind(frame.tracing_eqns)
+    return True
 
 
 def traced_equations() -> Sequence[Any]:
     """What the current trace has recorded so far, if it is one that builds a jaxpr."""
     frame = getattr(core.trace_ctx.trace, "frame", None)
     return frame.tracing_eqns if frame else ()
+
+
+def result_shapes(held: Any) -> tuple[object, ...]:
+    """Of one of `traced_equations`, as it is recorded."""
+    equation = held() if isinstance(held, weakref.ref) else held
+    return tuple(getattr(result.aval, "shape", None) for result in equation.outvars)
 
 
 def equations_since(start: int) -> list[Equation]:

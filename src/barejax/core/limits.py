@@ -1,7 +1,10 @@
 """Limits on sizes: of a program, lest a huge one seem to hang, and of an array that is small."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import jax
@@ -12,36 +15,111 @@ from barejax.core.errors import CompileError, Location, caller_location
 from barejax.core.jax_internals import Equation, Jaxpr, core
 
 MOST_OPERATIONS = 100_000
+# The work of a trace is counted in steps of about ten microseconds. An iteration is one.
+MOST_STEPS = 500_000
+_STEPS_OF_OPERATION = 5
+_STEPS_OF_CONVERTED_OPERATION = 14
+_STEPS_OF_NEW_SHAPE = 40  # For which JAX traces its own function again.
+_STEPS_OF_TRACE = 60  # Of a branch, a loop's body or a function that a library calls.
+MOST_INPUTS = 20_000
+MOST_AXES = 256
+MOST_CONSTANT_BYTES = 4 << 30
+MOST_COPIES_TO_GROW = 20_000_000  # In Python, these would move hundreds of terabytes.
 SMALL_BYTES = 512
 LONGEST_AXIS = 2**40  # No machine holds more, and sums of such sizes are far from overflowing.
 # Where 32-bit counters run over an axis, the program checks on entry that it is no longer.
 LONGEST_NARROW_AXIS = 2**31 - 2**20
 
+_REPEAT_OTHERWISE = (
+    "Repeat work with a loop over an array, not with recursion, a comprehension or a list "
+    "of arrays."
+)
+
 _Sized: TypeAlias = jax.Array | np.ndarray | jax_internals.Aval
 
 
+class TooLarge(CompileError):
+    """The program is past a limit, so there is no use in tracing it again."""
+
+
+class TooMuchMemory(TooLarge, MemoryError):
+    """Python would run out of memory for it, or come close."""
+
+
+def in_bytes(size: int) -> str:
+    """As in "3,221,225,472 bytes (3 GiB)"."""
+    power = min(max(size.bit_length() - 1, 0) // 10, 6)
+    unit = ("", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")[power]
+    rounded = f" ({size / 1024**power:.4g} {unit})" if power > 0 and size < 2**70 else ""
+    return f"{size:,} bytes{rounded}"
+
+
 def _refusal(location: Location | None) -> CompileError:
-    return CompileError(
+    return TooLarge(
         f"the program has more than {MOST_OPERATIONS:,} operations once its calls are inlined, "
         "which is too many to compile",
         location,
-        "Repeat work with a loop over an array, not with recursion, a comprehension or a list "
-        "of arrays.",
+        _REPEAT_OTHERWISE,
     )
 
 
+@dataclass
+class _Effort:
+    """What one trace of a function has taken so far."""
+
+    of_operation: int
+    steps: int = 0
+    shapes: set[Hashable] = field(default_factory=set)
+
+
+_effort: ContextVar[_Effort | None] = ContextVar("effort", default=None)
+
+
+@contextlib.contextmanager
+def counting_steps(is_converted: bool) -> Iterator[None]:
+    """A context for one trace of a function, in which `take_steps` raises past the limit."""
+    token = _effort.set(
+        _Effort(_STEPS_OF_CONVERTED_OPERATION if is_converted else _STEPS_OF_OPERATION)
+    )
+    try:
+        yield
+    finally:
+        _effort.reset(token)
+
+
+def take_steps(count: int = 1) -> None:
+    if effort := _effort.get():
+        effort.steps += count
+        if effort.steps > MOST_STEPS:
+            raise TooLarge(
+                f"tracing the function takes more than {MOST_STEPS:,} steps, which is too many",
+                caller_location(),
+                f"{_REPEAT_OTHERWISE} Work out what needs no argument before the call.",
+            )
+
+
+def is_short_of_steps() -> bool:
+    """Whether work that could wait until run time had better do so."""
+    return (effort := _effort.get()) is not None and effort.steps > MOST_STEPS // 2
+
+
 class _BoundedEquations(list[Any]):
-    """The equations of a trace, as a list that raises when it reaches the limit."""
+    """The equations of a trace, as a list that raises when it reaches a limit."""
 
     def append(self, equation: object) -> None:
         if len(self) >= MOST_OPERATIONS:
             raise _refusal(caller_location())
+        if effort := _effort.get():
+            known = len(effort.shapes)
+            effort.shapes.add(jax_internals.result_shapes(equation))
+            take_steps(_STEPS_OF_NEW_SHAPE if len(effort.shapes) > known else effort.of_operation)
         super().append(equation)
 
 
 def bound_trace() -> None:
-    """Makes the current trace, which must be one that we opened, refuse to outgrow the bound."""
-    jax_internals.keep_equations_in(_BoundedEquations)
+    """Makes the current trace count its operations, and refuse to outgrow the limits."""
+    if jax_internals.keep_equations_in(_BoundedEquations):
+        take_steps(_STEPS_OF_TRACE)
 
 
 def count_operations(equations: Sequence[Equation]) -> int:
@@ -63,6 +141,31 @@ def count_operations(equations: Sequence[Equation]) -> int:
 def check_size(jaxpr: Jaxpr, location: Location | None) -> None:
     if count_operations(jaxpr.eqns) > MOST_OPERATIONS:
         raise _refusal(location)
+    _check_ranks(jaxpr, location, set())
+
+
+def _check_ranks(jaxpr: Jaxpr, location: Location | None, seen: set[int]) -> None:
+    seen.add(id(jaxpr))
+    for equation in jaxpr.eqns:
+        rank = max((getattr(result.aval, "ndim", 0) for result in equation.outvars), default=0)
+        if rank > MOST_AXES:
+            raise TooLarge(
+                f"an array has {rank:,} axes, and the most is {MOST_AXES}",
+                jax_internals.equation_location(equation) or location,
+                "Leave out the axes of size 1.",
+            )
+        for inner in core.jaxprs_in_params(equation.params):
+            if id(inner) not in seen:
+                _check_ranks(inner, location, seen)
+
+
+def check_inputs(count: int) -> None:
+    if count > MOST_INPUTS:
+        raise TooLarge(
+            f"the function takes {count:,} arrays and numbers, and the most is {MOST_INPUTS:,}",
+            caller_location(),
+            "Stack them into one array.",
+        )
 
 
 def is_small(array: _Sized) -> bool:

@@ -8,7 +8,9 @@ import numpy as np
 
 from barejax.core import abi
 from barejax.core.errors import CompileError, Error
+from barejax.core.limits import in_bytes
 from barejax.driver.lowered import Lowered
+from barejax.pipeline.bufferize.memrefs import TOO_MANY_BYTES
 from barejax.runtime import cache
 from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.host_calls import HostCalls
@@ -84,10 +86,16 @@ class Executable:
         )
         self.host = HostCalls(lowered.host_calls)
 
-    def fail(self, status: int) -> None:
-        """Raises the error for a status that no exception has explained."""
+    def fail(self, status: int, wanted: int) -> None:
+        """Raises the error for a status that no exception has explained.
+
+        `wanted` is the bytes that could not be had, or negative if they are beyond counting.
+        """
         if status in (abi.Status.OUT_OF_MEMORY, abi.Status.NO_ROOM_FOR_RESULT):
-            raise MemoryError(f"{self.name} ran out of memory")
+            amount = in_bytes(wanted) if wanted >= 0 else f"at least {in_bytes(TOO_MANY_BYTES)}"
+            use = "a result" if status == abi.Status.NO_ROOM_FOR_RESULT else "its arrays"
+            where = f"{self.location}: " if self.location else ""
+            raise MemoryError(f"{where}{self.name} could not allocate {amount} for {use}")
         if 0 <= status - abi.FIRST_FAILURE < len(self.metadata.failures):
             message = self.metadata.failures[status - abi.FIRST_FAILURE]
             raise _named_exception(message) or Error(message, self.location)

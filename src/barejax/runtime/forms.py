@@ -115,6 +115,7 @@ def type_of(example: object, name: Callable[[], str]) -> Aval:
 def _narrow_integers(
     dtype: np.dtype, name: Callable[[], str], value: int | np.ndarray
 ) -> np.ndarray:
+    result = np.empty(np.shape(value), dtype)  # First, since a broadcast array may be endless.
     if isinstance(value, int) or value.size:
         limits = np.iinfo(dtype)
         for extreme in (value,) if isinstance(value, int) else (value.min(), value.max()):
@@ -124,7 +125,8 @@ def _narrow_integers(
                 raise ArgumentError(
                     f"{name()} holds {shown}, which does not fit in {dtype}", remedy=remedy
                 )
-    return np.array(value, dtype, order="C")
+    result[...] = value
+    return result
 
 
 def converter(

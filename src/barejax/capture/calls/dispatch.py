@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import jax
 
 from barejax.capture.arrays.reading import force, read, read_all
-from barejax.capture.calls import boundaries, randomness, registry, unconverted
+from barejax.capture.calls import boundaries, costs, randomness, registry, unconverted
 from barejax.capture.calls.registry import Effects
 from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
 from barejax.capture.convert.declarations import Declarations
@@ -39,12 +39,14 @@ from barejax.capture.state.session import CallFrame, State, current, unsupported
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, Wrapping, is_traced
+from barejax.core import limits
 from barejax.core.jax_internals import equations_since, traced_equations
 from barejax.core.user_code import is_installed, is_user_file, updates_parameter
 
 _T = TypeVar("_T")
 
 # How deep a function may call itself from inside its own traced branches and loops.
+_STEPS_OF_CONVERTED_CALL = 4
 _MOST_NESTED_RECURSION = 32
 _PASS_TEXT_ON = frozenset(("join", "append", "extend", "insert", "strip", "rstrip", "lstrip"))
 _ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
@@ -72,6 +74,7 @@ def call(callee: Any, /, *args: object, **kwargs: object) -> Any:
     callee = force(callee)
     if current().plain:
         return callee(*args, **kwargs)
+    costs.count_call(callee, args, kwargs)
     if not _takes_choices(callee):
         tagging.before_call(callee, *args, *kwargs.values())
     callee = registry.stand_in(callee)
@@ -81,6 +84,7 @@ def call(callee: Any, /, *args: object, **kwargs: object) -> Any:
         args = tuple(arg.contents if isinstance(arg, Wrapping) else arg for arg in args)
     if registry.is_jax_library(registry.module_of(callee)) and not _is_users_own(callee):
         meaning.note_jax(f"calls `{_name_of(callee)}`")
+        costs.count_operands(args)
         return boundaries.call_jax(_call, callee, args, kwargs)
     if isinstance(callee, type) and registry.is_helper_module(callee.__module__):
         # Its instances can then be carried through loops, as those of the user's classes are.
@@ -111,7 +115,10 @@ def _name_of(callee: object) -> str:
 
 def _call(callee: Any, /, *args: object, **kwargs: object) -> Any:
     if registry.module_of(callee).startswith("numpy"):
-        return registry.call_library(_call_by_kind, callee, args, kwargs)
+        costs.count_operands(args)
+        result = registry.call_library(_call_by_kind, callee, args, kwargs)
+        costs.check_constant(result, args)
+        return result
     return _call_by_kind(callee, args, kwargs)
 
 
@@ -274,6 +281,8 @@ def call_converted(
     depth = sum(scope.is_control for scope in Scopes.current().stack)
     entry = CallFrame(function.__code__, (*args, *kwargs.values()), depth)
     _check_recursion(entry)
+    limits.take_steps(_STEPS_OF_CONVERTED_CALL)
+    limits.bound_trace()  # A library may have opened it.
     session.calls.append(entry)
     try:
         return _note_iterator(twin(*args, **kwargs), function)

@@ -16,6 +16,7 @@ from barejax.capture.state.session import current
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import FEW_ITERATIONS
 from barejax.capture.state.values import Tracer, is_growing, is_traced
+from barejax.core import limits
 
 _SAMPLE = 4  # The bodys that show what a long comprehension makes.
 
@@ -37,6 +38,7 @@ class _Collector:
             return loops.run_for(loop, source)
         before = len(self.items) if type(self.items) is list else None
         for done, item in enumerate(iteration.iterate(iterable), 1):
+            limits.take_steps()
             body(item)
             if source and self._should_roll(source.length - done, done, before):
                 return loops.run_for(loop, iteration.Rest(source, done))

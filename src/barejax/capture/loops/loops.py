@@ -18,6 +18,7 @@ from barejax.capture.join.slots import Variables
 from barejax.capture.loops import carries
 from barejax.capture.loops.carries import CarryCache, CarrySolver, Iteration, Loop
 from barejax.capture.loops.constants import constant_part
+from barejax.capture.loops.growth import refuse_endless_growth
 from barejax.capture.loops.native import NativeLoop, not_stopped
 from barejax.capture.python import iteration, operators, truth
 from barejax.capture.state.owners import Heap, Slot
@@ -94,6 +95,7 @@ def while_(
 
 
 def _run_if(go: Flag, loop: Loop, body: Callable[[], object]) -> None:
+    limits.take_steps()
     if isinstance(go, Tracer):
         branch(go, body, lambda: None, loop.variables)
     else:
@@ -173,7 +175,8 @@ class _Driver:
         if self._done < self._earliest:
             return False
         if self._on_constants and not self._did_arrays:
-            return self._unrolling.python_iterations > _PYTHON_ITERATIONS and self._failures < 2
+            is_long = self._unrolling.python_iterations > _PYTHON_ITERATIONS
+            return (is_long or limits.is_short_of_steps()) and self._failures < 2
         return self._failures < 2 and self._length - self._done > 1
 
     def _run_in_python(self, go: Flag, rest: Callable[[], None] | None = None) -> None:
@@ -239,6 +242,8 @@ class _Driver:
         except (CompileError, Unroll, OverflowError) as error:
             if isinstance(error, Unroll) and error.loop is not speculation:
                 raise
+            if isinstance(error, limits.TooMuchMemory):
+                raise
             if speculation and self._done < self._earliest:
                 return False
             self._reason = error if isinstance(error, CompileError) else None
@@ -271,6 +276,8 @@ class _Driver:
             self._check_is_faithful(traced, native, go, speculation)
         if (unswitched := solver.unswitched(traced)) is not traced:
             native.finish(traced := unswitched)
+        if go is True and traced.goes_on is True and not is_traced(self._length):
+            refuse_endless_growth(traced, native.body, self._length - self._done)
         arrays = native.emit(go)
         ran = go is True and not is_traced(self._length)
         if ran and not traced.ends:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from barejax.capture.state.session import Session, State, opened
-from barejax.capture.state.unrolling import MOST_UNROLLED, TooLongToUnroll, Unrolling
+from barejax.capture.state.unrolling import MOST_UNROLLED, Unrolling
 from barejax.core.errors import CompileError, debugging
+from barejax.core.limits import TooLarge, counting_steps
 
 _T = TypeVar("_T")
 
@@ -78,7 +79,7 @@ def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session])
     unrolled: set[Hashable] = set()
     first_error = without = None
     while True:
-        with opened(new_session()):
+        with opened(new_session()) as session, counting_steps(session.mode != "trace"):
             restarts, loops = Restarts.current(), Unrolling.current()
             restarts.features, restarts.is_allowed = features, True
             if unrolled:
@@ -88,7 +89,7 @@ def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session])
             except RestartCapture as request:
                 log_retry(", and ".join(sorted(set(map(str, request.features)))))
                 features |= set(request.features)
-            except TooLongToUnroll as error:
+            except TooLarge as error:
                 raise (first_error or error) from None
             except CompileError as error:
                 if restarts.is_allowed and not restarts.offered <= features:

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from barejax.capture.state.session import State
-from barejax.core.errors import CompileError
+from barejax.core.limits import TooLarge
 
 # A loop is unrolled for the sake of an exact answer up to this trip count...
 MOST_UNROLLED = 2000
@@ -48,7 +48,7 @@ class Unroll(BaseException):
         self.loop = loop
 
 
-class TooLongToUnroll(CompileError):
+class TooLongToUnroll(TooLarge):
     """Unrolling would make the program too large to compile."""
 
 

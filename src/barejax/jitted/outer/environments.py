@@ -10,6 +10,7 @@ from barejax.capture.state.outer import Caller, MissingInput
 from barejax.capture.state.restart import log_retry
 from barejax.capture.state.values import has_own_arithmetic
 from barejax.core.errors import CompileError
+from barejax.core.limits import TooLarge, check_inputs
 from barejax.core.semantics import Semantics
 from barejax.core.sources import Source, Step
 from barejax.jitted.choosing import Chooser
@@ -40,7 +41,9 @@ class Environments(Generic[_Code]):
 
     def run(self, call: Call, attempt: Callable[[Environment, _Code, Semantics], _T]) -> _T:
         """`attempt` in the environment and the meaning of `call`, and in others if it must."""
-        known = self._by_kinds.setdefault((call.groups, *map(_kind, call.leaves)), [])
+        kinds = list(map(_kind, call.leaves))
+        check_inputs(sum(not is_object for is_object, *_ in kinds))
+        known = self._by_kinds.setdefault((call.groups, *kinds), [])
         history, caution = self._history, self._history.caution
         found = self._find(known, call)
         while True:
@@ -58,7 +61,7 @@ class Environments(Generic[_Code]):
             except MissedCode:
                 log_retry("since a function that was not foreseen reads a list")
             except CompileError as error:
-                if (least := environment.next_caution) is None:
+                if (least := environment.next_caution) is None or isinstance(error, TooLarge):
                     history.caution = caution
                     raise
                 log_retry(f"with more outer values compiled in, since {error.cause}")
@@ -90,7 +93,7 @@ def _subject(source: Source) -> Source:
     return source.parent if source.parent and source.step is Step.CALL else source
 
 
-def _kind(leaf: object) -> Hashable:
+def _kind(leaf: object) -> tuple[bool, ...]:
     """What the trace depends on besides the type of the leaf as an array."""
     return (
         forms.is_object(leaf),

@@ -1,5 +1,6 @@
 """Chooses where the loops of a kernel poll: as far out as will still stop them soon."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ def paces(kernel: Kernel, order: Sequence[Axis]) -> dict[Axis, Pace]:
     is_short = work.constant is not None and work.constant < cost_model.WORTH_COUNTING
     found = {order[long]: Pace(work, is_short)}
     # A loop that has no whole step counts nothing, however often it is entered.
-    for outer, inner in zip(order[:long], order[1:]):
+    for outer, inner in itertools.pairwise(order[: long + 1]):
         if inner is order[long] and is_short:
             found[outer] = Pace(work)
         elif inner.extent.constant is None:

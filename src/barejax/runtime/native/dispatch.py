@@ -45,7 +45,7 @@ from barejax.runtime.native.layout import (
 )
 from barejax.runtime.native.memory import grow, release_grown
 from barejax.runtime.native.overlaps import written_may_overlap
-from barejax.runtime.native.services import call_consuming, new_result
+from barejax.runtime.native.services import call_consuming, fail, new_result
 
 _STACK_BYTES = 2048
 _NARROW_HERE = 256  # NumPy converts longer arrays faster.
@@ -57,7 +57,7 @@ def scratch(call: Invocation, size: Word) -> Word:
     """Memory for this call, or null with an exception set."""
     block = grow(call, 0, 0, size)
     leave_if(block, block)
-    return c.PyErr_NoMemory()
+    return fail(call, Status.OUT_OF_MEMORY)
 
 
 def _is_usable(array: ArrayBody, parameter: Parameter) -> Word:
@@ -236,7 +236,7 @@ def _run_entry(call: Invocation) -> None:
         c.PyEval_RestoreThread(call.thread)
     with when(status != Status.OK):
         with when(c.PyErr_Occurred() == 0):
-            call_consuming(table.fail, c.PyLong_FromLong(status))
+            fail(call, status)
         leave(RAISED)
 
 
@@ -311,6 +311,7 @@ def attempt(table: Table, arguments: Word) -> Word:
     call.table = table
     call.thread = call.blocks = call.held = constant(0)
     call.next_poll = call.stopped = call.poller = constant(0)
+    call.wanted = constant(-1)
     slot_count = table.parameter_count + table.result_count
     slot_bytes = slot_count * CallSlot.BYTES
     size = (

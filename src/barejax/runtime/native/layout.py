@@ -184,7 +184,7 @@ class Table(Record):
     workers: Word
     brief: Word
     host: Word  # A callable that runs a host call.
-    fail: Word  # A callable that raises the error for a status.
+    fail: Word  # A callable that raises the error for a status and the bytes last wanted.
 
 
 class Invocation(Record):
@@ -193,6 +193,7 @@ class Invocation(Record):
     table: Word
     thread: Word  # The Python thread state, while the GIL is released.
     next_poll: Word
+    wanted: Word  # The bytes that it could not get. Negative if they were too many to ask for.
     stopped: Word  # The status with which a poll has ended the call, for all its tasks to see.
     poller: Word  # While helpers share a loop, the thread of the call itself. Else null.
     blocks: Word  # A list of the blocks to release when the call ends.

@@ -172,6 +172,7 @@ def grow(call: Invocation, old: Word, keep: Word, size: Word) -> Word:
         block = take(size)
         with when(block):
             _header(block).next, call.blocks = call.blocks, block
+        call.wanted = select(block, call.wanted, size)
         leave(block)
     link = Variable(call.address_of("blocks"))
     with looping(lambda: link[0] != old):
@@ -180,6 +181,7 @@ def grow(call: Invocation, old: Word, keep: Word, size: Word) -> Word:
     block = enlarge(old, keep, size)
     with when(block):
         link[0], _header(block).next = block, following
+    call.wanted = select(block, call.wanted, size)
     return block
 
 

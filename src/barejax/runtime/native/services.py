@@ -9,6 +9,7 @@ from barejax.runtime.native.dsl import (
     Variable,
     Word,
     c,
+    constant,
     counting,
     function,
     leave,
@@ -31,6 +32,7 @@ from barejax.runtime.native.memory import LARGE_BYTES
 
 # Taking the GIL from a busy thread costs 5 ms, which is little once in this time.
 _POLL_NANOSECONDS = 100_000_000
+_MOST_BYTES = 2**63 - 1
 MOST_AXES = 64  # NumPy's limit.
 
 
@@ -59,6 +61,18 @@ def call_consuming(callee: Word, argument: Word) -> Word:
 
 
 @function
+def fail(call: Invocation, status: Word) -> int:
+    """Raises the error for `status`, and returns null."""
+    arguments = stack(2)
+    arguments[0], arguments[1] = c.PyLong_FromLong(status), c.PyLong_FromLongLong(call.wanted)
+    with when((arguments[0] != 0) & (arguments[1] != 0)):
+        c.PyObject_Vectorcall(Table(call.table).fail, arguments, 2, 0)
+    c.Py_DecRef(arguments[0])
+    c.Py_DecRef(arguments[1])
+    return 0
+
+
+@function
 def new_result(call: Invocation, index: Word, shape: Word) -> Word:
     """Makes the array for a result. Returns its data, or null with an exception set."""
     process, table = Process(PROCESS), Table(call.table)
@@ -82,7 +96,12 @@ def new_result(call: Invocation, index: Word, shape: Word) -> Word:
         c.Py_DecRef(ours)
     with when(array):
         leave(ArrayBody(body_of(array)).data)
-    return c.PyErr_NoMemory()
+    size.set(result.item_bytes)
+    with counting(result.rank) as axis:
+        length = select(shape[axis] > 0, shape[axis], 1)
+        size.set(select((size >= 0) & (size <= constant(_MOST_BYTES) // length), size * length, -1))
+    call.wanted = size
+    return fail(call, Status.NO_ROOM_FOR_RESULT)
 
 
 @function
