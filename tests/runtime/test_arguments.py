@@ -237,3 +237,52 @@ def test_overlaps_that_cannot_be_followed_are_refused():
     interleaved = np.ones((3, 8), np.float32)
     bump(interleaved[:, ::2], interleaved[0, 1:2])
     assert interleaved.sum() == 25 and interleaved[1, 4] == 2
+
+
+def test_a_container_that_is_no_pytree_is_followed_as_an_object():
+    mixed, ring = {1: np.ones(2), "scale": 3.0}, [np.ones(2)]
+    ring.append(ring)
+
+    def fn(table, items):
+        return table[1] * table["scale"] + items[1][1][0]
+
+    compiled = barejax.jit(fn)
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(mixed, ring), fn(mixed, ring))
+        mixed["scale"] += 1
+        ring[0] += 1
+
+
+def test_containers_that_are_nested_too_deeply():
+    nest = (1.0,)
+    for _ in range(5000):
+        nest = (nest,)
+    for call in (lambda: barejax.jit(lambda x: 1)(nest), barejax.jit(lambda: len(nest))):
+        with pytest.raises(barejax.Error, match="nested too deeply"):
+            call()
+
+
+def test_an_object_is_not_asked_for_what_the_function_does_not_read():
+    class Record:
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return {"gain": 2.0}[name]
+
+    assert barejax.jit(lambda x, record: x * record.gain)(1.5, Record()) == 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: barejax.jit(abs, semantics=np.arange(2)),
+        lambda: barejax.jit(abs, static_argnames=np.array(1)),
+        lambda: barejax.grad(abs, argnums=(0, 0)),
+        lambda: barejax.grad(abs, thread=1),
+        lambda: barejax.njit(abs, locals=["x"]),
+        lambda: barejax.unpickle("3", "jit", {}),
+    ],
+)
+def test_an_option_of_the_wrong_kind(make):
+    with pytest.raises(barejax.Error):
+        make()

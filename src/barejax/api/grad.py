@@ -22,6 +22,10 @@ def _compiled(
     positions = argnums if isinstance(argnums, Sequence) else [argnums]
     if not all(map(is_integer, positions)):
         raise ArgumentError(f"argnums must be an integer or integers, not {argnums!r}")
+    if len(set(positions)) < len(positions):
+        raise ArgumentError(f"argnums names an argument twice: {argnums!r}")
+    if unknown := options.keys() - JitKeywords.__annotations__.keys():
+        raise ArgumentError(f"there is no option {min(unknown)!r}")
     if checkpoints is not None and not (is_integer(checkpoints) and checkpoints > 0):
         raise ArgumentError(f"checkpoints must be a positive integer or None, not {checkpoints!r}")
     inherited = vars(definition(fn)[1]) if isinstance(fn, Jitted) else {}

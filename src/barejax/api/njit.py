@@ -55,6 +55,8 @@ def njit(fn: object = None, locals: Mapping[str, object] | None = None, **option
             range. `cache`, `fastmath`, `nogil`, `parallel` and the like change nothing.
     """
     chosen = jit_options(options)
+    if not isinstance(locals, Mapping | None):
+        raise ArgumentError(f"locals must be a dict of types, not {locals!r}")
     declared = {name: parsing.as_type(kind) for name, kind in (locals or {}).items()}
 
     def make(function: Callable[..., Any], signatures: tuple[types.Signature, ...]) -> object:

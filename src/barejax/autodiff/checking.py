@@ -63,7 +63,7 @@ def _checked(
     # A derivative also computes values that it then masks, so only one that is not finite shows
     # that something has gone wrong.
     inexact = (x for x in results if jnp.issubdtype(jax.typeof(x).dtype, jnp.inexact))
-    is_wrong = functools.reduce(jnp.logical_or, (~jnp.isfinite(x).all() for x in inexact), False)
+    is_wrong = ~jnp.array([jnp.isfinite(x).all() for x in inexact], bool).all()
     return jax_internals.errors_where(is_wrong, errors), results
 
 

@@ -8,7 +8,10 @@ import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from barejax.backend.narrow_bits import as_integers
+from barejax.core.interrupts import wait_for_module
 from barejax.core.target import Target
+
+wait_for_module(__name__)  # LLVM's objects crash the process unless they are freed in order.
 
 
 @functools.cache

@@ -19,18 +19,16 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 _RETRY_SECONDS = 0.005
-_SIGNALS = tuple(signal.valid_signals())
+_SIGNALS: tuple[int, ...] = tuple(signal.valid_signals())
 _FRAGILE_FUNCTIONS = frozenset(("__del__", "__enter__", "__exit__"))
-_FRAGILE_MODULES = (
-    "llvmlite",
-    "barejax.backend",  # LLVM's objects crash the process unless they are freed in order.
-    "barejax.runtime.loader",
-    "importlib._bootstrap",
-    "weakref",
-    "_weakrefset",
-)
+_fragile_modules = ["llvmlite", "importlib._bootstrap", "weakref", "_weakrefset"]
 # `signal.getsignal` takes ten times as long, to look for each handler in an enum.
 _handler_of: Callable[[int], Any] = vars(signal)["_signal"].getsignal
+
+
+def wait_for_module(name: str) -> None:
+    """From now on, an interrupt waits until no function of that module is running."""
+    _fragile_modules.append(name)
 
 
 def _is_fragile(frame: FrameType | None) -> bool:
@@ -42,7 +40,7 @@ def _is_fragile(frame: FrameType | None) -> bool:
         code = frame.f_code
         if code.co_name in _FRAGILE_FUNCTIONS or code in of_collector:
             return True
-        if str(frame.f_globals.get("__name__")).startswith(_FRAGILE_MODULES):
+        if str(frame.f_globals.get("__name__")).startswith(tuple(_fragile_modules)):
             return True
         frame = frame.f_back
     return False

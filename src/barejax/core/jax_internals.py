@@ -203,12 +203,12 @@ def is_ordered_reduction(order: object) -> bool:
     return order is not None and vars(lax)["_is_ordered"](order)
 
 
-def algorithm_dtypes(precision: object, *given: np.dtype) -> Sequence[DTypeLike]:
+def algorithm_dtypes(precision: object, *given: np.dtype) -> Sequence[np.dtype]:
     """The types of a product's operands and sums, which a `precision` may set apart from those
     that the operands and the result have."""
     if not isinstance(precision, lax.DotAlgorithm | lax.DotAlgorithmPreset):
         return given
-    return lax.get_algorithm_compute_types(precision, *given)
+    return [np.dtype(each) for each in lax.get_algorithm_compute_types(precision, *given)]
 
 
 def custom_linear_solve(*operands: jax.Array, **params: object) -> list[jax.Array]:
@@ -471,7 +471,7 @@ def traced_equations() -> Sequence[Any]:
 
 def result_shapes(held: Any) -> tuple[object, ...]:
     """Of one of `traced_equations`, as it is recorded."""
-    equation = held() if isinstance(held, weakref.ref) else held
+    equation: Any = held() if isinstance(held, weakref.ref) else held
     return tuple(getattr(result.aval, "shape", None) for result in equation.outvars)
 
 

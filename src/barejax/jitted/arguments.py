@@ -23,16 +23,30 @@ Kwargs = dict[str, object]
 Statics = dict[int | str, object]  # By position or by keyword.
 
 _flatten = jax.tree_util.default_registry.flatten
+_NO_PYTREE = ValueError, RecursionError, SystemError  # JAX turns the second into the third.
 _LISTS = list, Wrapping
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 def flatten(args: Args, kwargs: Kwargs) -> tuple[list[object], PyTreeDef]:
     """The leaves and the pytree of a call. A long list of numbers is one leaf, as an array is."""
-    for x in args:
-        if isinstance(x, _LISTS) and is_list_of_numbers(getattr(x, "contents", x)):
-            return jax.tree.flatten((args, kwargs), is_leaf=is_list_of_numbers)
-    return _flatten((args, kwargs))
+    try:
+        for x in args:
+            if isinstance(x, _LISTS) and is_list_of_numbers(getattr(x, "contents", x)):
+                return jax.tree.flatten((args, kwargs), is_leaf=is_list_of_numbers)
+        return _flatten((args, kwargs))
+    except _NO_PYTREE:
+        whole = {id(x) for x in (*args, *kwargs.values()) if not _is_pytree(x)}
+    return jax.tree.flatten((args, kwargs), lambda x: id(x) in whole or is_list_of_numbers(x))
+
+
+def _is_pytree(argument: object) -> bool:
+    """A container is none if it holds itself, or keys that have no order. It is then an object."""
+    try:
+        _flatten(argument)
+    except _NO_PYTREE:
+        return False
+    return True
 
 
 class Parameters:

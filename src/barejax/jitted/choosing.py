@@ -46,4 +46,5 @@ class Chooser:
 
 
 def _is_jax_array(leaf: object) -> bool:
-    return isinstance(leaf, jax.Array) or is_key(getattr(leaf, "dtype", None))
+    is_example = isinstance(leaf, jax.ShapeDtypeStruct) and is_key(leaf.dtype)
+    return is_example or isinstance(leaf, jax.Array)

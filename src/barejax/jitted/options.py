@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
+import numpy as np
+
 from barejax.capture import MODES
 from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import x64_enabled
@@ -28,7 +30,12 @@ def is_integer(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
+def _is_one_of(value: object, names: Sequence[str]) -> bool:
+    return isinstance(value, str) and value in names
+
+
 def _as_tuple(value: object) -> tuple[Any, ...]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         return tuple(value)
     return () if value is None else (value,)
@@ -78,9 +85,9 @@ class JitOptions:
         error_model: str | None = None,
     ) -> None:
         self.capture, self.x64, self.checks, self.threads = capture, x64, checks, threads
-        if capture not in MODES:
+        if not _is_one_of(capture, MODES):
             raise _refuse("capture", capture, "one of " + ", ".join(map(repr, MODES)))
-        if not isinstance(shapes, list | tuple) and shapes not in ("auto", "static"):
+        if not isinstance(shapes, list | tuple) and not _is_one_of(shapes, ("auto", "static")):
             wanted = '"auto", "static" or a tuple with a spec for each argument, like ("n, 3",)'
             raise _refuse("shapes", shapes, wanted)
         self.shapes = shapes if isinstance(shapes, str) else tuple(shapes)
@@ -102,9 +109,9 @@ class JitOptions:
         if threads is not None and not (is_integer(threads) and threads > 0):
             raise _refuse("threads", threads, "a positive integer or None")
         self.semantics, self.error_model = semantics, error_model
-        if error_model not in (None, "python", "numpy"):
+        if error_model is not None and not _is_one_of(error_model, ("python", "numpy")):
             raise _refuse("error_model", error_model, '"python", "numpy" or None')
-        if semantics not in SEMANTICS:
+        if not _is_one_of(semantics, SEMANTICS):
             raise _refuse("semantics", semantics, "one of " + ", ".join(map(repr, SEMANTICS)))
         if semantics == "numpy" and (other := self._asks_for_jax):
             raise ArgumentError(

@@ -106,7 +106,7 @@ _BUILDERS: dict[str, Callable[..., object]] = {
 
 def unpickle(format: int, kind: str, fields: Fields) -> object:
     """Rebuilds a pickled object of barejax's. `pickle` calls it: you have no need to."""
-    if not 2 <= format <= FORMAT or kind not in _BUILDERS:
+    if type(format) is not int or not 2 <= format <= FORMAT or kind not in _BUILDERS:
         raise Error(
             f"this pickle holds a {kind!r} in format {format}, which a later barejax wrote",
             remedy=f"Upgrade barejax. This release reads formats 1 to {FORMAT}.",

@@ -13,10 +13,13 @@ import numpy as np
 from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.host import host_target
 from barejax.core import abi
+from barejax.core.interrupts import wait_for_module
 from barejax.core.sources import ABSENT
 from barejax.runtime import cache, platforms
 from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.native import dispatch, dsl, layout, memory, pool, services
+
+wait_for_module(__name__)  # It sets up what the whole process shares.
 
 _T = TypeVar("_T")
 _SCALAR, _NEW_FROM_DESCR, _SET_HANDLER = 60, 94, 304  # Positions in NumPy's table of C functions.

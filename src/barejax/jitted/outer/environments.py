@@ -9,7 +9,7 @@ import numpy as np
 from barejax.capture.state.outer import Caller, MissingInput
 from barejax.capture.state.restart import log_retry
 from barejax.capture.state.values import has_own_arithmetic
-from barejax.core.errors import CompileError
+from barejax.core.errors import ArgumentError, CompileError, caller_location
 from barejax.core.limits import TooLarge, check_inputs
 from barejax.core.semantics import Semantics
 from barejax.core.sources import Source, Step
@@ -72,7 +72,14 @@ class Environments(Generic[_Code]):
         return result
 
     def _new(self, call: Call) -> tuple[Environment, _Code]:
-        environment = Environment(call, self._history, self._caller)
+        try:
+            environment = Environment(call, self._history, self._caller)
+        except RecursionError:
+            raise ArgumentError(
+                "the function is given or reads containers that are nested too deeply to follow",
+                caller_location(),
+                "Flatten them, or raise `sys.setrecursionlimit`.",
+            ) from None
         return environment, self._new_code(environment)
 
     def _find(

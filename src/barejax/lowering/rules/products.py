@@ -3,7 +3,6 @@
 import functools
 import math
 
-import numpy as np
 from jax import Array, lax
 
 from barejax.core.jax_internals import algorithm_dtypes
@@ -48,12 +47,12 @@ def _dot_general(
     summed, batch = dimension_numbers
     aval = ctx.aval_out
     given = [each.dtype for each in (*ctx.avals_in, aval)]
-    left, right, sums = map(np.dtype, algorithm_dtypes(params.get("precision"), *given))
+    of_x, of_y, sums = algorithm_dtypes(params.get("precision"), *given)
     dtype = FLOAT32 if is_half(sums) else sums
-    if any(each != dtype for each in (*given, left, right, sums)):
+    if any(each != dtype for each in (*given, of_x, of_y, sums)):
 
         def in_one_dtype(x: Array, y: Array) -> Array:
-            x, y = x.astype(left).astype(dtype), y.astype(right).astype(dtype)
+            x, y = x.astype(of_x).astype(dtype), y.astype(of_y).astype(dtype)
             return lax.dot_general(x, y, dimension_numbers).astype(sums).astype(aval.dtype)
 
         return ctx.call(in_one_dtype, operands)

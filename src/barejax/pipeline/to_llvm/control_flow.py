@@ -12,7 +12,7 @@ def lower_control_flow(module: ir.Module) -> None:
     # Each exit now stands alone in a block.
     for call in traversal.calls_to(module.operation, markers.EXIT):
         jump = traversal.terminator(call.block)
-        function = ir.FunctionType(call.block.owner.attributes["function_type"].value)
+        function = call.block.owner.attributes["function_type"].value
         with ir.InsertionPoint(call), call.location:
             ops.create(
                 "func.return", list(call.operands)[: len(function.results)]
