@@ -1,6 +1,7 @@
 """Ctrl-C ends compiled code and compilations, as a `KeyboardInterrupt`. A failure may be a hang."""
 
 import contextlib
+import faulthandler
 import gc
 import itertools
 import signal
@@ -183,3 +184,14 @@ def swallowed_and_then_endless(_):
 def test_where_python_would_lose_it(step):
     with pytest.raises(KeyboardInterrupt):
         barejax.jit(np.sin, passes=[barejax.Pass(step, before="bufferized")])(X)
+
+
+def test_a_handler_that_a_library_has_set_in_c_stays(tmp_path):
+    faulthandler.register(signal.SIGINT, log := (tmp_path / "log").open("w"))
+    try:
+        barejax.jit(np.sin).lower(X)
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        faulthandler.unregister(signal.SIGINT)
+        log.close()
+    assert "most recent call first" in (tmp_path / "log").read_text()

@@ -127,7 +127,7 @@ def test_a_real_leak_is_reported():
 @pytest.mark.parametrize("level", ["log", "disallow", "disallow_explicit"])
 def test_nothing_is_transferred(level, capfd):
     def step(x, key):
-        return x + x, jax.random.split(key)
+        return x + jax.pure_callback(np.asarray, x, x), jax.random.split(key)
 
     compiled, given = barejax.jit(step), (jnp.asarray(X), jax.random.key(0))
     wanted = jax.jit(step)(*given)

@@ -150,6 +150,7 @@ def in_a_library(x):
         lambda x: jnp.stack([x] * 10**6),
     ],
 )
+@pytest.mark.every_jax
 @pytest.mark.parametrize("most", [2000, pytest.param(500_000, marks=pytest.mark.sweep)])
 def test_pythons_own_work_is_bounded(fn, most, monkeypatch):
     monkeypatch.setattr(limits, "MOST_STEPS", most)

@@ -5,8 +5,10 @@ would turn it into another exception, and a context manager would stay half ente
 """
 
 import _thread
+import ctypes
 import functools
 import gc
+import os
 import signal
 import sys
 import threading
@@ -24,6 +26,16 @@ _FRAGILE_FUNCTIONS = frozenset(("__del__", "__enter__", "__exit__"))
 _fragile_modules = ["llvmlite", "importlib._bootstrap", "weakref", "_weakrefset"]
 # `signal.getsignal` takes ten times as long, to look for each handler in an enum.
 _handler_of: Callable[[int], Any] = vars(signal)["_signal"].getsignal
+_sigaction = ctypes.CDLL(None).sigaction if os.name == "posix" else lambda *_: 0
+_SIGACTION_WORDS = 32  # Room for any system's struct.
+
+
+def _set_handler(number: int, handler: Callable[[int, FrameType | None], object]) -> None:
+    """Unlike `signal.signal`, keeps the flags or the C handler that a library may have set."""
+    action = (ctypes.c_int64 * _SIGACTION_WORDS)()
+    _sigaction(number, None, action)
+    signal.signal(number, handler)
+    _sigaction(number, action, None)
 
 
 def wait_for_module(name: str) -> None:
@@ -58,14 +70,14 @@ class _Guard:
         handle = self._handle
         try:
             for number in self._handlers:
-                signal.signal(number, handle)
+                _set_handler(number, handle)
             return work()
         finally:
             with self._turn:
                 self._is_over = True
             for number, own in self._handlers.items():
                 if _handler_of(number) is handle:  # The function may have set another.
-                    signal.signal(number, own)
+                    _set_handler(number, own)
             if self.caught is not None and self.caught is not sys.exception():
                 raise self.caught from None
 

@@ -4,10 +4,12 @@ import ctypes
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 import jax
 import numpy as np
 
+from barejax.core import settings
 from barejax.core.errors import Error
 from barejax.core.jax_internals import Aval
 from barejax.core.sites import Callback, HostCall, Print, render
@@ -33,7 +35,9 @@ class HostCalls:
         site = call.site
         if isinstance(site, Callback):
             try:
-                _store(site, call.results, site.function(*values), results)
+                # JAX's wrapper of the callback makes `jax.Array`s of the operands.
+                with settings.unwatched() if settings.guards_transfers() else nullcontext():
+                    _store(site, call.results, site.function(*values), results)
             finally:
                 results.clear()
             return
