@@ -295,6 +295,7 @@ def _check_recursion(entry: CallFrame) -> None:
     around = [other for other in current().calls if other.code is code and other.depth < depth]
     if not around:
         return
+    limits.take_steps(_STEPS_OF_CONVERTED_CALL * len(around))
     repeats = any(_signature(other.arguments) == _signature(arguments) for other in around)
     if (repeats and arguments) or len({other.depth for other in around}) > _MOST_NESTED_RECURSION:
         raise unsupported(
