@@ -8,7 +8,10 @@ import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from barejax.backend.narrow_bits import as_integers
+from barejax.core.interrupts import wait_for_module
 from barejax.core.target import Target
+
+wait_for_module(__name__)  # LLVM's objects crash the process unless they are freed in order.
 
 
 @functools.cache
@@ -81,7 +84,8 @@ class LlvmModule:
         return str(self.module)
 
     def assembly(self) -> str:
-        return self._machine.emit_assembly(self.module.clone())
+        with self.module.clone() as copy:  # A traceback may hold it longer than its context lives.
+            return self._machine.emit_assembly(copy)
 
     def object_code(self) -> bytes:
         return self._machine.emit_object(self.module)

@@ -21,9 +21,10 @@ from barejax.capture.state import session
 from barejax.capture.state.outer import Caller
 from barejax.capture.state.scopes import Scopes
 from barejax.capture.state.values import is_numeric
-from barejax.core import jax_internals
+from barejax.core import jax_internals, settings
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, caller_location
+from barejax.core.interrupts import interruptible
 from barejax.core.jax_internals import Aval, ClosedJaxpr, ad, core
 from barejax.core.semantics import Semantics
 from barejax.driver import shapes
@@ -115,6 +116,7 @@ class Transformed:
         self._fn, self._options, self._structure = fn, options, structure
         self._environments = Environments[_Traced](options, Caller.JAX, lambda _: {})
 
+    @interruptible
     def call(self, values: Sequence[object]) -> object:
         inner_passes.hand_on(self._fn, self._options, is_ours=False)
         call = Call(self._fn, self._structure, tuple(values))
@@ -130,7 +132,7 @@ class Transformed:
         names = [functools.partial(name, k) for k in range(len(leaves))]
         avals = list(map(_type, leaves, names))
         arguments = list(map(_as_type, leaves, avals, names))
-        key = (jax_internals.config.trace_context(), semantics, *avals)
+        key = (settings.version_key(), semantics, *avals)
         tracers: list[object] = []
         if key in traced:
             function, found = traced[key]

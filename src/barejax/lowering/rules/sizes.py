@@ -83,7 +83,7 @@ def _assertion(ctx: Context, holds: ir.Value, *values: ir.Value, error_message: 
 
 
 @rule("barejax_actual_size")
-def _actual_size(ctx: Context, x: ir.Value, *, axis: int) -> ir.Value:
+def _actual_size(ctx: Context, x: ir.Value, *, axis: int, **_: object) -> ir.Value:
     size = ops.value("tensor.dim", [x, ops.index(axis)], types.index())
     largest = np.iinfo(ctx.aval_out.dtype).max
     if largest < ctx.walker.capacity.most_elements:

@@ -40,11 +40,12 @@ from barejax.runtime.native.layout import (
     Setting,
     Table,
     body_of,
+    items_of,
     type_of,
 )
 from barejax.runtime.native.memory import grow, release_grown
 from barejax.runtime.native.overlaps import written_may_overlap
-from barejax.runtime.native.services import call_consuming, new_result
+from barejax.runtime.native.services import call_consuming, fail, new_result
 
 _STACK_BYTES = 2048
 _NARROW_HERE = 256  # NumPy converts longer arrays faster.
@@ -56,7 +57,7 @@ def scratch(call: Invocation, size: Word) -> Word:
     """Memory for this call, or null with an exception set."""
     block = grow(call, 0, 0, size)
     leave_if(block, block)
-    return c.PyErr_NoMemory()
+    return fail(call, Status.OUT_OF_MEMORY)
 
 
 def _is_usable(array: ArrayBody, parameter: Parameter) -> Word:
@@ -66,11 +67,20 @@ def _is_usable(array: ArrayBody, parameter: Parameter) -> Word:
     return ((array.flags & flags) == flags) & (swapped == 0)
 
 
+@function
+def same_items(found: Word, expected: Word) -> Word:
+    """Whether both are tuples of the very same objects, which is quicker to see than equality."""
+    kind = Process(PROCESS).tuple_type
+    leave_if((type_of(found) != kind) | (type_of(expected) != kind))
+    leave_if((length := body_of(found)[0]) != body_of(expected)[0])
+    return c.memcmp(items_of(found), items_of(expected), length * WORD_BYTES).low() == 0
+
+
 def _expect(found: Word, expected: Word) -> None:
     """Ends the match unless `found`, a new reference or null, equals `expected`."""
     leave_if(found == 0, RAISED)
     same = Variable(1)
-    with when(found != expected):
+    with when(found != expected), when(same_items(found, expected) == 0):
         same.set(c.PyObject_RichCompareBool(found, expected, _EQUAL).low())
     c.Py_DecRef(found)
     leave_if(same <= 0, select(same, RAISED, MISMATCH))
@@ -137,7 +147,8 @@ def match(call: Invocation) -> Word | int:
             _match_array(call, parameter, slot, next_size)
     with counting(table.setting_count) as index:
         setting = Setting.at(table.settings, index)
-        value = c.PyObject_Vectorcall(setting.getter, setting.address_of("holder"), 1, 0)
+        holders = setting.address_of("holder")
+        value = c.PyObject_Vectorcall(setting.getter, holders, setting.holder_count, 0)
         _expect(value, setting.expected)
     return FINE
 
@@ -225,7 +236,7 @@ def _run_entry(call: Invocation) -> None:
         c.PyEval_RestoreThread(call.thread)
     with when(status != Status.OK):
         with when(c.PyErr_Occurred() == 0):
-            call_consuming(table.fail, c.PyLong_FromLong(status))
+            fail(call, status)
         leave(RAISED)
 
 
@@ -298,7 +309,9 @@ def attempt(table: Table, arguments: Word) -> Word:
     """`run`, with the memory of the call set up before it and released after it."""
     call = Invocation(stack(len(Invocation.FIELDS)))
     call.table = table
-    call.thread = call.next_poll = call.blocks = call.held = constant(0)
+    call.thread = call.blocks = call.held = constant(0)
+    call.next_poll = call.stopped = call.poller = constant(0)
+    call.wanted = constant(-1)
     slot_count = table.parameter_count + table.result_count
     slot_bytes = slot_count * CallSlot.BYTES
     size = (

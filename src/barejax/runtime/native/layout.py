@@ -21,6 +21,11 @@ class ListBody(Record):
     items: Word
 
 
+def items_of(instance: Word) -> Word:
+    """Where the items of a tuple lie."""
+    return instance + tuple.__basicsize__
+
+
 class ArrayBody(Record):
     """NumPy's `PyArrayObject_fields`. `rank` and `flags` are C ints, in the low halves."""
 
@@ -48,6 +53,7 @@ class Process(Record):
 
     allocate: Word  # `realloc`, which is `malloc` for a null block.
     array_type: Word
+    tuple_type: Word
     new_array: Word  # `PyArray_NewFromDescr`.
     set_allocator: Word  # `PyDataMem_SetHandler`.
     array_allocator: Word  # The handler through which large results get recycled blocks.
@@ -138,9 +144,10 @@ class Result(Record):
 
 
 class Setting(Record):
-    """A JAX setting, and the value that it had when the code was compiled."""
+    """A `settings.Watched`."""
 
-    getter: Word  # That of the property `value`.
+    getter: Word
+    holder_count: Word
     holder: Word
     expected: Word
 
@@ -177,7 +184,7 @@ class Table(Record):
     workers: Word
     brief: Word
     host: Word  # A callable that runs a host call.
-    fail: Word  # A callable that raises the error for a status.
+    fail: Word  # A callable that raises the error for a status and the bytes last wanted.
 
 
 class Invocation(Record):
@@ -186,6 +193,9 @@ class Invocation(Record):
     table: Word
     thread: Word  # The Python thread state, while the GIL is released.
     next_poll: Word
+    wanted: Word  # The bytes that it could not get. Negative if they were too many to ask for.
+    stopped: Word  # The status with which a poll has ended the call, for all its tasks to see.
+    poller: Word  # While helpers share a loop, the thread of the call itself. Else null.
     blocks: Word  # A list of the blocks to release when the call ends.
     registers: Word
     filled: Word  # How many of them hold an object.
