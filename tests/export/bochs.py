@@ -12,6 +12,7 @@ from export.machines import Machine, _dispatcher, _slots
 CPU = "tigerlake"  # The name in both LLVM and Bochs.
 _CODE, _REQUEST, _END = 1 << 20, 4 << 20, 64 << 20  # The stack is below a request.
 _PAGE = 4096
+_REJECTED = re.compile(r"(gather|scatter).*,%[xyz]mm(1[6-9]|[23]\d),\d\)")
 _CONFIGURATION = f"""\
 megs: {_END >> 20}
 cpu: model={CPU}, reset_on_triple_fault=0
@@ -25,9 +26,13 @@ info: action=ignore
 """
 
 
+class NotEmulated(Exception):
+    """The code is valid, and Bochs does not run it."""
+
+
 @functools.cache
 def is_trustworthy():
-    """Whether Bochs is installed, and of version 3. In 2.7 some gathers and masks go wrong."""
+    """Whether Bochs is installed, and of version 3. In 2.7 some masks go wrong."""
     if not shutil.which("bochs"):
         return False
     said = tools.attempt("bochs", "--help", stdin=subprocess.DEVNULL)
@@ -81,7 +86,10 @@ class Bochs(Machine):
         )
         bochs = [tools.program("bochs"), "-q", "-debugger", "-f", "bochsrc"]
         done = tools.attempt(*bochs, cwd=self.folder, input=commands)
-        assert "Magic breakpoint" in done.stdout, f"the call did not return\n{done.stderr[-2000:]}"
+        if "Magic breakpoint" not in done.stdout:
+            if _REJECTED.search(tools.run(tools.program("objdump"), "-d", self.folder / "all.elf")):
+                raise NotEmulated("Bochs takes no gather or scatter by an index in zmm16 to zmm31")
+            raise AssertionError(f"the call did not return\n{done.stderr[-2000:]}")
         self._ram = bytearray(ram.read_bytes())
         return int.from_bytes(self._ram[:8], "little")
 

@@ -10,7 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from random_programs import settings, trials
-from random_programs.checking import IllDefined
+from random_programs.checking import Unchecked
 from random_programs.isolation import Child
 from random_programs.shrinking import explain
 
@@ -51,9 +51,9 @@ def sweep(options, jobs, tally):
                 print(f"{title}\n{program.body}", flush=True)
             try:
                 failure = child.check(program, setting)
-            except IllDefined as error:
-                print(f"{title}\nThe oracle fails: {error!s:.300}", flush=True)
-                tally.append((kind, setting, "no oracle", seed))
+            except Unchecked as error:
+                print(f"{title}\nIt cannot be checked: {error!s:.300}", flush=True)
+                tally.append((kind, setting, "unchecked", seed))
                 continue
             tally.append((kind, setting, failure.kind if failure else "right", seed))
             if failure and (options.refusals or not failure.is_refusal):
@@ -86,7 +86,7 @@ def main():
             each.result()
     print(f"{len(tally)} programs from seed {options.seed}, in {time.monotonic() - start:.0f} s")
     summarise(tally)
-    allowed = ("right", "no oracle", *["refused"] * (not options.refusals))
+    allowed = ("right", "unchecked", *["refused"] * (not options.refusals))
     return not all(outcome.startswith(allowed) for _, _, outcome, _ in tally)
 
 

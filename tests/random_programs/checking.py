@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from export import bochs
 from random_programs import oracles, settings
 from whole_arrays import bulk_work_in_loops
 
@@ -35,8 +36,8 @@ class Failure:
         return self.kind.startswith(REFUSED)
 
 
-class IllDefined(Exception):
-    """The oracle itself does not run the program."""
+class Unchecked(Exception):
+    """The oracle, or the emulator, does not run the program."""
 
 
 def agree(actual, expected, tolerance):
@@ -69,7 +70,7 @@ def check(program, setting):
     try:
         checker = compare(program, setting)
     except Exception as error:
-        raise IllDefined(f"{type(error).__name__}: {error}") from None
+        raise Unchecked(f"{type(error).__name__}: {error}") from None
     with tempfile.TemporaryDirectory() as folder, settings.applied(setting, not program.may_copy):
         # Each text gets a file of its own, so that no cache of source lines can go stale.
         path = Path(folder, "program.py")
@@ -77,6 +78,8 @@ def check(program, setting):
         function = oracles.define(checker.source, str(path), grad=barejax.grad)
         try:
             return checker.run(function, Path(folder))
+        except bochs.NotEmulated as error:
+            raise Unchecked(str(error)) from None
         except Exception as error:
             return _raised(error, program)
 

@@ -59,3 +59,15 @@ def test_vmap_from_outside():
     compiled, rows = barejax.jit(lambda row: row[row > 0].mean()), abs(rand(3, 5)) - 0.2
     want = [row[row > 0].mean() for row in rows]
     np.testing.assert_allclose(jax.vmap(compiled)(rows), want, rtol=1e-5)
+
+
+def test_strided_windows_over_symbolic_axes():
+    """The padding of this derivative is a formula that JAX takes minutes to compare with zero."""
+
+    def pooled(x):
+        return (jax.lax.reduce_window(x, 0.0, jax.lax.add, (3, 2), (2, 3), "SAME") ** 2).sum()
+
+    slope = barejax.jit(barejax.grad(pooled), shapes=("n, m",))
+    for shape in (9, 9), (4, 11), (6, 7):
+        x = np.float32(rand(*shape))
+        np.testing.assert_allclose(slope(x), jax.grad(pooled)(x), rtol=1e-5, atol=1e-5)

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -108,6 +109,8 @@ Trace: TypeAlias = core.Trace
 Tracer: TypeAlias = core.Tracer
 Var: TypeAlias = core.Var
 NoDCEEffect = lax.NoDCEEffect  # Of a marker that `checkify` leaves in each `while`.
+
+_MOST_DECIDED_OPERATIONS = 3
 
 # From JAX 0.11 a `Jaxpr` holds its constants, and `ClosedJaxpr` is another name for it, or gone.
 _JAXPR_HOLDS_CONSTS = hasattr(core.Jaxpr, "consts")
@@ -323,6 +326,16 @@ def evaluate_dim(
                 product = value * product
         total = product + total
     return total
+
+
+def positive_part(dim: Dim) -> Dim:
+    """`max(dim, 0)`. JAX is not asked to settle that for a size with many divisions, minima and
+    maxima, as it takes a time that is exponential in their number."""
+    operations = itertools.count()
+    evaluate_dim(dim, lambda _: 1, lambda *_: next(operations))
+    if next(operations) <= _MOST_DECIDED_OPERATIONS:
+        return core.max_dim(dim, 0)
+    return Dimension._from_operation("max", dim, 0, scope=dim.scope)
 
 
 def dim_variables(dim: Dim) -> set[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from barejax.core.jax_internals import Aval, Dim, core
+from barejax.core.jax_internals import Aval, Dim, core, positive_part
 from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
@@ -151,13 +151,13 @@ def grown(
             ctx, array_aval(shape, aval.dtype), lambda _: Number(filler, aval.dtype)
         )
         x = tensors.insert_slice(x, spread, [0] * aval.ndim, ctx.sizes(aval.shape), strides)
-    before, after = ([core.max_dim(edge, 0) for edge in edges] for edges in (lows, highs))
+    before, after = (list(map(positive_part, edges)) for edges in (lows, highs))
     padded = ctx.sizes([sum(parts) for parts in zip(before, shape, after)])
     if is_empty(aval):
         x = tensors.fill(filler, padded)
     else:
         x = _padded(x, filler, ctx.sizes(before), ctx.sizes(after), padded)
-    return x, ctx.sizes([core.max_dim(-low, 0) for low in lows])
+    return x, ctx.sizes([positive_part(-low) for low in lows])
 
 
 def _padded(
