@@ -177,9 +177,9 @@ def test_an_appended_dict_is_changed(n):
 
 
 @refused(4, match="changes at run time while its items are handed out")
-def test_a_list_grows_while_it_is_iterated(n):
+def test_a_list_grows_while_an_iterator_has_it(n):
     queue = [n]
-    for item in queue:  # here
+    for item in iter(queue):  # here
         if item > 0:
             queue.append(item - 1)
     return queue

@@ -20,7 +20,7 @@ from barejax.capture.numba.signatures import declared
 from barejax.capture.overloads import numpy_grids
 from barejax.capture.python import attributes, indexing
 from barejax.capture.python.attributes import attribute, discarded_method
-from barejax.capture.python.formatting import shown
+from barejax.capture.python.formatting import as_text, in_format, shown
 from barejax.capture.python.grids import combine
 from barejax.capture.python.iteration import iterate, unpack
 from barejax.capture.python.operators import augment, binary, chain, compare, unary
@@ -37,6 +37,7 @@ from barejax.capture.random import calls as _random_calls  # noqa: F401
 from barejax.capture.state.failures import Caught, Handlers, raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.text import guarded as guarded_text
 from barejax.capture.state.values import NOTHING, RETURNED
 from barejax.core.errors import CompileError, InternalError
 
@@ -48,6 +49,7 @@ __all__ = [
     "AugmentedItems",
     "Items",
     "and_",
+    "as_text",
     "assert_",
     "attribute",
     "augment",
@@ -72,8 +74,10 @@ __all__ = [
     "feed",
     "for_",
     "guarded",
+    "guarded_text",
     "has_keys",
     "if_",
+    "in_format",
     "is_instance",
     "is_sequence",
     "items_between",

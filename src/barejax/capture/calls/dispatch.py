@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import jax
 
 from barejax.capture.arrays.reading import force, read, read_all
-from barejax.capture.calls import boundaries, randomness, registry, unconverted
+from barejax.capture.calls import boundaries, randomness, registry, text_arguments, unconverted
 from barejax.capture.calls.registry import Effects
 from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
 from barejax.capture.convert.declarations import Declarations
@@ -32,11 +32,11 @@ from barejax.capture.state import (
     owners,
     reachability,
     tagging,
+    text,
 )
 from barejax.capture.state.restart import forbid_restart, log_retry
 from barejax.capture.state.scopes import Scopes, control, will_mutate
 from barejax.capture.state.session import CallFrame, State, current, unsupported
-from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, Wrapping, is_traced
 from barejax.core.jax_internals import equations_since, traced_equations
@@ -46,7 +46,6 @@ _T = TypeVar("_T")
 
 # How deep a function may call itself from inside its own traced branches and loops.
 _MOST_NESTED_RECURSION = 32
-_PASS_TEXT_ON = frozenset(("join", "append", "extend", "insert", "strip", "rstrip", "lstrip"))
 _ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
 # These hold on to their arguments or change them, and do no arithmetic.
 _ONLY_HOLD = frozenset(("builtins", "collections", "heapq", "bisect", "itertools"))
@@ -110,6 +109,8 @@ def _name_of(callee: object) -> str:
 
 
 def _call(callee: Any, /, *args: object, **kwargs: object) -> Any:
+    if text.program_has_marks() and not _takes_choices(callee) and not is_compiled(callee):
+        text_arguments.check(callee, args, kwargs)
     if registry.module_of(callee).startswith("numpy"):
         return registry.call_library(_call_by_kind, callee, args, kwargs)
     return _call_by_kind(callee, args, kwargs)
@@ -348,9 +349,6 @@ def _call_library(
         require_no_hidden_effect(name)
     elif effects is Effects.UNKNOWN:
         unroll_any_within(MOST_UNROLLED)
-    owner = getattr(callee, "__self__", None)
-    if name not in _PASS_TEXT_ON and name != "__init__":
-        require_constant_text(*args, owner)
     for argument in (*args, *kwargs.values()):
         if isinstance(argument, Iterator):
             iterators.require_own(argument)

@@ -6,15 +6,16 @@ It would get JAX's types and JAX's immutable arrays, and so might give another a
 import itertools
 import os
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from pathlib import Path
-from types import CodeType
+from types import CodeType, SimpleNamespace
 
 import jax
 
 from barejax.capture.calls import registry
-from barejax.capture.state import meaning
+from barejax.capture.state import meaning, text
 from barejax.capture.state.session import current, unsupported
-from barejax.capture.state.values import Tracer
+from barejax.capture.state.values import Tracer, is_traced
 from barejax.core.jax_internals import Equation, equations_since, traced_equations
 from barejax.core.user_code import is_project_file
 
@@ -22,6 +23,7 @@ _CAPTURE = str(Path(__file__).parent.parent) + os.sep
 _JAX = str(Path(jax.__file__).parent) + os.sep
 # The files that define the operators and methods of tracers.
 _METHODS = {x.__code__.co_filename for x in (Tracer.__add__, Tracer.__getattr__)}
+_ONLY_FETCH = frozenset(("getattr", "__getattribute__", "get", "pop", "popleft", "heappop"))
 
 
 def run(
@@ -30,7 +32,7 @@ def run(
     """Calls `callee`, which may hand tracers on and call converted code, but do no arithmetic."""
     start = len(traced_equations())
     result = callee(*args, **kwargs)
-    if type(result) is str and "JitTracer" in result:
+    if isinstance(result, str | bytes) and _may_show_traced(result, callee, (args, kwargs)):
         raise unsupported(f"`{name}` cannot show a run-time value", "Use an f-string.")
     is_settled = not meaning.is_numpy() and not current().semantics.is_guess
     equations = [] if is_settled else equations_since(start)
@@ -43,7 +45,18 @@ def run(
             "compute with these run-time values by JAX's rules and not by NumPy's",
             'Write it with operators and NumPy\'s functions, or pass semantics="jax".',
         )
-    return result
+    return text.guarded(result)
+
+
+def _may_show_traced(result: object, callee: object, arguments: object) -> bool:
+    """Whether `callee` has made a string, and had a traced value to make it of."""
+    owner, name = getattr(callee, "__self__", None), getattr(callee, "__name__", "")
+    if name in _ONLY_FETCH:
+        return False
+    held = list(text.held_by((arguments, owner)))
+    records = (x for x in held if is_dataclass(x) or isinstance(x, SimpleNamespace))
+    held += text.held_by([getattr(x, "__dict__", None) for x in records if not isinstance(x, type)])
+    return any(map(is_traced, held)) and not any(x is result for x in held)
 
 
 def attribute(owner: object, name: str) -> object:

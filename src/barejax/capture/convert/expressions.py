@@ -202,10 +202,22 @@ class ExpressionConverter(ast.NodeVisitor):
     def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
         return ast.YieldFrom(operation("iterate", self.visit(node.value)))
 
-    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.AST:
-        shown = operation("shown", self.visit(node.value))
-        spec = self.visit(node.format_spec) if node.format_spec else None
-        return ast.FormattedValue(shown, node.conversion, spec)
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        return operation("guarded_text", self._formatted(node, "shown"))
+
+    def _formatted(self, node: ast.expr, intrinsic: str) -> ast.expr:
+        """An f-string or a part of one, each of whose values passes through `intrinsic`."""
+        if isinstance(node, ast.JoinedStr):
+            return at(ast.JoinedStr([self._formatted(x, intrinsic) for x in node.values]), node)
+        if not isinstance(node, ast.FormattedValue):
+            return node
+        spec = node.format_spec and self._formatted(node.format_spec, "in_format")
+        value = self.visit(node.value)
+        if node.conversion != -1:
+            value = operation("as_text", value, ast.Constant(chr(node.conversion)))
+        if node.conversion == -1 or intrinsic == "in_format":
+            value = operation(intrinsic, value)
+        return at(ast.FormattedValue(at(value, node), -1, spec), node)
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         tests = [self.constant_test(test, "a comprehension") for test in node.ifs]

@@ -10,7 +10,7 @@ from barejax.capture.calls import dispatch
 from barejax.capture.join.slots import Variables
 from barejax.capture.loops import loops
 from barejax.capture.loops.carries import Loop
-from barejax.capture.python import iteration
+from barejax.capture.python import iteration, sources
 from barejax.capture.python.polyfills import Deque
 from barejax.capture.state.session import current
 from barejax.capture.state.symbols import SHORT_LOOP
@@ -39,7 +39,7 @@ class _Collector:
         for done, item in enumerate(iteration.iterate(iterable), 1):
             body(item)
             if source and self._should_roll(source.length - done, done, before):
-                return loops.run_for(loop, iteration.Rest(source, done))
+                return loops.run_for(loop, sources.Rest(source, done))
         return None
 
     def _should_roll(self, left: int, done: int, before: int | None) -> bool:

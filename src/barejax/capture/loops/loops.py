@@ -18,8 +18,8 @@ from barejax.capture.join.slots import Variables
 from barejax.capture.loops import carries
 from barejax.capture.loops.carries import CarryCache, CarrySolver, Iteration, Loop
 from barejax.capture.loops.constants import constant_part
-from barejax.capture.loops.native import NativeLoop, not_stopped
-from barejax.capture.python import iteration, operators, truth
+from barejax.capture.loops.native import NativeLoop, Resized, not_stopped
+from barejax.capture.python import iteration, operators, sources, truth
 from barejax.capture.state.owners import Heap, Slot
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
@@ -69,16 +69,16 @@ def run_for(loop: Loop, iterable: Any) -> None:
 
 
 def _run_for(loop: Loop, iterable: Any) -> None:
-    source = None if current().plain else iteration.as_indexable(iterable)
-    if source is None and not current().plain and iteration.is_long_table(iterable):
-        table = iteration.Table(iterable, len(iterable))
-        _Driver(loop, table).run()
-        if len(iterable) != table.length:
-            raise unsupported("this loop changes the length of its list", "Use a `while` loop.")
-    elif source is None:
-        _iterate(loop, iteration.iterate(iterable))
-    else:
+    source = None if current().plain else iteration.as_source(iterable)
+    if source is None:
+        items = iteration.iterate(iterable)
+        _iterate(loop, items, is_finite=isinstance(items, Sized))
+    elif not sources.is_for_python(source):
         _Driver(loop, source).run()
+    else:
+        done = _iterate(loop, source.known_items(), is_finite=True)
+        if not_stopped(loop) is not False and source.has(done) is not False:
+            _Driver(loop, sources.Open(source), done).run()
 
 
 def while_(
@@ -100,15 +100,16 @@ def _run_if(go: Flag, loop: Loop, body: Callable[[], object]) -> None:
         body()
 
 
-def _iterate(loop: Loop, items: Iterable[object]) -> None:
-    """Runs over a Python container or iterator, a copy of the body for each item."""
+def _iterate(loop: Loop, items: Iterable[object], is_finite: bool) -> int:
+    """Makes a copy of the body for each item that Python hands out, and counts them."""
     go: Flag = True
-    guarded = 0
+    guarded = done = 0
     for item in items:
+        done += 1
         if type(item) is Rows:
             force(item)
         guarded += is_traced(go)
-        if guarded > FEW_ITERATIONS and not isinstance(items, Sized):
+        if guarded > FEW_ITERATIONS and not is_finite:
             raise unsupported(
                 "this loop over an iterator or generator ends on a run-time condition",
                 "Loop over a `range` or an array, or use `while`.",
@@ -116,6 +117,7 @@ def _iterate(loop: Loop, items: Iterable[object]) -> None:
         _run_if(go, loop, lambda: loop.body(item))  # noqa: B023
         if (go := not_stopped(loop)) is False:
             break
+    return done
 
 
 class _NoNeed(Exception):
@@ -129,14 +131,13 @@ class _Peel(Exception):
 class _Driver:
     """Decides which iterations Python runs now, and leaves the rest to the compiled program."""
 
-    def __init__(self, loop: Loop, source: iteration.Indexable | None) -> None:
+    def __init__(self, loop: Loop, source: sources.Indexable | None, done: int = 0) -> None:
         self._loop = loop
         self._source = source
         self._unrolling = Unrolling.current()
-        self._length: Any = source.length if source else math.inf
         self._key = loop.site, None if is_traced(self._length) else self._length
         self._cache = CarryCache.for_loop(loop.site)
-        self._done = 0
+        self._done = done
         self._operations = 0  # In the copies made since the loop proved that it cannot stay one.
         self._failures = 2 * (current().plain or self._key in self._unrolling.unrolled)
         self._on_constants = False
@@ -145,11 +146,19 @@ class _Driver:
         self._earliest = 0  # The iteration before which there is no use in another try.
         self._reason: CompileError | None = None
 
+    @property
+    def _length(self) -> Any:
+        return self._source.length if self._source else math.inf
+
     def run(self) -> None:
         while (go := self._goes_on()) is not False:
             peeled = self._peeled
-            if self._should_roll(go) and self._try_to_roll(go):
-                return
+            try:
+                if self._should_roll(go) and self._try_to_roll(go):
+                    return
+            except Resized as change:
+                self._source = sources.Open(change.source)
+                continue
             if self._peeled > peeled:
                 # The rest is inside the same branch, where it is sure to get the later types.
                 self._run_in_python(go, self.run)
@@ -159,6 +168,10 @@ class _Driver:
     def _goes_on(self) -> Flag:
         if self._loop.test:
             return truth.both(not_stopped(self._loop), self._loop.test)
+        if self._source and self._source.is_resized():
+            self._source = sources.Open(self._source)
+        if isinstance(source := self._source, sources.Open):
+            return truth.both(not_stopped(self._loop), lambda: source.has(self._done))
         if not is_traced(self._length) and self._done >= self._length:
             return False
         return not_stopped(self._loop)

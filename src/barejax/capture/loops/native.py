@@ -13,7 +13,7 @@ from barejax.capture.arrays.reading import read
 from barejax.capture.arrays.references import reference_of
 from barejax.capture.loops import carries, counters
 from barejax.capture.loops.carries import Iteration, Loop
-from barejax.capture.python import iteration, truth
+from barejax.capture.python import operators, sources, truth
 from barejax.capture.state import intervals, numbers, widths
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.scopes import TraceScope, path_condition
@@ -28,6 +28,13 @@ from barejax.capture.state.values import (
     is_traced,
 )
 from barejax.core.jax_internals import Dim, core
+
+
+class Resized(BaseException):
+    """The body changes the length of a list that the loop runs over, so it has no count."""
+
+    def __init__(self, source: sources.Indexable) -> None:
+        self.source = source
 
 
 def not_stopped(loop: Loop) -> Flag:
@@ -49,7 +56,7 @@ class NativeLoop:
     def __init__(
         self,
         loop: Loop,
-        source: iteration.Indexable | None,
+        source: sources.Indexable | None,
         first: int,
         speculation: Speculation | None,
     ) -> None:
@@ -84,12 +91,14 @@ class NativeLoop:
             rows[id(array)] = argument(aval.update(shape=aval.shape[1:])), stamp
         if isinstance(length, Tracer):
             scope.condition = lambda: go & self._is_before_end(counter)
-        elif loop.stop or loop.test:
+        elif loop.stop or loop.test or isinstance(source, sources.Open):
             scope.condition = lambda: (
                 go if length is math.inf else go & self._is_before_end(counter)
             )
 
         def iterate() -> object:
+            if source and source.is_resized():
+                raise Resized(source)
             if loop.stop:
                 loop.stop.set(False)
             for slot in loop.variables.live.values() if loop.test else ():
@@ -97,6 +106,8 @@ class NativeLoop:
                     numbers.amend(value, is_counter=True)
             loop.body(source.item(position, rows)) if source else loop.body()
             going = not_stopped(loop)
+            if isinstance(source, sources.Open):
+                return truth.both(going, lambda: source.has(operators.binary("add", position, 1)))
             return truth.both(going, loop.test) if loop.test else going
 
         return iterate

@@ -1,6 +1,6 @@
 """The numbers that cross between Python and Numba's functions or containers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,12 +12,10 @@ from barejax.capture.join import cases
 from barejax.capture.numba import casts
 from barejax.capture.numba.casts import Fit
 from barejax.capture.numba.types import ArrayType, Optional, Scalar, Tuple, Type
-from barejax.capture.python import iteration, operators, polyfills, truth
+from barejax.capture.python import operators, polyfills, sources, truth
 from barejax.capture.state.session import current
 from barejax.capture.state.values import (
     GrowingList,
-    Handle,
-    Integer,
     Maybe,
     holds_traced,
     is_traced,
@@ -51,24 +49,11 @@ def as_key(value: object, kind: Type) -> object:
 
 def each_item(contents: list[object], kind: Type) -> Iterable[object]:
     """An iterator that gives `as_item` of each, or what a run-time loop takes in place of one."""
-    source = iteration.as_indexable(force(contents))
-    if not current().plain and iteration.is_long_table(contents):
-        source = iteration.Table(contents, len(contents))
     convert = partial(as_item, kind=kind)
-    return map(convert, contents) if source is None else Converted(source, convert)
-
-
-class Converted(iteration.Indexable):
-    """The items of `inner`, each passed through `convert`."""
-
-    def __init__(self, inner: iteration.Indexable, convert: Callable[[object], object]) -> None:
-        self._inner, self._convert, self.length = inner, convert, inner.length
-
-    def item(self, position: Integer, rows: iteration.Scanned) -> object:
-        return self._convert(self._inner.item(position, rows))
-
-    def arrays(self) -> list[Handle]:
-        return self._inner.arrays()
+    if current().plain:
+        return map(convert, contents)
+    source = sources.Mapped(sources.Listed(contents), convert)
+    return map(convert, contents) if sources.is_for_python(source) else source
 
 
 def boxed(value: object, arguments: Sequence[object] = ()) -> object:

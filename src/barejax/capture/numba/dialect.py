@@ -11,9 +11,8 @@ from barejax.capture.arrays.reading import read
 from barejax.capture.calls import dispatch, registry
 from barejax.capture.numba import arithmetic, promotion
 from barejax.capture.numba.arithmetic import held, plainly, strong, typed
-from barejax.capture.numba.boxing import Converted
 from barejax.capture.numba.promotion import Dtypes
-from barejax.capture.python import iteration
+from barejax.capture.python import iteration, sources
 from barejax.capture.python.array_methods import Method
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import is_array, is_traced
@@ -181,7 +180,7 @@ def _range(run: _Run, values: _Values, given: Dtypes) -> object:
     items = run(*values)
     is_unsigned = _UINT64 in (promotion.best_case("range", given) or ())
     inner = iteration.as_indexable(items) if is_unsigned else None
-    return items if inner is None else Converted(inner, partial(strong, dtype=_UINT64))
+    return items if inner is None else sources.Mapped(inner, partial(strong, dtype=_UINT64))
 
 
 _BUILTINS: dict[str, Callable[[_Run, _Values, Dtypes], object]] = {

@@ -2,14 +2,16 @@
 
 import collections
 import copy
+import functools
+import operator
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from barejax.capture.arrays.copies import copied
 from barejax.capture.arrays.reading import force, read
+from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
 from barejax.capture.convert import is_converted
 from barejax.capture.python import (
@@ -23,7 +25,7 @@ from barejax.capture.state import diagnosis, meaning, numbers, reachability
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
-from barejax.capture.state.text import require_constant_text
+from barejax.capture.state.text import Marked, guarded, require_constant_text
 from barejax.capture.state.values import (
     Dimension,
     Flag,
@@ -49,6 +51,8 @@ def _python_type(value: object) -> type | None:
     """The type that Python would have here, where JAX would have no value at all."""
     if isinstance(value, Dimension):
         return int
+    if isinstance(value, Marked):
+        return str
     if isinstance(value, Encoded):
         return value.python_type()
     if isinstance(value, Tracer) and meaning.is_numpy() and isinstance(value.dtype, np.dtype):
@@ -86,7 +90,6 @@ def _type(*args: object, **kwargs: object) -> object:
 
 @overload(getattr)
 def _get_attribute(owner: object, name: str, *default: object) -> object:
-    require_constant_text(name)
     if default and is_traced(force(owner)) and not attributes.has_attribute(owner, name):
         return default[0]
     try:
@@ -109,16 +112,28 @@ def _set_directly(owner: object, name: str, value: object) -> None:
     object.__setattr__(owner, name, value)
 
 
-def _formats(builtin: Callable[..., str]) -> None:
-    @overload(builtin)
-    def call(*args: object, **kwargs: object) -> object:
-        if not args or kwargs or (builtin is str and len(args) > 1):
-            return NotImplemented
-        return "" + builtin(formatting.shown(args[0]), *args[1:])
+def _as_text(conversion: str, /, *args: object, **kwargs: object) -> object:
+    if len(args) != 1 or kwargs:
+        require_constant_text(args, kwargs)
+        return NotImplemented
+    return guarded(formatting.as_text(args[0], conversion))
 
 
-for _builtin in (str, repr, format):
-    _formats(_builtin)
+@overload(format)
+def _format(value: object, spec: object = "", /) -> str:
+    return guarded(format(formatting.shown(value), formatting.in_format(spec)))
+
+
+def _in_base(spec: str, number: object, /) -> object:
+    if not is_traced(number := read(number)):
+        return NotImplemented
+    return _format(dispatch.call(operator.index, number), spec)
+
+
+for _builtin, _letter in ((str, "s"), (repr, "r"), (ascii, "a")):
+    overload(_builtin)(functools.partial(_as_text, _letter))
+for _writer, _letter in ((bin, "b"), (oct, "o"), (hex, "x")):
+    overload(_writer)(functools.partial(_in_base, f"#{_letter}"))
 
 
 @overload(copy.deepcopy)

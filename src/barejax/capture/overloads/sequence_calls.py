@@ -20,8 +20,10 @@ from barejax.capture.python import (
     iteration,
     operators,
     polyfills,
+    sources,
 )
-from barejax.capture.python.iteration import Indexable, as_indexable
+from barejax.capture.python.iteration import as_indexable
+from barejax.capture.python.sources import Indexable
 from barejax.capture.state import iterators
 from barejax.capture.state.restart import Feature, has_feature
 from barejax.capture.state.scopes import control
@@ -29,7 +31,7 @@ from barejax.capture.state.values import (
     GrowingList,
     holds_traced,
     is_array,
-    is_traced,
+    is_uncounted,
 )
 
 overload(range)(iteration.make_range)
@@ -50,10 +52,19 @@ def _length(value: object) -> object:
     return value.shape[0] if is_array(value) else NotImplemented
 
 
+def _has_traced_length(iterable: object) -> bool:
+    return is_uncounted(iterable := force(iterable)) or lists.has_run_time_length(iterable)
+
+
 def _consume(builtin: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     """Calls a builtin that takes iterables. The items of an array must be views of it."""
     first = int(builtin in (map, filter))
     last = 1 if builtin is enumerate else len(args)
+    if builtin in (zip, enumerate, map) and any(map(_has_traced_length, args[first:last])):
+        if not first:
+            return sources.as_iterator(iteration.combine(builtin, *args, **kwargs))
+        rows = iteration.combine(zip, *args[1:], **kwargs)
+        return sources.as_iterator(sources.Mapped(rows, lambda x: dispatch.call(args[0], *x)))
     items = [
         iteration.iterate(arg) if first <= i < last else read(arg) for i, arg in enumerate(args)
     ]
@@ -71,9 +82,7 @@ for _consumer in (tuple, zip, enumerate, itertools.chain, map, filter):
 @overload(list)
 def _list(iterable: object = ()) -> object:
     source = force(iterable)
-    if isinstance(source, polyfills.Deque) or (
-        isinstance(source, Indexable) and is_traced(source.length)
-    ):
+    if isinstance(source, polyfills.Deque) or is_uncounted(source):
         return dispatch.call(polyfills.mapped, None, source)
     return (
         lists.as_list(iterable) if lists.has_run_time_length(source) else _consume(list, iterable)
@@ -83,13 +92,11 @@ def _list(iterable: object = ()) -> object:
 @overload(reversed)
 def _reversed(sequence: object) -> object:
     sequence = force(sequence)
-    if isinstance(sequence, GrowingList):
-        return lists.get_item(sequence, slice(None, None, -1))
     if method := dispatch.users_method(sequence, "__reversed__"):
         return dispatch.call(method, sequence)
     if isinstance(sequence, range) or not as_indexable(sequence):
         return NotImplemented
-    return iterators.new_iterator(iter(iteration.combine(reversed, sequence)))
+    return sources.as_iterator(iteration.combine(reversed, sequence))
 
 
 @overload(functools.reduce)
@@ -125,8 +132,7 @@ for _name in ("heappush", "heappop", "heapreplace", "heappushpop", "heapify"):
 
 @overload(collections.deque)
 def _deque(*args: object, **kwargs: object) -> object:
-    is_open = any(lists.has_run_time_length(force(arg)) for arg in args[:1])
-    if is_open or has_feature(Feature.DEQUES):
+    if any(map(_has_traced_length, args[:1])) or has_feature(Feature.DEQUES):
         return dispatch.call(polyfills.Deque, *args, **kwargs)
     return NotImplemented
 
@@ -162,4 +168,4 @@ def _iterator(*args: object) -> object:
     source = as_indexable(force(args[0])) if len(args) == 1 else None
     if source is None or isinstance(args[0], range):
         return NotImplemented
-    return source if is_traced(source.length) else iterators.new_iterator(iter(source))
+    return sources.as_iterator(source)

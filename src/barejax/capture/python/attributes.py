@@ -1,6 +1,7 @@
 """Reading and assigning attributes."""
 
 import functools
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 
 import numpy as np
@@ -29,6 +30,7 @@ from barejax.capture.state.values import (
 from barejax.core.user_code import is_user_file
 
 _NAMESPACES = ModuleType, FunctionType  # A trace has a shadow of their `__dict__`.
+_AS_TEXT: dict[str, Callable[..., str]] = {"__str__": str, "__repr__": repr, "__format__": format}
 
 
 def _of_class(owner: object, name: str) -> object:
@@ -57,6 +59,8 @@ def attribute(owner: object, name: str) -> object:
     owner = force(owner)
     if current().plain:
         return getattr(owner, name)
+    if is_traced(owner) and name in _AS_TEXT:
+        return functools.partial(_AS_TEXT[name], owner)
     if is_traced(owner) and not is_array(owner) and meaning.is_numpy():
         _require_attribute(owner, name)
     if isinstance(owner, Dimension) and not hasattr(owner, name):

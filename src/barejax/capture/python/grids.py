@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from barejax.capture.arrays.reading import force, read_all
-from barejax.capture.python import indexing, iteration, operators
+from barejax.capture.python import indexing, iteration, operators, sources
 from barejax.capture.state.session import current
 from barejax.capture.state.values import Handle, Integer, is_array
 
 
 @dataclass
-class _Product(iteration.Indexable):
-    parts: Sequence[iteration.Indexable]
+class _Product(sources.Indexable):
+    parts: Sequence[sources.Indexable]
 
     def __post_init__(self) -> None:
         self._lengths = [iteration.range_length(part) for part in self.parts]
         self.length = functools.reduce(functools.partial(operators.binary, "mul"), self._lengths, 1)
 
-    def item(self, position: Integer, rows: iteration.Scanned) -> object:
+    def item(self, position: Integer, rows: sources.Scanned) -> object:
         places = []
         for length in self._lengths[:0:-1]:
             places.append(operators.binary("mod", position, length))
@@ -32,14 +32,14 @@ class _Product(iteration.Indexable):
 
 
 @dataclass
-class _Enumerated(iteration.Indexable):
+class _Enumerated(sources.Indexable):
     array: Handle
 
     def __post_init__(self) -> None:
         self._indices = _indices(self.array.shape)
         self.length = self._indices.length
 
-    def item(self, position: Integer, rows: iteration.Scanned) -> object:
+    def item(self, position: Integer, rows: sources.Scanned) -> object:
         index = self._indices.item(position, {})
         return index, indexing.get_item(self.array, index)
 
@@ -59,6 +59,6 @@ def combine(function: Callable[..., object], /, *args: object, **kwargs: Any) ->
         return _Enumerated(array)
     if function is itertools.product:
         parts: list[Any] = [iteration.as_indexable(force(arg)) for arg in args]
-        if all(isinstance(part, iteration.Range) for part in parts):
+        if all(isinstance(part, sources.Range) for part in parts):
             return _Product(parts * kwargs.get("repeat", 1))
     return iteration.combine(function, *args, **kwargs)

@@ -76,7 +76,6 @@ def get_item(container: Any, index: Any) -> Any:
     if method := dispatch.users_method(container, "__getitem__"):
         return dispatch.call(method, container, index)
     index = read_all(index)
-    require_constant_text(index)
     if _resizes_at_run_time(container, index, None):
         unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
         return lists.get_item(lists.growing(lists.joined(container, [])), index)
@@ -113,6 +112,8 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         cases.by_case(lambda key: set_item(container, key, value), index)
         return
     container = force(container)
+    if isinstance(index, slice) and isinstance(container, list | GrowingList):
+        value = operators.collected(value)
     is_plain = current().plain and not isinstance(container, jax.Array)
     if is_array(container) and not is_plain:
         tagging.require_value_in(value, container.dtype)
@@ -133,7 +134,6 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
         lists.set_item(lists.stored_as_rows(container), index, value)
     else:
-        require_constant_text(index)
         if isinstance(container, dict):
             tables.require_constant_key(index)
         is_reference = isinstance(container, Tracer | jax.Ref)

@@ -4,33 +4,39 @@ import builtins
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-import jax
 import numpy as np
 
 from barejax.capture.arrays.reading import force, read
 from barejax.capture.calls import dispatch
-from barejax.capture.dynamic import lists
-from barejax.capture.join import stacks
-from barejax.capture.python import array_items, indexing, operators, scalars
+from barejax.capture.python import operators
+from barejax.capture.python.sources import (
+    INT64,
+    ArrayRows,
+    Indexable,
+    Items,
+    Listed,
+    Range,
+    Reversed,
+    SingleUse,
+    Zip,
+    as_iterator,
+    uncounted,
+    uneven,
+)
 from barejax.capture.state import intervals, numbers, tagging
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.failures import check
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.iterators import is_known, new_iterator, require_own
 from barejax.capture.state.session import current, unsupported
-from barejax.capture.state.unrolling import FEW_ITERATIONS
 from barejax.capture.state.values import (
-    Contents,
     Dimension,
     GrowingList,
-    Handle,
     Integer,
     Length,
-    Progression,
     Tagged,
     Tracer,
     Wrapping,
@@ -42,151 +48,8 @@ from barejax.capture.state.values import (
 )
 from barejax.core.jax_internals import core
 
-# By the id of an array that a loop scans: its row in this iteration, and the versions of its roots.
-Scanned: TypeAlias = Mapping[int, tuple[jax.Array, Sequence[Contents]]]
 # The target of an assignment: None for a name, "*" for a starred one, or a tuple of patterns.
 Pattern: TypeAlias = "str | tuple[Pattern, ...] | None"
-
-_INT64 = intervals.limits_of(np.int64)
-
-
-class Indexable:
-    """A source of `length` items, any of which a loop can get from its position."""
-
-    length: Any
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        """`rows` has the item at `position` of some of the `arrays`, by id."""
-        raise NotImplementedError
-
-    def arrays(self) -> list[Handle]:
-        """The arrays of which each iteration takes the next item."""
-        return []
-
-    def __iter__(self) -> Iterator[object]:
-        if is_traced(self.length):
-            raise unsupported(
-                "the number of items here is known only at run time, "
-                "so they cannot be collected or handed out one by one",
-                "Use a `for` statement, and `append` to a list or assign to an array's items.",
-            )
-        positions = itertools.count() if self.length == math.inf else range(self.length)
-        return (self.item(position, {}) for position in positions)
-
-
-def _operate(name: str, left: Integer, right: Integer, sure: Bounds | None) -> Integer:
-    if sure and isinstance(left, Tracer) | isinstance(right, Tracer):
-        return scalars.binary(name, left, right, sure)  # type: ignore[return-value]
-    return operators.binary(name, left, right)
-
-
-@dataclass
-class Range(Progression, Indexable):
-    bounds: Bounds | None = None  # Of its items. With them, no item needs a check for overflow.
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        is_shifted = is_traced(self.start) or self.start
-        if is_traced(self.step) or self.step != 1:
-            sure = self.bounds and (_INT64 if is_shifted else self.bounds)
-            position = _operate("mul", position, self.step, sure)
-        return _operate("add", self.start, position, self.bounds) if is_shifted else position
-
-
-@dataclass
-class _ArrayRows(Indexable):
-    array: Handle
-
-    def __post_init__(self) -> None:
-        self.length = self.array.shape[0]
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        if id(self.array) in rows:
-            return array_items.scanned_row(self.array, position, *rows[id(self.array)])
-        return indexing.get_item(self.array, position)
-
-    def arrays(self) -> list[Handle]:
-        return [self.array]
-
-
-@dataclass
-class _Items(Indexable):
-    sequence: Encoded
-
-    def __post_init__(self) -> None:
-        self.length = dispatch.call(len, self.sequence)
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        return indexing.get_item(self.sequence, position)
-
-
-class _Listed(Indexable):
-    def __init__(self, items: GrowingList) -> None:
-        self._items, self._rows = items, lists.rows_of(items)
-        self.length = lists.length(items)
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        if not self._items.value or self._items.value[0] is not self._rows:
-            force(self._rows)
-        if not rows:
-            return lists.get_item(self._items, position)
-        cells = (lists.as_item(column, rows[id(column)][0]) for column in self._rows.value)
-        return stacks.assembled(cells, self._rows.layout)
-
-    def arrays(self) -> list[Handle]:
-        return list(self._rows.value)
-
-
-@dataclass
-class Table(Indexable):
-    items: Sequence[object]
-    length: int
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        return indexing.get_item(self.items, position)
-
-
-def is_long_table(items: object) -> bool:
-    if not is_plain_sequence(items) or len(items) <= FEW_ITERATIONS:
-        return False
-    return set(map(type, items)) in ({int}, {float}, {complex})
-
-
-@dataclass
-class _Zip(Indexable):
-    parts: Sequence[Indexable]
-    length: Length
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        return tuple(part.item(position, rows) for part in self.parts)
-
-    def arrays(self) -> list[Handle]:
-        return [array for part in self.parts for array in part.arrays()]
-
-
-@dataclass
-class Rest(Indexable):
-    """The items of `inner` after the first few."""
-
-    inner: Indexable
-    skipped: int
-
-    def __post_init__(self) -> None:
-        self.length = self.inner.length - self.skipped
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        return self.inner.item(operators.binary("add", position, self.skipped), {})
-
-
-@dataclass
-class _Reversed(Indexable):
-    inner: Indexable
-
-    def __post_init__(self) -> None:
-        self.length = self.inner.length
-
-    def item(self, position: Integer, rows: Scanned) -> object:
-        last = operators.binary("sub", self.length, 1)
-        return self.inner.item(operators.binary("sub", last, position), {})
 
 
 def _bound(value: Any) -> Integer:
@@ -235,7 +98,7 @@ def make_range(*bounds: Any) -> range | Range:
 
 def _item_bounds(start: Integer, stop: Integer, step: Integer) -> Bounds | None:
     first, last = numbers.facts(start).bounds, numbers.facts(stop).bounds
-    if not first or not last or not intervals.contains(_INT64, intervals.union(first, last)):
+    if not first or not last or not intervals.contains(INT64, intervals.union(first, last)):
         return None
     if numbers.within(step, 0, math.inf):
         return first[0], max(first[0], last[1] - 1)
@@ -254,14 +117,19 @@ def as_indexable(iterable: object) -> Indexable | None:
     if isinstance(iterable, Wrapping):
         iterable = own_iterator(iterable)
     if isinstance(iterable, Indexable):
-        return iterable
+        return iterable.taken() if isinstance(iterable, SingleUse) else iterable
     if isinstance(iterable, range):
         return Range(iterable.start, iterable.step, len(iterable))
     if is_array(iterable) and type(iterable) is not np.matrix:
-        return _ArrayRows(iterable)
+        return ArrayRows(iterable)
     if isinstance(iterable, Encoded) and iterable.is_sequence():
-        return _Items(iterable)
-    return _Listed(iterable) if isinstance(iterable, GrowingList) else None
+        return Items(iterable)
+    return Listed(iterable) if isinstance(iterable, GrowingList) else None
+
+
+def as_source(iterable: object) -> Indexable | None:
+    """`as_indexable`, and lists and tuples too, whose items Python may have to hand out."""
+    return Listed(iterable) if is_plain_sequence(iterable) else as_indexable(iterable)
 
 
 def _shortest(lengths: Sequence[Any]) -> Length:
@@ -281,17 +149,24 @@ def combine(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> An
         return function(*args, **kwargs)
     if function is itertools.count and not kwargs:
         return Range(read(args[0]) if args else 0, read(args[1]) if args[1:] else 1, math.inf)
-    parts: list[Any] = [as_indexable(force(arg)) for arg in args]
+    # Python finds that strict lists differ once it has run through the shorter.
+    source = as_indexable if kwargs.get("strict") else as_source
+    is_builtin = any(function is x for x in (builtins.enumerate, builtins.reversed, builtins.zip))
+    iterables = args[:1] if function is builtins.enumerate else args
+    parts: list[Any] = [source(force(arg)) for arg in iterables if is_builtin]
     if function is builtins.enumerate and parts and parts[0] and set(kwargs) <= {"start"}:
-        start = read(args[1] if len(args) > 1 else kwargs.get("start", 0))
-        return _Zip([Range(start, 1, math.inf), parts[0]], parts[0].length)
+        start = _bound(args[1] if len(args) > 1 else kwargs.get("start", 0))
+        return Zip([Range(start, 1, math.inf), parts[0]], parts[0].length)
     if function is builtins.reversed and len(parts) == 1 and parts[0]:
-        return _Reversed(parts[0])
+        return Reversed(parts[0])
     if function is builtins.zip and parts and all(parts) and set(kwargs) <= {"strict"}:
         for part in parts[1:] if kwargs.get("strict") else ():
             differ = operators.compare("ne", range_length(part), range_length(parts[0]))
-            check(differ, lambda: ValueError("zip() arguments have different lengths"))
-        return _Zip(parts, _shortest([part.length for part in parts]))
+            check(differ, uneven)
+        return Zip(parts, _shortest([part.length for part in parts]), bool(kwargs.get("strict")))
+    if any(part and is_traced(part.length) for part in parts):
+        raise uncounted()
+    args = tuple(as_iterator(x) if isinstance(x, Zip | Reversed) else x for x in args)
     return dispatch.call(function, *args, **kwargs)
 
 
@@ -309,7 +184,7 @@ def own_iterator(iterable: object) -> Any:
 def iterate(iterable: object, pattern: Pattern = None) -> Any:
     """Something that Python can iterate over, whose items fit the target that `pattern` shows."""
     items = own_iterator(iterable)
-    if isinstance(items, Iterator):
+    if isinstance(items, Iterator) and not isinstance(items, SingleUse):
         require_own(items)
     elif not isinstance(items, range) and not current().plain:
         items = as_indexable(items) or items

@@ -58,6 +58,7 @@ from barejax.capture.state.values import (
     is_kind,
     is_numeric,
     is_traced,
+    is_uncounted,
     like,
     traceable,
 )
@@ -300,7 +301,7 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
         )
     if name == "add" and isinstance(target, list | GrowingList):
         items = target.value if isinstance(target, GrowingList) else target
-        if lists.call_method(items, "extend", operand) is not NotImplemented:
+        if lists.call_method(items, "extend", operand := collected(operand)) is not NotImplemented:
             return items
     if method := dispatch.users_method(target, f"__i{name}__"):
         return dispatch.call(method, target, operand)
@@ -311,6 +312,11 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
     will_mutate(target)
     is_container = isinstance(target, owners.CONTAINERS)
     return _native(f"i{name}")(target, read(operand) if is_container else read_all(operand))
+
+
+def collected(items: object) -> object:
+    """For a list that takes all of `items`: Python could not count out a traced number of them."""
+    return dispatch.call(list, items) if is_uncounted(items) else items
 
 
 def _update_array(name: str, target: Handle, operand: object) -> object:
@@ -372,7 +378,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
     if name in ("eq", "ne") and (left is None or right is None) and not is_array(left):
         return compare("is" if name == "eq" else "is_not", left, right)
     left, right = read(left), read(right)
-    require_constant_text(left, right)
+    require_constant_text(*(x for x in (left, right) if isinstance(x, str)))
     if (result := _users_operator(name, _MIRRORED[name], left, right)) is not NotImplemented:
         return result
     if GrowingList in (type(left), type(right)) and {type(left), type(right)} <= {
@@ -449,8 +455,6 @@ def _is(left: object, right: object) -> object:
 def _contains(container: Any, item: object) -> object:
     container, item = read(container), read(item)
     require_constant_text(item)
-    if isinstance(container, GrowingList):
-        return dispatch.call(polyfills.contains, container, item)
     if container is os.environ:
         return dispatch.call(container.__contains__, item)
     container = encoded(container) if holds_traced(item) else container
@@ -465,6 +469,8 @@ def _contains(container: Any, item: object) -> object:
     if isinstance(container, Progression):
         start, step, length = container.start, container.step, container.length
         return dispatch.call(polyfills.in_range, item, start, step, length)
+    if isinstance(container, GrowingList) or is_uncounted(container):
+        return dispatch.call(polyfills.contains, container, item)
     is_listed = isinstance(container, list | tuple) and holds_traced(read_all(container))
     if not is_listed and not holds_traced(item):
         return item in container

@@ -263,7 +263,7 @@ class Deque:
         return len(self._items) - self._first
 
     def __iter__(self) -> Iterator[object]:
-        return iter(self._items[self._first :])
+        return self._handed_out(range(len(self)))
 
     def __contains__(self, item: object) -> bool:
         return item in self._items[self._first :]
@@ -274,8 +274,18 @@ class Deque:
     def __setitem__(self, index: int, item: object) -> None:
         self._items[self._place(index)] = item
 
-    def __reversed__(self) -> list[object]:
-        return self._items[self._first :][::-1]
+    def __reversed__(self) -> Iterator[object]:
+        return self._handed_out(range(len(self) - 1, -1, -1))
+
+    def _handed_out(self, positions: range) -> Iterator[object]:
+        first, end = self._first, len(self._items)
+
+        def item(position: int) -> object:
+            if self._first != first or len(self._items) != end:
+                raise RuntimeError("deque mutated during iteration")
+            return self._items[first + position]
+
+        return map(item, positions)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, deque) and list(self) == list(other)

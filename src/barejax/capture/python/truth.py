@@ -14,7 +14,6 @@ from barejax.capture.join.branches import Block, branch
 from barejax.capture.join.slots import Variables
 from barejax.capture.state import numbers, tagging, widths
 from barejax.capture.state.session import unsupported
-from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     Flag,
     GrowingList,
@@ -40,7 +39,6 @@ def truth(value: object) -> Flag:
     if isinstance(value, GrowingList):
         value = lists.length(value)
     if not is_traced(value):
-        require_constant_text(value)
         method = dispatch.users_method(
             value, "__bool__" if hasattr(value, "__bool__") else "__len__"
         )

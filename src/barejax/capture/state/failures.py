@@ -41,6 +41,7 @@ def fail_if(condition: Flag, error: BaseException, location: Location | None = N
             error.args = (variant,)
             _emit(case, error, location)
     else:
+        error.args = tuple(str(x) if is_marked(x) else x for x in error.args)
         _emit(condition, error, location)
 
 

@@ -30,7 +30,7 @@ Operand: TypeAlias = ArrayLike | Dimension  # A number, a size or contents: what
 Length: TypeAlias = Integer | float  # Of something to iterate over. The only float is infinity.
 PYTHON_NUMBERS = (bool, int, float, complex)
 ARRAYS = (Tracer, np.ndarray, jax.Array)
-_EQUAL_IS_SAME = (str, bytes, range, np.dtype, frozenset, slice)
+_EQUAL_IS_SAME = (bytes, range, np.dtype, frozenset, slice)
 
 
 class Typed(Protocol):
@@ -77,6 +77,17 @@ class Wrapping:
     """A container that keeps its items in an ordinary one, which libraries get in its place."""
 
     contents: Collection[object]
+
+
+class Counted:
+    """A source of `length` items, as a loop over it starts."""
+
+    length: Any
+
+
+def is_uncounted(value: object) -> bool:
+    """Whether `value` is a range or an iterator with a traced number of items."""
+    return isinstance(value, Counted) and is_traced(value.length)
 
 
 class Proxy:
@@ -333,4 +344,6 @@ def is_same(a: object, b: object) -> bool:
         return False
     if isinstance(a, (*PYTHON_NUMBERS, np.generic, Dimension)):
         return repr(a) == repr(b)
+    if isinstance(a, str):  # A string that shows traced values would refuse `==`.
+        return str.__eq__(a, b)
     return isinstance(a, _EQUAL_IS_SAME) and bool(a == b)
