@@ -124,7 +124,7 @@ def test_breadth_first_search():
 def test_arrays():
     def smear(table):
         total, column = 0.0, table[:, 0]
-        for i, (a, b) in enumerate(zip(column[:-1], column[1:], strict=True)):
+        for i, (a, b) in enumerate(zip(column, table[1:, 0])):
             column[i + 1] = a + b
         for row in reversed(table):
             table[0] -= 1

@@ -21,6 +21,7 @@ from barejax.capture.outcome import Outcome
 from barejax.capture.overloads import models
 from barejax.capture.python import operators
 from barejax.capture.state import (
+    deferral,
     diagnosis,
     failures,
     lost_updates,
@@ -123,6 +124,8 @@ class _Attempt:
             self._assembly,
             self._unread_updates(jaxpr),
             passes=tuple(HandedPasses.current().passes),
+            for_fixed_sizes=deferral.FixedSizes.current().reason,
+            largest_size=deferral.FixedSizes.current().largest,
         )
 
     def _outputs_or_none(self, *leaves: jax.Array) -> list[object]:

@@ -49,3 +49,6 @@ class Captured:
     # The updated inputs whose updates only the caller would see, each with the line of one.
     unread_updates: Mapping[int, Location | None] = field(default_factory=dict)
     passes: tuple[object, ...] = ()  # Those of the compiled functions that are inlined in it.
+    # Why, and at which line, Python might get a more exact answer from sizes that are constants.
+    for_fixed_sizes: tuple[str, Location | None] | None = None
+    largest_size: int | None = None  # It might also from any size that is larger than this.

@@ -59,11 +59,13 @@ def largest_symbol(captured: Captured) -> int:
 
     Raises `SizeDoubt` if the symbolic version should serve no size at all.
     """
+    if captured.for_fixed_sizes:
+        raise SizeDoubt(*captured.for_fixed_sizes)
     _check_speed(captured)
     names = shapes.symbols_of(captured.jaxpr.in_avals)
     used = sizes_used_as_values(captured.jaxpr.jaxpr)
     checks = [(dim, np.iinfo(dtype).max) for dim, dtype in used if dim_variables(dim) <= set(names)]
-    low, high = 1, 2**62
+    low, high = 1, captured.largest_size or 2**62
     while checks and high - low > max(low >> 6, 1):
         values = dict.fromkeys(names, middle := (low + high) // 2)
         fits = all(abs(int(shapes.substitute(dim, values))) <= most for dim, most in checks)

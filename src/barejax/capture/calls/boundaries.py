@@ -10,7 +10,7 @@ import jax
 from barejax.capture.arrays.reading import read, read_all
 from barejax.capture.arrays.references import mark_numpy, reference_of
 from barejax.capture.calls import wide_numbers
-from barejax.capture.state import meaning, widths
+from barejax.capture.state import deferral, meaning, numbers, widths
 from barejax.capture.state.session import current
 from barejax.capture.state.values import (
     Handle,
@@ -31,8 +31,7 @@ _Keywords = dict[str, object]
 
 # These change an argument, which its twin would hide. So does any call with `out`.
 _IN_PLACE = frozenset(
-    "at copyto fill fill_diagonal nan_to_num partition place put put_along_axis putmask "  # noqa: SIM905
-    "shuffle sort".split()
+    ("at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle")
 )
 # These make what is likely to be a buffer for JAX's values.
 _BLANKS = ("empty", "full", "ones", "zeros")
@@ -53,11 +52,17 @@ def call_numpy(
     run: Callable[..., object], name: str, args: _Arguments, kwargs: _Keywords
 ) -> object:
     """Calls a function of NumPy's under JAX's meaning. On values of its own it keeps their bits."""
-    leaves = jax.tree.leaves((args, kwargs), is_leaf=lambda leaf: isinstance(leaf, Proxy))
-    is_pure = name not in _IN_PLACE and "out" not in kwargs and not name.startswith(_BLANKS)
-    if not is_pure or any(isinstance(x, Proxy) or not widths.is_exact(read(x)) for x in leaves):
+    if meaning.is_numpy():
         return run(*args, **kwargs)
-    if not any(is_traced(read(x)) for x in leaves):
+    leaves = jax.tree.leaves((args, kwargs), is_leaf=lambda leaf: isinstance(leaf, Proxy))
+    if any(isinstance(x, Proxy) for x in leaves):
+        return run(*args, **kwargs)
+    values = list(map(read, leaves))
+    if not all(map(widths.is_exact, values)) or not any(map(is_traced, values)):
+        return run(*args, **kwargs)
+    if name in _IN_PLACE or "out" in kwargs or (name == "nan_to_num" and "copy" in kwargs):
+        if deferral.are_wide(*values):
+            deferral.prefer_own_types(numbers.common_loop(*values))
         return run(*args, **kwargs)
     shows_operand = False
 
@@ -68,11 +73,20 @@ def call_numpy(
         shows_operand = any(given.intersection(reference_of(x).roots()) for x in _arrays(result))
         return result
 
-    result = widths.by_numpy(computed, *read_all(args), **read_all(kwargs))
-    if shows_operand:  # It must be a view of the operand itself, and not of the twin.
-        return run(*args, **kwargs)
-    for array in _arrays(result):
-        mark_numpy(array)
+    wide = widths.by_numpy(computed, *read_all(args), **read_all(kwargs))
+    is_filled = name.startswith("full") and any(
+        map(is_traced, (*args[1:2], kwargs.get("fill_value")))
+    )
+    if not shows_operand and (is_filled or not name.startswith(_BLANKS)):
+        for array in _arrays(wide):
+            mark_numpy(array)
+        return wide
+    # A view must be of the operand itself and not of its twin, and a buffer needs no conversion.
+    result = run(*args, **kwargs)
+    for own, model in zip(_arrays(result), _arrays(wide), strict=False):
+        if isinstance(contents := read(own), Tracer) and not widths.has_twin(contents):
+            twin = functools.partial(widths.exact, model)
+            numbers.amend(contents, exact=twin, **numbers.origin(model))
     return result
 
 

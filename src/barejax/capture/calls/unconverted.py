@@ -15,7 +15,7 @@ import jax
 from barejax.capture.calls import registry
 from barejax.capture.state import meaning, text
 from barejax.capture.state.session import current, unsupported
-from barejax.capture.state.values import Tracer, is_traced
+from barejax.capture.state.values import Tracer, holds_traced, is_traced
 from barejax.core.jax_internals import Equation, equations_since, traced_equations
 from barejax.core.user_code import is_project_file
 
@@ -34,6 +34,10 @@ def run(
     result = callee(*args, **kwargs)
     if isinstance(result, str | bytes) and _may_show_traced(result, callee, (args, kwargs)):
         raise unsupported(f"`{name}` cannot show a run-time value", "Use an f-string.")
+    is_new = isinstance(callee, type)
+    # A symbolic size can be hashed, but equals no number.
+    if is_new and isinstance(result, set | frozenset | dict) and holds_traced(list(result)):
+        raise unsupported("a run-time value cannot be a key of a dict or set", "Use a list.")
     is_settled = not meaning.is_numpy() and not current().semantics.is_guess
     equations = [] if is_settled else equations_since(start)
     stacks = list(filter(None, map(_unconverted_frames, equations)))

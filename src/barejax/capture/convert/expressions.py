@@ -44,7 +44,7 @@ OPERATORS: dict[type, str] = {
     ast.Invert: "invert",
 }
 _REDUCTIONS = ("sum", "any", "all", "min", "max", "next")
-_COLLECTORS = ("list", "sorted", "deque", "extend", "fromiter")
+_COLLECTORS = ("list", "sorted", "deque", "extend", "fromiter", "fsum", "prod")
 _ITERATION_HELPERS = frozenset(
     ("enumerate", "zip", "reversed", "count", "product", "ndindex", "ndenumerate")
 )

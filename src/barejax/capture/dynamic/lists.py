@@ -38,6 +38,7 @@ from barejax.capture.state.values import (
     is_plain_sequence,
     is_traced,
     is_traced_array,
+    is_uncounted,
     like,
     traceable,
 )
@@ -84,6 +85,11 @@ def _mapped(items: GrowingList, function: Callable[[jax.Array], jax.Array]) -> l
 def has_run_time_length(value: object) -> bool:
     is_open_array = is_traced_array(value) and isinstance(value.shape[0], Dimension)
     return is_open_array or isinstance(value, GrowingList)
+
+
+def has_traced_length(value: object) -> bool:
+    """`has_run_time_length`, or a range or an iterator with a traced number of items."""
+    return is_uncounted(value) or has_run_time_length(value)
 
 
 def as_list(iterable: Any) -> list[object]:

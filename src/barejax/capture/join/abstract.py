@@ -15,7 +15,7 @@ import numpy as np
 from barejax.capture.join.structures import Stacked
 from barejax.capture.state import intervals, numbers, symbols, widths
 from barejax.capture.state.intervals import COUNT, Bounds
-from barejax.capture.state.unions import Union
+from barejax.capture.state.unions import Union, exact_range
 from barejax.capture.state.values import (
     NOTHING,
     UNBOUND,
@@ -25,6 +25,7 @@ from barejax.capture.state.values import (
     Poison,
     cast,
     default_dtype,
+    is_kind,
 )
 from barejax.core.jax_internals import Dim, core, dtypes
 
@@ -166,6 +167,25 @@ def parts(kind: AbstractValue) -> Iterator[AbstractValue]:
     if kind.origin is NOTHING:
         for child in getattr(kind, "children", [kind.inner] if isinstance(kind, Optional) else []):
             yield from parts(child)
+
+
+def promotes(a: AbstractValue, b: AbstractValue) -> bool:
+    """Whether a join of the two gives some number or array a type in which it acts otherwise."""
+    if isinstance(a, Tree) and isinstance(b, Tree) and len(a.children) == len(b.children):
+        return any(map(promotes, a.children, b.children))
+    if not isinstance(a, Array) or not isinstance(b, Array):
+        return False
+    return not (_suits(a, b) or _suits(b, a))
+
+
+def _suits(kind: Array, other: Array) -> bool:
+    """A weak number is meant to take the type of what it meets, if that can hold it."""
+    if not kind.weak or not is_kind(other, "iufc"):
+        return kind.dtype == other.dtype
+    is_large = type(kind.origin) is int and not intervals.contains(
+        exact_range(other.dtype), kind.bounds
+    )
+    return not is_large and (is_kind(kind, "iu") or is_kind(other, "fc"))
 
 
 def is_resized(kind: AbstractValue) -> bool:

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 
 from barejax.autodiff import is_differentiating
+from barejax.capture.arrays.references import reference_of
+from barejax.capture.arrays.roots import Root
 from barejax.capture.join import abstract, carriers, ownership, packing, slots
 from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.joining import join
 from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Variables
-from barejax.capture.state import failures, numbers, owners
+from barejax.capture.state import deferral, failures, numbers, owners
 from barejax.capture.state.diagnosis import diagnose, raised_at
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import Scopes, TraceScope, grown_alike
@@ -22,7 +24,9 @@ from barejax.capture.state.unrolling import FEW_ITERATIONS, unroll_if_within
 from barejax.capture.state.values import (
     NOTHING,
     Flag,
+    Handle,
     Tracer,
+    is_array,
     is_traced,
 )
 from barejax.core.errors import Error, Location
@@ -80,7 +84,8 @@ def branch(
     is_deferred = arms[0].is_deferred = arms[1].is_deferred = numbers.facts(test).is_deferred
     try:
         ends = [_trace_arm(arm, block, variables) for arm, block in zip(arms, (then, otherwise))]
-        plan = _plan([arm for arm, end in zip(arms, ends) if end], variables)
+        plan = _plan(ended := [arm for arm, end in zip(arms, ends) if end], variables)
+        is_retyped = is_deferred and any(_is_retyped(x, ended) for x, _ in plan)
         packed, layout = _pack(arms, ends, plan, variables)
     finally:
         for arm in arms:
@@ -88,6 +93,8 @@ def branch(
     loop = numbers.facts(test).loop
     if any(abstract.depends_on_path(kind) or abstract.is_resized(kind) for _, kind in plan):
         unroll_if_within(loop, FEW_ITERATIONS)
+    if is_retyped:
+        deferral.prefer_own_types(loop)
     from_data = {
         position
         for path in packed
@@ -101,6 +108,21 @@ def branch(
     slots.link_containers(unpacker, packed)
     variables.forget_dead()
     return result.get()
+
+
+def _is_retyped(slot: Slot, arms: Sequence[TraceScope]) -> bool:
+    """Whether the join promotes what is in `slot`, or keeps only 32 bits of NumPy's array."""
+    kinds, are_wide = [], []
+    for arm in arms:
+        with arm.entered():
+            kinds.append(slots.describe(slot, arm))
+            value = slot.get()
+            are_wide.append(is_array(value) and deferral.is_wide_array(_items(slot, value)))
+    return len(arms) == 2 and (all(are_wide) or abstract.promotes(*kinds))
+
+
+def _items(slot: Slot, array: Handle) -> object:
+    return array if isinstance(slot.owner, Root) else reference_of(array).at_hand()
 
 
 class Detour:

@@ -21,9 +21,10 @@ from barejax.capture.join.abstract import (
     Optional,
     Tree,
     is_resized,
+    promotes,
 )
 from barejax.capture.join.structures import Fields, Layout, Stacked
-from barejax.capture.state import intervals, meaning, symbols, tagging, unions
+from barejax.capture.state import deferral, intervals, meaning, symbols, tagging, unions
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.unions import Member, Union
@@ -166,6 +167,8 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
                     is_open or core.definitely_equal(*sizes)
                 ):
                     return None
+            if promotes(cell, other):
+                deferral.note_mixed_list()
             cell = _join_untagged(cell, replace(other, shape=cell.shape), "")
             if not isinstance(cell, Array):
                 return None

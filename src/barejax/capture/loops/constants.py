@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from barejax.capture.state.values import Tracer, is_kind
 from barejax.core.effects import raise_if_p
 from barejax.core.jax_internals import Atom, Equation, Jaxpr, OpenJaxpr, Var, aval_of, core
+from barejax.core.stores import store_p
 
 _GROWS_FAST = frozenset(("mul", "pow", "integer_pow", "shift_left"))
 
@@ -16,6 +17,8 @@ class ConstantPart:
 
     is_everything: bool
     compounds: bool  # It multiplies integers from iteration to iteration.
+    # For the position of each such value among those carried, whether the body reads it.
+    carried: dict[int, bool]
 
 
 def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> ConstantPart:
@@ -44,7 +47,12 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
         if var in recurrent and var not in varying and is_kind(aval_of(var), "iu")
     }
     _spread(jaxpr, grown, [])
-    return ConstantPart(everything, bool(grown.intersection(_variables([o for _, o in integers]))))
+    compounds = bool(grown.intersection(_variables([o for _, o in integers])))
+    read = {x for eqn in jaxpr.eqns if eqn.primitive is not store_p for x in _variables(eqn.invars)}
+    inputs = enumerate(var for var, _ in reversed(pairs))
+    return ConstantPart(
+        everything, compounds, {k: x in read for k, x in inputs if x not in varying}
+    )
 
 
 def _grows_fast(equation: Equation, recurrent: set[Var]) -> bool:

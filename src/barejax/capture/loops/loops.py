@@ -17,10 +17,13 @@ from barejax.capture.join.branches import branch
 from barejax.capture.join.slots import Variables
 from barejax.capture.loops import carries
 from barejax.capture.loops.carries import CarryCache, CarrySolver, Iteration, Loop
-from barejax.capture.loops.constants import constant_part
+from barejax.capture.loops.constants import ConstantPart, constant_part
 from barejax.capture.loops.native import NativeLoop, Resized, not_stopped
-from barejax.capture.python import iteration, operators, sources, truth
+from barejax.capture.loops.wide_arrays import WideArrays
+from barejax.capture.python import integers, iteration, operators, sources, truth
+from barejax.capture.state import deferral
 from barejax.capture.state.owners import Heap, Slot
+from barejax.capture.state.restart import has_feature
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import (
@@ -139,7 +142,9 @@ class _Driver:
         self._cache = CarryCache.for_loop(loop.site)
         self._done = done
         self._operations = 0  # In the copies made since the loop proved that it cannot stay one.
-        self._failures = 2 * (current().plain or self._key in self._unrolling.unrolled)
+        is_unrolled = self._key in self._unrolling.unrolled
+        is_unrolled |= has_feature(deferral.Unrolled(self._key))
+        self._failures = 2 * (current().plain or is_unrolled)
         self._on_constants = False
         self._did_arrays = False
         self._peeled = 0
@@ -269,6 +274,7 @@ class _Driver:
 
     def _roll(self, go: Flag, speculation: Speculation | None) -> None:
         native = NativeLoop(self._loop, self._source, self._done, speculation)
+        checks = self._unrolling.overflow_checks
         solver = CarrySolver(self._loop, native.start, speculation, self._cache)
         on_resize = functools.partial(self._allow_resizing, speculation)
         try:
@@ -280,11 +286,15 @@ class _Driver:
         if self._peeled < _MOST_PEELED and carries.starts_otherwise(traced):
             raise _Peel
         native.finish(traced)
+        may_overflow = self._unrolling.overflow_checks > checks
         if speculation:
-            self._check_is_faithful(traced, native, go, speculation)
+            self._check_is_faithful(traced, native, go, speculation, may_overflow)
+        elif may_overflow and native.is_deferred and _constant_part(traced, native).compounds:
+            deferral.prefer_fixed_sizes(integers.OUTGROWS)
         if (unswitched := solver.unswitched(traced)) is not traced:
             native.finish(traced := unswitched)
-        arrays = native.emit(go)
+        wide = WideArrays(traced, native, speculation, self._key)
+        wide.note_results(arrays := native.emit(go))
         ran = go is True and not is_traced(self._length)
         if ran and not traced.ends:
             raise Unreachable
@@ -304,9 +314,11 @@ class _Driver:
             raise Unroll(loop)
         if loop.fits(MOST_UNROLLED):
             self._unrolling.hid_constants.add(self._key)
+        if loop.trip_count and deferral.is_in_small_nest(loop):
+            deferral.note_resizing(self._key)
 
     def _check_is_faithful(
-        self, traced: Iteration, native: NativeLoop, go: Flag, loop: Speculation
+        self, traced: Iteration, native: NativeLoop, go: Flag, loop: Speculation, may_overflow: bool
     ) -> None:
         """Gives the loop back to Python if that would get further, or get a more exact answer."""
         for slot, kind in traced.plan:
@@ -317,17 +329,21 @@ class _Driver:
                 slot.identity not in traced.always_set and loop.fits(FEW_ITERATIONS)
             ):
                 raise Unroll(loop)
-        part = constant_part(native.body, native.inputs_vary(), len(traced.first.arrays))
+        part = _constant_part(traced, native)
         budget = _PYTHON_ITERATIONS - self._unrolling.python_iterations
         if part.is_everything and go is True and not self._on_constants and loop.fits(budget):
             raise _NoNeed
         if loop.fits(MOST_UNROLLED):
-            if part.compounds and loop.may_overflow:
+            if part.compounds and may_overflow:
                 raise Unroll(loop)
             if not all(map(is_traced, traced.first.values)) or any(
                 isinstance(k.origin, Poison) for _, k in traced.plan
             ):
                 self._unrolling.hid_constants.add(self._key)
+
+
+def _constant_part(traced: Iteration, native: NativeLoop) -> ConstantPart:
+    return constant_part(native.body, native.inputs_vary(), len(traced.first.arrays))
 
 
 def _holds_constant(slot: Slot) -> bool:

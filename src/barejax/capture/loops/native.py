@@ -66,9 +66,7 @@ class NativeLoop:
         self._speculation = speculation
         self._is_counted = False
         self._length: Any = source.length if source else math.inf
-        self._is_deferred = bool(
-            speculation or (source and numbers.facts(self._length).is_deferred)
-        )
+        self.is_deferred = bool(speculation or (source and numbers.facts(self._length).is_deferred))
         known = None if self._length is math.inf else numbers.facts(self._length).bounds
         self._most = min(known[1], intervals.COUNT[1]) if known else intervals.COUNT[1]
         is_long = source is not None and self._most > np.iinfo(default_dtype(int)).max
@@ -84,7 +82,7 @@ class NativeLoop:
         go = argument(core.ShapedArray((), np.dtype(bool)))
         counter = argument(core.ShapedArray((), self._dtype, weak_type=True))
         position = self._as_position(counter)
-        scope.is_deferred = self._is_deferred
+        scope.is_deferred = self.is_deferred
         rows = {}
         for array, value, stamp in zip(self._arrays, self._values, self._stamps):
             aval = jax.typeof(value)
@@ -119,7 +117,7 @@ class NativeLoop:
         return numbers.amend(
             counter if self._dtype == default_dtype(int) else widths.paired(counter),
             is_python=True,
-            is_deferred=self._is_deferred,
+            is_deferred=self.is_deferred,
             loop=numbers.facts(self._length).loop if is_traced_length else self._speculation,
             bounds=(self._first, max(self._most - 1, self._first)),
             sweep=(self._first, self._length - 1) if is_known else None,

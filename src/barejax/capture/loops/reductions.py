@@ -95,7 +95,9 @@ def _pick(name: str, best: Any, item: Any) -> object:
     kind = join(describe(best), describe(item), EXPRESSION)
     if isinstance(kind, Array) and kind.is_python:
         return tagging.noted(scalars.extreme(name, is_better, best, item), kind.union)
-    if not isinstance(kind, Array) or any(widths.may_not_fit(x, kind.dtype) for x in (best, item)):
+    if not isinstance(kind, Array) or any(
+        widths.may_not_fit(x, kind.dtype) or widths.has_twin(x) for x in (best, item)
+    ):
         return truth.choose(is_better, lambda: item, lambda: best)
     result = kind.held(jax.lax.select(traceable(is_better), kind.convert(item), kind.convert(best)))
     numbers.derive(name, result, best, item)
@@ -187,7 +189,9 @@ def _each(iterable: object) -> Callable[[Sink], object]:
 @overload(sum)
 def _sum_of(iterable: object, /, start: object = 0) -> object:
     value = read(iterable)
-    if isinstance(value, Tracer) and value.shape:
+    # Any other start may have a wider type, in which each item is then added.
+    is_plain = type(start) is int and not widths.has_twin(value)
+    if isinstance(value, Tracer) and value.shape and is_plain:
         total = jnp.sum(value, axis=0, dtype=None if is_kind(value, "b") else value.dtype)
         return operators.binary("add", start, total)
     if isinstance(value, range) or (
@@ -220,6 +224,7 @@ def _overload_extreme(
         if isinstance(value, range) and not kwargs:
             return builtin(value)
         is_sized = isinstance(value, Tracer) and value.ndim == 1 and not kwargs
+        is_sized = is_sized and not widths.has_twin(value)
         if not is_sized or isinstance(value.shape[0], Dimension) or not value.shape[0]:
             return _extreme(name, _each(args[0] if len(args) == 1 else args), **kwargs)
         # Nothing is better or worse than NaN, so it wins in first place and nowhere else.

@@ -196,15 +196,25 @@ def _sliding_windows(x: Array, window_shape: Shape, axis: Axes = None) -> jax.Ar
     return x
 
 
+REPEATING_MODES = ("wrap", "reflect", "symmetric")
+
+
 def _pairs(widths: Dim | Sequence[Dim], rank: int) -> np.ndarray:
     return np.broadcast_to(np.array(widths, object), (rank, 2))
 
 
-def _wrapped(array: jax.Array, widths: Dim | Sequence[Dim]) -> jax.Array:
-    for axis, (size, (before, after)) in enumerate(zip(array.shape, _pairs(widths, array.ndim))):
+def repeated(array: jax.Array, pad_width: Dim | Sequence[Dim], mode: str) -> jax.Array:
+    """`array`, padded in one of `REPEATING_MODES`. JAX's counts the repeats in Python."""
+    for axis, (size, (before, after)) in enumerate(zip(array.shape, _pairs(pad_width, array.ndim))):
         indices.require_items(size)
-        places = jnp.arange(before + size + after) - traceable(before)
-        array = taken(array, places % traceable(size), axis)
+        places, count = jnp.arange(before + size + after) - traceable(before), traceable(size)
+        if mode == "wrap":
+            places %= count
+        else:
+            last = 2 * count - (2 if mode == "reflect" else 1)  # It mirrors the first item.
+            places %= jnp.maximum(last + (mode == "symmetric"), 1)
+            places = jnp.minimum(places, last - places)
+        array = taken(array, places, axis)
     return array
 
 
@@ -224,8 +234,10 @@ def _pad(
         if mode not in ("constant", "empty") and not symbols.is_sure(lambda: size >= 1):  # noqa: B023
             is_stretched = (traceable(size) == 0) & (traceable(sum(pair)) > 0)
             check(is_stretched, lambda: ValueError(f"can't extend an empty axis in mode {mode}"))
-    if mode == "wrap" and holds_traced((array.shape, pad_width)):
-        return _wrapped(array, pad_width)
+    is_open = holds_traced((array.shape, pad_width) if mode == "wrap" else pad_width)
+    is_open |= symbols.is_data_sized(array)
+    if mode in REPEATING_MODES and is_open and reflect_type != "odd":
+        return repeated(array, pad_width, mode)
     if is_kind(array, {"linear_ramp": "iu", "maximum": "c", "minimum": "c"}.get(mode, "")):
         raise unsupported(f'the mode "{mode}" cannot pad {array.dtype}', "Pad real floats.")
     given = {"stat_length": stat_length, "reflect_type": reflect_type, "end_values": end_values}

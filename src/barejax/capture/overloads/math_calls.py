@@ -13,30 +13,34 @@ import jax.numpy as jnp
 from jax.scipy import special
 from jax.typing import ArrayLike
 
-from barejax.capture.arrays.reading import read_all
+from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch, registry
+from barejax.capture.dynamic import lists
 from barejax.capture.overloads import number_calls
-from barejax.capture.python import iteration, operators, polyfills, scalars
-from barejax.capture.state import meaning, numbers, widths
+from barejax.capture.python import integers, iteration, operators, polyfills, scalars
+from barejax.capture.state import deferral, meaning, numbers, widths
 from barejax.capture.state.failures import check
 from barejax.capture.state.session import unsupported
-from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_if_within
+from barejax.capture.state.unrolling import MOST_UNROLLED
 from barejax.capture.state.values import (
     cast,
     default_dtype,
     holds_traced,
     is_array,
     is_kind,
+    is_numeric,
+    is_uncounted,
 )
+from barejax.core.logarithms import logarithm
 from barejax.core.powers import power
 
 _SAME_NAME = (
-    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh atan2 exp exp2 expm1 log1p log2 "
-    "log10 sqrt cbrt fabs copysign fmod degrees radians isnan isinf isfinite nextafter"
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh atan2 exp exp2 expm1 log1p "
+    "sqrt cbrt fabs copysign fmod degrees radians isnan isinf isfinite nextafter"
 )
 
 
-def _log(x: jax.Array, base: jax.Array | None = None) -> jax.Array:
+def _log(x: jax.Array, base: ArrayLike | None = None) -> jax.Array:
     return jnp.log(x) if base is None else jnp.log(x) / jnp.log(base)
 
 
@@ -60,6 +64,8 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
 }
 _ON_FLOATS |= {
     "log": _log,
+    "log2": lambda x: logarithm(x, 2),
+    "log10": lambda x: _log(x, 10.0) if is_kind(x, "c") else logarithm(x, 10),
     "pow": power,
     "erf": special.erf,
     "erfc": special.erfc,
@@ -97,6 +103,8 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., jax.Array]] = {
     **dict.fromkeys(("fmod", "remainder"), lambda x, y: (y == 0) | jnp.isinf(x)),
     **dict.fromkeys(("gamma", "lgamma"), _is_pole),
 }
+# These give Python's result to the last bit, or at least wherever that is a whole number.
+_EXACT = frozenset(("sqrt", "fabs", "copysign", "fmod", "ldexp", "log2", "log10", "remainder"))
 _CAN_OVERFLOW = frozenset(("exp", "exp2", "expm1", "sinh", "cosh", "pow", "gamma", "ldexp"))
 
 
@@ -131,19 +139,29 @@ def _as_python(result: jax.Array | tuple[jax.Array, ...], sources: Sequence[obje
     return scalars.result_of(result, *sources)
 
 
+def _exact_sum(items: object) -> object:
+    run = functools.partial(dispatch.call, polyfills.exact_sum)
+    leaves = jax.tree.leaves(values := read_all(items))
+    is_exact = all(is_numeric(x) and widths.is_exact(x) for x in leaves)
+    return widths.by_numpy(run, values) if is_exact else run(items)
+
+
 def _over_items(name: str, *iterables: object, start: object = 1) -> object:
-    lists = [read_all(list(iteration.iterate(iterable))) for iterable in iterables]
+    if name == "prod" and lists.has_traced_length(force(iterables[0])):
+        return dispatch.call(polyfills.product, *iterables, start)
+    if name == "fsum" and (holds_traced(items := read(iterables[0])) or is_uncounted(items)):
+        return _exact_sum(*iterables)
+    given = [read_all(list(iteration.iterate(iterable))) for iterable in iterables]
     if name == "prod":
-        return functools.reduce(functools.partial(operators.binary, "mul"), lists[0], start)
-    if not holds_traced(lists):
-        return getattr(math, name)(*lists)
-    sources = [x for items in lists for x in items]
+        return functools.reduce(functools.partial(operators.binary, "mul"), given[0], start)
+    if not holds_traced(given):
+        return getattr(math, name)(*given)
+    if name == "fsum":
+        return _exact_sum(*given)
+    sources = [x for items in given for x in items]
     with scalars.precision_of(*sources):
-        first, *others = (jnp.stack([scalars.converted(x, float) for x in xs]) for xs in lists)
-        if name == "fsum":
-            result = first.sum()
-        else:
-            result = jnp.linalg.norm(first - others[0]) if name == "dist" else first @ others[0]
+        first, other = (jnp.stack([scalars.converted(x, float) for x in xs]) for xs in given)
+        result = jnp.linalg.norm(first - other) if name == "dist" else first @ other
     return _as_python(result, sources)
 
 
@@ -162,14 +180,15 @@ def _call(callee: Callable[..., object], /, *args: Any, **kwargs: object) -> obj
     if name in _ROUNDINGS:
         return number_calls.to_int(args[0], _ROUNDINGS[name])
     if name in ("comb", "perm", "factorial"):
-        unroll_if_within(numbers.common_loop(*args), MOST_UNROLLED)  # Python's have no limit.
+        deferral.prefer_constants(integers.OUTGROWS, MOST_UNROLLED, *args)
     if name in ("comb", "perm", "lcm", *_ON_INTEGERS):
         return _on_integers(name, [dispatch.call(operator.index, arg) for arg in args])
     if name not in _ON_FLOATS:
         raise unsupported(f"`math.{name}` cannot take run-time values", "Write it as a loop.")
     with scalars.precision_of(*args):
         result = _on_floats(name, getattr(cmath, name, None) is callee, args, kwargs)
-    return _as_python(result, args)
+    result = _as_python(result, args)
+    return result if name in _EXACT else numbers.amend(result, is_approximate=True)
 
 
 def _on_integers(name: str, args: Sequence[Any]) -> object:

@@ -13,13 +13,17 @@ from barejax.capture.arrays.reading import read
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
 from barejax.capture.python import (
+    integers,
     operators,
     polyfills,
     scalars,
+    tables,
     truth,
 )
-from barejax.capture.state import numbers, widths
+from barejax.capture.state import deferral, numbers, widths
 from barejax.capture.state.failures import check, raised
+from barejax.capture.state.scopes import control
+from barejax.capture.state.unrolling import FEW_ITERATIONS
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     Dimension,
@@ -92,6 +96,10 @@ def to_int(value: _Traced, rounding: Callable[[jax.Array], jax.Array] | None = N
         return number if kind is int else scalars.unary("pos", number)
     if kind is complex:
         raise raised(TypeError("a complex number cannot be converted to an int"))
+    # In a loop over a size, a constant size would seldom make a constant of it.
+    if (known := numbers.facts(value)).is_approximate and (known.loop or control() is None):
+        cause = "a size goes through a function whose last bit may decide which integer this is"
+        deferral.prefer_constants(cause, FEW_ITERATIONS, value)
     with scalars.precision_of(value):
         real = scalars.converted(value, float)
         real, dtype = rounding(real) if rounding else real, default_dtype(int)
@@ -135,6 +143,12 @@ def _to_complex(real: Operand = 0.0, imag: Operand = 0.0) -> jax.Array:
     return scalars.result_of(made, real, imag)
 
 
+@overload(hash)
+def _hash(value: object, /) -> object:
+    tables.require_constant_key(value)
+    return NotImplemented
+
+
 @_on_traced(abs, "__abs__")
 def _absolute(value: _Traced) -> object:
     return operators.unary("abs", value)
@@ -160,6 +174,12 @@ def _round(value: Any, ndigits: Any = None) -> object:
 @_on_traced(divmod, "__divmod__", is_operator=True)
 def _divmod(a: object, b: object) -> object:
     return operators.binary("floordiv", a, b), operators.binary("mod", a, b)
+
+
+@overload(*{jnp.power, jnp.pow})
+def _jaxs_power(*args: object, **kwargs: object) -> object:
+    result = integers.counted_power(*map(read, args)) if len(args) == 2 and not kwargs else None
+    return NotImplemented if result is None else result
 
 
 @_on_traced(pow, "__pow__", is_operator=True)

@@ -10,9 +10,11 @@ import numpy as np
 
 from barejax.capture.arrays.reading import read, read_all
 from barejax.capture.arrays.references import derived_from, reference_of
+from barejax.capture.calls import boundaries
 from barejax.capture.numpy import layouts, operands, signatures, table
-from barejax.capture.overloads.numpy_calls import call as call_function
+from barejax.capture.overloads import numpy_calls
 from barejax.capture.python import indexing
+from barejax.capture.state import deferral, numbers, widths
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import (
@@ -30,6 +32,11 @@ _AS_FUNCTIONS = (
 )
 _ONLY_IF_TRACED = frozenset(("astype", "conj", "conjugate", "view"))
 _REFUSED_IN_PLACE = frozenset(("byteswap", "resize", "setfield", "setflags"))
+
+
+def call_function(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+    run = functools.partial(numpy_calls.call, function)
+    return boundaries.call_numpy(run, function.__name__, args, kwargs)
 
 
 def _astype(
@@ -83,7 +90,7 @@ def _in_place(
 
 
 def _view(array: Handle, dtype: Any = None) -> object:
-    if dtype is None or np.dtype(dtype) == array.dtype:
+    if dtype is None or np.dtype(dtype) == widths.exact(read(array)).dtype:
         return indexing.get_item(array, ...) if is_array(array) else array
     if operands.machine_type(dtype) != np.dtype(dtype):
         raise unsupported(f"a view as {np.dtype(dtype)} needs 64 bits", "Use x64=True.")
@@ -100,6 +107,8 @@ def _view(array: Handle, dtype: Any = None) -> object:
     def show(items: Contents) -> jax.Array:
         return jnp.asarray(items).view(dtype)
 
+    if widths.has_twin(read(array)):
+        deferral.prefer_own_types(numbers.common_loop(read(array)))
     shown = show(read(array))
     return derived_from(shown, reference_of(array), show) if is_array(array) else shown
 

@@ -21,11 +21,12 @@ from barejax.capture.python import (
     polyfills,
     truth,
 )
-from barejax.capture.state import diagnosis, meaning, numbers, reachability
+from barejax.capture.state import deferral, diagnosis, numbers, reachability, widths
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.text import Marked, guarded, require_constant_text
+from barejax.capture.state.unrolling import MOST_UNROLLED
 from barejax.capture.state.values import (
     Dimension,
     Flag,
@@ -34,6 +35,7 @@ from barejax.capture.state.values import (
     Tracer,
     is_array,
     is_growing,
+    is_kind,
     is_traced,
 )
 
@@ -55,10 +57,12 @@ def _python_type(value: object) -> type | None:
         return str
     if isinstance(value, Encoded):
         return value.python_type()
-    if isinstance(value, Tracer) and meaning.is_numpy() and isinstance(value.dtype, np.dtype):
+    if isinstance(value, Tracer) and attributes.is_numpys(value):
         return attributes.numpys_type(value)
     if not isinstance(value, Tracer) or is_array(value) or not numbers.facts(value).is_python:
         return None
+    if is_kind(value, "fc"):  # Under JAX's meaning, nothing says whether a join has promoted it.
+        deferral.prefer_constants("the type of a number is tested", MOST_UNROLLED, value)
     return {"b": bool, "i": int, "c": complex}.get(value.dtype.kind, float)
 
 
@@ -76,7 +80,8 @@ def _is_instance(value: object, kinds: Any) -> Flag:
     value = force(value)
     if kind := _python_type(value):
         is_pythons = not isinstance(value, Encoded) and kind.__module__ == "builtins"
-        return issubclass(kind, kinds) or (not is_pythons and isinstance(value, kinds))
+        is_twin = widths.has_twin(value)
+        return issubclass(kind, kinds) or (not (is_pythons or is_twin) and isinstance(value, kinds))
     is_numpy = is_array(value) and array_methods.is_numpy(value)
     return isinstance(value, kinds) or (is_numpy and issubclass(np.ndarray, kinds))
 
@@ -139,6 +144,8 @@ for _writer, _letter in ((bin, "b"), (oct, "o"), (hex, "x")):
 @overload(copy.deepcopy)
 def _deep_copy(value: object) -> object:
     """An object may hold an array as it was before an assignment to its items."""
+    if widths.has_twin(read(value)):
+        return dispatch.call(np.copy, value)
     handles = [handle for handle, _ in Heap.current().handles.values()]
     held = reachability.reachable([value], handles)
     copies = {id(handle): copied(read(handle)) for handle in handles if id(handle) in held}

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import contextlib
 import functools
 import heapq
 import itertools
@@ -9,7 +10,9 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch
@@ -24,7 +27,7 @@ from barejax.capture.python import (
 )
 from barejax.capture.python.iteration import as_indexable
 from barejax.capture.python.sources import Indexable
-from barejax.capture.state import iterators
+from barejax.capture.state import iterators, widths
 from barejax.capture.state.restart import Feature, has_feature
 from barejax.capture.state.scopes import control
 from barejax.capture.state.values import (
@@ -53,7 +56,7 @@ def _length(value: object) -> object:
 
 
 def _has_traced_length(iterable: object) -> bool:
-    return is_uncounted(iterable := force(iterable)) or lists.has_run_time_length(iterable)
+    return lists.has_traced_length(force(iterable))
 
 
 def _consume(builtin: Callable[..., object], /, *args: object, **kwargs: object) -> object:
@@ -158,7 +161,12 @@ def _sorted_items(items: list[object], key: object, reverse: bool) -> list[objec
     way = -1 if reverse else 1
     items, keys = items[::way], keys[::way]
     columns = zip(*keys) if isinstance(keys[0], tuple | list) else [keys]
-    order = jnp.lexsort([jnp.asarray(column) for column in columns][::-1])[::way]
+    is_exact = all(map(widths.is_exact, jax.tree.leaves(keys)))
+    with widths.wide() if is_exact else contextlib.nullcontext():
+        arrays = [
+            jnp.asarray([widths.exact(x) if is_exact else x for x in column]) for column in columns
+        ]
+        order = jnp.lexsort(arrays[::-1])[::way].astype(np.int32)
     return [indexing.get_item(items, position) for position in order]
 
 

@@ -17,7 +17,7 @@ from barejax.capture.arrays.reading import read_all
 from barejax.capture.calls.callbacks import as_callback
 from barejax.capture.calls.registry import overload
 from barejax.capture.dynamic import subscripts
-from barejax.capture.numpy import selecting, sized, sorting
+from barejax.capture.numpy import selecting, shapes, sized, sorting
 from barejax.capture.state import symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
@@ -183,6 +183,13 @@ def _interp(
     return jnp.where(x > xp[last], fp[last] if right is None else right, inside)
 
 
+def _pad(array: ArrayLike, pad_width: Any, mode: object) -> jax.Array | NotImplementedType:
+    if mode not in shapes.REPEATING_MODES:
+        return NotImplemented
+    widths = jax.tree.map(lambda x: symbols.size_of(x) if is_traced(x) else x, pad_width)
+    return shapes.repeated(jnp.asarray(array), widths, str(mode))
+
+
 def _top_k(operand: jax.Array, k: object) -> tuple[jax.Array, jax.Array] | NotImplementedType:
     if not is_integer(k):
         return NotImplemented
@@ -204,6 +211,7 @@ FALLBACKS: dict[object, Callable[..., object]] = {
     jnp.interp: _interp,
     jnp.linspace: _linspace,
     jnp.logspace: _logspace,
+    jnp.pad: _pad,
     jnp.ravel: lambda a: gathering.flattened(a),
     jnp.reshape: sized.reshape,
     jnp.split: _split,

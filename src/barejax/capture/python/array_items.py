@@ -1,7 +1,8 @@
 """Reads and assigns the items of an array, through whatever reference it has."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -25,7 +26,7 @@ from barejax.capture.arrays.views import Overrun, View, all_positions
 from barejax.capture.arrays.windows import Span, Window
 from barejax.capture.dynamic import lists, shape_constraints, subscripts
 from barejax.capture.python import scalars
-from barejax.capture.state import meaning, numbers, symbols, widths
+from barejax.capture.state import deferral, intervals, meaning, numbers, symbols, widths
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.scopes import is_in_jax_code, is_mapped
@@ -38,6 +39,7 @@ from barejax.capture.state.unrolling import (
 from barejax.capture.state.values import (
     Contents,
     GrowingList,
+    Poison,
     Tracer,
     default_dtype,
     holds_traced,
@@ -111,8 +113,11 @@ def load(reference: Reference, index: Index) -> Any:
         # An item of NumPy's array is NumPy's, although a loop has made its position traced.
         select = functools.partial(_exact_items, array, index)
         numbers.amend(result, exact=select, **numbers.origin(array, *index))
+        dtype = result.dtype
         if is_integer(result) and isinstance(array, np.ndarray) and array.size:
             numbers.amend(result, bounds=(int(array.min()), int(array.max())))
+        elif not is_contents(result) and dtype in (np.int32, np.uint32):
+            numbers.amend(result, bounds=intervals.limits_of(np.dtype(f"{dtype.kind}8")))
     return result
 
 
@@ -275,6 +280,31 @@ def _check_indices(indices: Any, axis: int, size: Any) -> None:
 
 def assign(reference: Reference, index: Index, value: Any) -> None:
     """`array[index] = value`, as a store to each root that the array may show."""
+    parts = [
+        (part.start, part.stop, part.step) if isinstance(part, slice) else part for part in index
+    ]
+    known = numbers.facts(value)
+    if (
+        known.loop
+        and widths.may_not_fit(value, default_dtype(int))
+        and numbers.within(value, *intervals.COUNT)
+    ):
+        deferral.prefer_own_types(known.loop)  # NumPy's array may well hold what JAX's cannot.
+    with storing(reference, parts, value):
+        _assign(reference, index, value)
+
+
+@contextmanager
+def storing(reference: Reference, *sources: object) -> Iterator[None]:
+    """Around a store. If NumPy would have made it in 64 bits, the new versions say so."""
+    before = [(root, root.value) for root in reference.roots()]
+    yield
+    for root, old in before if not meaning.is_numpy() else ():
+        if not isinstance(old, Poison) and widths.is_exact(old):
+            deferral.note_lost_twin(root.value, old, *jax.tree.leaves(sources))
+
+
+def _assign(reference: Reference, index: Index, value: Any) -> None:
     reference.is_used, array = True, reference.handle
     if not reference.cases:
         raise unfollowable()

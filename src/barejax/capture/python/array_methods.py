@@ -16,7 +16,7 @@ from barejax.capture.arrays.references import derived_from, reference_of, view_o
 from barejax.capture.arrays.views import View
 from barejax.capture.calls import dispatch
 from barejax.capture.numpy import sized
-from barejax.capture.python import indexing
+from barejax.capture.python import flat, indexing
 from barejax.capture.python.scalars import python_number
 from barejax.capture.state import meaning, numbers, widths
 from barejax.capture.state.owners import Heap
@@ -30,7 +30,8 @@ from barejax.capture.state.values import (
 )
 from barejax.core import stores
 
-_FIXED = frozenset(("shape", "dtype", "ndim", "size", "itemsize", "nbytes"))
+_OF_ITEM_TYPE = frozenset(("dtype", "itemsize", "nbytes"))
+_FIXED = _OF_ITEM_TYPE | {"shape", "ndim", "size"}
 OF_JAX = frozenset(("at", "aval", "block_until_ready", "sharding", "weak_type"))
 _OF_NUMBERS = ("is_integer", "bit_count", "bit_length")
 _RESHAPES = frozenset(
@@ -43,16 +44,28 @@ _FLIPS = frozenset(("flip", "fliplr", "flipud", "rot90"))
 _COPIES = frozenset(("copy", "array", "flatten", "astype"))
 _READ_ONLY_VIEWS = frozenset(("diagonal", "broadcast_to", "real", "imag", "view"))
 _SPLITS = frozenset(("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack"))
+_AS_FUNCTIONS: dict[str, Callable[..., object]] = {
+    "T": np.transpose,
+    "mT": np.matrix_transpose,
+    "real": np.real,
+    "imag": np.imag,
+}
 _OWN = frozenset(("fill", "item", "tolist"))
 
 
 def attribute(array: Any, name: str) -> Any:
+    if name in _OF_ITEM_TYPE and isinstance(array, Tracer) and not numbers.facts(array).is_python:
+        return getattr(widths.exact(array), name)
     if name in _FIXED:
         return getattr(array, name)
     if name in OF_JAX:
         meaning.note_jax(f"uses `.{name}`")
+    if name in _AS_FUNCTIONS and widths.has_twin(read(array)):
+        return dispatch.call(_AS_FUNCTIONS[name], array)
     if name == "flat":
-        return _call_method(array, "ravel")
+        is_wide = widths.has_twin(read(array))
+        vector = dispatch.call(np.ravel, array) if is_wide else _call_method(array, "ravel")
+        return flat.noted(vector, array)
     if name == "real" and not is_kind(array, "c") and _follows_numpy(array):
         return array
     if name in ("T", "mT", "real", "imag"):
@@ -75,6 +88,8 @@ def is_numpy(array: Any) -> bool:
 
 def _follows_numpy(value: Any) -> bool:
     """Whether `value` is an array or a scalar of NumPy's."""
+    if widths.has_twin(value):
+        return True
     if is_array(value):
         return is_numpy(value)
     return not isinstance(value, jax.Array) or (
@@ -124,10 +139,16 @@ def _python_values(array: Any, name: str, args: tuple[Any, ...]) -> Any:
             found = _about_number(widths.exact(value), name)
         return python_number(found)
     if name == "tolist" and value.shape:
-        return [_python_values(row, name, ()) for row in value]
+        return [_python_values(row, name, ()) for row in dispatch.call(tuple, array)]
     if args:
-        value = indexing.get_item(value.ravel() if len(args) == 1 else value, args)
-    return python_number(value.reshape(()) if value.shape else value)
+        value = indexing.get_item(attribute(array, "flat") if len(args) == 1 else array, args)
+    return python_number(_only_item(value))
+
+
+def _only_item(value: Any) -> Any:
+    if value.shape and widths.has_twin(value):
+        return dispatch.call(np.reshape, value, ())
+    return value.reshape(()) if value.shape else value
 
 
 def _about_number(value: jax.Array, name: str) -> jax.Array:

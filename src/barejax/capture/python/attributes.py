@@ -11,7 +11,15 @@ from barejax.capture.arrays.references import reference_of
 from barejax.capture.calls import dispatch, randomness, unconverted
 from barejax.capture.join import cases
 from barejax.capture.python import array_methods, indexing, scalars
-from barejax.capture.state import attribute_reads, diagnosis, meaning, numbers, outer, reachability
+from barejax.capture.state import (
+    attribute_reads,
+    diagnosis,
+    meaning,
+    numbers,
+    outer,
+    reachability,
+    widths,
+)
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.failures import raised
 from barejax.capture.state.owners import Heap
@@ -121,7 +129,7 @@ def _looked_up(owner: object, name: str) -> object:
 
 def has_attribute(owner: object, name: str) -> bool:
     owner = force(owner)
-    if is_traced(owner) and meaning.is_numpy():
+    if is_traced(owner) and (is_numpys(owner) or numbers.facts(owner).is_python):
         return hasattr(numpys_type(owner), name)
     try:
         attribute(owner, name)
@@ -132,12 +140,18 @@ def has_attribute(owner: object, name: str) -> bool:
     return True
 
 
+def is_numpys(value: Tracer | Dimension) -> bool:
+    """Whether the oracle has NumPy's or Python's types here. Under JAX's meaning, a twin's."""
+    is_plain = isinstance(value, Dimension) or isinstance(value.dtype, np.dtype)
+    return widths.has_twin(value) or (meaning.is_numpy() and is_plain)
+
+
 def numpys_type(value: Tracer | Dimension) -> type:
     """The type that Python or NumPy has for a traced value."""
     if is_array(value) or numbers.facts(value).is_mutable:
         return np.ndarray
     is_numpys = isinstance(value, Tracer) and not numbers.facts(value).is_python
-    return traceable(value).dtype.type if is_numpys else scalars.type_of(value)
+    return traceable(widths.exact(value)).dtype.type if is_numpys else scalars.type_of(value)
 
 
 def discarded_method(owner: object, name: str) -> object:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
@@ -15,7 +16,7 @@ from barejax.capture.arrays.references import (
 from barejax.capture.calls import dispatch
 from barejax.capture.dynamic import lists
 from barejax.capture.join import cases
-from barejax.capture.python import array_items, operators, polyfills, tables
+from barejax.capture.python import array_items, flat, operators, polyfills, tables
 from barejax.capture.state import meaning, numbers, outer, tagging
 from barejax.capture.state.encoding import Encoded, decoded, encoded
 from barejax.capture.state.failures import raised
@@ -63,7 +64,9 @@ def get_item(container: Any, index: Any) -> Any:
         return cases.by_case(get_item, container, index)
     container = force(container)
     if is_array(container) and not current().plain:
-        return array_items.load(reference_of(container), array_items.as_index(index))
+        items = array_items.load(reference_of(container), parts := array_items.as_index(index))
+        is_copy = is_array(items) and (flat.is_flat(container) or any(map(_has_no_axes, parts)))
+        return dispatch.call(np.copy, items) if is_copy else items
     if isinstance(container, GrowingList):
         return lists.get_item(container, index)
     if isinstance(container, Progression) and container.length is not math.inf:
@@ -91,6 +94,11 @@ def get_item(container: Any, index: Any) -> Any:
     return container[index]
 
 
+def _has_no_axes(index: object) -> bool:
+    """Whether it is an array without axes, which selects a copy where an integer gives a view."""
+    return (type(index) is np.ndarray and not index.ndim) or numbers.facts(index).is_mutable
+
+
 def _bounds(index: object) -> object:
     return (index.start, index.stop, index.step) if type(index) is slice else index
 
@@ -116,6 +124,8 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         value = operators.collected(value)
     is_plain = current().plain and not isinstance(container, jax.Array)
     if is_array(container) and not is_plain:
+        if flat.assign_through_copy(container, index, value):
+            return
         tagging.require_value_in(value, container.dtype)
         if dialect := meaning.dialect():
             value = dialect.stored(value, container.dtype)
@@ -136,6 +146,11 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     else:
         if isinstance(container, dict):
             tables.require_constant_key(index)
+        if isinstance(container, np.ndarray) and container.dtype != object and holds_traced(value):
+            raise unsupported(
+                f"an array of {container.dtype} cannot take a run-time value",
+                "Keep it in an array of numbers.",
+            )
         is_reference = isinstance(container, Tracer | jax.Ref)
         if not is_reference:
             will_mutate(container)

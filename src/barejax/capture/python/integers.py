@@ -10,11 +10,11 @@ import numpy as np
 from jax import lax
 
 from barejax.capture.numpy import ufuncs
-from barejax.capture.state import intervals, meaning, numbers, widths
+from barejax.capture.state import deferral, intervals, meaning, numbers, widths
 from barejax.capture.state.failures import check
 from barejax.capture.state.intervals import COUNT, Bounds
 from barejax.capture.state.session import current
-from barejax.capture.state.unrolling import MOST_UNROLLED, Speculation, unroll_if_within
+from barejax.capture.state.unrolling import MOST_UNROLLED, Unrolling, unroll_if_within
 from barejax.capture.state.values import (
     Dimension,
     Flag,
@@ -24,16 +24,20 @@ from barejax.capture.state.values import (
     default_dtype,
     is_integer,
     is_kind,
+    is_traced,
     traceable,
 )
 from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import aval_of, x64_enabled
+from barejax.core.powers import power
 
 _INT64 = np.dtype(np.int64)
 _LOWEST, _HIGHEST = _LIMITS = intervals.limits_of(_INT64)
 # The low bits of these results follow from the low bits of their operands.
 MODULAR = frozenset(("add", "sub", "mul", "and", "or", "xor"))
 WRAPPING = MODULAR | {"lshift", "pow"}
+OUTGROWS = "an integer that follows from a size might outgrow 64 bits"
+_LONGEST_EXACT = 2**16  # Python is given no loop this long, even if its count is a constant.
 
 
 def by_constant(name: str, value: object, divisor: object) -> jax.Array | None:
@@ -97,8 +101,8 @@ def check_exponent(base: object, exponent: Integer) -> None:
     """Refuses a negative `exponent`, for which Python's power of integers is a float."""
     if numbers.within(exponent, 0, math.inf):
         return
-    unroll_if_within(numbers.common_loop(base, exponent), MOST_UNROLLED)
     cause = "an integer to a negative power is a float, and this was compiled for integers"
+    deferral.prefer_constants(cause, MOST_UNROLLED, base, exponent)
     remedy = "Make the base a float, as in `2.0 ** n`."
     check(compare("lt", exponent, 0), lambda: CompileError(cause, caller_location(), remedy))
 
@@ -151,7 +155,7 @@ def binary(name: str, left: Integer, right: Integer, sure: Bounds | None = None)
         result = _compute(name, x, y, _INT64)
         wraps = name in WRAPPING and meaning.integers_wrap()
         if not wraps and not intervals.contains(_LIMITS, bounds):
-            _unroll_for_overflow(name, a, b, numbers.common_loop(left, right))
+            _avoid_overflow(name, left, right)
             check(_overflows(name, x, y, result), _overflow)
     if x64_enabled():
         return result
@@ -198,7 +202,7 @@ def _within_reach(name: str, value: Integer, other: Integer) -> Integer:
         return value
     if name in MODULAR and meaning.integers_wrap():
         return _as(_INT64, value)
-    unroll_if_within(numbers.common_loop(other), MOST_UNROLLED)
+    deferral.prefer_constants(OUTGROWS, MOST_UNROLLED, other)
     if name == "and" and value > 0:
         check(compare("lt", other, 0), _overflow)
         return value & _HIGHEST
@@ -281,17 +285,50 @@ def _beyond(value: int | jax.Array, low: int, high: int) -> Flag:
     return below if above is False else above if below is False else below | above
 
 
-def _unroll_for_overflow(name: str, a: Bounds, b: Bounds, loop: Speculation | None) -> None:
-    """Gives a loop back to Python, whose integers have no limit, if it is likely to need that."""
+def _avoid_overflow(name: str, left: Integer, right: Integer) -> None:
+    """Leaves the work to Python, whose integers have no limit, if it is likely to need that."""
+    Unrolling.current().overflow_checks += 1
+    loop, both = numbers.common_loop(left, right), (_bounds(left), _bounds(right))
+    # A counter whose end is not known has wide bounds, which say nothing of its values.
+    known = [x for x in both if max(map(abs, x)) < COUNT[1] or x[0] == x[1]]
     if loop is None:
-        return
-    loop.may_overflow = True
-    known = [x for x in (a, b) if max(map(abs, x)) < COUNT[1]]
-    if len(known) == 1 and name in ("add", "sub"):  # A running sum, of terms that have bounds.
+        if name in ("pow", "lshift") and type(right) is not int:
+            deferral.prefer_constants(OUTGROWS, MOST_UNROLLED, left, right)
+        elif numbers.origin(left, right)["is_deferred"]:
+            _limit_sizes(name, left, right)
+    elif len(known) == 1 and name in ("add", "sub"):  # A running sum, of terms that have bounds.
         total = max(map(abs, known[0])) * (loop.trip_count or 1)
-        unroll_if_within(loop if total > _HIGHEST else None, MOST_UNROLLED)
+        unroll_if_within(loop if total > _HIGHEST // 2 else None, MOST_UNROLLED)
     elif len(known) == 2 or name in ("pow", "lshift"):
         unroll_if_within(loop, MOST_UNROLLED)
+
+
+def _limit_sizes(name: str, left: Integer, right: Integer) -> None:
+    """Has sizes stay fixed from where a sum of such results, one for each item, may overflow."""
+    constant = max((abs(x) for x in (left, right) if type(x) is int), default=1)
+    if name == "pow":
+        largest = int(2 ** (63 / (constant + 1)))
+    else:
+        largest = math.isqrt(
+            _HIGHEST >> constant if name == "lshift" else _HIGHEST // (constant or 1)
+        )
+    if largest < _LONGEST_EXACT:
+        deferral.prefer_fixed_sizes_beyond(max(largest, 1))
+
+
+def counted_power(base: Any, exponent: object) -> jax.Array | None:
+    """JAX's `base ** exponent`, if `jax.jit` has a constant there and so another rule."""
+    known = numbers.facts(exponent)
+    if not is_traced(exponent) or not known.bounds or not (known.is_python or known.is_deferred):
+        return None
+    if not isinstance(base, jax.Array | np.ndarray | np.generic):
+        return None
+    if not is_kind(base, "fc"):
+        if not numbers.within(exponent, 0, 63):  # JAX looks at only six bits of a traced one.
+            deferral.prefer_constants("a size is an exponent", MOST_UNROLLED, exponent)
+        return None
+    count = cast(exponent, np.int32) if known.bounds == (0, 1) else for_jax("pow", exponent, base)
+    return power(jnp.asarray(base), count)
 
 
 def for_jax(name: str, value: Any, other: Any) -> Any:
@@ -305,4 +342,5 @@ def for_jax(name: str, value: Any, other: Any) -> Any:
         return traceable(value)
     if is_float:
         return widths.fitted(value, default_dtype(float), weak=True)
-    return widths.fitted(value, other.dtype if is_kind(other, "u") else default_dtype(int), True)
+    is_wide = is_kind(other, "u") and other.dtype.itemsize >= default_dtype(int).itemsize
+    return widths.fitted(value, other.dtype if is_wide else default_dtype(int), True)

@@ -25,7 +25,7 @@ from barejax.capture.calls import dispatch
 from barejax.capture.dynamic import lists, shape_constraints
 from barejax.capture.join import cases
 from barejax.capture.numpy import ufuncs
-from barejax.capture.python import formatting, integers, polyfills, scalars, truth
+from barejax.capture.python import array_items, formatting, integers, polyfills, scalars, truth
 from barejax.capture.state import lost_updates, meaning, numbers, owners, symbols, tagging, widths
 from barejax.capture.state.diagnosis import SIZE_REMEDY
 from barejax.capture.state.encoding import Encoded, encoded, holds_times
@@ -63,7 +63,6 @@ from barejax.capture.state.values import (
     traceable,
 )
 from barejax.core.jax_internals import core
-from barejax.core.powers import power
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -172,11 +171,9 @@ def _compute(name: str, *operands: Any) -> Any:
     is_cut = any(numbers.facts(x).exact and numbers.facts(x).is_python for x in operands)
     if is_cut and name in scalars.COMPARISONS and is_integer(left) and is_integer(right):
         return integers.compare(name, left, right)
-    # To `jax.jit` such an exponent is a constant.
-    is_counted = is_traced(right) and is_integer(right) and numbers.facts(right).is_python
+    if name == "pow" and (result := integers.counted_power(left, right)) is not None:
+        return result
     left, right = integers.for_jax(name, left, right), integers.for_jax(name, right, left)
-    if name == "pow" and is_counted and is_kind(left, "f"):
-        return power(left, right)
     result = integers.by_constant(name, left, right)
     return shape_constraints.call(_native(name), left, right) if result is None else result
 
@@ -200,7 +197,7 @@ def _on_arrays(name: str, left: object, right: object) -> Contents:
 def _descended(result: Contents, *operands: object) -> Contents:
     """Arithmetic on NumPy's arrays gives another, which `+=` changes in place."""
     arrays = [x for x in operands if is_array(x) and isinstance(x, jax.Array)]
-    if arrays and all(reference_of(x).is_numpy for x in arrays):
+    if widths.has_twin(result) or (arrays and all(reference_of(x).is_numpy for x in arrays)):
         mark_numpy(result)
     return result
 
@@ -354,7 +351,10 @@ def _augment_array(target: Handle, result: object, in_place: bool) -> object:
         return result
     if in_place:
         is_static = isinstance(result, np.ndarray)
-        assign_all(reference, result.astype(target.dtype) if is_static else like(result, target))
+        with array_items.storing(reference, result):
+            assign_all(
+                reference, result.astype(target.dtype) if is_static else like(result, target)
+            )
         return target
     sharing(result, [target])
     if len(roots := reference.roots()) == 1:
@@ -461,6 +461,8 @@ def _contains(container: Any, item: object) -> object:
     if method := dispatch.users_method(container, "__contains__"):
         return truth.truth(dispatch.call(method, container, item))
     if isinstance(container, ARRAYS) and (is_traced(container) or is_traced(item)):
+        if widths.is_exact(container) and widths.is_exact(item):
+            return dispatch.call(bool, dispatch.call(np.any, compare("eq", container, item)))
         return numbers.as_python(jnp.any(jnp.asarray(container) == traceable(item)))
     if isinstance(container, Encoded):
         return truth.truth(dispatch.call(np.any, compare("eq", container, item)))

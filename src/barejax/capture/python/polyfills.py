@@ -8,11 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from barejax.capture.state.session import unsupported
 
 __barejax_polyfills__ = True  # Tells `dispatch.is_users` to convert these.
 
 _SPARE_PLACES = 1024
+_MOST_PARTS = 2100  # A double's bits have fewer places than this.
 
 
 class _Ordered(Protocol):
@@ -154,6 +157,45 @@ def insort(
     key: _Key | None = None,
 ) -> None:
     a.insert(bisect(is_right, a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+def product(items: Iterable[float], total: float) -> float:
+    for item in items:
+        total = total * item
+    return total
+
+
+def exact_sum(items: Iterable[float]) -> float:
+    """`math.fsum`. The sum so far is some floats whose bits do not overlap, the smallest first."""
+    parts, size, unbounded = np.zeros(_MOST_PARTS), 0, 0.0
+    for item in np.array(items if isinstance(items, np.ndarray) else list(items), float):
+        value, count = float(item), 0
+        if not math.isfinite(value):
+            if math.isinf(unbounded) and value == -unbounded:
+                raise ValueError("-inf + inf in fsum")
+            unbounded += value
+            continue
+        for position in range(size):
+            value, error = _sum_and_error(value, float(parts[position]))
+            parts[count] = error
+            count += error != 0
+        if not math.isfinite(value):
+            raise OverflowError("intermediate overflow in fsum")
+        parts[count], size = value, count + 1
+    total, error = 0.0, 0.0
+    while size and not error:
+        size -= 1
+        total, error = _sum_and_error(total, float(parts[size]))
+    # What looked like a tie is none if the smaller parts lean the same way.
+    if size and (error > 0) == (parts[size - 1] > 0) and (total + 2 * error) - total == 2 * error:
+        total += 2 * error
+    return unbounded or total
+
+
+def _sum_and_error(a: float, b: float) -> tuple[float, float]:
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
 
 
 def mapped(function: Callable[[object], object] | None, items: Iterable[object]) -> list[object]:

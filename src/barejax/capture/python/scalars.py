@@ -35,6 +35,7 @@ _MAY_FAIL = {
     "mod": np.mod,
     "pow": np.float_power,
 }
+_EXACT_POWERS = (-1, 0, 0.5, 1, 2)  # These are rounded once, as Python's are.
 _KINDS: tuple[type, ...] = bool, int, float, complex  # Each can stand for those before it.
 
 
@@ -127,6 +128,12 @@ def binary(name: str, left: Any, right: Any, sure: Bounds | None = None) -> Oper
         result = integers.binary(name, left, right, sure)
     if result is not left and result is not right:
         numbers.derive(name, result, left, right)
+        if (
+            name == "pow"
+            and type_of(result) is not int
+            and (is_traced(right) or right not in _EXACT_POWERS)
+        ):
+            numbers.amend(result, is_approximate=True)
         if sure:
             numbers.amend(result, bounds=intervals.narrowed(numbers.facts(result).bounds, sure))
     return result

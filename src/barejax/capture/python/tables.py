@@ -73,6 +73,8 @@ def _position(table: Sequence[object], index: jax.Array) -> jax.Array:
     if numbers.within(index, 0, len(table) - 1):
         return index
     place = cast(index, default_dtype(int), weak=True)
+    if widths.may_not_fit(index, place.dtype):
+        widths.require_fit(index, place.dtype, lambda: IndexError(f"{name} index out of range"))
     outside = (place < -len(table)) | (place >= len(table))
     check(outside, lambda: IndexError(f"{name} index out of range"))
     return jnp.where(place < 0, place + len(table), place)
@@ -114,6 +116,12 @@ def look_up(table: Any, index: jax.Array) -> object:
         column = stacks.stacked(items, replace(kind, shape=(len(items),)))
         return kind.held(cast(column[position], kind.dtype, kind.weak))
     if not all(type(item) in PYTHON_NUMBERS for item in items):
+        if all(map(widths.is_exact, items)):
+            with widths.wide():
+                found = jnp.stack([traceable(widths.exact(item)) for item in items])[position]
+            is_python = all(numbers.facts(item).is_python for item in items)
+            origin = numbers.origin(index, *items)
+            return numbers.amend(widths.paired(found), is_python=is_python, **origin)
         return jnp.stack([traceable(item) for item in items])[position]
     known = np.array(items)
     if known.dtype.kind not in "bifc":

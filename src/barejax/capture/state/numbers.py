@@ -37,6 +37,7 @@ class Number:
     exact: Callable[[], jax.Array] | None = None
     # `jax.jit` would know it while tracing. A loop that we keep, or a symbolic size, defers it.
     is_deferred: bool = False
+    is_approximate: bool = False  # Its last bits may differ from Python's, as those of `log` do.
     # Unrolling this loop, and maybe others around it, would make the value static.
     loop: Speculation | None = None
     bounds: Bounds | None = None  # Of the exact value.
@@ -114,7 +115,12 @@ def amend(value: _T, **known: Any) -> _T:
 def origin(*sources: object) -> dict[str, Any]:
     """What a value inherits from those that it is computed from. With none, it is from the data."""
     is_deferred = bool(sources) and all(facts(source).is_deferred for source in sources)
-    return {"loop": common_loop(*sources), "is_deferred": is_deferred}
+    is_approximate = any(facts(source).is_approximate for source in sources)
+    return {
+        "loop": common_loop(*sources),
+        "is_deferred": is_deferred,
+        "is_approximate": is_approximate,
+    }
 
 
 def as_python(value: _T, *sources: object) -> _T:

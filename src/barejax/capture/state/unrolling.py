@@ -18,7 +18,6 @@ class Speculation:
 
     trip_count: int | None  # None for a `while`.
     depth: int
-    may_overflow: bool = False  # It checks that some Python integer of its own fits in 64 bits.
 
     def fits(self, limit: int) -> bool:
         count = self.trip_count if self.trip_count is not None else MOST_UNROLLED
@@ -36,6 +35,7 @@ class Unrolling(State):
     speculations: list[Speculation] = field(default_factory=list)
     unrolled: set[Hashable] = field(default_factory=set)  # Loops that cannot stay loops.
     hid_constants: set[Hashable] = field(default_factory=set)  # Loops that traced static values.
+    overflow_checks: int = 0  # How often it has been checked that a Python integer fits.
     python_iterations: int = 0
     copies: int = 1  # Of the running code, that the loops being unrolled make.
     copies_left: int = 10_000  # How many more copies of loop bodies the program may get.

@@ -76,10 +76,17 @@ def by_numpy(function: Callable[..., _T], /, *args: object, **kwargs: object) ->
     """`function` under NumPy's meaning, on values that are all exact."""
     if meaning.is_numpy():
         return function(*args, **kwargs)
+    origin = numbers.origin(*jax.tree.leaves((args, kwargs)))
     args, kwargs = _mapped(exact, (args, kwargs))
     with meaning.switched(replace(current().semantics, name="numpy", is_guess=False)):
         result = function(*args, **kwargs)
-    return _mapped(paired, result)
+    return _mapped(lambda twin: numbers.amend(paired(twin), **origin), result)
+
+
+def has_twin(value: object) -> bool:
+    """Whether `value` is NumPy's, and has been given a twin."""
+    known = numbers.facts(value)
+    return known.exact is not None and not known.is_python
 
 
 def _mapped(function: Callable[..., object], tree: _T) -> _T:

@@ -136,6 +136,8 @@ class Survey(Bookkeeping):
         elif guards.is_atom(value) and not (kind is tuple and self._is_open(link)):
             if not source.is_constant:
                 self.guards.append(guards.equal(source, value))
+        elif _is_dead_proxy(value):
+            self._guard(source, Test.TYPE, kind)
         elif known := self.by_id.get(id(value)):
             known.links.append(link)
             self._attach(link, known)
@@ -470,3 +472,11 @@ def _attribute(source: Source, thing: object, name: str) -> Source:
     if name in getattr(thing, "__dict__", ()):
         return source.then(Step.ATTRIBUTE, "__dict__").then(Step.KEY, name)
     return source.then(Step.ATTRIBUTE, name)
+
+
+def _is_dead_proxy(value: object) -> bool:
+    """Such a thing raises at every question, even that for its class."""
+    try:
+        return type(value) in weakref.ProxyTypes and value.__class__ is None
+    except ReferenceError:
+        return True
