@@ -19,11 +19,11 @@ from barejax.capture.join import stacks
 from barejax.capture.join.describing import describe
 from barejax.capture.join.joining import join_lists
 from barejax.capture.join.structures import Layout, Stacked
-from barejax.capture.state import numbers, owners, symbols
+from barejax.capture.state import deferral, numbers, owners, symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
 from barejax.capture.state.owners import Heap
-from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.scopes import is_in_jax_code, will_mutate
 from barejax.capture.state.values import (
     Contents,
     Dimension,
@@ -31,10 +31,12 @@ from barejax.capture.state.values import (
     Handle,
     Integer,
     Rows,
+    Tracer,
     cast,
     is_array,
     is_growing,
     is_integer,
+    is_kind,
     is_plain_sequence,
     is_traced,
     is_traced_array,
@@ -227,6 +229,20 @@ def extend(items: list[object] | GrowingList, iterable: object) -> None:
     assign(_owner(items), joined(items, as_list(iterable)))
 
 
+def _append(items: GrowingList, item: object) -> None:
+    parts = item if isinstance(item, tuple) else (item,)
+    if is_in_jax_code() and any(map(_is_narrowed, parts)):
+        deferral.note_retyped_item()
+    assign(items.value, joined(items, [item]))
+
+
+def _is_narrowed(item: object) -> bool:
+    """Whether `jax.jit` would have a constant here, with more bits than a column holds."""
+    if not isinstance(item, Tracer) or not deferral.are_wide(item):
+        return False
+    return is_kind(item, "fc") or (is_integer(item) and not numbers.fits(item, item.dtype))
+
+
 def _pop(items: GrowingList, index: Any = -1) -> object:
     check(symbols.as_integer(length(items)) == 0, lambda: IndexError("pop from empty list"))
     item = get_item(items, index := read(index))
@@ -266,7 +282,7 @@ def sorted_by(items: GrowingList, keys: GrowingList, reverse: bool) -> list[obje
 
 
 _METHODS: dict[str, Callable[..., object]] = {
-    "append": lambda items, item: assign(items.value, joined(items, [item])),
+    "append": _append,
     "clear": lambda items: assign(items.value, []),
     "copy": as_list,
     "extend": extend,

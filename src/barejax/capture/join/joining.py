@@ -168,7 +168,7 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
                 ):
                     return None
             if promotes(cell, other):
-                deferral.note_mixed_list()
+                deferral.note_retyped_item()
             cell = _join_untagged(cell, replace(other, shape=cell.shape), "")
             if not isinstance(cell, Array):
                 return None

@@ -21,7 +21,7 @@ from barejax.capture.loops.constants import ConstantPart, constant_part
 from barejax.capture.loops.native import NativeLoop, Resized, not_stopped
 from barejax.capture.loops.wide_arrays import WideArrays
 from barejax.capture.python import integers, iteration, operators, sources, truth
-from barejax.capture.state import deferral
+from barejax.capture.state import deferral, numbers
 from barejax.capture.state.owners import Heap, Slot
 from barejax.capture.state.restart import has_feature
 from barejax.capture.state.session import Unreachable, current, unsupported
@@ -286,10 +286,11 @@ class _Driver:
         if self._peeled < _MOST_PEELED and carries.starts_otherwise(traced):
             raise _Peel
         native.finish(traced)
+        is_deferred = native.is_deferred or (is_traced(go) and numbers.facts(go).is_deferred)
         may_overflow = self._unrolling.overflow_checks > checks
         if speculation:
             self._check_is_faithful(traced, native, go, speculation, may_overflow)
-        elif may_overflow and native.is_deferred and _constant_part(traced, native).compounds:
+        elif may_overflow and is_deferred and _constant_part(traced, native).compounds:
             deferral.prefer_fixed_sizes(integers.OUTGROWS)
         if (unswitched := solver.unswitched(traced)) is not traced:
             native.finish(traced := unswitched)

@@ -46,7 +46,7 @@ class Unrolled:
 @dataclass
 class _Lists(State):
     loops: set[Hashable] = field(default_factory=set)  # Short ones that resize, and stay loops.
-    are_mixed: bool = False
+    are_retyped: bool = False
 
 
 def note_resizing(loop: Hashable) -> None:
@@ -55,15 +55,15 @@ def note_resizing(loop: Hashable) -> None:
     _unroll_for_lists()
 
 
-def note_mixed_list() -> None:
-    """A list of traced length has promoted some of its items."""
-    _Lists.current().are_mixed = True
-    prefer_fixed_sizes("a list has items of several types")
+def note_retyped_item() -> None:
+    """A list of traced length has given an item another type than it had."""
+    _Lists.current().are_retyped = True
+    prefer_fixed_sizes("a list would change the types of its items")
     _unroll_for_lists()
 
 
 def _unroll_for_lists() -> None:
-    if (lists := _Lists.current()).are_mixed:
+    if (lists := _Lists.current()).are_retyped:
         ask_for(*map(Unrolled, lists.loops))
 
 
