@@ -15,7 +15,7 @@ from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.joining import join
 from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Variables
-from barejax.capture.state import deferral, failures, numbers, owners
+from barejax.capture.state import deferral, failures, meaning, numbers, owners
 from barejax.capture.state.diagnosis import diagnose, raised_at
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import Scopes, TraceScope, grown_alike
@@ -118,6 +118,9 @@ def _is_retyped(slot: Slot, arms: Sequence[TraceScope]) -> bool:
             kinds.append(slots.describe(slot, arm))
             value = slot.get()
             are_wide.append(is_array(value) and deferral.is_wide_array(_items(slot, value)))
+    shapes = (getattr(part, "shape", ()) for kind in kinds for part in abstract.parts(kind))
+    if meaning.is_numpy() and not any(shapes):
+        return False  # A promoted number knows its other types.
     return len(arms) == 2 and (all(are_wide) or abstract.promotes(*kinds))
 
 

@@ -167,7 +167,7 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
                     is_open or core.definitely_equal(*sizes)
                 ):
                     return None
-            if promotes(cell, other):
+            if promotes(cell, other) or _is_promoted(other):
                 deferral.note_retyped_item()
             cell = _join_untagged(cell, replace(other, shape=cell.shape), "")
             if not isinstance(cell, Array):
@@ -175,6 +175,12 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
         columns.append(replace(cell.as_items, shape=(symbols.existential(), *cell.shape)))
     joined = Tree(NOTHING, Stacked(rows[0][0]), tuple(columns))
     return a if _covers(a, joined) else joined  # type: ignore[return-value]
+
+
+def _is_promoted(kind: Array) -> bool:
+    """Whether it may stand for a bool or a NumPy integer, or for a number that has been rounded."""
+    members = kind.union.members if kind.union else ()
+    return any(not x.is_kept or (x.is_whole and type(x.example) is not int) for x in members)
 
 
 def _is_list(kind: AbstractValue) -> bool:

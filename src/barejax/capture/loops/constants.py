@@ -17,6 +17,7 @@ class ConstantPart:
 
     is_everything: bool
     compounds: bool  # It multiplies integers from iteration to iteration.
+    ends_by_growth: bool  # Whether there is another iteration depends on those products.
     # For the position of each such value among those carried, whether the body reads it.
     carried: dict[int, bool]
 
@@ -50,9 +51,9 @@ def constant_part(body: OpenJaxpr, inputs_vary: list[bool], carried: int) -> Con
     compounds = bool(grown.intersection(_variables([o for _, o in integers])))
     read = {x for eqn in jaxpr.eqns if eqn.primitive is not store_p for x in _variables(eqn.invars)}
     inputs = enumerate(var for var, _ in reversed(pairs))
-    return ConstantPart(
-        everything, compounds, {k: x in read for k, x in inputs if x not in varying}
-    )
+    static = {k: x in read for k, x in inputs if x not in varying}
+    ends_by_growth = not grown.isdisjoint(_variables(jaxpr.outvars[:1]))
+    return ConstantPart(everything, compounds, ends_by_growth, static)
 
 
 def _grows_fast(equation: Equation, recurrent: set[Var]) -> bool:

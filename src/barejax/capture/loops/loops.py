@@ -290,8 +290,10 @@ class _Driver:
         may_overflow = self._unrolling.overflow_checks > checks
         if speculation:
             self._check_is_faithful(traced, native, go, speculation, may_overflow)
-        elif may_overflow and is_deferred and _constant_part(traced, native).compounds:
-            deferral.prefer_fixed_sizes(integers.OUTGROWS)
+        elif may_overflow and is_deferred:
+            part = _constant_part(traced, native)
+            if part.compounds and not part.ends_by_growth:
+                deferral.prefer_fixed_sizes(integers.OUTGROWS)
         if (unswitched := solver.unswitched(traced)) is not traced:
             native.finish(traced := unswitched)
         wide = WideArrays(traced, native, speculation, self._key)

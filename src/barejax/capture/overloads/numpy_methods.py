@@ -90,7 +90,7 @@ def _in_place(
 
 
 def _view(array: Handle, dtype: Any = None) -> object:
-    if dtype is None or np.dtype(dtype) == widths.exact(read(array)).dtype:
+    if dtype is None or np.dtype(dtype) == widths.dtype_of(read(array)):
         return indexing.get_item(array, ...) if is_array(array) else array
     if operands.machine_type(dtype) != np.dtype(dtype):
         raise unsupported(f"a view as {np.dtype(dtype)} needs 64 bits", "Use x64=True.")

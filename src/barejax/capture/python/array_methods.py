@@ -54,8 +54,9 @@ _OWN = frozenset(("fill", "item", "tolist"))
 
 
 def attribute(array: Any, name: str) -> Any:
-    if name in _OF_ITEM_TYPE and isinstance(array, Tracer) and not numbers.facts(array).is_python:
-        return getattr(widths.exact(array), name)
+    if name in _OF_ITEM_TYPE and widths.has_twin(array):
+        size = (dtype := widths.dtype_of(array)).itemsize
+        return {"dtype": dtype, "itemsize": size, "nbytes": size * array.size}[name]
     if name in _FIXED:
         return getattr(array, name)
     if name in OF_JAX:

@@ -112,7 +112,7 @@ def is_wide_array(value: object) -> TypeGuard[Contents]:
     """Whether `value` is such an array, and has more bits than JAX's."""
     if not is_contents(value) or not are_wide(value):
         return False
-    return default_dtype(dtype := widths.exact(value).dtype) != dtype
+    return default_dtype(dtype := widths.dtype_of(value)) != dtype
 
 
 def note_lost_twin(
@@ -124,11 +124,11 @@ def note_lost_twin(
     """
     if not isinstance(narrow, Tracer) or not are_wide(model, *sources):
         return
-    dtype, origin = widths.exact(model).dtype, numbers.origin(model, *sources)
+    dtype, origin = widths.dtype_of(model), numbers.origin(model, *sources)
 
     def twin() -> jax.Array:
         if dtype != narrow.dtype:
             remedy() if remedy else prefer_own_types(origin["loop"])
         return cast(narrow, dtype)
 
-    numbers.amend(narrow, exact=twin, **origin)
+    numbers.amend(narrow, exact=twin, exact_dtype=dtype, **origin)

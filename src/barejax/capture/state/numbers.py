@@ -35,6 +35,7 @@ class Number:
     is_python: bool = False
     # Under JAX's meaning: gives the value as Python or NumPy has it. See `widths`.
     exact: Callable[[], jax.Array] | None = None
+    exact_dtype: np.dtype | None = None  # Of that twin, if to ask for it has consequences.
     # `jax.jit` would know it while tracing. A loop that we keep, or a symbolic size, defers it.
     is_deferred: bool = False
     is_approximate: bool = False  # Its last bits may differ from Python's, as those of `log` do.

@@ -23,6 +23,7 @@ from barejax.capture.state.values import (
     Dimension,
     Operand,
     Tracer,
+    Typed,
     cast,
     default_dtype,
     is_integer,
@@ -60,6 +61,12 @@ def exact(value: _T) -> _T | jax.Array:
     if twin is not value:
         numbers.note(twin, is_python=known.is_python, bounds=known.bounds)
     return twin
+
+
+def dtype_of(value: Typed) -> np.dtype:
+    """The type of the items of `exact(value)`."""
+    known = numbers.facts(value).exact_dtype
+    return exact(value).dtype if known is None else known
 
 
 def paired(twin: jax.Array, narrow: jax.Array | None = None) -> jax.Array:
