@@ -65,6 +65,13 @@ def test_numpys_work_on_a_size_keeps_64_bits():
     assert_as_in_jax(scaled, SIZES[:3])
 
 
+def test_a_table_that_a_size_picks_keeps_64_bits():
+    def scaled(x):
+        return x * np.float32((STAMPS, STAMPS + 1)[len(x) % 2][1] % 997)
+
+    assert_as_in_jax(scaled, SIZES[:3])
+
+
 def test_a_carried_array_keeps_64_bits():
     def fibonacci(x):
         power, times = np.eye(2, dtype=int) * 10**9, np.zeros(9)
@@ -115,6 +122,19 @@ def test_a_large_multiple_of_a_counter_is_exact():
         return x
 
     assert_as_undecorated(total, [(0.5,)])
+
+
+def test_a_product_in_an_inner_loop_is_exact():
+    def series(x):
+        total = 0.0
+        for k in range(70):
+            factorial = 1
+            for j in range(1, k + 1):
+                factorial *= j
+            total += x**k / factorial
+        return total
+
+    assert_as_undecorated(series, [(0.5,)])
 
 
 @pytest.mark.parametrize(

@@ -240,7 +240,7 @@ def _is_narrowed(item: object) -> bool:
     """Whether `jax.jit` would have a constant here, with more bits than a column holds."""
     if not isinstance(item, Tracer) or not deferral.are_wide(item):
         return False
-    return is_kind(item, "fc") or (is_integer(item) and not numbers.fits(item, item.dtype))
+    return is_kind(item, "fc") or (is_kind(item, "iu") and not numbers.fits(item, item.dtype))
 
 
 def _pop(items: GrowingList, index: Any = -1) -> object:

@@ -293,7 +293,8 @@ class _Driver:
         elif may_overflow and is_deferred:
             part = _constant_part(traced, native)
             if part.compounds and not part.ends_by_growth:
-                deferral.prefer_fixed_sizes(integers.OUTGROWS)
+                around = numbers.common_loop(self._length if self._source else go)
+                deferral.prefer_pythons(around, integers.OUTGROWS)
         if (unswitched := solver.unswitched(traced)) is not traced:
             native.finish(traced := unswitched)
         wide = WideArrays(traced, native, speculation, self._key)
@@ -317,7 +318,8 @@ class _Driver:
             raise Unroll(loop)
         if loop.fits(MOST_UNROLLED):
             self._unrolling.hid_constants.add(self._key)
-        if loop.trip_count and deferral.is_in_small_nest(loop):
+        # With its counter a constant, the loops inside it might well be unrolled too.
+        if loop.trip_count and not self._cache.inner and deferral.is_in_small_nest(loop):
             deferral.note_resizing(self._key)
 
     def _check_is_faithful(

@@ -23,7 +23,6 @@ from barejax.capture.python import (
 from barejax.capture.state import deferral, numbers, widths
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.scopes import control
-from barejax.capture.state.unrolling import FEW_ITERATIONS
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     Dimension,
@@ -96,10 +95,11 @@ def to_int(value: _Traced, rounding: Callable[[jax.Array], jax.Array] | None = N
         return number if kind is int else scalars.unary("pos", number)
     if kind is complex:
         raise raised(TypeError("a complex number cannot be converted to an int"))
-    # In a loop over a size, a constant size would seldom make a constant of it.
-    if (known := numbers.facts(value)).is_approximate and (known.loop or control() is None):
-        cause = "a size goes through a function whose last bit may decide which integer this is"
-        deferral.prefer_constants(cause, FEW_ITERATIONS, value)
+    known = numbers.facts(value)
+    is_delicate = known.is_approximate and known.is_deferred and rounding is not jnp.round
+    # Its last bit may decide. In a loop over a size, a fixed size would not make it a constant.
+    if is_delicate and (known.loop or control() is None):
+        deferral.prefer_pythons(known.loop, "a size goes through a function and is then truncated")
     with scalars.precision_of(value):
         real = scalars.converted(value, float)
         real, dtype = rounding(real) if rounding else real, default_dtype(int)

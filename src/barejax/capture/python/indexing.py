@@ -83,7 +83,8 @@ def get_item(container: Any, index: Any) -> Any:
         unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
         return lists.get_item(lists.growing(lists.joined(container, [])), index)
     if is_traced(index) and isinstance(container, tables.TABLES):
-        return tables.look_up(container, traceable(index))
+        position = numbers.amend(traceable(index), **numbers.origin(index))
+        return tables.look_up(container, position)
     if type(container) is dict and isinstance(index, Encoded) and not index.is_static():
         return tables.look_up(container, index)  # type: ignore[arg-type]
     if isinstance(container, dict):

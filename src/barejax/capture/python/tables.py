@@ -18,7 +18,7 @@ from barejax.capture.join.branches import EXPRESSION, can_select
 from barejax.capture.join.describing import describe
 from barejax.capture.join.joining import join
 from barejax.capture.python import operators, truth
-from barejax.capture.state import meaning, numbers, widths
+from barejax.capture.state import deferral, meaning, numbers, widths
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
@@ -87,6 +87,8 @@ def look_up(table: Any, index: jax.Array) -> object:
     ]
     loop = numbers.facts(index).loop
     unroll_if_within(loop, FEW_ITERATIONS if _are_scalars(items) else MOST_UNROLLED)
+    if numbers.facts(index).is_deferred and any(map(deferral.is_wide_array, items)):
+        deferral.prefer_own_types(loop)
     if isinstance(table, dict):
         matches = [operators.compare("eq", index, key) for key in table]
         is_found = functools.reduce(jnp.logical_or, [False, *matches])

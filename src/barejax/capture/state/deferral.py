@@ -85,15 +85,17 @@ def prefer_constants(cause: str, limit: int, *values: object) -> None:
         prefer_fixed_sizes(cause)
 
 
-def prefer_own_types(loop: Speculation | None) -> None:
-    """For deferred work that can only be done in other types, such as JAX's 32 bits for NumPy's 64.
-
-    That seldom shows, so a nest of loops is not unrolled beyond what one loop may be.
-    """
+def prefer_pythons(loop: Speculation | None, cause: str) -> None:
+    """For deferred work that seldom gives another answer: it unrolls only a small nest of loops."""
     if loop is None:
-        prefer_fixed_sizes("a value that follows from a size would have another type")
+        prefer_fixed_sizes(cause)
     elif is_in_small_nest(loop):
         raise Unroll(loop)
+
+
+def prefer_own_types(loop: Speculation | None) -> None:
+    """For deferred work that can only be done in other types, as in 32 bits for NumPy's 64."""
+    prefer_pythons(loop, "a value that follows from a size would have another type")
 
 
 def is_in_small_nest(loop: Speculation) -> bool:
