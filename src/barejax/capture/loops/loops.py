@@ -17,11 +17,14 @@ from barejax.capture.join.branches import branch
 from barejax.capture.join.slots import Variables
 from barejax.capture.loops import carries
 from barejax.capture.loops.carries import CarryCache, CarrySolver, Iteration, Loop
-from barejax.capture.loops.constants import constant_part
+from barejax.capture.loops.constants import ConstantPart, constant_part
 from barejax.capture.loops.growth import refuse_endless_growth
-from barejax.capture.loops.native import NativeLoop, not_stopped
-from barejax.capture.python import iteration, operators, truth
+from barejax.capture.loops.native import NativeLoop, Resized, not_stopped
+from barejax.capture.loops.wide_arrays import WideArrays
+from barejax.capture.python import integers, iteration, operators, sources, truth
+from barejax.capture.state import deferral, numbers
 from barejax.capture.state.owners import Heap, Slot
+from barejax.capture.state.restart import has_feature
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import (
@@ -70,16 +73,16 @@ def run_for(loop: Loop, iterable: Any) -> None:
 
 
 def _run_for(loop: Loop, iterable: Any) -> None:
-    source = None if current().plain else iteration.as_indexable(iterable)
-    if source is None and not current().plain and iteration.is_long_table(iterable):
-        table = iteration.Table(iterable, len(iterable))
-        _Driver(loop, table).run()
-        if len(iterable) != table.length:
-            raise unsupported("this loop changes the length of its list", "Use a `while` loop.")
-    elif source is None:
-        _iterate(loop, iteration.iterate(iterable))
-    else:
+    source = None if current().plain else iteration.as_source(iterable)
+    if source is None:
+        items = iteration.iterate(iterable)
+        _iterate(loop, items, is_finite=isinstance(items, Sized))
+    elif not sources.is_for_python(source):
         _Driver(loop, source).run()
+    else:
+        done = _iterate(loop, source.known_items(), is_finite=True)
+        if not_stopped(loop) is not False and source.has(done) is not False:
+            _Driver(loop, sources.Open(source), done).run()
 
 
 def while_(
@@ -102,15 +105,16 @@ def _run_if(go: Flag, loop: Loop, body: Callable[[], object]) -> None:
         body()
 
 
-def _iterate(loop: Loop, items: Iterable[object]) -> None:
-    """Runs over a Python container or iterator, a copy of the body for each item."""
+def _iterate(loop: Loop, items: Iterable[object], is_finite: bool) -> int:
+    """Makes a copy of the body for each item that Python hands out, and counts them."""
     go: Flag = True
-    guarded = 0
+    guarded = done = 0
     for item in items:
+        done += 1
         if type(item) is Rows:
             force(item)
         guarded += is_traced(go)
-        if guarded > FEW_ITERATIONS and not isinstance(items, Sized):
+        if guarded > FEW_ITERATIONS and not is_finite:
             raise unsupported(
                 "this loop over an iterator or generator ends on a run-time condition",
                 "Loop over a `range` or an array, or use `while`.",
@@ -118,6 +122,7 @@ def _iterate(loop: Loop, items: Iterable[object]) -> None:
         _run_if(go, loop, lambda: loop.body(item))  # noqa: B023
         if (go := not_stopped(loop)) is False:
             break
+    return done
 
 
 class _NoNeed(Exception):
@@ -131,27 +136,36 @@ class _Peel(Exception):
 class _Driver:
     """Decides which iterations Python runs now, and leaves the rest to the compiled program."""
 
-    def __init__(self, loop: Loop, source: iteration.Indexable | None) -> None:
+    def __init__(self, loop: Loop, source: sources.Indexable | None, done: int = 0) -> None:
         self._loop = loop
         self._source = source
         self._unrolling = Unrolling.current()
-        self._length: Any = source.length if source else math.inf
         self._key = loop.site, None if is_traced(self._length) else self._length
         self._cache = CarryCache.for_loop(loop.site)
-        self._done = 0
+        self._done = done
         self._operations = 0  # In the copies made since the loop proved that it cannot stay one.
-        self._failures = 2 * (current().plain or self._key in self._unrolling.unrolled)
+        is_unrolled = self._key in self._unrolling.unrolled
+        is_unrolled |= has_feature(deferral.Unrolled(self._key))
+        self._failures = 2 * (current().plain or is_unrolled)
         self._on_constants = False
         self._did_arrays = False
         self._peeled = 0
         self._earliest = 0  # The iteration before which there is no use in another try.
         self._reason: CompileError | None = None
 
+    @property
+    def _length(self) -> Any:
+        return self._source.length if self._source else math.inf
+
     def run(self) -> None:
         while (go := self._goes_on()) is not False:
             peeled = self._peeled
-            if self._should_roll(go) and self._try_to_roll(go):
-                return
+            try:
+                if self._should_roll(go) and self._try_to_roll(go):
+                    return
+            except Resized as change:
+                self._source = sources.Open(change.source)
+                continue
             if self._peeled > peeled:
                 # The rest is inside the same branch, where it is sure to get the later types.
                 self._run_in_python(go, self.run)
@@ -161,6 +175,10 @@ class _Driver:
     def _goes_on(self) -> Flag:
         if self._loop.test:
             return truth.both(not_stopped(self._loop), self._loop.test)
+        if self._source and self._source.is_resized():
+            self._source = sources.Open(self._source)
+        if isinstance(source := self._source, sources.Open):
+            return truth.both(not_stopped(self._loop), lambda: source.has(self._done))
         if not is_traced(self._length) and self._done >= self._length:
             return False
         return not_stopped(self._loop)
@@ -261,6 +279,7 @@ class _Driver:
 
     def _roll(self, go: Flag, speculation: Speculation | None) -> None:
         native = NativeLoop(self._loop, self._source, self._done, speculation)
+        checks = self._unrolling.overflow_checks
         solver = CarrySolver(self._loop, native.start, speculation, self._cache)
         on_resize = functools.partial(self._allow_resizing, speculation)
         try:
@@ -272,13 +291,21 @@ class _Driver:
         if self._peeled < _MOST_PEELED and carries.starts_otherwise(traced):
             raise _Peel
         native.finish(traced)
+        is_deferred = native.is_deferred or (is_traced(go) and numbers.facts(go).is_deferred)
+        may_overflow = self._unrolling.overflow_checks > checks
         if speculation:
-            self._check_is_faithful(traced, native, go, speculation)
+            self._check_is_faithful(traced, native, go, speculation, may_overflow)
+        elif may_overflow and is_deferred:
+            part = _constant_part(traced, native)
+            if part.compounds and not part.ends_by_growth:
+                around = numbers.common_loop(self._length if self._source else go)
+                deferral.prefer_pythons(around, integers.OUTGROWS)
         if (unswitched := solver.unswitched(traced)) is not traced:
             native.finish(traced := unswitched)
         if go is True and traced.goes_on is True and not is_traced(self._length):
             refuse_endless_growth(traced, native.body, self._length - self._done)
-        arrays = native.emit(go)
+        wide = WideArrays(traced, native, speculation, self._key)
+        wide.note_results(arrays := native.emit(go))
         ran = go is True and not is_traced(self._length)
         if ran and not traced.ends:
             raise Unreachable
@@ -298,9 +325,12 @@ class _Driver:
             raise Unroll(loop)
         if loop.fits(MOST_UNROLLED):
             self._unrolling.hid_constants.add(self._key)
+        # With its counter a constant, the loops inside it might well be unrolled too.
+        if loop.trip_count and not self._cache.inner and deferral.is_in_small_nest(loop):
+            deferral.note_resizing(self._key)
 
     def _check_is_faithful(
-        self, traced: Iteration, native: NativeLoop, go: Flag, loop: Speculation
+        self, traced: Iteration, native: NativeLoop, go: Flag, loop: Speculation, may_overflow: bool
     ) -> None:
         """Gives the loop back to Python if that would get further, or get a more exact answer."""
         for slot, kind in traced.plan:
@@ -311,17 +341,21 @@ class _Driver:
                 slot.identity not in traced.always_set and loop.fits(FEW_ITERATIONS)
             ):
                 raise Unroll(loop)
-        part = constant_part(native.body, native.inputs_vary(), len(traced.first.arrays))
+        part = _constant_part(traced, native)
         budget = _PYTHON_ITERATIONS - self._unrolling.python_iterations
         if part.is_everything and go is True and not self._on_constants and loop.fits(budget):
             raise _NoNeed
         if loop.fits(MOST_UNROLLED):
-            if part.compounds and loop.may_overflow:
+            if part.compounds and may_overflow:
                 raise Unroll(loop)
             if not all(map(is_traced, traced.first.values)) or any(
                 isinstance(k.origin, Poison) for _, k in traced.plan
             ):
                 self._unrolling.hid_constants.add(self._key)
+
+
+def _constant_part(traced: Iteration, native: NativeLoop) -> ConstantPart:
+    return constant_part(native.body, native.inputs_vary(), len(traced.first.arrays))
 
 
 def _holds_constant(slot: Slot) -> bool:

@@ -13,13 +13,16 @@ from barejax.capture.arrays.reading import read
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
 from barejax.capture.python import (
+    integers,
     operators,
     polyfills,
     scalars,
+    tables,
     truth,
 )
-from barejax.capture.state import numbers, widths
+from barejax.capture.state import deferral, numbers, widths
 from barejax.capture.state.failures import check, raised
+from barejax.capture.state.scopes import control
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     Dimension,
@@ -92,6 +95,11 @@ def to_int(value: _Traced, rounding: Callable[[jax.Array], jax.Array] | None = N
         return number if kind is int else scalars.unary("pos", number)
     if kind is complex:
         raise raised(TypeError("a complex number cannot be converted to an int"))
+    known = numbers.facts(value)
+    is_delicate = known.is_approximate and known.is_deferred and rounding is not jnp.round
+    # Its last bit may decide. In a loop over a size, a fixed size would not make it a constant.
+    if is_delicate and (known.loop or control() is None):
+        deferral.prefer_pythons(known.loop, "a size goes through a function and is then truncated")
     with scalars.precision_of(value):
         real = scalars.converted(value, float)
         real, dtype = rounding(real) if rounding else real, default_dtype(int)
@@ -135,6 +143,12 @@ def _to_complex(real: Operand = 0.0, imag: Operand = 0.0) -> jax.Array:
     return scalars.result_of(made, real, imag)
 
 
+@overload(hash)
+def _hash(value: object, /) -> object:
+    tables.require_constant_key(value)
+    return NotImplemented
+
+
 @_on_traced(abs, "__abs__")
 def _absolute(value: _Traced) -> object:
     return operators.unary("abs", value)
@@ -160,6 +174,12 @@ def _round(value: Any, ndigits: Any = None) -> object:
 @_on_traced(divmod, "__divmod__", is_operator=True)
 def _divmod(a: object, b: object) -> object:
     return operators.binary("floordiv", a, b), operators.binary("mod", a, b)
+
+
+@overload(*{jnp.power, jnp.pow})
+def _jaxs_power(*args: object, **kwargs: object) -> object:
+    result = integers.counted_power(*map(read, args)) if len(args) == 2 and not kwargs else None
+    return NotImplemented if result is None else result
 
 
 @_on_traced(pow, "__pow__", is_operator=True)

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import contextlib
 import functools
 import heapq
 import itertools
@@ -9,7 +10,9 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch
@@ -20,16 +23,18 @@ from barejax.capture.python import (
     iteration,
     operators,
     polyfills,
+    sources,
 )
-from barejax.capture.python.iteration import Indexable, as_indexable
-from barejax.capture.state import iterators
+from barejax.capture.python.iteration import as_indexable
+from barejax.capture.python.sources import Indexable
+from barejax.capture.state import iterators, widths
 from barejax.capture.state.restart import Feature, has_feature
 from barejax.capture.state.scopes import control
 from barejax.capture.state.values import (
     GrowingList,
     holds_traced,
     is_array,
-    is_traced,
+    is_uncounted,
 )
 
 overload(range)(iteration.make_range)
@@ -50,10 +55,19 @@ def _length(value: object) -> object:
     return value.shape[0] if is_array(value) else NotImplemented
 
 
+def _has_traced_length(iterable: object) -> bool:
+    return lists.has_traced_length(force(iterable))
+
+
 def _consume(builtin: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     """Calls a builtin that takes iterables. The items of an array must be views of it."""
     first = int(builtin in (map, filter))
     last = 1 if builtin is enumerate else len(args)
+    if builtin in (zip, enumerate, map) and any(map(_has_traced_length, args[first:last])):
+        if not first:
+            return sources.as_iterator(iteration.combine(builtin, *args, **kwargs))
+        rows = iteration.combine(zip, *args[1:], **kwargs)
+        return sources.as_iterator(sources.Mapped(rows, lambda x: dispatch.call(args[0], *x)))
     items = [
         iteration.iterate(arg) if first <= i < last else read(arg) for i, arg in enumerate(args)
     ]
@@ -71,9 +85,7 @@ for _consumer in (tuple, zip, enumerate, itertools.chain, map, filter):
 @overload(list)
 def _list(iterable: object = ()) -> object:
     source = force(iterable)
-    if isinstance(source, polyfills.Deque) or (
-        isinstance(source, Indexable) and is_traced(source.length)
-    ):
+    if isinstance(source, polyfills.Deque) or is_uncounted(source):
         return dispatch.call(polyfills.mapped, None, source)
     return (
         lists.as_list(iterable) if lists.has_run_time_length(source) else _consume(list, iterable)
@@ -83,13 +95,11 @@ def _list(iterable: object = ()) -> object:
 @overload(reversed)
 def _reversed(sequence: object) -> object:
     sequence = force(sequence)
-    if isinstance(sequence, GrowingList):
-        return lists.get_item(sequence, slice(None, None, -1))
     if method := dispatch.users_method(sequence, "__reversed__"):
         return dispatch.call(method, sequence)
     if isinstance(sequence, range) or not as_indexable(sequence):
         return NotImplemented
-    return iterators.new_iterator(iter(iteration.combine(reversed, sequence)))
+    return sources.as_iterator(iteration.combine(reversed, sequence))
 
 
 @overload(functools.reduce)
@@ -125,8 +135,7 @@ for _name in ("heappush", "heappop", "heapreplace", "heappushpop", "heapify"):
 
 @overload(collections.deque)
 def _deque(*args: object, **kwargs: object) -> object:
-    is_open = any(lists.has_run_time_length(force(arg)) for arg in args[:1])
-    if is_open or has_feature(Feature.DEQUES):
+    if any(map(_has_traced_length, args[:1])) or has_feature(Feature.DEQUES):
         return dispatch.call(polyfills.Deque, *args, **kwargs)
     return NotImplemented
 
@@ -152,7 +161,12 @@ def _sorted_items(items: list[object], key: object, reverse: bool) -> list[objec
     way = -1 if reverse else 1
     items, keys = items[::way], keys[::way]
     columns = zip(*keys) if isinstance(keys[0], tuple | list) else [keys]
-    order = jnp.lexsort([jnp.asarray(column) for column in columns][::-1])[::way]
+    is_exact = all(map(widths.is_exact, jax.tree.leaves(keys)))
+    with widths.wide() if is_exact else contextlib.nullcontext():
+        arrays = [
+            jnp.asarray([widths.exact(x) if is_exact else x for x in column]) for column in columns
+        ]
+        order = jnp.lexsort(arrays[::-1])[::way].astype(np.int32)
     return [indexing.get_item(items, position) for position in order]
 
 
@@ -162,4 +176,4 @@ def _iterator(*args: object) -> object:
     source = as_indexable(force(args[0])) if len(args) == 1 else None
     if source is None or isinstance(args[0], range):
         return NotImplemented
-    return source if is_traced(source.length) else iterators.new_iterator(iter(source))
+    return sources.as_iterator(source)

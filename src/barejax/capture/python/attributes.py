@@ -1,6 +1,7 @@
 """Reading and assigning attributes."""
 
 import functools
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 
 import numpy as np
@@ -10,7 +11,15 @@ from barejax.capture.arrays.references import reference_of
 from barejax.capture.calls import dispatch, randomness, unconverted
 from barejax.capture.join import cases
 from barejax.capture.python import array_methods, indexing, scalars
-from barejax.capture.state import attribute_reads, diagnosis, meaning, numbers, outer, reachability
+from barejax.capture.state import (
+    attribute_reads,
+    diagnosis,
+    meaning,
+    numbers,
+    outer,
+    reachability,
+    widths,
+)
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.failures import raised
 from barejax.capture.state.owners import Heap
@@ -29,6 +38,7 @@ from barejax.capture.state.values import (
 from barejax.core.user_code import is_user_file
 
 _NAMESPACES = ModuleType, FunctionType  # A trace has a shadow of their `__dict__`.
+_AS_TEXT: dict[str, Callable[..., str]] = {"__str__": str, "__repr__": repr, "__format__": format}
 
 
 def _of_class(owner: object, name: str) -> object:
@@ -57,6 +67,8 @@ def attribute(owner: object, name: str) -> object:
     owner = force(owner)
     if current().plain:
         return getattr(owner, name)
+    if is_traced(owner) and name in _AS_TEXT:
+        return functools.partial(_AS_TEXT[name], owner)
     if is_traced(owner) and not is_array(owner) and meaning.is_numpy():
         _require_attribute(owner, name)
     if isinstance(owner, Dimension) and not hasattr(owner, name):
@@ -117,7 +129,7 @@ def _looked_up(owner: object, name: str) -> object:
 
 def has_attribute(owner: object, name: str) -> bool:
     owner = force(owner)
-    if is_traced(owner) and meaning.is_numpy():
+    if is_traced(owner) and (is_numpys(owner) or numbers.facts(owner).is_python):
         return hasattr(numpys_type(owner), name)
     try:
         attribute(owner, name)
@@ -128,12 +140,18 @@ def has_attribute(owner: object, name: str) -> bool:
     return True
 
 
+def is_numpys(value: Tracer | Dimension) -> bool:
+    """Whether the oracle has NumPy's or Python's types here. Under JAX's meaning, a twin's."""
+    is_plain = isinstance(value, Dimension) or isinstance(value.dtype, np.dtype)
+    return widths.has_twin(value) or (meaning.is_numpy() and is_plain)
+
+
 def numpys_type(value: Tracer | Dimension) -> type:
     """The type that Python or NumPy has for a traced value."""
     if is_array(value) or numbers.facts(value).is_mutable:
         return np.ndarray
     is_numpys = isinstance(value, Tracer) and not numbers.facts(value).is_python
-    return traceable(value).dtype.type if is_numpys else scalars.type_of(value)
+    return traceable(widths.exact(value)).dtype.type if is_numpys else scalars.type_of(value)
 
 
 def discarded_method(owner: object, name: str) -> object:

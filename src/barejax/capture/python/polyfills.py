@@ -8,11 +8,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
 from barejax.capture.state.session import unsupported
 
 __barejax_polyfills__ = True  # Tells `dispatch.is_users` to convert these.
 
 _SPARE_PLACES = 1024
+_MOST_PARTS = 2100  # A double's bits have fewer places than this.
 
 
 class _Ordered(Protocol):
@@ -156,6 +159,45 @@ def insort(
     a.insert(bisect(is_right, a, x if key is None else key(x), lo, hi, key=key), x)
 
 
+def product(items: Iterable[float], total: float) -> float:
+    for item in items:
+        total = total * item
+    return total
+
+
+def exact_sum(items: Iterable[float]) -> float:
+    """`math.fsum`. The sum so far is some floats whose bits do not overlap, the smallest first."""
+    parts, size, unbounded = np.zeros(_MOST_PARTS), 0, 0.0
+    for item in np.array(items if isinstance(items, np.ndarray) else list(items), float):
+        value, count = float(item), 0
+        if not math.isfinite(value):
+            if math.isinf(unbounded) and value == -unbounded:
+                raise ValueError("-inf + inf in fsum")
+            unbounded += value
+            continue
+        for position in range(size):
+            value, error = _sum_and_error(value, float(parts[position]))
+            parts[count] = error
+            count += error != 0
+        if not math.isfinite(value):
+            raise OverflowError("intermediate overflow in fsum")
+        parts[count], size = value, count + 1
+    total, error = 0.0, 0.0
+    while size and not error:
+        size -= 1
+        total, error = _sum_and_error(total, float(parts[size]))
+    # What looked like a tie is none if the smaller parts lean the same way.
+    if size and (error > 0) == (parts[size - 1] > 0) and (total + 2 * error) - total == 2 * error:
+        total += 2 * error
+    return unbounded or total
+
+
+def _sum_and_error(a: float, b: float) -> tuple[float, float]:
+    total = a + b
+    share = total - a
+    return total, (a - (total - share)) + (b - share)
+
+
 def mapped(function: Callable[[object], object] | None, items: Iterable[object]) -> list[object]:
     return [item if function is None else function(item) for item in items]
 
@@ -263,7 +305,7 @@ class Deque:
         return len(self._items) - self._first
 
     def __iter__(self) -> Iterator[object]:
-        return iter(self._items[self._first :])
+        return self._handed_out(range(len(self)))
 
     def __contains__(self, item: object) -> bool:
         return item in self._items[self._first :]
@@ -274,8 +316,18 @@ class Deque:
     def __setitem__(self, index: int, item: object) -> None:
         self._items[self._place(index)] = item
 
-    def __reversed__(self) -> list[object]:
-        return self._items[self._first :][::-1]
+    def __reversed__(self) -> Iterator[object]:
+        return self._handed_out(range(len(self) - 1, -1, -1))
+
+    def _handed_out(self, positions: range) -> Iterator[object]:
+        first, end = self._first, len(self._items)
+
+        def item(position: int) -> object:
+            if self._first != first or len(self._items) != end:
+                raise RuntimeError("deque mutated during iteration")
+            return self._items[first + position]
+
+        return map(item, positions)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, deque) and list(self) == list(other)

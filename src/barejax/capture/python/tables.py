@@ -18,7 +18,7 @@ from barejax.capture.join.branches import EXPRESSION, can_select
 from barejax.capture.join.describing import describe
 from barejax.capture.join.joining import join
 from barejax.capture.python import operators, truth
-from barejax.capture.state import meaning, numbers, widths
+from barejax.capture.state import deferral, meaning, numbers, widths
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
@@ -73,6 +73,8 @@ def _position(table: Sequence[object], index: jax.Array) -> jax.Array:
     if numbers.within(index, 0, len(table) - 1):
         return index
     place = cast(index, default_dtype(int), weak=True)
+    if widths.may_not_fit(index, place.dtype):
+        widths.require_fit(index, place.dtype, lambda: IndexError(f"{name} index out of range"))
     outside = (place < -len(table)) | (place >= len(table))
     check(outside, lambda: IndexError(f"{name} index out of range"))
     return jnp.where(place < 0, place + len(table), place)
@@ -85,6 +87,8 @@ def look_up(table: Any, index: jax.Array) -> object:
     ]
     loop = numbers.facts(index).loop
     unroll_if_within(loop, FEW_ITERATIONS if _are_scalars(items) else MOST_UNROLLED)
+    if numbers.facts(index).is_deferred and any(map(deferral.is_wide_array, items)):
+        deferral.prefer_own_types(loop)
     if isinstance(table, dict):
         matches = [operators.compare("eq", index, key) for key in table]
         is_found = functools.reduce(jnp.logical_or, [False, *matches])
@@ -114,6 +118,12 @@ def look_up(table: Any, index: jax.Array) -> object:
         column = stacks.stacked(items, replace(kind, shape=(len(items),)))
         return kind.held(cast(column[position], kind.dtype, kind.weak))
     if not all(type(item) in PYTHON_NUMBERS for item in items):
+        if all(map(widths.is_exact, items)):
+            with widths.wide():
+                found = jnp.stack([traceable(widths.exact(item)) for item in items])[position]
+            is_python = all(numbers.facts(item).is_python for item in items)
+            origin = numbers.origin(index, *items)
+            return numbers.amend(widths.paired(found), is_python=is_python, **origin)
         return jnp.stack([traceable(item) for item in items])[position]
     known = np.array(items)
     if known.dtype.kind not in "bifc":

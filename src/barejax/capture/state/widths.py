@@ -23,6 +23,7 @@ from barejax.capture.state.values import (
     Dimension,
     Operand,
     Tracer,
+    Typed,
     cast,
     default_dtype,
     is_integer,
@@ -62,6 +63,12 @@ def exact(value: _T) -> _T | jax.Array:
     return twin
 
 
+def dtype_of(value: Typed) -> np.dtype:
+    """The type of the items of `exact(value)`."""
+    known = numbers.facts(value).exact_dtype
+    return exact(value).dtype if known is None else known
+
+
 def paired(twin: jax.Array, narrow: jax.Array | None = None) -> jax.Array:
     """The value to hold for the exact `twin`. That is `narrow`, if its low bits are at hand."""
     if meaning.is_numpy() or not isinstance(twin, Tracer):
@@ -76,10 +83,17 @@ def by_numpy(function: Callable[..., _T], /, *args: object, **kwargs: object) ->
     """`function` under NumPy's meaning, on values that are all exact."""
     if meaning.is_numpy():
         return function(*args, **kwargs)
+    origin = numbers.origin(*jax.tree.leaves((args, kwargs)))
     args, kwargs = _mapped(exact, (args, kwargs))
     with meaning.switched(replace(current().semantics, name="numpy", is_guess=False)):
         result = function(*args, **kwargs)
-    return _mapped(paired, result)
+    return _mapped(lambda twin: numbers.amend(paired(twin), **origin), result)
+
+
+def has_twin(value: object) -> bool:
+    """Whether `value` is NumPy's, and has been given a twin."""
+    known = numbers.facts(value)
+    return known.exact is not None and not known.is_python
 
 
 def _mapped(function: Callable[..., object], tree: _T) -> _T:
