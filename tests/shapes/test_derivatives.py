@@ -71,3 +71,16 @@ def test_strided_windows_over_symbolic_axes():
     for shape in (9, 9), (4, 11), (6, 7):
         x = np.float32(rand(*shape))
         np.testing.assert_allclose(slope(x), jax.grad(pooled)(x), rtol=1e-5, atol=1e-5)
+
+
+def dilated(x):
+    spread = jax.lax.pad(x, 1.0, [(0, 0, 2)])
+    return (spread**3).sum() + jax.lax.scan(lambda total, y: (total + y * y, None), 0.0, x)[0]
+
+
+@pytest.mark.parametrize("shapes", [("n",), "auto"])
+def test_a_rule_of_jaxs_that_takes_no_axis_which_may_be_empty(shapes):
+    slope = barejax.jit(barejax.grad(dilated), shapes=shapes)
+    for length in (5, 6, 7, 8, 1):
+        x = np.float32(rand(length))
+        np.testing.assert_allclose(slope(x), jax.grad(dilated)(x), rtol=1e-5, atol=1e-5)

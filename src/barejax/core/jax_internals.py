@@ -333,7 +333,7 @@ def positive_part(dim: Dim) -> Dim:
     maxima, as it takes a time that is exponential in their number."""
     operations = itertools.count()
     evaluate_dim(dim, lambda _: 1, lambda *_: next(operations))
-    if next(operations) <= _MOST_DECIDED_OPERATIONS:
+    if not isinstance(dim, Dimension) or next(operations) <= _MOST_DECIDED_OPERATIONS:
         return core.max_dim(dim, 0)
     return Dimension._from_operation("max", dim, 0, scope=dim.scope)
 
