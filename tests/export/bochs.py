@@ -12,7 +12,10 @@ from export.machines import Machine, _dispatcher, _slots
 CPU = "tigerlake"  # The name in both LLVM and Bochs.
 _CODE, _REQUEST, _END = 1 << 20, 4 << 20, 64 << 20  # The stack is below a request.
 _PAGE = 4096
-_REJECTED = re.compile(r"(gather|scatter).*,%[xyz]mm(1[6-9]|[23]\d),\d\)")
+# It rejects an index in the upper 16 registers, and gives zero for a mask that is shifted by 15.
+_MISHANDLED = re.compile(
+    r"\w+(gather|scatter).*,%[xyz]mm(1[6-9]|[23]\d),\d\).*|kshift[lr]w +\$0xf,.*"
+)
 _CONFIGURATION = f"""\
 megs: {_END >> 20}
 cpu: model={CPU}, reset_on_triple_fault=0
@@ -26,17 +29,19 @@ info: action=ignore
 """
 
 
-class NotEmulated(Exception):
-    """The code is valid, and Bochs does not run it."""
-
-
 @functools.cache
-def is_trustworthy():
-    """Whether Bochs is installed, and of version 3. In 2.7 some masks go wrong."""
+def is_installed():
+    """Version 3 or later, whose debugger can load memory."""
     if not shutil.which("bochs"):
         return False
     said = tools.attempt("bochs", "--help", stdin=subprocess.DEVNULL)
     return int(re.search(r"Emulator (\d+)", said.stdout + said.stderr)[1]) >= 3
+
+
+def mishandled_instruction(folder):
+    """One that Bochs 3.0 gets wrong, if the code that was linked for it in `folder` has any."""
+    found = _MISHANDLED.search(tools.run(tools.program("objdump"), "-d", folder / "all.elf"))
+    return found and found[0]
 
 
 class Bochs(Machine):
@@ -86,10 +91,7 @@ class Bochs(Machine):
         )
         bochs = [tools.program("bochs"), "-q", "-debugger", "-f", "bochsrc"]
         done = tools.attempt(*bochs, cwd=self.folder, input=commands)
-        if "Magic breakpoint" not in done.stdout:
-            if _REJECTED.search(tools.run(tools.program("objdump"), "-d", self.folder / "all.elf")):
-                raise NotEmulated("Bochs takes no gather or scatter by an index in zmm16 to zmm31")
-            raise AssertionError(f"the call did not return\n{done.stderr[-2000:]}")
+        assert "Magic breakpoint" in done.stdout, f"the call did not return\n{done.stderr[-2000:]}"
         self._ram = bytearray(ram.read_bytes())
         return int.from_bytes(self._ram[:8], "little")
 

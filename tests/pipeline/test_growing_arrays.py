@@ -25,6 +25,7 @@ def test_push_and_pop_copy_no_more_than_an_item():
     program = np.random.default_rng(0).integers(0, 3, 500).astype(np.int32)
     compiled = barejax.jit(stack_machine)
     assert compiled(program) == stack_machine(program)
+    assert len(compiled.lower(program).as_text("jaxpr").splitlines()) < 1000  # It stays a loop.
     copies = re.findall(
         r"memref\.copy.* : (memref<[^>]*>)", compiled.lower(program).as_text("bufferized")
     )

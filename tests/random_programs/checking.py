@@ -77,11 +77,13 @@ def check(program, setting):
         path.write_text(checker.source)
         function = oracles.define(checker.source, str(path), grad=barejax.grad)
         try:
-            return checker.run(function, Path(folder))
-        except bochs.NotEmulated as error:
-            raise Unchecked(str(error)) from None
+            failure = checker.run(function, Path(folder))
         except Exception as error:
-            return _raised(error, program)
+            failure = _raised(error, program)
+        is_on_bochs = failure and Path(folder, "bochsrc").exists()
+        if is_on_bochs and (instruction := bochs.mishandled_instruction(Path(folder))):
+            raise Unchecked(f"{failure.kind}, which may come of how Bochs runs `{instruction}`")
+        return failure
 
 
 def _raised(error, program):

@@ -67,7 +67,7 @@ class Setting:
 def can_run(machine):
     if machine not in FEATURES:
         return True
-    return _has(machine) or (machine == "avx512" and bochs.is_trustworthy())
+    return _has(machine) or (machine == "avx512" and bochs.is_installed())
 
 
 def removable():

@@ -30,14 +30,14 @@ def test_views_of_replaced_arrays_agree_with_python_or_are_refused(seed):
     assert_right("aliases", seed)
 
 
-@pytest.mark.parametrize("seed, meaning", enumerate(settings.MEANINGS))
+@pytest.mark.parametrize("seed, meaning", list(enumerate(settings.MEANINGS)))
 def test_gradient_agrees_with_eager_jax_and_finite_differences(seed, meaning):
     assert smooth_points(trial("smooth", seed)[0])
     assert_right("smooth", seed, meaning=meaning)
 
 
 @pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
-@pytest.mark.parametrize("seed, machine", enumerate(settings.MACHINES))
+@pytest.mark.parametrize("seed, machine", list(enumerate(settings.MACHINES)))
 @pytest.mark.parametrize("kind", ARRAY_KINDS)
 def test_array_programs_on_each_machine(kind, seed, machine, symbolic):
     if not settings.can_run(machine):

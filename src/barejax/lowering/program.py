@@ -45,7 +45,8 @@ def lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> Lo
         is_from_rule = isinstance(stack, source_info_util.JaxStackTraceBeforeTransformation)
         if stack is None or not is_from_rule or not any(map(jax_internals.dim_variables, sizes)):
             raise
-        found = innermost_user_frame([(x.tb_frame.f_code, x.tb_lineno) for x in entries(stack)[::-1]])
+        frames = [(entry.tb_frame.f_code, entry.tb_lineno) for entry in entries(stack)]
+        found = innermost_user_frame(frames[::-1])
         raise CompileError(
             "JAX cannot differentiate this for symbolic sizes: " + str(error).partition("\n")[0],
             Location(found[0].co_filename, found[1]) if found else captured.location,

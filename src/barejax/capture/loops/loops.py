@@ -24,7 +24,6 @@ from barejax.capture.loops.wide_arrays import WideArrays
 from barejax.capture.python import integers, iteration, operators, sources, truth
 from barejax.capture.state import deferral, numbers
 from barejax.capture.state.owners import Heap, Slot
-from barejax.capture.state.restart import has_feature
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import (
@@ -144,8 +143,7 @@ class _Driver:
         self._cache = CarryCache.for_loop(loop.site)
         self._done = done
         self._operations = 0  # In the copies made since the loop proved that it cannot stay one.
-        is_unrolled = self._key in self._unrolling.unrolled
-        is_unrolled |= has_feature(deferral.Unrolled(self._key))
+        is_unrolled = self._key in self._unrolling.unrolled or deferral.is_unrolled(self._key)
         self._failures = 2 * (current().plain or is_unrolled)
         self._on_constants = False
         self._did_arrays = False
@@ -158,6 +156,10 @@ class _Driver:
         return self._source.length if self._source else math.inf
 
     def run(self) -> None:
+        with deferral.running(self._key):
+            self._run()
+
+    def _run(self) -> None:
         while (go := self._goes_on()) is not False:
             peeled = self._peeled
             try:
@@ -168,7 +170,7 @@ class _Driver:
                 continue
             if self._peeled > peeled:
                 # The rest is inside the same branch, where it is sure to get the later types.
-                self._run_in_python(go, self.run)
+                self._run_in_python(go, self._run)
                 return
             self._run_in_python(go)
 

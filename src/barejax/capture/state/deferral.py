@@ -3,15 +3,16 @@
 `jax.jit` would have had a constant there. A loop that we keep, or a symbolic size, has deferred it.
 """
 
+import contextlib
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
 import jax
 
 from barejax.capture.state import meaning, numbers, widths
-from barejax.capture.state.restart import ask_for
+from barejax.capture.state.restart import ask_for, has_feature
 from barejax.capture.state.session import State
 from barejax.capture.state.unrolling import (
     MOST_UNROLLED,
@@ -43,10 +44,41 @@ class Unrolled:
         return "a loop is unrolled, since what it leaves would not have Python's types"
 
 
+@dataclass(frozen=True)
+class _UnrolledForLists(Unrolled):
+    """The same, for the sake of the items of its lists."""
+
+
+@dataclass(frozen=True)
+class _RolledAgain:
+    """The feature that undoes that."""
+
+    key: Hashable
+
+    def __str__(self) -> str:
+        return "a loop is kept, since the data decide the length of its lists however it runs"
+
+
 @dataclass
 class _Lists(State):
     loops: set[Hashable] = field(default_factory=set)  # Short ones that resize, and stay loops.
+    running: list[Hashable] = field(default_factory=list)  # Loops that have not ended.
     are_retyped: bool = False
+
+
+def is_unrolled(loop: Hashable) -> bool:
+    """Whether an earlier capture has left the loop with this key to Python."""
+    is_for_lists = has_feature(_UnrolledForLists(loop)) and not has_feature(_RolledAgain(loop))
+    return is_for_lists or has_feature(Unrolled(loop))
+
+
+@contextlib.contextmanager
+def running(loop: Hashable) -> Iterator[None]:
+    (loops := _Lists.current().running).append(loop)
+    try:
+        yield
+    finally:
+        loops.pop()
 
 
 def note_resizing(loop: Hashable) -> None:
@@ -57,14 +89,15 @@ def note_resizing(loop: Hashable) -> None:
 
 def note_retyped_item() -> None:
     """A list of traced length has given an item another type than it had."""
-    _Lists.current().are_retyped = True
+    (lists := _Lists.current()).are_retyped = True
+    ask_for(*(_RolledAgain(x) for x in lists.running if has_feature(_UnrolledForLists(x))))
     prefer_fixed_sizes("a list would change the types of its items")
     _unroll_for_lists()
 
 
 def _unroll_for_lists() -> None:
     if (lists := _Lists.current()).are_retyped:
-        ask_for(*map(Unrolled, lists.loops))
+        ask_for(*map(_UnrolledForLists, lists.loops))
 
 
 def prefer_fixed_sizes(cause: str) -> None:
