@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import os
+import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -11,12 +12,14 @@ from pathlib import Path
 from random_programs.checking import Failure, check
 
 _SECONDS = 120
+_MOST_BYTES = 8 << 30  # XLA takes memory by the square of an axis for some cumulative operations.
 _CALLS_PER_CHILD = 300  # JAX keeps some memory for everything that it has traced.
 
 
 def _guarded(log, function, *args, **kwargs):
     with open(log, "w") as file:
         os.dup2(file.fileno(), 2)
+    resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     faulthandler.enable()
     faulthandler.dump_traceback_later(_SECONDS, exit=True)
     try:

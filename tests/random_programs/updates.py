@@ -220,6 +220,7 @@ class Writer:
         flat = f"{self.pick(*'abc')}.{self.pick('reshape(-1)', 'ravel()', 'flat')}"
         family, other = self.pick(*_FAMILIES[:7]), self.pick(*"abc")
         shifted = f"{flat}[{self.pick(*family)}] = {other}.ravel()[{self.pick(*family)}]"
+        shifted += ".copy()" * flat.endswith("flat")  # NumPy takes no care of that overlap.
         methods = f"{target}.fill(1)", f"{target}.sort({self.pick(0, -1)})"
         functions = f"np.fill_diagonal({square}, 5)", f"np.flip({target})[1:] += 1"
         return [self.pick(*methods, *functions, shifted, shifted)]
