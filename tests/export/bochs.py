@@ -12,9 +12,11 @@ from export.machines import Machine, _dispatcher, _slots
 CPU = "tigerlake"  # The name in both LLVM and Bochs.
 _CODE, _REQUEST, _END = 1 << 20, 4 << 20, 64 << 20  # The stack is below a request.
 _PAGE = 4096
-# It rejects an index in the upper 16 registers, and gives zero for a mask that is shifted by 15.
+# It rejects an index in the upper 16 registers, gives zero for a mask that is shifted by 15, and
+# doubles the displacement of a byte that is inserted into an upper register.
 _MISHANDLED = re.compile(
     r"\w+(gather|scatter).*,%[xyz]mm(1[6-9]|[23]\d),\d\).*|kshift[lr]w +\$0xf,.*"
+    r"|vpinsrb .*\).*%xmm(1[6-9]|[23]\d).*"
 )
 _CONFIGURATION = f"""\
 megs: {_END >> 20}

@@ -26,7 +26,34 @@ def scaled_maximum(a, b):
     return (scaled - scaled.max())[-1]
 
 
+def stored(a, b):
+    out = a * a[::-1]
+    for i in range(len(a)):
+        out[i] -= b[i] * b[-1 - i]
+    return out
+
+
+def chosen_by_a_branch(a, b):
+    out = np.empty_like(a)
+    for i in range(len(a)):
+        product = a[i] * a[-1 - i] if a[i] > 0 else a[0]
+        out[i] = product - b[i] * b[-1 - i]
+    return out
+
+
+def carried(a, b):
+    previous, changes = a[0] * a[-1], 0
+    for i in range(len(a) - 1):
+        changes += previous - b[i] * b[-1 - i] != 0
+        previous = a[i + 1] * a[-2 - i]
+    return changes
+
+
 DIFFERENCES = {
+    "stored": stored,
+    "chosen by a branch": chosen_by_a_branch,
+    "carried": carried,
+    "absolute": lambda a, b: abs(a * a[::-1]) - b * b[::-1],
     "squares": lambda a, b: np.sqrt(a * a - b * b),
     "powers": lambda a, b: a**2 - np.square(b),
     "negated": lambda a, b: -(b * b) + a * a,
@@ -63,6 +90,12 @@ def test_a_product_is_rounded_before_a_barrier(shape):
 
     a, b = (np.full(shape, 1 + 2.0**-k, np.float32) for k in (12, 13))
     assert not barejax.jit(residue)(a, b, a * b).any()
+
+
+def test_a_product_is_rounded_before_it_is_reduced_to_its_own_precision():
+    a, b = (np.full(64, 1 + 2.0**-k, np.float32) for k in (12, 13))
+    residue = barejax.jit(lambda a, b, rounded: lax.reduce_precision(a * b, 8, 23) - rounded)
+    assert not residue(a, b, a * b).any()
 
 
 @pytest.mark.skipif(not host_target().has_fma, reason="this machine has no multiply-add")

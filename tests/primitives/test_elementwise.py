@@ -87,3 +87,8 @@ def test_operations_on_the_bits_of_floats(dtype):
         return lax.nextafter(x, y), ordered, reduced, words
 
     check(fn, x, y, tolerance=0)
+
+
+def test_a_product_of_floats_is_summed_before_it_becomes_an_integer():
+    a, b = np.full((2, 4), 0.5, np.float32), np.full((4, 2), 1.5, np.float32)
+    check(lambda a, b: lax.dot(a, b, preferred_element_type=np.int32), a, b)

@@ -7,6 +7,8 @@ import pytest
 from against_xla import check, compiled
 from jax import lax
 
+import barejax
+
 X = np.arange(30, dtype=np.float32).reshape(6, 5) - 9
 WILD = np.int32([0, 5, 5, -1, 6, -7, 2, 2**31 - 1, -(2**31)])
 
@@ -58,3 +60,11 @@ def test_other_element_types():
         )
 
     check(fn, X, WILD)
+
+
+def test_an_unsigned_index_beyond_the_signed_ones_clamps_to_the_last_item():
+    def before(x, k):
+        return x[k - 1]
+
+    arguments = jnp.arange(5.0), jnp.uint32(0)
+    assert barejax.jit(before)(*arguments) == jax.jit(before)(*arguments)

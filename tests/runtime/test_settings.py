@@ -147,3 +147,27 @@ def test_an_array_of_explicit_64_bits_keeps_them():
         x = jnp.asarray(np.float64([1 + 1e-10, 3]), jnp.float64)
         for got, wanted in zip(barejax.jit(excess)(x), jax.jit(excess)(x), strict=True):
             np.testing.assert_allclose(got, wanted, strict=True)
+
+
+def test_a_transfer_guard_that_comes_after_the_first_call():
+    x, compiled = jnp.arange(6.0), barejax.jit(lambda v: jnp.asarray(v) + 1)
+    wanted = compiled(x)
+    with jax.transfer_guard("disallow"):
+        got = compiled(x)
+    assert got.tolist() == wanted.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.every_jax
+def test_a_block_with_64_bits_inside_the_function():
+    def excess(v, steps):
+        with jax.enable_x64(True):
+            y = jnp.asarray(v, "f8")
+            for _ in range(steps):
+                y = y + 1e-12
+            y = (y - v) * 1e12
+        return y.astype("f4"), jnp.ones(2) * v[1]
+
+    x = np.arange(6, dtype=np.float32)
+    wanted = np.float32((np.float64(x) + 1e-12 + 1e-12 + 1e-12 - x) * 1e12), np.ones(2, np.float32)
+    for got, want in zip(barejax.jit(excess)(x, 3), wanted):
+        np.testing.assert_allclose(got, want, rtol=1e-6, strict=True)

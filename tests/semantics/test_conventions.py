@@ -77,3 +77,17 @@ def test_a_dead_proxy_in_a_container_that_the_function_reads():
 def test_an_array_of_strings_is_assigned_a_number(value):
     labels = np.zeros(2, "U5")
     labels[0] = value  # here
+
+
+@pytest.mark.parametrize("k", [1, -2, 2**32 + 1, -(2**40) - 1])
+def test_a_run_time_shift_or_diagonal_keeps_64_bits(k):
+    def shifted(x, k):
+        rolled = np.roll(x, k), np.roll(x, (k, 1), (1, 0)), np.roll(x, (k, k), 1), np.roll(x, k, 0)
+        return rolled, np.eye(3, k=k), np.triu(x, k), np.tril(x, k)
+
+    assert_as_undecorated(shifted, [(np.arange(15.0).reshape(3, 5), k)])
+
+
+def test_arrays_with_an_empty_axis_beside_a_symbolic_one():
+    calls = [(np.ones((n, 0)), np.ones((n, 0))) for n in (2, 3, 4, 5)]
+    assert_as_undecorated(lambda a, b: a + b, calls)

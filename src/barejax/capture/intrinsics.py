@@ -4,6 +4,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from types import FunctionType, TracebackType
 from typing import Any
 
@@ -35,12 +36,15 @@ from barejax.capture.python.patterns import (
 from barejax.capture.python.reshaping import require_replaced, with_shape
 from barejax.capture.python.truth import and_, both, choose, constant_truth, either, if_, not_, or_
 from barejax.capture.random import calls as _random_calls  # noqa: F401
+from barejax.capture.state import meaning
 from barejax.capture.state.failures import Caught, Handlers, raised
 from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.session import current
 from barejax.capture.state.text import guarded as guarded_text
 from barejax.capture.state.values import NOTHING, RETURNED
 from barejax.core.errors import CompileError, InternalError
+from barejax.core.jax_internals import config
 
 __all__ = [
     "NOTHING",
@@ -242,6 +246,9 @@ def context(manager: Any) -> object:
     manager = force(manager)
     if isinstance(manager, contextlib.suppress):
         return _suppressing(manager._exceptions)  # type: ignore[attr-defined]
+    is_setting = isinstance(manager, config.StateContextManager)
+    if is_setting and manager.state is config.enable_x64:  # The meaning sets that for each call.
+        return meaning.switched(replace(current().semantics, x64=bool(manager.new_val)))
     return _UsersContext(manager) if dispatch.users_method(manager, "__exit__") else manager
 
 

@@ -147,15 +147,15 @@ class SignatureCache:
             form.jax_type and role is Role.ARGUMENT for form, role in zip(arrivals, roles)
         )
         with updates.staged(executable, leaves, arrivals, name) as (stand_ins, new_forms):
+            watches = specialization.watches(environment.mentions_jax, as_jax)
+            guards = replace(specialization.guards, settings=watches)
             if new_forms == arrivals:
-                watches = specialization.watches(environment.mentions_jax, as_jax)
-                guards = replace(specialization.guards, settings=watches)
                 binding = self._binding(found, guards, wiring, as_jax)
                 self._dispatcher.prefer(binding)
                 self.call = self._dispatcher.call
                 if self._structure.is_flat:
                     self._on_flat(binding)
-            checked = replace(specialization.guards, objects=())
+            checked = replace(guards, objects=())
             direct = self._binding(
                 found._replace(arrivals=new_forms), checked, wiring.direct(), as_jax
             )

@@ -147,7 +147,7 @@ class Symbols:
             pending = unsolved
         return [
             tensors.extract_slice(value, [0] * aval.ndim, [self.size(dim) for dim in aval.shape])
-            if number in repeating
+            if number in repeating and not any(isinstance(n, int) and not n for n in aval.shape)
             else value
             for number, (value, aval) in enumerate(zip(values, avals))
         ]

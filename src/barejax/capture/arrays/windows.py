@@ -70,6 +70,9 @@ def spelled_out(index: Sequence[object], rank: int) -> list[Any]:
 def _as_index(value: Any) -> Any:
     if isinstance(value, Tracer) and value.dtype == default_dtype(int):
         return value
+    if isinstance(value, Tracer) and not np.can_cast(value.dtype, default_dtype(int)):
+        most = np.iinfo(default_dtype(int)).max  # A larger one would turn negative.
+        value = lax.min(value, value.dtype.type(most)) if value.dtype.kind == "u" else value
     return cast(value, default_dtype(int)) if is_traced(value) else int(value)
 
 

@@ -23,7 +23,7 @@ from barejax.capture.numpy.table import (
 )
 from barejax.capture.state import symbols
 from barejax.capture.state.failures import check
-from barejax.capture.state.values import Tracer, is_integer, is_kind, is_traced, traceable
+from barejax.capture.state.values import Tracer, cast, is_integer, is_kind, is_traced, traceable
 from barejax.core.jax_internals import Dim
 
 _SCALAR_TYPES = (
@@ -140,9 +140,14 @@ def above_diagonal(rows: Dim, columns: Dim) -> jax.Array:
     return lax.broadcasted_iota(dtype, shape, 1) - lax.broadcasted_iota(dtype, shape, 0)
 
 
+def _diagonal_number(k: Value) -> jax.Array:
+    """With all of its bits: a weak type would take the 32 of `above_diagonal`."""
+    return cast(k, operands.machine_type(int))
+
+
 @implements("eye")
 def _eye(N: Size, M: Size | None = None, k: Value = 0) -> jax.Array:
-    return above_diagonal(N, N if M is None else M) == traceable(k)
+    return above_diagonal(N, N if M is None else M) == _diagonal_number(k)
 
 
 @implements("identity")
@@ -152,11 +157,11 @@ def _identity(n: Size) -> jax.Array:
 
 @implements("tri")
 def _tri(N: Size, M: Size | None = None, k: Value = 0) -> jax.Array:
-    return above_diagonal(N, N if M is None else M) <= traceable(k)
+    return above_diagonal(N, N if M is None else M) <= _diagonal_number(k)
 
 
 def _triangle(compare: Callable[..., jax.Array], /, m: Array, k: Value = 0) -> jax.Array:
-    is_kept = compare(above_diagonal(m.shape[-min(m.ndim, 2)], m.shape[-1]), traceable(k))
+    is_kept = compare(above_diagonal(m.shape[-min(m.ndim, 2)], m.shape[-1]), _diagonal_number(k))
     return jnp.where(is_kept, m, m.dtype.type(0))
 
 

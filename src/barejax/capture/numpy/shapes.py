@@ -98,7 +98,14 @@ def _diag(v: Array, k: int = 0) -> jax.Array:
 
 @implements("roll")
 def _roll(a: Array, shift: Raw, axis: Axes = None) -> jax.Array:
-    return jnp.roll(a, jax.tree.map(traceable, shift), axis)
+    shift = jax.tree.map(traceable, shift)
+    if holds_traced(shift):  # JAX would cut it to 32 bits before it takes the remainder.
+        axes = None if axis is None else np.atleast_1d(axis)
+        sizes = [a.size] if axes is None else [a.shape[k] for k in axes]
+        lengths = jnp.stack([jnp.maximum(symbols.as_integer(size), 1) for size in sizes])
+        shift = jnp.asarray(shift).astype(lengths.dtype) % lengths
+        axis = axis if axes is None else tuple(np.broadcast_to(axes, shift.shape).tolist())
+    return jnp.roll(a, shift, axis)
 
 
 def _joining(

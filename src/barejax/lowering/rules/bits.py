@@ -58,7 +58,14 @@ def _reduce_precision(x: Number, *, exponent_bits: int, mantissa_bits: int) -> N
         infinity = zero | ((2 * bias + 1) << int(info.nmant))
         bits = (exponent <= bias - reach).where(zero, bits)
         bits = (exponent > bias + reach).where(infinity, bits)
-    return _is_nan(x).where(x, bits.cast("arith.bitcast", x.dtype))
+    rounded = _is_nan(x).where(x, bits.cast("arith.bitcast", x.dtype))
+    is_whole = dropped <= 0 and exponent_bits >= info.nexp and x.bits >= 32
+    return unfused(rounded) if is_whole else rounded
+
+
+def unfused(x: Number) -> Number:
+    """Keeps a product from fusing with a later sum. LLVM then folds `copysign(x, x)` away."""
+    return x.apply("math.copysign", x)
 
 
 @elementwise("mulhi")

@@ -9,9 +9,9 @@ from barejax.core.errors import CompileError, Error
 from barejax.core.jax_internals import ClosedJaxpr, core
 from barejax.decompositions.from_jax_rules import from_jax_rule
 from barejax.emit import ops
-from barejax.emit.number import Number
 from barejax.lowering.arrays import map_elements
 from barejax.lowering.registry import rule
+from barejax.lowering.rules.bits import unfused
 from barejax.lowering.walker import ANY_OTHER, Context
 from barejax.mlir import ir
 
@@ -37,13 +37,8 @@ def _identity(ctx: Context, *operands: ir.Value, **_: object) -> ops.Values:
 
 @rule("optimization_barrier")
 def _barrier(ctx: Context, *operands: ir.Value) -> ops.Values:
-    """Keeps a product from fusing with a later sum. LLVM then folds `copysign(x, x)` away."""
-
-    def hidden(x: Number) -> Number:
-        return x.apply("math.copysign", x)
-
     return [
-        map_elements(ctx, hidden, [operand], [aval], [aval])[0]
+        map_elements(ctx, unfused, [operand], [aval], [aval])[0]
         if aval.dtype in (np.float32, np.float64)
         else operand
         for operand, aval in zip(operands, ctx.avals_in)

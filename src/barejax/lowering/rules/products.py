@@ -48,6 +48,8 @@ def _dot_general(
     aval = ctx.aval_out
     given = [each.dtype for each in (*ctx.avals_in, aval)]
     of_x, of_y, sums = algorithm_dtypes(params.get("precision"), *given)
+    if types.kind(sums) in "iu" and types.kind(of_x) == "f":  # XLA converts the sum, not the terms.
+        sums = of_x
     dtype = FLOAT32 if is_half(sums) else sums
     if any(each != dtype for each in (*given, of_x, of_y, sums)):
 

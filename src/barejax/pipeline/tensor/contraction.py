@@ -20,6 +20,7 @@ _MOVES = frozenset(
         *("tensor.concat", "tensor.from_elements", _BARRIER, *traversal.RESHAPES),
     )
 )
+_MAY_KEEP = frozenset(("math.absf", "arith.maximumf", "arith.minimumf", *traversal.UPDATES))
 
 
 class _Use(NamedTuple):
@@ -31,15 +32,19 @@ class _Use(NamedTuple):
 def allow_contraction(root: ir.Operation) -> None:
     """A product may fuse only with its one user, and only if no other product meets it there.
 
-    Nor may a square in a difference: the other side is most often a square from elsewhere.
+    In a difference, nor may a square, whose other side is most often a square from elsewhere, or
+    a product whose other side may be one that has been stored, chosen or carried.
     """
     may_fuse: dict[ir.Value, bool] = {}
-    for product in (x for x in traversal.nested(root) if x.name == "arith.mulf"):
+    products = [x for x in traversal.nested(root) if x.name == "arith.mulf"]
+    holders = _holders([product.result for product in products])
+    for product in products:
         uses = list(_uses(product.result))
         for sum_, is_negated, is_past_barrier in (x for x in uses if x.user.name in _SUMS):
             is_difference = is_negated or sum_.name == "arith.subf"
             is_alone = len(uses) == 1 and sum_.result not in may_fuse
-            is_rounded = is_past_barrier or (is_difference and _is_square(product))
+            may_cancel = _is_square(product) or holders.issuperset(sum_.operands)
+            is_rounded = is_past_barrier or (is_difference and may_cancel)
             may_fuse[sum_.result] = is_alone and not is_rounded
     for total in filter(may_fuse.__getitem__, may_fuse):
         traversal.defining_operation(total).attributes["fastmath"] = ops.may_contract()
@@ -68,6 +73,30 @@ def _moved(user: ir.Operation, position: int) -> ir.Value | None:
     if user.name == "linalg.yield" and len(results := user.parent.results):
         return results[position]
     return user.result if user.name in _MOVES else None
+
+
+def _holders(products: list[ir.Value]) -> set[ir.Value]:
+    """The numbers that may equal one of `products` but for the sign, and the tensors of such."""
+    pending, found = list(products), set(products)
+    while pending:
+        for use in pending.pop().uses:
+            new = set(_handed_on(use.owner.operation, use.operand_number)) - found
+            found |= new
+            pending += new
+    return found
+
+
+def _handed_on(user: ir.Operation, position: int) -> list[ir.Value]:
+    """The values that may hold an operand's items next, on some path."""
+    if user.name in _MAY_KEEP:
+        return [user.result]
+    flow = user.parent if user.name in ("scf.yield", "scf.condition") else user
+    if flow is None or not flow.name.startswith("scf."):
+        return [moved] if (moved := _moved(user, position)) is not None else []
+    # Carried values come last, in operands, results and the arguments of blocks alike.
+    back = position - len(user.operands)
+    lists = [list(flow.results), *(list(block.arguments) for block in traversal.blocks(flow))]
+    return [values[back] for values in lists if len(values) >= -back]
 
 
 def _is_square(product: ir.Operation) -> bool:
