@@ -75,3 +75,8 @@ def test_sizes_near_every_power_of_two_are_exact_or_raise():
         else:
             with pytest.raises(OverflowError):
                 jitted(a, b)
+
+
+def test_a_count_of_bins_that_overflows():
+    with pytest.raises(MemoryError):
+        barejax.jit(lambda v: np.bincount(v))(np.array([2**63 - 1]))

@@ -23,6 +23,7 @@ from barejax.capture.state.scopes import TraceScope
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     NOTHING,
+    PYTHON_NUMBERS,
     Choice,
     Dimension,
     GrowingList,
@@ -64,8 +65,16 @@ def describe(
     children, structure = take_apart(value) if id(value) not in outer else ([], None)
     if structure is None:
         return Opaque(value)
-    kinds = tuple(describe(child, scope, (*outer, id(value))) for child in children)
-    return Tree(value, structure, kinds)
+    numbers_seen: dict[int, AbstractValue] = {}  # As in `[True] * n`, one may fill a long list.
+
+    def kind_of(child: object) -> AbstractValue:
+        if type(child) not in PYTHON_NUMBERS:
+            return describe(child, scope, (*outer, id(value)))
+        if id(child) not in numbers_seen:
+            numbers_seen[id(child)] = _describe_number(child, scope)
+        return numbers_seen[id(child)]
+
+    return Tree(value, structure, tuple(map(kind_of, children)))
 
 
 def _describe_array(value: Any, scope: TraceScope | None) -> AbstractValue:

@@ -155,7 +155,7 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
         return None
     columns = []
     for cells in zip(*(cells for _, cells in rows)):
-        cell = cells[0]
+        cell, cells = cells[0], tuple({id(other): other for other in cells}.values())
         if not all(isinstance(other, Array) for other in cells):
             return None
         for other in cells:

@@ -68,7 +68,7 @@ def columns(items: Any, layout: Layout, types: Sequence[Any]) -> list[Any]:
         return list(items[0].value)
     by_column = list(zip(*(leaves(item, layout) for item in items))) or [()] * len(types)
     for cells, kind in zip(by_column, types):
-        for cell in cells if meaning.is_numpy() else ():
+        for cell in {id(x): x for x in cells}.values() if meaning.is_numpy() else ():
             _require_kept(force(cell), kind)
     return [sharing(stacked(cells, kind), cells) for cells, kind in zip(by_column, types)]
 

@@ -125,6 +125,7 @@ def bincount(
     check(jnp.any(x < 0), lambda: ValueError("`bincount` cannot count negative values"))
     x = symbols.as_integer(x)
     largest = jnp.max(x, initial=-1)
+    check(largest + 1 < 0, lambda: MemoryError("`bincount` needs more bins than a size can count"))
     length = symbols.size_of(jnp.maximum(largest + 1, traceable(symbols.size_of(minlength))))
     weights = jnp.ones_like(x) if weights is None else checked_cast(weights, x.shape)
     return gathering.scattered(jnp.zeros(length, weights.dtype), (x,), lambda at: at.add(weights))
