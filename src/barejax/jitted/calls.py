@@ -13,6 +13,7 @@ from barejax.capture.state.outer import Caller
 from barejax.core.errors import Error
 from barejax.core.jax_internals import Aval
 from barejax.core.semantics import Semantics
+from barejax.core.settings import guards_transfers
 from barejax.jitted.arguments import Structure
 from barejax.jitted.lowered import LoweredFunction
 from barejax.jitted.options import JitOptions
@@ -147,15 +148,15 @@ class SignatureCache:
             form.jax_type and role is Role.ARGUMENT for form, role in zip(arrivals, roles)
         )
         with updates.staged(executable, leaves, arrivals, name) as (stand_ins, new_forms):
-            watches = specialization.watches(environment.mentions_jax, as_jax)
-            guards = replace(specialization.guards, settings=watches)
             if new_forms == arrivals:
+                watches = specialization.watches(environment.mentions_jax, as_jax)
+                guards = replace(specialization.guards, settings=watches)
                 binding = self._binding(found, guards, wiring, as_jax)
                 self._dispatcher.prefer(binding)
                 self.call = self._dispatcher.call
                 if self._structure.is_flat:
                     self._on_flat(binding)
-            checked = replace(guards, objects=())
+            checked = replace(specialization.guards, objects=())
             direct = self._binding(
                 found._replace(arrivals=new_forms), checked, wiring.direct(), as_jax
             )
@@ -164,7 +165,7 @@ class SignatureCache:
 
     def _binding(self, found: _Found, guards: Guards, wiring: Wiring, as_jax: bool) -> Binding:
         environment, specialization, executable, avals, arrivals = found
-        key = (executable, *arrivals, as_jax, wiring, guards.settings)
+        key = (executable, *arrivals, as_jax, wiring, guards.settings, guards_transfers())
         exact_key = (key, *(aval.shape for aval in avals))
         binding = specialization.bindings.get(key, specialization.bindings.get(exact_key))
         if binding is None:
