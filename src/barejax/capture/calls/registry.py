@@ -30,7 +30,7 @@ class Effects(enum.Enum):
 _PURE = (
     "_bisect _collections _functools _heapq _operator abc bisect builtins cmath collections "
     "contextlib copy dataclasses decimal enum fractions functools heapq inspect itertools math "
-    "numbers operator re statistics string textwrap types typing weakref "
+    "numbers operator re reprlib statistics string textwrap types typing weakref "
     "_hashlib _struct _weakref array base64 binascii calendar colorsys hashlib json keyword struct "
     "unicodedata zlib "
     "barejax jax jaxlib ml_dtypes numpy opt_einsum scipy "
