@@ -105,6 +105,20 @@ def in_a_helper(a, n):
     return b
 
 
+def squeezed_of_nothing(a, n):
+    b = a + 1
+    c = b.squeeze()
+    b.shape = (2, 3)
+    return c
+
+
+def with_axes_enough(a, n):
+    b = a + 1
+    c = np.atleast_1d(b)
+    b.shape = (2, 3)
+    return c
+
+
 def of_an_item(a, n):
     arrays = [a + 1]
     arrays[0].shape = (2, 3)
@@ -113,7 +127,16 @@ def of_an_item(a, n):
 
 @pytest.mark.parametrize(
     "function",
-    [of_an_argument, with_a_second_name, in_a_list, of_a_choice, in_a_helper, of_an_item],
+    [
+        of_an_argument,
+        with_a_second_name,
+        in_a_list,
+        of_a_choice,
+        in_a_helper,
+        of_an_item,
+        squeezed_of_nothing,
+        with_axes_enough,
+    ],
 )
 def test_another_name_for_the_array_is_refused(function):
     with pytest.raises(barejax.Error, match=r"(?s)test_shape_assignments.py:\d+.*`shape`"):

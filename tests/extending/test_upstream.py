@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from random_programs import jax_arrays, oracles
+from random_programs import checking, jax_arrays, oracles
 
 import barejax
 from barejax import Pass
@@ -206,4 +206,7 @@ def test_random_programs(seed):
     program, arguments = oracles.define(made.source), made.inputs[0]
     with jax.enable_x64():
         actual = barejax.jit(program, capture="trace", passes=[own])(*arguments)
-        assert_same(actual, jax.jit(program)(*arguments), 1e-4)
+        expected = jax.jit(program)(*arguments)
+        assert checking.are_equal(
+            actual, expected, oracles.rounding(made.source, arguments, expected)
+        )

@@ -15,7 +15,7 @@ from random_programs.isolation import Child
 from random_programs.shrinking import explain
 
 # How many of each kind a round of the sweep has.
-MIX = {"jax": 8, "updates": 5, "nests": 4, "python": 1, "stores": 1, "aliases": 1}
+MIX = {"jax": 15, "updates": 10, "nests": 8, "python": 2, "stores": 2, "aliases": 2, "smooth": 1}
 
 
 def parse_arguments():

@@ -87,8 +87,9 @@ class Writer(Operations):
     def __init__(self, generator, items, symbolic):
         super().__init__(generator)
         self.is_gradient = self.chance(0.3)
-        choices = ("float32", "float64") if self.is_gradient else (*DTYPES, "complex64")
-        self.dtype = np.dtype(self.pick(*choices))
+        choices = ("float32", "float64") if self.is_gradient else (*DTYPES, "complex")
+        name = self.pick(*choices)
+        self.dtype = np.dtype(self.pick("complex64", "complex128") if name == "complex" else name)
         self.most_items, self.serial, self.budget = 4 * items + 200, 0, 0
         self.namespace = oracles.namespace(PRELUDE)
         # Folds need particular operations in a row, which are likelier where there are few kinds.

@@ -170,6 +170,23 @@ def test_a_loop_on_constants_moves_to_run_time_before_the_steps_run_out(monkeypa
     np.testing.assert_array_equal(barejax.jit(constant)(X), constant(X))
 
 
+def test_a_comprehension_of_constants_does_too(monkeypatch):
+    def constant(x):
+        return x * np.array([abs(3 - i) * 0.1 for i in range(5000)])[::7].sum()
+
+    monkeypatch.setattr(limits, "MOST_STEPS", 4000)
+    np.testing.assert_allclose(barejax.jit(constant)(X), constant(X))
+
+
+@pytest.mark.parametrize("bounds", [(0, None, 1e-12), (None, 1e12), (None, 10**12, 1)])
+def test_no_huge_range_is_made_to_find_the_type_of_a_short_one(bounds):
+    def points(given):
+        return np.arange(*(given if bound is None else bound for bound in bounds))
+
+    given = 5e-12 if bounds[0] == 0 else bounds[1] - 5
+    np.testing.assert_array_equal(barejax.jit(points)(given), points(given), strict=True)
+
+
 def longer(x, count=10**9):
     for _ in range(count):
         x = jnp.concatenate([x, x[:1]])

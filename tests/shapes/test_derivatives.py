@@ -1,5 +1,7 @@
 """Derivatives through sizes that come from the data, against JAX run eagerly."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -84,3 +86,16 @@ def test_a_rule_of_jaxs_that_takes_no_axis_which_may_be_empty(shapes):
     for length in (5, 6, 7, 8, 1):
         x = np.float32(rand(length))
         np.testing.assert_allclose(slope(x), jax.grad(dilated)(x), rtol=1e-5, atol=1e-5)
+
+
+def test_a_rule_of_jaxs_that_fails_its_own_assertion():
+    def spread(x):
+        return (jax.lax.reduce_window(x, 0.0, jax.lax.add, (2,), (2,), [(1, 2)], (2,)) ** 2).sum()
+
+    slope = barejax.jit(barejax.grad(spread))
+    for length in (5, 6, 7, 8, 1):
+        x = np.float32(rand(length))
+        np.testing.assert_allclose(slope(x), jax.grad(spread)(x), rtol=1e-5, atol=1e-5)
+    with contextlib.suppress(barejax.Error):  # JAX may learn to compare these sizes.
+        actual = barejax.jit(barejax.grad(spread), shapes=("n",))(x)
+        np.testing.assert_allclose(actual, jax.grad(spread)(x), rtol=1e-5, atol=1e-5)

@@ -98,9 +98,13 @@ def take_steps(count: int = 1) -> None:
             )
 
 
+def steps_left() -> int:
+    return MOST_STEPS - (effort.steps if (effort := _effort.get()) else 0)
+
+
 def is_short_of_steps() -> bool:
     """Whether work that could wait until run time had better do so."""
-    return (effort := _effort.get()) is not None and effort.steps > MOST_STEPS // 2
+    return steps_left() < MOST_STEPS // 2
 
 
 class _BoundedEquations(list[Any]):

@@ -1,9 +1,9 @@
-"""Hides the compiler's own frames from the tracebacks that users see."""
+"""Finds the user's frames in a traceback, and hides the compiler's own."""
 
 from types import TracebackType
 
-from barejax.core.errors import debugging
-from barejax.core.user_code import is_user_file
+from barejax.core.errors import Location, debugging
+from barejax.core.user_code import innermost_user_frame, is_user_file
 
 
 def entries(error: BaseException) -> list[TracebackType]:
@@ -13,6 +13,13 @@ def entries(error: BaseException) -> list[TracebackType]:
         found.append(entry)
         entry = entry.tb_next
     return found
+
+
+def users_line(error: BaseException) -> Location | None:
+    """The innermost line of the user's in the traceback of `error`."""
+    frames = [(entry.tb_frame.f_code, entry.tb_lineno) for entry in reversed(entries(error))]
+    found = innermost_user_frame(frames)
+    return Location(found[0].co_filename, found[1]) if found else None
 
 
 def hide_our_frames(error: BaseException) -> BaseException:

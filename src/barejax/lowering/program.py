@@ -8,11 +8,10 @@ from barejax.autodiff import expand_opaque_calls, in_precision_of
 from barejax.core import jax_internals, settings
 from barejax.core.capacity import Capacity
 from barejax.core.captured import Captured
-from barejax.core.errors import CompileError, Error, Location
+from barejax.core.errors import CompileError, Error
 from barejax.core.jax_internals import core, source_info_util
 from barejax.core.sites import HostCall
-from barejax.core.tracebacks import entries
-from barejax.core.user_code import innermost_user_frame
+from barejax.core.tracebacks import users_line
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
 from barejax.lowering.references import with_outer_refs_on_host
@@ -38,18 +37,16 @@ def lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> Lo
     except Error as error:
         error.location = error.location or captured.location
         raise
-    except (TypeError, ValueError, core.InconclusiveDimensionOperation) as error:
+    except (AssertionError, TypeError, ValueError, core.InconclusiveDimensionOperation) as error:
         sizes = (size for aval in captured.jaxpr.in_avals for size in getattr(aval, "shape", ()))
         # JAX gives the stack of the operation that it was transforming as the cause.
         stack = error.__cause__
         is_from_rule = isinstance(stack, source_info_util.JaxStackTraceBeforeTransformation)
         if stack is None or not is_from_rule or not any(map(jax_internals.dim_variables, sizes)):
             raise
-        frames = [(entry.tb_frame.f_code, entry.tb_lineno) for entry in entries(stack)]
-        found = innermost_user_frame(frames[::-1])
         raise CompileError(
             "JAX cannot differentiate this for symbolic sizes: " + str(error).partition("\n")[0],
-            Location(found[0].co_filename, found[1]) if found else captured.location,
+            users_line(stack) or captured.location,
             "Give that axis a fixed size in `shapes`.",
         ) from error
 

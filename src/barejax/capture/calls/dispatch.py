@@ -52,7 +52,8 @@ from barejax.core.user_code import is_installed, is_user_file, updates_parameter
 
 _T = TypeVar("_T")
 
-_STEPS_OF_CONVERTED_CALL = 4
+_STEPS_OF_CONVERTED_CALL = 2
+_STEPS_OF_RECURSION = 4  # For each level, through run-time branches.
 # How deep a function may call itself from inside its own traced branches and loops.
 _MOST_NESTED_RECURSION = 32
 _ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
@@ -303,7 +304,7 @@ def _check_recursion(entry: CallFrame) -> None:
     around = [other for other in current().calls if other.code is code and other.depth < depth]
     if not around:
         return
-    limits.take_steps(_STEPS_OF_CONVERTED_CALL * len(around))
+    limits.take_steps(_STEPS_OF_RECURSION * len(around))
     repeats = any(_signature(other.arguments) == _signature(arguments) for other in around)
     if (repeats and arguments) or len({other.depth for other in around}) > _MOST_NESTED_RECURSION:
         raise unsupported(

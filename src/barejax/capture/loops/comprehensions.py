@@ -12,13 +12,14 @@ from barejax.capture.loops import loops
 from barejax.capture.loops.carries import Loop
 from barejax.capture.python import iteration, sources
 from barejax.capture.python.polyfills import Deque
+from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import FEW_ITERATIONS
-from barejax.capture.state.values import Tracer, is_growing, is_traced
+from barejax.capture.state.values import PYTHON_NUMBERS, Tracer, is_growing, is_traced
 from barejax.core import limits
 
-_SAMPLE = 4  # The bodys that show what a long comprehension makes.
+_SAMPLE = 4  # The items that show what a long comprehension makes.
 
 
 class _Collector:
@@ -28,31 +29,39 @@ class _Collector:
         self.items = items
 
     def __call__(self, item: object) -> None:
-        dispatch.call(self.items.append, item)
+        if type(item) in PYTHON_NUMBERS and type(self.items) is list and not is_growing(self.items):
+            will_mutate(self.items)  # A table of constants has many items, and a call is slow.
+            self.items.append(item)
+        else:
+            dispatch.call(self.items.append, item)
 
     def feed(self, iterable: object, body: Callable[[object], object]) -> None:
-        """Python makes the bodys, unless there are many or the data decide their number."""
+        """Python makes the items, unless there are many or the data decide their number."""
         loop, iterable = Loop(body, Variables({}, {})), iteration.own_iterator(iterable)
         source = None if current().plain else iteration.as_indexable(iterable)
         if source and is_traced(source.length):
             return loops.run_for(loop, source)
         before = len(self.items) if type(self.items) is list else None
+        steps = limits.steps_left()
         for done, item in enumerate(iteration.iterate(iterable), 1):
             limits.take_steps()
             body(item)
-            if source and self._should_roll(source.length - done, done, before):
+            if source and self._should_roll(source.length - done, done, before, steps):
                 return loops.run_for(loop, sources.Rest(source, done))
         return None
 
-    def _should_roll(self, left: int, done: int, before: int | None) -> bool:
+    def _should_roll(self, left: int, done: int, before: int | None, steps: int) -> bool:
+        """`before` and `steps` are the length and the steps that were left, at the start."""
         if is_growing(self.items):
             return left > SHORT_LOOP
         if before is None or done != _SAMPLE or left <= FEW_ITERATIONS:
             return False
         # A filter or a static item is better left to Python, which keeps sizes static.
-        leaves = jax.tree.leaves(self.items[before:])
-        is_computed = bool(leaves) and all(isinstance(leaf, Tracer) for leaf in leaves)
-        return is_computed and len(self.items) - before == done
+        leaves, now = jax.tree.leaves(self.items[before:]), limits.steps_left()
+        is_too_long = (steps - now) / done * left > now
+        is_computed = all(isinstance(leaf, Tracer) for leaf in leaves)
+        is_table = is_too_long and all(type(leaf) in PYTHON_NUMBERS for leaf in leaves)
+        return bool(leaves) and (is_computed or is_table) and len(self.items) - before == done
 
 
 def collect(produce: Callable[[_Collector], object], onto: object = None) -> object:

@@ -12,6 +12,7 @@ from jax import lax
 from barejax.capture.numpy import operands, sized, ufuncs
 from barejax.capture.numpy.table import (
     Array,
+    Bound,
     Identity,
     Promoted,
     Raw,
@@ -177,7 +178,7 @@ def _steps(places: jax.Array, step: jax.Array) -> jax.Array:
 
 @implements("arange")
 def _arange(
-    start: Value = 0, stop: Value | None = None, step: Value = 1, *, result: np.dtype
+    start: Bound = 0, stop: Bound | None = None, step: Bound = 1, *, result: np.dtype
 ) -> jax.Array:
     start, stop = (0, start) if stop is None else (start, stop)
     bounds, dtype = (start, stop, step), operands.machine_type(result)

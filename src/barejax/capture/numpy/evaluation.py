@@ -37,7 +37,10 @@ ACCOUNTED_FOR = frozenset(
 )
 # An entry's function may also take the type of the result, and NumPy's result for the stand-ins.
 FROM_REHEARSAL = frozenset(("result", "rehearsed"))
-_OF_ARRAYS = (Role.ARRAY, Role.PROMOTED, Role.INEXACT, Role.COMMON, Role.INDICES, Role.OPERAND)
+_OF_ARRAYS = (
+    *(Role.ARRAY, Role.PROMOTED, Role.INEXACT, Role.COMMON, Role.INDICES),
+    *(Role.OPERAND, Role.BOUND),
+)
 _WITHOUT_TYPES = (Identity.SUBSCRIPT, Identity.CONSTANT, Identity.UPDATE)
 
 
@@ -131,7 +134,16 @@ def _rehearse(entry: Entry, arguments: Arguments) -> Rehearsal:
     loose = jax.tree.leaves([arguments[name] for name in having(Role.RAW)])
     is_open = any(isinstance(x, Tracer) and x.ndim <= is_kind(x, "biu") for x in loose)
     run = functools.partial(run_numpy, entry.original)
-    return rehearsal.rehearse(run, arguments, having(Role.SIZES), is_open)
+    bounds = {name: _unit(arguments[name]) for name in having(Role.BOUND)}
+    return rehearsal.rehearse(run, arguments | bounds, having(Role.SIZES), is_open)
+
+
+def _unit(bound: Any) -> object:
+    """A static number, as 1, 0 or -1 of its type. Beside a stand-in it might make a huge range."""
+    is_real = isinstance(bound, float | np.floating | np.integer) or (
+        type(bound) is int and abs(bound) < 2**63
+    )
+    return type(bound)(np.sign(bound)) if is_real else bound
 
 
 def _run(entry: Entry, trial: Rehearsal, /, **arguments: Any) -> object:

@@ -31,10 +31,18 @@ _RUNNING = "x:promoted axis include_initial"
 namesakes("prod", _REDUCING, needs_items=True, is_arithmetic=True)
 namesakes("all any", "a:promoted axis keepdims where:array")
 namesakes("count_nonzero", "a:array axis keepdims")
-namesakes("cumsum", "a:promoted axis", is_arithmetic=True)
-namesakes("cumprod", "a:promoted axis", needs_items=True, is_arithmetic=True)
 namesakes("cumulative_sum", _RUNNING, is_arithmetic=True)
 namesakes("cumulative_prod", _RUNNING, needs_items=True, is_arithmetic=True)
+
+
+@implements("cumsum", is_arithmetic=True)
+def _cumsum(a: Promoted, axis: int | None = None) -> jax.Array:
+    return jnp.cumsum(jnp.atleast_1d(a), axis)
+
+
+@implements("cumprod", needs_items=True, is_arithmetic=True)
+def _cumprod(a: Promoted, axis: int | None = None) -> jax.Array:
+    return jnp.cumprod(jnp.atleast_1d(a), axis)
 
 
 def merged(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:

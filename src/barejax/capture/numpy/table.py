@@ -34,6 +34,7 @@ class Role(enum.Enum):
     INDICES = "an array of indices, which is NumPy's own if it is static"
     ARRAYS = "a sequence of arrays of their own types, or an array"
     OPERAND = "a number as it is, or an array"
+    BOUND = "an operand that bounds a range, of which a rehearsal gets only the type and sign"
     SIZES = "a size or a tuple of sizes, with symbols for those that are traced"
     RAW = "the argument as it is"
 
@@ -45,6 +46,7 @@ Common: TypeAlias = Annotated[jax.Array, Role.COMMON]
 Indices: TypeAlias = Annotated[Contents, Role.INDICES]
 Arrays: TypeAlias = Annotated[Sequence[jax.Array], Role.ARRAYS]
 Value: TypeAlias = Annotated[Operand, Role.OPERAND]
+Bound: TypeAlias = Annotated[Operand, Role.BOUND]
 Size: TypeAlias = Annotated[Dim, Role.SIZES]
 Shape: TypeAlias = Annotated[Dim | Sequence[Dim], Role.SIZES]
 Raw: TypeAlias = Annotated[Any, Role.RAW]  # Its structure depends on the other arguments.

@@ -51,7 +51,7 @@ def identified(
             return indexing.get_item(array, result)
         return type(result)(indexing.get_item(array, index) for index in result)
     if identity is Identity.RESHAPE and isinstance(first, tuple) and "arys" in arguments:
-        parts = map(_reshaped, result if len(first) > 1 else [result], arguments["arys"])
+        parts = map(_widened, result if len(first) > 1 else [result], arguments["arys"])
         return tuple(parts) if len(first) > 1 else next(parts)
     if identity is Identity.RESHAPE:
         given = first if is_array(first) else operands.gathered(read_all(first))
@@ -72,7 +72,8 @@ def identified(
     if identity is Identity.VIEW:
         return derived_from(result, reference_of(first), show)
     is_shared = _is_shared(entry, arguments, first, result)
-    if is_shared and identity is Identity.CONVERSION and result.ndim == first.ndim:
+    is_itself = identity is Identity.CONVERSION or (trial.source_of(trial.result) or (0, 0))[1]
+    if is_shared and is_itself and result.ndim == first.ndim:
         return first
     if is_shared and not reference_of(first).cases:
         return derived_from(result, reference_of(first), show)
@@ -128,6 +129,11 @@ def _rearranging(entry: Entry, arguments: Arguments, rank: int) -> Any:
     if entry.identity is Identity.TRANSPOSE:
         return operator.methodcaller("transposed", order)
     return lambda view: view.transposed(order).flipped([stride < 0 for stride in moved.strides])
+
+
+def _widened(result: Any, array: Any) -> object:
+    """`atleast_2d` and its kin give the array itself, if it has axes enough."""
+    return array if is_array(array) and array.ndim == result.ndim else _reshaped(result, array)
 
 
 def _reshaped(result: Any, array: Any, order: str = "C") -> object:

@@ -16,8 +16,8 @@ from barejax.core.errors import (
     debugging,
 )
 from barejax.core.jax_internals import core
-from barejax.core.tracebacks import entries
-from barejax.core.user_code import innermost_user_frame, is_user_file
+from barejax.core.tracebacks import entries, users_line
+from barejax.core.user_code import is_user_file
 
 SIZE_REMEDY = "Use a constant or a static argument for the size, or mask with `jnp.where`."
 _NOT_CONVERTED = (
@@ -81,9 +81,7 @@ def is_refusal(error: BaseException) -> bool:
 
 
 def raised_at(error: BaseException) -> Location | None:
-    frames = [(entry.tb_frame.f_code, entry.tb_lineno) for entry in reversed(entries(error))]
-    found = innermost_user_frame(frames)
-    return Location(found[0].co_filename, found[1]) if found else caller_location()
+    return users_line(error) or caller_location()
 
 
 def comes_from_user(error: BaseException) -> bool:

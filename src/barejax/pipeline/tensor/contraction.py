@@ -11,7 +11,7 @@ from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 
-_SUMS = ("arith.addf", "arith.subf")
+SUMS = ("arith.addf", "arith.subf")
 _BARRIER = "math.copysign"  # What `lax.optimization_barrier` becomes.
 # These hand on the items of their operands as they are, but for the sign.
 _MOVES = frozenset(
@@ -40,7 +40,7 @@ def allow_contraction(root: ir.Operation) -> None:
     holders = _holders([product.result for product in products])
     for product in products:
         uses = list(_uses(product.result))
-        for sum_, is_negated, is_past_barrier in (x for x in uses if x.user.name in _SUMS):
+        for sum_, is_negated, is_past_barrier in (x for x in uses if x.user.name in SUMS):
             is_difference = is_negated or sum_.name == "arith.subf"
             is_alone = len(uses) == 1 and sum_.result not in may_fuse
             may_cancel = _is_square(product) or holders.issuperset(sum_.operands)

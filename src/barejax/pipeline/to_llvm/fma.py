@@ -9,8 +9,8 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
+from barejax.pipeline.tensor.contraction import SUMS
 
-_SUMS = ("arith.addf", "arith.subf")
 _FORMATS: dict[str, Any] = {"f32": np.float32, "f64": np.float64}
 _LARGEST_DIVISOR = 2.0**20
 
@@ -22,7 +22,7 @@ def use_fused_multiply_adds(module: ir.Module, target: Target) -> None:
         name = operation.name
         if name == "arith.mulf":
             operation.attributes["fastmath"] = contract
-        elif name in _SUMS and _joins_two_scalar_products(operation):
+        elif name in SUMS and _joins_two_scalar_products(operation):
             operation.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<none>")
         elif name == "arith.divf" and target.has_fma:
             _multiply_by_reciprocal(operation)
