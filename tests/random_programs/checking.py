@@ -226,6 +226,10 @@ class _XlaCheck(_ArrayCheck):
             return True
         if isinstance(actual[0], str):
             return False
+
+        def is_near(results):
+            slack = oracles.rounding(self.source, arguments, results)
+            return are_equal(actual, (results, arguments), slack)
+
         # XLA fuses some overlapping updates wrongly, so JAX's single operations have the last word.
-        expected = oracles.eager_jax(self.source, arguments), arguments
-        return are_equal(actual, expected, oracles.rounding(self.source, arguments, expected[0]))
+        return is_near(expected[0]) or is_near(oracles.eager_jax(self.source, arguments))
