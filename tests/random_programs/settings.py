@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 import platform
+import re
 from dataclasses import dataclass
 from unittest import mock
 
@@ -132,6 +133,8 @@ def applied(setting, is_strict):
 def options(program, setting):
     shapes = {"shapes": program.shapes} if setting.symbolic else {}
     wide = {"x64": True} if program.oracle == "xla" else {}
+    if wide and not re.search(r"\b(jnp|lax|jax)\.|\.at\[", program.body):
+        wide["semantics"] = "jax"  # Or it would rightly get NumPy's meaning.
     return {"capture": setting.capture, **shapes, **wide, **MEANINGS[setting.meaning]}
 
 
