@@ -3,13 +3,14 @@
 import faulthandler
 import multiprocessing
 import os
+import re
 import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
-from random_programs.checking import Failure, check
+from random_programs.checking import Failure, Unchecked, check
 
 _SECONDS = 120
 _MOST_BYTES = 8 << 30  # XLA takes memory by the square of an axis for some cumulative operations.
@@ -58,4 +59,6 @@ class Child:
             return self.call(checker, program, setting)
         except BrokenProcessPool:
             said = Path(self._log.name).read_text(errors="replace")
+            if re.search(r" in (oracle|eager_jax)$", said, re.MULTILINE):
+                raise Unchecked(f"XLA has died: {said.splitlines()[0]}") from None
             return Failure("hang" if said.startswith("Timeout") else "abort", said[:3000])
