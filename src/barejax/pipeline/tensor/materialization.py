@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from barejax.mlir import ir
@@ -55,6 +55,7 @@ class Materialization:
         self._aliased: dict[ir.Value, ir.Value] = {}
         self._overwritten: dict[ir.Value, list[int]] = defaultdict(list)
         self._full_cost: dict[Definition, float] = {}
+        self._later_versions: set[ir.Value] = set()  # Of arrays that a loop or branch resizes.
         self._needed_whole: set[ir.Value] = set()
         self._demands: dict[ir.Value, dict[tuple[int, Shape], _Demand]] = defaultdict(dict)
         self._collect(traversal.body_of(function), 0)
@@ -66,15 +67,21 @@ class Materialization:
 
     def is_appended_to(self, concat: ir.Operation) -> bool:
         """Whether this extends an array that a loop or branch resizes, which can grow in place."""
-        return concat.attributes["dim"].value == 0 and self._changes_length(concat.operands[0])
+        return _is_along_rows(concat) and self._changes_length(concat.operands[0])
 
     def _changes_length(self, array: ir.Value) -> bool:
-        leading = self.shapes.of(array)[:1]
-        maker = traversal.producer(array)
-        if maker is not None and markers.SHORTENS in maker.attributes:
+        if array in self._later_versions:
             return True
+        leading = self.shapes.of(array)[:1]
         has_own_size = any(isinstance(x, Dimension) for size in leading for x in size.operands)
         return has_own_size and not self.shapes.follows_from_arguments(leading)
+
+    def _note_versions(self, later: Iterable[ir.Value], earlier: Iterable[ir.Value]) -> None:
+        """An array that changes length keeps its memory through whatever can work in place."""
+        for new, old in zip(later, earlier):
+            is_open = traversal.is_tensor(new) and not new.type.has_static_shape
+            if is_open and old not in self.definitions and self._changes_length(old):
+                self._later_versions.add(new)
 
     def _shortens(self, slicing: ir.Operation) -> bool:
         """Such a slice stays where it is, so that popping from a list has constant cost."""
@@ -120,8 +127,24 @@ class Materialization:
                 for operand in _overwritten_by(operation):
                     self._overwritten[self._memory_of(operand)].append(step.position)
             if name in traversal.CONTROL_FLOW:
-                for inner in traversal.blocks(operation):
-                    self._collect(inner, loop_depth + (name != "scf.if"))
+                self._collect_within(operation, loop_depth + (name != "scf.if"))
+            elif name in traversal.UPDATES:
+                self._note_versions(operation.results, [operation.operands[1]])
+            elif is_alias or name == "tensor.cast" or _is_along_rows(operation):
+                self._note_versions(operation.results, operation.operands)
+
+    def _collect_within(self, flow: ir.Operation, loop_depth: int) -> None:
+        if flow.name in traversal.LOOPS:
+            initial, arguments, _ = traversal.loop_carries(flow)
+            self._note_versions(arguments, initial)
+        for inner in traversal.blocks(flow):
+            self._collect(inner, loop_depth)
+            last = traversal.terminator(inner)
+            if last.name == "scf.condition":
+                for later in (flow.results, traversal.blocks(flow)[1].arguments):
+                    self._note_versions(later, list(last.operands)[1:])
+            elif flow.name != "scf.while":
+                self._note_versions(flow.results, last.operands)
 
     def _memory_of(self, value: ir.Value) -> ir.Value:
         return self._aliased.get(value, value)
@@ -223,6 +246,10 @@ class Materialization:
         elif name != "tensor.dim":
             for inner in traversal.nested(operation):
                 self._needed_whole.update(inner.operands)
+
+
+def _is_along_rows(operation: ir.Operation) -> bool:
+    return operation.name == "tensor.concat" and operation.attributes["dim"].value == 0
 
 
 def _overwritten_by(operation: ir.Operation) -> list[ir.Value]:
