@@ -25,8 +25,8 @@ sweep: $(VENV)/with-test
 	$(RUN) -m pytest -q -n auto --dist worksteal -m sweep
 
 # Nothing else should run meanwhile. `firmware` and `circuits` need more tools, and say which.
-BENCHMARKS := race scalar_loops primitives call_overhead compile_time peak_memory dynamic_shapes \
-	gradients linalg vector_math exported
+BENCHMARKS := race scalar_loops containers primitives call_overhead compile_time peak_memory \
+	dynamic_shapes gradients linalg vector_math exported
 bench: $(VENV)/with-bench
 	for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(RUN) benchmarks/$$name.py || exit 1; \

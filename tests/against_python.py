@@ -111,3 +111,15 @@ def assert_as_undecorated(fn, calls, **options):
         assert (error is None, text) == (want_error is None, want_text), want_error
         assert_identical(got, want)
     return compiled
+
+
+def as_python(*calls, **options):
+    """Turns a program into a test of `assert_as_undecorated`."""
+
+    def decorate(fn):
+        def test():
+            assert_as_undecorated(fn, calls, **options)
+
+        return test
+
+    return decorate

@@ -39,6 +39,7 @@ LAYERS = {
         "dynamic",
         "numpy",
         "calls",
+        "containers",
         "python",
         "loops",
         "numba encoded",

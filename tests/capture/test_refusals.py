@@ -27,14 +27,6 @@ def factorial(n):
 test_recursion = refused(5, match="`factorial` calls itself")(factorial)
 
 
-@refused(1.0, match="the length of a set would depend on a run-time branch")
-def test_growing_set(x):
-    parts = set()
-    if x > 0:
-        parts.add(1)  # here
-    return len(parts)
-
-
 @refused(1.0, match="the keys of a dict")
 def test_new_key(x):
     seen = {}
@@ -70,31 +62,6 @@ def test_array_as_condition(x):
 def test_range_of_a_float(x):
     for _ in range(x):  # here
         pass
-
-
-@refused(X, match="a condition in a generator")
-def test_generator(x):
-    def positive():
-        for v in x:
-            if v > 0:  # here
-                yield v
-
-    return sum(positive())
-
-
-@refused(X, match="a condition in a comprehension")
-def test_filtered_comprehension(x):
-    return {i: v for i, v in enumerate(x) if v > 0}  # here
-
-
-@refused(1.0, match="cannot catch an exception")
-def test_try_around_a_run_time_raise(x):
-    try:
-        if x > 0:
-            raise ValueError  # here
-    except Exception:
-        x = 0.0
-    return x
 
 
 @refused(3, match="takes items from an iterator")
@@ -136,14 +103,6 @@ def test_a_refusal_leaves_globals_as_they_were():
     with pytest.raises(barejax.Error, match="changes a global"):
         jax.vmap(barejax.jit(remember))(np.ones(2))
     assert (LAST, STATE) == (None, {"total": 0.0})
-
-
-@refused(1.0, match="may or may not be the same object")
-def test_list_that_depends_on_a_branch(x):
-    a, b = [1.0], [2.0]
-    chosen = a if x > 0 else b
-    chosen[0] = 0  # here
-    return a
 
 
 @refused(X, match=r"target of `\+=`", semantics="jax")
@@ -229,27 +188,17 @@ def test_the_users_own_exception_passes_through():
         barejax.jit(strict)(X)
 
 
-@refused(3, match="may or may not be the same object")
-def test_lists_that_become_one_on_a_later_trip(n):
-    a, b, total = [1.0], [2.0], 0.0
-    for _ in range(n):
-        a[0] += 1  # here
-        total += b[0]
-        b = a
-    return total
-
-
 @refused(X, match="too long to unroll, and cannot stay a loop")
 def test_long_loop_that_needs_constants(x):
     parts = {}
     for i in range(1_000_000):
-        parts[i] = x[0] * i  # here
+        parts[f"k{i}"] = x[0] * i  # here
     return sum(parts.values())
 
 
-@refused(3, match="cannot be a key")
-def test_run_time_key(n):
-    seen = {}
+@refused(3, match="cannot be a new key")
+def test_run_time_key_beside_a_name(n):
+    seen = {"total": 0}
     seen[n] = 1  # here
 
 

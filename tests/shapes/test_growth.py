@@ -185,19 +185,19 @@ def test_a_list_grows_while_an_iterator_has_it(n):
     return queue
 
 
-@refused(4, match="arrays of one shape")
+@like_python(4)
 def test_ragged_items(n):
     out = []
     for i in range(n):
-        out.append(np.ones(i))  # here
+        out.append(np.ones(i))
     return len(out)
 
 
-@refused(4, match="arrays of one shape")
+@like_python(4)
 def test_ragged_items_that_are_not_empty(n):
     out = []
     for i in range(n):
-        out.append(np.ones(i + 1))  # here
+        out.append(np.ones(i + 1))
     return len(out)
 
 
@@ -217,9 +217,9 @@ def test_number_to_which_slices_are_added(x, k, n):
     return total * 2 + x[:k]
 
 
-@refused(4, match="arrays of one shape")
+@refused(4, match="arrays with as many axes")
 def test_items_of_different_ranks(n):
     out = [np.ones(2)]
-    for _ in range(n):  # here
-        out.append(np.ones((2, 2)))
+    for _ in range(n):
+        out.append(np.ones((2, 2)))  # here
     return len(out)

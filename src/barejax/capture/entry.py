@@ -16,7 +16,8 @@ from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.references import Reference, is_assigned, pinned, reference_of
 from barejax.capture.calls import boundaries, callbacks, dispatch, randomness, registry
 from barejax.capture.convert import Conversion
-from barejax.capture.dynamic import lists
+from barejax.capture.dynamic import list_arrays
+from barejax.capture.join.structures import is_plain
 from barejax.capture.outcome import Outcome
 from barejax.capture.overloads import models
 from barejax.capture.python import operators
@@ -38,9 +39,11 @@ from barejax.capture.state.session import HandedPasses, Session, Unreachable, ac
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     Contents,
+    Emulated,
     Handle,
     Poison,
     Proxy,
+    Rows,
     Tracer,
     cast,
     holds_traced,
@@ -155,15 +158,15 @@ class _Attempt:
         changes = updates.to_carry_out(found, returned, scope)
         if not meaning.is_numpy() and not changes:
             self._witnesses = updates.witnesses(found, returned)
-        is_pythons = meaning.is_numpy() or _has_encoded(returned)
+        is_pythons = meaning.is_numpy() or _is_beyond_jax(returned)
         if self._caller is not Caller.PYTHON or not (changes or is_pythons):
-            leaves, self._tree = jax.tree.flatten(lists.returnable(read_all(returned)))
+            leaves, self._tree = jax.tree.flatten(list_arrays.returnable(read_all(returned)))
             return list(map(self._result, leaves))
         outcome = Outcome(returned, changes, self._location)
         if is_pythons:
             recipe = outcome.recipe(returned)
         else:
-            recipe = outcome.as_in_jax(lists.returnable(read_all(returned)), self._result)
+            recipe = outcome.as_in_jax(list_arrays.returnable(read_all(returned)), self._result)
         self._assembly = outcome.assembly(recipe)
         self._tree = jax.tree.structure((0,) * len(outcome.results))
         for change in changes:  # It is for the call to make them.
@@ -173,8 +176,9 @@ class _Attempt:
     def _result(self, leaf: object) -> ArrayLike:
         leaf = int(leaf) if isinstance(leaf, enum.IntEnum) else leaf
         if not is_numeric(leaf):
+            kind = leaf.emulates if isinstance(leaf, Emulated) else type(leaf)
             raise CompileError(
-                f"the function returns a {type(leaf).__name__}, which compiled code cannot",
+                f"the function returns a {kind.__name__}, which compiled code cannot",
                 self._location,
                 "Return arrays and numbers, in tuples, lists, dicts or other pytrees.",
             )
@@ -328,9 +332,11 @@ def _result_of(
         return None
 
 
-def _has_encoded(tree: object) -> bool:
+def _is_beyond_jax(tree: object) -> bool:
+    """Whether it holds something that is no pytree of arrays, and that a recipe can make."""
     leaves = jax.tree.leaves(tree, is_leaf=lambda leaf: isinstance(leaf, Encoded | Proxy))
-    return any(isinstance(leaf, Encoded) for leaf in leaves)
+    layouts = (leaf.layout for leaf in leaves if isinstance(leaf, Rows))
+    return any(isinstance(x, Encoded | Emulated) for x in leaves) or not all(map(is_plain, layouts))
 
 
 def _final(leaf: Handle) -> Contents:

@@ -8,23 +8,29 @@ from dataclasses import replace
 from types import FunctionType, TracebackType
 from typing import Any
 
+import numpy as np
+
 from barejax.capture.arrays.reading import force
 from barejax.capture.calls import costs, dispatch
 from barejax.capture.calls.callbacks import as_callback as defined
-from barejax.capture.calls.dispatch import call
+from barejax.capture.containers.making import made
 from barejax.capture.convert.expressions import OPERATORS
 from barejax.capture.join.slots import free_variables
-from barejax.capture.loops.comprehensions import collect, collect_for
+from barejax.capture.loops.comprehensions import collect, collect_for, collect_keys
+from barejax.capture.loops.generators import generator, generator_expression
 from barejax.capture.loops.loops import for_, while_
 from barejax.capture.loops.reductions import Sink, reduce
 from barejax.capture.numba.signatures import declared
 from barejax.capture.overloads import numpy_grids
 from barejax.capture.python import attributes, indexing, iteration
 from barejax.capture.python.attributes import attribute, discarded_method
+from barejax.capture.python.augmenting import augment
+from barejax.capture.python.catching import finally_, try_
+from barejax.capture.python.displays import binary, call, new_dict, new_list, new_set, subscript
 from barejax.capture.python.formatting import as_text, in_format, shown
 from barejax.capture.python.grids import combine
 from barejax.capture.python.iteration import unpack
-from barejax.capture.python.operators import augment, binary, chain, compare, unary
+from barejax.capture.python.operators import chain, compare, unary
 from barejax.capture.python.patterns import (
     has_keys,
     is_instance,
@@ -34,16 +40,15 @@ from barejax.capture.python.patterns import (
     positional,
 )
 from barejax.capture.python.reshaping import require_replaced, with_shape
+from barejax.capture.python.tables import case_of
 from barejax.capture.python.truth import and_, both, choose, constant_truth, either, if_, not_, or_
 from barejax.capture.random import calls as _random_calls  # noqa: F401
 from barejax.capture.state import meaning
-from barejax.capture.state.failures import Caught, Handlers, raised
-from barejax.capture.state.iterators import new_iterator
+from barejax.capture.state.failures import UNCATCHABLE, Caught, Handler, Handlers, raised
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current
 from barejax.capture.state.text import guarded as guarded_text
 from barejax.capture.state.values import NOTHING, RETURNED
-from barejax.core.errors import CompileError, InternalError
 from barejax.core.jax_internals import config
 
 __all__ = [
@@ -62,10 +67,12 @@ __all__ = [
     "bind",
     "both",
     "call",
+    "case_of",
     "chain",
     "choose",
     "collect",
     "collect_for",
+    "collect_keys",
     "combine",
     "compare",
     "constant_truth",
@@ -77,7 +84,10 @@ __all__ = [
     "either",
     "emit",
     "feed",
+    "finally_",
     "for_",
+    "generator",
+    "generator_expression",
     "guarded",
     "guarded_text",
     "has_keys",
@@ -87,9 +97,12 @@ __all__ = [
     "is_sequence",
     "items_between",
     "iterate",
+    "made",
     "may_assign",
     "may_assign_globals",
-    "new_iterator",
+    "new_dict",
+    "new_list",
+    "new_set",
     "not_",
     "or_",
     "other_items",
@@ -99,14 +112,12 @@ __all__ = [
     "require_replaced",
     "returned",
     "shown",
+    "try_",
     "unary",
     "unpack",
     "while_",
     "with_shape",
 ]
-
-# A handler must not take an error of the compiler's for an exception of the program.
-UNCATCHABLE = (CompileError, InternalError)
 
 emit = operator.call
 
@@ -130,7 +141,7 @@ class Items:
     def __getitem__(self, index: object) -> object:
         if numpy_grids.is_maker(self._container):
             return numpy_grids.made(self._container, index)
-        return indexing.get_item(self._container, index)
+        return subscript(self._container, index)
 
     def __setitem__(self, index: object, value: object) -> None:
         indexing.set_item(self._container, index, value)
@@ -228,14 +239,14 @@ def decorator(function: object) -> Callable[..., object]:
 
 
 class guarded:
-    """Surrounds the body of a `try`. `caught` gives the types of its handlers, None for any."""
+    """Surrounds the body of a `try` that Python runs. `caught` gives its types, None for any."""
 
     def __init__(self, caught: Callable[[], list[Caught]]) -> None:
         self._caught = caught
         self._handlers = Handlers.current().stack
 
     def __enter__(self) -> None:
-        self._handlers.append(self._caught)
+        self._handlers.append(Handler(self._caught))
 
     def __exit__(self, *_: object) -> None:
         self._handlers.pop()
@@ -249,7 +260,16 @@ def context(manager: Any) -> object:
     is_setting = isinstance(manager, config.StateContextManager)
     if is_setting and manager.state is config.enable_x64:  # The meaning sets that for each call.
         return meaning.switched(replace(current().semantics, x64=bool(manager.new_val)))
-    return _UsersContext(manager) if dispatch.users_method(manager, "__exit__") else manager
+    own = _UsersContext(manager) if dispatch.users_method(manager, "__exit__") else manager
+    is_inert = is_setting or isinstance(manager, np.errstate | contextlib.nullcontext)
+    return own if is_inert or not Handlers.current().running else _not_left_early(own)
+
+
+@contextlib.contextmanager
+def _not_left_early(manager: Any) -> Iterator[object]:
+    """An exception that is caught at run time would miss its `__exit__`."""
+    with manager as entered, guarded(list):
+        yield entered
 
 
 @contextlib.contextmanager

@@ -7,8 +7,10 @@ objects that the call has found at its sources.
 import copy
 import enum
 import functools
+import itertools
+import math
 import operator
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from types import CellType
@@ -20,9 +22,11 @@ import numpy as np
 from barejax.capture.arrays.reading import force, read
 from barejax.capture.arrays.references import Reference, RootReference, reference_of
 from barejax.capture.arrays.views import View
+from barejax.capture.calls import dispatch
 from barejax.capture.dynamic import lists
+from barejax.capture.dynamic.pools import ListPool
 from barejax.capture.join import stacks
-from barejax.capture.join.structures import Fields, take_apart
+from barejax.capture.join.structures import NULLABLE, Fields, Layout, nodes, take_apart
 from barejax.capture.python import scalars
 from barejax.capture.state import numbers, outer, owners, tagging, widths
 from barejax.capture.state.encoding import Encoded
@@ -33,9 +37,12 @@ from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     UNBOUND,
     Choice,
+    Emulated,
     GrowingList,
     Handle,
+    InPool,
     Maybe,
+    Pool,
     Proxy,
     cast,
     is_array,
@@ -82,11 +89,14 @@ class Outcome:
         self._objects: dict[Source, int] = {}
         self._arrays: dict[int, tuple[object, Recipe]] = {}  # By the id of a reference.
         self._open: set[int] = set()
+        self._pools: dict[Pool, Recipe] = {}
 
     def assembly(self, result: Recipe) -> Assembly:
         updates = [self._update(*change) for change in self._changes]
+        has_pools = bool(self._pools)
 
         def build(values: Sequence[object]) -> object:
+            values = _Values(values) if has_pools else values
             for update in [update(values) for update in updates]:
                 update()
             return result(values)
@@ -94,7 +104,7 @@ class Outcome:
         # The usual results are built without any bytecode.
         quick = operator.itemgetter(result.position) if isinstance(result, _Item) else result
         is_lone = isinstance(result, _Item) and len(self.results) == 1 and not self._objects
-        chosen = build if updates else None if is_lone else quick
+        chosen = build if updates or has_pools else None if is_lone else quick
         return Assembly(
             chosen, tuple(self._objects)[::-1], tuple(self.scalars), tuple(self._number_types)
         )
@@ -211,7 +221,9 @@ class Outcome:
     def _contents(self, value: object) -> Recipe:
         """How to make a new object with what `value` holds."""
         if isinstance(value, GrowingList):
-            return self._rows(value)
+            return self._rows(value.value)
+        if isinstance(value, Emulated):
+            return self._emulated(value)
         if value is None:
             return _NOTHING
         if isinstance(value, _CONSTANTS):
@@ -253,22 +265,55 @@ class Outcome:
             structure = Fields(structure.cls, structure.names, example)
         return children, structure.unflatten  # type: ignore[attr-defined]
 
-    def _rows(self, items: GrowingList) -> Recipe:
-        rows = lists.rows_of(items)
-        contents = [read(column) for column in rows.value]
-        parts = [self._result(column, Scalar.NONE) for column in contents]
-        are_pythons = [
-            x.ndim == 1 and (getattr(x, "weak_type", False) or x.dtype == bool) for x in contents
-        ]
-        layout = rows.layout
+    def _emulated(self, container: Any) -> Recipe:
+        kind = container.emulates
+        if isinstance(container, InPool):
+            single = self._rows(lists.joined([container], []))
+            return lambda values: single(values)[0]
+        is_dict = issubclass(kind, dict)
+        if not is_dict and kind not in (set, frozenset, deque):
+            container._refuse()
+        items = self.recipe(
+            dispatch.call(list, dispatch.call(container.items) if is_dict else container)
+        )
+        if kind is deque:
+            return lambda values: deque(items(values), container.maxlen)
+        first = [container.default_factory] if kind is defaultdict else []
+        return lambda values: kind(*first, dict(items(values)) if is_dict else items(values))
 
-        def make(values: Sequence[Any]) -> list[object]:
-            columns = [x(values).tolist() if y else x(values) for x, y in zip(parts, are_pythons)]
-            if layout is None:
-                return list(columns[0])
-            return [stacks.assembled(iter(cells), layout) for cells in zip(*columns)]
+    def _rows(self, items: list[Any]) -> Recipe:
+        """How to make a list that may be of traced length."""
+        if not is_growing(items):
+            return lambda _: []
+        return self._cells(iter(items[0].value), items[0].layout)
 
-        return make
+    def _cells(self, columns: Iterator[Handle], layout: Layout) -> Recipe:
+        """How to make a list of the items with `layout`, which the next `columns` hold."""
+        if layout is None:
+            column = self._result(contents := read(next(columns)), Scalar.NONE)
+            is_weak = getattr(contents, "weak_type", False) or contents.dtype == bool
+            if contents.ndim == 1 and is_weak:
+                return lambda values: column(values).tolist()
+            return lambda values: list(column(values))
+        if not any(None in node.children for node in nodes(layout)):  # It is as empty as `()`.
+            return lambda _: (stacks.assembled(iter(()), layout) for _ in itertools.count())
+        parts = [self._cells(columns, child) for child in layout.children]
+        if layout.pool:
+            taken = self._taken_from(layout.pool)
+            return lambda values: list(map(taken(values), *(part(values) for part in parts)))
+        make = _if_present if layout.structure is NULLABLE else layout.structure.unflatten
+        return lambda values: [make(list(x)) for x in zip(*(part(values) for part in parts))]
+
+    def _taken_from(self, pool: Pool) -> Recipe:
+        """How to get the function from the integers of what is in `pool` to Python's object."""
+        if pool not in self._pools and isinstance(pool, ListPool):
+            parts = [self._rows(x) for x in (pool.items, pool.starts, pool.lengths)]
+            self._pools[pool] = lambda values: _lists_of(*(part(values) for part in parts))
+        elif pool not in self._pools:
+            items = self._result(read(pool.items[0].value[0]), Scalar.NONE)
+            self._pools[pool] = lambda values: functools.partial(_array_of, items(values))
+        make, number = self._pools[pool], list(self._pools).index(pool)
+        return lambda values: values.once(number, make)  # type: ignore[attr-defined]
 
     def _update(
         self, known: Known, before: Snapshot
@@ -307,11 +352,38 @@ class _Item:
         return values[self.position]
 
 
+class _Values(list[object]):
+    """The values of one call, with what has been made of them: a list in a pool is one object."""
+
+    def __init__(self, values: Iterable[object]) -> None:
+        super().__init__(values)
+        self._made: dict[int, object] = {}
+
+    def once(self, key: int, recipe: Recipe) -> object:
+        if key not in self._made:
+            self._made[key] = recipe(self)
+        return self._made[key]
+
+
+def _lists_of(
+    items: list[object], starts: list[int], lengths: list[int]
+) -> Callable[[int], object]:
+    return functools.cache(lambda k: items[starts[k] : starts[k] + lengths[k]])
+
+
+def _array_of(items: np.ndarray, start: int, *shape: int) -> np.ndarray:
+    return items[start : start + math.prod(shape)].reshape(shape)
+
+
+def _if_present(cells: list[object]) -> object:
+    return cells[-1] if cells[0] else None
+
+
 def _arrays_in(value: object, seen: set[int]) -> Iterator[Handle]:
     value = value.value if isinstance(value, Maybe) else value
     if is_array(value):
         yield value
-    elif not isinstance(value, Proxy | Encoded) and id(value) not in seen:
+    elif not isinstance(value, Proxy | Encoded | Emulated) and id(value) not in seen:
         seen.add(id(value))
         is_new = not outer.is_known(value) and not is_growing(value)
         for child in take_apart(value)[0] if is_new else ():

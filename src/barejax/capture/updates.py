@@ -23,7 +23,8 @@ def changes_in(scope: TraceScope) -> list[Change]:
     watched = [
         (owner, before)
         for owner, before in scope.before.values()
-        if not isinstance(owner, Root) and differs(before, owners.snapshot(owner))
+        if not isinstance(owner, Root) and id(owner) not in owners.Heap.current().pooled
+        if differs(before, owners.snapshot(owner))
     ]
     with owners.rewound(watched):
         unknown = [owner for owner, _ in watched if id(owner) not in state.known]

@@ -3,6 +3,7 @@
 import linecache
 import os
 import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
 from types import FrameType
 
@@ -47,6 +48,8 @@ class Error(Exception):
 
 class CompileError(Error):
     """The function, or a pass run on it, cannot be compiled."""
+
+    _mends: frozenset[Hashable] = frozenset()  # Features with which another capture may do better.
 
 
 class InternalError(Error):

@@ -19,15 +19,18 @@ from barejax.core.jax_internals import Dim, core
 _Scan: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
 
 
+def factors(dims: Sequence[Dim]) -> list[Dim]:
+    """The same sizes, in a form whose product JAX knows not to be negative.
+
+    It cannot see that of `(a - 1) * (b - 1)`, but knows it of remainders.
+    """
+    if symbols.is_sure(lambda: math.prod(dims) >= 0):
+        return list(dims)
+    return [dim % (dim + 1) for dim in dims]
+
+
 def reshaped(array: jax.Array, shape: Sequence[Dim]) -> jax.Array:
     """Raises at run time unless `array` has as many items as `shape`."""
-
-    def factors(dims: Sequence[Dim]) -> list[Dim]:
-        # JAX cannot see that `(a - 1) * (b - 1)` is not negative, but knows that of remainders.
-        if symbols.is_sure(lambda: math.prod(dims) >= 0):
-            return list(dims)
-        return [dim % (dim + 1) for dim in dims]
-
     old, new = factors(array.shape), factors(shape)
     flat = lax.reshape(checked_cast(array, old), [math.prod(old)])
     return checked_cast(lax.reshape(checked_cast(flat, [math.prod(new)]), new), shape)

@@ -5,7 +5,7 @@ goes through the handle's reference: a root, a view, or one of several, as a tra
 """
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import TypeAlias
 
 import jax
@@ -20,6 +20,7 @@ from barejax.capture.arrays.views import FLAT, View
 from barejax.capture.state import meaning, outer, owners, symbols
 from barejax.capture.state.failures import check
 from barejax.capture.state.owners import Heap
+from barejax.capture.state.restart import mendable
 from barejax.capture.state.scopes import Scopes
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import Contents, Flag, Handle, is_array, like
@@ -41,6 +42,7 @@ class Reference(owners.Referent):
     is_read_whole: bool = False  # It has read all of them at once.
     apart: Collection["Reference"] = ()  # Each may have the same roots, but never at once.
     base: "Reference | None" = None  # Of a view: the array that is its root, whatever the case.
+    mends: Collection[Hashable] = ()  # Of a read-only array: what would let it be assigned to.
 
     @property
     def cases(self) -> Cases:
@@ -170,7 +172,7 @@ class DerivedReference(Reference):
         self, handle: Contents, source: Reference, derive: Callable[[Contents], Contents] | None
     ) -> None:
         self.handle, self._source, self._derive = handle, source, derive
-        self.stamps = {root: root.value for root in source.roots()}
+        self.stamps, self.mends = {root: root.value for root in source.roots()}, source.mends
 
     @property
     def cases(self) -> Cases:
@@ -190,14 +192,15 @@ class DerivedReference(Reference):
         return register(self._derive(self._source.contents()), self)
 
     def store(self, update: Callable[[View], Contents]) -> None:
-        raise unfollowable()
+        raise unfollowable(self)
 
 
-def unfollowable() -> CompileError:
-    return unsupported(
+def unfollowable(reference: Reference) -> CompileError:
+    error = unsupported(
         "this array may be a view of another, and a write through it cannot be followed",
         "Assign to the items of the original array, or to a `.copy()`.",
     )
+    return mendable(error, reference.mends)
 
 
 def _if(condition: Flag, update: Callable[[View], Contents], view: View) -> jax.Array:

@@ -35,6 +35,7 @@ class Root(owners.Storage):
         self.is_loaded = False  # The program has read items of it.
         # NumPy is sure to have its items one after another, in row-major order.
         self.is_contiguous = not isinstance(origin, np.ndarray) or origin.flags.c_contiguous
+        self.is_home = False  # A join has made it, for whichever array its path has.
         self.is_local = False  # Known to have been made during the call.
         self.is_pinned = False  # Code that we cannot see will read it.
         self.argument: int | None = None  # The input of the compiled function that this is.

@@ -197,7 +197,7 @@ def is_users(function: object) -> bool:
     if unwrapped(function) is not function:
         return True
     code, module = function.__code__, registry.module_of(function)
-    if function.__globals__.get("__barejax_polyfills__"):
+    if is_polyfill(function):
         return True
     if (
         _is_generated(function)
@@ -208,6 +208,11 @@ def is_users(function: object) -> bool:
     if is_installed(code.co_filename):
         return module.partition(".")[0] in current().packages or registry.is_helper_module(module)
     return not registry.is_marked_library(module)
+
+
+def is_polyfill(function: FunctionType) -> bool:
+    """Whether it is of a module of ours that is converted like the user's code."""
+    return "__barejax_polyfills__" in function.__globals__
 
 
 def _is_generated(function: object) -> bool:
@@ -294,7 +299,7 @@ def call_converted(
     limits.bound_trace()  # A library may have opened it.
     session.calls.append(entry)
     try:
-        return _note_iterator(twin(*args, **kwargs), function)
+        return twin(*args, **kwargs)
     finally:
         session.calls.pop()
 

@@ -162,8 +162,9 @@ def call_overload(callee: object, args: tuple[object, ...], kwargs: dict[str, ob
         return result
     if isinstance(callee, MethodType | BuiltinMethodType):
         for cls in type(callee.__self__).__mro__:
-            if entry := _overloads.get(("owner", id(cls))):
-                return entry[1](callee, *args, **kwargs)
+            entry = _overloads.get(("owner", id(cls)))
+            if entry and (result := entry[1](callee, *args, **kwargs)) is not NotImplemented:
+                return result
     for cls in type(callee).__mro__:
         if entry := _overloads.get(("type", id(cls))):
             return entry[1](callee, *args, **kwargs)

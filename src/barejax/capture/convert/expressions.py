@@ -4,9 +4,10 @@ import ast
 import dis
 from typing import Any
 
-from barejax.capture.convert.names import bound_names
+from barejax.capture.convert.names import bound_names, read_names
 from barejax.capture.convert.syntax import (
     RUNTIME,
+    SINK,
     at,
     load,
     operation,
@@ -43,8 +44,10 @@ OPERATORS: dict[type, str] = {
     ast.UAdd: "pos",
     ast.Invert: "invert",
 }
+_ITEMS = "_bj_items"
 _REDUCTIONS = ("sum", "any", "all", "min", "max", "next")
-_COLLECTORS = ("list", "sorted", "deque", "extend", "fromiter", "fsum", "prod")
+_COLLECTORS: tuple[str, ...] = ("list", "sorted", "deque", "extend", "fromiter", "fsum", "prod")
+_COLLECTORS += ("set", "frozenset", "dict", "Counter")
 _ITERATION_HELPERS = frozenset(
     ("enumerate", "zip", "reversed", "count", "product", "ndindex", "ndenumerate")
 )
@@ -76,8 +79,9 @@ def _keeps_own_scope(node: Any) -> bool:
         if _callee_name(call) in (*_REDUCTIONS, *_COLLECTORS)
         for part in (*call.args[:1], *(keyword.value for keyword in call.keywords))
     }
-    closures = (ast.Lambda, ast.GeneratorExp)
-    has_closure = any(isinstance(part, closures) and part not in finished for part in inner)
+    own = bound_names(clause.target for clause in node.generators)
+    closures = (x for x in inner if isinstance(x, ast.Lambda | ast.GeneratorExp))
+    has_closure = any(x not in finished and not own.isdisjoint(read_names(x)) for x in closures)
     binds = any(isinstance(part, ast.NamedExpr) for part in inner)
     return has_closure or binds or suspends([node]) or any(c.is_async for c in node.generators)
 
@@ -226,11 +230,48 @@ class ExpressionConverter(ast.NodeVisitor):
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
         if _keeps_own_scope(node):
-            return self.generic_visit(node)
+            return operation("made", self.generic_visit(node))
         return operation("collect", self._producer(node))
 
+    def visit_SetComp(self, node: ast.SetComp | ast.DictComp) -> ast.AST:
+        if _keeps_own_scope(node):
+            return operation("made", self.generic_visit(node))
+        is_dict = isinstance(node, ast.DictComp)
+        item = ast.Tuple([node.key, node.value], ast.Load()) if is_dict else node.elt  # type: ignore[union-attr]
+        producer = self._producer(ast.ListComp(item, node.generators))
+        return operation("collect_keys", producer, is_dict=is_dict)
+
+    visit_DictComp = visit_SetComp
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        starred = tuple(k for k, item in enumerate(node.elts) if isinstance(item, ast.Starred))
+        if not isinstance(node.ctx, ast.Load):
+            return self.generic_visit(node)
+        if not starred or suspends([node]):
+            return operation("made", self.generic_visit(node))
+        parts = (x.value if isinstance(x, ast.Starred) else x for x in node.elts)
+        return operation("new_list", *map(self.visit, parts), starred=starred)
+
+    def visit_Set(self, node: ast.Set) -> ast.AST:
+        if all(isinstance(item, ast.Constant) for item in node.elts):
+            return operation("made", node)
+        return operation("new_set", *map(self.visit, node.elts))
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        if None in node.keys or all(isinstance(key, ast.Constant) for key in node.keys):
+            return operation("made", self.generic_visit(node))
+        pairs = (ast.Tuple([*pair], ast.Load()) for pair in zip(node.keys, node.values))  # type: ignore[list-item]
+        return operation("new_dict", *map(self.visit, pairs))
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
-        return operation("new_iterator", self.generic_visit(node))
+        first, *others = node.generators
+        clause = ast.comprehension(first.target, load(_ITEMS), first.ifs, first.is_async)
+        rest = at(ast.GeneratorExp(node.elt, [clause, *others]), node)
+        feeding: ast.expr = ast.Constant(None)
+        if not _keeps_own_scope(node):
+            feeding = thunk(self._producer(rest).body, SINK, _ITEMS)
+        pulled = thunk(self.generic_visit(rest), _ITEMS)
+        return operation("generator_expression", pulled, feeding, self.visit(first.iter))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if _is_runtime(node.func):
@@ -251,9 +292,9 @@ class ExpressionConverter(ast.NodeVisitor):
         call.keywords = [self.visit(keyword) for keyword in node.keywords]
         return call
 
-    def _producer(self, node: ast.GeneratorExp | ast.ListComp) -> ast.expr:
-        emitted = operation("emit", load("_bj_sink"), self.visit(node.elt))
-        return thunk(self._clauses(node.generators, emitted), "_bj_sink")
+    def _producer(self, node: ast.GeneratorExp | ast.ListComp) -> ast.Lambda:
+        emitted = operation("emit", load(SINK), self.visit(node.elt))
+        return thunk(self._clauses(node.generators, emitted), SINK)
 
     def _clauses(self, clauses: list[ast.comprehension], body: ast.expr) -> ast.expr:
         """The clauses of a comprehension as loops that may run at run time."""
@@ -263,5 +304,5 @@ class ExpressionConverter(ast.NodeVisitor):
             item = operation("unpack", load("_bj_item"), pattern=target_pattern(clause.target))
             once = ast.comprehension(self.visit(clause.target), ast.List([item], ast.Load()), [], 0)
             iteration = thunk(ast.ListComp(body, [once]), "_bj_item")
-            body = operation("feed", load("_bj_sink"), self.iterable(clause.iter), iteration)
+            body = operation("feed", load(SINK), self.iterable(clause.iter), iteration)
         return body

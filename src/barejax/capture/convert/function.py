@@ -1,7 +1,11 @@
 """From a function to its converted twin, which shares its globals, closure and defaults."""
 
 import ast
+import contextlib
 import inspect
+import sys
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -15,6 +19,8 @@ from barejax.capture.convert.syntax import RUNTIME, define, parameters, place_ev
 from barejax.core.errors import CompileError, Location
 
 _MARK = object()  # The last constant of converted code.
+_FRAMES_FOR_CHAINS = 16_000
+_limit_lock = threading.RLock()  # The recursion limit belongs to the whole process.
 _SEES_ITS_FRAME = frozenset(("locals", "eval", "exec"))
 
 
@@ -41,7 +47,8 @@ class Conversion:
 
 def convert(function: FunctionType, mode: str, declarations: Declarations = ()) -> Conversion:
     code = function.__code__
-    tree = _syntax(function, mode)
+    with _room_for_chains():
+        tree = _syntax(function, mode)
     tree.name, tree.decorator_list, tree.returns = "_bj_function", [], None
     tree.type_params = []  # type: ignore[attr-defined]
     tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)
@@ -59,6 +66,18 @@ def convert(function: FunctionType, mode: str, declarations: Declarations = ()) 
     converted = next(c for c in source.nested_codes(compiled) if c.co_name == tree.name)
     tree.name = code.co_name.replace("<lambda>", "anonymous")
     return Conversion(_renamed(converted, code.co_name, code.co_qualname), tree)
+
+
+@contextlib.contextmanager
+def _room_for_chains() -> Iterator[None]:
+    """Until it is flattened, a chain of `elif` is a tree as deep as it is long."""
+    with _limit_lock:
+        usual = sys.getrecursionlimit()
+        sys.setrecursionlimit(usual + _FRAMES_FOR_CHAINS)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(usual)
 
 
 def _syntax(function: FunctionType, mode: str) -> ast.FunctionDef:

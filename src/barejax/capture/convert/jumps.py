@@ -1,8 +1,10 @@
 """Replaces `break`, `continue`, `return` and loop `else` by flags, leaving nested blocks only."""
 
 import ast
+import itertools
 from dataclasses import dataclass
 
+from barejax.capture.convert.chains import LONGEST_CHAIN
 from barejax.capture.convert.syntax import (
     PENDING_RESULT,
     RESULT,
@@ -88,6 +90,11 @@ class JumpRemover:
         ]
 
     def _block(self, body: list[ast.stmt]) -> list[ast.stmt]:
+        jumps = [k for k, node in enumerate(body) if escapes([node])]
+        if len(jumps) > LONGEST_CHAIN:  # Each would nest the rest one level deeper.
+            cuts = [0, *jumps[LONGEST_CHAIN::LONGEST_CHAIN], len(body)]
+            first, *others = (self._block(body[a:b]) for a, b in itertools.pairwise(cuts))
+            return [*first, *(_unless(self._skip_flag(), part) for part in others)]
         done: list[ast.stmt] = []
         for position, node in enumerate(body):
             rest = [] if _leaves(node) else body[position + 1 :]

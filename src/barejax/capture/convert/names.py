@@ -88,6 +88,7 @@ class Liveness:
         self._shared = shared
         self._captures = _captures(body)
         self._needed: dict[ast.stmt, set[str]] = {}
+        self._exposed: dict[ast.stmt, set[str]] = {}  # What a loop's body reads before it assigns.
         self._block(body, set(), set())
 
     def needed(self, statement: ast.stmt) -> set[str]:
@@ -110,7 +111,7 @@ class Liveness:
             return self._block(node.body, live, handlers) | _reads(node.items)
         if isinstance(node, ast.Try | ast.TryStar):
             # Control may leave any of the blocks at any point.
-            live = live | read_names(node)
+            live = self._needed[node] = live | read_names(node)
             parts = [node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())]
             for part in parts:
                 for field in ("body", "orelse", "finalbody"):
@@ -125,7 +126,9 @@ class Liveness:
 
     def _loop(self, node: ast.For | ast.While, live: set[str], handlers: set[str]) -> set[str]:
         # One pass is enough: a later iteration can expose no name that the first does not.
-        head = live | self._block(node.body, set(), handlers)
+        if node not in self._exposed:
+            self._exposed[node] = self._block(node.body, set(), handlers)
+        head = live | self._exposed[node]
         if isinstance(node, ast.For):
             targets = bound_names([node.target])
             head = live | (head - targets) | read_names(node.target)

@@ -3,13 +3,15 @@
 import ast
 from collections.abc import Iterable, Iterator
 
+from barejax.capture.convert.chains import Alternative, ChainFlattener
 from barejax.capture.convert.syntax import assign, at, load, operation
 
 
-class Preparer(ast.NodeTransformer):
+class Preparer(ChainFlattener):
     """Leaves code that means the same when its blocks move into functions of their own."""
 
     def __init__(self, class_name: str) -> None:
+        super().__init__()
         self._class_name = class_name.lstrip("_")
         self._self_name = ""
         self._matches = 0
@@ -33,7 +35,9 @@ class Preparer(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         outer, self._class_name = self._class_name, node.name.lstrip("_")
         fields = [item for item in node.body if isinstance(item, ast.AnnAssign)]
-        node.body = [item if item in fields else self.visit(item) for item in node.body]
+        node.body = [
+            x for item in node.body for x in ([item] if item in fields else self.block([item]))
+        ]
         self._class_name = outer
         return node
 
@@ -58,16 +62,16 @@ class Preparer(ast.NodeTransformer):
         self.generic_visit(node)
         self._matches += 1
         subject = f"_bj_subject{self._matches}"
-        chain: list[ast.stmt] = []
-        for case in reversed(node.cases):
+        cases, default = [], list[ast.stmt]()
+        for case in node.cases:
             test = _test(case.pattern, load(subject))
             if case.guard:
                 test = ast.BoolOp(ast.And(), [test, case.guard])
             if isinstance(test, ast.Constant):
-                chain = case.body
+                default = case.body
             else:
-                chain = [at(ast.If(test, case.body, chain), case.pattern)]
-        return [at(assign(subject, node.subject), node), *chain]
+                cases.append(Alternative(test, case.body, case.pattern))
+        return [at(assign(subject, node.subject), node), *self.chain(cases, default)]
 
 
 def _test(pattern: ast.pattern, subject: ast.expr) -> ast.expr:

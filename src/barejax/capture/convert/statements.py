@@ -4,7 +4,7 @@ import ast
 import copy
 from typing import Any
 
-from barejax.capture.convert import names
+from barejax.capture.convert import generators, names
 from barejax.capture.convert.expressions import OPERATORS, ExpressionConverter, target_pattern
 from barejax.capture.convert.jumps import JumpRemover, escapes
 from barejax.capture.convert.syntax import (
@@ -27,8 +27,20 @@ _expressions = ExpressionConverter()
 def convert_function(node: ast.FunctionDef) -> ast.FunctionDef:
     converted = copy.copy(node)
     converted.args = _expressions.visit(node.args)
-    converted.body = _BodyConverter(node).convert()
+    converted.body = _in_both_forms(node) if suspends(node.body) else _BodyConverter(node).convert()
     return converted
+
+
+def _in_both_forms(node: ast.FunctionDef) -> list[ast.stmt]:
+    """The body of a function that gives a generator, in the form that its site needs."""
+    given = sorted(parameter_names(node.args))
+    pushing, pulled = generators.pushing(node, given), generators.pulled(node, given)
+    forms = [pulled, pushing] if pushing else [pulled]
+    for form in forms:
+        form.body = _BodyConverter(form).convert()
+    second = load(pushing.name) if pushing else ast.Constant(None)
+    made = operation("generator", load(pulled.name), second, *map(load, given))
+    return [*node.body[: ast.get_docstring(node) is not None], *forms, at(ast.Return(made), node)]
 
 
 class _BodyConverter:
@@ -184,7 +196,42 @@ class _BodyConverter:
             item.context_expr = at(operation("context", item.context_expr), node)
         return [ast.With(items, self._block(node.body))]
 
-    def _on_Try(self, node: ast.Try | ast.TryStar) -> list[ast.stmt]:
+    def _on_Try(self, node: ast.Try) -> list[ast.stmt]:
+        if self._fixed:
+            return self._on_TryStar(node)
+        assigned = names.bound_names([node])
+        variables = self._variables(node, assigned)
+        blocks = [self._nested("try", assigned, node.body)]
+        if node.handlers:
+            clauses: list[ast.expr] = []
+            for handler in node.handlers:
+                blocks.append(block := self._handler(handler, assigned))
+                caught = thunk(_expressions.visit(handler.type or ast.Constant(None)))
+                parts = [caught, load(block.name), ast.Constant(bool(block.args.args))]
+                clauses.append(ast.Tuple(parts, ast.Load()))
+            blocks.append(otherwise := self._nested("else", assigned, node.orelse))
+            given = load(blocks[0].name), ast.List(clauses, ast.Load()), load(otherwise.name)
+            statements = [*blocks, ast.Expr(operation("try_", *given, **variables))]
+            if not node.finalbody:
+                return statements
+            blocks = [self._nested("try", assigned, [])]
+            blocks[0].body += [at(statement, node) for statement in statements]
+        final = self._nested("finally", assigned, node.finalbody)
+        call = operation("finally_", load(blocks[0].name), load(final.name), **variables)
+        return [blocks[0], final, ast.Expr(call)]
+
+    def _handler(self, node: ast.ExceptHandler, assigned: set[str]) -> Any:
+        raises_again = any(isinstance(x, ast.Raise) and not x.exc for x in in_scope(node.body))
+        is_read = any(node.name in names.read_names(statement) for statement in node.body)
+        taken = [at(assign(node.name, load("_bj_error")), node)] if node.name and is_read else []
+        given = ["_bj_error"] if raises_again or is_read else []
+        block = at(self._nested("except", assigned, [*taken, *node.body], *given), node)
+        if taken:  # Python unbinds the name.
+            block.body.append(at(ast.Delete([ast.Name(node.name or "", ast.Del())]), node))
+        return block
+
+    def _on_TryStar(self, node: ast.Try | ast.TryStar) -> list[ast.stmt]:
+        """A `try` that Python runs, in which nothing may raise at run time."""
         handlers = [
             at(ast.ExceptHandler(handler.type, handler.name, self._block(handler.body)), handler)
             for handler in node.handlers
@@ -199,8 +246,6 @@ class _BodyConverter:
         orelse = self._block(node.orelse) if node.orelse else []
         finalbody = self._block(node.finalbody) if node.finalbody else []
         return [type(node)(body, handlers, orelse, finalbody)]
-
-    _on_TryStar = _on_Try
 
     def _on_FunctionDef(self, node: ast.FunctionDef) -> list[ast.stmt]:
         converted = convert_function(node)

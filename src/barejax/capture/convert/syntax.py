@@ -5,9 +5,10 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-RUNTIME = "_bj"  # The name by which converted code knows `capture.operations`.
+RUNTIME = "_bj"  # The name by which converted code knows `capture.intrinsics`.
 RESULT = "_bj_outcome"
 PENDING_RESULT = "_bj_result"  # Once this is set, the function runs no more of the user's code.
+SINK = "_bj_sink"  # What takes the items of a comprehension or a generator.
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -1,43 +1,47 @@
 """What converted code can do with a list whose length is known only at run time."""
 
-import functools
-import operator
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.typing import DTypeLike
 
 from barejax.capture.arrays import gathering, slices, windows
 from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import derived_from, reference_of, sharing
-from barejax.capture.dynamic import shape_constraints, subscripts
+from barejax.capture.dynamic import pools, shape_constraints, subscripts
 from barejax.capture.join import stacks
+from barejax.capture.join.abstract import Array
 from barejax.capture.join.describing import describe
+from barejax.capture.join.items import mends_for
 from barejax.capture.join.joining import join_lists
-from barejax.capture.join.structures import Layout, Stacked
-from barejax.capture.state import deferral, numbers, owners, symbols
+from barejax.capture.join.structures import NULLABLE, Address, Layout, LayoutNode, Stacked, nodes
+from barejax.capture.state import allocation, deferral, numbers, owners, symbols
+from barejax.capture.state.allocation import Ragged, Sites
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
-from barejax.capture.state.owners import Heap
+from barejax.capture.state.restart import mendable, prefer
 from barejax.capture.state.scopes import is_in_jax_code, will_mutate
+from barejax.capture.state.unrolling import unroll_any_within
 from barejax.capture.state.values import (
     Contents,
     Dimension,
     GrowingList,
     Handle,
     Integer,
+    Maybe,
     Rows,
     Tracer,
     cast,
+    default_dtype,
     is_array,
     is_growing,
     is_integer,
     is_kind,
-    is_plain_sequence,
     is_traced,
     is_traced_array,
     is_uncounted,
@@ -45,8 +49,6 @@ from barejax.capture.state.values import (
     traceable,
 )
 from barejax.core.jax_internals import Dim, core
-
-_JOINS = (jnp.stack, jnp.concatenate, jnp.concat, jnp.hstack, jnp.vstack)
 
 
 def growing(items: object) -> GrowingList:
@@ -78,7 +80,7 @@ def assign(items: list[object], content: list[object]) -> None:
     owners.Slot(items, owners.CONTENT).set(content)
 
 
-def _mapped(items: GrowingList, function: Callable[[jax.Array], jax.Array]) -> list[object]:
+def mapped(items: GrowingList, function: Callable[[jax.Array], jax.Array]) -> list[object]:
     rows = rows_of(items)
     made = [sharing(fresh(function(read(column))), [column]) for column in rows.value]
     return _new(made, rows.layout)
@@ -97,25 +99,109 @@ def has_traced_length(value: object) -> bool:
 def as_list(iterable: Any) -> list[object]:
     """A new list of the items of an array or list."""
     if isinstance(iterable := force(iterable), GrowingList):
-        return _mapped(iterable, lambda column: column)
+        return mapped(iterable, lambda column: column)
     if not has_run_time_length(iterable):
         return list(read(iterable))
     return _new([sharing(fresh(read(iterable)), [iterable][: iterable.ndim - 1])], None)
 
 
 def joined(first: object, second: object) -> list[Any]:
-    """`first + second`, where one of them is of traced length."""
+    """`first + second`, as a list of traced length."""
+    layout, halves = _aligned(first, second)
+    columns = [
+        sharing(lax.concatenate([_as_cells(x, type_) for x in parts], 0), parts)
+        for type_, *parts in halves
+    ]
+    return _new(columns, layout)
+
+
+def _aligned(first: object, second: object) -> tuple[Layout, list[tuple[Array, Any, Any]]]:
+    """A layout for the items of both lists. For each of its columns, the kind and their cells."""
+    if group := _ragged_group(first, second):
+        first, second = _boxed(first, group), _boxed(second, group)
     own, other = describe(first), describe(second)
     kind = join_lists(own, other, is_exact=False)
     if kind is None:
-        raise stacks.ragged()
-    layout, columns = kind.structure.layout, []
+        raise mendable(stacks.ragged(), mends_for([own, other]))
+    if any(getattr(x, "shape", ())[1:] for x in kind.children) and not join_lists(own, other):
+        unroll_any_within(symbols.SHORT_LOOP)
+        prefer(*mends_for([own, other]))  # Or the arrays must turn out to have one shape.
+    layout = kind.structure.layout
     halves = (stacks.columns(half, layout, kind.children) for half in (first, second))
-    for type_, *parts in zip(kind.children, *halves):
-        arrays = [cast(read(part), type_.dtype, type_.weak) for part in parts]
-        arrays = [stacks.as_row(array, type_.shape[1:], leading=1) for array in arrays]
-        columns.append(sharing(lax.concatenate(arrays, 0), parts))
-    return _new(columns, layout)
+    return layout, list(zip(kind.children, *halves))  # type: ignore[arg-type]
+
+
+def _as_cells(column: Handle, kind: Array) -> jax.Array:
+    return stacks.as_row(cast(read(column), kind.dtype, kind.weak), kind.shape[1:], leading=1)
+
+
+def _ragged_group(*lists: Any) -> Sites:
+    """The sites in whose pools these lists are to keep their arrays."""
+    own = [_owner(items) for items in lists]
+    found = (node.pool for items in own if is_growing(items) for node in nodes(items[0].layout))
+    known = [pool.sites for pool in found if isinstance(pool, pools.ArrayPool)]
+    return allocation.group_of(frozenset().union(*known, *map(allocation.sites_of, own)), Ragged)
+
+
+def keep_arrays_as_needed(items: list[object]) -> None:
+    """For a list that has just been made."""
+    if items and _ragged_group(items):
+        assign(items, joined(items, []))
+
+
+def _boxed(items: Any, group: Sites) -> object:
+    """A list like `items`, in which each array has been copied to a pool and is a `Piece` of it."""
+    if not is_growing(items := _owner(items)):
+        boxed = [_boxed_item(item, group, ()) for item in items]
+        return allocation.note(boxed, allocation.sites_of(items))
+    old, new = iter(items[0].value), list[Any]()
+
+    def laid_out(layout: Layout, place: tuple[int, ...]) -> Layout:
+        if layout:
+            inner = (_place_in(place, layout, k) for k in range(len(layout.children)))
+            return replace(layout, children=tuple(map(laid_out, layout.children, inner)))
+        if (column := next(old)).ndim == 1:
+            new.append(column)
+            return None
+        pools.forbid_stores(pool := pools.pool_for(pools.ArrayPool, group, place))
+        start, (count, *shape) = _pooled(column, pool), column.shape
+        starts = traceable(start) + jnp.arange(count) * traceable(math.prod(shape))
+        for cells in (starts, *(jnp.full(count, traceable(size)) for size in shape)):
+            new.append(fresh(cast(cells, default_dtype(int), weak=True)))
+        return LayoutNode(Address(pools.Piece, pool, column.ndim), (None,) * column.ndim)
+
+    layout = laid_out(items[0].layout, ())
+    return items if layout == items[0].layout else _new(new, layout)
+
+
+def _place_in(place: tuple[int, ...], layout: LayoutNode, child: int) -> tuple[int, ...]:
+    return place if layout.structure is NULLABLE else (*place, child)
+
+
+def _boxed_item(item: object, group: Sites, place: tuple[int, ...]) -> object:
+    if isinstance(item, tuple):
+        parts = (_boxed_item(part, group, (*place, k)) for k, part in enumerate(item))
+        return tuple.__new__(type(item), parts)
+    if not is_array(item):
+        return item
+    pool = pools.pool_for(pools.ArrayPool, group, place)
+    if known := pools.piece_of(item, pool):
+        return known
+    pools.will_copy(item, pool)
+    return pools.Piece(pool, (_pooled(item, pool), *item.shape))
+
+
+def _pooled(array: Handle, pool: pools.ArrayPool) -> Dim:
+    """Appends the items of `array` to `pool`, and gives their start."""
+    start = length(growing(pool.items)) if pool.items else 0
+    flat = sharing(fresh(gathering.flattened(traceable(read(array)))), [array])
+    assign(pool.items, joined(pool.items, _new([flat], None)))
+    return start
+
+
+def as_stored(item: object) -> object:
+    """`item` as a list takes it. That may be None on some paths."""
+    return item if isinstance(item, Maybe) and item.absent is None else _owner(force(item))
 
 
 def stored_as_rows(items: list[object]) -> GrowingList:
@@ -135,7 +221,7 @@ def _repeated(items: object, times: Integer) -> list[object]:
         )
 
     is_empty = type(items) is list and not items
-    return [] if is_empty else _mapped(growing(joined(items, [])), tiled)
+    return [] if is_empty else mapped(growing(joined(items, [])), tiled)
 
 
 def operate(name: str, left: object, right: object) -> object:
@@ -161,20 +247,22 @@ def _window(items: GrowingList, column: Handle, index: object) -> windows.Window
 def get_item(items: GrowingList, index: object) -> Any:
     index, rows = read_all(index), rows_of(items)
     if isinstance(index, slice):
-        return _mapped(items, lambda column: subscripts.read(column, (index,), False))
+        return mapped(items, lambda column: subscripts.read(column, (index,), False))
     window = _window(items, read(rows.value[0]), index)
 
     def cell(column: Handle) -> object:
         whole = windows.select(column.shape[1:], (), False)
-        return as_item(column, windows.read(read(column), [window[0], *whole]))
+        return as_item(items.value, column, windows.read(read(column), [window[0], *whole]))
 
     return stacks.assembled(map(cell, rows.value), rows.layout)
 
 
-def as_item(column: Handle, row: jax.Array) -> Contents:
+def as_item(items: object, column: Handle, row: jax.Array) -> Contents:
     """Python may have this array under other names too, so it cannot be written to."""
     if row.shape:
-        return derived_from(row, reference_of(column), None)
+        item, sites = derived_from(row, reference_of(column), None), allocation.sites_of(items)
+        reference_of(item).mends = [Ragged(sites)] if sites else []
+        return item
     return numbers.as_python(row) if row.weak_type else row
 
 
@@ -182,17 +270,14 @@ def set_item(items: GrowingList, index: object, value: object) -> None:
     index = read_all(index)
     if isinstance(index, slice):
         return _set_slice(items, index, as_list(value))
-    rows, single = rows_of(items), joined([value], get_item(items, slice(0, 0)))
-    columns = []
-    for column, new in zip(rows.value, single[0].value):
-        window, old = _window(items, column, index), cast(read(column), new.dtype, new.weak_type)
-        row = lax.index_in_dim(
-            checked_cast(stacks.as_row(new, old.shape[1:], leading=1), (1, *old.shape[1:])),
-            0,
-            keepdims=False,
-        )
-        columns.append(sharing(like(windows.write(old, window, row), old), [column, new]))
-    return assign(items.value, _new(columns, rows.layout))
+    layout, halves = _aligned(items, [as_stored(value)])
+    window, columns = _window(items, read(halves[0][1]), index), []
+    for kind, column, new in halves:
+        old = _as_cells(column, kind)
+        row = lax.index_in_dim(_as_cells(new, kind), 0, keepdims=False)
+        written = windows.write(old, [window[0], *windows.select(row.shape, (), False)], row)
+        columns.append(sharing(like(written, old), [column, new]))
+    return assign(items.value, _new(columns, layout))
 
 
 def _set_slice(items: GrowingList, part: slice, new: list[object]) -> None:
@@ -201,15 +286,14 @@ def _set_slice(items: GrowingList, part: slice, new: list[object]) -> None:
         stop = traceable(start) + traceable(count)
         before, after = (force(get_item(items, s)) for s in (slice(start), slice(stop, None)))
         return assign(items.value, joined(force(joined(before, new)), after))
-    rows, given = rows_of(items), joined(new, get_item(items, slice(0, 0)))[0].value
+    layout, halves = _aligned(items, new)
 
-    def assigned(column: Handle, cells: jax.Array) -> Contents:
-        old = cast(read(column), cells.dtype, cells.weak_type)
-        places = slices.places(part, length(items))
-        cells = checked_cast(cells, (*places.shape, *old.shape[1:]))
+    def assigned(kind: Array, column: Handle, given: Handle) -> Contents:
+        old, places = _as_cells(column, kind), slices.places(part, length(items))
+        cells = checked_cast(_as_cells(given, kind), (*places.shape, *old.shape[1:]))
         return sharing(gathering.scattered(old, [places], lambda at: at.set(cells)), [column])
 
-    return assign(items.value, _new(list(map(assigned, rows.value, given)), rows.layout))
+    return assign(items.value, _new([assigned(*each) for each in halves], layout))
 
 
 def delete_item(items: GrowingList, index: object) -> None:
@@ -221,7 +305,7 @@ def delete_item(items: GrowingList, index: object) -> None:
         raise items.refusal()
 
 
-def _owner(items: list[object] | GrowingList) -> list[object]:
+def _owner(items: Any) -> Any:
     return items.value if isinstance(items, GrowingList) else items
 
 
@@ -229,11 +313,11 @@ def extend(items: list[object] | GrowingList, iterable: object) -> None:
     assign(_owner(items), joined(items, as_list(iterable)))
 
 
-def _append(items: GrowingList, item: object) -> None:
+def _append(items: list[object] | GrowingList, item: object) -> None:
     parts = item if isinstance(item, tuple) else (item,)
     if is_in_jax_code() and any(map(_is_narrowed, parts)):
         deferral.note_retyped_item()
-    assign(items.value, joined(items, [item]))
+    assign(_owner(items), joined(items, [as_stored(item)]))
 
 
 def _is_narrowed(item: object) -> bool:
@@ -258,7 +342,7 @@ def _pop(items: GrowingList, index: Any = -1) -> object:
 
 
 def _insert(items: GrowingList, index: object, item: object) -> None:
-    before = joined(force(get_item(items, slice(index))), [item])
+    before = joined(force(get_item(items, slice(index))), [as_stored(item)])
     assign(items.value, joined(force(before), force(get_item(items, slice(index, None)))))
 
 
@@ -272,13 +356,13 @@ def sorted_by(items: GrowingList, keys: GrowingList, reverse: bool) -> list[obje
         raise keys.refusal()
     if keys is items and len(columns) == 1:
         ordered = shape_constraints.call_apart_from_empty(jnp.sort, columns[0], descending=reverse)
-        return _mapped(items, lambda column: cast(ordered, column.dtype, column.weak_type))
+        return mapped(items, lambda column: cast(ordered, column.dtype, column.weak_type))
     # Reversing before and after keeps equal items in their order.
     columns = [lax.rev(column, [0]) for column in columns] if reverse else columns
     order = shape_constraints.call_apart_from_empty(jnp.lexsort, columns[::-1])
     order = checked_cast(order, [length(items)])
     order = traceable(length(items)) - 1 - lax.rev(order, [0]) if reverse else order
-    return _mapped(items, lambda column: gathering.taken(column, order))
+    return mapped(items, lambda column: gathering.taken(column, order))
 
 
 _METHODS: dict[str, Callable[..., object]] = {
@@ -297,98 +381,16 @@ def call_method(items: list[object], name: str, /, *args: object, **kwargs: obje
     if name == "extend" and args and has_run_time_length(force(args[0])):
         extend(growing(items) if is_growing(items) else items, *args)
         return None
+    if name in ("append", "extend") and len(args) == 1 and _ragged_group(items):
+        if name == "append" or (args := (as_list(*args),))[0]:
+            _METHODS[name](items, *args)
+        return None
+    if name == "append" and not is_growing(items) and len(args) == 1 and isinstance(args[0], Maybe):
+        will_mutate(items)
+        items.append(as_stored(*args))
+        return None
     if not is_growing(items):
         return NotImplemented
     if name not in _METHODS:
         raise growing(items).refusal()
     return _METHODS[name](growing(items), *args, **kwargs)
-
-
-def as_array(items: GrowingList) -> jax.Array:
-    """What `jnp.array` makes of the list."""
-    rows = rows_of(items)
-    columns = (cast(read(column), column.dtype) for column in rows.value)
-
-    def stacked(layout: Layout) -> jax.Array:
-        if layout is None:
-            return next(columns)
-        node = getattr(layout[0], "node_data", lambda: [dict])()
-        if not issubclass(node[0], tuple | list):
-            raise TypeError("only numbers, arrays and sequences of them make an array")
-        return jnp.stack([stacked(inner) for inner in layout[1]], axis=1)
-
-    return stacked(rows.layout)
-
-
-def as_arrays(
-    function: object,
-    run: Callable[..., object],
-    args: tuple[object, ...],
-    kwargs: dict[str, object],
-) -> tuple[Callable[..., object], tuple[object, ...], dict[str, object]]:
-    """`run` and its arguments, for NumPy's `function`, with arrays for lists of traced length."""
-
-    def converted(value: object) -> object:
-        if is_growing(value) or isinstance(value, GrowingList):
-            return as_array(growing(value))
-        if not is_plain_sequence(value):
-            return value
-        items = list(map(converted, value))
-        return value if all(map(operator.is_, items, value)) else type(value)(items)
-
-    args = tuple(map(force, args))
-    if args and isinstance(args[0], GrowingList) and any(function is join for join in _JOINS):
-        is_empty = symbols.as_integer(length(args[0])) == 0
-        check(is_empty, lambda: ValueError("need at least one array to join"))
-        run = functools.partial(_join, function)
-    return (
-        run,
-        tuple(map(converted, args)),
-        {name: converted(value) for name, value in kwargs.items()},
-    )
-
-
-def _join(
-    function: object, rows: jax.Array, axis: int | None = 0, dtype: DTypeLike | None = None
-) -> jax.Array:
-    """`function` of the items of `rows`."""
-    rows = rows if dtype is None else rows.astype(dtype)
-    if function is jnp.stack:
-        if axis is None:
-            raise TypeError("the axis of `stack` must be an integer")
-        return jnp.moveaxis(rows, 0, axis)
-    if axis is None or (function is jnp.hstack and rows.ndim < 3):
-        return gathering.flattened(rows)
-    if function is jnp.vstack and rows.ndim < 3:
-        return rows if rows.ndim == 2 else lax.expand_dims(rows, [1])
-    if rows.ndim == 1:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = 1 if function is jnp.hstack else range(rows.ndim - 1)[axis]
-    shape = list(rows.shape[1:])
-    shape[axis] *= rows.shape[0]
-    return gathering.reshaped(jnp.moveaxis(rows, 0, axis), shape)
-
-
-class Returned:
-    """A list among a function's results, which travels as its columns."""
-
-    def __init__(self, columns: Sequence[object], layout: Layout) -> None:
-        self.columns, self.layout = columns, layout
-
-
-def _as_python_list(layout: Layout, columns: Sequence[Any]) -> Any:
-    if not all(is_array(column) and isinstance(column.shape[0], int) for column in columns):
-        return Returned(columns, layout)
-    return [stacks.assembled(iter(cells), layout) for cells in zip(*columns)]
-
-
-jax.tree_util.register_pytree_node(Returned, lambda r: (r.columns, r.layout), _as_python_list)
-
-
-def returnable(result: object) -> object:
-    def converted(leaf: object) -> object:
-        if not isinstance(leaf, GrowingList):
-            return leaf
-        return Returned([read(column) for column in rows_of(leaf).value], rows_of(leaf).layout)
-
-    return jax.tree.map(converted, result) if Heap.current().has_growing_lists else result

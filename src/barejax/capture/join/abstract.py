@@ -14,6 +14,7 @@ import numpy as np
 
 from barejax.capture.join.structures import Stacked
 from barejax.capture.state import intervals, numbers, symbols, widths
+from barejax.capture.state.allocation import Sites
 from barejax.capture.state.intervals import COUNT, Bounds
 from barejax.capture.state.unions import Union, exact_range
 from barejax.capture.state.values import (
@@ -96,6 +97,7 @@ class Array(AbstractValue):
 class Tree(AbstractValue):
     structure: Any
     children: tuple[AbstractValue, ...]
+    sites: Sites = frozenset()  # Where the containers that it stands for were made.
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +123,7 @@ class Either(AbstractValue):
 def loosened(kind: AbstractValue) -> AbstractValue:
     """`kind`, with every array in it left to run time."""
     if isinstance(kind, Tree):
-        return Tree(NOTHING, kind.structure, tuple(map(loosened, kind.children)))
+        return replace(kind, origin=NOTHING, children=tuple(map(loosened, kind.children)))
     if isinstance(kind, Optional):
         return Optional(NOTHING, loosened(kind.inner), kind.absent)
     return replace(kind, origin=NOTHING) if isinstance(kind, Array | OneOf | Either) else kind

@@ -7,53 +7,45 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from barejax.autodiff import is_differentiating
-from barejax.capture.arrays.references import reference_of
-from barejax.capture.arrays.roots import Root
-from barejax.capture.join import abstract, carriers, ownership, packing, slots
-from barejax.capture.join.array_layout import ArrayLayout
-from barejax.capture.join.joining import join
-from barejax.capture.join.routes import Path
+from barejax.capture.join import packing, slots
+from barejax.capture.join.arms import EXPRESSION, join_arms, pack_arms, plan_for
+from barejax.capture.join.early_exits import Left, RunningBlock
 from barejax.capture.join.slots import Variables
-from barejax.capture.state import deferral, failures, meaning, numbers, owners
-from barejax.capture.state.diagnosis import diagnose, raised_at
+from barejax.capture.state import failures, numbers
+from barejax.capture.state.diagnosis import comes_from_user, diagnose
 from barejax.capture.state.owners import Slot
-from barejax.capture.state.scopes import Scopes, TraceScope, grown_alike
+from barejax.capture.state.scopes import Scopes, TraceScope
 from barejax.capture.state.session import Unreachable
-from barejax.capture.state.unrolling import FEW_ITERATIONS, unroll_if_within
 from barejax.capture.state.values import (
     NOTHING,
     Flag,
-    Handle,
     Tracer,
-    is_array,
-    is_traced,
 )
 from barejax.core.errors import Error, Location
 
 Block = Callable[[], Any]
-EXPRESSION = "this expression"
-
-# Arms made of these are so cheap and harmless that both can run.
-_TRIVIAL = frozenset(
-    ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "not", "convert_element_type", "select_n")
-)
 
 
-def run_block(block: Callable[[], Any]) -> tuple[bool, Any]:
-    """Whether the block can reach its end, and its result."""
-    try:
-        return True, block()
-    except Unreachable:
-        return False, None
-    except (Exception, SystemExit) as error:
-        if failures.is_programs(error):
-            failures.defer(error, raised_at(error))
-            return False, None
-        if isinstance(error, Error):
-            raise
-        fault = diagnose(error)
-    raise fault
+def run_block(block: Block, variables: Variables, when_left: object = NOTHING) -> tuple[bool, Any]:
+    """Whether the block can reach its end, and its result. An early exit gives `when_left`."""
+    running, fault = RunningBlock(variables, when_left), None
+    with running.entered():
+        try:
+            running.result = block()
+        except (Left, Unreachable) as end:
+            running.ends = isinstance(end, Left)
+        except (Exception, SystemExit) as error:
+            if failures.is_programs(error) or (
+                comes_from_user(error) and failures.is_handled(error)
+            ):
+                running.defer(error)
+            elif isinstance(error, Error):
+                raise
+            else:
+                fault = diagnose(error)
+        if fault:
+            raise fault
+    return running.ends, running.result if running.ends else None
 
 
 def cond(test: Flag, then: Block, otherwise: Block, label: str = EXPRESSION) -> object:
@@ -75,57 +67,21 @@ def branch(
 
     `assumed` has, for each block, the choices of array that are settled where it runs.
     """
-    result = Slot(CellType(NOTHING), None, label)
-    variables = Variables({**variables.live, "": result}, variables.dead)
+    variables = variables.with_result(Slot(CellType(NOTHING), None, label))
     arms = [
         TraceScope([then], lambda: test, assumed=assumed[0]),
         TraceScope([otherwise], lambda: jnp.logical_not(test), assumed=assumed[1]),
     ]
-    is_deferred = arms[0].is_deferred = arms[1].is_deferred = numbers.facts(test).is_deferred
+    arms[0].is_deferred = arms[1].is_deferred = numbers.facts(test).is_deferred
     try:
         ends = [_trace_arm(arm, block, variables) for arm, block in zip(arms, (then, otherwise))]
-        plan = _plan(ended := [arm for arm, end in zip(arms, ends) if end], variables)
-        is_retyped = is_deferred and any(_is_retyped(x, ended) for x, _ in plan)
-        packed, layout = _pack(arms, ends, plan, variables)
-    finally:
+    except BaseException:
         for arm in arms:
             arm.close()
-    loop = numbers.facts(test).loop
-    if any(abstract.depends_on_path(kind) or abstract.is_resized(kind) for _, kind in plan):
-        unroll_if_within(loop, FEW_ITERATIONS)
-    if is_retyped:
-        deferral.prefer_own_types(loop)
-    from_data = {
-        position
-        for path in packed
-        for position, value in enumerate(path.values)
-        if is_traced(value) and not numbers.facts(value).is_deferred
-    }
-    unpacker = packing.Unpacker(_emit(test, arms, packed), packed[0], loop, is_deferred, from_data)
-    if not any(ends):
-        raise Unreachable
-    slots.unpack(plan, unpacker, variables, layout)
-    slots.link_containers(unpacker, packed)
-    variables.forget_dead()
-    return result.get()
-
-
-def _is_retyped(slot: Slot, arms: Sequence[TraceScope]) -> bool:
-    """Whether the join promotes what is in `slot`, or keeps only 32 bits of NumPy's array."""
-    kinds, are_wide = [], []
-    for arm in arms:
-        with arm.entered():
-            kinds.append(slots.describe(slot, arm))
-            value = slot.get()
-            are_wide.append(is_array(value) and deferral.is_wide_array(_items(slot, value)))
-    shapes = (getattr(part, "shape", ()) for kind in kinds for part in abstract.parts(kind))
-    if meaning.is_numpy() and not any(shapes):
-        return False  # A promoted number knows its other types.
-    return len(arms) == 2 and (all(are_wide) or abstract.promotes(*kinds))
-
-
-def _items(slot: Slot, array: Handle) -> object:
-    return array if isinstance(slot.owner, Root) else reference_of(array).at_hand()
+        raise
+    result = join_arms(test, arms, ends, variables)
+    failures.pass_on()
+    return result
 
 
 class Detour:
@@ -145,8 +101,8 @@ class Detour:
             with scope.entered():
                 self._result.set(block())
             self.changed = {id(x): scope.location(x) for x, _, _ in scope.changed_owners()}
-            self._plan = _plan([scope], self._variables)
-            self._packed, self._layout = _pack([scope], [True], self._plan, self._variables)
+            self._plan = plan_for([scope], self._variables)
+            self._packed, self._layout = pack_arms([scope], [True], self._plan, self._variables)
         finally:
             scope.close()
         return self._packed[0].arrays
@@ -162,57 +118,9 @@ class Detour:
         return self._result.get()
 
 
-def _pack(
-    arms: Sequence[TraceScope], ends: Sequence[bool], plan: slots.Entries, variables: Variables
-) -> tuple[list[packing.Packed], ArrayLayout]:
-    packed, paths = [], []
-    for arm, end in zip(arms, ends):
-        with arm.entered():
-            packed.append(slots.pack(plan, is_reached=end))
-            paths.append(Path(packed[-1].leaves, arm))
-    layout = ownership.branch_layout(paths, plan, variables.dead.values())
-    for path, own in zip(paths, packed):
-        with path.entered():
-            carriers.pack(layout, path, own)
-    return packed, layout
-
-
 def _trace_arm(arm: TraceScope, block: Block, variables: Variables) -> bool:
     variables.watch(arm)
     with arm.entered():
-        ends, value = run_block(block)
+        ends, value = run_block(block, variables)
         variables.live[""].set(value)
     return ends
-
-
-def _plan(arms: Sequence[TraceScope], variables: Variables) -> slots.Entries:
-    grown = grown_alike(arms)
-    changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm, grown))
-    changed = {slot.identity: slot for slot in changes}
-    joined: dict[Any, abstract.AbstractValue] = dict.fromkeys(changed, abstract.Opaque(NOTHING))
-    for arm in arms if changed else ():
-        with arm.entered():
-            for identity, slot in changed.items():
-                kind = slots.describe(slot, arm)
-                joined[identity] = join(joined[identity], kind, slot.label)
-    return slots.ordered({key: (slot, joined[key]) for key, slot in changed.items()})
-
-
-def can_select(*values: object) -> bool:
-    """A `select` passes a zero gradient to the value that it leaves, where that may become NaN."""
-    is_inexact = any(jnp.issubdtype(jnp.result_type(value), jnp.inexact) for value in values)
-    return not (is_inexact and is_differentiating())
-
-
-def _emit(
-    test: jax.Array, arms: Sequence[TraceScope], packed: Sequence[packing.Packed]
-) -> list[Any]:
-    then, otherwise = (arm.open_trace.finish(path.arrays) for arm, path in zip(arms, packed))  # type: ignore[union-attr]
-    equations = [*then.equations, *otherwise.equations]
-    if not packed[0].arrays and not any(equation.effects for equation in equations):
-        return []
-    values = [*packed[0].arrays, *(var.aval for e in equations for var in e.outvars)]
-    is_trivial = all(equation.primitive.name in _TRIVIAL for equation in equations)
-    if is_trivial and not any(v.shape for v in values) and can_select(*packed[0].arrays):
-        return [jax.lax.select(test, a, b) for a, b in zip(then(), otherwise())]
-    return jax.lax.cond(test, then.__call__, otherwise.__call__)

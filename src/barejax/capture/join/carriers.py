@@ -15,7 +15,8 @@ from barejax.capture.arrays.roots import Root, link_copy
 from barejax.capture.arrays.views import Overrun, View
 from barejax.capture.join.abstract import Array
 from barejax.capture.join.array_layout import ArrayLayout, Position
-from barejax.capture.join.packing import FLAG, Packed, Place, index_kind
+from barejax.capture.join.items import FLAG
+from barejax.capture.join.packing import Packed, Place, index_kind
 from barejax.capture.join.routes import Key, Path, Route
 from barejax.capture.state import symbols
 from barejax.capture.state.owners import Heap
@@ -177,6 +178,7 @@ def _new_home(position: Position, first: Contents) -> Root:
     # A mirrored choice keeps `first` as its own handle.
     is_handle = position.is_mirrored and not position.is_plain
     home = references.new_root(fresh(first) if is_handle else references.unused(first))
+    home.is_home = True
     home.is_local, home.is_numpy = True, position.kind.is_numpy
     home.is_mutable, home.is_contiguous = home.is_numpy, position.kind.is_contiguous
     home.age = min((root.age for root in position.moved), default=0)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from barejax.capture.join.branches import EXPRESSION, cond
+from barejax.capture.join.arms import EXPRESSION
+from barejax.capture.join.branches import cond
 from barejax.capture.state import tagging
 from barejax.capture.state.values import Choice, Tagged
 

@@ -18,7 +18,7 @@ from barejax.capture.join.abstract import (
     Tree,
 )
 from barejax.capture.join.structures import take_apart
-from barejax.capture.state import numbers, symbols, tagging, widths
+from barejax.capture.state import allocation, numbers, symbols, tagging, widths
 from barejax.capture.state.scopes import TraceScope
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
@@ -74,7 +74,7 @@ def describe(
             numbers_seen[id(child)] = _describe_number(child, scope)
         return numbers_seen[id(child)]
 
-    return Tree(value, structure, tuple(map(kind_of, children)))
+    return Tree(value, structure, tuple(map(kind_of, children)), allocation.sites_of(value))
 
 
 def _describe_array(value: Any, scope: TraceScope | None) -> AbstractValue:

@@ -23,7 +23,8 @@ from barejax.capture.join.abstract import (
     is_resized,
     promotes,
 )
-from barejax.capture.join.structures import Fields, Layout, Stacked
+from barejax.capture.join.items import is_list, items_of, laid_out, mends_for
+from barejax.capture.join.structures import Address, Fields, Stacked
 from barejax.capture.state import deferral, intervals, meaning, symbols, tagging, unions
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.session import unsupported
@@ -55,7 +56,7 @@ def _exported(kind: AbstractValue) -> AbstractValue:
     if isinstance(kind, Tree):
         children = tuple(map(_exported, kind.children))
         if any(child.origin is NOTHING and not isinstance(child, Opaque) for child in children):
-            return Tree(NOTHING, kind.structure, children)
+            return replace(kind, origin=NOTHING, children=children)
     return kind
 
 
@@ -86,7 +87,7 @@ def join(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
     if isinstance(a, Tree) and isinstance(b, Tree) and (others := _aligned(a, b)) is not None:
         children = tuple(join(x, y, label) for x, y in zip(a.children, others))
         settled = a.origin is NOTHING and all(x is y for x, y in zip(children, a.children))
-        return a if settled else Tree(NOTHING, a.structure, children)
+        return a if settled else Tree(NOTHING, a.structure, children, a.sites | b.sites)
     return join_lists(a, b) or _join_constants(a, b, label)
 
 
@@ -148,33 +149,56 @@ def join_lists(a: AbstractValue, b: AbstractValue, is_exact: bool = True) -> Tre
 
     Unless `is_exact`, the items' sizes that come from the data are left to a run-time check.
     """
-    if not _is_list(a) or not _is_list(b):
+    if not isinstance(a, Tree) or not isinstance(b, Tree) or not is_list(a) or not is_list(b):
         return None
-    rows = [*_rows(a), *_rows(b)]
-    if not rows or not rows[0][1] or any(layout != rows[0][0] for layout, _ in rows):
+    kinds = {id(kind): kind for kind in (*items_of(a), *items_of(b))}
+    item = _join_items(list(kinds.values()), is_exact) if kinds else None
+    layout, cells = laid_out(item) if item else (None, [])
+    if not cells:
         return None
-    columns = []
-    for cells in zip(*(cells for _, cells in rows)):
-        cell, cells = cells[0], tuple({id(other): other for other in cells}.values())
-        if not all(isinstance(other, Array) for other in cells):
+    columns = (replace(x.as_items, shape=(symbols.existential(), *x.shape)) for x in cells)
+    joined = Tree(NOTHING, Stacked(layout), tuple(columns), a.sites | b.sites)
+    return a if _covers(a, joined) else joined
+
+
+def _join_items(kinds: Sequence[AbstractValue], is_exact: bool) -> AbstractValue | None:
+    """The kind that holds each of `kinds` as an item of a list, in the same columns."""
+    first = kinds[0]
+    if any(_may_be(kind, None) for kind in kinds):
+        present = [x for kind in kinds if not _is(x := _without(kind, None), NOTHING)]
+        inner = _join_items(present, is_exact) if present else Opaque(NOTHING)
+        return inner and Optional(NOTHING, inner, None)
+    if not isinstance(first, Tree):
+        return _join_cells([promoted(x) if isinstance(x, Either) else x for x in kinds], is_exact)
+    trees = [x for x in kinds if isinstance(x, Tree) and _is_alike(x.structure, first.structure)]
+    if len(trees) < len(kinds) or isinstance(first.structure, Stacked):
+        return None
+    columns = ({id(x): x for x in column}.values() for column in zip(*(x.children for x in trees)))
+    children = [child for column in columns if (child := _join_items(list(column), is_exact))]
+    sites = first.sites.union(*(x.sites for x in trees))
+    is_whole = len(children) == len(first.children)
+    return Tree(NOTHING, first.structure, tuple(children), sites) if is_whole else None
+
+
+def _is_alike(structure: object, other: object) -> bool:
+    return type(structure) is type(other) and structure == other
+
+
+def _join_cells(kinds: Sequence[AbstractValue], is_exact: bool) -> Array | None:
+    cell: AbstractValue = kinds[0]
+    for other in kinds:
+        if not isinstance(cell, Array) or not isinstance(other, Array):
             return None
-        for other in cells:
-            if len(other.shape) != len(cell.shape):
+        if len(other.shape) != len(cell.shape):
+            return None
+        for sizes in zip(cell.shape, other.shape):
+            is_open = not is_exact and any(map(symbols.is_from_data, sizes))
+            if symbols.is_existential(sizes[1]) or not (is_open or core.definitely_equal(*sizes)):
                 return None
-            for sizes in zip(cell.shape, other.shape):
-                is_open = not is_exact and any(map(symbols.is_from_data, sizes))
-                if symbols.is_existential(sizes[1]) or not (
-                    is_open or core.definitely_equal(*sizes)
-                ):
-                    return None
-            if promotes(cell, other) or _is_promoted(other):
-                deferral.note_retyped_item()
-            cell = _join_untagged(cell, replace(other, shape=cell.shape), "")
-            if not isinstance(cell, Array):
-                return None
-        columns.append(replace(cell.as_items, shape=(symbols.existential(), *cell.shape)))
-    joined = Tree(NOTHING, Stacked(rows[0][0]), tuple(columns))
-    return a if _covers(a, joined) else joined  # type: ignore[return-value]
+        if promotes(cell, other) or _is_promoted(other):
+            deferral.note_retyped_item()
+        cell = _join_untagged(cell, replace(other, shape=cell.shape), "")
+    return cell if isinstance(cell, Array) else None
 
 
 def _is_promoted(kind: Array) -> bool:
@@ -183,31 +207,9 @@ def _is_promoted(kind: Array) -> bool:
     return any(not x.is_kept or (x.is_whole and type(x.example) is not int) for x in members)
 
 
-def _is_list(kind: AbstractValue) -> bool:
-    structure: Any = getattr(kind, "structure", None)
-    is_node = isinstance(structure, jax.tree_util.PyTreeDef)
-    return isinstance(structure, Stacked) or (is_node and structure.node_data()[0] is list)
-
-
-def _rows(kind: Any) -> list[tuple[Layout, list[object]]]:
-    """For the items of a list, their layouts and the kinds of their arrays."""
-
-    def taken_apart(item: AbstractValue) -> tuple[Layout, list[object]]:
-        if not isinstance(item, Tree) or isinstance(item.structure, Stacked):
-            return None, [promoted(item) if isinstance(item, Either) else item]
-        inner = [taken_apart(child) for child in item.children]
-        layout = item.structure, tuple(layout for layout, _ in inner)
-        return layout, [cell for _, cells in inner for cell in cells]
-
-    if not isinstance(kind.structure, Stacked):
-        return [taken_apart(item) for item in kind.children]
-    cells = [replace(c, shape=c.shape[1:]) if isinstance(c, Array) else c for c in kind.children]
-    return [(kind.structure.layout, cells)]
-
-
 def _covers(kind: Any, other: Any) -> bool:
     """Whether `kind` is that of a list of any length, whose columns have the types of `other`."""
-    if kind.origin is not NOTHING or not isinstance(kind.structure, Stacked):
+    if kind.origin is not NOTHING or not _is_alike(kind.structure, other.structure):
         return False
     return all(
         own.origin is NOTHING
@@ -368,18 +370,22 @@ def _text(kind: AbstractValue) -> str:
         structure = kind.structure
         if isinstance(structure, Stacked):
             return "a list of run-time length"
-        cls = structure.cls if isinstance(structure, Fields) else structure.node_data()[0]
+        cls = structure.cls if isinstance(structure, Fields | Address) else structure.node_data()[0]
         return f"a {cls.__name__} of {len(kind.children)}"
     return getattr(kind.origin, "__name__", None) or repr(kind.origin)
 
 
 def _conflict(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
+    for kind in (a, b):  # A list that has been poisoned holds that in place of its columns.
+        columns = getattr(kind, "children", ()) if is_list(kind) else ()
+        if columns and isinstance(poison := columns[0].origin, Poison):
+            return Opaque(poison)
     cause = f"{label} is {_text(a)} on one run-time path and {_text(b)} on another"
     remedy = "Give it the same structure and number of axes on every path."
     if any(map(is_resized, (a, b))):
         remedy = "Start from an array, such as `jnp.zeros(n)`, with as many axes as it has later."
     if isinstance(a, Array) and isinstance(b, Array) and len(a.shape) == len(b.shape):
         remedy = "Give it the same type on every path, with `.astype`."
-    if _is_list(a) and _is_list(b):
-        remedy = "A list can differ in length if it holds numbers, or arrays of one shape."
-    return Opaque(Poison(cause, remedy, caller_location()))
+    if is_list(a) and is_list(b):
+        remedy = "A list can differ in length if its items are alike: see docs/python.md."
+    return Opaque(Poison(cause, remedy, caller_location(), mends_for([a, b])))

@@ -22,9 +22,10 @@ from barejax.capture.join.abstract import (
     is_resized,
 )
 from barejax.capture.join.describing import describe
+from barejax.capture.join.items import FLAG
 from barejax.capture.join.joining import promoted
 from barejax.capture.join.structures import Stacked, children_of
-from barejax.capture.state import intervals, numbers, symbols, tagging, widths
+from barejax.capture.state import allocation, intervals, numbers, symbols, tagging, widths
 from barejax.capture.state.failures import check
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.owners import Heap, Slot
@@ -51,7 +52,6 @@ from barejax.core.jax_internals import aval_of, dtypes
 
 _NUMBER = Array(NOTHING, (), np.dtype(np.int32), False)
 _COLUMN = "column"
-FLAG = Array(NOTHING, (), np.dtype(bool), False)
 
 # Where a value is: the identity of its slot, and then the way into the containers there.
 Place: TypeAlias = tuple[Hashable, ...]
@@ -279,5 +279,6 @@ class Unpacker:
         ]
         is_lost = isinstance(kind.structure, Stacked) and not all(map(is_array, children))
         lost = next((child for child in children if isinstance(child, Poison)), None)
-        self.containers[position] = lost if is_lost else kind.structure.unflatten(children)
-        return self.containers[position]
+        made = lost if is_lost else allocation.note(kind.structure.unflatten(children), kind.sites)
+        self.containers[position] = made
+        return made

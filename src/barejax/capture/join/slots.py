@@ -13,7 +13,8 @@ from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.carriers import Joined
 from barejax.capture.join.packing import Packed, Unpacker
 from barejax.capture.join.routes import Path
-from barejax.capture.state.owners import Slot
+from barejax.capture.state import allocation
+from barejax.capture.state.owners import CONTENT, Slot
 from barejax.capture.state.scopes import Containers, TraceScope, will_mutate
 from barejax.capture.state.values import NOTHING, Poison
 
@@ -37,6 +38,10 @@ class Variables:
     def of(blocks: Sequence[object], live: Iterable[str], dead: Iterable[str]) -> "Variables":
         slots = {name: slot for block in blocks for name, slot in free_variables(block).items()}
         return Variables(*({n: slots[n] for n in names if n in slots} for names in (live, dead)))
+
+    def with_result(self, result: Slot) -> "Variables":
+        """With a slot for the value of an expression, under the empty name."""
+        return Variables({**self.live, "": result}, self.dead)
 
     def watch(self, scope: TraceScope) -> None:
         for slot in (*self.live.values(), *self.dead.values()):
@@ -77,6 +82,8 @@ def describe(slot: Slot, scope: TraceScope | None = None) -> AbstractValue:
     kind = describing.describe(slot.get(), None if isinstance(slot.owner, Root) else scope)
     if isinstance(slot.owner, Root) and isinstance(kind, abstract.Array):
         return replace(kind, origin=NOTHING, is_numpy=False, is_contiguous=True)
+    if slot.key is CONTENT and isinstance(kind, abstract.Tree):
+        return replace(kind, sites=allocation.sites_of(slot.owner))
     return kind
 
 

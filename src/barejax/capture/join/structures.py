@@ -2,16 +2,21 @@
 
 import copy
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from barejax.capture.arrays.reading import flatten_once
 from barejax.capture.arrays.references import retyped_root
 from barejax.capture.state import owners, reachability
+from barejax.capture.state.allocation import Sites
 from barejax.capture.state.encoding import encoded, is_time
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.values import (
+    Emulated,
+    InPool,
     Poison,
+    Pool,
     Rows,
     is_growing,
 )
@@ -31,7 +36,51 @@ class Fields:
         return made
 
 
-Layout = Any  # Of a list's items: None for an array, else a structure and its children's layouts.
+@dataclass(frozen=True)
+class Address:
+    """The structure of a list or an array in a pool. Its children are `count` integers."""
+
+    cls: type[InPool]
+    pool: Pool
+    count: int
+
+    def unflatten(self, children: list[Any]) -> InPool:
+        return self.cls(self.pool, tuple(children))
+
+
+NULLABLE = "nullable"  # The structure of a flag and, unless every item is None, of what it guards.
+
+
+@dataclass(frozen=True)
+class LayoutNode:
+    """The layout of the items of a list, if they are containers."""
+
+    structure: Any
+    children: tuple["Layout", ...]
+    sites: Sites = field(default=frozenset(), compare=False)
+
+    @property
+    def pool(self) -> Pool | None:
+        return self.structure.pool if isinstance(self.structure, Address) else None
+
+
+Layout: TypeAlias = LayoutNode | None  # None for an array or a number.
+
+
+def nodes(layout: Layout) -> Iterator[LayoutNode]:
+    if layout:
+        yield layout
+        for child in layout.children:
+            yield from nodes(child)
+
+
+def is_pooled(layout: Layout) -> bool:
+    return any(node.pool for node in nodes(layout))
+
+
+def is_plain(layout: Layout) -> bool:
+    """Whether the columns are just the arrays and numbers of the items."""
+    return not any(node.pool or node.structure is NULLABLE for node in nodes(layout))
 
 
 @dataclass(frozen=True)
@@ -50,20 +99,24 @@ class Stacked:
 def take_apart(value: Any) -> tuple[list[object], object]:
     if is_growing(value):
         return list(value[0].value), Stacked(value[0].layout)
+    if isinstance(value, InPool):
+        return list(value.parts), Address(type(value), value.pool, len(value.parts))
     if value is None or isinstance(value, (str, type, enum.Enum, Poison)):
         return [], None
     if not isinstance(value, dict):
         children, structure = flatten_once(encoded(value) if is_time(value) else value)
-        is_plain = (
+        is_open = isinstance(value, Emulated) or (
             reachability.is_users_class(type(value)) and type(value).__new__ is object.__new__
         )
-        if structure is not None or not is_plain:
+        if structure is not None or not is_open:
             return children, structure
     state = owners.snapshot(value)
     return list(state.values()), Fields(type(value), tuple(state), value)
 
 
 def children_of(value: object, structure: object) -> list[object]:
+    if isinstance(value, InPool):
+        return list(value.parts)
     if isinstance(structure, Fields):
         state = owners.snapshot(value)
         return [state[name] for name in structure.names]

@@ -23,7 +23,7 @@ from barejax.capture.join.routes import Path
 from barejax.capture.join.slots import Entries, Plan, Variables
 from barejax.capture.loops import carried_arrays
 from barejax.capture.loops.carried_arrays import CarriedArrays, Outcome
-from barejax.capture.state import meaning, numbers, owners, reachability, symbols, tagging
+from barejax.capture.state import failures, meaning, numbers, owners, reachability, symbols, tagging
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.owners import Slot
 from barejax.capture.state.scopes import (
@@ -235,7 +235,9 @@ class CarrySolver:
                 self._arrays.watch(arrays)
                 given = {identity: slot.get() for identity, (slot, _) in plan.items()}
                 outcomes = self._arrays.outcomes(arrays, self._settled)
-                ends, goes_on = run_block(lambda: self._by_outcome(outcomes, run))
+                failures.reset()
+                body = functools.partial(self._by_outcome, outcomes, run)
+                ends, goes_on = run_block(body, loop.variables, when_left=False)
             iteration = Iteration(scope, entries, ends, goes_on, entry, arrays, first, layout)
             revised = self._revise(iteration, plan, given) if ends else None
             return iteration, self._finish(iteration, entering, revised)

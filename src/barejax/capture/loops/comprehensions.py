@@ -1,4 +1,4 @@
-"""List comprehensions, whose length may be known only at run time."""
+"""Comprehensions, whose length may be known only at run time."""
 
 from collections import deque
 from collections.abc import Callable
@@ -7,16 +7,26 @@ from typing import Any
 import jax
 
 from barejax.capture.calls import dispatch
+from barejax.capture.containers.dicts import Dict
+from barejax.capture.containers.making import made
 from barejax.capture.join.slots import Variables
 from barejax.capture.loops import loops
 from barejax.capture.loops.carries import Loop
-from barejax.capture.python import iteration, sources
-from barejax.capture.python.polyfills import Deque
+from barejax.capture.python import displays, indexing, iteration, sources
+from barejax.capture.state import allocation
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import FEW_ITERATIONS
-from barejax.capture.state.values import PYTHON_NUMBERS, Tracer, is_growing, is_traced
+from barejax.capture.state.values import (
+    PYTHON_NUMBERS,
+    Emulated,
+    InPool,
+    Stream,
+    Tracer,
+    is_growing,
+    is_traced,
+)
 from barejax.core import limits
 
 _SAMPLE = 4  # The items that show what a long comprehension makes.
@@ -39,8 +49,8 @@ class _Collector:
         """Python makes the items, unless there are many or the data decide their number."""
         loop, iterable = Loop(body, Variables({}, {})), iteration.own_iterator(iterable)
         source = None if current().plain else iteration.as_indexable(iterable)
-        if source and is_traced(source.length):
-            return loops.run_for(loop, source)
+        if isinstance(iterable, Stream) or (source and is_traced(source.length)):
+            return loops.run_for(loop, source or iterable)
         before = len(self.items) if type(self.items) is list else None
         steps = limits.steps_left()
         for done, item in enumerate(iteration.iterate(iterable), 1):
@@ -52,22 +62,36 @@ class _Collector:
 
     def _should_roll(self, left: int, done: int, before: int | None, steps: int) -> bool:
         """`before` and `steps` are the length and the steps that were left, at the start."""
-        if is_growing(self.items):
+        if is_growing(self.items) or isinstance(self.items, Emulated):
             return left > SHORT_LOOP
         if before is None or done != _SAMPLE or left <= FEW_ITERATIONS:
             return False
         # A filter or a static item is better left to Python, which keeps sizes static.
         leaves, now = jax.tree.leaves(self.items[before:]), limits.steps_left()
         is_too_long = (steps - now) / done * left > now
-        is_computed = all(isinstance(leaf, Tracer) for leaf in leaves)
+        is_computed = all(isinstance(leaf, Tracer | InPool) for leaf in leaves)
         is_table = is_too_long and all(type(leaf) in PYTHON_NUMBERS for leaf in leaves)
         return bool(leaves) and (is_computed or is_table) and len(self.items) - before == done
 
 
-def collect(produce: Callable[[_Collector], object], onto: object = None) -> object:
-    """The items that `produce` hands to its sink, appended to `onto` or to a new list."""
-    produce(collector := _Collector([] if onto is None else onto))
-    return collector.items
+class _KeyCollector(_Collector):
+    def __call__(self, item: Any) -> None:
+        if isinstance(self.items, dict | Dict):
+            indexing.set_item(self.items, *item)
+        else:
+            dispatch.call(self.items.add, item)
+
+
+def collect(produce: Callable[[_Collector], object]) -> object:
+    """A list of the items that `produce` hands to its sink."""
+    produce(_Collector(items := allocation.note(list[object](), frozenset([allocation.here()]))))
+    return made(items)
+
+
+def collect_keys(produce: Callable[[_Collector], object], is_dict: bool = False) -> object:
+    """A set of those items, or a dict of such pairs."""
+    produce(_KeyCollector(table := made({} if is_dict else set())))
+    return table
 
 
 def collect_for(
@@ -75,8 +99,9 @@ def collect_for(
 ) -> object:
     """`function(generator expression, ...)`, for a function that takes all of the items."""
     owner = getattr(function, "__self__", None)
-    if isinstance(owner, list | deque | Deque):
+    if isinstance(owner, list | deque | Emulated):
         # The expression may look at what it has added so far.
-        collect(produce, owner)
+        produce(_Collector(owner))
         return None
-    return dispatch.call(function, collect(produce), *args, **kwargs)
+    produce(_Collector(items := list[object]()))
+    return displays.call(function, items, *args, **kwargs)

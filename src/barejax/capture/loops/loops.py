@@ -7,7 +7,8 @@ Tracing the body changes nothing that cannot be undone, so Python can take over 
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from barejax.capture.arrays.reading import force
@@ -22,8 +23,11 @@ from barejax.capture.loops.growth import refuse_endless_growth
 from barejax.capture.loops.native import NativeLoop, Resized, not_stopped
 from barejax.capture.loops.wide_arrays import WideArrays
 from barejax.capture.python import integers, iteration, operators, sources, truth
-from barejax.capture.state import deferral, numbers
+from barejax.capture.state import deferral, failures, iterators, meaning, numbers
+from barejax.capture.state.failures import Handlers
 from barejax.capture.state.owners import Heap, Slot
+from barejax.capture.state.restart import mendable, mends_of, prefer
+from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import (
@@ -38,6 +42,7 @@ from barejax.capture.state.values import (
     Flag,
     Poison,
     Rows,
+    Stream,
     Tracer,
     is_traced,
 )
@@ -47,6 +52,7 @@ from barejax.core.jax_internals import equations_since, traced_equations
 
 # How many iterations on constants alone one capture leaves to Python, which is exact but slow.
 _PYTHON_ITERATIONS = 20_000
+_MOST_PULLED = 32  # A generator with more items is better off as a loop of the compiled code.
 _MOST_PEELED = 2  # As in `a, b = b, a / 2`, a type may take that long to reach every variable.
 
 
@@ -73,7 +79,9 @@ def run_for(loop: Loop, iterable: Any) -> None:
 
 def _run_for(loop: Loop, iterable: Any) -> None:
     source = None if current().plain else iteration.as_source(iterable)
-    if source is None:
+    if isinstance(iterable, Stream):
+        _consume(loop, iterable)
+    elif source is None:
         items = iteration.iterate(iterable)
         _iterate(loop, items, is_finite=isinstance(items, Sized))
     elif not sources.is_for_python(source):
@@ -82,6 +90,46 @@ def _run_for(loop: Loop, iterable: Any) -> None:
         done = _iterate(loop, source.known_items(), is_finite=True)
         if not_stopped(loop) is not False and source.has(done) is not False:
             _Driver(loop, sources.Open(source), done).run()
+
+
+def _consume(loop: Loop, stream: Stream) -> None:
+    """Traces the body wherever the generator yields, within its branches and loops."""
+    if (produce := iterators.take_stream(stream)) is None:
+        return
+    as_consumer, variables = _context_now(), loop.variables
+
+    def take(item: object) -> Flag:
+        for slot in (*variables.live.values(), *variables.dead.values()):
+            will_mutate(slot.owner)
+        dead = [(slot, slot.get()) for slot in variables.dead.values()]
+        if loop.stop:
+            loop.stop.set(False)
+        with as_consumer():
+            _run_if(True, loop, lambda: loop.body(item))
+        for slot, value in dead:
+            slot.set(value)
+        stop = loop.stop.get() if loop.stop else False
+        stream.is_exhausted &= stop is False
+        return stop
+
+    produce(take)
+    variables.forget_dead()
+
+
+def _context_now() -> Callable[[], AbstractContextManager[None]]:
+    """For a callback, which is in none of the calls and `try` statements of what calls it."""
+    session, handlers = current(), Handlers.current()
+    own = list(session.calls), list(handlers.stack)
+
+    @contextmanager
+    def context() -> Iterator[None]:
+        outer, (session.calls, handlers.stack) = (session.calls, handlers.stack), own
+        try:
+            yield
+        finally:
+            session.calls, handlers.stack = outer
+
+    return context
 
 
 def while_(
@@ -108,8 +156,11 @@ def _iterate(loop: Loop, items: Iterable[object], is_finite: bool) -> int:
     """Makes a copy of the body for each item that Python hands out, and counts them."""
     go: Flag = True
     guarded = done = 0
+    before = len(traced_equations())
     for item in items:
         done += 1
+        if done == _MOST_PULLED and not is_finite and len(traced_equations()) > before:
+            prefer(*iterators.as_streams(items))
         if type(item) is Rows:
             force(item)
         guarded += is_traced(go)
@@ -164,6 +215,7 @@ class _Driver:
             peeled = self._peeled
             try:
                 if self._should_roll(go) and self._try_to_roll(go):
+                    failures.pass_on()
                     return
             except Resized as change:
                 self._source = sources.Open(change.source)
@@ -232,6 +284,9 @@ class _Driver:
         to_come = 0 if self._length is math.inf or self._loop.stop else self._length - self._done
         is_too_long = to_come > self._unrolling.copies_left
         if self._reason:
+            copies = (self._done + to_come) * self._unrolling.copies
+            if copies > FEW_ITERATIONS and meaning.is_numpy():
+                prefer(*mends_of(self._reason))
             latest = limits.count_operations(equations_since(start))
             self._operations += latest
             expected = self._operations + to_come * min(latest, self._operations // self._done)
@@ -243,7 +298,7 @@ class _Driver:
                 "its body needs constants", "Make the count smaller."
             )
             cause = f"a loop is too long to unroll, and cannot stay a loop: {reason.cause}"
-            raise TooLongToUnroll(cause, reason.location, reason.remedy)
+            raise mendable(TooLongToUnroll(cause, reason.location, reason.remedy), mends_of(reason))
 
     def _try_to_roll(self, go: Flag) -> bool:
         speculation, speculations = None, self._unrolling.speculations
@@ -338,10 +393,10 @@ class _Driver:
         for slot, kind in traced.plan:
             if isinstance(slot.owner, Root) or not abstract.depends_on_path(kind):
                 continue
-            has_conflict = any(isinstance(part.origin, Poison) for part in abstract.parts(kind))
-            if has_conflict or (
-                slot.identity not in traced.always_set and loop.fits(FEW_ITERATIONS)
-            ):
+            conflicts = [x.origin for x in abstract.parts(kind) if isinstance(x.origin, Poison)]
+            if meaning.is_numpy() and not loop.fits(FEW_ITERATIONS):
+                prefer(*(feature for poison in conflicts for feature in poison.mends))
+            if conflicts or (slot.identity not in traced.always_set and loop.fits(FEW_ITERATIONS)):
                 raise Unroll(loop)
         part = _constant_part(traced, native)
         budget = _PYTHON_ITERATIONS - self._unrolling.python_iterations

@@ -13,7 +13,7 @@ from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
 from barejax.capture.join import cases
 from barejax.capture.join.abstract import Array
-from barejax.capture.join.branches import EXPRESSION, can_select
+from barejax.capture.join.arms import EXPRESSION, can_select
 from barejax.capture.join.describing import describe
 from barejax.capture.join.joining import join
 from barejax.capture.join.slots import Variables

@@ -19,6 +19,7 @@ from barejax.capture.numba.signatures import Typed
 from barejax.capture.numba.ufuncs import Elementwise, UfuncMethod
 from barejax.capture.state import iterators, meaning, tagging
 from barejax.capture.state.session import current, unsupported
+from barejax.capture.state.values import Stream
 from barejax.core.semantics import Semantics
 
 _EQUIVALENTS: dict[str, Callable[..., object]] = {
@@ -75,6 +76,8 @@ class _Decorated:
             result = self.func(*args, **kwargs)
         if isinstance(result, GeneratorType):
             return iterators.new_iterator(_resumed(result, own, is_boundary))
+        if isinstance(result, Stream) and is_boundary:
+            return dispatch.call(map, lambda item: _boxed(item, own), result)
         return _boxed(result, own, given) if is_boundary else result
 
 

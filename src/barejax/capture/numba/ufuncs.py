@@ -10,6 +10,7 @@ import numpy as np
 from barejax.capture.arrays.reading import force, read
 from barejax.capture.calls import dispatch
 from barejax.capture.join.branches import run_block
+from barejax.capture.join.slots import Variables
 from barejax.capture.numba import casts, nests, operands, types
 from barejax.capture.numba.operands import as_operand, dtype_of, shape_of
 from barejax.capture.numba.signatures import Wrapper
@@ -115,7 +116,7 @@ class Elementwise(Wrapper):
         items = [scope.argument(core.ShapedArray((), default_dtype(x))) for x in parameters]
         try:
             with scope.entered():
-                ends, dtype = run_block(lambda: self._number_type(run(*items)))
+                ends, dtype = run_block(lambda: self._number_type(run(*items)), Variables({}, {}))
         finally:
             scope.close()
         return dtype if ends else np.dtype(float)

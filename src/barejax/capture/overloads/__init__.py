@@ -17,6 +17,8 @@ are in `loops.reductions`.
 from barejax.capture import encoded  # noqa: F401
 from barejax.capture.numba import decorated  # noqa: F401
 from barejax.capture.overloads import (  # noqa: F401
+    container_calls,
+    iterator_calls,
     jax_calls,
     library_calls,
     math_calls,

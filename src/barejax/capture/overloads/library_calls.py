@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -16,8 +15,8 @@ from barejax.capture.arrays.references import derived_from, reference_of
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload, overload_package, overload_type
 from barejax.capture.convert.expressions import OPERATORS
-from barejax.capture.python import attributes, indexing, iteration, operators
-from barejax.capture.state import iterators, meaning
+from barejax.capture.python import attributes, augmenting, indexing
+from barejax.capture.state import meaning
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.values import is_array, is_kind, is_traced_array
 
@@ -27,7 +26,7 @@ _SINGLE_DISPATCH: Any = functools.singledispatch(lambda _: None)
 overload(operator.call)(dispatch.call)
 for _name in OPERATORS.values():
     if _in_place := getattr(operator, f"__i{_name}__", None):
-        overload(_in_place)(functools.partial(operators.augment, _name))
+        overload(_in_place)(functools.partial(augmenting.augment, _name))
 
 
 def _one_or_all(results: list[object]) -> object:
@@ -50,17 +49,6 @@ def _call_method(caller: Any, owner: object) -> object:
     make, args = caller.__reduce__()
     name, *args = itertools.chain(getattr(make, "args", []), args)
     return dispatch.call(attributes.attribute(owner, name), *args, **getattr(make, "keywords", {}))
-
-
-def _calls_later(maker: Callable[..., object]) -> None:
-    @overload(maker)
-    def make(function: object, items: object) -> object:
-        converted = function and functools.partial(dispatch.call, function)
-        return iterators.new_iterator(maker(converted, iteration.iterate(items)))
-
-
-for _maker in (itertools.starmap, itertools.takewhile, itertools.dropwhile, itertools.filterfalse):
-    _calls_later(_maker)
 
 
 @overload_type(FunctionType)

@@ -19,7 +19,7 @@ from barejax.capture.dynamic import lists
 from barejax.capture.overloads import number_calls
 from barejax.capture.python import integers, iteration, operators, polyfills, scalars
 from barejax.capture.state import deferral, meaning, numbers, widths
-from barejax.capture.state.failures import check
+from barejax.capture.state.failures import at_limit, check
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.unrolling import MOST_UNROLLED
 from barejax.capture.state.values import (
@@ -119,7 +119,10 @@ def _factorial(n: jax.Array) -> jax.Array:
     limit = jnp.iinfo(default_dtype(int)).max
     table = [value for k in range(21) if (value := math.factorial(k)) <= limit]
     check(n < 0, lambda: ValueError("factorial() not defined for negative values"))
-    check(n >= len(table), lambda: OverflowError("the factorial does not fit in a machine integer"))
+    check(
+        n >= len(table),
+        lambda: at_limit(OverflowError("the factorial does not fit in a machine integer")),
+    )
     return jnp.asarray(table)[n]
 
 

@@ -1,20 +1,22 @@
-"""The methods of Python's strings, lists, tuples, dicts and sets."""
+"""The methods of Python's strings, lists and tuples."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from types import BuiltinMethodType
 
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload, overload_type
+from barejax.capture.containers import making
 from barejax.capture.dynamic import lists
+from barejax.capture.overloads import container_calls
 from barejax.capture.python import (
     formatting,
-    indexing,
     iteration,
+    iterator_polyfills,
     operators,
     polyfills,
     tables,
-    truth,
 )
 from barejax.capture.state import numbers
 from barejax.capture.state.encoding import decoded
@@ -22,14 +24,13 @@ from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.text import guarded
 from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
-    Compound,
     holds_traced,
     is_growing,
     is_plain_sequence,
     is_traced,
 )
 
-_SEARCHES = frozenset(("get", "setdefault", "pop", "index", "count", "remove", "add", "discard"))
+_SEARCHES = frozenset(("pop", "index", "count", "remove"))
 _POLYFILLS = {"count": polyfills.count_of, "index": polyfills.index_of, "remove": polyfills.remove}
 
 
@@ -69,17 +70,13 @@ def _method(method: BuiltinMethodType, /, *args: object, **kwargs: object) -> ob
         and (result := _list_method(owner, name, args, kwargs)) is not NotImplemented
     ):
         return result
-    if isinstance(owner, dict) and name == "get" and args and _is_traced_key(read(args[0])):
-        key, default = (*args, None)[:2]
-        is_known = operators.compare("in", key, owner)
-        return truth.choose(is_known, lambda: indexing.get_item(owner, key), lambda: default)
-    if isinstance(owner, dict | set | list | tuple) and name in _SEARCHES and args:
+    if name == "fromkeys" and owner in making.KINDS:
+        return container_calls.from_keys(owner, *args)
+    if name == "from_iterable" and owner is itertools.chain:
+        return dispatch.call(iterator_polyfills.chained, *args)
+    if isinstance(owner, list | tuple) and name in _SEARCHES and args:
         tables.require_constant_key(read_all(args[0]))
     return NotImplemented
-
-
-def _is_traced_key(key: object) -> bool:
-    return is_traced(key) or (isinstance(key, Compound) and holds_traced(key))
 
 
 def _list_method(

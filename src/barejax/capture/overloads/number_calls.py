@@ -21,7 +21,7 @@ from barejax.capture.python import (
     truth,
 )
 from barejax.capture.state import deferral, numbers, widths
-from barejax.capture.state.failures import check, raised
+from barejax.capture.state.failures import at_limit, check, raised
 from barejax.capture.state.scopes import control
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
@@ -107,7 +107,7 @@ def to_int(value: _Traced, rounding: Callable[[jax.Array], jax.Array] | None = N
         # These are the tests by which the conversion saturates, so LLVM drops them there.
         check(real != real, lambda: ValueError("cannot convert float NaN to integer"))
         too_large = (real >= limit) | (real < -limit)
-        check(too_large, lambda: OverflowError(f"cannot convert this float to {dtype}"))
+        check(too_large, lambda: at_limit(OverflowError(f"cannot convert this float to {dtype}")))
         whole = cast(real, dtype)
     return scalars.result_of(whole, value)
 

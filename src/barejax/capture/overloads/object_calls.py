@@ -1,6 +1,5 @@
 """Python's builtins on any object: its type, its attributes, its text and its copy."""
 
-import collections
 import copy
 import functools
 import operator
@@ -14,6 +13,8 @@ from barejax.capture.arrays.reading import force, read
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
 from barejax.capture.convert import is_converted
+from barejax.capture.dynamic.pools import ListPool
+from barejax.capture.join.structures import is_pooled
 from barejax.capture.python import (
     array_methods,
     attributes,
@@ -25,17 +26,21 @@ from barejax.capture.state import deferral, diagnosis, numbers, reachability, wi
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.session import unsupported
 from barejax.capture.state.text import Marked, guarded, require_constant_text
 from barejax.capture.state.unrolling import MOST_UNROLLED
 from barejax.capture.state.values import (
     Dimension,
+    Emulated,
     Flag,
     GrowingList,
+    InPool,
     Maybe,
     Tracer,
     is_array,
     is_growing,
     is_kind,
+    is_numeric,
     is_traced,
 )
 
@@ -53,6 +58,8 @@ def _python_type(value: object) -> type | None:
     """The type that Python would have here, where JAX would have no value at all."""
     if isinstance(value, Dimension):
         return int
+    if isinstance(value, Emulated):
+        return value.emulates
     if isinstance(value, Marked):
         return str
     if isinstance(value, Encoded):
@@ -68,8 +75,8 @@ def _python_type(value: object) -> type | None:
 
 @overload(isinstance)
 def _is_instance(value: object, kinds: Any) -> Flag:
-    if type(value) is polyfills.Deque:
-        return issubclass(collections.deque, kinds)
+    if isinstance(value, Emulated):
+        return issubclass(value.emulates, kinds)
     if _is_growing(value):
         return issubclass(list, kinds)
     if isinstance(value, Maybe) and value.absent is None:
@@ -141,11 +148,50 @@ for _writer, _letter in ((bin, "b"), (oct, "o"), (hex, "x")):
     overload(_writer)(functools.partial(_in_base, f"#{_letter}"))
 
 
+@overload(copy.copy)
+def _copy(value: object) -> object:
+    is_own = isinstance(own := force(value), Emulated | GrowingList)
+    return dispatch.call(attributes.attribute(own, "copy")) if is_own else NotImplemented
+
+
+def _is_table(value: object) -> bool:
+    """Whether `value` is a static list of lists of numbers, or of run-time lists."""
+
+    def is_row(row: object) -> bool:
+        is_flat = type(row) is list and all(is_numeric(x) and not is_array(x) for x in row)
+        return is_flat or is_growing(row) or isinstance(row, InPool)
+
+    return type(value) is list and bool(value) and all(map(is_row, value))
+
+
+def _deep_copy_of_items(container: Any) -> object:
+    if isinstance(container, InPool):
+        container = force(_copy(container))
+    layouts = [x.value[0].layout for x in (container,) if isinstance(x, GrowingList)]
+    if isinstance(container, Emulated):
+        layouts = [x[0].layout for x in vars(container).values() if is_growing(x)]
+    if not _is_table(container) and not any(map(is_pooled, layouts)):
+        return dispatch.call(copy.copy, container)
+    if isinstance(container, Emulated) or any(not isinstance(x.pool, ListPool) for x in layouts):
+        raise unsupported("`deepcopy` cannot copy what this container holds", "Copy it in a loop.")
+    return dispatch.call(polyfills.deep_copy, container, _identity)
+
+
+def _identity(row: object) -> object:
+    return row.parts[0] if isinstance(row, InPool) else id(_owner(row))
+
+
+def _owner(row: object) -> object:
+    return row.value if isinstance(row, GrowingList) else row
+
+
 @overload(copy.deepcopy)
 def _deep_copy(value: object) -> object:
     """An object may hold an array as it was before an assignment to its items."""
     if widths.has_twin(read(value)):
         return dispatch.call(np.copy, value)
+    if isinstance(own := force(value), Emulated | GrowingList) or _is_table(own):
+        return _deep_copy_of_items(own)
     handles = [handle for handle, _ in Heap.current().handles.values()]
     held = reachability.reachable([value], handles)
     copies = {id(handle): copied(read(handle)) for handle in handles if id(handle) in held}

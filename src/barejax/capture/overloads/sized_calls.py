@@ -15,16 +15,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.arrays.reading import read, read_all
+from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch, registry
-from barejax.capture.dynamic import lists, shape_constraints, subscripts
+from barejax.capture.dynamic import list_arrays, lists, shape_constraints, subscripts
+from barejax.capture.join.structures import is_pooled
 from barejax.capture.overloads import jax_calls, numpy_calls, numpy_methods, shaping
-from barejax.capture.python import array_methods, operators
-from barejax.capture.python.polyfills import Deque
+from barejax.capture.python import array_methods, operators, polyfills
 from barejax.capture.state import symbols
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.restart import log_retry
 from barejax.capture.state.values import (
+    Emulated,
+    GrowingList,
     Integer,
     Operand,
     Progression,
@@ -58,18 +60,31 @@ def _call_numpy(callee: Callable[..., object], /, *args: object, **kwargs: objec
     if Heap.current().has_growing_lists:
         name = getattr(callee, "__name__", "")
         function = getattr(jnp, name, None) if vars(np).get(name) is callee else None
-        run, args, kwargs = lists.as_arrays(function, run, args, kwargs)
+        if _joins_unlike_arrays(function, args):
+            return dispatch.call(polyfills.joined_in_turn, callee, *args, **kwargs)
+        run, args, kwargs = list_arrays.as_arrays(function, run, args, kwargs)
     return run(*args, **kwargs)
 
 
 def _as_sequence(value: object) -> object:
-    """A list or an array for what stands for a deque or a range."""
+    """A list or an array for what stands for a container or a range."""
     if isinstance(value, Progression):
         stop = operators.binary(
             "add", value.start, operators.binary("mul", value.length, value.step)
         )
         return numpy_calls.call(np.arange, value.start, stop, value.step)
-    return dispatch.call(list, value) if type(value) is Deque else value
+    return _as_list(value)
+
+
+def _as_list(value: object) -> object:
+    is_sequence = isinstance(value, Emulated) and issubclass(value.emulates, Sequence)
+    return dispatch.call(list, value) if is_sequence else value
+
+
+def _joins_unlike_arrays(function: object, args: Sequence[object]) -> bool:
+    items = force(args[0]) if args and function is not jnp.stack else None
+    is_listed = isinstance(items, GrowingList) and list_arrays.is_join(function)
+    return is_listed and is_pooled(lists.rows_of(items).layout)  # type: ignore[arg-type]
 
 
 @registry.overload_package("jax", "jaxlib")
@@ -80,9 +95,11 @@ def _call(callee: Callable[..., object], /, *args: object, **kwargs: object) -> 
         return _call_at(callee, run, args, kwargs)
     if jax_calls.jits_users_code(callee):
         return run(*args, **kwargs)
-    args = tuple(dispatch.call(list, arg) if type(arg) is Deque else arg for arg in args)
+    args = tuple(map(_as_list, args))
+    if _joins_unlike_arrays(callee, args):
+        return dispatch.call(polyfills.joined_in_turn, callee, *args, **kwargs)
     if Heap.current().has_growing_lists and _is_numpys(callee):
-        run, args, kwargs = lists.as_arrays(callee, run, args, kwargs)
+        run, args, kwargs = list_arrays.as_arrays(callee, run, args, kwargs)
     if _needs_items(callee) and any(map(symbols.is_data_sized, args)):
         instead = functools.partial(shape_constraints.call_apart_from_empty, run)
     else:
@@ -181,7 +198,7 @@ def _call_method(method: array_methods.Method, /, *args: object, **kwargs: objec
         return lists.as_list(array)
     if method.is_numpys:
         if Heap.current().has_growing_lists:
-            _, args, kwargs = lists.as_arrays(None, method, args, kwargs)
+            _, args, kwargs = list_arrays.as_arrays(None, method, args, kwargs)
         return numpy_methods.call(array, name, *args, **kwargs)
     if name in _NEED_ITEMS - {"sort"} and symbols.is_data_sized(array):
         return _call(getattr(jnp, name), array, *args, **kwargs)

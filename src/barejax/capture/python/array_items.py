@@ -24,7 +24,7 @@ from barejax.capture.arrays.references import (
 )
 from barejax.capture.arrays.views import Overrun, View, all_positions
 from barejax.capture.arrays.windows import Span, Window
-from barejax.capture.dynamic import lists, shape_constraints, subscripts
+from barejax.capture.dynamic import list_arrays, shape_constraints, subscripts
 from barejax.capture.python import scalars
 from barejax.capture.state import deferral, intervals, meaning, numbers, symbols, widths
 from barejax.capture.state.checked_casts import checked_cast
@@ -64,7 +64,7 @@ _SHORT_AXIS = 128
 def as_index(index: Any) -> Index:
     def part(item: Any) -> Any:
         if isinstance(item, GrowingList):
-            return lists.as_array(item)
+            return list_arrays.as_array(item)
         if isinstance(item, list | tuple | range):
             return (
                 jnp.asarray(item) if holds_traced(item) else np.asarray(item, None if item else int)
@@ -307,7 +307,7 @@ def storing(reference: Reference, *sources: object) -> Iterator[None]:
 def _assign(reference: Reference, index: Index, value: Any) -> None:
     reference.is_used, array = True, reference.handle
     if not reference.cases:
-        raise unfollowable()
+        raise unfollowable(reference)
     if suits_masking(reference, index, value):
         update_masked(reference, index, lambda _: value)
     elif _is_static(reference) and not holds_traced(value) and not holds(index, is_traced):
@@ -364,7 +364,7 @@ def _assigned(array: Contents, index: Index, value: Any) -> jax.Array:
 
 
 def _converted(value: Any, array: Any) -> Any:
-    value = lists.as_array(value) if isinstance(value, GrowingList) else value
+    value = list_arrays.as_array(value) if isinstance(value, GrowingList) else value
     if is_traced(value) and numbers.facts(value).is_python and is_kind(array, "iuf"):
         is_real = scalars.type_of(value) is not complex
         value = widths.fitted(value, default_dtype(array.dtype)) if is_real else value

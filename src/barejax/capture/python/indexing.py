@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,9 +14,12 @@ from barejax.capture.arrays.references import (
     reference_of,
 )
 from barejax.capture.calls import dispatch
+from barejax.capture.containers import making
+from barejax.capture.containers.dicts import Dict
+from barejax.capture.containers.pooled_lists import PooledList
 from barejax.capture.dynamic import lists
 from barejax.capture.join import cases
-from barejax.capture.python import array_items, flat, operators, polyfills, tables
+from barejax.capture.python import array_items, augmenting, flat, operators, polyfills, tables
 from barejax.capture.state import meaning, numbers, outer, tagging
 from barejax.capture.state.encoding import Encoded, decoded, encoded
 from barejax.capture.state.failures import raised
@@ -33,6 +36,7 @@ from barejax.capture.state.values import (
     Progression,
     Tagged,
     Tracer,
+    Wrapping,
     holds_traced,
     is_array,
     is_integer,
@@ -53,13 +57,20 @@ def _as_integers(index: object) -> object:
     tagging.require_integers(index)
     if type(index) is slice:
         return slice(*map(_as_integers, (index.start, index.stop, index.step)))
+    if isinstance(index, PooledList):
+        return dispatch.call(index.copy)
     if type(index) is tuple:
         return tuple(map(_as_integers, index))
     return cases.by_case(_as_integer, index) if isinstance(index, Tagged) else index
 
 
+def _as_index_of(container: object, index: object) -> object:
+    is_keyed = isinstance(container, dict | Dict | Wrapping) and not isinstance(container, Sequence)
+    return index if is_keyed else _as_integers(index)
+
+
 def get_item(container: Any, index: Any) -> Any:
-    index = index if isinstance(container, dict) else _as_integers(index)
+    index = _as_index_of(container, index)
     if cases.has_choice(container, index):
         return cases.by_case(get_item, container, index)
     container = force(container)
@@ -82,11 +93,13 @@ def get_item(container: Any, index: Any) -> Any:
     if _resizes_at_run_time(container, index, None):
         unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
         return lists.get_item(lists.growing(lists.joined(container, [])), index)
+    if isinstance(container, dict) and tables.is_traced_key(index):
+        return tables.look_up_key(container, index)
     if is_traced(index) and isinstance(container, tables.TABLES):
         position = numbers.amend(traceable(index), **numbers.origin(index))
         return tables.look_up(container, position)
     if type(container) is dict and isinstance(index, Encoded) and not index.is_static():
-        return tables.look_up(container, index)  # type: ignore[arg-type]
+        return tables.look_up_key(container, index)
     if isinstance(container, dict):
         index = decoded(index, "use as a key")
         tables.require_constant_key(index)
@@ -112,8 +125,9 @@ def _encoded(container: object) -> object:
     return made
 
 
-def set_item(container: Any, index: Any, value: Any) -> None:
-    index = index if isinstance(container, dict) else _as_integers(index)
+def set_item(container: Any, index: Any, value: Any, is_present: bool = False) -> None:
+    """`is_present` says that the item has just been read."""
+    index = _as_index_of(container, index)
     if isinstance(value, Tagged) and is_array(container):
         cases.by_case(lambda item: set_item(container, index, item), value)
         return
@@ -127,6 +141,7 @@ def set_item(container: Any, index: Any, value: Any) -> None:
     if is_array(container) and not is_plain:
         if flat.assign_through_copy(container, index, value):
             return
+        value = operators.as_listed(value)
         tagging.require_value_in(value, container.dtype)
         if dialect := meaning.dialect():
             value = dialect.stored(value, container.dtype)
@@ -139,8 +154,8 @@ def set_item(container: Any, index: Any, value: Any) -> None:
         raise unsupported("an array with no axes cannot be assigned to", "Assign to the variable.")
     elif is_traced(index := read_all(index)) and isinstance(container, list):
         tables.assign(container, traceable(index), value)
-    elif is_traced(index) and isinstance(container, dict) and container:
-        tables.assign_to_key(container, traceable(index), value)
+    elif isinstance(container, dict) and tables.is_traced_key(index):
+        tables.assign_to_key(container, index, value, is_present)
     elif _resizes_at_run_time(container, index, value):
         unroll_if_within(numbers.common_loop(index.start, index.stop), MOST_UNROLLED)
         lists.set_item(lists.stored_as_rows(container), index, value)
@@ -176,6 +191,8 @@ def delete_item(container: Any, index: Any) -> None:
         and array_items.holds(array_items.as_index(index), is_traced)
     ):
         lists.delete_item(lists.stored_as_rows(container), index)
+    elif isinstance(container, dict) and holds_traced(read_all(index)):
+        raise making.key_refusal([container])
     else:
         will_mutate(container)
         del container[read_all(index)]
@@ -184,7 +201,7 @@ def delete_item(container: Any, index: Any) -> None:
 def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
     """Starts `container[index] += operand`. The result takes the operator and the operand."""
     container = force(container)
-    index = index if isinstance(container, dict) else _as_integers(index)
+    index = _as_index_of(container, index)
     is_numeric_array = is_array(container) and not current().plain
     # What a mask selects is read only if the operand turns out to need it.
     is_masked = is_numeric_array and not cases.has_choice(index)
@@ -201,7 +218,7 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
                 lambda x: operators.binary(name, x, operand),
             )
         item: Any = get_item(container, index) if is_masked else early
-        combine: Any = operators.binary if is_numeric_array else operators.augment
+        combine: Any = operators.binary if is_numeric_array else augmenting.augment
         result = combine(name, item, operand)
         if (
             is_numeric_array
@@ -212,6 +229,6 @@ def update_item(container: Any, index: Any) -> Callable[[str, Any], None]:
                 f"a result of {result.dtype} cannot be stored in an array of {item.dtype}",
                 "Make the array with that type, or convert the result with `.astype`.",
             )
-        return set_item(container, index, result)
+        return set_item(container, index, result, is_present=True)
 
     return finish

@@ -11,7 +11,7 @@ from jax import lax
 
 from barejax.capture.numpy import ufuncs
 from barejax.capture.state import deferral, intervals, meaning, numbers, widths
-from barejax.capture.state.failures import check
+from barejax.capture.state.failures import at_limit, check
 from barejax.capture.state.intervals import COUNT, Bounds
 from barejax.capture.state.session import current
 from barejax.capture.state.unrolling import MOST_UNROLLED, Unrolling, unroll_if_within
@@ -173,7 +173,7 @@ def wrapped(name: str, left: int, right: int) -> int:
 
 
 def _overflow() -> OverflowError:
-    return OverflowError("this Python integer does not fit in 64 bits")
+    return at_limit(OverflowError("this Python integer does not fit in 64 bits"))
 
 
 def _check_operand(name: str, left: Integer, right: Integer) -> None:

@@ -11,6 +11,8 @@ import numpy as np
 
 from barejax.capture.arrays.reading import force, read
 from barejax.capture.calls import dispatch
+from barejax.capture.containers.deques import Deque
+from barejax.capture.containers.pooled_lists import PooledList
 from barejax.capture.python import operators
 from barejax.capture.python.sources import (
     INT64,
@@ -18,6 +20,7 @@ from barejax.capture.python.sources import (
     Indexable,
     Items,
     Listed,
+    PooledItems,
     Range,
     Reversed,
     SingleUse,
@@ -34,9 +37,11 @@ from barejax.capture.state.iterators import is_known, new_iterator, require_own
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.values import (
     Dimension,
+    Emulated,
     GrowingList,
     Integer,
     Length,
+    Stream,
     Tagged,
     Tracer,
     Wrapping,
@@ -114,7 +119,9 @@ def range_length(source: Indexable) -> Integer:
 
 
 def as_indexable(iterable: object) -> Indexable | None:
-    if isinstance(iterable, Wrapping):
+    if isinstance(iterable, PooledList):
+        return PooledItems(iterable)
+    if isinstance(iterable, Wrapping | Deque):
         iterable = own_iterator(iterable)
     if isinstance(iterable, Indexable):
         return iterable.taken() if isinstance(iterable, SingleUse) else iterable
@@ -153,6 +160,9 @@ def combine(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> An
     source = as_indexable if kwargs.get("strict") else as_source
     is_builtin = any(function is x for x in (builtins.enumerate, builtins.reversed, builtins.zip))
     iterables = args[:1] if function is builtins.enumerate else args
+    if any(map(_is_streamed, iterables)):
+        args = tuple(as_iterator(x) if isinstance(x, Zip | Reversed) else x for x in args)
+        return dispatch.call(function, *args, **kwargs)
     parts: list[Any] = [source(force(arg)) for arg in iterables if is_builtin]
     if function is builtins.enumerate and parts and parts[0] and set(kwargs) <= {"start"}:
         start = _bound(args[1] if len(args) > 1 else kwargs.get("start", 0))
@@ -170,6 +180,12 @@ def combine(function: Callable[..., object], /, *args: Any, **kwargs: Any) -> An
     return dispatch.call(function, *args, **kwargs)
 
 
+def _is_streamed(iterable: object) -> bool:
+    items = force(iterable)
+    items = items.contents if isinstance(items, Wrapping) else items
+    return isinstance(items, Stream | Emulated) and not isinstance(items, PooledList)
+
+
 def own_iterator(iterable: object) -> Any:
     """What the user's `__iter__` gives, and else `iterable` itself."""
     iterable = force(iterable)
@@ -184,7 +200,7 @@ def own_iterator(iterable: object) -> Any:
 def iterate(iterable: object, pattern: Pattern = None) -> Any:
     """Something that Python can iterate over, whose items fit the target that `pattern` shows."""
     items = own_iterator(iterable)
-    if isinstance(items, Iterator) and not isinstance(items, SingleUse):
+    if isinstance(items, Iterator) and not isinstance(items, SingleUse | Stream):
         require_own(items)
     elif not isinstance(items, range) and not current().plain:
         items = as_indexable(items) or items

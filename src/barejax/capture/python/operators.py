@@ -16,23 +16,20 @@ from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     are_same,
-    assign_all,
     mark_numpy,
     reference_of,
-    sharing,
 )
 from barejax.capture.calls import dispatch
-from barejax.capture.dynamic import lists, shape_constraints
+from barejax.capture.containers import hashing
+from barejax.capture.containers.pooled_lists import PooledList
+from barejax.capture.dynamic import list_arrays, lists, shape_constraints
 from barejax.capture.join import cases
 from barejax.capture.numpy import ufuncs
-from barejax.capture.python import array_items, formatting, integers, polyfills, scalars, truth
-from barejax.capture.state import lost_updates, meaning, numbers, owners, symbols, tagging, widths
+from barejax.capture.python import formatting, integers, polyfills, scalars, truth
+from barejax.capture.state import meaning, numbers, symbols, tagging, widths
 from barejax.capture.state.diagnosis import SIZE_REMEDY
 from barejax.capture.state.encoding import Encoded, encoded, holds_times
-from barejax.capture.state.failures import raised
-from barejax.capture.state.owners import Heap
-from barejax.capture.state.scopes import will_mutate
-from barejax.capture.state.session import current, unsupported
+from barejax.capture.state.session import unsupported
 from barejax.capture.state.text import require_constant_text
 from barejax.capture.state.values import (
     ARRAYS,
@@ -41,9 +38,9 @@ from barejax.capture.state.values import (
     UNBOUND,
     Contents,
     Dimension,
+    Emulated,
     Flag,
     GrowingList,
-    Handle,
     Maybe,
     Operand,
     Progression,
@@ -53,16 +50,13 @@ from barejax.capture.state.values import (
     has_own_arithmetic,
     holds_traced,
     is_array,
-    is_contents,
     is_integer,
     is_kind,
     is_numeric,
     is_traced,
     is_uncounted,
-    like,
     traceable,
 )
-from barejax.core.jax_internals import core
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -95,7 +89,7 @@ UFUNCS = {
 _flags: weakref.WeakValueDictionary[int, Tracer] = weakref.WeakValueDictionary()
 
 
-def _native(name: str) -> Callable[..., Any]:
+def native(name: str) -> Callable[..., Any]:
     return getattr(operator, f"__{name}__")
 
 
@@ -110,7 +104,7 @@ def _users_operator(name: str, mirrored: str, left: object, right: object) -> ob
         result = dispatch.call(method, left, right)
         if result is not NotImplemented:
             return result
-    defers = is_numeric(left) or method or isinstance(right, Encoded)
+    defers = is_numeric(left) or method or isinstance(right, Encoded | Emulated)
     if defers and (method := dispatch.users_method(right, f"__{mirrored}__")):
         return dispatch.call(method, right, left)
     return NotImplemented
@@ -130,7 +124,7 @@ def binary(name: str, left: object, right: object) -> Any:
         return cases.by_case(binary, name, left, right)
     if name != "matmul" and (result := _on_number_or_array(name, left, right)) is not None:
         return result
-    left, right = read(left), read(right)
+    left, right = as_listed(left), as_listed(right)
     if name == "mod" and isinstance(left, str):
         return formatting.percent(left, right)
     if (result := _users_operator(name, f"r{name}", left, right)) is not NotImplemented:
@@ -144,13 +138,19 @@ def binary(name: str, left: object, right: object) -> Any:
         raise unsupported("the length of this sequence depends on a run-time value", SIZE_REMEDY)
     left, right = _beside(left, right), _beside(right, left)
     if not _needs_jax(left, right):
-        return _native(name)(left, right)
+        return native(name)(left, right)
     union = tagging.of_operator(name, left, right)
     if _are_pythons(left, right):
         return tagging.noted(scalars.binary(name, left, right), union)
     if is_array(left) or is_array(right):
         return _on_arrays(name, left, right)
     return tagging.noted(_on_scalars(name, left, right), union)
+
+
+def as_listed(value: object) -> object:
+    """`read`, for an operand that is not changed. A list in a pool gives a copy."""
+    value = read(value)
+    return read(dispatch.call(value.copy)) if isinstance(value, PooledList) else value
 
 
 def _needs_jax(left: object, right: object) -> bool:
@@ -166,7 +166,7 @@ def _compute(name: str, *operands: Any) -> Any:
     if all(map(widths.is_exact, operands)):
         return widths.by_numpy(functools.partial(_by_numpy, name), *operands)
     if len(operands) == 1:
-        return _native(name)(*operands)
+        return native(name)(*operands)
     left, right = operands
     is_cut = any(numbers.facts(x).exact and numbers.facts(x).is_python for x in operands)
     if is_cut and name in scalars.COMPARISONS and is_integer(left) and is_integer(right):
@@ -175,7 +175,7 @@ def _compute(name: str, *operands: Any) -> Any:
         return result
     left, right = integers.for_jax(name, left, right), integers.for_jax(name, right, left)
     result = integers.by_constant(name, left, right)
-    return shape_constraints.call(_native(name), left, right) if result is None else result
+    return shape_constraints.call(native(name), left, right) if result is None else result
 
 
 def _by_numpy(name: str, *operands: Any) -> jax.Array:
@@ -205,7 +205,7 @@ def _descended(result: Contents, *operands: object) -> Contents:
 def _beside(value: object, other: object) -> object:
     """Next to an array, a list is an array."""
     if isinstance(value, GrowingList) and isinstance(other, ARRAYS):
-        return lists.as_array(value)
+        return list_arrays.as_array(value)
     if not isinstance(value, list | tuple) or not isinstance(other, ARRAYS):
         return value
     value = read_all(value)
@@ -258,7 +258,7 @@ def unary(name: str, operand: object) -> Any:
     if method := dispatch.users_method(value, f"__{name}__"):
         return dispatch.call(method, value)
     if not is_traced(value):
-        return _native(name)(value)
+        return native(name)(value)
     union = tagging.of_operator(name, value)
     return tagging.noted(_traced_unary(name, value), union)
 
@@ -277,91 +277,9 @@ def _traced_unary(name: str, value: Tracer | Dimension) -> Operand:
     return _descended(fresh(result) if result is value else result, value)
 
 
-def augment(name: str, target: object, operand: object, in_place: bool = False) -> object:
-    """`target += operand` and its kin. `in_place` says that the function assigns to its items."""
-    if cases.has_choice(target):
-        return binary(name, target, operand)
-    if not isinstance(target, Maybe) or target.absent is not SCALAR:
-        target = force(target)
-    if is_array(target) and not current().plain:
-        reference = reference_of(target)
-        if meaning.is_numpy():
-            return _update_array(name, target, operand)
-        if in_place or reference.is_numpy:
-            return _augment_array(target, binary(name, target, operand), True)
-        with lost_updates.rebinding(reference.roots()):
-            return _augment_array(target, binary(name, target, operand), False)
-    if meaning.is_numpy() and isinstance(target, Tracer) and numbers.facts(target).is_mutable:
-        raise unsupported(
-            "an argument that is an array without axes cannot be changed in place",
-            "Pass an array of one item, as `x.reshape(1)` is, or return the new value.",
-        )
-    if name == "add" and isinstance(target, list | GrowingList):
-        items = target.value if isinstance(target, GrowingList) else target
-        if lists.call_method(items, "extend", operand := collected(operand)) is not NotImplemented:
-            return items
-    if method := dispatch.users_method(target, f"__i{name}__"):
-        return dispatch.call(method, target, operand)
-    if isinstance(target, Tracer) or not hasattr(type(target), f"__i{name}__"):
-        return binary(name, target, operand)
-    if isinstance(target, np.ndarray) and not current().plain:
-        return binary(name, target, operand)
-    will_mutate(target)
-    is_container = isinstance(target, owners.CONTAINERS)
-    return _native(f"i{name}")(target, read(operand) if is_container else read_all(operand))
-
-
 def collected(items: object) -> object:
     """For a list that takes all of `items`: Python could not count out a traced number of them."""
     return dispatch.call(list, items) if is_uncounted(items) else items
-
-
-def _update_array(name: str, target: Handle, operand: object) -> object:
-    """NumPy's `target += operand`: always in place, and never with another shape or kind."""
-    result = binary(name, target, operand)
-    if not is_contents(result):  # The operand's own method has made it.
-        return result
-    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
-        cause = f"Cannot cast ufunc '{UFUNCS[name].__name__}' output from {result.dtype!r} "
-        raise raised(TypeError(f"{cause}to {target.dtype!r} with casting rule 'same_kind'"))
-    if isinstance(result, Tracer):
-        result = symbols.agreeing(result, target.shape)
-    if not core.definitely_equal_shape(result.shape, target.shape):
-        cause = f"non-broadcastable output operand with shape {target.shape} "
-        raise raised(ValueError(f"{cause}doesn't match the broadcast shape {result.shape}"))
-    is_static = isinstance(result, np.ndarray)
-    assign_all(
-        reference_of(target), result.astype(target.dtype) if is_static else like(result, target)
-    )
-    return target
-
-
-def _augment_array(target: Handle, result: object, in_place: bool) -> object:
-    """JAX makes a new array. An array that is NumPy's, or is assigned to, changes in place."""
-    reference = reference_of(target)
-    if not is_contents(result) or result.ndim != target.ndim:
-        return result
-    if isinstance(result, Tracer) and in_place:
-        result = symbols.agreeing(result, target.shape)
-    if not core.definitely_equal_shape(result.shape, target.shape):
-        return result
-    if not jnp.can_cast(result.dtype, target.dtype, "same_kind"):
-        return result
-    if isinstance(result, Tracer) and any(root.is_foreign() for root in reference.roots()):
-        return result
-    if in_place:
-        is_static = isinstance(result, np.ndarray)
-        with array_items.storing(reference, result):
-            assign_all(
-                reference, result.astype(target.dtype) if is_static else like(result, target)
-            )
-        return target
-    sharing(result, [target])
-    if len(roots := reference.roots()) == 1:
-        roots[0].was_rebound = Heap.current().indirect = True  # Each later read is noted.
-    for root in roots:
-        root.is_missed |= root.is_pinned
-    return result
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
@@ -374,10 +292,10 @@ def compare(name: str, left: Any, right: Any) -> Any:
     if (result := _in_dialect(name, left, right)) is not NotImplemented:
         return result
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
-        return _native(name)(left, right)
+        return native(name)(left, right)
     if name in ("eq", "ne") and (left is None or right is None) and not is_array(left):
         return compare("is" if name == "eq" else "is_not", left, right)
-    left, right = read(left), read(right)
+    left, right = as_listed(left), as_listed(right)
     require_constant_text(*(x for x in (left, right) if isinstance(x, str)))
     if (result := _users_operator(name, _MIRRORED[name], left, right)) is not NotImplemented:
         return result
@@ -385,7 +303,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
         list,
         GrowingList,
     }:
-        return dispatch.call(polyfills.compare_lists, _native(name), left, right)
+        return dispatch.call(polyfills.compare_lists, native(name), left, right)
     are_sequences = any(
         isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)
     )
@@ -393,7 +311,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
         return _compare_sequences(name, left, right)
     left, right = _beside(left, right), _beside(right, left)
     if not _needs_jax(left, right):
-        return _native(name)(left, right)
+        return native(name)(left, right)
     if (
         not isinstance(left, ARRAYS)
         and not isinstance(right, ARRAYS)
@@ -402,7 +320,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
     ):
         difference = left - right
         if not isinstance(difference, Dimension):
-            return _native(name)(difference, 0)
+            return native(name)(difference, 0)
     tagging.of_operator(name, left, right)
     if _are_pythons(left, right):
         return scalars.binary(name, left, right)
@@ -422,7 +340,7 @@ def note_flag(value: object) -> None:
 
 def _compare_sequences(name: str, left: Sequence[object], right: Sequence[object]) -> object:
     if not left or not right or (name in ("eq", "ne") and len(left) != len(right)):
-        return _native(name)(len(left), len(right))
+        return native(name)(len(left), len(right))
     return truth.choose(
         left[0] is right[0] or compare("eq", left[0], right[0]),
         lambda: _compare_sequences(name, left[1:], right[1:]),
@@ -447,6 +365,8 @@ def _is(left: object, right: object) -> object:
         if numbers.facts(left).is_python or id(left) in _flags:
             return left if right else truth.not_(left)
         return False
+    if isinstance(left, PooledList) and isinstance(right, PooledList):
+        return left.pool is right.pool and compare("eq", left.parts, right.parts)
     if is_array(left) and is_array(right):
         return numbers.as_python(are_same(reference_of(left), reference_of(right)))
     return left is right
@@ -476,6 +396,9 @@ def _contains(container: Any, item: object) -> object:
     is_listed = isinstance(container, list | tuple) and holds_traced(read_all(container))
     if not is_listed and not holds_traced(item):
         return item in container
+    is_keyed = isinstance(container, dict | set | frozenset)
+    if is_keyed and (entry := hashing.entry_among(container, read_all(item))) is not None:
+        return compare("ge", entry, 0)
     found: Flag = False
     for candidate in container:
         equal = candidate is item or truth.truth(compare("eq", item, candidate))

@@ -1,32 +1,41 @@
 """What the patterns of a `match` are converted to: tests of a subject, and its parts."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from barejax.capture.arrays.reading import force
 from barejax.capture.calls import dispatch
-from barejax.capture.python import attributes, truth
+from barejax.capture.python import attributes, indexing, operators, truth
 from barejax.capture.state.failures import raised
+from barejax.capture.state.values import Emulated, GrowingList
 
 # In `case int(x)`, `x` is the subject itself.
 _MATCH_SELF = (bool, bytearray, bytes, dict, float, frozenset, int, list, set, str, tuple)
 
 
-def is_sequence(value: object, length: int, or_more: bool = False) -> bool:
-    value = force(value)
-    if not isinstance(value, Sequence) or isinstance(value, str | bytes | bytearray):
+def is_sequence(value: object, length: int, or_more: bool = False) -> object:
+    if not issubclass(kind := _kind_of(value), Sequence) or issubclass(
+        kind, str | bytes | bytearray
+    ):
         return False
-    return len(value) >= length if or_more else len(value) == length
+    return operators.compare("ge" if or_more else "eq", dispatch.call(len, value), length)
+
+
+def _kind_of(value: object) -> type:
+    value = force(value)
+    if isinstance(value, Emulated):
+        return value.emulates
+    return list if isinstance(value, GrowingList) else type(value)
 
 
 def items_between(value: Any, before: int, after: int) -> list[object]:
-    items = list(force(value))
-    return items[before : len(items) - after]
+    return indexing.get_item(dispatch.call(list, value), slice(before, -after or None))
 
 
-def has_keys(value: object, *keys: object) -> bool:
-    value = force(value)
-    return isinstance(value, Mapping) and all(key in value for key in keys)
+def has_keys(value: object, *keys: object) -> object:
+    tests = (functools.partial(operators.compare, "in", key, value) for key in keys)
+    return truth.both(issubclass(_kind_of(value), Mapping), *tests)
 
 
 def other_items(value: Any, *keys: object) -> dict[object, object]:

@@ -3,18 +3,17 @@
 The annotations are Python's view: an `int` or a `list` here may be traced, or of traced length.
 """
 
+import copy
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from barejax.capture.state.session import unsupported
 
-__barejax_polyfills__ = True  # Tells `dispatch.is_users` to convert these.
+__barejax_polyfills__ = True  # Tells `dispatch.is_polyfill` that these are to be converted.
 
-_SPARE_PLACES = 1024
 _MOST_PARTS = 2100  # A double's bits have fewer places than this.
 
 
@@ -293,90 +292,48 @@ def _sift_up(heap: list[_Ordered], position: int, item: _Ordered, top: int = 0) 
     heap[position] = item
 
 
-class Deque:
-    """A `deque` whose length may be a traced value: the items of a list from `_first` on."""
+def with_keys(table: dict[object, object], keys: Iterable[object], value: object) -> object:
+    for key in keys:
+        table[key] = value
+    return table
 
-    def __init__(self, iterable: Iterable[object] = (), maxlen: int | None = None) -> None:
-        self._items, self._first, self.maxlen = list(iterable), 0, maxlen
-        if maxlen is not None:
-            self._first = max(len(self._items) - maxlen, 0)
 
-    def __len__(self) -> int:
-        return len(self._items) - self._first
+def joined_in_turn(
+    join: Callable[..., Any], arrays: Sequence[Any], *args: object, **kwargs: object
+) -> Any:
+    """`join(arrays)`, as of `np.concatenate`, for a list of arrays that differ in shape."""
+    if not len(arrays):
+        raise ValueError("need at least one array to join")
+    whole = join([arrays[0]], *args, **kwargs)
+    for position in range(1, len(arrays)):
+        whole = join([whole, arrays[position]], *args, **kwargs)
+    return whole
 
-    def __iter__(self) -> Iterator[object]:
-        return self._handed_out(range(len(self)))
 
-    def __contains__(self, item: object) -> bool:
-        return item in self._items[self._first :]
+def merge_sorted(items: Sequence[object], keys: Sequence[Any], reverse: bool) -> list[object]:
+    """`sorted`, for keys that only their own `<` can order."""
+    count, width = len(keys), 1
+    order = np.arange(count)
+    while width < count:
+        runs = order.copy()
+        for start in range(0, count, 2 * width):
+            middle, end = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for place in range(start, end):
+                is_right = left == middle
+                if left < middle and right < end:
+                    a, b = keys[runs[left]], keys[runs[right]]
+                    is_right = bool(a < b if reverse else b < a)
+                order[place] = runs[right if is_right else left]
+                left, right = left + (not is_right), right + is_right
+        width *= 2
+    return [items[int(position)] for position in order]
 
-    def __getitem__(self, index: int) -> object:
-        return self._items[self._place(index)]
 
-    def __setitem__(self, index: int, item: object) -> None:
-        self._items[self._place(index)] = item
-
-    def __reversed__(self) -> Iterator[object]:
-        return self._handed_out(range(len(self) - 1, -1, -1))
-
-    def _handed_out(self, positions: range) -> Iterator[object]:
-        first, end = self._first, len(self._items)
-
-        def item(position: int) -> object:
-            if self._first != first or len(self._items) != end:
-                raise RuntimeError("deque mutated during iteration")
-            return self._items[first + position]
-
-        return map(item, positions)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, deque) and list(self) == list(other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("_") or not hasattr(deque, name):
-            raise AttributeError(name)
-        raise unsupported(f"a deque of run-time length has no `{name}`", "Use a list.")
-
-    def _place(self, index: int) -> int:
-        if not -len(self) <= index < len(self):
-            raise IndexError("deque index out of range")
-        return index if index < 0 else self._first + index
-
-    def append(self, item: object) -> None:
-        self._items.append(item)
-        if self.maxlen is not None and len(self) > self.maxlen:
-            self.popleft()
-
-    def appendleft(self, item: object) -> None:
-        if not self._first:
-            # Room for as many again, so that the cost is constant on average.
-            self._first = len(self._items) + 1
-            self._items = [item] * self._first + self._items
-        self._first -= 1
-        self._items[self._first] = item
-        if self.maxlen is not None and len(self) > self.maxlen:
-            self._items.pop()
-
-    def extend(self, iterable: Iterable[object]) -> None:
-        for item in iterable:
-            self.append(item)
-
-    def pop(self) -> object:
-        if not len(self):
-            raise IndexError("pop from an empty deque")
-        return self._items.pop()
-
-    def popleft(self) -> object:
-        if not len(self):
-            raise IndexError("pop from an empty deque")
-        item = self._items[self._first]
-        self._first += 1
-        if self._first > 2 * len(self) + _SPARE_PLACES:
-            self._items, self._first = self._items[self._first :], 0
-        return item
-
-    def clear(self) -> None:
-        self._first = len(self._items)
+def deep_copy(rows: Sequence[Any], identify: Callable[[object], int]) -> list[object]:
+    """`copy.deepcopy` of a list of lists. One that is there twice is copied once."""
+    copies = {}
+    for row in rows:
+        if identify(row) not in copies:
+            copies[identify(row)] = copy.deepcopy(row)
+    return [copies[identify(row)] for row in rows]

@@ -12,7 +12,7 @@ import numpy as np
 from barejax.capture.arrays.copies import fresh
 from barejax.capture.python import integers
 from barejax.capture.state import intervals, meaning, numbers, widths
-from barejax.capture.state.failures import check, raised
+from barejax.capture.state.failures import at_limit, check, raised
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.values import (
@@ -82,7 +82,9 @@ def python_number(value: Any) -> Any:
             largest = value.dtype.type(intervals.limits_of(dtype)[1])
             with widths.wide():
                 is_beyond = widths.exact(value) > largest
-            check(is_beyond, lambda: OverflowError("this integer does not fit in 64 bits"))
+            check(
+                is_beyond, lambda: at_limit(OverflowError("this integer does not fit in 64 bits"))
+            )
         own = result_of(cast(widths.exact(value), dtype), value)
         return numbers.amend(own, bounds=known.bounds) if numbers.fits(value, dtype) else own
     with precision_of(value):

@@ -12,6 +12,7 @@ import numpy as np
 
 from barejax.capture.arrays.reading import force
 from barejax.capture.calls import dispatch
+from barejax.capture.containers.pooled_lists import PooledList
 from barejax.capture.dynamic import lists
 from barejax.capture.join import stacks
 from barejax.capture.python import array_items, indexing, operators, scalars, truth
@@ -65,7 +66,7 @@ class Indexable(Counted):
         return self.length is math.inf or operators.compare("lt", position, self.length)
 
     def is_resized(self) -> bool:
-        return any(not core.definitely_equal(x.length, x.length_now()) for x in self.listed())
+        return any(x.is_resized() for x in self.listed())
 
     def known_items(self) -> Iterator[object]:
         """The items, up to the first of which only the compiled code can tell if it is there."""
@@ -153,6 +154,9 @@ class Listed(Indexable):
         items = force(self._items)
         return lists.length(items) if isinstance(items, GrowingList) else len(self._items)
 
+    def is_resized(self) -> bool:
+        return not core.definitely_equal(self.length, self.length_now())
+
     def has(self, position: Integer) -> Flag:
         if type(position) is int and not is_growing(self._items):
             return position < len(self._items)
@@ -163,7 +167,9 @@ class Listed(Indexable):
             return self._items[position]
         if not rows or self._rows is None or not self._items or self._items[0] is not self._rows:
             return indexing.get_item(self._items, position)
-        cells = (lists.as_item(column, rows[id(column)][0]) for column in self._rows.value)
+        cells = (
+            lists.as_item(self._items, column, rows[id(column)][0]) for column in self._rows.value
+        )
         return stacks.assembled(cells, self._rows.layout)
 
     def arrays(self) -> list[Handle]:
@@ -171,6 +177,35 @@ class Listed(Indexable):
 
     def listed(self) -> "list[Listed]":
         return [self]
+
+
+class PooledItems(Listed):
+    """The same for a list in a pool, which any change to the lengths there may have resized."""
+
+    def __init__(self, items: PooledList) -> None:
+        self._items, self._rows, self.is_short = items, None, False  # type: ignore[assignment]
+        self.length, self._lengths = self.length_now(), items.pool.lengths[0]
+        self._pool = items.pool
+
+    def length_now(self) -> Dim:
+        return dispatch.call(len, self._items)
+
+    def is_resized(self) -> bool:
+        return self._pool.lengths[0] is not self._lengths
+
+    def has(self, position: Integer) -> Flag:
+        return operators.compare("lt", position, self.length_now())
+
+    def item(self, position: Integer, rows: Scanned) -> object:
+        return indexing.get_item(self._items, position)
+
+
+def has_item(source: Indexable, position: Integer) -> Flag:
+    return source.has(position)
+
+
+def item_at(source: Indexable, position: Integer) -> object:
+    return source.item(position, {})
 
 
 def _is_long_table(items: Sequence[object]) -> bool:

@@ -1,5 +1,6 @@
 """Python lists, tuples and dicts that are indexed by a traced value."""
 
+import collections
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,50 +12,54 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.arrays.reading import read
+from barejax.capture.containers import hashing, making
 from barejax.capture.dynamic import lists
-from barejax.capture.join import stacks
+from barejax.capture.join import cases, stacks
 from barejax.capture.join.abstract import Array
-from barejax.capture.join.branches import EXPRESSION, can_select
+from barejax.capture.join.arms import EXPRESSION, can_select
 from barejax.capture.join.describing import describe
-from barejax.capture.join.joining import join
+from barejax.capture.join.joining import join, join_lists
 from barejax.capture.python import operators, truth
-from barejax.capture.state import deferral, meaning, numbers, widths
+from barejax.capture.state import allocation, deferral, meaning, numbers, widths
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.owners import Heap
+from barejax.capture.state.restart import prefer
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import unsupported
+from barejax.capture.state.symbols import SHORT_LOOP
 from barejax.capture.state.unrolling import FEW_ITERATIONS, MOST_UNROLLED, unroll_if_within
 from barejax.capture.state.values import (
     PYTHON_NUMBERS,
     Choice,
+    Flag,
+    GrowingList,
+    InPool,
+    Maybe,
     Poison,
     Tagged,
     cast,
     default_dtype,
     holds_traced,
     is_array,
+    is_growing,
     is_kind,
     is_numeric,
     is_traced,
     traceable,
 )
-from barejax.core.errors import CompileError
 
-TABLES = (list, tuple, range, dict)
+TABLES = (list, tuple, range)
 _SHORT_LIST = 8
 
 
 def require_constant_key(key: object) -> None:
     # A symbolic size can be hashed and compared, but equals no number.
     if holds_traced(key):
-        raise _key_refusal()
+        raise making.key_refusal([])
 
 
-def _key_refusal() -> CompileError:
-    return unsupported(
-        "a run-time value cannot be a key that a dict or set does not have yet",
-        "Index an array instead, or keep the values in a list and search it with `in`.",
-    )
+def is_traced_key(key: object) -> bool:
+    return is_traced(key) or (isinstance(key, tuple) and holds_traced(key))
 
 
 def _are_scalars(items: Sequence[object]) -> bool:
@@ -81,21 +86,62 @@ def _position(table: Sequence[object], index: jax.Array) -> jax.Array:
 
 
 def look_up(table: Any, index: jax.Array) -> object:
-    held = table.values() if isinstance(table, dict) else table
-    items: list[Any] = [
-        x if isinstance(x, Tagged) and len(table) <= _SHORT_LIST else read(x) for x in held
-    ]
-    loop = numbers.facts(index).loop
-    unroll_if_within(loop, FEW_ITERATIONS if _are_scalars(items) else MOST_UNROLLED)
+    items = _items_for(list(table), index)
+    return _item_at(items, _position(table, index), index)
+
+
+def look_up_key(table: dict[object, object], key: Any) -> object:
+    items = _items_for(list(table.values()), key)
+    if type(table) is not collections.Counter and hasattr(table, "__missing__"):
+        _require_present(table, key)
+    if (entry := hashing.entry_among(table, key)) is not None:
+        is_found = operators.compare("ge", entry, 0)
+    else:
+        matches = [truth.truth(operators.compare("eq", key, known)) for known in table]
+        is_found = functools.reduce(functools.partial(operators.binary, "or"), matches, False)
+        entry = jnp.argmax(jnp.asarray([*matches, True]))
+    found = functools.partial(_item_at, items, entry, key)
+    if type(table) is collections.Counter:
+        return truth.choose(is_found, found, lambda: 0)
+    check(truth.not_(is_found), lambda: KeyError(*[key] * is_traced_key(key)))
+    return found()
+
+
+def _items_for(held: list[object], index: object) -> list[Any]:
+    """The items, of which `index` is to choose one, unless a loop had better be unrolled."""
+    items = [x if isinstance(x, Tagged) and len(held) <= _SHORT_LIST else read(x) for x in held]
+    loop = numbers.common_loop(*jax.tree.leaves(index))
+    is_long = len(items) > _SHORT_LIST and not (loop and loop.fits(SHORT_LOOP))
+    if is_long and all(map(_is_row, items)) and (meaning.is_numpy() or not loop):
+        prefer(*allocation.mends_for(held))
+    is_cheap = _are_scalars(items) or all(isinstance(item, InPool) for item in items)
+    unroll_if_within(loop, FEW_ITERATIONS if is_cheap else MOST_UNROLLED)
     if numbers.facts(index).is_deferred and any(map(deferral.is_wide_array, items)):
         deferral.prefer_own_types(loop)
-    if isinstance(table, dict):
-        matches = [operators.compare("eq", index, key) for key in table]
-        is_found = functools.reduce(jnp.logical_or, [False, *matches])
-        check(truth.not_(is_found), lambda: KeyError(*[index] * is_traced(index)))
-        position = jnp.argmax(jnp.asarray(matches))
-    else:
-        position = _position(table, index)
+    return items
+
+
+def _is_row(item: object) -> bool:
+    """Whether `item` is a list of numbers, or of such lists."""
+    if isinstance(item, GrowingList) or is_growing(item):
+        return True
+    return type(item) is list and (_are_scalars(item) or all(map(_is_row, item)))
+
+
+def _are_cells(items: list[object]) -> bool:
+    """Whether a list of `items` can be kept in columns of numbers, and loses nothing by that."""
+    if _are_scalars(items):
+        return True
+    leaves = jax.tree.leaves(items, is_leaf=lambda x: not isinstance(x, tuple) and x is not items)
+    plain = [x for x in leaves if x is not None and not isinstance(x, InPool | Maybe)]
+    return _are_scalars(plain) and join_lists(describe(items), describe([])) is not None
+
+
+def _item_at(items: list[Any], position: jax.Array, index: object) -> object:
+    loop = numbers.facts(index).loop
+    is_pooled = all(isinstance(item, InPool) for item in items)
+    if (is_pooled or len(items) > FEW_ITERATIONS) and not _are_scalars(items) and _are_cells(items):
+        return lists.get_item(lists.growing(lists.joined(items, [])), position)
     if any(isinstance(item, FunctionType) for item in items) and all(map(callable, items)):
         Heap.current().indirect = True
         cause = "which function this is depends on a run-time index"
@@ -154,7 +200,7 @@ def _choose(items: Sequence[object], position: jax.Array, first: int) -> object:
 
 
 def assign(table: list[object], index: jax.Array, value: object) -> None:
-    is_long = len(table) > _SHORT_LIST and _are_scalars([*table, value])
+    is_long = len(table) > _SHORT_LIST and _are_cells([*table, lists.as_stored(value)])
     unroll_if_within(numbers.facts(index).loop, FEW_ITERATIONS if is_long else MOST_UNROLLED)
     if is_long and type(table) is list:
         # As an array it takes the item at constant cost.
@@ -166,11 +212,43 @@ def assign(table: list[object], index: jax.Array, value: object) -> None:
         table[place] = truth.choose(position == place, lambda: value, lambda: old)  # noqa: B023
 
 
-def assign_to_key(table: dict[object, object], key: jax.Array, value: object) -> None:
-    if numbers.facts(key).loop:  # Unrolled, the loop can add keys too.
-        raise _key_refusal()
-    check(operators.compare("not_in", key, table), _key_refusal)
+def _require_present(table: dict[object, object], key: object) -> None:
+    """For a key that Python would add, if it were missing. Only a run-time form can do that."""
+    if not table or numbers.common_loop(*jax.tree.leaves(key)):  # Unrolled, a loop can add it.
+        raise making.key_refusal([table])
+    prefer(*allocation.mends_for([table]))
+    check(operators.compare("not_in", key, table), lambda: making.key_refusal([]))
+
+
+def assign_to_key(
+    table: dict[object, object], key: object, value: object, is_present: bool
+) -> None:
+    if not is_present or hasattr(table, "__missing__"):
+        _require_present(table, key)
+    elif len(table) > _SHORT_LIST:
+        prefer(*allocation.mends_for([table]))
     will_mutate(table)
     for known, old in list(table.items()):
         is_it = operators.compare("eq", key, known)
         table[known] = truth.choose(is_it, lambda: value, lambda: old)  # noqa: B023
+
+
+def case_of(subject: object, values: tuple[object, ...], numbers: tuple[int, ...]) -> object:
+    """The one of `numbers` at the first of `values` that `subject` equals, or else the last."""
+    if cases.has_choice(subject):
+        return cases.by_case(functools.partial(case_of, numbers=numbers), subject, values)
+    subject, position = read(subject), None
+    if is_traced(subject) and all(map(hashing.is_constant_key, values)):
+        by_value = dict(zip(values[::-1], numbers[-2::-1]))
+        values, numbers = tuple(by_value), (*by_value.values(), numbers[-1])
+        position = hashing.entry_among(values, subject)
+    if position is None:
+        matches: list[Flag] = []
+        for value in values:
+            matches.append(truth.truth(operators.compare("eq", subject, value)))
+            if matches[-1] is True:
+                break
+        if not any(map(is_traced, matches)):
+            return numbers[[*matches, True].index(True)]
+        position = jnp.argmax(jnp.asarray([*matches, True]))
+    return look_up(numbers, traceable(position))

@@ -22,6 +22,7 @@ from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import (
     Dimension,
     GrowingList,
+    InPool,
     Tracer,
     is_array,
     is_integer,
@@ -177,7 +178,7 @@ def _shuffle(stream: Stream, x: object, axis: int = 0) -> None:
             indexing.set_item(x, ..., _permutation(stream, x, axis))
     elif isinstance(x, tuple | str | range):
         raise raised(TypeError(f"'{type(x).__name__}' object does not support item assignment"))
-    elif isinstance(x, list | GrowingList) and axis == 0:
+    elif isinstance(x, list | GrowingList | InPool) and axis == 0:
         order = _permutation(stream, dispatch.call(len, x))
         dispatch.call(polyfills.reorder, x, order)
     else:

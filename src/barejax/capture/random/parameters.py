@@ -16,7 +16,7 @@ import numpy as np
 from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.references import mark_numpy
-from barejax.capture.dynamic import lists, shape_constraints
+from barejax.capture.dynamic import list_arrays, shape_constraints
 from barejax.capture.python.scalars import python_number
 from barejax.capture.state import numbers, symbols, widths
 from barejax.capture.state.failures import check, raised
@@ -69,7 +69,7 @@ def values_of(argument: object) -> Values:
     """`np.asarray(argument)`, but with a scalar for an array of no axes."""
     value = read_all(argument)
     if isinstance(value, GrowingList):
-        return lists.as_array(value)
+        return list_arrays.as_array(value)
     if holds_traced(value):
         value = jax.tree.map(widths.exact, value)
         return value if isinstance(value, Tracer) else jnp.asarray(value)

@@ -2,31 +2,101 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax.numpy as jnp
 
 from barejax.capture.state.scopes import path_condition
 from barejax.capture.state.session import State, Unreachable, current
-from barejax.capture.state.text import Placeholder, is_marked, to_message, variants
+from barejax.capture.state.text import Placeholder, guarded, is_marked, to_message, variants
 from barejax.capture.state.values import Choice, Flag, Proxy, is_plain_sequence, is_traced
 from barejax.core import effects
-from barejax.core.errors import CompileError, Error, Location, caller_location
-from barejax.core.sites import Failure, render
+from barejax.core.errors import CompileError, Error, InternalError, Location, caller_location
+from barejax.core.sites import Failure, Message, render
 from barejax.core.tracebacks import entries
 from barejax.core.user_code import is_user_file
 
 RAISED_AT = "__barejax_raised_at__"
+_LIMIT = "__barejax_limit__"
+_Exception = TypeVar("_Exception", bound=BaseException)
 
 # What an `except` names. None stands for a bare one, or a `finally`.
 Caught: TypeAlias = type[BaseException] | tuple[type[BaseException], ...] | None
 
 
+# A handler must not take an error of the compiler's for an exception of the program.
+UNCATCHABLE = (CompileError, InternalError)
+
+
+class Handler:
+    """A `try` or `with` around the running code. This kind cannot catch anything at run time."""
+
+    def __init__(self, caught: Callable[[], list[Caught]]) -> None:
+        self.caught = caught
+
+    def take(self, condition: Flag, failure: Failure, values: Sequence[object]) -> None:
+        """Where `condition` holds, leaves its block for an exception that it or another catches."""
+        raise CompileError(
+            f"this may raise {failure.kind.__name__} at run time, and compiled code cannot catch "
+            "an exception from inside a `with`, a JAX transformation or a library's loop",
+            failure.location,
+            "Test the condition with `if`, or put the `try` directly around what may raise.",
+        )
+
+    def pass_on(self) -> None:
+        """After a branch or loop: leaves the running block too, on the paths that have raised."""
+
+    def reset(self) -> None:
+        """As an iteration starts: no earlier one has raised."""
+
+
 @dataclass
 class Handlers(State):
-    """For each `try` around the running code, a function that gives the types that it catches."""
+    stack: list[Handler] = field(default_factory=list)  # Around the running code, outermost first.
+    running: list[Handler] = field(default_factory=list)  # Those that catch, a generator's too.
 
-    stack: list[Callable[[], list[Caught]]] = field(default_factory=list)
+
+def pass_on() -> None:
+    for handler in Handlers.current().running[-1:]:
+        handler.pass_on()
+
+
+def reset() -> None:
+    for handler in Handlers.current().running[-1:]:
+        handler.reset()
+
+
+def is_caught(kind: type[BaseException], caught: Caught) -> bool:
+    return caught is None or issubclass(kind, caught)
+
+
+def _is_handled(kind: type[BaseException]) -> bool:
+    return any(is_caught(kind, x) for each in Handlers.current().stack for x in each.caught())
+
+
+def is_handled(error: BaseException) -> bool:
+    """Whether a `try` around the running code would catch `error`, or run `finally` for it."""
+    return not isinstance(error, Error) and _LIMIT not in vars(error) and _is_handled(type(error))
+
+
+def at_limit(error: _Exception) -> _Exception:
+    """Marks an exception that Python would not raise, and that the program must not catch."""
+    vars(error)[_LIMIT] = True
+    return error
+
+
+def throw(condition: Flag, failure: Failure, values: Sequence[object]) -> None:
+    """Raises an exception of the program's where `condition` holds."""
+    if _is_handled(failure.kind):
+        Handlers.current().stack[-1].take(condition, failure, values)
+    else:
+        _raise_if(condition, failure, values)
+
+
+def _raise_if(condition: Flag, failure: Failure, values: Sequence[Any]) -> None:
+    path = path_condition()
+    condition = condition if path is True else jnp.logical_and(path, condition)
+    effects.raise_if(condition, failure, *values)
 
 
 def fail_if(condition: Flag, error: BaseException, location: Location | None = None) -> None:
@@ -46,11 +116,10 @@ def fail_if(condition: Flag, error: BaseException, location: Location | None = N
 
 
 def _emit(condition: Flag, error: BaseException, location: Location | None) -> None:
-    _check_not_handled(error, location)
     values: list[Any] = []
     arguments = [_rebuilder(argument, values) for argument in error.args]
     attributes = {name: _rebuilder(value, values) for name, value in vars(error).items()}
-    attributes.pop(RAISED_AT, None)
+    attributes.pop(RAISED_AT, None), attributes.pop(_LIMIT, None)
     kind = type(error)
 
     def build(*known: object) -> BaseException:
@@ -66,9 +135,7 @@ def _emit(condition: Flag, error: BaseException, location: Location | None) -> N
     else:
         text = error.cause if isinstance(error, Error) else str(error)
     site = Failure(kind, to_message(text, values), location, build)
-    path = path_condition()
-    condition = condition if path is True else jnp.logical_and(path, condition)
-    effects.raise_if(condition, site, *values)
+    (throw if is_handled(error) else _raise_if)(condition, site, values)
 
 
 def _rebuilder(value: object, values: list[object]) -> Callable[[Sequence[object]], object]:
@@ -77,7 +144,7 @@ def _rebuilder(value: object, values: list[object]) -> Callable[[Sequence[object
         value._refuse()
     if is_marked(value):
         message = to_message(value, values)
-        return lambda known: render(message, known)
+        return lambda known: _rendered(message, known)
     if is_traced(value):
         values.append(Placeholder(value).value)
         position = len(values) - 1
@@ -88,15 +155,11 @@ def _rebuilder(value: object, values: list[object]) -> Callable[[Sequence[object
     return lambda _: value
 
 
-def _check_not_handled(error: BaseException, location: Location | None) -> None:
-    for caught in Handlers.current().stack:
-        if any(kind is None or isinstance(error, kind) for kind in caught()):
-            raise CompileError(
-                f"this may raise {type(error).__name__} at run time, "
-                "and compiled code cannot catch an exception or run `finally` for it",
-                location,
-                "Test the condition with `if`, or move the `try` outside the compiled function.",
-            )
+def _rendered(message: Message, values: Sequence[object]) -> str:
+    """The values are still traced if the program itself has caught the exception."""
+    if not any(map(is_traced, values)):
+        return render(message, values)
+    return guarded(render(message, [Placeholder(x) if is_traced(x) else x for x in values]))
 
 
 def raised(error: object) -> Any:

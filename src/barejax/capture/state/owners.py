@@ -55,6 +55,7 @@ class Heap(State):
     iterables: list[object] = field(default_factory=list)  # Running loops hold them, by no name.
     results: dict[int, object] = field(default_factory=dict)  # Arrays that libraries returned.
     statics: dict[int, object] = field(default_factory=dict)  # Read from modules and classes.
+    pooled: dict[int, object] = field(default_factory=dict)  # The lists of pools.
     serials: Iterator[int] = field(default_factory=itertools.count)
     # Whether any object stands for another value, so that libraries' arguments need a look.
     indirect: bool = False

@@ -103,7 +103,8 @@ def _referents(item: object) -> Iterable[object]:
 def surroundings() -> list[object]:
     """Where the running program can find state, whichever block it is in."""
     heap = Heap.current()
-    return [*converted_frames(), *heap.iterables, *current().roots, *heap.statics.values()]
+    held = *heap.iterables, *heap.statics.values(), *heap.pooled.values()
+    return [*converted_frames(), *held, *current().roots]
 
 
 def converted_frames() -> list[object]:

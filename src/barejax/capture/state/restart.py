@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -12,13 +12,14 @@ from barejax.core.errors import CompileError, debugging
 from barejax.core.limits import TooLarge, counting_steps
 
 _T = TypeVar("_T")
+_Refusal = TypeVar("_Refusal", bound=CompileError)
 
 
 class Feature(enum.Enum):
     """What a capture does only for a program that turns out to need it."""
 
-    DEQUES = "a deque is made as an object whose length can be a traced value"
     CHANGED_ARGUMENTS = "changes to a list or dict reach the caller, since they would be lost"
+    STREAMS = "every generator is made in its run-time form, since several have needed that"
     CONSTANT_STREAMS = "a generator with a constant seed gives constants"
 
     def __str__(self) -> str:
@@ -28,8 +29,8 @@ class Feature(enum.Enum):
 class RestartCapture(BaseException):
     """The capture must start again, with `features`."""
 
-    def __init__(self, *features: Hashable) -> None:
-        self.features = features
+    def __init__(self, *features: Hashable, is_optional: bool = False) -> None:
+        self.features, self.is_optional = features, is_optional
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Restarts(State):
     """The features of this attempt at a capture, and whether there may be another."""
 
     features: frozenset[Hashable] = frozenset()
+    declined: frozenset[Hashable] = frozenset()  # They were preferred, and led to a refusal.
     is_allowed: bool = False  # Nothing has happened that would show if it happened again.
     offered: set[Feature] = field(default_factory=set)  # To be tried if this one is refused.
 
@@ -52,6 +54,23 @@ def ask_for(*features: Hashable) -> None:
     """Restarts the capture with `features`, unless it has them or cannot be repeated."""
     if Restarts.current().is_allowed and not all(map(has_feature, features)):
         raise RestartCapture(*features)
+
+
+def prefer(*features: Hashable) -> None:
+    """`ask_for`, where the program can do without them. It will, if it is refused with them."""
+    restarts = Restarts.current()
+    if restarts.is_allowed and (new := set(features) - restarts.features - restarts.declined):
+        raise RestartCapture(*new, is_optional=True)
+
+
+def mendable(error: _Refusal, features: Iterable[Hashable]) -> _Refusal:
+    """`error`, after which the capture is to be tried with `features`, unless it is caught."""
+    error._mends |= frozenset(features)
+    return error
+
+
+def mends_of(error: CompileError) -> frozenset[Hashable]:
+    return error._mends
 
 
 def offer(feature: Feature) -> None:
@@ -70,36 +89,78 @@ def log_retry(reason: str) -> None:
 
 
 def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session]) -> _T:
-    """Runs `attempt` in a new session, and again in another for as long as that can help.
-
-    It may ask for a feature. Or it may be refused after a loop has turned static values into
-    traced ones: such loops are then unrolled, unless it has been offered a feature.
-    """
-    features: frozenset[Hashable] = frozenset()
-    unrolled: set[Hashable] = set()
-    first_error = without = None
+    """Runs `attempt` in a new session, and again in another for as long as that can help."""
+    search = _Search()
     while True:
         with opened(new_session()) as session, counting_steps(session.mode != "trace"):
-            restarts, loops = Restarts.current(), Unrolling.current()
-            restarts.features, restarts.is_allowed = features, True
-            if unrolled:
-                loops.unrolled, loops.copies_left = set(unrolled), 2 * MOST_UNROLLED
+            search.prepare()
             try:
                 return attempt()
             except RestartCapture as request:
-                log_retry(", and ".join(sorted(set(map(str, request.features)))))
-                features |= set(request.features)
-            except TooLarge as error:
-                raise (first_error or error) from None
+                log_retry(_listed(request.features))
+                (search.preferred if request.is_optional else search.asked).update(request.features)
             except CompileError as error:
-                if restarts.is_allowed and not restarts.offered <= features:
-                    log_retry(f"with other features, since {error.cause}")
-                    features |= restarts.offered
-                    without = error
-                    continue
-                if loops.hid_constants <= loops.unrolled or not restarts.is_allowed:
-                    if without:
-                        raise without from None
-                    raise
-                log_retry(f"with loops unrolled, since {error.cause}")
-                first_error, unrolled = first_error or error, loops.unrolled | loops.hid_constants
+                if not (Restarts.current().is_allowed and search.goes_on_after(error)):
+                    if (final := search.final(error)) is error:
+                        raise
+                    raise final from None
+
+
+def _listed(features: Iterable[Hashable]) -> str:
+    return ", and ".join(sorted(set(map(str, features))))
+
+
+@dataclass
+class _Search:
+    """What the attempts at one capture have found out.
+
+    A feature that was only preferred, or that mended one refusal, may cause another. So such
+    features are given up again before the program is refused.
+    """
+
+    asked: set[Hashable] = field(default_factory=set)
+    preferred: set[Hashable] = field(default_factory=set)
+    declined: set[Hashable] = field(default_factory=set)
+    mending: set[Hashable] = field(default_factory=set)
+    unrolled: set[Hashable] = field(default_factory=set)
+    rolled_error: CompileError | None = None  # Before loops were unrolled.
+    offered_error: CompileError | None = None  # Before an offered feature was tried.
+    mended_error: CompileError | None = None  # Once nothing more would mend it.
+
+    def prepare(self) -> None:
+        restarts, loops = Restarts.current(), Unrolling.current()
+        restarts.features = frozenset(self.asked | self.preferred | self.mending)
+        restarts.declined, restarts.is_allowed = frozenset(self.declined), True
+        if self.unrolled:
+            loops.unrolled, loops.copies_left = set(self.unrolled), 2 * MOST_UNROLLED
+
+    def goes_on_after(self, error: CompileError) -> bool:
+        """Chooses how to try again after a refusal, if there is a way."""
+        restarts, loops = Restarts.current(), Unrolling.current()
+        may_retry = not isinstance(error, TooLarge)
+        if (new := mends_of(error) - restarts.features) and not self.mended_error:
+            log_retry(_listed(new))
+            self.mending |= new
+        elif self.preferred:
+            log_retry(f"without preferred features, since {error.cause}")
+            self.declined |= self.preferred
+            self.preferred = set()
+        elif may_retry and not restarts.offered <= restarts.features:
+            log_retry(f"with other features, since {error.cause}")
+            self.asked |= restarts.offered
+            self.offered_error = error
+        elif may_retry and not loops.hid_constants <= loops.unrolled:
+            log_retry(f"with loops unrolled, since {error.cause}")
+            self.rolled_error = self.rolled_error or error
+            self.unrolled = loops.unrolled | loops.hid_constants
+        elif self.mending:
+            log_retry(f"with Python's own containers and generators, since {error.cause}")
+            self.mended_error, self.mending, self.unrolled = self.final(error), set(), set()
+        else:
+            return False
+        return True
+
+    def final(self, error: CompileError) -> CompileError:
+        """The refusal to show, if that of the last attempt is `error`."""
+        earlier = self.rolled_error if isinstance(error, TooLarge) else self.offered_error
+        return self.mended_error or earlier or error

@@ -9,9 +9,9 @@ from types import CellType
 
 import jax.numpy as jnp
 
-from barejax.capture.state import owners, reachability
+from barejax.capture.state import allocation, owners, reachability
 from barejax.capture.state.owners import Heap, Slot, Snapshot, Storage
-from barejax.capture.state.restart import Feature, ask_for
+from barejax.capture.state.restart import mendable, prefer
 from barejax.capture.state.session import Bookkeeping, LastingState, State, unsupported
 from barejax.capture.state.unrolling import FEW_ITERATIONS, Unrolling
 from barejax.capture.state.values import RETURNED, UNBOUND, Flag, Rows, Tracer
@@ -164,18 +164,21 @@ class TraceScope(Bookkeeping):
         return slots
 
     def _reshaped(self, owner: object) -> CompileError:
-        loops = Unrolling.current().speculations
+        loops, mends = Unrolling.current().speculations, allocation.mends_for([owner])
         if type(owner) is deque and not any(loop.fits(FEW_ITERATIONS) for loop in loops):
-            ask_for(Feature.DEQUES)
-        if isinstance(owner, dict):
-            what, remedy = "the keys of a dict", "Give the dict all of its keys beforehand."
+            prefer(*mends)
+        if isinstance(owner, dict | set):
+            what = f"the keys of a {type(owner).__name__}"
+            remedy = (
+                "Make it in the function, with numbers for keys, or give it all its keys first."
+            )
         elif isinstance(owner, owners.CONTAINERS):
             what = f"the length of a {type(owner).__name__}"
             remedy = "Use a list, or assign to the items of an array of the greatest size."
         else:
             what, remedy = "the attributes that an object has", "Set the attribute beforehand."
         cause = f"{what} would depend on a run-time branch or loop"
-        return CompileError(cause, self.location(owner), remedy)
+        return mendable(CompileError(cause, self.location(owner), remedy), mends)
 
     def close(self) -> None:
         Scopes.current().closed_traces[id(self.trace)] = self.trace
@@ -268,21 +271,24 @@ def check_twins(owner: object) -> None:
 
 
 def uncertain_identity(owner: object, location: Location | None) -> CompileError:
-    return CompileError(
+    error = CompileError(
         f"this {type(owner).__name__} may or may not be the same object as another, "
         "depending on a run-time branch or loop, so it cannot be changed",
         location,
         "Change a copy of it, or change it inside the branch.",
     )
+    twins = Containers.current().twins.get(id(owner), (owner, []))[1]
+    return mendable(error, allocation.mends_for(x for x in (owner, *twins) if type(x) is list))
 
 
 def frozen_item(owner: object, location: Location | None) -> CompileError:
-    return CompileError(
+    error = CompileError(
         f"this {type(owner).__name__} is an item of a list of run-time length, "
         "so it cannot be changed",
         location,
         "Append a copy of it, or replace the whole item.",
     )
+    return mendable(error, allocation.mends_for([owner] if type(owner) is list else []))
 
 
 def is_in_jax_code() -> bool:

@@ -5,14 +5,15 @@ and `arrays.reading.read` gives its `Contents`.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias, TypeGuard, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol, TypeAlias, TypeGuard, overload
 
 import jax
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
+from barejax.capture.state.restart import mendable
 from barejax.capture.state.session import unsupported
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError, Location, caller_location
@@ -79,6 +80,62 @@ class Wrapping:
     contents: Collection[object]
 
 
+class Emulated:
+    """A container in its run-time form: a polyfill that keeps the items in lists and arrays."""
+
+    emulates: ClassVar[type]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise unsupported(
+            f"this cannot be done with a {self.emulates.__name__} whose items are known only at "
+            "run time",
+            "Loop over it with `for`, or make a list or an array of its items.",
+        )
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") or not hasattr(self.emulates, name):
+            raise AttributeError(f"'{self.emulates.__name__}' object has no attribute '{name}'")
+        self._refuse()
+
+    __format__ = __repr__ = __array__ = _refuse
+
+
+class Pool:
+    """Where many lists or arrays keep their items: see `dynamic.pools`."""
+
+    sites: frozenset[frozenset[Hashable]]
+    items: list[Any]
+
+
+class InPool(Compound):
+    """A list or an array in a pool. It never changes, and its parts are integers."""
+
+    def __init__(self, pool: Pool, parts: tuple[Integer, ...]) -> None:
+        self.pool, self.parts = pool, parts
+
+    def unboxed(self) -> object:
+        """What the program gets for it, as an item of a list."""
+        return self
+
+
+class Stream:
+    """A generator in its run-time form. It hands each item to one loop's body, as a callback."""
+
+    def __init__(self, produce: Callable[[Callable[[object], Flag]], object]) -> None:
+        # The callback says whether to stop. None once a loop has run it.
+        self.produce: Callable[[Callable[[object], Flag]], object] | None = produce
+        self.is_exhausted = False
+
+    def __iter__(self) -> NoReturn:
+        raise unsupported(
+            "a generator with run-time control can be given to only one loop, or to one call of "
+            "`next`, `list`, `sum` or the like",
+            "Collect its items with `list(...)` first.",
+        )
+
+    __next__ = __iter__
+
+
 class Counted:
     """A source of `length` items, as a loop over it starts."""
 
@@ -86,7 +143,9 @@ class Counted:
 
 
 def is_uncounted(value: object) -> bool:
-    """Whether `value` is a range or an iterator with a traced number of items."""
+    """Whether `value` has a traced number of items, and is no array or list."""
+    if isinstance(value, Emulated | Stream):
+        return True
     return isinstance(value, Counted) and is_traced(value.length)
 
 
@@ -124,9 +183,11 @@ class Poison(Proxy):
     cause: str
     remedy: str
     location: Location | None = None
+    mends: frozenset[Hashable] = frozenset()  # Features with which it might be had.
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise CompileError(self.cause, self.location or caller_location(), self.remedy)
+        error = CompileError(self.cause, self.location or caller_location(), self.remedy)
+        raise mendable(error, self.mends)
 
     def read(self) -> NoReturn:
         self._refuse()
@@ -224,7 +285,7 @@ def holds_traced(value: object) -> bool:
         return any(map(holds_traced, value.values() if isinstance(value, dict) else value))
     if isinstance(value, Compound):
         return holds_traced(value.parts)
-    return isinstance(value, Tracer | Dimension | Rows | GrowingList)
+    return isinstance(value, Tracer | Dimension | Rows | GrowingList | Emulated)
 
 
 def is_array(value: object) -> TypeGuard[Handle]:

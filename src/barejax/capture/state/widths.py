@@ -57,7 +57,8 @@ def exact(value: _T) -> _T | jax.Array:
     if known.exact is None and isinstance(value, Tracer):
         return value
     with wide():
-        twin = known.exact() if known.exact else cast(value, np.dtype(np.int64), weak=True)
+        # A size has JAX's width again when its trace is replayed, so the casts must be operations.
+        twin = known.exact() if known.exact else cast(cast(value, np.int64), np.int64, weak=True)
     if twin is not value:
         numbers.note(twin, is_python=known.is_python, bounds=known.bounds)
     return twin
