@@ -4,6 +4,7 @@ Each has a test of the right answer, and one that fails once upstream has mended
 the workaround can go.
 """
 
+import platform
 import re
 from contextlib import nullcontext
 from pathlib import Path
@@ -18,7 +19,7 @@ from against_xla import check
 from jax import lax
 
 import barejax
-from barejax.backend import isolated
+from barejax.backend import codegen, isolated
 from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.host import describe
 from barejax.emit import ops
@@ -207,3 +208,33 @@ def test_sroa_still_joins_vectors_before_they_are_made_unless_there_is_a_lifetim
     # The passes that follow abort the process over such a module.
     with nullcontext() if lifetime else pytest.raises(RuntimeError, match="does not dominate"):
         code.module.verify()
+
+
+def doubled_rows(x, out):
+    last = (x[0, 0],) * x.shape[1]
+    for i in range(len(x)):
+        last = tuple(2 * x[i, j] for j in range(x.shape[1]))
+        for j, value in enumerate(last):
+            out[i, j] = value
+    return last
+
+
+def _last_row(columns, dtype):
+    x = np.arange(1000 * columns, dtype=dtype).reshape(-1, columns)
+    return list(barejax.jit(doubled_rows, cache=False)(x, x * 0)), list(2 * x[-1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+@pytest.mark.parametrize("columns", [2, 4, 8])
+def test_the_last_row_outlives_a_loop_over_rows_that_fill_a_register(columns, dtype):
+    actual, expected = _last_row(columns, dtype)
+    assert actual == expected
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs SSE2 code")
+def test_llvm_still_takes_that_row_from_the_wrong_lanes(monkeypatch):
+    sse2 = describe("x86_64-unknown-linux-gnu", "x86-64", "+sse2")
+    monkeypatch.setattr(specializer, "host_target", lambda: sse2)
+    monkeypatch.setattr(codegen, "_without_interleave_groups", nullcontext)
+    actual, expected = _last_row(2, np.float64)
+    assert actual != expected

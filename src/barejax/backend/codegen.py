@@ -1,7 +1,10 @@
 """Runs LLVM: IR text in, optimised IR, assembly or an object file out."""
 
+import contextlib
 import functools
+import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -12,6 +15,9 @@ from barejax.core.interrupts import wait_for_module
 from barejax.core.target import Target
 
 wait_for_module(__name__)  # LLVM's objects crash the process unless they are freed in order.
+
+_USUAL_GROUP_FACTOR = 8
+_options_lock = threading.Lock()
 
 
 @functools.cache
@@ -44,6 +50,18 @@ def _clean_up() -> llvm.ModulePassManager:
     return manager
 
 
+@contextlib.contextmanager
+def _without_interleave_groups() -> Iterator[None]:
+    """LLVM 22 vectorises a loop along its rows, if they fill a register, and then takes the values
+    that outlive the loop from the wrong lanes. Numba shares the option, so it is put back."""
+    with _options_lock:
+        llvm.set_option("barejax", "-max-interleave-group-factor=1")
+        try:
+            yield
+        finally:
+            llvm.set_option("barejax", f"-max-interleave-group-factor={_USUAL_GROUP_FACTOR}")
+
+
 def _close_in_order(*objects: Any) -> None:
     for item in objects:
         item.close()
@@ -74,7 +92,8 @@ class LlvmModule:
         tuning.loop_unrolling = not self._target.small_code
         builder = llvm.create_pass_builder(self._machine, tuning)
         manager = builder.getModulePassManager() if fully else _clean_up()
-        manager.run(self.module, builder)
+        with _without_interleave_groups():
+            manager.run(self.module, builder)
         # llvmlite's `close` finds a `_dispose` that does nothing first, and leaks the passes.
         NewPassManager._dispose(manager)
         manager.detach()
