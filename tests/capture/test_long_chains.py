@@ -51,3 +51,11 @@ def test_liveness_visits_a_nest_of_loops_a_few_times(monkeypatch):
     monkeypatch.setattr(Liveness, "_loop", lambda *args: visits.append(0) or visit(*args))
     assert barejax.jit(program)(1, 1) == 2
     assert depth <= len(visits) <= depth**2
+
+
+def test_a_float32_meets_each_constant_as_a_float32():
+    cases = "".join(f"    elif x == {k / 10}: return {k}\n" for k in range(1, 40))
+    program = oracles.define(f"def program(x):\n    if x == 0.0: return 0\n{cases}    return -1\n")
+    compiled = barejax.jit(program)
+    for x in np.float32([0.1, 0.4, 2.3, 9]):
+        assert compiled(x) == program(x)

@@ -43,8 +43,8 @@ from barejax.capture.python.reshaping import require_replaced, with_shape
 from barejax.capture.python.tables import case_of
 from barejax.capture.python.truth import and_, both, choose, constant_truth, either, if_, not_, or_
 from barejax.capture.random import calls as _random_calls  # noqa: F401
-from barejax.capture.state import meaning
-from barejax.capture.state.failures import UNCATCHABLE, Caught, Handler, Handlers, raised
+from barejax.capture.state import failures, meaning
+from barejax.capture.state.failures import UNCATCHABLE, Caught, Handler, Handlers
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current
 from barejax.capture.state.text import guarded as guarded_text
@@ -225,6 +225,10 @@ def returned(variable: FunctionType) -> object:
     value = slot.get()
     slot.set(RETURNED)
     return value
+
+
+def raised(error: object) -> BaseException:
+    return failures.raised(force(error))
 
 
 def assert_(test: object, message: Callable[[], object] | None = None) -> None:

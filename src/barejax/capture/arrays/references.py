@@ -5,7 +5,7 @@ goes through the handle's reference: a root, a view, or one of several, as a tra
 """
 
 import functools
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import jax
@@ -42,7 +42,6 @@ class Reference(owners.Referent):
     is_read_whole: bool = False  # It has read all of them at once.
     apart: Collection["Reference"] = ()  # Each may have the same roots, but never at once.
     base: "Reference | None" = None  # Of a view: the array that is its root, whatever the case.
-    mends: Collection[Hashable] = ()  # Of a read-only array: what would let it be assigned to.
 
     @property
     def cases(self) -> Cases:
@@ -172,7 +171,7 @@ class DerivedReference(Reference):
         self, handle: Contents, source: Reference, derive: Callable[[Contents], Contents] | None
     ) -> None:
         self.handle, self._source, self._derive = handle, source, derive
-        self.stamps, self.mends = {root: root.value for root in source.roots()}, source.mends
+        self.stamps = {root: root.value for root in source.roots()}
 
     @property
     def cases(self) -> Cases:
@@ -200,7 +199,7 @@ def unfollowable(reference: Reference) -> CompileError:
         "this array may be a view of another, and a write through it cannot be followed",
         "Assign to the items of the original array, or to a `.copy()`.",
     )
-    return mendable(error, reference.mends)
+    return mendable(error, (feature for root in reference.roots() for feature in root.mends))
 
 
 def _if(condition: Flag, update: Callable[[View], Contents], view: View) -> jax.Array:

@@ -4,7 +4,7 @@ A root has the latest version. Every name for the array leads to the root, so a 
 search for the other names.
 """
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
@@ -42,6 +42,7 @@ class Root(owners.Storage):
         self.is_mutable = False  # It is, or may come to be, the target of a store.
         self.was_rebound = False  # `+=` gave a new array, where NumPy would have changed this one.
         self.copies: set[Root] = set()  # Where Python would share items, and we have copied them.
+        self.mends: frozenset[Hashable] = frozenset()  # Of a column: what lets its rows be written.
         self.heir: Root | None = None  # The root that took over when this one lost its last name.
 
     def is_gone(self) -> bool:
@@ -91,7 +92,7 @@ class Root(owners.Storage):
         self.stores, self.is_numpy = self.stores + 1, True
         for other in in_order(self.copies):
             if not isinstance(other.value, Poison) and not is_pending(other):
-                other.advance(Poison(_OUT_OF_DATE, _TAKE_A_COPY, caller_location()))
+                other.advance(Poison(_OUT_OF_DATE, _TAKE_A_COPY, caller_location(), other.mends))
 
     def is_foreign(self) -> bool:
         """Whether this existed before the call, and the code is given no way to store to it."""

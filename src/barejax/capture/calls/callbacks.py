@@ -12,6 +12,7 @@ from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.roots import Root
 from barejax.capture.calls import dispatch
 from barejax.capture.state import owners
+from barejax.capture.state.failures import Handlers
 from barejax.capture.state.outer import Outer
 from barejax.capture.state.scopes import Scopes, TraceScope, will_mutate
 from barejax.capture.state.session import Unreachable, active, current, opened, unsupported
@@ -22,6 +23,8 @@ from barejax.core.jax_internals import batching, core, current_trace, trace_of
 def as_callback(callee: Any) -> Callable[..., Any]:
     """A function that runs `callee` converted, whoever calls it and whenever."""
     callee, home = dispatch.unwrapped(callee), current()
+    if (handlers := Handlers.current()).running:
+        handlers.closures += getattr(callee, "__closure__", None) or ()
 
     def callback(*args: object, **kwargs: object) -> object:
         if active() is not None:

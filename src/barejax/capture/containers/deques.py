@@ -77,7 +77,7 @@ class Deque(Emulated):
             self._items.pop()
 
     def extend(self, iterable: Iterable[object]) -> None:
-        for item in iterable:
+        for item in list(self) if iterable is self else iterable:
             self.append(item)
 
     def pop(self) -> object:

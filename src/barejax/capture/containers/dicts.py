@@ -6,6 +6,7 @@ next rebuilt. The annotations are Python's view, as in `python.polyfills`.
 
 import collections
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Set as AbstractSet
 from typing import Any, ClassVar, Self
 
 from barejax.capture.containers import hashing, storage
@@ -50,7 +51,7 @@ class Dict(Emulated):
 
     def _insert(self, slot: int, key: Hashable, value: object) -> None:
         hashing.mark(self._table, slot, len(self._keys))
-        storage.push(self._keys, hashing.as_key(key))
+        hashing.append_key(self._keys, key)
         storage.push(self._values, value)
         storage.push(self._is_live, True)
         self._size += 1
@@ -98,7 +99,9 @@ class Dict(Emulated):
             entry = len(self._keys) - 1
         return self._values[entry]
 
-    def update(self, items: Any = ()) -> None:
+    def update(self, items: Any = (), /, **named: object) -> None:
+        for name, value in named.items():
+            self[name] = value  # Which is refused.
         for key, value in storage.for_one_loop(items.items() if hasattr(items, "keys") else items):
             self[key] = value
 
@@ -155,13 +158,22 @@ class Dict(Emulated):
         whole.update(other)
         return whole
 
+    def __ror__(self, other: Any) -> "Dict":
+        if type(other) is not dict:
+            return NotImplemented
+        whole = Dict(other)
+        whole.update(self)
+        return whole
+
     def __ior__(self, other: object) -> Self:
         self.update(other)
         return self
 
 
 @storage.converted_only
-class _View(Emulated):
+class DictView(Emulated):
+    """Of a dict's keys, values or items."""
+
     def __init__(self, mapping: Dict) -> None:
         self._mapping = mapping
 
@@ -175,13 +187,25 @@ class _View(Emulated):
         for entry in self._mapping._entries(False):
             yield self._item(entry)
 
+    def _live_entries(self) -> list[int]:
+        return list(self._mapping._entries(False))
+
     def __reversed__(self) -> Iterator[Any]:
         for entry in self._mapping._entries(True):
             yield self._item(entry)
 
 
+class _SetView(DictView):
+    def __eq__(self, other: Any) -> bool:
+        is_alike = isinstance(other, AbstractSet) and len(other) == len(self)
+        return is_alike and all(item in self for item in other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 @storage.converted_only
-class _Keys(_View):
+class _Keys(_SetView):
     emulates = type(dict[int, int]().keys())
 
     def _item(self, entry: int) -> Hashable:
@@ -199,26 +223,33 @@ class _Keys(_View):
     def __sub__(self, other: Iterable[Hashable]) -> Set:
         return Set.of(self).difference(other)
 
-    def __eq__(self, other: Any) -> bool:
-        is_set = isinstance(other, set | frozenset | self.emulates)
-        return is_set and len(other) == len(self) and all(key in self for key in other)
+    def __rand__(self, other: Iterable[Hashable]) -> Set:
+        return self & other
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    def __le__(self, other: Any) -> bool:
+        return Set.of(self) <= other
+
+    def __ge__(self, other: Any) -> bool:
+        return Set.of(self) >= other
 
 
-class _Values(_View):
+class _Values(DictView):
     emulates = type(dict[int, int]().values())
 
     def _item(self, entry: int) -> Any:
         return self._mapping._values[entry]
 
 
-class _Pairs(_View):
+@storage.converted_only
+class _Pairs(_SetView):
     emulates = type(dict[int, int]().items())
 
     def _item(self, entry: int) -> tuple[Hashable, Any]:
         return self._mapping._keys[entry], self._mapping._values[entry]
+
+    def __contains__(self, pair: Any) -> bool:
+        is_pair = isinstance(pair, tuple) and len(pair) == 2
+        return is_pair and pair[0] in self._mapping and self._mapping[pair[0]] == pair[1]
 
 
 class DefaultDict(Dict):
@@ -267,8 +298,9 @@ class Counter(Dict):
             for key in storage.for_one_loop(items):
                 self[key] += sign
 
-    def update(self, items: Any = ()) -> None:
+    def update(self, items: Any = (), /, **named: object) -> None:
         self._add(items, 1)
+        self._add(named, 1)
 
     def subtract(self, items: Any = ()) -> None:
         self._add(items, -1)

@@ -5,8 +5,8 @@ key's position is its *entry*. The table is a list of *marks*: an entry, `EMPTY`
 for one that has been removed.
 """
 
-import enum
 import functools
+import itertools
 import operator
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -71,8 +71,7 @@ def is_constant_key(key: object) -> bool:
     """Whether `key` is static, and of a kind that a table can hold."""
     if isinstance(key, tuple):
         return bool(key) and all(map(is_constant_key, key))
-    is_plain = is_numeric(key) and isinstance(key, int | float | complex | np.generic)
-    is_number = is_plain or isinstance(key, enum.IntEnum)
+    is_number = is_numeric(key) and isinstance(key, int | float | complex | np.generic)
     return is_number and key == key and (type(key) is not int or abs(key) < 2**63)
 
 
@@ -87,6 +86,20 @@ def as_key(key: object) -> object:
     if not is_numeric(key):
         raise bad_key(key)
     return key
+
+
+def append_key(keys: list[object], key: object) -> None:
+    """Python's floats take the width of the others in a list, and would then be other keys."""
+    before, key = _columns(keys)[0], as_key(key)
+    storage.push(keys, key)
+    for column, *given in itertools.zip_longest(
+        _columns(keys)[0], jax.tree.leaves(_traced(key)), before
+    ):
+        widths_of = {x.dtype.itemsize for x in given if x is not None and x.dtype.kind == "f"}
+        if max(widths_of, default=0) > column.dtype.itemsize:
+            raise unsupported(
+                "these keys are floats of different widths", "Convert them all, as with `float`."
+            )
 
 
 def bad_key(key: object) -> CompileError:
@@ -119,7 +132,7 @@ def stored_set(items: set[object] | frozenset[object]) -> tuple[list[Any], list[
 def stored_dict(items: dict[object, object]) -> tuple[list[Any], list[Any], list[Any]]:
     """The table, the keys and the flags of the entries, for a static dict."""
     slots = max(1 << (2 * len(items)).bit_length(), FEWEST_SLOTS)
-    keys = [int(key) if isinstance(key, enum.IntEnum) else key for key in items]
+    keys = list(items)
     return table_of(keys, slots), storage.in_rows(keys), storage.in_rows([True] * len(keys))
 
 

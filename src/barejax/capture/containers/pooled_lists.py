@@ -31,6 +31,9 @@ class PooledList(Emulated, InPool):
     def __len__(self) -> int:
         return storage.cell(self.pool.lengths, self.parts[0])
 
+    def __iter__(self) -> Any:
+        return self  # A loop takes its items by position.
+
     def _start(self) -> int:
         return storage.cell(self.pool.starts, self.parts[0])
 
@@ -80,7 +83,7 @@ class PooledList(Emulated, InPool):
         self._set_length(length + 1)
 
     def extend(self, items: Iterable[object]) -> None:
-        for item in storage.for_one_loop(list(items)):
+        for item in storage.for_one_loop(list(items) if isinstance(items, list) else items):
             self.append(item)
 
     def _fill(self, items: list[object]) -> None:
@@ -111,8 +114,9 @@ class PooledList(Emulated, InPool):
     def remove(self, item: object) -> None:
         self.pop(self.index(item))
 
-    def index(self, item: object) -> int:
-        return self.copy().index(item)
+    def index(self, item: object, start: int = 0, stop: int | None = None) -> int:
+        first = max(start + len(self), 0) if start < 0 else start
+        return first + self.copy()[first:stop].index(item)
 
     def count(self, item: object) -> int:
         return self.copy().count(item)

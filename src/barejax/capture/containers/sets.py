@@ -5,7 +5,8 @@ follows from that. The annotations are Python's view, as in `python.polyfills`.
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Set as AbstractSet
+from typing import Any, Self, cast
 
 from barejax.capture.containers import hashing, storage
 from barejax.capture.state.values import Emulated
@@ -59,7 +60,7 @@ class FrozenSet(Emulated):
             self._removed -= 1
         else:
             hashing.mark(self._table, slot, len(self._keys))
-            storage.push(self._keys, hashing.as_key(key))
+            hashing.append_key(self._keys, key)
             if self._is_crowded(0):
                 self._make_roomy()
 
@@ -117,7 +118,7 @@ class FrozenSet(Emulated):
     def _shared_with(self, items: Any) -> Self:
         if items is self:
             return self.copy()
-        shared = self.__class__()
+        shared = self.of()
         if isinstance(items, set | frozenset) and len(items) > self._size:
             shared._add_if_among(self, _as_set(items), True)
         else:
@@ -130,7 +131,7 @@ class FrozenSet(Emulated):
                 self._add(key)
 
     def _without(self, items: Any) -> Self:
-        rest = self.__class__()
+        rest = self.of()
         if isinstance(items, set | frozenset | dict) and self._size >> 2 <= len(items):
             rest._add_if_among(self, items, False)
         else:
@@ -280,7 +281,7 @@ class Set(FrozenSet):
 
 
 def _is_set(items: object) -> bool:
-    return isinstance(items, set | frozenset)
+    return isinstance(items, AbstractSet)
 
 
 def _required(items: _Items) -> _Items:
@@ -291,7 +292,7 @@ def _required(items: _Items) -> _Items:
 
 def _as_set(items: Any) -> FrozenSet:
     """`items` itself if it is a set of this module's, and else one with the same items."""
-    if hashing.is_emulated(items) and _is_set(items):
-        return items
+    if not isinstance(items, set | frozenset):
+        return Set.of(items)
     kind = FrozenSet if isinstance(items, frozenset) else Set
-    return kind(items) if _is_set(items) else kind.of(items)
+    return cast(FrozenSet, items) if hashing.is_emulated(items) else kind(items)

@@ -6,9 +6,12 @@ from typing import Any
 
 from barejax.capture.convert.names import bound_names, read_names
 from barejax.capture.convert.syntax import (
+    COLLECTORS,
+    REDUCTIONS,
     RUNTIME,
     SINK,
     at,
+    callee_name,
     load,
     operation,
     parameter_names,
@@ -45,9 +48,6 @@ OPERATORS: dict[type, str] = {
     ast.Invert: "invert",
 }
 _ITEMS = "_bj_items"
-_REDUCTIONS = ("sum", "any", "all", "min", "max", "next")
-_COLLECTORS: tuple[str, ...] = ("list", "sorted", "deque", "extend", "fromiter", "fsum", "prod")
-_COLLECTORS += ("set", "frozenset", "dict", "Counter")
 _ITERATION_HELPERS = frozenset(
     ("enumerate", "zip", "reversed", "count", "product", "ndindex", "ndenumerate")
 )
@@ -64,10 +64,6 @@ def _is_runtime(node: ast.expr) -> bool:
     return isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == RUNTIME
 
 
-def _callee_name(node: ast.Call) -> str | None:
-    return getattr(node.func, "id", None) or getattr(node.func, "attr", None)
-
-
 def _keeps_own_scope(node: Any) -> bool:
     """A closure must see a comprehension's own variable, which `_clauses` makes for each item."""
     inner = [part for child in ast.iter_child_nodes(node) for part in ast.walk(child)]
@@ -76,7 +72,7 @@ def _keeps_own_scope(node: Any) -> bool:
     finished = {
         part
         for call in calls
-        if _callee_name(call) in (*_REDUCTIONS, *_COLLECTORS)
+        if callee_name(call) in (*REDUCTIONS, *COLLECTORS)
         for part in (*call.args[:1], *(keyword.value for keyword in call.keywords))
     }
     own = bound_names(clause.target for clause in node.generators)
@@ -127,7 +123,7 @@ class ExpressionConverter(ast.NodeVisitor):
 
     def iterable(self, node: ast.expr) -> ast.expr:
         """Converts what a loop runs over, so that `zip` and kin keep their structure."""
-        if not isinstance(node, ast.Call) or _callee_name(node) not in _ITERATION_HELPERS:
+        if not isinstance(node, ast.Call) or callee_name(node) not in _ITERATION_HELPERS:
             return self.visit(node)
         call = operation("combine", self.visit(node.func), *map(self.iterable, node.args))
         call.keywords = [self.visit(keyword) for keyword in node.keywords]
@@ -258,9 +254,10 @@ class ExpressionConverter(ast.NodeVisitor):
         return operation("new_set", *map(self.visit, node.elts))
 
     def visit_Dict(self, node: ast.Dict) -> ast.AST:
-        if None in node.keys or all(isinstance(key, ast.Constant) for key in node.keys):
+        if all(isinstance(key, ast.Constant) for key in node.keys):
             return operation("made", self.generic_visit(node))
-        pairs = (ast.Tuple([*pair], ast.Load()) for pair in zip(node.keys, node.values))  # type: ignore[list-item]
+        parts = ([key, value] if key else [value] for key, value in zip(node.keys, node.values))
+        pairs = (ast.Tuple(part, ast.Load()) for part in parts)
         return operation("new_dict", *map(self.visit, pairs))
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
@@ -277,9 +274,9 @@ class ExpressionConverter(ast.NodeVisitor):
         if _is_runtime(node.func):
             return node if node.func.attr == "returned" else self.generic_visit(node)  # type: ignore[attr-defined]
         function, first = self.visit(node.func), node.args[0] if node.args else None
-        is_reduction = getattr(node.func, "id", "") in _REDUCTIONS
-        is_whole = len(node.args) + len(node.keywords) < 3 or _callee_name(node) != "fromiter"
-        is_collected = _callee_name(node) in _COLLECTORS and is_whole
+        is_reduction = getattr(node.func, "id", "") in REDUCTIONS
+        is_whole = len(node.args) + len(node.keywords) < 3 or callee_name(node) != "fromiter"
+        is_collected = callee_name(node) in COLLECTORS and is_whole
         if is_collected and isinstance(first, ast.GeneratorExp) and not _keeps_own_scope(first):
             rest = map(self.visit, node.args[1:])
             call = operation("collect_for", function, self._producer(first), *rest)

@@ -128,8 +128,18 @@ class JumpRemover:
             result = at(assign(self._result, node.value or ast.Constant(None)), node)
             return [result, *self._set(node, _RETURNED, *flags)]
         skips_else = isinstance(node, ast.Try) and node.orelse and escapes(node.body)
+        jumps = escapes(node.body) if isinstance(node, ast.Try) else set()
         for part, field in _blocks(node):
             setattr(part, field, self._block(getattr(part, field)))
+        if isinstance(node, ast.Try) and any(
+            getattr(x, "finalbody", 0) for x in in_scope(node.body)
+        ):
+            # An exception in a `finally` cancels the jump that was under way.
+            loops = self._loops if ast.Return in jumps else self._loops[-1:] if jumps else []
+            flags = [flag for loop in loops for flag in (loop.stop, loop.skip)]
+            flags += [_RETURNED] * (ast.Return in jumps)
+            for handler in node.handlers:
+                handler.body[:0] = self._set(handler.body[0], *flags, to=False)
         if skips_else and isinstance(node, ast.Try):
             node.orelse = [_unless(self._skip_flag(), node.orelse)]
         return [node]

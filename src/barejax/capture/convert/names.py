@@ -4,7 +4,17 @@ import ast
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from barejax.capture.convert.syntax import COMPREHENSIONS, FUNCTIONS, in_scope, parameter_names
+from barejax.capture.convert.syntax import (
+    COLLECTORS,
+    COMPREHENSIONS,
+    FUNCTIONS,
+    REDUCTIONS,
+    callee_name,
+    in_scope,
+    parameter_names,
+)
+
+_EAGER = (*REDUCTIONS, *COLLECTORS, "tuple", "join", "update")  # They are done with a generator.
 
 
 def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
@@ -69,7 +79,7 @@ def _captures(nodes: Iterable[ast.AST]) -> Counter[str]:
     counts: Counter[str] = Counter()
     consumed: set[ast.AST] = set()
     for node in in_scope(nodes):
-        if isinstance(node, ast.Call):
+        if isinstance(node, ast.Call) and callee_name(node) in _EAGER:
             consumed.update(arg for arg in node.args if isinstance(arg, ast.GeneratorExp))
         elif (
             isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.GeneratorExp)) and node not in consumed
@@ -92,7 +102,9 @@ class Liveness:
         self._block(body, set(), set())
 
     def needed(self, statement: ast.stmt) -> set[str]:
-        from_outside = self._captures - _captures([statement])
+        # What a loop runs over may be lazy, and then reads variables between the iterations.
+        is_for = isinstance(statement, ast.For)
+        from_outside = self._captures - _captures(statement.body if is_for else [statement])  # type: ignore[attr-defined]
         return self._needed[statement] | set(from_outside) | self._shared
 
     def _block(self, body: Sequence[ast.stmt], live: set[str], handlers: set[str]) -> set[str]:

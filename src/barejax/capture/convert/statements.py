@@ -227,7 +227,9 @@ class _BodyConverter:
         given = ["_bj_error"] if raises_again or is_read else []
         block = at(self._nested("except", assigned, [*taken, *node.body], *given), node)
         if taken:  # Python unbinds the name.
-            block.body.append(at(ast.Delete([ast.Name(node.name or "", ast.Del())]), node))
+            name = node.name or ""
+            unbinding = assign(name, ast.Constant(None)), ast.Delete([ast.Name(name, ast.Del())])
+            block.body += [at(statement, node) for statement in unbinding]
         return block
 
     def _on_TryStar(self, node: ast.Try | ast.TryStar) -> list[ast.stmt]:

@@ -12,6 +12,12 @@ SINK = "_bj_sink"  # What takes the items of a comprehension or a generator.
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# By name, the functions that take a generator expression's items one by one, or all at once.
+REDUCTIONS = ("sum", "any", "all", "min", "max", "next")
+COLLECTORS = (
+    *("list", "sorted", "deque", "extend", "fromiter", "fsum", "prod"),
+    *("set", "frozenset", "dict", "Counter"),
+)
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -76,6 +82,10 @@ def place_everything(node: ast.AST, line: int = 1, column: int = 0) -> None:
             placed.end_lineno, placed.end_col_offset = line, column
     for child in ast.iter_child_nodes(node):
         place_everything(child, line, column)
+
+
+def callee_name(node: ast.Call) -> str | None:
+    return getattr(node.func, "id", None) or getattr(node.func, "attr", None)
 
 
 def parameter_names(arguments: ast.arguments) -> set[str]:

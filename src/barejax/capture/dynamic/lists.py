@@ -20,12 +20,13 @@ from barejax.capture.join.describing import describe
 from barejax.capture.join.items import mends_for
 from barejax.capture.join.joining import join_lists
 from barejax.capture.join.structures import NULLABLE, Address, Layout, LayoutNode, Stacked, nodes
-from barejax.capture.state import allocation, deferral, numbers, owners, symbols
+from barejax.capture.state import allocation, deferral, meaning, numbers, owners, symbols
 from barejax.capture.state.allocation import Ragged, Sites
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
 from barejax.capture.state.restart import mendable, prefer
 from barejax.capture.state.scopes import is_in_jax_code, will_mutate
+from barejax.capture.state.session import unsupported
 from barejax.capture.state.unrolling import unroll_any_within
 from barejax.capture.state.values import (
     Contents,
@@ -132,7 +133,12 @@ def _aligned(first: object, second: object) -> tuple[Layout, list[tuple[Array, A
 
 
 def _as_cells(column: Handle, kind: Array) -> jax.Array:
-    return stacks.as_row(cast(read(column), kind.dtype, kind.weak), kind.shape[1:], leading=1)
+    cells: Any = read(column)
+    if meaning.is_numpy() and is_kind(cells, "iu") and is_kind(kind, "fc"):
+        is_rounded = jnp.any(cast(cast(cells, kind.dtype).real, cells.dtype) != cells)
+        cause = "an integer in this container would be rounded, to take the type of its floats"
+        check(is_rounded, lambda: unsupported(cause, "Give all of its numbers one type."))
+    return stacks.as_row(cast(cells, kind.dtype, kind.weak), kind.shape[1:], leading=1)
 
 
 def _ragged_group(*lists: Any) -> Sites:
@@ -185,8 +191,10 @@ def _boxed_item(item: object, group: Sites, place: tuple[int, ...]) -> object:
     if not is_array(item):
         return item
     pool = pools.pool_for(pools.ArrayPool, group, place)
-    if known := pools.piece_of(item, pool):
-        return known
+    if known := pools.piece_of(item):
+        if known.pool is pool:
+            return known
+        prefer(Ragged(group | known.pool.sites))  # In one pool, it is the same array in both lists.
     pools.will_copy(item, pool)
     return pools.Piece(pool, (_pooled(item, pool), *item.shape))
 
@@ -195,6 +203,8 @@ def _pooled(array: Handle, pool: pools.ArrayPool) -> Dim:
     """Appends the items of `array` to `pool`, and gives their start."""
     start = length(growing(pool.items)) if pool.items else 0
     flat = sharing(fresh(gathering.flattened(traceable(read(array)))), [array])
+    if pool.items and rows_of(growing(pool.items)).value[0].dtype != flat.dtype:
+        raise unsupported("these arrays differ in shape and in type", "Give them one type.")
     assign(pool.items, joined(pool.items, _new([flat], None)))
     return start
 
@@ -260,9 +270,9 @@ def get_item(items: GrowingList, index: object) -> Any:
 def as_item(items: object, column: Handle, row: jax.Array) -> Contents:
     """Python may have this array under other names too, so it cannot be written to."""
     if row.shape:
-        item, sites = derived_from(row, reference_of(column), None), allocation.sites_of(items)
-        reference_of(item).mends = [Ragged(sites)] if sites else []
-        return item
+        for root in reference_of(column).roots() if allocation.sites_of(items) else ():
+            root.mends = frozenset([Ragged(allocation.sites_of(items))])
+        return derived_from(row, reference_of(column), None)
     return numbers.as_python(row) if row.weak_type else row
 
 

@@ -84,15 +84,15 @@ class Piece(InPool):
             array = derived_from(array, column, lambda _: select(*column.cases.values()).read())
         else:
             array = view_of(array, column, select, is_handy=False)
+            reference_of(array).is_joined = True  # Another view may stand for the same array.
             state.shown.setdefault(self.pool, set()).update(column.roots())
         state.origins[id(reference_of(array))] = reference_of(array), self
         return array
 
 
-def piece_of(array: Handle, pool: ArrayPool) -> Piece | None:
-    """What `array` is in `pool`, if it was taken from there."""
-    piece = _Pools.current().origins.get(id(reference_of(array)), (None, None))[1]
-    return piece if piece and piece.pool is pool else None
+def piece_of(array: Handle) -> Piece | None:
+    """What `array` is in its pool, if it was taken from one."""
+    return _Pools.current().origins.get(id(reference_of(array)), (None, None))[1]
 
 
 def will_copy(array: Handle, pool: ArrayPool) -> None:

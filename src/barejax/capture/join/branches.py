@@ -34,7 +34,9 @@ def run_block(block: Block, variables: Variables, when_left: object = NOTHING) -
             running.result = block()
         except (Left, Unreachable) as end:
             running.ends = isinstance(end, Left)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if not isinstance(error, Exception | SystemExit) and not failures.is_programs(error):
+                raise
             if failures.is_programs(error) or (
                 comes_from_user(error) and failures.is_handled(error)
             ):

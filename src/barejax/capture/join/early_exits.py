@@ -109,6 +109,8 @@ class RunningBlock:
             for owner, _ in self.scope.before.values() if self.scope else ():
                 if isinstance(owner, CellType) or reachability.is_static(owner):
                     arm.watch(owner, is_outer=True)  # Converted code assigns to these unannounced.
+            for cell in failures.Handlers.current().closures:  # Their calls may end before this.
+                arm.watch(cell)
         with pair[0].entered():
             self._leave(note, depth)
             variables.live[""].set(self._when_left)
@@ -120,8 +122,10 @@ class RunningBlock:
         note()
         if len(self._calls) > depth:
             shared = self._calls[-1].code.co_freevars
+            kept = set(map(id, failures.Handlers.current().closures))
             for name, slot in self._variables.live.items():
-                if name not in shared and name.isidentifier() and not name.startswith("_bj_"):
+                is_own = name.isidentifier() and not name.startswith("_bj_") and name not in shared
+                if is_own and id(slot.owner) not in kept:
                     slot.set(NOTHING)
 
     def _join(self, split: _Split) -> None:

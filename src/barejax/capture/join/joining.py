@@ -27,6 +27,7 @@ from barejax.capture.join.items import is_list, items_of, laid_out, mends_for
 from barejax.capture.join.structures import Address, Fields, Stacked
 from barejax.capture.state import deferral, intervals, meaning, symbols, tagging, unions
 from barejax.capture.state.intervals import Bounds
+from barejax.capture.state.restart import note_promotion
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.unions import Member, Union
 from barejax.capture.state.values import (
@@ -195,6 +196,8 @@ def _join_cells(kinds: Sequence[AbstractValue], is_exact: bool) -> Array | None:
             is_open = not is_exact and any(map(symbols.is_from_data, sizes))
             if symbols.is_existential(sizes[1]) or not (is_open or core.definitely_equal(*sizes)):
                 return None
+        if not cell.has_type_of(other) and (cell.dtype, cell.weak) != (other.dtype, other.weak):
+            note_promotion()
         if promotes(cell, other) or _is_promoted(other):
             deferral.note_retyped_item()
         cell = _join_untagged(cell, replace(other, shape=cell.shape), "")

@@ -20,7 +20,7 @@ from barejax.capture.state import allocation, meaning, numbers, symbols, tagging
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
 from barejax.capture.state.owners import Heap
-from barejax.capture.state.restart import prefer
+from barejax.capture.state.restart import prefer_for_speed
 from barejax.capture.state.scopes import Containers
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.unrolling import (
@@ -92,7 +92,7 @@ def unroll_or_prefer(features: Collection[Hashable]) -> None:
     unroll_any_within(symbols.SHORT_LOOP // 2)
     loops = Unrolling.current().speculations
     if meaning.is_numpy() and any(loop.fits(MOST_UNROLLED) for loop in loops):
-        prefer(*features)
+        prefer_for_speed(*features)
     unroll_any_within(MOST_UNROLLED)
 
 

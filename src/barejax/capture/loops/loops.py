@@ -26,7 +26,7 @@ from barejax.capture.python import integers, iteration, operators, sources, trut
 from barejax.capture.state import deferral, failures, iterators, meaning, numbers
 from barejax.capture.state.failures import Handlers
 from barejax.capture.state.owners import Heap, Slot
-from barejax.capture.state.restart import mendable, mends_of, prefer
+from barejax.capture.state.restart import mendable, mends_of, prefer, prefer_for_speed
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import Unreachable, current, unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
@@ -126,6 +126,13 @@ def _context_now() -> Callable[[], AbstractContextManager[None]]:
         outer, (session.calls, handlers.stack) = (session.calls, handlers.stack), own
         try:
             yield
+        except Exception as error:
+            if len(outer[1]) > len(own[1]) and not isinstance(error, CompileError):
+                raise unsupported(
+                    f"this raises {type(error).__name__} while a generator waits inside a `try`",
+                    "Move the generator's `yield` out of its `try`.",
+                ) from None
+            raise
         finally:
             session.calls, handlers.stack = outer
 
@@ -286,7 +293,7 @@ class _Driver:
         if self._reason:
             copies = (self._done + to_come) * self._unrolling.copies
             if copies > FEW_ITERATIONS and meaning.is_numpy():
-                prefer(*mends_of(self._reason))
+                prefer_for_speed(*mends_of(self._reason))
             latest = limits.count_operations(equations_since(start))
             self._operations += latest
             expected = self._operations + to_come * min(latest, self._operations // self._done)
@@ -395,7 +402,7 @@ class _Driver:
                 continue
             conflicts = [x.origin for x in abstract.parts(kind) if isinstance(x.origin, Poison)]
             if meaning.is_numpy() and not loop.fits(FEW_ITERATIONS):
-                prefer(*(feature for poison in conflicts for feature in poison.mends))
+                prefer_for_speed(*(feature for poison in conflicts for feature in poison.mends))
             if conflicts or (slot.identity not in traced.always_set and loop.fits(FEW_ITERATIONS)):
                 raise Unroll(loop)
         part = _constant_part(traced, native)

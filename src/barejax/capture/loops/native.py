@@ -14,7 +14,7 @@ from barejax.capture.arrays.references import reference_of
 from barejax.capture.loops import carries, counters
 from barejax.capture.loops.carries import Iteration, Loop
 from barejax.capture.python import operators, sources, truth
-from barejax.capture.state import intervals, numbers, widths
+from barejax.capture.state import intervals, numbers, symbols, widths
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.scopes import TraceScope, path_condition
 from barejax.capture.state.unrolling import Speculation
@@ -73,7 +73,7 @@ class NativeLoop:
         self._dtype = np.dtype(np.int64) if is_long else default_dtype(int)
         arrays = source.arrays() if source and not isinstance(self._length, Tracer) else []
         self._arrays = list({id(array): array for array in arrays}.values())
-        self._values = [read(array) for array in self._arrays]
+        self._values: list[Any] = [read(array) for array in self._arrays]
         self._stamps = [reference_of(array).versions() for array in self._arrays]
 
     def start(self, scope: TraceScope) -> Callable[[], object]:
@@ -197,9 +197,8 @@ class NativeLoop:
 
         def step(state: Any) -> Any:
             go, _, position, *carried = state
-            rows = [
-                windows.row(value, cast(position, default_dtype(int))) for value in self._values
-            ]
+            filled = [symbols.with_room(x, [1, *x.shape[1:]], None) for x in self._values]
+            rows = [windows.row(x, cast(position, default_dtype(int))) for x in filled]
             go, stopped, *carried = self.body(go, position, *rows, *carried)
             return [go, stopped, self._next(position) if self._source else position, *carried]
 

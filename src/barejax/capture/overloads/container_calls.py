@@ -12,6 +12,7 @@ from barejax.capture.containers import making
 from barejax.capture.containers.deques import Deque
 from barejax.capture.dynamic import lists
 from barejax.capture.python import indexing, iteration, operators, polyfills, truth
+from barejax.capture.state.iterators import new_iterator
 from barejax.capture.state.values import Compound, holds_traced, is_traced, is_uncounted
 
 _TAKE_A_KEY = frozenset(("setdefault", "pop", "add", "discard", "remove", "move_to_end"))
@@ -61,8 +62,8 @@ def _deque(*args: object, **kwargs: object) -> object:
     return NotImplemented
 
 
-def from_keys(kind: Any, keys: object, value: object = None) -> object:
-    if not making.needs_form(keys := _all_items(keys)):
+def from_keys(kind: Any, /, iterable: object, value: object = None) -> object:
+    if not making.needs_form(keys := _all_items(iterable)):
         return kind.fromkeys(read(keys), value)
     return dispatch.call(polyfills.with_keys, making.emulated(kind()), keys, value)
 
@@ -80,13 +81,22 @@ def _method(method: Any, /, *args: object, **kwargs: object) -> object:
         raise making.key_refusal([owner])
     if name not in _UPDATES | _QUERIES:
         return NotImplemented
-    args = tuple(map(_all_items, args))
     are_pairs = isinstance(owner, dict) and not isinstance(owner, collections.Counter)
-    if not any(making.needs_form(items, are_pairs) for items in args):
-        return dispatch.call_natively(method, args, kwargs, "builtins")
+
+    def checked(items: Iterator[object]) -> Iterator[object]:
+        """Lazily, since a generator may look at what has been added so far."""
+        for item in items:
+            if making.needs_form([item], are_pairs):
+                raise making.key_refusal([owner])
+            yield item
+
+    sources = [x if is_uncounted(force(x)) else iteration.own_iterator(x) for x in args]
+    if not any(making.needs_form(items, are_pairs) for items in sources):
+        lazy = (checked(iteration.iterate(x)) if isinstance(x, Iterator) else x for x in sources)
+        return dispatch.call_natively(method, tuple(map(new_iterator, lazy)), kwargs, "builtins")
     if name in _UPDATES or type(owner) not in making.KINDS:
         raise making.key_refusal([owner])
-    return dispatch.call(getattr(making.emulated(owner), name), *args)
+    return dispatch.call(getattr(making.emulated(owner), name), *sources)
 
 
 def _is_traced_key(key: object) -> bool:

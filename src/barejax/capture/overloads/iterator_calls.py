@@ -9,6 +9,8 @@ from typing import Any
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
+from barejax.capture.containers.dicts import Dict, DictView
+from barejax.capture.containers.sets import FrozenSet
 from barejax.capture.dynamic import lists
 from barejax.capture.python import iteration, iterator_polyfills, sources
 from barejax.capture.state import iterators
@@ -56,7 +58,7 @@ def _enumerated(iterable: object, start: object = 0) -> Any:
 
 def _zipped(*iterables: object, strict: bool = False) -> Any:
     """One stream can drive the loop, if the others' items can be had by position."""
-    parts = [dispatch.call(list, x) if _is_table(force(x)) else x for x in iterables]
+    parts = list(map(_by_position, iterables))
     parts = list(map(iteration.own_iterator, parts))
     places = [place for place, part in enumerate(parts) if isinstance(part, Stream)]
     if not places:
@@ -71,8 +73,13 @@ def _zipped(*iterables: object, strict: bool = False) -> Any:
     return dispatch.call(iterator_polyfills.zipped, before, parts[places[0]], after, strict)
 
 
-def _is_table(value: object) -> bool:
-    return isinstance(value, Emulated) and value.emulates is not list
+def _by_position(iterable: object) -> object:
+    """A dict's or a set's items, without the stream that only one part of a `zip` may be."""
+    items = force(iterable)
+    if isinstance(items, DictView):
+        entries = sources.Listed(force(dispatch.call(items._live_entries)))  # type: ignore[arg-type]
+        return sources.Mapped(entries, functools.partial(dispatch.call, items._item))
+    return dispatch.call(list, items) if isinstance(items, Dict | FrozenSet) else iterable
 
 
 def _by_polyfill(function: object, polyfill: object, is_always: bool = False) -> None:

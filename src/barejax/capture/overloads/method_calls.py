@@ -14,7 +14,6 @@ from barejax.capture.python import (
     formatting,
     iteration,
     iterator_polyfills,
-    operators,
     polyfills,
     tables,
 )
@@ -28,6 +27,7 @@ from barejax.capture.state.values import (
     is_growing,
     is_plain_sequence,
     is_traced,
+    is_uncounted,
 )
 
 _SEARCHES = frozenset(("pop", "index", "count", "remove"))
@@ -71,7 +71,7 @@ def _method(method: BuiltinMethodType, /, *args: object, **kwargs: object) -> ob
     ):
         return result
     if name == "fromkeys" and owner in making.KINDS:
-        return container_calls.from_keys(owner, *args)
+        return container_calls.from_keys(owner, *args, **kwargs)
     if name == "from_iterable" and owner is itertools.chain:
         return dispatch.call(iterator_polyfills.chained, *args)
     if isinstance(owner, list | tuple) and name in _SEARCHES and args:
@@ -90,8 +90,8 @@ def _list_method(
             will_mutate(items)
             items[:] = ordered
         return None
-    if name == "extend":
-        args = tuple(map(operators.collected, args))
+    if name == "extend" and len(args) == 1 and is_uncounted(force(args[0])):
+        return dispatch.call(polyfills.extend, items, *args)
     if name in ("pop", "insert") and items and args and is_traced(place := read(args[0])):
         unroll_if_within(numbers.facts(place).loop, MOST_UNROLLED)
         lists.stored_as_rows(items)

@@ -28,6 +28,7 @@ from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.values import (
     Choice,
     Dimension,
+    Emulated,
     Tracer,
     holds_traced,
     is_array,
@@ -67,6 +68,8 @@ def attribute(owner: object, name: str) -> object:
     owner = force(owner)
     if current().plain:
         return getattr(owner, name)
+    if isinstance(owner, Emulated) and name == "__class__":
+        return owner.emulates
     if is_traced(owner) and name in _AS_TEXT:
         return functools.partial(_AS_TEXT[name], owner)
     if is_traced(owner) and not is_array(owner) and meaning.is_numpy():

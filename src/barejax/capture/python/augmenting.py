@@ -14,7 +14,7 @@ from barejax.capture.containers import making
 from barejax.capture.dynamic import lists
 from barejax.capture.join import cases
 from barejax.capture.python import array_items
-from barejax.capture.python.operators import UFUNCS, binary, collected, native
+from barejax.capture.python.operators import UFUNCS, binary, native
 from barejax.capture.state import lost_updates, meaning, numbers, owners, symbols
 from barejax.capture.state.failures import raised
 from barejax.capture.state.owners import Heap
@@ -55,7 +55,8 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
         )
     if name == "add" and isinstance(target, list | GrowingList):
         items = target.value if isinstance(target, GrowingList) else target
-        if lists.call_method(items, "extend", operand := collected(operand)) is not NotImplemented:
+        if not is_array(force(operand)) or lists.has_run_time_length(force(operand)):
+            dispatch.call(items.extend, operand)
             return items
     if method := dispatch.users_method(target, f"__i{name}__"):
         return dispatch.call(method, target, operand)

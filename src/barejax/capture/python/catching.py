@@ -13,7 +13,7 @@ from barejax.capture.python import operators, truth
 from barejax.capture.state import allocation, diagnosis, failures
 from barejax.capture.state.failures import UNCATCHABLE, Caught, Handler, Handlers
 from barejax.capture.state.owners import Heap
-from barejax.capture.state.scopes import will_mutate
+from barejax.capture.state.scopes import Containers, will_mutate
 from barejax.capture.state.session import Unreachable, current
 from barejax.capture.state.values import NOTHING, Flag, is_traced
 from barejax.core.sites import Failure
@@ -49,7 +49,7 @@ class _TryBlock(Handler):
         block = early_exits.running_block()
         if block is None or Handlers.current().running[-1] is not self:
             return super().take(condition, failure, values)
-        key = allocation.here(), id(failure.kind), failure.message
+        key = allocation.here(), Handlers.current().forms.get(failure, failure)
         thrown = self.thrown.setdefault(key, _Thrown(len(self.thrown), failure, CellType(NOTHING)))
 
         def note() -> None:
@@ -72,7 +72,7 @@ class _TryBlock(Handler):
         if self.has_failed.cell_contents is not False:
             _assign(self.has_failed, False)
 
-    def run(self, body: Block, variables: Variables) -> Exception | None:
+    def run(self, body: Block, variables: Variables) -> BaseException | None:
         """Gives the exception that `body` raises whatever the data, if there is one."""
         handlers, held, block = (
             Handlers.current(),
@@ -90,9 +90,11 @@ class _TryBlock(Handler):
                     block.ends = isinstance(end, Left)
                 except UNCATCHABLE:
                     raise
-                except Exception as error:
+                except BaseException as error:
+                    if not isinstance(error, Exception) and not failures.is_programs(error):
+                        raise
                     if not block.has_split:
-                        static = error
+                        static = failures.as_in_python(error)
                     elif failures.is_programs(error) or diagnosis.comes_from_user(error):
                         block.defer(error)
                     else:
@@ -128,7 +130,7 @@ def try_(
     """`try`, with its `except` clauses and its `else`."""
     handlers, variables = [Clause(*x) for x in clauses], Variables.of([body], live, dead)
     attempt = _TryBlock(lambda: [clause.caught() for clause in handlers])
-    if error := attempt.run(body, variables):
+    if (error := attempt.run(body, variables)) is not None:
         _handle(error, handlers)
         return
 
@@ -170,6 +172,9 @@ def _recover(place: _Thrown, clauses: Sequence[Clause]) -> None:
         return
     error = place.failure.exception(values)
     vars(error)[failures.RAISED_AT] = place.failure.location
+    for part in (*error.args, *vars(error).values()):
+        if type(part) is list:  # It is a copy, and the original would miss a change to it.
+            Containers.current().frozen[id(part)] = part
     _handle(error, [clause])
 
 
@@ -188,7 +193,7 @@ def finally_(body: Block, final: Block, live: Sequence[str] = (), dead: Sequence
     attempt = _TryBlock(lambda: [None])
     error = attempt.run(body, Variables.of([body], live, dead))
     final()
-    if error:
+    if error is not None:
         raise error
     failed = attempt.has_failed.cell_contents
     for place in attempt.places():

@@ -9,6 +9,7 @@ from barejax.capture.arrays.reading import force
 from barejax.capture.calls import dispatch
 from barejax.capture.containers.making import KINDS, made, needs_form
 from barejax.capture.python import array_methods, indexing, operators
+from barejax.capture.state.failures import raised
 from barejax.capture.state.values import Emulated, GrowingList, is_integer
 
 _FUNCTIONS = frozenset(map(id, (*KINDS, sorted, copy.copy, copy.deepcopy)))
@@ -57,7 +58,15 @@ def new_list(*parts: object, starred: Sequence[int]) -> object:
     return made(items)
 
 
-def new_dict(*pairs: tuple[object, object]) -> object:
+def new_dict(*pairs: Any) -> object:
+    """A dict display. A part with no key is a mapping after `**`."""
+    if any(len(pair) == 1 for pair in pairs):
+        table = made({})
+        for pair in pairs:
+            if len(pair) == 1 and not dispatch.call(hasattr, *pair, "keys"):
+                raise raised(TypeError("only a mapping can follow `**`"))
+            dispatch.call(table.update, pair[0] if len(pair) == 1 else [pair])
+        return table
     if needs_form(pairs, are_pairs=True):
         return dispatch.call(dict, pairs)
     return made(dict(pairs))

@@ -106,7 +106,11 @@ def _users_operator(name: str, mirrored: str, left: object, right: object) -> ob
             return result
     defers = is_numeric(left) or method or isinstance(right, Encoded | Emulated)
     if defers and (method := dispatch.users_method(right, f"__{mirrored}__")):
-        return dispatch.call(method, right, left)
+        result = dispatch.call(method, right, left)
+        if result is not NotImplemented or not isinstance(right, Emulated):
+            return result
+    for container in (x for x in (left, right) if isinstance(x, Emulated)):
+        return name == "ne" if name in ("eq", "ne") else container._refuse()
     return NotImplemented
 
 
@@ -295,6 +299,10 @@ def compare(name: str, left: Any, right: Any) -> Any:
         return native(name)(left, right)
     if name in ("eq", "ne") and (left is None or right is None) and not is_array(left):
         return compare("is" if name == "eq" else "is_not", left, right)
+    for maybe, other in ((left, right), (right, left)) if name in ("eq", "ne") else ():
+        if isinstance(maybe, Maybe) and maybe.absent is None and not is_array(other):
+            arms = (functools.partial(compare, name, x, other) for x in (maybe.value, None))
+            return truth.choose(maybe.present, next(arms), next(arms))
     left, right = as_listed(left), as_listed(right)
     require_constant_text(*(x for x in (left, right) if isinstance(x, str)))
     if (result := _users_operator(name, _MIRRORED[name], left, right)) is not NotImplemented:

@@ -292,6 +292,11 @@ def _sift_up(heap: list[_Ordered], position: int, item: _Ordered, top: int = 0) 
     heap[position] = item
 
 
+def extend(items: list[object], more: Iterable[object]) -> None:
+    for item in more:  # A generator may look at what has been added so far.
+        items.append(item)
+
+
 def with_keys(table: dict[object, object], keys: Iterable[object], value: object) -> object:
     for key in keys:
         table[key] = value

@@ -1,6 +1,7 @@
 """Python lists, tuples and dicts that are indexed by a traced value."""
 
 import collections
+import enum
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,10 +21,10 @@ from barejax.capture.join.arms import EXPRESSION, can_select
 from barejax.capture.join.describing import describe
 from barejax.capture.join.joining import join, join_lists
 from barejax.capture.python import operators, truth
-from barejax.capture.state import allocation, deferral, meaning, numbers, widths
+from barejax.capture.state import allocation, deferral, meaning, numbers, tagging, widths
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.owners import Heap
-from barejax.capture.state.restart import prefer
+from barejax.capture.state.restart import prefer, prefer_for_speed
 from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.symbols import SHORT_LOOP
@@ -42,6 +43,7 @@ from barejax.capture.state.values import (
     holds_traced,
     is_array,
     is_growing,
+    is_integer,
     is_kind,
     is_numeric,
     is_traced,
@@ -113,7 +115,7 @@ def _items_for(held: list[object], index: object) -> list[Any]:
     loop = numbers.common_loop(*jax.tree.leaves(index))
     is_long = len(items) > _SHORT_LIST and not (loop and loop.fits(SHORT_LOOP))
     if is_long and all(map(_is_row, items)) and (meaning.is_numpy() or not loop):
-        prefer(*allocation.mends_for(held))
+        prefer_for_speed(*allocation.mends_for(held))
     is_cheap = _are_scalars(items) or all(isinstance(item, InPool) for item in items)
     unroll_if_within(loop, FEW_ITERATIONS if is_cheap else MOST_UNROLLED)
     if numbers.facts(index).is_deferred and any(map(deferral.is_wide_array, items)):
@@ -134,7 +136,20 @@ def _are_cells(items: list[object]) -> bool:
         return True
     leaves = jax.tree.leaves(items, is_leaf=lambda x: not isinstance(x, tuple) and x is not items)
     plain = [x for x in leaves if x is not None and not isinstance(x, InPool | Maybe)]
-    return _are_scalars(plain) and join_lists(describe(items), describe([])) is not None
+    if not _are_scalars(plain) or len({_types_in(x) for x in items if x is not None}) > 1:
+        return False
+    return join_lists(describe(items), describe([])) is not None
+
+
+def _types_in(item: object) -> object:
+    if isinstance(item, tuple):
+        return tuple(map(_types_in, item))
+    if isinstance(item, Maybe):
+        return _types_in(item.value)
+    if not is_numeric(item):
+        return type(item)
+    own = tagging.own_type(item)
+    return own.dtype.kind if own.is_python else own.dtype
 
 
 def _item_at(items: list[Any], position: jax.Array, index: object) -> object:
@@ -216,7 +231,8 @@ def _require_present(table: dict[object, object], key: object) -> None:
     """For a key that Python would add, if it were missing. Only a run-time form can do that."""
     if not table or numbers.common_loop(*jax.tree.leaves(key)):  # Unrolled, a loop can add it.
         raise making.key_refusal([table])
-    prefer(*allocation.mends_for([table]))
+    if len({(type(x), getattr(x, "dtype", None)) for x in table.values() if x is not None}) < 2:
+        prefer(*allocation.mends_for([table]))  # Values of several types would be promoted.
     check(operators.compare("not_in", key, table), lambda: making.key_refusal([]))
 
 
@@ -226,7 +242,7 @@ def assign_to_key(
     if not is_present or hasattr(table, "__missing__"):
         _require_present(table, key)
     elif len(table) > _SHORT_LIST:
-        prefer(*allocation.mends_for([table]))
+        prefer_for_speed(*allocation.mends_for([table]))
     will_mutate(table)
     for known, old in list(table.items()):
         is_it = operators.compare("eq", key, known)
@@ -238,8 +254,9 @@ def case_of(subject: object, values: tuple[object, ...], numbers: tuple[int, ...
     if cases.has_choice(subject):
         return cases.by_case(functools.partial(case_of, numbers=numbers), subject, values)
     subject, position = read(subject), None
-    if is_traced(subject) and all(map(hashing.is_constant_key, values)):
-        by_value = dict(zip(values[::-1], numbers[-2::-1]))
+    are_whole = all(isinstance(x, enum.IntEnum) or type(x) is int for x in values)
+    if is_traced(subject) and is_integer(subject) and are_whole:
+        by_value = dict(zip(map(int, values[::-1]), numbers[-2::-1]))  # type: ignore[arg-type]
         values, numbers = tuple(by_value), (*by_value.values(), numbers[-1])
         position = hashing.entry_among(values, subject)
     if position is None:

@@ -1,10 +1,12 @@
 """Exceptions that the compiled program raises when it runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from types import CellType
 from typing import Any, TypeAlias, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 
 from barejax.capture.state.scopes import path_condition
 from barejax.capture.state.session import State, Unreachable, current
@@ -54,6 +56,9 @@ class Handler:
 class Handlers(State):
     stack: list[Handler] = field(default_factory=list)  # Around the running code, outermost first.
     running: list[Handler] = field(default_factory=list)  # Those that catch, a generator's too.
+    # Equal for two failures that differ only in their traced values.
+    forms: dict[Failure, Hashable] = field(default_factory=dict)
+    closures: list[CellType] = field(default_factory=list)  # Of the functions made in a `try`.
 
 
 def pass_on() -> None:
@@ -117,10 +122,28 @@ def fail_if(condition: Flag, error: BaseException, location: Location | None = N
 
 def _emit(condition: Flag, error: BaseException, location: Location | None) -> None:
     values: list[Any] = []
+    build = _exception_rebuilder(error, values)
+    if len(error.args) == 1 and is_traced(error.args[0]):
+        text = str(Placeholder(error.args[0]))
+    else:
+        text = error.cause if isinstance(error, Error) else str(error)
+    site = Failure(type(error), to_message(text, values), location, build)
+    if Handlers.current().running:
+        Handlers.current().forms[site] = site.message, _constants_in(error)
+    (throw if is_handled(error) else _raise_if)(condition, site, values)
+
+
+def _attributes(error: BaseException) -> dict[str, object]:
+    return {name: x for name, x in vars(error).items() if name not in (RAISED_AT, _LIMIT)}
+
+
+def _exception_rebuilder(
+    error: BaseException, values: list[object]
+) -> Callable[..., BaseException]:
     arguments = [_rebuilder(argument, values) for argument in error.args]
-    attributes = {name: _rebuilder(value, values) for name, value in vars(error).items()}
-    attributes.pop(RAISED_AT, None), attributes.pop(_LIMIT, None)
-    kind = type(error)
+    attributes = {name: _rebuilder(value, values) for name, value in _attributes(error).items()}
+    kind, cause = type(error), error.__cause__
+    build_cause = None if cause is None or cause is error else _exception_rebuilder(cause, values)
 
     def build(*known: object) -> BaseException:
         # The class's own `__init__` has run already, and may take other arguments than `args`.
@@ -128,14 +151,22 @@ def _emit(condition: Flag, error: BaseException, location: Location | None) -> N
         copy = kind.__new__(kind, *filled)
         next(c for c in kind.__mro__ if c.__module__ == "builtins").__init__(copy, *filled)  # type: ignore[misc]
         vars(copy).update({name: value(known) for name, value in attributes.items()})
+        if build_cause:
+            copy.__cause__ = build_cause(*known)
         return copy
 
-    if len(error.args) == 1 and is_traced(error.args[0]):
-        text = str(Placeholder(error.args[0]))
-    else:
-        text = error.cause if isinstance(error, Error) else str(error)
-    site = Failure(kind, to_message(text, values), location, build)
-    (throw if is_handled(error) else _raise_if)(condition, site, values)
+    return build
+
+
+def _constants_in(value: object) -> Hashable:
+    if isinstance(value, BaseException):
+        cause = None if value.__cause__ is value else value.__cause__
+        return id(type(value)), _constants_in([value.args, [*_attributes(value).values()], cause])
+    if is_plain_sequence(value):
+        return tuple(map(_constants_in, value))
+    if is_traced(value) or is_marked(value):
+        return None
+    return repr(value) if isinstance(value, int | float | str | np.generic) else id(value)
 
 
 def _rebuilder(value: object, values: list[object]) -> Callable[[Sequence[object]], object]:
@@ -179,14 +210,19 @@ def is_programs(error: BaseException) -> bool:
     return RAISED_AT in vars(error) or unbound or isinstance(error, ZeroDivisionError)
 
 
-def defer(error: BaseException, location: Location | None) -> Unreachable:
-    """Turns an exception of the program into one that is raised at run time."""
-    if type(error) is NameError and RAISED_AT not in vars(error):
+def as_in_python(error: BaseException) -> BaseException:
+    if type(error) is NameError and RAISED_AT not in vars(error) and is_programs(error):
         # Blocks see the function's variables as free ones, which Python reports differently.
         message = (
             f"cannot access local variable '{error.name}' where it is not associated with a value"
         )
-        error = UnboundLocalError(message)
+        error = UnboundLocalError(message).with_traceback(error.__traceback__)
+    return error
+
+
+def defer(error: BaseException, location: Location | None) -> Unreachable:
+    """Turns an exception of the program into one that is raised at run time."""
+    error = as_in_python(error)
     fail_if(True, error, vars(error).get(RAISED_AT) or location)
     return Unreachable()
 

@@ -29,8 +29,26 @@ class Feature(enum.Enum):
 class RestartCapture(BaseException):
     """The capture must start again, with `features`."""
 
-    def __init__(self, *features: Hashable, is_optional: bool = False) -> None:
-        self.features, self.is_optional = features, is_optional
+    def __init__(self, *features: Hashable) -> None:
+        self.features = features
+
+
+class _Preference(RestartCapture):
+    """The same, for features that the program can do without."""
+
+
+class _Retraction(RestartCapture):
+    """The capture must start again without these preferred features."""
+
+
+@dataclass(frozen=True)
+class _ForSpeed:
+    """Marks `features` as doing no more than spare the program an unrolled loop."""
+
+    features: frozenset[Hashable]
+
+    def __str__(self) -> str:
+        return "a loop need not be unrolled"
 
 
 @dataclass
@@ -60,7 +78,21 @@ def prefer(*features: Hashable) -> None:
     """`ask_for`, where the program can do without them. It will, if it is refused with them."""
     restarts = Restarts.current()
     if restarts.is_allowed and (new := set(features) - restarts.features - restarts.declined):
-        raise RestartCapture(*new, is_optional=True)
+        raise _Preference(*new)
+
+
+def prefer_for_speed(*features: Hashable) -> None:
+    """`prefer`, where the features must leave every value and type as it is."""
+    restarts = Restarts.current()
+    if new := frozenset(features) - restarts.features - restarts.declined:
+        prefer(*new, _ForSpeed(new))
+
+
+def note_promotion() -> None:
+    """A container has given an item another type. A feature for speed may be the cause."""
+    marks = [x for x in Restarts.current().features if isinstance(x, _ForSpeed)]
+    if marks and Restarts.current().is_allowed:
+        raise _Retraction(*marks, *(feature for mark in marks for feature in mark.features))
 
 
 def mendable(error: _Refusal, features: Iterable[Hashable]) -> _Refusal:
@@ -96,9 +128,15 @@ def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session])
             search.prepare()
             try:
                 return attempt()
+            except _Retraction as request:
+                log_retry("with Python's own containers, which keep the types of their items")
+                search.preferred -= set(request.features)
+                search.declined |= set(request.features)
             except RestartCapture as request:
                 log_retry(_listed(request.features))
-                (search.preferred if request.is_optional else search.asked).update(request.features)
+                (search.preferred if isinstance(request, _Preference) else search.asked).update(
+                    request.features
+                )
             except CompileError as error:
                 if not (Restarts.current().is_allowed and search.goes_on_after(error)):
                     if (final := search.final(error)) is error:

@@ -283,7 +283,7 @@ def uncertain_identity(owner: object, location: Location | None) -> CompileError
 
 def frozen_item(owner: object, location: Location | None) -> CompileError:
     error = CompileError(
-        f"this {type(owner).__name__} is an item of a list of run-time length, "
+        f"this {type(owner).__name__} is an item of a list of run-time length or of an exception, "
         "so it cannot be changed",
         location,
         "Append a copy of it, or replace the whole item.",

@@ -199,9 +199,12 @@ def _is_natural(dim: Dim) -> bool:
 
 
 def with_room(
-    array: jax.Array, extents: Sequence[Dim], error: Callable[[int], Exception]
+    array: jax.Array, extents: Sequence[Dim], error: Callable[[int], Exception] | None
 ) -> jax.Array:
-    """`array` under sizes that JAX knows to reach `extents`. Raises `error(axis)` if they don't."""
+    """`array` under sizes that JAX knows to reach `extents`. Raises `error(axis)` if they don't.
+
+    Without `error`, the running trace is one that is reached only if they do.
+    """
 
     def widened(axis: int, size: Dim, extent: Dim) -> Dim:
         if not (is_from_data(size) or is_from_data(extent)) or is_sure(lambda: size >= extent):
@@ -209,7 +212,8 @@ def with_room(
 
         def checked() -> Dim:
             spare = as_integer(size - extent)
-            check(spare < 0, lambda: error(axis))
+            if error:
+                check(spare < 0, lambda: error(axis))
             return bound(spare, sources=[size, extent]) + extent
 
         return remembered(("room", str(size), str(extent)), checked)

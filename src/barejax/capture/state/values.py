@@ -283,7 +283,7 @@ def is_from_data(size: object) -> bool:
 def holds_traced(value: object) -> bool:
     if isinstance(value, list | tuple | dict | deque):
         return any(map(holds_traced, value.values() if isinstance(value, dict) else value))
-    if isinstance(value, Compound):
+    if isinstance(value, Compound) and not isinstance(value, Emulated):
         return holds_traced(value.parts)
     return isinstance(value, Tracer | Dimension | Rows | GrowingList | Emulated)
 
