@@ -106,8 +106,8 @@ def test_notebook_cells(kernel):
     assert kernel("%%capture\nhalf = barejax.jit(lambda x: x / 2 if x > 0 else x)") == ""
     assert kernel("print(half(3.0), half(-3.0))") == "1.5 -3.0\n"
 
-    refusal = kernel("def bad(x):\n    return {x: 1}\nbarejax.jit(bad)(1.0)")
-    assert re.search(r"^CompileError: .*:2: .*\n    return \{x: 1\}", refusal)
+    refusal = kernel("def bad(x):\n    return chr(x) * x\nbarejax.jit(bad)(1.0)")
+    assert re.search(r"^CompileError: .*:2: .*\n    return chr\(x\) \* x", refusal)
 
     endless = """
         @barejax.jit

@@ -26,6 +26,7 @@ from barejax.capture.join import stacks
 from barejax.capture.state import numbers, symbols, widths
 from barejax.capture.state.failures import at_limit, check, raised
 from barejax.capture.state.session import unsupported
+from barejax.capture.state.unrolling import Unrolling
 from barejax.capture.state.values import (
     Emulated,
     GrowingList,
@@ -188,6 +189,7 @@ def entry_at(table: list[object], slot: Integer) -> Number:
 
 
 def mark(table: list[object], slot: Integer, value: Integer) -> None:
+    Unrolling.current().table_stores += 1
     marked = windows.write(_marks(table), [windows.Span(slot)], cast(value, _MARK))
     lists.assign(table, lists.of_column(marked))
 

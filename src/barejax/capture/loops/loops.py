@@ -343,7 +343,7 @@ class _Driver:
 
     def _roll(self, go: Flag, speculation: Speculation | None) -> None:
         native = NativeLoop(self._loop, self._source, self._done, speculation)
-        checks = self._unrolling.overflow_checks
+        checks, stores = self._unrolling.overflow_checks, self._unrolling.table_stores
         solver = CarrySolver(self._loop, native.start, speculation, self._cache)
         on_resize = functools.partial(self._allow_resizing, speculation)
         try:
@@ -359,6 +359,9 @@ class _Driver:
         may_overflow = self._unrolling.overflow_checks > checks
         if speculation:
             self._check_is_faithful(traced, native, go, speculation, may_overflow)
+            if self._unrolling.table_stores > stores:
+                # Unrolled, the table would still depend on the data, and take minutes to trace.
+                self._unrolling.hid_constants.discard(self._key)
         elif may_overflow and is_deferred:
             part = _constant_part(traced, native)
             if part.compounds and not part.ends_by_growth:

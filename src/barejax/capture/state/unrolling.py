@@ -36,6 +36,7 @@ class Unrolling(State):
     unrolled: set[Hashable] = field(default_factory=set)  # Loops that cannot stay loops.
     hid_constants: set[Hashable] = field(default_factory=set)  # Loops that traced static values.
     overflow_checks: int = 0  # How often it has been checked that a Python integer fits.
+    table_stores: int = 0  # How often a run-time dict or set has been given a key, or lost one.
     python_iterations: int = 0
     copies: int = 1  # Of the running code, that the loops being unrolled make.
     copies_left: int = 10_000  # How many more copies of loop bodies the program may get.
