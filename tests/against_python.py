@@ -43,16 +43,19 @@ def assert_like_python(fn, calls, **options):
     return compiled
 
 
-def like_python(*calls, **options):
-    """Turns a program into a test that runs it on each of `calls`."""
-
+def _as_test(check, calls, options):
     def decorate(fn):
         def test():
-            assert_like_python(fn, calls, **options)
+            check(fn, calls, **options)
 
         return test
 
     return decorate
+
+
+def like_python(*calls, **options):
+    """Turns a program into a test that runs it on each of `calls`."""
+    return _as_test(assert_like_python, calls, options)
 
 
 def refused(*args, match, **options):
@@ -115,11 +118,4 @@ def assert_as_undecorated(fn, calls, **options):
 
 def as_python(*calls, **options):
     """Turns a program into a test of `assert_as_undecorated`."""
-
-    def decorate(fn):
-        def test():
-            assert_as_undecorated(fn, calls, **options)
-
-        return test
-
-    return decorate
+    return _as_test(assert_as_undecorated, calls, options)

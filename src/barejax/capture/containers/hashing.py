@@ -82,7 +82,7 @@ def as_key(key: object) -> object:
     if isinstance(key, tuple) and key:
         return tuple.__new__(type(key), map(as_key, key))
     if is_array(key) or isinstance(key, list | dict | set | GrowingList):
-        kind = "numpy.ndarray" if is_array(key) else type(key).__name__.replace("GrowingL", "l")
+        kind = "numpy.ndarray" if is_array(key) else type(lists.owner_of(key)).__name__
         raise raised(TypeError(f"unhashable type: '{kind}'"))
     if not is_numeric(key):
         raise bad_key(key)

@@ -143,7 +143,7 @@ def _as_cells(column: Handle, kind: Array) -> jax.Array:
 
 def _ragged_group(*lists: Any) -> Sites:
     """The sites in whose pools these lists are to keep their arrays."""
-    own = [_owner(items) for items in lists]
+    own = [owner_of(items) for items in lists]
     found = (node.pool for items in own if is_growing(items) for node in nodes(items[0].layout))
     known = [pool.sites for pool in found if isinstance(pool, pools.ArrayPool)]
     return allocation.group_of(frozenset().union(*known, *map(allocation.sites_of, own)), Ragged)
@@ -157,7 +157,7 @@ def keep_arrays_as_needed(items: list[object]) -> None:
 
 def _boxed(items: Any, group: Sites) -> object:
     """A list like `items`, in which each array has been copied to a pool and is a `Piece` of it."""
-    if not is_growing(items := _owner(items)):
+    if not is_growing(items := owner_of(items)):
         boxed = [_boxed_item(item, group, ()) for item in items]
         return allocation.note(boxed, allocation.sites_of(items))
     old, new = iter(items[0].value), list[Any]()
@@ -211,7 +211,7 @@ def _pooled(array: Handle, pool: pools.ArrayPool) -> Dim:
 
 def as_stored(item: object) -> object:
     """`item` as a list takes it. That may be None on some paths."""
-    return item if isinstance(item, Maybe) and item.absent is None else _owner(force(item))
+    return item if isinstance(item, Maybe) and item.absent is None else owner_of(force(item))
 
 
 def stored_as_rows(items: list[object]) -> GrowingList:
@@ -315,19 +315,20 @@ def delete_item(items: GrowingList, index: object) -> None:
         raise items.refusal()
 
 
-def _owner(items: Any) -> Any:
+def owner_of(items: Any) -> Any:
+    """The program's own list, if `items` stands for one of traced length."""
     return items.value if isinstance(items, GrowingList) else items
 
 
 def extend(items: list[object] | GrowingList, iterable: object) -> None:
-    assign(_owner(items), joined(items, as_list(iterable)))
+    assign(owner_of(items), joined(items, as_list(iterable)))
 
 
 def _append(items: list[object] | GrowingList, item: object) -> None:
     parts = item if isinstance(item, tuple) else (item,)
     if is_in_jax_code() and any(map(_is_narrowed, parts)):
         deferral.note_retyped_item()
-    assign(_owner(items), joined(items, [as_stored(item)]))
+    assign(owner_of(items), joined(items, [as_stored(item)]))
 
 
 def _is_narrowed(item: object) -> bool:

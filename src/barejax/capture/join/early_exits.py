@@ -55,10 +55,7 @@ class RunningBlock:
     """An arm of a branch, a loop's body or a `try` block. `variables` are its statement's."""
 
     def __init__(self, variables: Variables, when_left: object = NOTHING) -> None:
-        self.ends, self.result = (
-            True,
-            when_left,
-        )
+        self.ends, self.result = True, when_left
         self.scope, self.trace = _innermost_scope(), current_trace()
         self._variables, self._when_left = variables, when_left
         self._calls, self._splits = list(current().calls), list[_Split]()

@@ -390,5 +390,5 @@ def _conflict(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
     if isinstance(a, Array) and isinstance(b, Array) and len(a.shape) == len(b.shape):
         remedy = "Give it the same type on every path, with `.astype`."
     if is_list(a) and is_list(b):
-        remedy = "A list can differ in length if its items are alike: see docs/python.md."
+        remedy = "A list can differ in length if its items are alike: see docs/containers.md."
     return Opaque(Poison(cause, remedy, caller_location(), mends_for([a, b])))

@@ -168,7 +168,7 @@ def ragged() -> CompileError:
 
 def stacked(cells: Sequence[Any], kind: Array) -> Any:
     shape = kind.shape[1:]
-    blank = np.zeros((), kind.dtype).item() if any(x is NOTHING for x in cells) else 0
+    blank = np.zeros((), kind.dtype).item()
     cells = [(jnp.full(shape, blank) if shape else blank) if x is NOTHING else x for x in cells]
     if cells and all(type(cell) in PYTHON_NUMBERS for cell in cells):
         return fresh(cast(np.array(cells, kind.dtype), kind.dtype, kind.weak))

@@ -13,6 +13,7 @@ from barejax.capture.arrays.reading import force, read
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload
 from barejax.capture.convert import is_converted
+from barejax.capture.dynamic import lists
 from barejax.capture.dynamic.pools import ListPool
 from barejax.capture.join.structures import is_pooled
 from barejax.capture.python import (
@@ -167,7 +168,7 @@ def _is_table(value: object) -> bool:
 def _deep_copy_of_items(container: Any) -> object:
     if isinstance(container, InPool):
         container = force(_copy(container))
-    layouts = [x.value[0].layout for x in (container,) if isinstance(x, GrowingList)]
+    layouts = [lists.rows_of(container).layout] if isinstance(container, GrowingList) else []
     if isinstance(container, Emulated):
         layouts = [x[0].layout for x in vars(container).values() if is_growing(x)]
     if not _is_table(container) and not any(map(is_pooled, layouts)):
@@ -178,11 +179,7 @@ def _deep_copy_of_items(container: Any) -> object:
 
 
 def _identity(row: object) -> object:
-    return row.parts[0] if isinstance(row, InPool) else id(_owner(row))
-
-
-def _owner(row: object) -> object:
-    return row.value if isinstance(row, GrowingList) else row
+    return row.parts[0] if isinstance(row, InPool) else id(lists.owner_of(row))
 
 
 @overload(copy.deepcopy)

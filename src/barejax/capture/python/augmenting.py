@@ -54,7 +54,7 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
             "Pass an array of one item, as `x.reshape(1)` is, or return the new value.",
         )
     if name == "add" and isinstance(target, list | GrowingList):
-        items = target.value if isinstance(target, GrowingList) else target
+        items = lists.owner_of(target)
         if not is_array(force(operand)) or lists.has_run_time_length(force(operand)):
             dispatch.call(items.extend, operand)
             return items

@@ -134,9 +134,8 @@ def with_restarts(attempt: Callable[[], _T], new_session: Callable[[], Session])
                 search.declined |= set(request.features)
             except RestartCapture as request:
                 log_retry(_listed(request.features))
-                (search.preferred if isinstance(request, _Preference) else search.asked).update(
-                    request.features
-                )
+                wanted = search.preferred if isinstance(request, _Preference) else search.asked
+                wanted.update(request.features)
             except CompileError as error:
                 if not (Restarts.current().is_allowed and search.goes_on_after(error)):
                     if (final := search.final(error)) is error:
