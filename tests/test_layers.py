@@ -37,7 +37,7 @@ LAYERS = {
         "arrays",
         "join",
         "dynamic",
-        "numpy",
+        "numpy functions",
         "calls",
         "containers",
         "python",

@@ -18,15 +18,6 @@ STATE = {"total": 0.0}
 LAST = None
 
 
-def factorial(n):
-    if n < 2:
-        return 1
-    return n * factorial(n - 1)  # here
-
-
-test_recursion = refused(5, match="`factorial` calls itself")(factorial)
-
-
 @refused(1.0, match="the keys of a dict")
 def test_new_key(x):
     seen = {}

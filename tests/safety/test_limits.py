@@ -28,8 +28,9 @@ def test_shared_calls_count_once_for_each_copy(tmp_path):
     np.testing.assert_allclose(barejax.jit(doubling(1))(X), np.sin(np.sin(X)), rtol=1e-6)
 
 
-def fibonacci(x, n=60):
-    return x if n < 2 else fibonacci(x, n - 1) + fibonacci(x, n - 2)
+# The length of a tuple is a constant, so these recursions cannot be left to run time.
+def fibonacci(x, n=(0,) * 60):
+    return x if len(n) < 2 else fibonacci(x, n[1:]) + fibonacci(x, n[2:])
 
 
 def comprehension(x):
@@ -103,8 +104,8 @@ def test_copies_that_would_pass_the_limit_are_refused_early_and_say_why(monkeypa
         barejax.jit(gather).lower(X)
 
 
-def pure_recursion(x, n=80):
-    return x if n < 2 else pure_recursion(x, n - 1) and pure_recursion(x, n - 2)
+def pure_recursion(x, n=(0,) * 80):
+    return x if len(n) < 2 else pure_recursion(x, n[1:]) and pure_recursion(x, n[2:])
 
 
 def endless_on_constants(x):
@@ -125,10 +126,10 @@ def filtered(x):
     return [x for i in range(10**9) if i < 0 and not i]
 
 
-def branching(x, n=30):
-    if n == 0:
+def branching(x, path=()):
+    if len(path) == 30:
         return x
-    return branching(x + 1, n - 1) if x[0] > n else branching(x, n - 1)
+    return branching(x + 1, (*path, 0)) if x[0] > len(path) else branching(x, (*path, 1))
 
 
 def in_a_library(x):

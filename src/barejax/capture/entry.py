@@ -17,6 +17,7 @@ from barejax.capture.arrays.references import Reference, is_assigned, pinned, re
 from barejax.capture.calls import boundaries, callbacks, dispatch, randomness, registry
 from barejax.capture.convert import Conversion
 from barejax.capture.dynamic import list_arrays
+from barejax.capture.functions.recursion import Stacks
 from barejax.capture.join.structures import is_plain
 from barejax.capture.outcome import Outcome
 from barejax.capture.overloads import models
@@ -129,6 +130,7 @@ class _Attempt:
             passes=tuple(HandedPasses.current().passes),
             for_fixed_sizes=deferral.FixedSizes.current().reason,
             largest_size=deferral.FixedSizes.current().largest,
+            stacks=tuple(Stacks.current().by_name.values()),
         )
 
     def _outputs_or_none(self, *leaves: jax.Array) -> list[object]:

@@ -30,6 +30,16 @@ class Assembly(NamedTuple):
     number_types: tuple[type, ...] = ()
 
 
+class CallStack(NamedTuple):
+    """The memory that a recursive function takes for each level."""
+
+    function: str
+    bytes_per_level: int
+    parts: int  # It is in this many blocks, each of which grows on its own.
+    is_fixed: bool  # Or else a level also saves arrays whose sizes depend on the data.
+    greatest_depth: int
+
+
 @dataclass(frozen=True)
 class Captured:
     """A function as a jaxpr, with what is needed to call it and to show where it came from."""
@@ -52,3 +62,4 @@ class Captured:
     # Why, and at which line, Python might get a more exact answer from sizes that are constants.
     for_fixed_sizes: tuple[str, Location | None] | None = None
     largest_size: int | None = None  # It might also from any size that is larger than this.
+    stacks: tuple[CallStack, ...] = ()

@@ -25,6 +25,9 @@ MOST_INPUTS = 20_000
 MOST_AXES = 256
 MOST_CONSTANT_BYTES = 4 << 30
 MOST_COPIES_TO_GROW = 20_000_000  # In Python, these would move hundreds of terabytes.
+# How deep a recursion may go: as far as its stack takes no more than these bytes, or less far if
+# each level saves a list or an array whose size is not known.
+MOST_LEVELS, MOST_STACK_BYTES, MOST_LEVELS_WITH_LISTS = 1_000_000, 1 << 30, 10_000
 SMALL_BYTES = 512
 LONGEST_AXIS = 2**40  # No machine holds more, and sums of such sizes are far from overflowing.
 # Where 32-bit counters run over an axis, the program checks on entry that it is no longer.

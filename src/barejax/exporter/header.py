@@ -1,9 +1,11 @@
 """The C header."""
 
 import textwrap
+from collections.abc import Sequence
 
 from barejax.core import abi
 from barejax.core.abi import Metadata
+from barejax.core.captured import CallStack
 from barejax.core.target import Target
 from barejax.exporter import shipped
 from barejax.exporter.interface import STATUSES, Array, Interface
@@ -159,6 +161,28 @@ def _stream_section(interface: Interface) -> list[str]:
     return [f"{_comment(about, *states)}\n{shipped.source('c/seeds.h').rstrip()}"]
 
 
+def _recursion_section(prefix: str, stacks: Sequence[CallStack]) -> str:
+    """A stack doubles as it grows, and the blocks that it has left add up to as much again."""
+    blocks = sum(stack.parts for stack in stacks)
+    # Each move wastes under two alignments, and there are at most `8 + depth / 64` of them.
+    waste = 2 * abi.ALIGNMENT * blocks
+    per_level = 4 * sum(stack.bytes_per_level for stack in stacks) + -(-waste // 64)
+    facts = [
+        f"{stack.function} saves {stack.bytes_per_level} bytes on each level"
+        + ("" if stack.is_fixed else ", and arrays whose sizes depend on the data")
+        + f". It fails beyond {stack.greatest_depth} levels."
+        for stack in stacks
+    ]
+    about = _comment(
+        "Recursion takes its stack from the workspace, and none from the machine's. This many "
+        "more bytes of workspace are enough for so many levels. Arrays whose sizes depend on the "
+        "data, and a gradient's tape, need room besides.",
+        *facts,
+    )
+    size = f"({per_level} * ((size_t)(depth) + 1) + {8 * waste})"
+    return f"{about}\n#define {prefix}_RECURSION_SIZE(depth) {size}"
+
+
 def header(
     interface: Interface,
     facts: Metadata,
@@ -166,6 +190,7 @@ def header(
     is_host: bool,
     stack_bytes: int | None,
     prints: bool,
+    recursions: Sequence[CallStack],
 ) -> str:
     name, prefix = interface.name, interface.name.upper()
     main, workspace_size, error = declarations(interface)
@@ -184,6 +209,7 @@ def header(
             )
             + f"\n#define {prefix}_STACK_SIZE {stack_bytes}"
         )
+    sections += [_recursion_section(prefix, recursions)] if recursions else []
     codes = [
         f"    {prefix}_{word} = {int(code)}, /* {text} */"
         for code, (word, text) in STATUSES.items()

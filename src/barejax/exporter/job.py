@@ -111,5 +111,11 @@ class Job:
     def header(self) -> str:
         stack_bytes = self.code.stack_bytes if self.code else None
         return header.header(
-            self.interface, self.facts, self.target, self.is_tuned, stack_bytes, self.prints
+            self.interface,
+            self.facts,
+            self.target,
+            self.is_tuned,
+            stack_bytes,
+            self.prints,
+            self.lowered.captured.stacks,
         )

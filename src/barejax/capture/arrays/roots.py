@@ -90,9 +90,16 @@ class Root(owners.Storage):
         if self.is_pinned and not self.stores:
             self.stored_at = caller_location()
         self.stores, self.is_numpy = self.stores + 1, True
+        self.spoil_copies()
+
+    def spoil_copies(self) -> None:
         for other in in_order(self.copies):
-            if not isinstance(other.value, Poison) and not is_pending(other):
-                other.advance(Poison(_OUT_OF_DATE, _TAKE_A_COPY, caller_location(), other.mends))
+            other.spoil()
+
+    def spoil(self) -> None:
+        """Notes that this may have missed a store, so that to read it is an error."""
+        if not isinstance(self.value, Poison) and not is_pending(self) and not self.is_gone():
+            self.advance(Poison(_OUT_OF_DATE, _TAKE_A_COPY, caller_location(), self.mends))
 
     def is_foreign(self) -> bool:
         """Whether this existed before the call, and the code is given no way to store to it."""

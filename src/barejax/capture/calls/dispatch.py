@@ -30,6 +30,7 @@ from barejax.capture.calls import (
 from barejax.capture.calls.registry import Effects
 from barejax.capture.convert import Conversion, NotConvertible, convert, is_converted
 from barejax.capture.convert.declarations import Declarations
+from barejax.capture.functions import calling
 from barejax.capture.join import cases
 from barejax.capture.state import (
     attribute_reads,
@@ -42,20 +43,15 @@ from barejax.capture.state import (
     text,
 )
 from barejax.capture.state.restart import forbid_restart, log_retry
-from barejax.capture.state.scopes import Scopes, control, will_mutate
-from barejax.capture.state.session import CallFrame, State, current, unsupported
+from barejax.capture.state.scopes import control, will_mutate
+from barejax.capture.state.session import State, current, unsupported
 from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
-from barejax.capture.state.values import ARRAYS, PYTHON_NUMBERS, Wrapping, is_traced
-from barejax.core import limits
+from barejax.capture.state.values import ARRAYS, Wrapping
 from barejax.core.jax_internals import equations_since, traced_equations
 from barejax.core.user_code import is_installed, is_user_file, updates_parameter
 
 _T = TypeVar("_T")
 
-_STEPS_OF_CONVERTED_CALL = 2
-_STEPS_OF_RECURSION = 4  # For each level, through run-time branches.
-# How deep a function may call itself from inside its own traced branches and loops.
-_MOST_NESTED_RECURSION = 32
 _ONLY_READ = frozenset(("get", "items", "keys", "values", "index", "count", "copy"))
 # These hold on to their arguments or change them, and do no arithmetic.
 _ONLY_HOLD = frozenset(("builtins", "collections", "heapq", "bisect", "itertools"))
@@ -291,38 +287,7 @@ def call_converted(
         attribute_reads.exposing(arguments := (*args, *kwargs.values()))
         with randomness.forbidden(function.__name__, arguments):
             return unconverted.run(function, read_all(args), read_all(kwargs), function.__name__)
-    args = tuple(map(outer.shadow_of, args))
-    depth = sum(scope.is_control for scope in Scopes.current().stack)
-    entry = CallFrame(function.__code__, (*args, *kwargs.values()), depth)
-    _check_recursion(entry)
-    limits.take_steps(_STEPS_OF_CONVERTED_CALL)
-    limits.bound_trace()  # A library may have opened it.
-    session.calls.append(entry)
-    try:
-        return twin(*args, **kwargs)
-    finally:
-        session.calls.pop()
-
-
-def _check_recursion(entry: CallFrame) -> None:
-    code, arguments, depth = entry
-    around = [other for other in current().calls if other.code is code and other.depth < depth]
-    if not around:
-        return
-    limits.take_steps(_STEPS_OF_RECURSION * len(around))
-    repeats = any(_signature(other.arguments) == _signature(arguments) for other in around)
-    if (repeats and arguments) or len({other.depth for other in around}) > _MOST_NESTED_RECURSION:
-        raise unsupported(
-            f"`{code.co_name}` calls itself, and run-time values decide when the recursion ends",
-            "Write it as a loop, or make the depth a constant or a static argument.",
-        )
-
-
-def _signature(arguments: tuple[object, ...]) -> list[object]:
-    return [
-        (getattr(a, "shape", ()),) if is_traced(a) else a if type(a) in PYTHON_NUMBERS else [id(a)]
-        for a in arguments
-    ]
+    return calling.call(function, twin, tuple(map(outer.shadow_of, args)), kwargs)
 
 
 def _note_iterator(result: _T, callee: object) -> _T:

@@ -30,6 +30,7 @@ class Path:
     scope: TraceScope | None  # Where the path runs. Its values end with it.
     moving: set[Root] = field(default_factory=set)  # The roots that go into homes.
     reached: dict[Place, set[Key]] = field(default_factory=dict)  # The cases, once it is packed.
+    is_running: bool = False  # Its scope has been entered, and stays so.
 
     def __post_init__(self) -> None:
         values = {place: leaf.value for place, leaf in self.leaves.items()}
@@ -39,7 +40,8 @@ class Path:
         self.roots = {place: x.roots() for place, x in self.references.items()}
 
     def entered(self) -> AbstractContextManager[object]:
-        return self.scope.entered() if self.scope and self.leaves else nullcontext()
+        is_left = self.leaves and not self.is_running
+        return self.scope.entered() if self.scope and is_left else nullcontext()
 
     def sure_root(self, place: Place) -> Root | None:
         """The root that is the array at `place`, if there is no other that it could be."""

@@ -15,7 +15,7 @@ from barejax.capture.join.packing import Packed, Unpacker
 from barejax.capture.join.routes import Path
 from barejax.capture.state import allocation
 from barejax.capture.state.owners import CONTENT, Slot
-from barejax.capture.state.scopes import Containers, TraceScope, will_mutate
+from barejax.capture.state.scopes import Containers, TraceScope, link_twins, will_assign, with_twins
 from barejax.capture.state.values import NOTHING, Poison
 
 Plan = dict[Hashable, tuple[Slot, AbstractValue]]  # By the slot's identity.
@@ -58,7 +58,7 @@ class Variables:
     def assign(self, slot: Slot, value: object) -> None:
         # Whichever scope needs to know of a variable's change is watching it already.
         if not any(slot.owner is own.owner for own in self.live.values()):
-            will_mutate(slot.owner)
+            will_assign(slot.owner)
         slot.set(value)
 
     def forget_dead(self) -> None:
@@ -134,7 +134,6 @@ def unpack(
 
 
 def link_containers(unpacker: Unpacker, paths: Sequence[Packed]) -> None:
-    twins = Containers.current().twins
     for position, made in enumerate(unpacker.containers):
         if isinstance(made, tuple):
             continue
@@ -143,7 +142,4 @@ def link_containers(unpacker: Unpacker, paths: Sequence[Packed]) -> None:
             if source is NOTHING:
                 continue
             siblings = [c for c, s in zip(unpacker.containers, path.containers) if s is source]
-            for other in (source, *siblings, *twins.get(id(source), (None, []))[1]):
-                if other is not made:
-                    twins.setdefault(id(made), (made, []))[1].append(other)
-                    twins.setdefault(id(other), (other, []))[1].append(made)
+            link_twins(made, [*with_twins([source]), *siblings])

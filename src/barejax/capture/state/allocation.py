@@ -64,10 +64,10 @@ def _position(code: CodeType, file: str, offset: int) -> Hashable:
     return file, next(itertools.islice(code.co_positions(), offset // 2, None))
 
 
-def here() -> Site:
-    """The site of the running code."""
+def here(frame: FrameType | None = None) -> Site:
+    """The site of the running code, or of that in `frame`."""
     positions = []
-    frame: FrameType | None = sys._getframe(1)
+    frame = frame or sys._getframe(1)
     while frame is not None:
         if RUNTIME in (code := frame.f_code).co_freevars:
             positions.append(_position(code, code.co_filename, frame.f_lasti))

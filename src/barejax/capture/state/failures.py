@@ -59,6 +59,7 @@ class Handlers(State):
     # Equal for two failures that differ only in their traced values.
     forms: dict[Failure, Hashable] = field(default_factory=dict)
     closures: list[CellType] = field(default_factory=list)  # Of the functions made in a `try`.
+    raised: list[type[BaseException]] = field(default_factory=list)  # At run time, so far.
 
 
 def pass_on() -> None:
@@ -130,6 +131,7 @@ def _emit(condition: Flag, error: BaseException, location: Location | None) -> N
     site = Failure(type(error), to_message(text, values), location, build)
     if Handlers.current().running:
         Handlers.current().forms[site] = site.message, _constants_in(error)
+    Handlers.current().raised.append(site.kind)
     (throw if is_handled(error) else _raise_if)(condition, site, values)
 
 

@@ -135,7 +135,16 @@ class TraceScope(Bookkeeping):
         """Whether `value`, a tracer or the storage of an array, comes from this scope."""
         if isinstance(value, Storage):
             return id(value) in self._inner or self.made(value.origin)
-        return trace_of(value) is self.trace
+        return any(trace_of(value) is scope.trace for scope in self.spanned())
+
+    def spanned(self) -> Sequence["TraceScope"]:
+        """The scopes whose values end with this one, and that are not closed yet."""
+        return (self,)
+
+    def outer_owners(self, changed: Iterable[object]) -> set[int]:
+        """The ids of owners from outside, now that those in `changed` have been looked at too."""
+        self._classify(changed)
+        return self._outer
 
     def changed(self, owner: object) -> bool:
         """Whether the scope changed `owner`, be that its own or an outer one."""
@@ -149,8 +158,17 @@ class TraceScope(Bookkeeping):
 
         Only the owners whose ids are in `grown` may have new keys.
         """
+        return self.slots_of(self.changed_owners(), labels, grown)
+
+    def slots_of(
+        self,
+        changed: Iterable[tuple[object, Snapshot, Snapshot]],
+        labels: dict[int, str],
+        grown: Container[int] = (),
+    ) -> list[Slot]:
+        """The slots in which the two states of each owner differ."""
         slots = []
-        for owner, before, after in self.changed_owners():
+        for owner, before, after in changed:
             is_resized = before.keys() != after.keys()
             if type(owner) is list and (is_resized or Rows in map(type, (before[0], after[0]))):
                 slots.append(Slot(owner, owners.CONTENT, "this list"))
@@ -204,6 +222,7 @@ class Containers(LastingState):
     # What a function will return, and the slots that hold it.
     pending: dict[int, tuple[object, Slot]] = field(default_factory=dict)
     frozen: dict[int, object] = field(default_factory=dict)  # Items of lists of traced length.
+    changed: list[int] = field(default_factory=list)  # The id of a key of `twins`, for each change.
 
 
 def control() -> TraceScope | None:
@@ -243,6 +262,7 @@ def will_mutate(owner: object, is_outer: bool = False) -> None:
     """To be called before `owner` is changed."""
     if id(owner) in Containers.current().twins:
         check_twins(owner)
+        Containers.current().changed.append(id(owner))
     if id(owner) in Containers.current().frozen:
         raise frozen_item(owner, caller_location())
     if owners.hides_items(owner) and control():
@@ -250,6 +270,11 @@ def will_mutate(owner: object, is_outer: bool = False) -> None:
             f"this {type(owner).__name__} cannot be changed in a run-time branch or loop",
             "Use a list, a dict or an array of numbers.",
         )
+    will_assign(owner, is_outer)
+
+
+def will_assign(owner: object, is_outer: bool = False) -> None:
+    """`will_mutate` for a join, which only hands on changes that have been allowed already."""
     if Scopes.current().stack:
         Scopes.current().stack[-1].watch(owner, is_outer)
 
@@ -260,12 +285,23 @@ def is_pending(owner: object) -> bool:
     return entry is not None and entry[1].get() is not RETURNED
 
 
+def with_twins(containers: Iterable[object]) -> list[object]:
+    twins = Containers.current().twins
+    return [x for own in containers for x in (own, *twins.get(id(own), (own, []))[1])]
+
+
+def link_twins(made: object, others: Iterable[object]) -> None:
+    """Notes that at run time the container `made` may be any of `others`."""
+    twins = Containers.current().twins
+    own = twins.setdefault(id(made), (made, []))[1]
+    for other in others:
+        if other is not made:
+            own.append(other)
+            twins.setdefault(id(other), (other, []))[1].append(made)
+
+
 def check_twins(owner: object) -> None:
-    twins = [
-        twin
-        for twin in Containers.current().twins.get(id(owner), (owner, []))[1]
-        if not is_pending(twin)
-    ]
+    twins = [twin for twin in with_twins([owner])[1:] if not is_pending(twin)]
     if reachability.reachable([reachability.converted_frames(), Heap.current().statics], twins):
         raise uncertain_identity(owner, caller_location())
 
@@ -277,8 +313,7 @@ def uncertain_identity(owner: object, location: Location | None) -> CompileError
         location,
         "Change a copy of it, or change it inside the branch.",
     )
-    twins = Containers.current().twins.get(id(owner), (owner, []))[1]
-    return mendable(error, allocation.mends_for(x for x in (owner, *twins) if type(x) is list))
+    return mendable(error, allocation.mends_for(x for x in with_twins([owner]) if type(x) is list))
 
 
 def frozen_item(owner: object, location: Location | None) -> CompileError:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import NamedTuple, Self
 
 from barejax.core.errors import CompileError, caller_location
@@ -55,6 +55,7 @@ class CallFrame(NamedTuple):
     code: CodeType
     arguments: tuple[object, ...]
     depth: int  # How many traced branches and loops are around it.
+    python: FrameType  # The frame that makes the call.
 
 
 @dataclass

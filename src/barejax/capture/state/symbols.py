@@ -84,7 +84,7 @@ def is_existential(dim: Dim) -> bool:
 
 def is_bound_in(scope: TraceScope, dim: Dim) -> bool:
     homes = SizeTable.current().homes
-    return any(homes.get(name) is scope for name in dim_variables(dim))
+    return any(homes.get(name) in scope.spanned() for name in dim_variables(dim))
 
 
 def _symbol() -> Dim:

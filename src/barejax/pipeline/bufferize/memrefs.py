@@ -153,6 +153,16 @@ def byte_count(shape: Sizes, element: ir.Type) -> ir.Value:
     return total
 
 
+def _bytes_of_longer(shape: Sizes, element: ir.Type) -> ir.Value:
+    """For an array that is appended to. Lowering has bounded its elements, so nothing overflows."""
+    total = ops.constant(types.byte_size(element), i64 := types.integer(64))
+    for size in shape:
+        total = ops.value(
+            "arith.muli", [total, ops.value("arith.index_cast", [ops.index(size)], i64)]
+        )
+    return total
+
+
 class Services:
     """Calls the functions of `markers`, and declares each in the module when it is first used."""
 
@@ -172,11 +182,8 @@ class Services:
     def reserve(
         self, store_number: int, shape: Sizes, element: ir.Type, keep: bool = False
     ) -> ir.Value:
-        operands = [
-            ops.index(store_number),
-            byte_count(shape, element),
-            ops.constant(keep, types.integer(1)),
-        ]
+        size = (_bytes_of_longer if keep else byte_count)(shape, element)
+        operands = [ops.index(store_number), size, ops.constant(keep, types.integer(1))]
         return view(self.call(markers.RESERVE, operands, [raw_type()])[0], 0, shape, element)
 
     def result(self, number: int, shape: Sizes, element: ir.Type) -> ir.Value:

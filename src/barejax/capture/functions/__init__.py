@@ -1,0 +1,1 @@
+"""Functions that are traced once and called many times: recursive ones, and repeated helpers."""
