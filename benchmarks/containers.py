@@ -5,6 +5,7 @@ python benchmarks/containers.py [name ...]
 
 import heapq
 import sys
+import types
 
 import numba
 import numpy as np
@@ -63,7 +64,59 @@ def neighbours(edges, count):
     return total
 
 
+def quicksort(a, low, high):
+    if low < high:
+        pivot, i = a[high], low
+        for j in range(low, high):
+            if a[j] < pivot:
+                a[i], a[j] = a[j], a[i]
+                i += 1
+        a[i], a[high] = a[high], a[i]
+        quicksort(a, low, i - 1)
+        quicksort(a, i + 1, high)
+
+
+def median(a):
+    own = a.copy()
+    quicksort(own, 0, len(own) - 1)
+    return own[len(own) // 2]
+
+
+def best_load(weights, values, k, room, known):
+    if k == len(weights):
+        return 0
+    if (k, room) not in known:
+        best = best_load(weights, values, k + 1, room, known)
+        if weights[k] <= room:
+            best = max(
+                best, values[k] + best_load(weights, values, k + 1, room - weights[k], known)
+            )
+        known[k, room] = best
+    return known[k, room]
+
+
+def knapsack(weights, values, room):
+    return best_load(weights, values, 0, room, {(-1, -1): 0})
+
+
+def paths(right, down):
+    if right == 0 or down == 0:
+        return 1
+    return paths(right - 1, down) + paths(right, down - 1)
+
+
+def for_numba(fn):
+    """The same source, with the helpers that it names compiled too."""
+    scope = dict(globals())
+    for each in (fn, quicksort, best_load):
+        scope[each.__name__] = numba.njit(types.FunctionType(each.__code__, scope))
+    return scope[fn.__name__]
+
+
 CASES = {
+    median: (rng.random(200_000),),
+    knapsack: (rng.integers(1, 100, 100), rng.integers(1, 100, 100), 2000),
+    paths: (11, 11),
     commonest: (rng.integers(0, 60_000, 200_000) * 1_000_003,),
     cheapest_route: (rng.random((200, 200)),),
     routes: (400, 500),
@@ -76,7 +129,7 @@ def main() -> None:
     for fn, args in CASES.items():
         if sys.argv[1:] and fn.__name__ not in sys.argv[1:]:
             continue
-        runners = barejax.jit(fn, cache=False), numba.njit(fn)
+        runners = barejax.jit(fn, cache=False), for_numba(fn)
         (first, ours), (their_first, theirs) = (first_and_best(run, *args) for run in runners)
         assert all(run(*args) == fn(*args) for run in runners), fn.__name__
         speeds = f"{ours * 1e3:12.2f}{theirs * 1e3:10.2f}{theirs / ours:10.2f}"

@@ -474,7 +474,7 @@ def make_step(limit):
     return step
 
 
-@refused(3, 10, match="closes over other variables")
+@refused(3, 10, match="too deep")
 def test_a_new_closure_on_each_level(n, limit):
     return make_step(limit)(n)
 

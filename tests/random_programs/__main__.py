@@ -41,7 +41,7 @@ def parse_arguments():
 
 def sweep(options, jobs, tally):
     """Takes jobs until there are none left."""
-    fields = ("machine", "symbolic", "small_tiles", "capture", "meaning")
+    fields = ("machine", "symbolic", "small_tiles", "small_functions", "capture", "meaning")
     changes = {name: value for name in fields if (value := getattr(options, name)) is not None}
     with Child() as child:
         for kind, seed in jobs:

@@ -13,10 +13,12 @@ import jax
 import numpy as np
 from export import bochs, machines
 
-from barejax.backend import codegen
+from barejax.backend import codegen, partition
 from barejax.backend.host import describe, host_target
+from barejax.capture.functions import sharing
 from barejax.exporter import kinds
 from barejax.jitted import specializer
+from barejax.lowering import inlining
 from barejax.pipeline import rows, selection
 from barejax.pipeline.kernel import cost_model
 from barejax.pipeline.tensor import tile_shapes
@@ -50,6 +52,7 @@ class Setting:
     capture: str = "ast"
     meaning: str = "default"
     small_tiles: bool = False  # Tiles, threads, panels and raised loops come to small arrays.
+    small_functions: bool = False  # A few operations are enough for a function of their own.
     without: str = ""  # One of `removable()`.
 
     @property
@@ -116,6 +119,11 @@ def applied(setting, is_strict):
         patches += [mock.patch.multiple(tile_shapes, **sizes)]
         patches += [mock.patch.multiple(cost_model, LEAST_RAISED_WORK=0, FEWEST_RAISED_RESULTS=2)]
         patches += [mock.patch.object(blocking, "_LONG_ROW", 64)]
+    if setting.small_functions:
+        least = {"_SMALLEST_FUNCTION": 1, "_WORTH_A_FUNCTION": 1, "_WORTH_A_SLOWER_LOOP": 1}
+        patches += [mock.patch.multiple(inlining, **least, _STRETCH=4)]
+        patches += [mock.patch.multiple(sharing, _WORTH_SHARING=0, _SMALLEST=0)]
+        patches += [mock.patch.object(partition, "_WORTH_SPLITTING", 1)]
     if setting.without == LLVM_OPTIMISER:
         patches += [mock.patch.object(codegen.LlvmModule, "optimize", lambda module, *_: module)]
     elif setting.without in _UPSTREAM:

@@ -14,7 +14,12 @@ def explain(program, setting, failure, check):
         found = check(candidate, how)
         return found is not None and found.kind == failure.kind
 
-    for simpler in ({"small_tiles": False}, {"capture": "ast"}, {"machine": "host"}):
+    for simpler in (
+        {"small_tiles": False},
+        {"small_functions": False},
+        {"capture": "ast"},
+        {"machine": "host"},
+    ):
         if (other := replace(setting, **simpler)) != setting and fails(program, other):
             setting = other
     program = shrink(program, lambda candidate: fails(candidate, setting))

@@ -34,6 +34,7 @@ def trial(kind, seed, **changes):
     setting = Setting(machine, capture=choose.choice(settings.CAPTURES))
     if not settings.can_run(machine) or (kind in PYTHON_KINDS and setting.is_exported):
         setting = replace(setting, machine="wide")
+    setting = replace(setting, small_functions=random.Random(f"calls {seed}").random() < 0.25)
     if kind in PYTHON_KINDS:
         meaning = choose.choice([*settings.MEANINGS, "default"])
         return PYTHON_KINDS[kind](seed), replace(setting, **{"meaning": meaning, **changes})

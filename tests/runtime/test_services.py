@@ -31,7 +31,7 @@ def by_hand(monkeypatch):
 
         target = host_target()
         code = LlvmModule(target, dsl.module_text(target.triple, (entry, workspace))).object_code()
-        compiled = types.SimpleNamespace(object_code=code, metadata=facts or abi.Metadata())
+        compiled = types.SimpleNamespace(objects=[code], metadata=facts or abi.Metadata())
 
         def lower(_, captured):
             return types.SimpleNamespace(

@@ -15,7 +15,7 @@ from barejax.autodiff.opaque_call import (
     Pushforward,
     opaque_call_p,
 )
-from barejax.autodiff.reading import Frame, at, equations_of, rebind, with_bodies
+from barejax.autodiff.reading import Frame, all_equations, at, rebind, with_bodies
 from barejax.autodiff.running import unflatten
 from barejax.core import jax_internals
 from barejax.core.jax_internals import Atom, ClosedJaxpr, Equation, Jaxpr, Var, aval_of, core
@@ -24,7 +24,7 @@ from barejax.decompositions.registry import decomposition
 
 def expand_opaque_calls(closed: ClosedJaxpr) -> ClosedJaxpr:
     """`closed` with no opaque calls. A function and its derivative share one forward sweep."""
-    if not _has_opaque_call(closed):
+    if not any(equation.primitive is opaque_call_p for equation in all_equations(closed)):
         return closed
     expanded = jax_internals.trace_flat(lambda *xs: _expand(closed, xs), closed.in_avals)
     return jax_internals.of_plain_arrays(expanded)
@@ -34,15 +34,6 @@ def expand_opaque_calls(closed: ClosedJaxpr) -> ClosedJaxpr:
 def _expand_alone(*arguments: Array, callee: Callee) -> Sequence[Array]:
     alone = jax_internals.trace_flat(callee, callee.in_avals)
     return core.jaxpr_as_fun(expand_opaque_calls(alone))(*arguments)
-
-
-def _has_opaque_call(jaxpr: Jaxpr | ClosedJaxpr) -> bool:
-    return any(map(_holds_opaque_call, equations_of(jaxpr)))
-
-
-def _holds_opaque_call(equation: Equation) -> bool:
-    inner = core.jaxprs_in_params(equation.params)
-    return equation.primitive is opaque_call_p or any(map(_has_opaque_call, inner))
 
 
 def _expand(closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:

@@ -12,7 +12,8 @@ from jax import Array, lax
 from barejax.autodiff.graph import Block, Branch, Constant, Loop, Node, Op, Value
 from barejax.autodiff.indexing import as_read_and_write
 from barejax.autodiff.substitutions import substitution
-from barejax.core import jax_internals, stores
+from barejax.core import jax_internals, limits, stores
+from barejax.core.errors import caller_location
 from barejax.core.jax_internals import (
     Atom,
     ClosedJaxpr,
@@ -50,6 +51,7 @@ class Frame:
 
 
 def read(jaxpr: Jaxpr | ClosedJaxpr) -> Block:
+    limits.check_operations(limits.count_operations(equations_of(jaxpr)), caller_location())
     params = [Value(aval) for aval in jax_internals.close(jaxpr).in_avals]
     return _block(jaxpr, [], params)
 
@@ -80,15 +82,25 @@ def equations_of(jaxpr: Jaxpr | ClosedJaxpr) -> Sequence[Equation]:
     return getattr(jaxpr, "jaxpr", jaxpr).eqns
 
 
-def all_equations(jaxpr: Jaxpr | ClosedJaxpr) -> Iterator[Equation]:
-    """The equations at every depth, apart from the solvers of implicit functions."""
-    for equation in equations_of(jaxpr):
-        yield equation
-        if equation.primitive.name == OPAQUE_CALL:
-            yield from all_equations(equation.params["callee"].jaxpr)
-        elif equation.primitive.name != "custom_linear_solve":
-            for inner in core.jaxprs_in_params(equation.params):
-                yield from all_equations(inner)
+def all_equations(source: Jaxpr | ClosedJaxpr | Sequence[Equation]) -> Iterator[Equation]:
+    """The equations at every depth, apart from the solvers of implicit functions.
+
+    Those of a function come once, however often it is called.
+    """
+    seen: set[int] = set()
+
+    def visit(equations: Sequence[Equation]) -> Iterator[Equation]:
+        seen.add(id(equations))
+        for equation in equations:
+            yield equation
+            parts = core.jaxprs_in_params(equation.params)
+            if equation.primitive.name == OPAQUE_CALL:
+                parts = iter([equation.params["callee"].jaxpr])
+            for inner in parts if equation.primitive.name != "custom_linear_solve" else ():
+                if id(equations_of(inner)) not in seen:
+                    yield from visit(equations_of(inner))
+
+    return visit(source if isinstance(source, Sequence) else equations_of(source))
 
 
 def is_wider_than_set(jaxpr: ClosedJaxpr) -> bool:

@@ -1,13 +1,15 @@
 """Runs LLVM: IR text in, optimised IR, assembly or an object file out."""
 
 import contextlib
+import ctypes
 import functools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
 from barejax.backend.narrow_bits import as_integers
@@ -18,6 +20,7 @@ wait_for_module(__name__)  # LLVM's objects crash the process unless they are fr
 
 _USUAL_GROUP_FACTOR = 8
 _options_lock = threading.Lock()
+_optimizing: list[None] = []  # An item for each thread that is in the optimiser.
 
 
 @functools.cache
@@ -55,11 +58,24 @@ def _without_interleave_groups() -> Iterator[None]:
     """LLVM 22 vectorises a loop along its rows, if they fill a register, and then takes the values
     that outlive the loop from the wrong lanes. Numba shares the option, so it is put back."""
     with _options_lock:
-        llvm.set_option("barejax", "-max-interleave-group-factor=1")
-        try:
-            yield
-        finally:
-            llvm.set_option("barejax", f"-max-interleave-group-factor={_USUAL_GROUP_FACTOR}")
+        if not _optimizing:
+            llvm.set_option("barejax", "-max-interleave-group-factor=1")
+        _optimizing.append(None)
+    try:
+        yield
+    finally:
+        with _options_lock:
+            _optimizing.pop()
+            if not _optimizing:
+                llvm.set_option("barejax", f"-max-interleave-group-factor={_USUAL_GROUP_FACTOR}")
+
+
+def _unlocked(name: str) -> Callable[..., int]:
+    """A function of llvmlite's, without the lock that lets only one thread into LLVM.
+
+    Threads that have a context and a target machine each need none.
+    """
+    return getattr(ffi.lib, name)._cfn
 
 
 def _close_in_order(*objects: Any) -> None:
@@ -93,7 +109,7 @@ class LlvmModule:
         builder = llvm.create_pass_builder(self._machine, tuning)
         manager = builder.getModulePassManager() if fully else _clean_up()
         with _without_interleave_groups():
-            manager.run(self.module, builder)
+            _unlocked("LLVMPY_RunNewModulePassManager")(manager, self.module, builder)
         # llvmlite's `close` finds a `_dispose` that does nothing first, and leaks the passes.
         NewPassManager._dispose(manager)
         manager.detach()
@@ -107,4 +123,12 @@ class LlvmModule:
             return self._machine.emit_assembly(copy)
 
     def object_code(self) -> bytes:
-        return self._machine.emit_object(self.module)
+        emit = _unlocked("LLVMPY_TargetMachineEmitToMemory")
+        with ffi.OutputString() as error:
+            if not (buffer := emit(self._machine, self.module, True, error)):
+                raise RuntimeError(str(error))
+        try:
+            start = ffi.lib.LLVMPY_GetBufferStart(buffer)
+            return ctypes.string_at(start, ffi.lib.LLVMPY_GetBufferSize(buffer))
+        finally:
+            ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)

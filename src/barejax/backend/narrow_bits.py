@@ -18,6 +18,8 @@ def as_integers(ir_text: str) -> str:
 
 
 def _replace(ir_text: str, name: str, suffix: str, literal_mark: str) -> str:
+    if name not in ir_text:
+        return ir_text
     type_, intrinsic = rf"(?<![\w.@%]){name}\b", rf"(@llvm\.masked\.\w+\.v\d+){suffix}"
     typed = [line for line in ir_text.splitlines() if name in line and re.search(type_, line)]
     if not typed or any(_ARITHMETIC.search(line) for line in typed):

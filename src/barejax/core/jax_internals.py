@@ -476,6 +476,10 @@ def keep_equations_in(kind: type[list[object]]) -> bool:
     return True
 
 
+def is_building_jaxpr() -> bool:
+    return isinstance(current_trace(), partial_eval.DynamicJaxprTrace)
+
+
 def traced_equations() -> Sequence[Any]:
     """What the current trace has recorded so far, if it is one that builds a jaxpr."""
     frame = getattr(core.trace_ctx.trace, "frame", None)

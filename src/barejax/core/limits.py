@@ -59,8 +59,7 @@ def in_bytes(size: int) -> str:
 
 def _refusal(location: Location | None) -> CompileError:
     return TooLarge(
-        f"the program has more than {MOST_OPERATIONS:,} operations once its calls are inlined, "
-        "which is too many to compile",
+        f"the program has more than {MOST_OPERATIONS:,} operations to compile, which is too many",
         location,
         _REPEAT_OTHERWISE,
     )
@@ -129,25 +128,23 @@ def bound_trace() -> None:
         take_steps(_STEPS_OF_TRACE)
 
 
-def count_operations(equations: Sequence[Equation]) -> int:
-    """How many operations these become, since each call of a shared jaxpr becomes a copy."""
-    sizes: dict[int, int] = {}
-
-    def size(part: Jaxpr) -> int:
-        if id(part) not in sizes:
-            sizes[id(part)] = total(part.eqns)
-        return sizes[id(part)]
-
-    def total(some: Sequence[Equation]) -> int:
-        inner = (part for each in some for part in core.jaxprs_in_params(each.params))
-        return len(some) + sum(map(size, inner))
-
-    return total(equations)
+def count_operations(equations: Sequence[Equation], known: dict[Jaxpr, int] | None = None) -> int:
+    """How many operations these are once every call is inlined. `known` gets each jaxpr's."""
+    known, count = {} if known is None else known, len(equations)
+    for equation in equations:
+        for part in core.jaxprs_in_params(equation.params):
+            if part not in known:
+                known[part] = count_operations(part.eqns, known)
+            count += known[part]
+    return count
 
 
-def check_size(jaxpr: Jaxpr, location: Location | None) -> None:
-    if count_operations(jaxpr.eqns) > MOST_OPERATIONS:
+def check_operations(count: int, location: Location | None) -> None:
+    if count > MOST_OPERATIONS:
         raise _refusal(location)
+
+
+def check_ranks(jaxpr: Jaxpr, location: Location | None) -> None:
     _check_ranks(jaxpr, location, set())
 
 

@@ -21,11 +21,13 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _INSTALL_FOLDERS = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
 
 
+@functools.lru_cache(maxsize=4096)
 def is_installed(file: str) -> bool:
     """Whether `file` is part of an installed package."""
     return any(folder in file for folder in _INSTALL_FOLDERS)
 
 
+@functools.lru_cache(maxsize=4096)
 def is_user_file(file: str) -> bool:
     """Whether `file` is outside barejax, JAX, NumPy and Python's library. It may be installed."""
     if file.startswith(_STANDARD_LIBRARY) and not is_installed(file):

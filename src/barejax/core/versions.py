@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Sequence
 
 from barejax.core import jax_internals, sizes, stores
-from barejax.core.jax_internals import ClosedJaxpr, Dimension, Equation, Jaxpr, Var, aval_of
+from barejax.core.jax_internals import Atom, ClosedJaxpr, Dimension, Equation, Jaxpr, Var, aval_of
 
 Sources = Sequence[int | None]  # For each result, a position among the inputs.
 
@@ -46,15 +46,21 @@ def _takes_over(equation: Equation) -> bool:
 
 
 def of_jaxpr(closed: ClosedJaxpr) -> Sources:
-    """For each result, the input of which it is a later version."""
     if (jaxpr := closed.jaxpr) not in _known:
-        found: dict[Var, int | None] = {variable: k for k, variable in enumerate(jaxpr.invars)}
-
-        def source(atom: object) -> int | None:
-            return found.get(atom) if isinstance(atom, Var) else None
-
-        for equation in jaxpr.eqns:
-            for result, k in zip(equation.outvars, of_equation(equation)):
-                found[result] = None if k is None else source(equation.invars[k])
-        _known[jaxpr] = list(map(source, jaxpr.outvars))
+        _known[jaxpr] = of_results(jaxpr.invars, jaxpr.eqns, jaxpr.outvars)
     return _known[jaxpr]
+
+
+def of_results(
+    inputs: Sequence[Var], equations: Sequence[Equation], results: Sequence[Atom]
+) -> Sources:
+    """For each result, the input of which it is a later version."""
+    found: dict[Var, int | None] = {variable: k for k, variable in enumerate(inputs)}
+
+    def source(atom: Atom) -> int | None:
+        return found.get(atom) if isinstance(atom, Var) else None
+
+    for equation in equations:
+        for result, k in zip(equation.outvars, of_equation(equation)):
+            found[result] = None if k is None else source(equation.invars[k])
+    return list(map(source, results))

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from barejax.autodiff.reading import all_equations
 from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
+from barejax.backend.partition import partition
 from barejax.core import limits
 from barejax.core.abi import Metadata
 from barejax.core.capacity import CAPACITIES
@@ -20,10 +22,16 @@ from barejax.core.errors import ArgumentError, CompileError, Error, verifying
 from barejax.core.interrupts import interruptible, raise_if_interrupted
 from barejax.core.options import STAGES, Options, Strides
 from barejax.core.semantics import Semantics
+from barejax.core.threads import in_parallel
 from barejax.driver import linking, shapes
 from barejax.emit import ops
 from barejax.lowering import lower
-from barejax.lowering.registry import collecting_additions, load_dialects, loaded_dialects
+from barejax.lowering.registry import (
+    USER_RULES,
+    collecting_additions,
+    load_dialects,
+    loaded_dialects,
+)
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
 from barejax.pipeline.bufferize.strides import request_strides
@@ -39,9 +47,9 @@ _EDITABLE = ("mlir", "optimized", "bufferized", "llvm")
 
 @dataclass(frozen=True)
 class Compiled:
-    """An object file, and what its caller needs to know about it."""
+    """Object files, and what their caller needs to know about them."""
 
-    object_code: bytes
+    objects: tuple[bytes, ...]
     metadata: Metadata
 
 
@@ -78,14 +86,21 @@ class Lowered:
         self.captured = captured
         self.options = options
         self._disabled = disabled_passes()
-        limits.check_size(captured.jaxpr.jaxpr, captured.location)
+        limits.check_ranks(captured.jaxpr.jaxpr, captured.location)
         self._lowering: list[Timing] = []
+        stated = list(map(as_pass, (*captured.passes, *options.passes)))
         with (
             ops.new_context(),
             collecting_additions() as additions,
             _timed(self._lowering, "mlir", "lower"),
         ):
-            program = lower(captured, options.embed_limit, CAPACITIES[options.target.pointer_bits])
+            capacity = CAPACITIES[options.target.pointer_bits]
+            # Users' passes and rules are written for a program that is all in @main.
+            keeps_calls = all(isinstance(x.run, Edit) for x in stated) and not any(
+                x.primitive in USER_RULES
+                for x in all_equations(captured.jaxpr if USER_RULES else [])
+            )
+            program = lower(captured, options.embed_limit, capacity, keeps_calls)
             self._rules = [f"the rule for `{name}`" for name in additions.rules]
             self._dialects = loaded_dialects() if self._rules else []
             with self._blaming(self._rules):
@@ -95,7 +110,7 @@ class Lowered:
             stream = io.BytesIO()
             program.module.operation.write_bytecode(stream)
         self._bytecode = stream.getvalue()
-        given = (*map(as_pass, (*captured.passes, *options.passes)), *additions.passes)
+        given = (*stated, *additions.passes)
         # An edit is of the stage as it is shown, which is before the passes that run on it.
         self._passes = sorted(given, key=lambda own: not isinstance(own.run, Edit))
         self._is_extended = bool(self._rules or self._passes)
@@ -202,10 +217,15 @@ class Lowered:
 
     def compile(self) -> Compiled:
         texts, metadata = self.llvm_ir()
-        module = self._optimized(texts, metadata)
         if self._is_handwritten(texts):
-            return Compiled(self._generate_apart(module.module.as_bitcode()), metadata)
-        return Compiled(module.object_code(), metadata)
+            bitcode = self._optimized(texts, metadata).module.as_bitcode()
+            return Compiled((self._generate_apart(bitcode),), metadata)
+
+        def generate(part: str) -> bytes:
+            return self._optimized((part, *texts[1:]), metadata).object_code()
+
+        parts = texts[:1] if self._is_extended else partition(texts[0])
+        return Compiled(tuple(in_parallel(generate, parts)), metadata)
 
     def link(self, metadata: Metadata) -> linking.Linked:
         """Finds in this process the C symbols that the compiled code needs."""

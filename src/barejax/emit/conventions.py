@@ -6,7 +6,7 @@ from barejax.emit import ops
 from barejax.mlir import ir
 
 MAIN = "main"
-# On the main function: the inputs whose final values are its last results, in order.
+# On a function or a call: the inputs whose final values are its last results, in order.
 UPDATES = "barejax.updates"
 # On the declaration of a function that stands for a `HostCall`: that call's number.
 HOST_CALL = "barejax.host_call"
@@ -16,7 +16,13 @@ STORE = "barejax.store"
 # On a `cf.assert`: the `abi.Status` that it returns, in place of a code of its own.
 STATUS = "barejax.status"
 # A function that is called before raising, with the values that the updated inputs have by then.
+# Each function has its own, whose name starts so.
 WRITE_BACK = "barejax.write_back"
+# On a function that lowering has defined, and on each call of it. If it fails, so does its caller.
+FUNCTION = "barejax.function"
+# On such a call: the caller first asks `HAS_FAILED`. On a `cf.assert`: it hands that failure on.
+CHECKED = "barejax.checked"
+HAS_FAILED = "barejax.has_failed"
 
 
 def set_signature(function: ir.Operation, results: ops.Values) -> None:
@@ -32,3 +38,9 @@ def mark_updates(function: ir.Operation, inputs: Sequence[int]) -> None:
 
 def updated_inputs(function: ir.Operation) -> list[int]:
     return list(function.attributes[UPDATES]) if UPDATES in function.attributes else []
+
+
+def mark_function(operation: ir.Operation, updates: Sequence[int]) -> None:
+    """For a function or a call of it."""
+    operation.attributes[FUNCTION] = operation.attributes["no_inline"] = ir.UnitAttr.get()
+    mark_updates(operation, updates)

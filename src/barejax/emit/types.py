@@ -12,12 +12,11 @@ from barejax.mlir import ir
 DYNAMIC = -(2**63)  # MLIR's mark for a size, stride or offset that is not static.
 
 _FLOATS = {
-    "float16": ir.F16Type,
-    "bfloat16": ir.BF16Type,
-    "float32": ir.F32Type,
-    "float64": ir.F64Type,
+    np.dtype(np.float16): ir.F16Type,
+    np.dtype(jnp.bfloat16): ir.BF16Type,
+    np.dtype(np.float32): ir.F32Type,
+    np.dtype(np.float64): ir.F64Type,
 }
-_KINDS = {"bfloat16": "f"}
 
 
 def is_key(dtype: Any) -> bool:
@@ -28,7 +27,7 @@ def kind(dtype: Any) -> str:
     """NumPy's letter for a dtype: b, i, u, f or c. A PRNG key is one wide unsigned integer."""
     if is_key(dtype):
         return "u"
-    return _KINDS.get(dtype.name, "V") if dtype.kind == "V" else dtype.kind
+    return "f" if dtype in _FLOATS else dtype.kind
 
 
 def is_supported(dtype: Any) -> bool:
@@ -36,7 +35,7 @@ def is_supported(dtype: Any) -> bool:
         return True
     if not isinstance(dtype, np.dtype):
         return False
-    return kind(dtype) in "biuc" or dtype.name in _FLOATS
+    return kind(dtype) in "biuc" or dtype in _FLOATS
 
 
 def real_dtype(dtype: Any) -> np.dtype:
@@ -59,7 +58,7 @@ def pointer() -> ir.Type:
 def element(dtype: Any) -> ir.Type:
     match kind(dtype):
         case "f":
-            return _FLOATS[dtype.name].get()
+            return _FLOATS[dtype].get()
         case "b":
             return integer(1)
         case "c":

@@ -14,6 +14,7 @@ from barejax.jitted.calls import CacheInfo, FunctionState, SignatureCache
 from barejax.jitted.lowered import LoweredFunction
 from barejax.jitted.options import JitOptions
 from barejax.jitted.transformed import inline_in_capture, is_capturing
+from barejax.runtime.loader import prepare_runtime
 from barejax.runtime.tables import Binding, Dispatcher
 
 _P = ParamSpec("_P")
@@ -40,6 +41,7 @@ class Jitted(Generic[_P, _R]):
     )
 
     def __init__(self, fn: Callable[_P, _R], options: JitOptions) -> None:
+        prepare_runtime()
         self._state = FunctionState(fn, options)
         self._parameters = Parameters(fn, options)
         self._caches: dict[Hashable, SignatureCache] = {}

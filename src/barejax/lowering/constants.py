@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from barejax.core.errors import CompileError, Location
 from barejax.core.jax_internals import Aval, core
 from barejax.emit import ops, tensors, types
+from barejax.lowering import folding
 from barejax.mlir import ir
 
 
@@ -17,6 +18,8 @@ class Constants:
 
     def __init__(self, entry: ir.Block, embed_limit: int | None) -> None:
         self.extra_inputs: list[np.ndarray] = []
+        self.passed: list[tuple[ArrayLike, Aval]] = []  # What each of those was made from.
+        self.small: dict[ir.Value, np.ndarray] = {}  # The items of those that can be folded.
         self._entry = entry
         self._embed_limit = embed_limit
         self._known: dict[tuple[Hashable, Hashable], tuple[object, ir.Value]] = {}
@@ -30,15 +33,24 @@ class Constants:
             )
         if not types.is_supported(getattr(aval, "dtype", None)):
             raise CompileError(f"a constant of type {aval.str_short()} is not supported", location)
+        if not folding.is_foldable(aval):
+            return self._emit(constant, aval, _identity(constant))
+        items = _as_array(constant, aval)
+        value = self._emit(items, aval, (items.shape, items.tobytes()))
+        self.small[value] = items
+        return value
+
+    def _emit(self, constant: ArrayLike, aval: Aval, identity: Hashable) -> ir.Value:
         element = types.element(aval.dtype)
         if not aval.shape:
             return ops.constant(_scalar(_as_array(constant, aval)), element)
         if 0 in aval.shape:
             return tensors.empty(aval.shape, element)
-        key = (_identity(constant), aval.dtype)
+        key = identity, aval.dtype
         if key not in self._known:
             # Holding the constant keeps its id and its memory from being reused.
             self._known[key] = constant, self._array(_as_array(constant, aval), element)
+            self.passed += [(constant, aval)] * (len(self.extra_inputs) - len(self.passed))
         return self._known[key][1]
 
     def _array(self, array: np.ndarray, element: ir.Type) -> ir.Value:
@@ -72,6 +84,6 @@ def _as_array(constant: ArrayLike, aval: Aval) -> np.ndarray:
 
 
 def _scalar(array: np.ndarray | np.generic) -> complex:
-    if array.dtype.name.startswith("void"):
+    if array.dtype.type is np.void:
         return int.from_bytes(array.tobytes(), "little")
     return array.item()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from barejax.autodiff import expand_opaque_calls, in_precision_of
-from barejax.core import jax_internals, settings
+from barejax.core import jax_internals, limits, settings
 from barejax.core.capacity import Capacity
 from barejax.core.captured import Captured
 from barejax.core.errors import CompileError, Error
@@ -14,9 +14,10 @@ from barejax.core.sites import HostCall
 from barejax.core.tracebacks import users_line
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
+from barejax.lowering.inlining import CostModel
 from barejax.lowering.references import with_outer_refs_on_host
 from barejax.lowering.rules.sizes import emit_checks
-from barejax.lowering.walker import Walker, check_supported, mlir_location, stored
+from barejax.lowering.walker import ProgramState, Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
 
 
@@ -29,11 +30,13 @@ class LoweredModule:
     constants: tuple[np.ndarray, ...]  # Extra inputs, after the function's own.
 
 
-def lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> LoweredModule:
-    """Lowers into a new module of the current MLIR context."""
+def lower(
+    captured: Captured, embed_limit: int | None, capacity: Capacity, keeps_calls: bool
+) -> LoweredModule:
+    """Lowers into a new module of the current MLIR context. Unless it `keeps_calls`, it inlines."""
     try:
         with mlir_location(captured.location), in_precision_of(captured.jaxpr), settings.own_code():
-            return _lower(captured, embed_limit, capacity)
+            return _lower(captured, embed_limit, capacity, CostModel(keeps_calls))
     except Error as error:
         error.location = error.location or captured.location
         raise
@@ -51,9 +54,13 @@ def lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> Lo
         ) from error
 
 
-def _lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> LoweredModule:
+def _lower(
+    captured: Captured, embed_limit: int | None, capacity: Capacity, costs: CostModel
+) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
     jaxpr = jax_internals.without_dead_code(expand_opaque_calls(jaxpr))
+    if not costs.is_enabled:
+        limits.check_operations(limits.count_operations(jaxpr.jaxpr.eqns), captured.location)
     inputs = [stored(aval) for aval in jaxpr.in_avals]
     for aval in (*inputs, *map(stored, jaxpr.out_avals)):
         check_supported(aval)
@@ -62,7 +69,8 @@ def _lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> L
         main = ops.function(conventions.MAIN, [], [], private=False)
     with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
-        walker = Walker(module, Constants(entry, embed_limit), capacity, captured.location)
+        program = ProgramState(module, capacity, costs)
+        walker = Walker(program, Constants(entry, embed_limit), captured.location)
         start = walker.new_place()
         arguments = walker.symbols.bind_arguments(arguments, inputs, start)
         for aval in inputs:
@@ -73,4 +81,4 @@ def _lower(captured: Captured, embed_limit: int | None, capacity: Capacity) -> L
         emit_checks(walker)
     conventions.set_signature(main, results)
     conventions.mark_updates(main, captured.updated_inputs)
-    return LoweredModule(module, tuple(walker.host_calls), tuple(walker.constants.extra_inputs))
+    return LoweredModule(module, tuple(program.host_calls), tuple(walker.constants.extra_inputs))

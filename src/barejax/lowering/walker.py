@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
-from barejax.core import jax_internals
+from barejax.core import jax_internals, limits
 from barejax.core.capacity import Capacity
 from barejax.core.errors import CompileError, Error, Location
 from barejax.core.jax_internals import (
@@ -22,44 +22,65 @@ from barejax.core.jax_internals import (
     Equation,
     Jaxpr,
     Primitive,
+    Var,
     aval_of,
     core,
 )
 from barejax.core.sites import HostCall
 from barejax.decompositions.registry import DECOMPOSITIONS
-from barejax.emit import ops, tensors, types
+from barejax.emit import conventions, ops, tensors, types
 from barejax.emit.tensors import Size
+from barejax.lowering import folding, functions, outlining
+from barejax.lowering.bodies import Body, Part, form_of
 from barejax.lowering.constants import Constants
+from barejax.lowering.functions import Function
+from barejax.lowering.inlining import CostModel, work_of
 from barejax.lowering.registry import RULES, USER_RULES
 from barejax.lowering.size_demands import SizeDemands
 from barejax.lowering.symbols import Place, Symbols
 from barejax.mlir import ir
 
 
+@dataclass
+class ProgramState:
+    """What the functions of one module share."""
+
+    module: ir.Module
+    capacity: Capacity
+    costs: CostModel
+    host_calls: list[HostCall] = field(default_factory=list)
+    declared: set[str] = field(default_factory=set)
+    decompositions: dict[Hashable, ClosedJaxpr] = field(default_factory=dict)
+    functions: dict[Hashable, tuple[Function, Constants]] = field(default_factory=dict)
+    # For code that recurs: the arguments that it holds, or None if it cannot be a function.
+    held: dict[Hashable, set[int] | None] = field(default_factory=dict)
+
+
 class Walker:
     """Lowers the equations of one function, and holds the state that their rules share."""
 
     def __init__(
-        self, module: ir.Module, constants: Constants, capacity: Capacity, location: Location | None
+        self, program: ProgramState, constants: Constants, location: Location | None, name: str = ""
     ) -> None:
-        self.module = module
+        """`name` tells this function's declarations from those of the others."""
+        self.program = program
+        self.module, self.capacity = program.module, program.capacity
         self.constants = constants
-        self.capacity = capacity
-        self.symbols = Symbols(capacity)
-        self.demands = SizeDemands(self.symbols, capacity)
-        self.host_calls: list[HostCall] = []
+        self.symbols = Symbols(self.capacity)
+        self.demands = SizeDemands(self.symbols, self.capacity)
         # For each input that the function assigns to, its value at this point of the program.
         self.updated: dict[int, ir.Value] = {}
-        self.writes_back = False  # Whether `conventions.WRITE_BACK` has been declared.
+        self.may_fail = False
         self.location = location
+        self._name = name
         self._in_decomposition = False
-        self._decompositions: dict[Hashable, ClosedJaxpr] = {}
 
     def walk(self, source: Jaxpr | ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
-        closed = jax_internals.close(source)
-        jaxpr = closed.jaxpr
-        values = dict(zip(jaxpr.invars, arguments, strict=True))
-        for variable, constant in zip(jaxpr.constvars, closed.consts):
+        return self._walk(Body.of(source), arguments)
+
+    def _walk(self, body: Body, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+        values = dict(zip(body.params, arguments, strict=True))
+        for variable, constant in body.constants.items():
             values[variable] = self.constants.emit(constant, stored(variable.aval), self.location)
 
         def read(atom: Atom) -> ir.Value:
@@ -67,11 +88,80 @@ class Walker:
                 return self.constants.emit(atom.val, stored(atom.aval), self.location)
             return values[atom]
 
-        for equation, used in _live_equations(jaxpr):
-            with self._at(equation):
-                results = self._lower(equation, [read(atom) for atom in equation.invars], used)
-            values.update(zip(equation.outvars, results, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
+        equations, live = _live_equations(body)
+        for step in outlining.with_calls(equations, body.results, self.program.costs):
+            with self._at(step.first if isinstance(step, Part) else step):
+                operands = [read(atom) for atom in step.invars]
+                if isinstance(step, Part):
+                    results = self._call_or_walk(step.body, step.body, operands)
+                elif work_of(step) > 1 and len(equations) > 1:
+                    results = self.walk_shared(form_of(step), Body.around(step), operands)
+                else:
+                    results = self._lower(step, operands, [x in live for x in step.outvars])
+            values.update(zip(step.outvars, results, strict=True))
+        return [read(atom) for atom in body.results]
+
+    def walk_shared(self, key: Hashable, body: Body, operands: ops.Values) -> list[ir.Value]:
+        """For code that may recur, which `key` stands for. Once it has, it may be called."""
+        costs = self.program.costs
+        if costs.has_recurred(key) and all(operands) and costs.should_call(key, body):
+            return self._call_or_walk(key, body, operands)
+        with costs.inlining(key):
+            return self._walk(body, operands)
+
+    def _call_or_walk(self, key: Hashable, body: Body, operands: ops.Values) -> list[ir.Value]:
+        program = self.program
+        if key not in program.held:
+            program.held[key] = body.held_arguments() if body.is_static() else None
+        if (arguments := program.held[key]) is None:
+            return self._walk(body, operands)
+        versions = {k: x for k, x in self.updated.items() if k in arguments}
+        operands = [*operands, *(x for x in versions.values() if x not in operands)]
+        held = {k: operands.index(x) for k, x in versions.items()}
+        if (key := (key, *held.items())) not in program.functions:
+            program.functions[key] = self._define(body, [x.type for x in operands], held)
+        function, constants = program.functions[key]
+        operands += [self.constants.emit(*x, self.location) for x in constants.passed]
+        results = list((call := function.call(operands)).results)
+        self.updated.update({k: results[position] for k, position in function.held.items()})
+        self.may_fail |= function.may_fail
+        if function.may_fail and self.updated:
+            self._declare_once(conventions.HAS_FAILED, [], [types.integer(1)])
+            functions.on_failure(call, self.write_back)
+        return [results[position] for position in function.results]
+
+    def _define(
+        self, body: Body, signature: Sequence[ir.Type], held: Mapping[int, int]
+    ) -> tuple[Function, Constants]:
+        """`held` gives the parameter for each of the program's arguments that `body` updates."""
+        name = f"function_{len(self.program.declared)}"
+        operation = self._declare_once(name, [], [])
+        assert operation
+        with ops.block(operation.regions[0], signature) as params:
+            constants = Constants(operation.regions[0].blocks[0], limits.SMALL_BYTES)
+            callee = Walker(self.program, constants, self.location, name)
+            callee._in_decomposition = self._in_decomposition
+            callee.updated = {k: params[position] for k, position in held.items()}
+            results = callee._walk(body, params[: len(body.params)])
+            lasts = {k: (position, callee.updated[k]) for k, position in held.items()}
+            sources = body.updated_params()
+            function = Function.finish(operation, results, sources, lasts, callee.may_fail)
+        self.module.body.append(operation)  # After those that it calls.
+        return function, constants
+
+    def write_back(self) -> None:
+        """The caller is to see the stores so far, and no later one. This use keeps both true."""
+        versions, name = list(self.updated.values()), conventions.WRITE_BACK + self._name
+        self._declare_once(name, [x.type for x in versions], [])
+        ops.call(name, versions)
+
+    def _declare_once(
+        self, name: str, arguments: Sequence[ir.Type], results: Sequence[ir.Type]
+    ) -> ir.Operation | None:
+        if name in self.program.declared:
+            return None
+        self.program.declared.add(name)
+        return self.declare(name, arguments, results)
 
     def new_place(self) -> Place:
         """The start of the current block, with the updated inputs as they are now."""
@@ -88,14 +178,14 @@ class Walker:
     ) -> ClosedJaxpr:
         try:
             key = None if key is None else (key, *avals)
-            jaxpr = self._decompositions.get(key)
+            jaxpr = self.program.decompositions.get(key)
         except TypeError:  # A parameter is not hashable.
             key = jaxpr = None
         if jaxpr is None:
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
                 jaxpr = jax_internals.of_plain_arrays(jax_internals.trace_flat(fn, avals))
             if key is not None:
-                self._decompositions[key] = jaxpr
+                self.program.decompositions[key] = jaxpr
         return jaxpr
 
     def walk_decomposition(
@@ -104,7 +194,7 @@ class Walker:
         """All that it emits is put down to the current line."""
         outer, self._in_decomposition = self._in_decomposition, True
         try:
-            return self.walk(jaxpr, arguments)
+            return self.walk_shared(jaxpr.jaxpr, Body.of(jaxpr), arguments)
         finally:
             self._in_decomposition = outer
 
@@ -134,6 +224,12 @@ class Walker:
         self, equation: Equation, operands: list[ir.Value], used: list[bool]
     ) -> list[ir.Value]:
         primitive, params = equation.primitive, equation.params
+        known = [self.constants.small[x] for x in operands if x in self.constants.small]
+        is_constant = len(known) == len(operands) and primitive not in USER_RULES
+        if is_constant and (items := folding.fold(equation, known)) is not None:
+            return [self.constants.emit(items, aval_of(equation.outvars[0]), self.location)]
+        self.program.costs.work += work_of(equation)
+        limits.check_operations(self.program.costs.work, self.location)
         avals_in = [stored(atom.aval) for atom in equation.invars]
         avals_out = [stored(variable.aval) for variable in equation.outvars]
         ctx = Context(self, equation, avals_in, avals_out, used)
@@ -199,12 +295,18 @@ class Context:
     def inline(self, jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[ir.Value]) -> list[ir.Value]:
         return self.walker.walk(jaxpr, arguments)
 
+    def inline_or_call(self, jaxpr: Jaxpr | ClosedJaxpr, arguments: ops.Values) -> list[ir.Value]:
+        return self.walker.walk_shared(jaxpr, Body.of(jaxpr), arguments)
+
     def inline_in_region(
         self, jaxpr: ClosedJaxpr, arguments: Sequence[ir.Value], is_branch: bool = False
     ) -> list[ir.Value]:
         """As `inline`, for a loop body or a branch: the sizes that it binds end with it."""
         updated = dict(self.walker.updated)
-        with self.walker.symbols.scope(self.walker.new_place() if is_branch else None):
+        with (
+            self.walker.symbols.scope(self.walker.new_place() if is_branch else None),
+            nullcontext() if is_branch else self.walker.program.costs.in_loop(jaxpr),
+        ):
             results = self.walker.walk(jaxpr, arguments)
         self.walker.updated = updated
         return results
@@ -288,15 +390,15 @@ def _typed(value: ir.Value | None, aval: Aval, primitive: Primitive) -> ir.Value
     raise CompileError(f"the rule for `{primitive.name}` gave {actual} where {expected} is due")
 
 
-def _live_equations(jaxpr: Jaxpr) -> list[tuple[Equation, list[bool]]]:
-    """Each with which of its results are used. Dead ones are skipped, and so may hold anything."""
-    live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
+def _live_equations(body: Body) -> tuple[list[Equation], set[Var]]:
+    """Also gives the variables that are used. Dead code is skipped, and so may hold anything."""
+    live = {atom for atom in body.results if isinstance(atom, Var)}
     kept = []
-    for equation in reversed(jaxpr.eqns):
+    for equation in reversed(body.equations):
         if equation.effects or not live.isdisjoint(equation.outvars):
-            kept.append((equation, [variable in live for variable in equation.outvars]))
-            live.update(atom for atom in equation.invars if not isinstance(atom, core.Literal))
-    return kept[::-1]
+            kept.append(equation)
+            live.update(atom for atom in equation.invars if isinstance(atom, Var))
+    return kept[::-1], live
 
 
 def array_aval(shape: Sequence[Dim], dtype: Any) -> Aval:

@@ -4,6 +4,7 @@ The JIT, export, the explorer and `barejax opt` all read it. The IR between any 
 MLIR, which can be printed and parsed again.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from barejax.mlir import ir
@@ -46,31 +47,45 @@ from barejax.pipeline.vector_math import expand_math
 from barejax.pipeline.vectorize.layouts import build_descriptors
 
 
-def _main(unit: Compilation) -> ir.Operation:
-    return traversal.main_function(unit.module)
+def _each(run: Callable[[ir.Operation], object]) -> Callable[[Compilation], None]:
+    """A pass that works on one function at a time."""
+
+    def on_module(unit: Compilation) -> None:
+        for function in traversal.bodies(unit.module):
+            run(function)
+
+    return on_module
+
+
+def _canonicalize_loops(unit: Compilation) -> None:
+    for function in traversal.bodies(unit.module):
+        normalize_counted_loops(function, unit.options.target.pointer_bits)
 
 
 def _eliminate_bounds_checks(unit: Compilation) -> None:
-    remove_needless_checks(_main(unit))
+    _each(remove_needless_checks)(unit)
     clean_up(unit.module)
 
 
 def _version_loops(unit: Compilation) -> None:
-    if version_loops(_main(unit)):
+    if sum(map(version_loops, traversal.bodies(unit.module))):
         run_upstream(unit.module, "canonicalize")
 
 
 def _fuse(unit: Compilation) -> None:
-    fuse(_main(unit), unit.options.target, pack="pack" not in unit.disabled)
+    for function in traversal.bodies(unit.module):
+        fuse(function, unit.options.target, pack="pack" not in unit.disabled)
     run_upstream(unit.module, "trivial-dce")
 
 
 def _raise_loops(unit: Compilation) -> None:
-    raise_loops(_main(unit), unit.options.target, pack="pack" not in unit.disabled)
+    for function in traversal.bodies(unit.module):
+        raise_loops(function, unit.options.target, pack="pack" not in unit.disabled)
 
 
 def _tile(unit: Compilation) -> None:
-    tile(_main(unit), unit.options)
+    for function in traversal.bodies(unit.module):
+        tile(function, unit.options)
     run_upstream(unit.module, "trivial-dce")
 
 
@@ -122,11 +137,14 @@ def _outline_tasks(unit: Compilation) -> None:
 
 
 def _has_callees(unit: Compilation) -> bool:
-    return sum(bool(traversal.blocks(x)) for x in traversal.functions(unit.module).values()) > 1
+    defined = sum(bool(traversal.blocks(x)) for x in traversal.functions(unit.module).values())
+    return defined > len(traversal.bodies(unit.module))
 
 
 def _has_loops(unit: Compilation) -> bool:
-    return any(operation.name in traversal.LOOPS for operation in traversal.nested(_main(unit)))
+    return any(
+        operation.name in traversal.LOOPS for operation in traversal.nested(unit.module.operation)
+    )
 
 
 def _has_pure_kernels(unit: Compilation) -> bool:
@@ -157,10 +175,10 @@ _POINTERS = (Level.POINTERS,)
 _PREPARATION = (
     BuiltinPass(
         "inline",
-        "Inlines every call, so that @main is the whole program.",
+        "Inlines each call, but for those that lowering has chosen to keep.",
         lambda unit: run_upstream(unit.module, "inline"),
         _ANY,
-        when=RunsWhen("on a module that defines several functions", _has_callees),
+        when=RunsWhen("on a module that defines functions of the user's", _has_callees),
     ),
     BuiltinPass(
         "canonicalize",
@@ -171,7 +189,7 @@ _PREPARATION = (
     BuiltinPass(
         "canonicalize-loops",
         "Turns a `while` that only counts into an `scf.for` with one counter.",
-        lambda unit: normalize_counted_loops(_main(unit), unit.options.target.pointer_bits),
+        _canonicalize_loops,
         _TENSORS,
         optional=True,
         when=_LOOPS,
@@ -195,13 +213,13 @@ _PREPARATION = (
     BuiltinPass(
         "split-complex-constants",
         "Builds each constant complex array from an array of reals.",
-        lambda unit: split_complex_constants(_main(unit)),
+        _each(split_complex_constants),
         _TENSORS,
     ),
     BuiltinPass(
         "select-to-branch",
         "Turns a choice between whole arrays into an `scf.if`.",
-        lambda unit: selects_to_branches(_main(unit)),
+        _each(selects_to_branches),
         _TENSORS,
         optional=True,
     ),
@@ -214,13 +232,13 @@ _PREPARATION = (
     BuiltinPass(
         "unwrap-stores",
         "Takes each store of a slice out of the region that has kept upstream's folds off it.",
-        lambda unit: unwrap_stores(_main(unit)),
+        _each(unwrap_stores),
         _TENSORS,
     ),
     BuiltinPass(
         "allow-contraction",
         "Lets a sum become a multiply-add, unless that would spoil a cancellation.",
-        lambda unit: allow_contraction(_main(unit)),
+        _each(allow_contraction),
         _TENSORS,
     ),
 )
@@ -294,7 +312,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "choose-parallel-loops",
             "Leaves only outermost loops parallel, and none if the code has no threads.",
-            lambda unit: choose_parallel_loops(_main(unit), unit.options.threaded),
+            lambda unit: choose_parallel_loops(unit.module.operation, unit.options.threaded),
             _BUFFERS,
         ),
         BuiltinPass(
@@ -326,14 +344,14 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "keep-late-branches",
             "Keeps a choice as a branch where its condition comes long after its operands.",
-            lambda unit: keep_late_branches(_main(unit)),
+            _each(keep_late_branches),
             (*_TENSORS, *_BUFFERS),
             optional=True,
         ),
         BuiltinPass(
             "branch-around-clamps",
             "Turns the clamp of an index in an innermost loop into a branch that is seldom taken.",
-            lambda unit: branch_around_clamps(_main(unit)),
+            _each(branch_around_clamps),
             (*_TENSORS, *_BUFFERS),
             optional=True,
             when=_ROOM_FOR_CODE,

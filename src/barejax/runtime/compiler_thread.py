@@ -1,29 +1,42 @@
 """On which thread the compiler may run, and the lock that it holds."""
 
+import contextlib
 import contextvars
 import ctypes
+import gc
 import os
 import threading
-from collections.abc import Callable
+from _thread import RLock
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
 from barejax.core.interrupts import interruptible
 from barejax.core.jax_internals import local_settings
+from barejax.core.threads import started
 
 _T = TypeVar("_T")
 _ENOUGH_STACK_BYTES = 4 << 20
-_COMPILER_STACK_BYTES = 64 << 20
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 _this_thread = threading.local()
 
-# Held while MLIR or LLVM runs. A fork waits for it, or the child would inherit their locks.
-compiler_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiler_lock.acquire,
-        after_in_parent=compiler_lock.release,
-        after_in_child=compiler_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+compiler_lock = threading.RLock()  # Held while MLIR or LLVM runs.
+
+
+def held_over_forks(lock: RLock) -> None:
+    """Has a fork wait for `lock`, or the child would inherit the locks of MLIR and LLVM.
+
+    It is taken before any that was registered earlier.
+    """
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire,
+            after_in_parent=lock.release,
+            after_in_child=lock._at_fork_reinit,  # type: ignore[attr-defined]
+        )
+
+
+held_over_forks(compiler_lock)
 
 
 def _stack_bytes() -> int:
@@ -48,24 +61,35 @@ def on_large_stack(work: Callable[[], _T]) -> _T:
     if not hasattr(_this_thread, "has_room"):
         size, is_main = _stack_bytes(), threading.current_thread() is threading.main_thread()
         _this_thread.has_room = size >= _ENOUGH_STACK_BYTES if size else is_main
-    if _this_thread.has_room:
-        return work()
-    outcome: Future[_T] = Future()
-    settings, context = local_settings(), contextvars.copy_context()
+    settings, context = (
+        [] if _this_thread.has_room else local_settings(),
+        contextvars.copy_context(),
+    )
 
-    def run() -> None:
+    def run() -> _T:
         _this_thread.has_room = True
         for setting, value in settings:
             setting.set_local(value)
-        try:
-            outcome.set_result(context.run(work))
-        except BaseException as error:
-            outcome.set_exception(error)
+        return context.run(work)
 
-    with compiler_lock:  # The size is a setting of the whole process.
-        usual = threading.stack_size(_COMPILER_STACK_BYTES)
-        try:
-            threading.Thread(target=run, name="barejax compiler").start()
-        finally:
-            threading.stack_size(usual)
-    return outcome.result()
+    with _seldom_collecting():
+        return work() if _this_thread.has_room else in_background(run).result()
+
+
+def in_background(work: Callable[[], _T]) -> Future[_T]:
+    with compiler_lock:  # Or a fork might copy a lock that `started` holds.
+        return started(work)
+
+
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """The compiler makes many objects and few cycles, so Python's search for those is wasted."""
+    usual = gc.get_threshold()
+    is_changed = 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS
+    try:
+        if is_changed:
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+        yield
+    finally:
+        if is_changed and gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
+            gc.set_threshold(*usual)

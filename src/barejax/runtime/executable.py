@@ -2,7 +2,9 @@
 
 import builtins
 import dataclasses
+import io
 import json
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,17 +21,17 @@ from barejax.runtime.native.services import MOST_AXES
 from barejax.runtime.values import physical
 
 
-def _encode(code: bytes, metadata: abi.Metadata) -> bytes:
+def _encode(objects: Sequence[bytes], metadata: abi.Metadata) -> bytes:
     # The memory plan is for people to read: a caller has no use for it.
     fields = dataclasses.asdict(dataclasses.replace(metadata, buffers=()))
-    return json.dumps(fields).encode() + b"\n" + code
+    return b"".join([json.dumps([fields, *map(len, objects)]).encode(), b"\n", *objects])
 
 
-def _decode(payload: bytes) -> tuple[bytes, abi.Metadata]:
-    header, _, code = payload.partition(b"\n")
-    fields = json.loads(header)
+def _decode(payload: bytes) -> tuple[list[bytes], abi.Metadata]:
+    stream = io.BytesIO(payload)
+    fields, *sizes = json.loads(stream.readline())
     fields.update({name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
-    return code, abi.Metadata(**fields)
+    return list(map(stream.read, sizes)), abi.Metadata(**fields)
 
 
 def _aligned(constant: np.ndarray) -> np.ndarray:
@@ -56,19 +58,18 @@ class Executable:
 
     def __init__(self, lowered: Lowered, sibling: "Executable | None" = None) -> None:
         """`sibling` is the same function for other strides, whose constants this one shares."""
-        native = runtime()
         with compiler_lock:
             key = lowered.fingerprint() if cache.folder() else None
             payload = cache.read(key) if key else None
             self.from_disk = payload is not None
             if payload is None:
                 compiled = lowered.compile()
-                payload = _encode(compiled.object_code, compiled.metadata)
+                payload = _encode(compiled.objects, compiled.metadata)
                 if key:
                     cache.write(key, payload)
-        code, self.metadata = _decode(payload)
+        objects, self.metadata = _decode(payload)
         self._linked = lowered.link(self.metadata) if self.metadata.externals else None
-        self.symbols = native.load(code, self._linked.addresses if self._linked else None)
+        self.symbols = runtime().load(objects, self._linked.addresses if self._linked else None)
         captured = lowered.captured
         self.name, self.location = captured.name, captured.location
         self.inputs = tuple(captured.jaxpr.in_avals)

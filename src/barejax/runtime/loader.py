@@ -4,7 +4,8 @@ import ctypes
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import llvmlite.binding as llvm
@@ -16,7 +17,7 @@ from barejax.core import abi
 from barejax.core.interrupts import wait_for_module
 from barejax.core.sources import ABSENT
 from barejax.runtime import cache, platforms
-from barejax.runtime.compiler_thread import compiler_lock
+from barejax.runtime.compiler_thread import compiler_lock, held_over_forks, in_background
 from barejax.runtime.native import dispatch, dsl, layout, memory, pool, services
 
 wait_for_module(__name__)  # It sets up what the whole process shares.
@@ -53,8 +54,12 @@ def _engine() -> llvm.LLJIT:
     return _immortal(llvm.create_lljit_compiler(machine, use_jit_link=True))
 
 
-def _link(code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> llvm.ResourceTracker:
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+def _link(
+    objects: Iterable[bytes], exports: Iterable[str], imports: Mapping[str, int]
+) -> llvm.ResourceTracker:
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    for code in objects:
+        builder.add_object_img(code)
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -77,7 +82,7 @@ def _load_native(
         )
         code = machine.emit_object(parsed.module)
         cache.write(key, code)
-    library = _immortal(_link(code, names, imports))
+    library = _immortal(_link([code], names, imports))
     return {name: library[name] for name in names}
 
 
@@ -146,22 +151,35 @@ class Runtime:
         """The native dispatcher over `choices`, a list that may change later."""
         return self._new_builtin(self._method, choices, None)
 
-    def load(self, code: bytes, externals: Mapping[str, int] | None = None) -> llvm.ResourceTracker:
+    def load(
+        self, objects: Sequence[bytes], externals: Mapping[str, int] | None = None
+    ) -> llvm.ResourceTracker:
         """Maps the names of the two entry points to addresses, which last as long as it does."""
         with compiler_lock:
-            if abi.PARALLEL.encode() in code and abi.PARALLEL not in self._services:
+            is_parallel = any(abi.PARALLEL.encode() in code for code in objects)
+            if is_parallel and abi.PARALLEL not in self._services:
                 imports = {**self._services, pool.POOL.name: _shared_state(pool.POOL_BYTES)}
                 imports[layout.PROCESS.name] = ctypes.addressof(self.process)
                 self._services |= _load_native((pool.parallel,), imports)
-            return _link(code, (abi.ENTRY, abi.WORKSPACE), {**self._services, **(externals or {})})
+            return _link(
+                objects, (abi.ENTRY, abi.WORKSPACE), {**self._services, **(externals or {})}
+            )
 
 
 _runtimes: list[Runtime] = []
+_building = threading.RLock()  # Not the compiler's lock, since the two work side by side.
+held_over_forks(_building)
 
 
 def runtime() -> Runtime:
     if not _runtimes:
-        with compiler_lock:
+        with _building:
             if not _runtimes:
                 _runtimes.append(Runtime())
     return _runtimes[0]
+
+
+@functools.cache
+def prepare_runtime() -> None:
+    """Starts to build the runtime, ahead of the call that needs it. That call meets any error."""
+    in_background(runtime)

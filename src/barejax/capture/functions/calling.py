@@ -3,10 +3,11 @@
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 
+from barejax.capture.functions import sharing
 from barejax.capture.functions.recursion import Arguments, RecursiveFunction
 from barejax.capture.state import allocation, failures, meaning
 from barejax.capture.state.allocation import Site
@@ -23,7 +24,6 @@ _STEPS_OF_RECURSION = 4  # For each level, through run-time branches.
 # level can have types of its own. Past the first number it is better traced once, and past the
 # second it must be.
 _FEW_LEVELS, _MOST_LEVELS = 8, 32
-_MOST_CLOSURES = 2  # Of one function, each called by the last.
 _MANY_ACTIVATIONS = 64  # Of a recursion that constants end, each with a branch or loop of its own.
 
 
@@ -65,7 +65,7 @@ def _recursive_codes() -> set[CodeType]:
 
 def call(
     function: FunctionType,
-    twin: Callable[..., object],
+    twin: FunctionType,
     args: tuple[object, ...],
     kwargs: dict[str, object],
 ) -> object:
@@ -77,8 +77,7 @@ def call(
         if _is_same(function, other):
             return running.recurse(_bound(function, args, kwargs).arguments)
     feature = Recursive(code, allocation.here())
-    closures = sum(other.__code__ is code for other, _ in state.running)
-    if not has_feature(feature) or has_feature(Peeled(feature)) or closures > _MOST_CLOSURES:
+    if not has_feature(feature) or has_feature(Peeled(feature)):
         return _inlined(function, twin, args, kwargs)
     bound = _bound(function, args, kwargs)
     given = bound.arguments
@@ -87,7 +86,7 @@ def call(
         bound.arguments = dict(arguments)  # type: ignore[assignment]
         return _inlined(function, twin, bound.args, bound.kwargs, is_for_all_levels=True)
 
-    is_first = not any(frame.code is code for frame in current().calls)
+    is_first = not any(_is_same(function, frame.function) for frame in current().calls)
     state.running.append((function, recursive := RecursiveFunction(twin, code.co_name, body)))
     try:
         return recursive.call(given)
@@ -120,22 +119,24 @@ def _bound(
 
 def _inlined(
     function: FunctionType,
-    twin: Callable[..., object],
+    twin: FunctionType,
     args: tuple[object, ...],
     kwargs: dict[str, object],
     is_for_all_levels: bool = False,
 ) -> object:
     calls, code = current().calls, function.__code__
     depth = sum(scope.is_control for scope in Scopes.current().stack)
-    entry = CallFrame(code, (*args, *kwargs.values()), depth, sys._getframe())
-    around = [other for other in calls if other.code is code]
+    entry = CallFrame(function, (*args, *kwargs.values()), depth, sys._getframe())
+    around = [other for other in calls if _is_same(function, other.function)]
     if around and not is_for_all_levels:
         _check_recursion(entry, around)
     limits.take_steps(_STEPS_OF_CONVERTED_CALL)
     limits.bound_trace()  # A library may have opened it.
     calls.append(entry)
     try:
-        return twin(*args, **kwargs)
+        if is_for_all_levels:
+            return twin(*args, **kwargs)
+        return sharing.call(function, lambda given: twin(*given[0], **given[1]), (args, kwargs))
     except (RecursionError, limits.TooLarge) as error:
         if (
             not around
@@ -157,7 +158,7 @@ def _features(frames: Sequence[CallFrame]) -> list[Recursive]:
 
 
 def _check_recursion(entry: CallFrame, around: Sequence[CallFrame]) -> None:
-    """`entry` is about to be traced inside the calls `around`, which are of the same code."""
+    """`entry` is about to be traced inside the calls `around`, which are of the same function."""
     activations = _Recursions.current().activations
     activations[entry.code] += 1
     has_control = len(Scopes.current().closed_traces) > _MANY_ACTIVATIONS // 2
@@ -173,9 +174,9 @@ def _check_recursion(entry: CallFrame, around: Sequence[CallFrame]) -> None:
     if (repeats and signature) or levels > _MOST_LEVELS:
         ask_for(*_features([*around, entry]))
         raise unsupported(
-            f"`{entry.code.co_name}` calls itself, and cannot be traced once for every level: "
-            "it closes over other variables each time, or the program has had a lasting effect",
-            "Pass those variables as arguments, or write it as a loop.",
+            f"`{entry.code.co_name}` calls itself, and the program cannot be traced again, "
+            "since it has had an effect such as reading a file",
+            "Move that effect out of the compiled function.",
         )
     if levels > _FEW_LEVELS:
         prefer(*_features([*around, entry]))

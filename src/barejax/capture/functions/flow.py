@@ -130,8 +130,7 @@ class FlowGraph:
         return list(map(value, jaxpr.outvars))
 
     def _recurs(self, equation: Equation) -> bool:
-        inner = core.jaxprs_in_params(equation.params) if equation.effects else ()
-        equations = (equation, *(each for jaxpr in inner for each in all_equations(jaxpr)))
+        equations = all_equations([equation] if equation.effects else [])
         return any(x.params.get("function") is self._function for x in equations)
 
     def _add(self, equation: Equation, inputs: list[Value]) -> list[Value]:

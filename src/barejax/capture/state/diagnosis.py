@@ -131,7 +131,10 @@ def _explain(error: BaseException) -> tuple[str, str] | None:
             "Use x64=True, an unsigned type such as `jnp.uint32`, or a float.",
         )
     if isinstance(error, RecursionError):
-        return "the recursion is too deep to compile", "Write it as a loop."
+        return (
+            "the recursion is too deep to compile",
+            "Let the same function call itself, with numbers, arrays and lists, or write a loop.",
+        )
     return None
 
 

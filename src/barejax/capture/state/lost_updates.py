@@ -67,8 +67,9 @@ def needed_by(jaxpr: ClosedJaxpr, results: Sequence[Atom]) -> tuple[set[Var], li
 
 def _shows_values(equation: Equation) -> bool:
     """Whether it prints or calls back. To check an index is no use of the array."""
-    inner = [x for part in core.jaxprs_in_params(equation.params) for x in part.eqns if x.effects]
-    if inner:
-        return any(map(_shows_values, inner))
     silent = stores.hold_p.name, "barejax_raise_if", "barejax_bind_size"
-    return equation.primitive.name not in silent
+    for each in (x for x in all_equations([equation]) if x.effects):
+        is_leaf = not any(part.effects for part in core.jaxprs_in_params(each.params))
+        if is_leaf and each.primitive.name not in silent:
+            return True
+    return False

@@ -49,7 +49,7 @@ def reachable(
             if key in handles:
                 following += handles[key][1].roots()
             if type(item) not in _CONTAINERS:
-                following += _referents(item)
+                following += referents(item)
         level = {id(x): x for x in following if type(x) not in _SCALARS and id(x) not in seen}
     return found
 
@@ -74,7 +74,7 @@ def is_static(item: object) -> bool:
     return isinstance(item, ModuleType) or (isinstance(item, type) and not is_users_class(item))
 
 
-def _referents(item: object) -> Iterable[object]:
+def referents(item: object) -> Iterable[object]:
     if type(item) in weakref.ProxyTypes:
         with contextlib.suppress(ReferenceError):
             return [operator.attrgetter("__repr__.__self__")(item)]

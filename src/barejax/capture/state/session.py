@@ -4,8 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from types import CodeType, FrameType, ModuleType
-from typing import NamedTuple, Self
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Self
 
 from barejax.core.errors import CompileError, caller_location
 from barejax.core.semantics import Semantics
@@ -49,13 +49,18 @@ class Unreachable(BaseException):
     """Every path to this point raises at run time."""
 
 
-class CallFrame(NamedTuple):
+@dataclass(frozen=True)
+class CallFrame(Bookkeeping):
     """A running call of a converted function."""
 
-    code: CodeType
+    function: FunctionType
     arguments: tuple[object, ...]
     depth: int  # How many traced branches and loops are around it.
     python: FrameType  # The frame that makes the call.
+
+    @property
+    def code(self) -> CodeType:
+        return self.function.__code__
 
 
 @dataclass

@@ -23,7 +23,7 @@ from barejax.mlir import ir
 )
 def _call(ctx: Context, *operands: ir.Value, **params: ClosedJaxpr) -> ops.Values:
     (jaxpr,) = (params[name] for name in ("jaxpr", "call_jaxpr", "call") if name in params)
-    return ctx.inline(jaxpr, operands)
+    return ctx.inline_or_call(jaxpr, operands)
 
 
 @rule(

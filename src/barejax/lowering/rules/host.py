@@ -29,8 +29,9 @@ def host_call(
 def _call(
     walker: Walker, call: HostCall, operands: ops.Values, blanks: ops.Values = ()
 ) -> list[ir.Value]:
-    number = len(walker.host_calls)
-    walker.host_calls.append(call)
+    number = len(walker.program.host_calls)
+    walker.program.host_calls.append(call)
+    walker.may_fail = True
     name, result_types = f"host_call_{number}", [blank.type for blank in blanks]
     declaration = walker.declare(name, [x.type for x in (*operands, *blanks)], result_types)
     declaration.attributes[conventions.HOST_CALL] = ops.integer_attribute(number, 32)
@@ -63,21 +64,12 @@ def stop(
     There it returns `status`, or else a code of its own.
     """
     if walker.updated:
-        _write_back(walker)
+        walker.write_back()
     _call(walker, HostCall(site, tuple(avals)), values)
     attributes: dict[str, ir.Attribute] = {"msg": ir.StringAttr.get(site.summary())}
     if status is not None:
         attributes[conventions.STATUS] = ops.integer_attribute(status, 32)
     ops.create("cf.assert", [ops.constant(0, types.integer(1))], attributes=attributes)
-
-
-def _write_back(walker: Walker) -> None:
-    """The caller is to see the stores so far, and no later one. This use keeps both true."""
-    versions = list(walker.updated.values())
-    if not walker.writes_back:
-        walker.declare(conventions.WRITE_BACK, [x.type for x in versions], [])
-        walker.writes_back = True
-    ops.call(conventions.WRITE_BACK, versions)
 
 
 @rule("barejax_raise_if")

@@ -1,13 +1,15 @@
-"""Turns the main function's tensors into memrefs, updating in place wherever the old value is dead.
+"""Turns each function's tensors into memrefs, updating in place wherever the old value is dead.
 
 Upstream's one-shot bufferization is not used for the operations that we know: its analysis is
 cubic in the length of a chain of updates, and it neither swaps a loop's buffers nor grows them.
 
 The new function takes a memref for each input, then for each result of static shape that does
-not update an input, and last the workspace. A scalar is a memref of rank 0.
+not update an input, and last the workspace. A scalar is a memref of rank 0, unless it is an
+input of another function than the main one.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from barejax.core.errors import CompileError
@@ -16,6 +18,7 @@ from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.bufferize.branches import convert_branch
 from barejax.pipeline.bufferize.buffers import Buffer, Buffers, Placed, Undefined
+from barejax.pipeline.bufferize.calls import convert_call
 from barejax.pipeline.bufferize.foreign import convert_foreign, holds_tensors
 from barejax.pipeline.bufferize.in_place import InPlaceCheck
 from barejax.pipeline.bufferize.liveness import Liveness
@@ -28,9 +31,15 @@ from barejax.pipeline.kernel.writer import ScalarWriter
 
 def bufferize(module: ir.Module) -> tuple[str, ...]:
     """Returns a remark on each store that could not be done in place."""
-    old = traversal.main_function(module)
-    with old.location:
-        return _Bufferizer(module, old).run()
+    remarks: list[str] = []
+    constants = itertools.count()
+    for old in traversal.bodies(module):
+        with old.location:
+            remarks += _Bufferizer(module, old, constants).run()
+    for name, declaration in traversal.functions(module).items():
+        if name.startswith(conventions.WRITE_BACK):
+            declaration.erase()
+    return tuple(remarks)
 
 
 def _boxed_type(value: ir.Value) -> ir.Type:
@@ -39,9 +48,9 @@ def _boxed_type(value: ir.Value) -> ir.Type:
 
 
 class _Bufferizer:
-    """Builds a new main function on memrefs. Scalar operations are moved into it as they are."""
+    """Builds a new function on memrefs. Scalar operations are moved into it as they are."""
 
-    def __init__(self, module: ir.Module, old: ir.Operation) -> None:
+    def __init__(self, module: ir.Module, old: ir.Operation, constants: Iterator[int]) -> None:
         self._module, self._old, self._body = module, old, traversal.body_of(old)
         self._functions = traversal.functions(module)
         self._services = memrefs.Services(module)
@@ -49,7 +58,7 @@ class _Bufferizer:
         self._buffers = Buffers(Liveness(self._body), self._services, InPlaceCheck(old))
         self._buffers.resized, self._buffers.foreseen = resized, foreseen
         self._early_results: dict[ir.Value, int] = {}
-        self._constants = 0
+        self._constants = constants  # Their numbers.
         self._converters: dict[str, Callable[[ir.Operation], None]] = {
             "arith.constant": self._constant,
             "func.call": self._call,
@@ -73,16 +82,25 @@ class _Bufferizer:
         passed = [
             k for k, x in enumerate(results) if k not in updated and _boxed_type(x).has_static_shape
         ]
+        is_callee = conventions.FUNCTION in self._old.attributes
         with ir.InsertionPoint(self._old):
-            new = ops.function(conventions.MAIN, [], [], private=False)
+            new = ops.function(traversal.symbol_name(self._old), [], [], private=is_callee)
         new.attributes[markers.INPUT_COUNT] = ops.integer_attribute(len(inputs))
         new.attributes[markers.RESULT_NUMBERS] = ir.DenseI64ArrayAttr.get(passed)
-        boxes = [*map(_boxed_type, [*inputs, *(results[k] for k in passed)]), memrefs.raw_type()]
-        with ops.block(new.regions[0], boxes) as arguments:
+        boxes = [*map(memrefs.converted_type if is_callee else _boxed_type, inputs)]
+        boxes += [_boxed_type(results[k]) for k in passed]
+        if is_callee:
+            conventions.mark_function(new, ())
+            boxes.append(types.index())
+        with ops.block(new.regions[0], [*boxes, memrefs.raw_type()]) as arguments:
+            # The memory plan says where the workers' memory starts.
+            self._memory = arguments[-2:] if is_callee else [ops.index(0), arguments[-1]]
             own = [Buffer(memref, writable=k in updates) for k, memref in enumerate(arguments)]
             for value, buffer in zip(inputs, own):
                 if traversal.is_tensor(value):
                     buffers.put(value, Placed(buffer, buffer.fixed_memref))
+                elif is_callee:
+                    value.replace_all_uses_with(buffer.fixed_memref)
                 else:
                     value.replace_all_uses_with(memrefs.load(buffer.fixed_memref, []))
             buffers.targets.update({(self._body, k): own[j] for k, j in updated.items()})
@@ -98,8 +116,6 @@ class _Bufferizer:
         self._write_back.drop_needless_copies()
         conventions.set_signature(new, [])
         self._old.erase()
-        if conventions.WRITE_BACK in self._functions:
-            self._functions[conventions.WRITE_BACK].erase()
         return tuple(buffers.check.remarks)
 
     def _return(self, results: list[ir.Value]) -> None:
@@ -122,6 +138,10 @@ class _Bufferizer:
                 name = operation.name
                 values = (*operation.operands, *operation.results)
                 on_tensors = name in traversal.CONTROL_FLOW or any(map(traversal.is_tensor, values))
+                if traversal.is_own_call(operation):
+                    with operation.location:
+                        convert_call(operation, self._buffers, self._memory)
+                    continue
                 if not on_tensors and not holds_tensors(operation):
                     self._convert_reads_within(operation)
                     ir.InsertionPoint.current.insert(operation.detach_from_parent())
@@ -185,8 +205,7 @@ class _Bufferizer:
         self._buffers.put(operation.result, place)
 
     def _constant(self, operation: ir.Operation) -> None:
-        name, type_ = f"constant_{self._constants}", memrefs.converted_type(operation.result)
-        self._constants += 1
+        name, type_ = f"constant_{next(self._constants)}", memrefs.converted_type(operation.result)
         attributes = {
             "sym_name": ir.StringAttr.get(name),
             "sym_visibility": ir.StringAttr.get("private"),
@@ -301,7 +320,7 @@ class _Bufferizer:
         """An external function gets its array results as further arguments to fill, but for
         those that update an operand."""
         buffers, name = self._buffers, traversal.symbol_name(operation, "callee")
-        if name == conventions.WRITE_BACK:
+        if name.startswith(conventions.WRITE_BACK):
             return self._write_back.convert(operation)
         operands = [buffers.read(x) if traversal.is_tensor(x) else x for x in operation.operands]
         arrays = [result for result in operation.results if traversal.is_tensor(result)]

@@ -17,6 +17,8 @@ def stored_before(module: ir.Module, service: str) -> tuple[int, ...]:
     """The inputs that may be written to ahead of some call of `service`, by number."""
     function = traversal.main_function(module)
     calls = traversal.calls_to(function, service)
+    if any(traversal.calls_to(callee, service) for callee in traversal.bodies(module)[:-1]):
+        calls = [x for x in traversal.nested(function) if x in calls or traversal.is_own_call(x)]
     if not calls:
         return ()
     steps = {operation: step for step, operation in enumerate(traversal.nested(function))}
@@ -29,7 +31,7 @@ def stored_before(module: ir.Module, service: str) -> tuple[int, ...]:
 
     inputs = list(traversal.body_of(function).arguments)
     inputs = inputs[: function.attributes[markers.INPUT_COUNT].value]
-    return tuple(k for k, array in enumerate(inputs) if first_write(array) < steps[calls[-1]])
+    return tuple(k for k, array in enumerate(inputs) if first_write(array) <= steps[calls[-1]])
 
 
 def _writers(array: ir.Value, host_calls: set[str]) -> Iterator[ir.Operation]:

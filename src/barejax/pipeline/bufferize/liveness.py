@@ -24,6 +24,8 @@ def tied_operand(result: ir.Value) -> ir.Value | None:
         return operation.operands[1]
     if name.startswith("linalg."):
         return traversal.inputs_and_outputs(operation)[1][result.result_number]
+    if traversal.is_own_call(operation):
+        return traversal.updated_operands(operation).get(result)
     if name in traversal.LOOPS:
         initial, arguments, _ = traversal.loop_carries(operation)
         if name == "scf.for":

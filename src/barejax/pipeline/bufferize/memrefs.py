@@ -168,15 +168,15 @@ class Services:
 
     def __init__(self, module: ir.Module) -> None:
         self._module = module
-        self._declared = set(traversal.functions(module))
+        self._declared: set[str] = set()
 
     def call(
         self, name: str, operands: ops.Values, results: Sequence[ir.Type] = ()
     ) -> list[ir.Value]:
-        if name not in self._declared:
-            self._declared.add(name)
+        if name not in self._declared and name not in traversal.functions(self._module):
             with ir.InsertionPoint(self._module.body):
                 ops.function(name, [operand.type for operand in operands], results)
+        self._declared.add(name)
         return ops.call(name, operands, results)
 
     def reserve(

@@ -13,7 +13,7 @@ from barejax.core import abi
 from barejax.core.abi import PlannedBuffer
 from barejax.core.capacity import CAPACITIES, Capacity
 from barejax.core.target import Target
-from barejax.emit import ops, tensors, types
+from barejax.emit import conventions, ops, tensors, types
 from barejax.emit.ranges import Ranged
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
@@ -74,16 +74,19 @@ def _static_bytes(array: Lifetime) -> int | None:
 class _WorkspacePart:
     """A part of the workspace."""
 
-    def __init__(self, arrays: Sequence[Lifetime], bounds: dict[Lifetime, Shape]) -> None:
+    def __init__(
+        self, arrays: Sequence[Lifetime], bounds: dict[Lifetime, Shape], base: int = 0
+    ) -> None:
+        """The first `base` bytes are taken."""
         self._bounds = bounds
         self.offsets: dict[Lifetime, int] = {}
-        self.static_bytes = 0
+        self.static_bytes = base
         sizes = {array: self._fixed_bytes(array) for array in arrays}
         active: list[tuple[int, int, int]] = []  # Start, end, and the last step in use.
         for array, size in sizes.items():
             if size is not None:
                 active = sorted(span for span in active if span[2] >= array.first)
-                start = 0
+                start = base
                 for taken_from, taken_to, _ in active:
                     if start + size <= taken_from:
                         break
@@ -127,16 +130,33 @@ class _WorkspacePart:
 
 
 def plan_memory(module: ir.Module, target: Target) -> MemoryPlan:
-    function = traversal.main_function(module)
-    with function.location:
-        return _Planner(module, function, target).run()
+    """Each function has a part of the workspace to itself, after those of its callees."""
+    *callees, main = traversal.bodies(module)
+    taken = _Taken()
+    for function in callees:
+        with function.location:
+            _Planner(module, function, target, taken).run()
+    with main.location:
+        return _Planner(module, main, target, taken).run()
+
+
+@dataclass
+class _Taken:
+    """The bytes that the functions so far have taken."""
+
+    stack: int = 0
+    shared: int = 0
+    per_worker: int = 0  # The most, since only one parallel loop runs at a time.
 
 
 class _Planner:
     """Assigns allocations to the stack, to growing stores and to the workspace, in that order."""
 
-    def __init__(self, module: ir.Module, function: ir.Operation, target: Target) -> None:
+    def __init__(
+        self, module: ir.Module, function: ir.Operation, target: Target, taken: _Taken
+    ) -> None:
         self._module, self._function, self._target = module, function, target
+        self._taken, self._is_callee = taken, conventions.FUNCTION in function.attributes
         self._body, self._shapes = traversal.body_of(function), Shapes(function)
         self._services = memrefs.Services(module)
         self._records: list[PlannedBuffer] = []
@@ -154,23 +174,27 @@ class _Planner:
                 and markers.PARALLEL not in array.parallel_loop.attributes
             ):
                 array.parallel_loop = None
-        stack_bytes = self._use_stack(
+        taken = self._taken
+        taken.stack += self._use_stack(
             [x for x in arrays if x.parallel_loop is None or _static_bytes(x) == 0]
         )
         self._use_stores(grown)
         done = {array for array, _ in self._placed}
         rest = [array for array in arrays if array not in done]
-        shared = _WorkspacePart([x for x in rest if x.parallel_loop is None], bounds)
+        shared = _WorkspacePart([x for x in rest if x.parallel_loop is None], bounds, taken.shared)
         private = _WorkspacePart([x for x in rest if x.parallel_loop is not None], bounds)
         self._use_workspace(shared, private)
-        self._define_workspace_size(shared, private)
+        taken.shared = shared.static_bytes
+        taken.per_worker = max(taken.per_worker, private.static_bytes)
+        if not self._is_callee:
+            self._define_workspace_size(shared, private)
         for array, memref in self._placed:
             array.allocation.result.replace_all_uses_with(memref)
             array.allocation.erase()
-        is_fixed = not (shared.blocks or private.blocks or private.static_bytes)
+        is_fixed = not (shared.blocks or private.blocks or taken.per_worker)
         is_fixed = is_fixed and shared.static_bytes < memrefs.TOO_MANY_BYTES
         records = tuple(sorted(self._records, key=lambda record: record.first))
-        return MemoryPlan(shared.static_bytes if is_fixed else None, stack_bytes, records)
+        return MemoryPlan(shared.static_bytes if is_fixed else None, taken.stack, records)
 
     def _upper_bound(self, array: Lifetime) -> Shape:
         """Its shape, with the full height of a tile in place of what is left for the last one."""
@@ -196,13 +220,15 @@ class _Planner:
     def _use_stack(self, arrays: list[Lifetime]) -> int:
         limit, total = self._target.stack_bytes // _SHARE_OF_STACK, 0
         small = [x for x in arrays if (size := _static_bytes(x)) is not None and size <= limit]
+        # The callees' arrays may take half of the stack, and the main function's the rest.
+        budget = self._target.stack_bytes // (1 + self._is_callee) - self._taken.stack
         blocks = _share(small, lambda array: array.allocation.result.type, strict=True)
         for block in sorted(blocks, key=lambda block: _static_bytes(block.users[0]) or 0):
             size, type_ = _static_bytes(block.users[0]) or 0, block.users[0].allocation.result.type
             widest = max(self._target.vector_bits // 8, types.byte_size(type_.element_type))
             alignment = min(widest, 1 << (max(size, 1) - 1).bit_length())
             size = -(-size // alignment) * alignment
-            if total + size <= self._target.stack_bytes:
+            if total + size <= budget:
                 total += size
                 with ir.InsertionPoint.at_block_begin(self._body):
                     memref = memrefs.on_stack(type_.shape, type_.element_type, alignment)
@@ -211,11 +237,16 @@ class _Planner:
         return total
 
     def _use_stores(self, arrays: list[Lifetime]) -> None:
-        if not arrays:
+        if not arrays and not self._is_callee:
             return
         calls = traversal.calls_to(self._function, markers.RESERVE)
         first = max((self._shapes.index(call.operands[0]).offset + 1 for call in calls), default=0)
-        for number, block in enumerate(_share(arrays, lambda _: None, strict=False), first):
+        blocks = _share(arrays, lambda _: None, strict=False)
+        if self._is_callee and (count := first + len(blocks)):
+            where = ir.DenseI64ArrayAttr.get([self._taken.shared, count])
+            self._function.attributes[markers.STORES] = where
+            self._taken.shared += _aligned(count * markers.STORE_BYTES)
+        for number, block in enumerate(blocks, first):
             for array in block.users:
                 with ir.InsertionPoint(array.allocation), array.allocation.location:
                     self._place(
@@ -223,7 +254,8 @@ class _Planner:
                     )
 
     def _use_workspace(self, shared: _WorkspacePart, private: _WorkspacePart) -> None:
-        workspace = list(self._body.arguments)[-1]
+        *others, workspace = self._body.arguments
+        calls = list(filter(traversal.is_own_call, traversal.nested(self._function)))
 
         def as_index(count: ir.Value) -> ir.Value:
             return ops.value("arith.index_cast", [count], types.index())
@@ -232,6 +264,10 @@ class _Planner:
             writer = ScalarWriter()
             shared_offsets, shared_end = shared.write_offsets(writer)
             private_offsets, private_end = private.write_offsets(writer)
+            if calls or private.offsets or private_offsets:
+                workers = others[-1] if self._is_callee else as_index(shared_end)
+        for call in calls:
+            call.operands[len(call.operands) - 2] = workers
         for part, offsets in ((shared, shared_offsets), (private, private_offsets)):
             for array in [*part.offsets, *offsets]:
                 with ir.InsertionPoint(array.allocation), array.allocation.location:
@@ -240,7 +276,7 @@ class _Planner:
                     if part is private:
                         (worker,) = self._services.call(markers.WORKER, [], [types.index()])
                         own = ops.value("arith.muli", [worker, as_index(private_end)])
-                        own = ops.value("arith.addi", [own, as_index(shared_end)])
+                        own = ops.value("arith.addi", [own, workers])
                         start = ops.value("arith.addi", [own, start])
                     memref = memrefs.view(workspace, start, *_shape_and_element(array))
                     self._place(
@@ -258,7 +294,10 @@ class _Planner:
             axes = dict(zip(unknown, given))
             writer = ScalarWriter(dict(axes))
             limit = ops.constant(memrefs.TOO_MANY_BYTES, i64)
-            each = ops.value("arith.minui", [private.write_offsets(writer)[1], limit])
+            each = private.write_offsets(writer)[1]
+            if self._taken.per_worker > private.static_bytes:
+                each = ops.value("arith.maxui", [each, ops.constant(self._taken.per_worker, i64)])
+            each = ops.value("arith.minui", [each, limit])
             all_workers = ops.value("arith.muli", [each, workers])
             total = ops.value("arith.addi", [shared.write_offsets(writer)[1], all_workers])
             fits = ops.compare("ult", total, limit)

@@ -29,6 +29,11 @@ WORKSPACE_SIZE = "workspace_size"
 # of the following ones is. The last argument is the workspace.
 INPUT_COUNT = "barejax.inputs"
 RESULT_NUMBERS = "barejax.results"
+# On another function: where in the workspace it keeps the state of its growing stores, which must
+# outlast a call, and how many it has. Its last arguments are where the workers' memory starts, and
+# the workspace.
+STORES = "barejax.stores"
+STORE_BYTES = 16  # A pointer and a capacity.
 
 # On the module: for each input, the `strided` layout that it should get, or `unit`.
 STRIDES = "barejax.strides"
@@ -38,5 +43,6 @@ EQUAL_SIZES = "barejax.equal_sizes"
 # The function on pointers that takes the main function's place. Until the entry points are
 # defined, it keeps those two attributes.
 BODY = "barejax_main"
+NATIVE = "barejax_"  # Before its name, for each other function. The old name stays declared.
 # In that function, the operation that makes a memref of a pointer and its dynamic sizes.
 FROM_POINTER = "builtin.unrealized_conversion_cast"

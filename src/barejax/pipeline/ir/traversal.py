@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from barejax.core.errors import Location
 from barejax.emit import conventions, tensors
 from barejax.mlir import ir
+from barejax.pipeline.ir import markers
 
 LOOPS = ("scf.for", "scf.while")
 CONTROL_FLOW = (*LOOPS, "scf.if")
@@ -87,6 +88,24 @@ def functions(module: ir.Module) -> dict[str, ir.Operation]:
 
 def main_function(module: ir.Module) -> ir.Operation:
     return functions(module)[conventions.MAIN]
+
+
+def bodies(module: ir.Module) -> list[ir.Operation]:
+    """The functions that make up the program, each before its callers. The main one is last."""
+    defined = {name: x for name, x in functions(module).items() if blocks(x)}
+    main = defined.get(markers.BODY) or defined[conventions.MAIN]
+    return [*(x for x in defined.values() if conventions.FUNCTION in x.attributes), main]
+
+
+def is_own_call(operation: ir.Operation) -> bool:
+    """Whether it calls one of `bodies`."""
+    return operation.name == "func.call" and conventions.FUNCTION in operation.attributes
+
+
+def updated_operands(call: ir.Operation) -> dict[ir.Value, ir.Value]:
+    """For each result of an own call that takes over the memory of an operand, that operand."""
+    operands = [call.operands[k] for k in conventions.updated_inputs(call)]
+    return dict(zip(list(call.results)[len(call.results) - len(operands) :], operands))
 
 
 def body_of(operation: ir.Operation) -> ir.Block:

@@ -100,6 +100,7 @@ TRANSPOSED_EXTENT = 16  # Two blocks of rows, so that a ragged end is not most o
 # Code size and compile time.
 
 WORTH_SHARING = 3  # Occurrences of a kernel that pay for a function of its own.
+MANY_KERNELS = 16  # Then each gets one, since LLVM is quicker on small functions, and on two cores.
 WORTH_A_CALL = 1000  # Work. A call also keeps its arrays out of registers.
 LARGE_KERNEL = 512  # Work. A smaller kernel is unrolled among the code around it.
 NEGLIGIBLE_SCALAR_SHARE = 0.02  # Of the kernels' work, of which one instruction does several units.

@@ -5,9 +5,11 @@ Index arithmetic is kept as polynomials, so that strides, sizes and overlaps can
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from barejax.emit import ops, types
@@ -15,6 +17,7 @@ from barejax.mlir import ir
 from barejax.pipeline.kernel import cost_model
 
 _serials = itertools.count()
+_flattened = itertools.chain.from_iterable
 _NO_AXES: frozenset[Axis] = frozenset()
 
 
@@ -142,52 +145,69 @@ def _serial(node: Node) -> int:
 class Index(Node):
     """A polynomial with integer coefficients. Two are equal if they have the same terms."""
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "constant", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
-        self._hash = hash(frozenset(self.terms.items()))
-        super().__init__(tuple(dict.fromkeys(itertools.chain(*self.terms))), None)
+        """It keeps `terms`, which must not change."""
+        if not all(terms.values()):
+            terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms, self._hash = terms, 0
+        super().__init__(tuple(dict.fromkeys(_flattened(terms))), None)
+        self.constant: int | None = None if self.operands else terms.get((), 0)
 
     @staticmethod
     def of(item: int | Node) -> Index:
-        if isinstance(item, Index):
+        if type(item) is Index:
             return item
-        return Index({(item,): 1} if isinstance(item, Node) else {(): int(item)})
+        return Index({(item,): 1}) if isinstance(item, Node) else _number(item)
 
     def __hash__(self) -> int:
+        if not self._hash:
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, int):
-            return self.constant == other
-        return isinstance(other, Index) and self.terms == other.terms
+        if type(other) is Index:
+            return self.terms == other.terms
+        return isinstance(other, int) and self.constant == other
 
     def __add__(self, other: int | Node) -> Index:
+        return self._plus(Index.of(other), 1)
+
+    def __sub__(self, other: int | Node) -> Index:
+        return self._plus(Index.of(other), -1)
+
+    def _plus(self, other: Index, times: int) -> Index:
+        if not other.terms:
+            return self
+        if self.constant is not None and other.constant is not None:
+            return _number(self.constant + times * other.constant)
         terms = dict(self.terms)
-        for monomial, factor in Index.of(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+        for monomial, factor in other.terms.items():
+            terms[monomial] = terms.get(monomial, 0) + times * factor
         return Index(terms)
 
     def __mul__(self, other: int | Node) -> Index:
-        if isinstance(other, int):
-            return Index({monomial: factor * other for monomial, factor in self.terms.items()})
+        other = Index.of(other)
+        for index, times in ((self, other.constant), (other, self.constant)):
+            if times is not None:
+                return index._times(times)
         terms: dict[Monomial, int] = {}
-        for right, right_factor in Index.of(other).terms.items():
+        for right, right_factor in other.terms.items():
             for left, left_factor in self.terms.items():
                 monomial = tuple(sorted(left + right, key=_serial))
                 terms[monomial] = terms.get(monomial, 0) + left_factor * right_factor
         return Index(terms)
 
-    def __sub__(self, other: int | Node) -> Index:
-        return self + Index.of(other) * -1
+    def _times(self, number: int) -> Index:
+        if self.constant is not None:
+            return _number(self.constant * number)
+        if number == 1:
+            return self
+        return Index({monomial: factor * number for monomial, factor in self.terms.items()})
 
     __radd__ = __add__
     __rmul__ = __mul__
-
-    @property
-    def constant(self) -> int | None:
-        return None if self.operands else self.terms.get((), 0)
 
     @property
     def offset(self) -> int:
@@ -215,20 +235,20 @@ class Index(Node):
     def rebuilt(self, operands: Sequence[Node]) -> Index:
         if self.atom is not None:
             return Index.of(operands[0])
-        replacement = dict(zip(self.operands, operands))
-        total = ZERO
+        replacement = dict(zip(self.operands, map(Index.of, operands)))
+        terms: dict[Monomial, int] = {}
         for monomial, factor in self.terms.items():
-            term = Index.of(factor)
-            for atom in monomial:
-                term = term * replacement[atom]
-            total = total + term
-        return total
+            for atoms, times in product(replacement[atom] for atom in monomial).terms.items():
+                terms[atoms] = terms.get(atoms, 0) + factor * times
+        return Index(terms)
 
     def typical_value(self) -> float:
         return sum(self._typical_terms().values())
 
     def estimate(self) -> float:
         """Its likely value as a size. What a counter leaves of an axis, `n - k`, is half of it."""
+        if self.constant is not None:
+            return float(self.constant)
         terms = self._typical_terms()
         kept = sum(term for monomial, term in terms.items() if term > 0 or not monomial)
         total = sum(terms.values())
@@ -237,6 +257,11 @@ class Index(Node):
     def _typical_terms(self) -> dict[Monomial, float]:
         terms = self.terms.items()
         return {atoms: math.prod(map(_estimate, atoms), start=float(k)) for atoms, k in terms}
+
+
+@functools.lru_cache(maxsize=4096)
+def _number(value: int) -> Index:
+    return Index({(): int(value)})
 
 
 ZERO = Index.of(0)
@@ -284,16 +309,23 @@ def postorder(roots: Iterable[Node], skip: Container[Node] = ()) -> list[Node]:
     """Every node under `roots` once, operands first. It does not recurse: chains may be long."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen and node not in skip:
+    parents: list[tuple[Node, Iterator[Node]]] = []
+    pending = iter(roots)
+    while True:
+        for node in pending:
+            if node in seen or node in skip:
+                continue
             seen.add(node)
-            stack.append((node, True))
-            stack.extend([(operand, False) for operand in reversed(node.operands)])
-    return order
+            if node.operands:
+                parents.append((node, pending))
+                pending = iter(node.operands)
+                break
+            order.append(node)
+        else:
+            if not parents:
+                return order
+            node, pending = parents.pop()
+            order.append(node)
 
 
 def rewrite(
@@ -306,9 +338,11 @@ def rewrite(
     for node in postorder(roots):
         result = replacements.get(node)
         if result is None:
-            operands = [new[operand] for operand in node.operands]
-            changed = any(a is not b for a, b in zip(operands, node.operands))
-            result = node.rebuilt(operands) if changed else node
+            result = node
+            if node.operands:
+                operands = [new[operand] for operand in node.operands]
+                if any(map(operator.is_not, operands, node.operands)):
+                    result = node.rebuilt(operands)
             if visit and isinstance(result, Load):
                 result = visit(result)
         new[node] = result

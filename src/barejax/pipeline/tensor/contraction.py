@@ -7,7 +7,7 @@ NaN. This runs before fusion, which copies a product into each user and hides wh
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from barejax.emit import ops
+from barejax.emit import conventions, ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 
@@ -36,8 +36,12 @@ def allow_contraction(root: ir.Operation) -> None:
     a product whose other side may be one that has been stored, chosen or carried.
     """
     may_fuse: dict[ir.Value, bool] = {}
-    products = [x for x in traversal.nested(root) if x.name == "arith.mulf"]
-    holders = _holders([product.result for product in products])
+    inside = traversal.nested(root)
+    products = [x for x in inside if x.name == "arith.mulf"]
+    # Another function may have made what passes through a call.
+    passed = [value for x in inside if traversal.is_own_call(x) for value in x.results]
+    passed += traversal.body_of(root).arguments if conventions.FUNCTION in root.attributes else ()
+    holders = _holders([*(product.result for product in products), *passed])
     for product in products:
         uses = list(_uses(product.result))
         for sum_, is_negated, is_past_barrier in (x for x in uses if x.user.name in SUMS):

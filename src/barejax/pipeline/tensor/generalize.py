@@ -23,7 +23,7 @@ def selects_to_branches(function: ir.Operation) -> None:
 
 
 def generalize(module: ir.Module) -> None:
-    has_elementwise = any(map(is_elementwise, traversal.nested(traversal.main_function(module))))
+    has_elementwise = any(map(is_elementwise, traversal.nested(module.operation)))
     elementwise = "convert-elementwise-to-linalg," if has_elementwise else ""
     run_upstream(module, f"{elementwise}linalg-generalize-named-ops")
 

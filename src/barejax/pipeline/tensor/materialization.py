@@ -256,6 +256,8 @@ def _overwritten_by(operation: ir.Operation) -> list[ir.Value]:
     """What an insertion, or a loop such as a scatter's, may update in place."""
     if operation.name in traversal.UPDATES:
         return [operation.operands[1]]
+    if traversal.is_own_call(operation):
+        return list(traversal.updated_operands(operation).values())
     return list(operation.operands) if operation.name in traversal.LOOPS else []
 
 

@@ -17,7 +17,13 @@ from barejax.pipeline.vectorize import pointers
 
 def lower_allocations(module: ir.Module, target: Target) -> bool:
     """Returns whether some memory grows with the data."""
-    interface, constants = Interface(module), define_constants(module, target)
+    constants, bodies = define_constants(module, target), traversal.bodies(module)
+    for callee in (x for x in bodies if markers.STORES in x.attributes):
+        Interface(module, bodies[-1]).clear_stores_of(callee)
+    return sum(_lower_in(Interface(module, function), constants) for function in bodies) > 0
+
+
+def _lower_in(interface: Interface, constants: set[str]) -> bool:
     for operation in traversal.nested(interface.function):
         if len(operation.results) == 1 and traversal.is_memref(operation.result):
             with ir.InsertionPoint(operation), operation.location:

@@ -1,8 +1,10 @@
 """Gives the program the signature and the two entry points that `core.abi` specifies."""
 
+from collections.abc import Sequence
+
 from barejax.core import abi
 from barejax.core.abi import Status
-from barejax.emit import ops, tensors, types
+from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.linkage import make_internal, set_llvm_attributes
@@ -16,38 +18,55 @@ def _is_strided(array: ir.Value) -> bool:
 
 
 def lower_signature(module: ir.Module) -> None:
-    """Moves the main function into one that takes pointers and returns a status.
+    """Moves each function into one that takes pointers and returns a status.
 
-    Its arguments are the context, the workspace, each array, the arrays' dynamic sizes, and the
-    strides of those that have a layout.
+    Its arguments are the context, the workspace, each array or scalar, the arrays' dynamic sizes,
+    and the strides of those that have a layout.
     """
-    old = traversal.main_function(module)
-    *arrays, workspace = traversal.body_of(old).arguments
-    i32 = types.integer(32)
+    *callees, main = traversal.bodies(module)
+    for old in callees:
+        name, signature = traversal.symbol_name(old), old.attributes["function_type"].value
+        function = _on_pointers(old, markers.NATIVE + name, (conventions.FUNCTION, markers.STORES))
+        make_internal(function, "noinline")
+        with ir.InsertionPoint(function):
+            ops.function(name, signature.inputs, [])
+    make_internal(_on_pointers(main, markers.BODY, _ARGUMENT_ORDER))
+
+
+def _on_pointers(old: ir.Operation, name: str, kept: Sequence[str]) -> ir.Operation:
+    """Replaces `old` with a function that has this name, and the `kept` attributes."""
+    *given, workspace = traversal.body_of(old).arguments
+    arrays, i32 = list(filter(traversal.is_memref, given)), types.integer(32)
     size_count = sum(list(x.type.shape).count(types.DYNAMIC) for x in arrays)
     size_count += sum(x.type.rank for x in arrays if _is_strided(x))
-    signature = [types.pointer()] * (2 + len(arrays)) + [types.index()] * size_count
+    pointer = types.pointer()
+    signature = [pointer, pointer, *(pointer if traversal.is_memref(x) else x.type for x in given)]
+    signature += [types.index()] * size_count
     with ir.InsertionPoint(old):
-        function = ops.function(markers.BODY, signature, [i32])
-    make_internal(function)
-    for name in _ARGUMENT_ORDER:
-        function.attributes[name] = old.attributes[name]
+        function = ops.function(name, signature, [i32])
+    for attribute in (x for x in kept if x in old.attributes):
+        function.attributes[attribute] = old.attributes[attribute]
     # Inputs may overlap, which `noalias` allows as long as they are only read.
     exclusive = ir.DictAttr.get({"llvm.noalias": ir.UnitAttr.get()})
     marks = [
-        exclusive if 0 < k <= len(arrays) + 1 else ir.DictAttr.get() for k in range(len(signature))
+        exclusive if k and x == pointer else ir.DictAttr.get() for k, x in enumerate(signature)
     ]
     function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
     with ops.block(function.regions[0], signature) as (_, base, *rest):
-        sizes = iter(rest[len(arrays) :])
+        sizes, addresses = iter(rest[len(given) :]), []
+        for value, argument in zip(given, rest):
+            if traversal.is_memref(value):
+                addresses.append(argument)
+            else:
+                value.replace_all_uses_with(argument)
         shapes = [[next(sizes) if n == types.DYNAMIC else n for n in x.type.shape] for x in arrays]
-        for array, address, shape in zip(arrays, rest, shapes):
+        for array, address, shape in zip(arrays, addresses, shapes):
             memref = pointers.as_memref(
                 address, types.memref(shape, array.type.element_type), shape
             )
             if _is_strided(array):
-                given = zip(array.type.get_strides_and_offset()[0], sizes)
-                strides = [value if fixed == types.DYNAMIC else fixed for fixed, value in given]
+                pairs = zip(array.type.get_strides_and_offset()[0], sizes)
+                strides = [value if fixed == types.DYNAMIC else fixed for fixed, value in pairs]
                 name = "memref.reinterpret_cast"
                 memref = tensors.window(name, [memref], array.type, [0], shape, strides)
             array.replace_all_uses_with(memref)
@@ -57,6 +76,7 @@ def lower_signature(module: ir.Module) -> None:
             entry.append(operation)
         ops.create("func.return", [ops.constant(Status.OK, i32)])
     old.erase()
+    return function
 
 
 def define_entry_points(module: ir.Module) -> None:

@@ -16,12 +16,12 @@ _FORMATS = {
     "double": (np.dtype(np.float64), 52),
 }
 _LITERAL = r"f0x[0-9A-F]+|[-+](?:inf|[qs]?nan(?:\(0x[0-9A-F]+\))?)|-?\d\.\d+e[-+]\d+"
-_LINE_WITH_LITERAL = re.compile(rf"^.*? (?:{_LITERAL}).*$", re.MULTILINE)
+_HAS_LITERAL = re.compile(rf" (?:{_LITERAL})")
 _TOKEN = re.compile(rf'"[^"]*"|(?<![\w.@%])(half|bfloat|float|double)\b|(?<= )({_LITERAL})')
 
 
 def rewrite_float_literals(text: str) -> str:
-    return _LINE_WITH_LITERAL.sub(lambda line: _rewrite_line(line[0]), text)
+    return "\n".join(_rewrite_line(x) if _HAS_LITERAL.search(x) else x for x in text.split("\n"))
 
 
 def _rewrite_line(line: str) -> str:

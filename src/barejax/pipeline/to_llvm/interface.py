@@ -12,14 +12,15 @@ from barejax.pipeline.vectorize import pointers
 
 
 class Interface:
-    """Emits service calls and exits into the function that `lower-signature` has made."""
+    """Emits service calls and exits into a function that `lower-signature` has made."""
 
-    def __init__(self, module: ir.Module) -> None:
+    def __init__(self, module: ir.Module, function: ir.Operation) -> None:
         self.module = module
         self.services = memrefs.Services(module)
-        self.function = traversal.functions(module)[markers.BODY]
+        self.function = function
         self.entry = traversal.body_of(self.function)
-        self.context = self.entry.arguments[0]
+        self.context, self.workspace = list(self.entry.arguments)[:2]
+        self._status: ir.Value | None = None  # Of the last call that the program checks itself.
         self.failures: list[str] = []
         self._stores: dict[int, tuple[ir.Value, ...]] = {}
 
@@ -41,10 +42,39 @@ class Interface:
         (status,) = self.services.call(name, [self.context, *operands], [types.integer(32)])
         self.exit_if(ops.compare("ne", status, ops.constant(0, status.type)), status)
 
+    def call_function(self, call: ir.Operation, operands: Sequence[ir.Value]) -> None:
+        name = markers.NATIVE + traversal.symbol_name(call, "callee")
+        (self._status,) = ops.call(
+            name, [self.context, self.workspace, *operands], [types.integer(32)]
+        )
+        if conventions.CHECKED not in call.attributes:
+            self.exit_if(self.has_failed(), self._status)
+
+    def has_failed(self) -> ir.Value:
+        assert self._status is not None
+        return ops.compare("ne", self._status, ops.constant(0, self._status.type))
+
+    def clear_stores_of(self, callee: ir.Operation) -> None:
+        with ir.InsertionPoint.at_block_begin(self.entry):
+            for store in range(callee.attributes[markers.STORES][1]):
+                self._clear(*self._cells_in_workspace(callee, store))
+
+    def _cells_in_workspace(self, callee: ir.Operation, store: int) -> tuple[ir.Value, ...]:
+        start = callee.attributes[markers.STORES][0] + store * markers.STORE_BYTES
+        places = start, start + markers.STORE_BYTES // 2
+        return tuple(pointers.advance(self.workspace, at, types.integer(8)) for at in places)
+
+    def _clear(self, memory: ir.Value, room: ir.Value) -> None:
+        pointers.store_plain(pointers.null(), memory)
+        pointers.store_plain(ops.constant(0, types.integer(64)), room)
+
     def assertion(self, operation: ir.Operation) -> None:
         condition, attributes = operation.operands[0], operation.attributes
         failed = ops.value("arith.xori", [condition, ops.constant(1, condition.type)])
-        if conventions.STATUS in attributes:
+        if conventions.CHECKED in attributes:
+            assert self._status is not None
+            self.exit_if(failed, self._status)
+        elif conventions.STATUS in attributes:
             self.exit_if(failed, attributes[conventions.STATUS].value)
         else:
             self.exit_if(failed, abi.FIRST_FAILURE + len(self.failures))
@@ -61,11 +91,13 @@ class Interface:
         pointer, i64 = types.pointer(), types.integer(64)
         if store not in self._stores:
             with ir.InsertionPoint.at_block_begin(self.entry):
-                self._stores[store] = tuple(
-                    pointers.on_stack(self.entry, x) for x in (pointer, i64)
-                )
-                pointers.store_plain(pointers.null(), self._stores[store][0])
-                pointers.store_plain(ops.constant(0, i64), self._stores[store][1])
+                if markers.STORES in self.function.attributes:
+                    self._stores[store] = self._cells_in_workspace(self.function, store)
+                else:
+                    self._stores[store] = tuple(
+                        pointers.on_stack(self.entry, x) for x in (pointer, i64)
+                    )
+                    self._clear(*self._stores[store])
         memory, room = self._stores[store]
         capacity = pointers.load_plain(room, 0, i64)
 

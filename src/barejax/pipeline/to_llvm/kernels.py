@@ -4,6 +4,7 @@ Polling and the estimate of a program's work belong to this pass too, since they
 `Kernel`s and `Layouts`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from barejax.core import abi
@@ -34,31 +35,51 @@ _SERVICES = (abi.GROW, abi.RESULT, abi.POLL, markers.EXIT, markers.WORKER)
 
 def lower_accesses(module: ir.Module, options: Options, metadata: Metadata) -> Metadata:
     """Returns `metadata` with the program's failures and what is known of its running time."""
-    return _AccessLowering(module, options).run(metadata)
+    failures: list[str] = []
+    works: dict[str, float] = {}
+    functions = [_AccessLowering(module, x, options, failures) for x in traversal.bodies(module)]
+    scalar_loops = any(function.has_scalar_loops for function in functions)
+    emitter = KernelEmitter(
+        module, [x for each in functions for x in each.flat.values()], options.target
+    )
+    is_bounded, work = True, 0.0
+    for function in functions:
+        poller = function.poller(works)
+        works[function.name] = work = poller.run()
+        is_bounded &= poller.is_bounded
+        function.lower(emitter)
+    run_upstream(module, "trivial-dce")
+    brief = is_bounded and work < cost_model.BRIEF_WORK and not metadata.grows
+    return replace(metadata, failures=tuple(failures), brief=brief, scalar_loops=scalar_loops)
 
 
 class _AccessLowering:
-    """Reads every kernel of the function, and then emits each as loops."""
+    """Reads every kernel of a function, and then emits each as loops."""
 
-    def __init__(self, module: ir.Module, options: Options) -> None:
-        self._module, self._options = module, options
-        self._interface = Interface(module)
+    def __init__(
+        self, module: ir.Module, function: ir.Operation, options: Options, failures: list[str]
+    ) -> None:
+        self.name = traversal.symbol_name(function).removeprefix(markers.NATIVE)
+        self._interface = Interface(module, function)
+        self._interface.failures = failures
         self._declarations = traversal.functions(module)
-        self._layouts = Layouts(Shapes(self._interface.function), options.target)
+        self._layouts = Layouts(Shapes(function), options.target)
         budget = Budget(self._interface.services, self._interface.context)
         self._budget = budget if options.interruptible else None
+        self._kernels, absorbed = self._read_kernels()
+        self.has_scalar_loops = has_scalar_loops(function, self._kernels, self._layouts.shapes)
+        callers = set(self._interface.entry.arguments[2:])  # After the context and the workspace.
+        self.flat = {
+            key: guard_stores(flatten(kernel, self._layouts), callers)
+            for key, kernel in self._kernels.items()
+            if key not in absorbed
+        }
 
-    def run(self, metadata: Metadata) -> Metadata:
-        interface, shapes = self._interface, self._layouts.shapes
-        kernels, absorbed = self._read_kernels()
-        scalar_loops = has_scalar_loops(interface.function, kernels, shapes)
-        poller = Poller(interface.entry, shapes, kernels, self._budget)
-        work = poller.run()
-        self._lower_accesses(kernels, absorbed)
-        run_upstream(self._module, "trivial-dce")
-        brief = poller.is_bounded and work < cost_model.BRIEF_WORK and not metadata.grows
-        failures = tuple(interface.failures)
-        return replace(metadata, failures=failures, brief=brief, scalar_loops=scalar_loops)
+    def poller(self, works: Mapping[str, float]) -> Poller:
+        """`works` has that of each function that this one calls."""
+        return Poller(
+            self._interface.entry, self._layouts.shapes, self._kernels, self._budget, works
+        )
 
     def _read_kernels(self) -> tuple[dict[ir.Operation, Kernel], set[ir.Operation]]:
         """Also returns the fills that only start a reduction, which its kernel does itself."""
@@ -95,18 +116,10 @@ class _AccessLowering:
         visit(self._interface.entry)
         return kernels, absorbed
 
-    def _lower_accesses(
-        self, kernels: dict[ir.Operation, Kernel], absorbed: set[ir.Operation]
-    ) -> None:
+    def lower(self, emitter: KernelEmitter) -> None:
         """Old values are replaced last, since the analyses name them."""
         done: list[tuple[ir.Operation, ops.Values]] = []
-        callers = set(self._interface.entry.arguments[2:])  # After the context and the workspace.
-        flat = {
-            key: guard_stores(flatten(kernel, self._layouts), callers)
-            for key, kernel in kernels.items()
-            if key not in absorbed
-        }
-        emitter = KernelEmitter(self._module, flat.values(), self._options.target, self._budget)
+        kernels, flat = self._kernels, self.flat
 
         def visit(block: ir.Block) -> None:
             for operation in traversal.operations(block):
@@ -123,7 +136,7 @@ class _AccessLowering:
                     else:
                         results = []
                         if operation in flat:
-                            emitter.emit(flat[operation])
+                            emitter.emit(flat[operation], self._budget)
                 if results is not None:
                     done.append((operation, results))
 
@@ -158,11 +171,16 @@ class _AccessLowering:
     def _call(self, call: ir.Operation) -> ops.Values | None:
         """An external function takes each array as a pointer."""
         name = traversal.symbol_name(call, "callee")
+        if name == conventions.HAS_FAILED:
+            return [self._interface.has_failed()]
         declaration = self._declarations.get(name)
         if declaration is None or traversal.blocks(declaration) or name in _SERVICES:
             return None
         arrays = [x for x in call.operands if traversal.is_memref(x)]
         operands = [self._layouts.element_pointer(x) if x in arrays else x for x in call.operands]
+        if traversal.is_own_call(call):
+            self._interface.call_function(call, operands[:-1])  # The last is the workspace.
+            return []
         result_types = [result.type for result in call.results]
         if conventions.HOST_CALL not in declaration.attributes:
             signature = ir.FunctionType.get([operand.type for operand in operands], result_types)

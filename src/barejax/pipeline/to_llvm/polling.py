@@ -1,5 +1,7 @@
 """Lets long loops be interrupted: those around kernels, and those of scalar code."""
 
+from collections.abc import Mapping
+
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
@@ -20,8 +22,10 @@ class Poller:
         shapes: Shapes,
         kernels: dict[ir.Operation, Kernel],
         budget: Budget | None,
+        works: Mapping[str, float],
     ) -> None:
-        """Without a `budget` it only estimates."""
+        """Without a `budget` it only estimates. `works` has that of each callee."""
+        self._works = works
         self._entry, self._shapes, self._kernels, self._budget = entry, shapes, kernels, budget
         self.is_bounded = True
 
@@ -44,6 +48,12 @@ class Poller:
                 work += self._loop(operation)
             elif name == "scf.if":
                 work += max(self._visit(side, in_loop) for side in traversal.blocks(operation))
+            elif traversal.is_own_call(operation):
+                # What it has counted down itself is forgotten when it returns.
+                work += (
+                    self._works[traversal.symbol_name(operation, "callee")]
+                    + cost_model.UNKNOWN_WORK
+                )
             elif name == "func.call" or len(operation.regions):
                 self.is_bounded = False
                 work += 1 if name == "func.call" else cost_model.UNKNOWN_WORK

@@ -1,5 +1,8 @@
 """Outlines each parallel loop's body as a task for `barejax_parallel`."""
 
+import itertools
+from collections.abc import Iterator
+
 from barejax.core import abi
 from barejax.core.target import Target
 from barejax.emit import ops, types
@@ -12,20 +15,25 @@ from barejax.pipeline.vectorize import pointers
 
 def outline_parallel_loops(module: ir.Module, target: Target) -> bool:
     """Returns whether there was one."""
-    interface = Interface(module)
+    numbers = itertools.count()
+    for function in traversal.bodies(module):
+        _outline_all(Interface(module, function), numbers, target)
+    return next(numbers) > 0
+
+
+def _outline_all(interface: Interface, numbers: Iterator[int], target: Target) -> None:
     loops = [
         loop
         for loop in traversal.nested(interface.function)
         if loop.name == "scf.for" and markers.PARALLEL in loop.attributes and not len(loop.results)
     ]
-    for number, loop in enumerate(loops):
+    for loop, number in zip(loops, numbers):
         with loop.location:
             _outline(loop, f"barejax_task_{number}", interface, target)
     for call in traversal.calls_to(interface.function, markers.WORKER):
         with ir.InsertionPoint(call):
             call.result.replace_all_uses_with(ops.index(0))
         call.erase()
-    return bool(loops)
 
 
 def _llvm_type(type_: ir.Type, target: Target) -> ir.Type:

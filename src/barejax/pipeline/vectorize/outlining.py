@@ -67,11 +67,9 @@ def _template(kernel: Kernel) -> _KernelTemplate:
 class KernelEmitter:
     """Emits each kernel in line, or as a call where the same one recurs."""
 
-    def __init__(
-        self, module: ir.Module, kernels: Iterable[Kernel], target: Target, budget: Budget | None
-    ) -> None:
+    def __init__(self, module: ir.Module, kernels: Iterable[Kernel], target: Target) -> None:
         """`kernels` are all the flat kernels that will be emitted."""
-        self._module, self._target, self._budget = module, target, budget
+        self._module, self._target = module, target
         large = [x for x in kernels if x.iterations * x.step_work() >= cost_model.WORTH_A_CALL]
         templates = (
             {id(x): _template(x) for x in large} if len(large) >= cost_model.WORTH_SHARING else {}
@@ -81,16 +79,17 @@ class KernelEmitter:
             k: template
             for k, template in templates.items()
             if counts[template.key] >= cost_model.WORTH_SHARING
+            or len(large) >= cost_model.MANY_KERNELS
         }
         self._names: dict[tuple[Any, ...], str] = {}
 
-    def emit(self, kernel: Kernel) -> None:
+    def emit(self, kernel: Kernel, budget: Budget | None) -> None:
         template = self._shared.get(id(kernel))
         if template is None:
-            emit_blocked(kernel, self._target, self._budget)
+            emit_blocked(kernel, self._target, budget)
             return
         operands = [*template.pointers, *map(ScalarWriter().value, template.scalars)]
-        budget = self._budget if may_run_long(kernel) else None
+        budget = budget if may_run_long(kernel) else None
         operands += [budget.context] if budget else []
         if template.key not in self._names:
             self._names[template.key] = name = f"barejax_kernel_{len(self._names)}"

@@ -1,0 +1,133 @@
+"""Traces a helper once for all the calls that give it the same types, constants and aliases.
+
+A helper is traced where it stands until that has cost enough. Its next call traces it apart, and
+later ones bind that jaxpr again. One that does more than compute on its arguments and store to
+their items stays inline, so that this changes nothing but the time to compile.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.capture.arrays import references
+from barejax.capture.functions.signatures import Inputs, Rebuild, Unshareable, environment_of
+from barejax.capture.state import failures, symbols
+from barejax.capture.state.scopes import Scopes, TraceScope, is_in_jax_code, path_condition
+from barejax.capture.state.session import State, Unreachable, current
+from barejax.capture.state.values import cast
+from barejax.core import limits
+from barejax.core.jax_internals import core, current_trace, is_building_jaxpr
+
+_WORTH_SHARING = 3000  # Steps of tracing that the calls of one helper have taken.
+_SMALLEST = 200  # Steps, of which looking a call up takes a good part.
+
+
+@dataclass(frozen=True)
+class _Trace:
+    """A helper that has been traced apart."""
+
+    run: Callable[..., Sequence[jax.Array]]  # Takes the path's condition, and then the inputs.
+    stored: Sequence[int]  # The inputs whose last versions it gives after its results.
+    loaded: Sequence[int]
+    rebuild: Rebuild
+    kinds: Sequence[type[BaseException]]  # What it may raise.
+    kept: object  # The objects whose ids are in its key.
+
+
+@dataclass
+class _Helpers(State):
+    steps: Counter[CodeType] = field(default_factory=Counter)
+    calls: Counter[CodeType] = field(default_factory=Counter)
+    seen: dict[Hashable, object] = field(default_factory=dict)  # Each keeps the objects of its key.
+    traces: dict[Hashable, _Trace] = field(default_factory=dict)
+    inline_only: set[CodeType] = field(default_factory=set)
+
+
+def call(function: FunctionType, run: Callable[[Any], object], arguments: object) -> object:
+    """Gives `run(arguments)`, which calls `function` converted."""
+    helpers, code = _Helpers.current(), function.__code__
+    steps = helpers.steps[code]
+    if steps >= max(_WORTH_SHARING, _SMALLEST * helpers.calls[code]) and _may_share(code):
+        try:
+            inputs = Inputs(arguments, environment_of(function))
+            key = code, current().semantics, current().mode, is_in_jax_code(), inputs.key
+            if key in helpers.seen and key not in helpers.traces:
+                helpers.traces[key] = _trace(run, inputs)
+            helpers.seen[key] = inputs.kept
+        except Unshareable as reason:
+            helpers.inline_only.update([code] * reason.is_lasting)
+        else:
+            if key in helpers.traces:
+                return _bind(helpers.traces[key], inputs)
+    left = limits.steps_left()
+    try:
+        return run(arguments)
+    finally:
+        helpers.steps[code] += left - limits.steps_left()
+        helpers.calls[code] += 1
+
+
+def _may_share(code: CodeType) -> bool:
+    """Not where an exception would have to leave a block, or a transformation sees each step."""
+    scopes = Scopes.current().stack
+    is_direct = is_building_jaxpr() and bool(scopes) and scopes[-1].trace is current_trace()
+    is_plain = not failures.Handlers.current().stack and not any(x.is_detour for x in scopes)
+    return is_direct and is_plain and code not in _Helpers.current().inline_only
+
+
+@contextmanager
+def _apart() -> Iterator[None]:
+    """Hides the branches and loops around the call, which will be others for the next one."""
+    scopes = Scopes.current()
+    around, scopes.stack = scopes.stack, []
+    try:
+        with symbols.inside_jit():
+            yield
+    finally:
+        scopes.stack = around
+
+
+def _trace(run: Callable[[Any], object], inputs: Inputs) -> _Trace:
+    scope = TraceScope([run, inputs.kept])
+    scope.is_deferred, raised = is_in_jax_code(), failures.Handlers.current().raised
+    earlier = len(raised)
+    try:
+        with _apart(), scope.entered():
+            path = scope.argument(core.ShapedArray((), np.dtype(bool)))
+            scope.condition = lambda: path
+            given = [scope.argument(jax.typeof(x)) for x in inputs.arrays]
+            own = inputs.stand_ins(given)
+            results, rebuild = own.results(run(own.arguments), scope)
+            roots = own.roots
+            stored = [k for k, root in roots.items() if root.stores]
+            results += [roots[k].read() for k in stored]
+    except (Exception, Unreachable, symbols.SizeInJit) as error:  # Inline, it may do otherwise.
+        if isinstance(error, limits.TooLarge | RecursionError):
+            raise
+        raise Unshareable(is_lasting=True) from None
+    finally:
+        scope.close()
+    if scope.changed_owners():
+        raise Unshareable(is_lasting=True)
+    assert scope.open_trace
+    body = scope.open_trace.finish(results)
+    loaded = [k for k, root in roots.items() if root.is_loaded]
+    return _Trace(jax.jit(body.__call__), stored, loaded, rebuild, raised[earlier:], inputs.kept)
+
+
+def _bind(trace: _Trace, inputs: Inputs) -> object:
+    for k in trace.stored:
+        inputs.roots[k].prepare_store(is_certain=True)
+    for k in trace.loaded:
+        inputs.roots[k].is_loaded = True
+    failures.Handlers.current().raised.extend(set(trace.kinds))
+    results = list(trace.run(cast(path_condition(), bool), *inputs.arrays))
+    for k in reversed(trace.stored):
+        references.advance(inputs.roots[k], results.pop())
+    return trace.rebuild(iter(results), inputs)

@@ -1,0 +1,83 @@
+"""Runs of equations that may become functions, and the calls of those."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jax.typing import ArrayLike
+
+from barejax.autodiff.reading import all_equations
+from barejax.core import jax_internals, stores, versions
+from barejax.core.jax_internals import Atom, ClosedJaxpr, Dimension, Equation, Jaxpr, Var, core
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """Equations that compute `results` from `params`."""
+
+    params: Sequence[Var]
+    equations: Sequence[Equation]
+    results: Sequence[Atom]
+    constants: Mapping[Var, ArrayLike] = field(default_factory=dict)
+
+    @staticmethod
+    def of(source: Jaxpr | ClosedJaxpr) -> "Body":
+        closed = jax_internals.close(source)
+        jaxpr = closed.jaxpr
+        constants = dict(zip(jaxpr.constvars, closed.consts))
+        return Body(jaxpr.invars, jaxpr.eqns, jaxpr.outvars, constants)
+
+    @staticmethod
+    def around(equation: Equation) -> "Body":
+        params = [Var(atom.aval) for atom in equation.invars]
+        return Body(params, [equation.replace(invars=[*params])], equation.outvars)
+
+    def everything(self) -> Iterator[Equation]:
+        """The equations at every depth."""
+        return all_equations(self.equations)
+
+    def is_static(self) -> bool:
+        """Whether it works on arrays alone, and none has a symbolic size."""
+        for equation in self.everything():
+            avals = [atom.aval for atom in (*equation.invars, *equation.outvars)]
+            if not all(isinstance(aval, core.ShapedArray) for aval in avals):
+                return False
+            sizes = [size for aval in avals for size in getattr(aval, "shape", ())]
+            if _is_symbolic([sizes, *equation.params.values()]):
+                return False
+        return not _is_symbolic([getattr(param.aval, "shape", ()) for param in self.params])
+
+    def held_arguments(self) -> set[int]:
+        """The program's arguments of which it makes new versions."""
+        holds = (x for x in self.everything() if x.primitive is stores.hold_p)
+        return {equation.params["argument"] for equation in holds}
+
+    def updated_params(self) -> versions.Sources:
+        """For each result, the parameter of which it is a later version."""
+        return versions.of_results(self.params, self.equations, self.results)
+
+
+class Part(NamedTuple):
+    """Stands for equations that do what `body` does."""
+
+    body: Body
+    invars: Sequence[Atom]
+    outvars: Sequence[Var]
+    first: Equation
+
+
+def _is_symbolic(item: object) -> bool:
+    if isinstance(item, tuple | list):
+        return any(map(_is_symbolic, item))
+    return isinstance(item, Dimension)
+
+
+def form_of(equation: Equation) -> Hashable:
+    """Equal for two equations that do the same to their operands."""
+    avals = tuple(atom.aval for atom in equation.invars)
+    form = equation.primitive, equation.ctx, avals, *equation.params.items()
+    try:
+        hash(form)
+    except TypeError:
+        return id(equation)
+    return form
