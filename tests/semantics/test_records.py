@@ -99,6 +99,15 @@ def test_a_recarray_has_attributes():
     assert_as_undecorated(settle, [(make([np.ones(9), np.arange(9)], names="current,parts"),)])
 
 
+def test_returned_records_show_stores_to_fields_that_were_passed_as_copies():
+    def double(accounts):
+        accounts["current"] *= 2
+        return accounts[:2]
+
+    accounts = np.array([(1.0, 4), (2.0, 5), (3.0, 6)], [("current", float), ("parts", int)])
+    assert_as_undecorated(double, [(accounts,)], passes=[barejax.Pass("cse")])
+
+
 def test_any_record_has_attributes_under_njit():
     def move(points):
         points[1].x += points.y.sum()

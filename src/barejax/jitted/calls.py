@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -157,11 +157,15 @@ class SignatureCache:
                 if self._structure.is_flat:
                     self._on_flat(binding)
             checked = replace(specialization.guards, objects=())
+            # A result may show an argument's items, so it waits until copies are written back.
+            is_copied = any(stand_ins[k] is not leaves[k] for k in executable.updated_inputs)
+            defers = bool(is_copied and executable.assembly and executable.assembly.build)
             direct = self._binding(
-                found._replace(arrivals=new_forms), checked, wiring.direct(), as_jax
+                found._replace(arrivals=new_forms), checked, wiring.direct(defers), as_jax
             )
             rest = map(call.resolve, wiring.sources[len(leaves) :])
-            return Dispatcher(_changed_meanwhile, direct.trusting()).call(*stand_ins, *rest)
+            result: Any = Dispatcher(_changed_meanwhile, direct.trusting()).call(*stand_ins, *rest)
+        return result() if defers else result
 
     def _binding(self, found: _Found, guards: Guards, wiring: Wiring, as_jax: bool) -> Binding:
         environment, specialization, executable, avals, arrivals = found

@@ -56,16 +56,17 @@ class Wiring:
     inputs: tuple[Source, ...]
     objects: tuple[Source, ...]  # Those of the `Assembly`.
     locks: tuple[Source, ...]
+    defers: bool = False  # A call gives a function that assembles its result.
 
     @property
     def sources(self) -> tuple[Source, ...]:
         return *self.inputs, *self.objects, *self.locks
 
-    def direct(self) -> "Wiring":
+    def direct(self, defers: bool) -> "Wiring":
         """The wiring of a call whose values are the objects at `sources`."""
         values = (Source(Step.VALUE, k) for k in itertools.count())
         parts = (tuple(next(values) for _ in x) for x in (self.inputs, self.objects, self.locks))
-        return Wiring(len(self.sources), *parts)
+        return Wiring(len(self.sources), next(parts), next(parts), next(parts), defers)
 
 
 class Binding(np.ndarray):
@@ -210,6 +211,8 @@ def bind(
     methods = (x.then(Step.ATTRIBUTE, y) for x in wiring.locks for y in ("acquire", "release"))
     locks = list(map(packer.register, methods))
     assembly = executable.assembly or Assembly(_builder(executable.result_tree))
+    if wiring.defers and (build := assembly.build):
+        assembly = assembly._replace(build=lambda values: functools.partial(build, values))
     scalars = assembly.scalars or [Scalar.NONE] * len(executable.results)
     parameters = [
         packer.parameter(

@@ -215,6 +215,8 @@ class RecursiveFunction(Bookkeeping):
         if len(guards := Handlers.current().stack) > self._handlers:
             self._guards[caller_location()] = [x for guard in guards for x in guard.caught()]
         self._note_changes(spanned)
+        for around in spanned:  # No `vmap` can run both sides of what holds a recursive call.
+            around.condition = None
         own = {slot: slot.get() for slot in self._variables.live.values()}
         try:
             for name, slot in self._params.items():

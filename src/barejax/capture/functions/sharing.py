@@ -6,7 +6,7 @@ their items stays inline, so that this changes nothing but the time to compile.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -22,6 +22,7 @@ from barejax.capture.state.scopes import Scopes, TraceScope, is_in_jax_code, pat
 from barejax.capture.state.session import State, Unreachable, current
 from barejax.capture.state.values import cast
 from barejax.core import limits
+from barejax.core.errors import Location
 from barejax.core.jax_internals import core, current_trace, is_building_jaxpr
 
 _WORTH_SHARING = 3000  # Steps of tracing that the calls of one helper have taken.
@@ -33,7 +34,8 @@ class _Trace:
     """A helper that has been traced apart."""
 
     run: Callable[..., Sequence[jax.Array]]  # Takes the path's condition, and then the inputs.
-    stored: Sequence[int]  # The inputs whose last versions it gives after its results.
+    # The inputs whose last versions it gives after its results, each with the line of a store.
+    stored: Mapping[int, Location | None]
     loaded: Sequence[int]
     rebuild: Rebuild
     kinds: Sequence[type[BaseException]]  # What it may raise.
@@ -56,7 +58,8 @@ def call(function: FunctionType, run: Callable[[Any], object], arguments: object
     if steps >= max(_WORTH_SHARING, _SMALLEST * helpers.calls[code]) and _may_share(code):
         try:
             inputs = Inputs(arguments, environment_of(function))
-            key = code, current().semantics, current().mode, is_in_jax_code(), inputs.key
+            context = current().semantics, current().mode, is_in_jax_code(), _is_conditional()
+            key = code, context, inputs.key
             if key in helpers.seen and key not in helpers.traces:
                 helpers.traces[key] = _trace(run, inputs)
             helpers.seen[key] = inputs.kept
@@ -81,6 +84,10 @@ def _may_share(code: CodeType) -> bool:
     return is_direct and is_plain and code not in _Helpers.current().inline_only
 
 
+def _is_conditional() -> bool:
+    return any(scope.condition for scope in Scopes.current().stack)
+
+
 @contextmanager
 def _apart() -> Iterator[None]:
     """Hides the branches and loops around the call, which will be others for the next one."""
@@ -96,16 +103,16 @@ def _apart() -> Iterator[None]:
 def _trace(run: Callable[[Any], object], inputs: Inputs) -> _Trace:
     scope = TraceScope([run, inputs.kept])
     scope.is_deferred, raised = is_in_jax_code(), failures.Handlers.current().raised
-    earlier = len(raised)
+    earlier, is_conditional = len(raised), _is_conditional()
     try:
         with _apart(), scope.entered():
             path = scope.argument(core.ShapedArray((), np.dtype(bool)))
-            scope.condition = lambda: path
+            scope.condition = (lambda: path) if is_conditional else None
             given = [scope.argument(jax.typeof(x)) for x in inputs.arrays]
             own = inputs.stand_ins(given)
             results, rebuild = own.results(run(own.arguments), scope)
             roots = own.roots
-            stored = [k for k, root in roots.items() if root.stores]
+            stored = {k: root.stored_at for k, root in roots.items() if root.stores}
             results += [roots[k].read() for k in stored]
     except (Exception, Unreachable, symbols.SizeInJit) as error:  # Inline, it may do otherwise.
         if isinstance(error, limits.TooLarge | RecursionError):
@@ -122,12 +129,14 @@ def _trace(run: Callable[[Any], object], inputs: Inputs) -> _Trace:
 
 
 def _bind(trace: _Trace, inputs: Inputs) -> object:
-    for k in trace.stored:
-        inputs.roots[k].prepare_store(is_certain=True)
+    for k, line in trace.stored.items():
+        first = (root := inputs.roots[k]).stored_at
+        root.prepare_store(is_certain=True)
+        root.stored_at = first or line
     for k in trace.loaded:
         inputs.roots[k].is_loaded = True
     failures.Handlers.current().raised.extend(set(trace.kinds))
     results = list(trace.run(cast(path_condition(), bool), *inputs.arrays))
-    for k in reversed(trace.stored):
+    for k in reversed([*trace.stored]):
         references.advance(inputs.roots[k], results.pop())
     return trace.rebuild(iter(results), inputs)

@@ -13,7 +13,7 @@ from barejax.capture.arrays.references import Reference, RootReference, ViewRefe
 from barejax.capture.arrays.roots import Root
 from barejax.capture.join import abstract
 from barejax.capture.join.describing import describe
-from barejax.capture.join.structures import Address, Stacked, take_apart
+from barejax.capture.join.structures import take_apart
 from barejax.capture.state import numbers, outer, owners, reachability
 from barejax.capture.state.scopes import Containers, TraceScope, differs
 from barejax.capture.state.text import is_marked
@@ -22,11 +22,11 @@ from barejax.capture.state.values import (
     Compound,
     Contents,
     Dimension,
-    Emulated,
     Proxy,
     Stream,
     Tracer,
     is_array,
+    is_growing,
 )
 
 _MOST_OBJECTS = 2000  # That a helper may be able to reach, or be given.
@@ -57,9 +57,9 @@ def environment_of(*starts: object) -> Environment:
     objects, state = {id(x): x for x in starts}, list[object]()
     pending = list(starts)
     for item in pending:
-        if len(pending) > _MOST_OBJECTS or isinstance(item, Iterator | Stream):
+        if len(pending) > _MOST_OBJECTS or issubclass(type(item), Iterator | Stream):
             raise Unshareable(is_lasting=True)  # An iterator's state does not show.
-        if isinstance(item, np.ndarray | Tracer) and is_array(item):
+        if issubclass(type(item), np.ndarray | Tracer) and is_array(item):
             roots = references.reference_of(item).roots()
             objects.update((id(root), root) for root in roots)
             state += [root.value for root in roots]
@@ -85,13 +85,16 @@ def _is_constant(value: object) -> bool:
         is_text
         or value is None
         or type(value) in PYTHON_NUMBERS
-        or isinstance(value, np.number | np.bool_)
+        or issubclass(type(value), np.number | np.bool_)
     )
 
 
-def _number(value: Tracer) -> tuple[Hashable, jax.Array, Callable[[jax.Array], object]]:
+def _number(
+    value: Tracer, keeps_bounds: bool
+) -> tuple[Hashable, jax.Array, Callable[[jax.Array], object]]:
     """A key for a traced scalar, what stands for it, and how to make one like it from that."""
-    kind, known = abstract.widened(abstract.loosened(describe(value))), numbers.facts(value)
+    kind, known = abstract.loosened(describe(value)), numbers.facts(value)
+    kind = kind if keeps_bounds else abstract.widened(kind)
     if not isinstance(kind, abstract.Array) or known.exact_dtype or known.is_mutable:
         raise Unshareable
     facts = {name: getattr(known, name) for name in ("loop", "is_deferred", "is_approximate")}
@@ -109,12 +112,18 @@ def _is_plain(array: object) -> bool:
 
 
 def _children(value: object) -> tuple[list[object], Any]:
-    if isinstance(value, Proxy | Compound | Emulated) or id(value) in Containers.current().twins:
+    """Other objects count by identity, since to read their attributes leaves guards on them."""
+    if issubclass(type(value), Proxy | Compound) or id(value) in Containers.current().twins:
         raise Unshareable
-    children, structure = take_apart(value)
-    if isinstance(structure, Stacked | Address):
+    if type(value) not in (list, dict) and not _is_tuple(value):
+        return [], None
+    if is_growing(value):
         raise Unshareable
-    return children, structure
+    return take_apart(value)
+
+
+def _is_tuple(value: object) -> bool:
+    return type(value) is tuple or (issubclass(type(value), tuple) and hasattr(value, "_fields"))
 
 
 class Inputs:
@@ -144,7 +153,7 @@ class Inputs:
             self._parts.append((type(value), repr(value)))
             return lambda _: value
         if isinstance(value, Tracer) and not is_array(value):
-            key, array, make = _number(value)
+            key, array, make = _number(value, keeps_bounds=False)
             self._parts.append(key)
             k = self._input(array)
             return lambda own: make(own.arrays[k])
@@ -243,12 +252,16 @@ class StandIns:
             if id(value) in given:
                 return lambda _, inputs: inputs.objects[given[id(value)]]
             if isinstance(value, Tracer) and not is_array(value):
-                _, array, make = _number(value)
+                if numbers.facts(
+                    value
+                ).is_deferred:  # A loop must see how it follows from constants.
+                    raise Unshareable
+                _, array, make = _number(value, keeps_bounds=True)
                 arrays.append(array)
                 return lambda rest, _: make(next(rest))
             if is_array(value):
                 return take_array(value)
-            if not isinstance(value, tuple):  # Or a caller might change it, under another name.
+            if not _is_tuple(value):  # Or a caller might change it, under another name.
                 raise Unshareable
             children, structure = _children(value)
             parts = list(map(take, children))
