@@ -1,5 +1,6 @@
 """Functions that call themselves until a run-time condition ends that."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -486,3 +487,85 @@ def choose(x, n=30):
 
 
 test_a_constant_depth_with_too_many_paths_to_trace = as_python((np.ones(3) * 40,))(choose)
+
+
+def bounding_box(points, low, high):
+    if high - low == 1:
+        corner = points[low].copy()
+        return corner, corner
+    middle = (low + high) // 2
+    (a, b), (c, d) = bounding_box(points, low, middle), bounding_box(points, middle, high)
+    return np.minimum(a, c), np.maximum(b, d)
+
+
+def twice(n, a, b):
+    if n == 0:
+        return a[0] + 10 * b[0]
+    both = a + b
+    return twice(n - 1, both, both)
+
+
+def one_list(n):
+    if n == 0:
+        items = [0]
+        return items, items
+    a, b = one_list(n - 1)
+    a.append(n)
+    return a, b
+
+
+test_one_array_as_two_results = as_python((rand(8, 2), 0, 8), (rand(8, 2), 3, 4))(bounding_box)
+test_one_array_as_two_arguments = as_python(*((n, rand(3), rand(3, seed=1)) for n in (0, 2)))(twice)
+test_one_list_as_two_results = as_python((0,), (3,))(one_list)
+
+
+@as_python((0,), (1,), (3,))
+def test_two_variables_that_come_to_name_one_array(n):
+    now, best = np.zeros(2), np.full(2, 5.0)
+
+    def climb(k):
+        nonlocal now, best
+        if k:
+            best = now = now + best
+            climb(k - 1)
+
+    climb(n)
+    return now, best
+
+
+def leaves(low, high, found):
+    if high - low == 1:
+        found.append(low)
+        return found
+    leaves(low, (low + high) // 2, found)
+    leaves((low + high) // 2, high, found)
+    return found
+
+
+def test_a_list_that_is_handed_back_is_not_copied():
+    compiled = assert_as_undecorated(lambda n: leaves(0, n, []), [(9,)])
+    assert compiled.lower(9).as_text("bufferized").count("barejax.reserve(%c2") == 0
+
+
+def until_too_deep(n):
+    try:
+        return until_too_deep(n + 1) if n >= 0 else 0  # here
+    except RecursionError:
+        return n
+
+
+test_a_recursion_error_cannot_be_caught_inside = refused(1, match="cannot catch")(until_too_deep)
+
+
+@functools.cache
+def partitions(n, largest):
+    if n == 0:
+        return 1
+    if n < 0 or largest == 0:
+        return 0
+    return partitions(n - largest, largest) + partitions(n, largest - 1)
+
+
+@as_python((200,), (0,))
+def test_a_cache_makes_it_quick(n):
+    return partitions(n, n)

@@ -149,6 +149,26 @@ def test_a_helper_sees_what_changes_between_its_calls(monkeypatch):
     assert_as_undecorated(whole, [(rand(3), rand(3, seed=1))])
 
 
+def test_a_helper_sees_a_buffer_and_the_error_state(monkeypatch):
+    monkeypatch.setattr(sharing, "_WORTH_SHARING", 0)
+    monkeypatch.setattr(sharing, "_SMALLEST", 0)
+
+    def scaled(x, buffer):
+        return np.log(x + buffer[0])
+
+    def whole(x):
+        buffer, results = bytearray(1), []
+        for k in (1, 1, 1, 1, 2):
+            buffer[0] = k
+            results.append(scaled(x, buffer))
+        results += [scaled(x, (1,)), scaled(x, (1,)), scaled(x, (1,))]
+        with np.errstate(invalid="raise"):
+            return [*results, scaled(x, (1,))]
+
+    with np.errstate(invalid="ignore"):
+        assert_as_undecorated(whole, [(np.ones(2),), (np.full(2, -5.0),)])
+
+
 def network(weights, x):
     for k, (w, v) in enumerate(weights):
         y = x - x.mean(-1, keepdims=True)

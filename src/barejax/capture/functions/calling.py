@@ -24,6 +24,7 @@ _STEPS_OF_RECURSION = 4  # For each level, through run-time branches.
 # level can have types of its own. Past the first number it is better traced once, and past the
 # second it must be.
 _FEW_LEVELS, _MOST_LEVELS = 8, 32
+_MANY_STEPS = 20_000  # Fewer levels count as many, if they have taken this long to trace.
 _MANY_ACTIVATIONS = 64  # Of a recursion that constants end, each with a branch or loop of its own.
 
 
@@ -126,7 +127,9 @@ def _inlined(
 ) -> object:
     calls, code = current().calls, function.__code__
     depth = sum(scope.is_control for scope in Scopes.current().stack)
-    entry = CallFrame(function, (*args, *kwargs.values()), depth, sys._getframe())
+    entry = CallFrame(
+        function, (*args, *kwargs.values()), depth, sys._getframe(), limits.steps_left()
+    )
     around = [other for other in calls if _is_same(function, other.function)]
     if around and not is_for_all_levels:
         _check_recursion(entry, around)
@@ -178,7 +181,9 @@ def _check_recursion(entry: CallFrame, around: Sequence[CallFrame]) -> None:
             "since it has had an effect such as reading a file",
             "Move that effect out of the compiled function.",
         )
-    if levels > _FEW_LEVELS:
+    if levels > _FEW_LEVELS or (
+        levels > 1 and outer[0].steps_left - entry.steps_left > _MANY_STEPS
+    ):
         prefer(*_features([*around, entry]))
 
 

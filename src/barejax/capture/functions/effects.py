@@ -5,6 +5,7 @@ over to those names, or they are made unusable.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -68,6 +69,7 @@ class Effects:
     # What it leaves at the first of each pair may be what it got at the second.
     shared_arrays: frozenset[tuple[Place, Place]] = frozenset()
     shared_containers: frozenset[tuple[Hashable, Hashable]] = frozenset()
+    siblings: frozenset[Hashable] = frozenset()  # It may leave one container twice among these.
     # What it leaves in a slot may be this container from outside, by id.
     outer: frozenset[tuple[Hashable, "_Identity"]] = frozenset()
 
@@ -84,12 +86,30 @@ class Effects:
         sources = {id(x): slot for slot, own in given.containers.items() for x in own}
         pairs = [(slot, x) for slot, own in left.items() for x in with_twins(own)]
         shared = {(slot, sources[id(x)]) for slot, x in pairs if id(x) in sources}
+        counts = Counter(id(x) for own in left.values() for x in own)
+        siblings = frozenset(
+            slot
+            for slot, own in left.items()
+            for x in own
+            if sum(counts[key] for key in set(map(id, with_twins([x])))) > 1
+        )
         old = scope.outer_among([x for _, x in pairs])
         outer = {(slot, _Identity(x)) for slot, x in pairs if id(x) in old}
-        return Effects(given.stored(), given.changed(), arrays, frozenset(shared), frozenset(outer))
+        return Effects(
+            given.stored(), given.changed(), arrays, frozenset(shared), siblings, frozenset(outer)
+        )
 
     def __or__(self, other: "Effects") -> "Effects":
         return Effects(*(own | vars(other)[name] for name, own in vars(self).items()))
+
+    def checked(self, given: Held) -> Held:
+        """The containers of a call, with their twins. None that it changes may come twice."""
+        found = {slot: with_twins(own) for slot, own in given.items()}
+        for slot in self.changed & given.keys():
+            for container in found[slot]:
+                if sum(x is container for own in given.values() for x in own) > 1:
+                    raise uncertain_identity(container, caller_location())
+        return found
 
     def apply_to_containers(self, given: Held, left: Held) -> None:
         """After a call that was `given` some containers or their twins, and has `left` new ones."""
@@ -97,6 +117,9 @@ class Effects:
         named = reachability.reachable(reachability.surroundings(), changed) if changed else ()
         for container in (x for x in changed if id(x) in named):
             raise uncertain_identity(container, caller_location())
+        together = [x for slot in self.siblings for x in left.get(slot, ())]
+        for made in together:
+            link_twins(made, together)
         links = [(slot, x) for slot, other in self.shared_containers for x in given.get(other, ())]
         for slot, source in [*links, *((slot, x.item) for slot, x in self.outer)]:
             for made in left.get(slot, ()):

@@ -23,6 +23,7 @@ from barejax.capture.join.abstract import AbstractValue, Opaque, Tree
 from barejax.capture.join.array_layout import ArrayLayout
 from barejax.capture.join.branches import run_block
 from barejax.capture.join.carriers import Joined
+from barejax.capture.join.describing import describe
 from barejax.capture.join.joining import join
 from barejax.capture.join.packing import Packed, Place, Unpacker
 from barejax.capture.join.routes import Path
@@ -63,7 +64,7 @@ class RecursiveFunction(Bookkeeping):
     def __init__(self, function: object, name: str, body: Callable[[Arguments], object]) -> None:
         self.function, self._name, self._body = function, name, body
         self._result = Slot(CellType(NOTHING), None, f"the result of `{name}`")
-        self._layout = ArrayLayout(is_loop=True)
+        self._layout = _new_layout()
         self._effects = Effects()
         self._forms: dict[Place, str] = {}  # Of the arrays. Those two start anew with these.
         self._returns = False  # Some trace has reached the function's end.
@@ -71,7 +72,8 @@ class RecursiveFunction(Bookkeeping):
     def call(self, arguments: Arguments) -> object:
         if is_mapped():
             raise unsupported(
-                f"`{self._name}` calls itself under `vmap`, whose examples cannot differ in depth",
+                f"`{self._name}` calls itself under `vmap` or `vectorize`, "
+                "whose examples cannot differ in depth",
                 "Loop over the examples.",
             )
         self._params = {x: Slot(CellType(value), None, f"`{x}`") for x, value in arguments.items()}
@@ -156,7 +158,7 @@ class RecursiveFunction(Bookkeeping):
             path.moving = ownership.unnamed({root for own in columns for root in own}, plan, ())
         forms = {place: str(leaf.kind.least_shape) for place, leaf in path.leaves.items()}
         if forms != self._forms:
-            self._forms, self._layout, self._effects = forms, ArrayLayout(is_loop=True), Effects()
+            self._forms, self._layout, self._effects = forms, _new_layout(), Effects()
         self._layout.admit([path])
         for position in self._layout.positions.values():
             position.mirrors = False
@@ -195,8 +197,10 @@ class RecursiveFunction(Bookkeeping):
         """The first kind for the result. A container from outside stays the object that it is."""
         if not isinstance(kind, Tree):
             return join(Opaque(NOTHING), kind, self._result.label)
-        if self._scope.outer_among([kind.origin]):
-            return kind
+        # A branch has copied it, if only one of its arms has ended so far.
+        twins = {id(x): x for x in with_twins([kind.origin])}
+        if len(outer := self._scope.outer_among([*twins.values()])) == 1:
+            return describe(twins[outer.pop()])
         return replace(kind, origin=NOTHING, children=tuple(map(self._returned, kind.children)))
 
     def recurse(self, arguments: Arguments) -> object:
@@ -214,6 +218,9 @@ class RecursiveFunction(Bookkeeping):
             )
         if len(guards := Handlers.current().stack) > self._handlers:
             self._guards[caller_location()] = [x for guard in guards for x in guard.caught()]
+            inner = (x for guard in guards[self._handlers :] for x in guard.caught())
+            if any(map(_names_recursion_error, inner)):
+                Handlers.current().raised.append(RecursionError)
         self._note_changes(spanned)
         for around in spanned:  # No `vmap` can run both sides of what holds a recursive call.
             around.condition = None
@@ -241,7 +248,7 @@ class RecursiveFunction(Bookkeeping):
 
     def _resume(self, arrays: Sequence[jax.Array], path: Path, packed: Packed) -> object:
         """Goes on after a call that was given `path`, and has left `arrays`."""
-        containers = {x: with_twins(own) for x, own in containers_in(self._plan).items()}
+        containers = self._effects.checked(containers_in(self._plan))
         joined = self._unpack(arrays, packed)
         params = {slot.identity for slot in self._params.values()}
         for place in sorted(self._effects.stored & path.references.keys(), key=str):
@@ -290,6 +297,15 @@ class RecursiveFunction(Bookkeeping):
                     location,
                     "Put the `try` around the first call, or return a value that says so.",
                 )
+
+
+def _names_recursion_error(caught: Caught) -> bool:
+    """As `except Exception` does not, which is no reason to expect one."""
+    return failures.is_caught(RecursionError, caught) and not failures.is_caught(Exception, caught)
+
+
+def _new_layout() -> ArrayLayout:
+    return ArrayLayout(is_loop=True, has_twins=False)
 
 
 def _spoil(roots: Iterable[Root], is_column: bool) -> None:

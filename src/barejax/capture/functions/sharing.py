@@ -21,7 +21,7 @@ from barejax.capture.state import failures, symbols
 from barejax.capture.state.scopes import Scopes, TraceScope, is_in_jax_code, path_condition
 from barejax.capture.state.session import State, Unreachable, current
 from barejax.capture.state.values import cast
-from barejax.core import limits
+from barejax.core import limits, settings
 from barejax.core.errors import Location
 from barejax.core.jax_internals import core, current_trace, is_building_jaxpr
 
@@ -59,7 +59,7 @@ def call(function: FunctionType, run: Callable[[Any], object], arguments: object
         try:
             inputs = Inputs(arguments, environment_of(function))
             context = current().semantics, current().mode, is_in_jax_code(), _is_conditional()
-            key = code, context, inputs.key
+            key = code, context, *np.geterr().items(), settings.version_key(), inputs.key
             if key in helpers.seen and key not in helpers.traces:
                 helpers.traces[key] = _trace(run, inputs)
             helpers.seen[key] = inputs.kept

@@ -1,7 +1,9 @@
 """Takes a helper's arguments apart, into traced inputs and a key for all the rest."""
 
+from array import ArrayType
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import jax
@@ -30,6 +32,7 @@ from barejax.capture.state.values import (
 )
 
 _MOST_OBJECTS = 2000  # That a helper may be able to reach, or be given.
+_HIDING_STATE = Iterator, Stream, bytearray, ArrayType, memoryview, np.void
 # What a root's flags say of the stores that it may get, and of what those mean.
 _TRAITS = ("is_numpy", "is_strided", "is_contiguous", "is_mutable", "is_pinned", "argument")
 
@@ -57,8 +60,8 @@ def environment_of(*starts: object) -> Environment:
     objects, state = {id(x): x for x in starts}, list[object]()
     pending = list(starts)
     for item in pending:
-        if len(pending) > _MOST_OBJECTS or issubclass(type(item), Iterator | Stream):
-            raise Unshareable(is_lasting=True)  # An iterator's state does not show.
+        if len(pending) > _MOST_OBJECTS or issubclass(type(item), _HIDING_STATE):
+            raise Unshareable(is_lasting=True)
         if issubclass(type(item), np.ndarray | Tracer) and is_array(item):
             roots = references.reference_of(item).roots()
             objects.update((id(root), root) for root in roots)
@@ -76,6 +79,8 @@ def _held_by(item: object) -> list[object]:
         return [shadow]
     if type(item).__module__.startswith(("barejax.", "jax")) and hasattr(item, "__wrapped__"):
         return [item.__wrapped__]  # The rest of it is compiled code.
+    if type(item) is ModuleType and item.__spec__ is None:  # The program has made it.
+        return [vars(item)]
     return [*reachability.referents(item), *(item if type(item) is dict else ())]
 
 
@@ -87,6 +92,11 @@ def _is_constant(value: object) -> bool:
         or type(value) in PYTHON_NUMBERS
         or issubclass(type(value), np.number | np.bool_)
     )
+
+
+def _is_negative(value: object) -> bool:
+    """The text of a NaN does not show its sign."""
+    return isinstance(value, float | np.floating) and bool(np.signbit(value))
 
 
 def _number(
@@ -150,7 +160,7 @@ class Inputs:
         if len(self._parts) > _MOST_OBJECTS:
             raise Unshareable(is_lasting=True)
         if _is_constant(value) or isinstance(value, Dimension):
-            self._parts.append((type(value), repr(value)))
+            self._parts.append((type(value), repr(value), _is_negative(value)))
             return lambda _: value
         if isinstance(value, Tracer) and not is_array(value):
             key, array, make = _number(value, keeps_bounds=False)

@@ -23,6 +23,7 @@ from barejax.capture.state.values import (
     NOTHING,
     Handle,
     is_array,
+    is_same,
     is_traced,
 )
 
@@ -103,13 +104,23 @@ def plan_for(arms: Sequence[TraceScope], variables: Variables) -> slots.Entries:
     grown = grown_alike(arms)
     changes = owners.without_parts(slot for arm in arms for slot in variables.changes(arm, grown))
     changed = {slot.identity: slot for slot in changes}
-    joined: dict[Any, abstract.AbstractValue] = dict.fromkeys(changed, abstract.Opaque(NOTHING))
+    kinds: dict[Any, list[abstract.AbstractValue]] = {identity: [] for identity in changed}
     for arm in arms if changed else ():
         with arm.entered():
             for identity, slot in changed.items():
-                kind = slots.describe(slot, arm)
-                joined[identity] = join(joined[identity], kind, slot.label)
-    return slots.ordered({key: (slot, joined[key]) for key, slot in changed.items()})
+                kinds[identity].append(slots.describe(slot, arm))
+    return slots.ordered({key: (x, _joined(kinds[key], x.label)) for key, x in changed.items()})
+
+
+def _joined(kinds: Sequence[abstract.AbstractValue], label: str) -> abstract.AbstractValue:
+    """A container that both arms have is from outside. Its items have slots of their own."""
+    first, last = kinds[0], kinds[-1]
+    if len(kinds) > 1 and isinstance(first, abstract.Tree) and is_same(first.origin, last.origin):
+        return first
+    joined: abstract.AbstractValue = abstract.Opaque(NOTHING)
+    for kind in kinds:
+        joined = join(joined, kind, label)
+    return joined
 
 
 def can_select(*values: object) -> bool:

@@ -76,7 +76,9 @@ class Position:
 class ArrayLayout:
     """The positions of a join. It grows until it holds every path that it is shown."""
 
-    def __init__(self, is_loop: bool) -> None:
+    def __init__(self, is_loop: bool, has_twins: bool = True) -> None:
+        """Positions can be twins only if the paths are admitted together."""
+        self._has_twins = has_twins
         self.positions: dict[Place, Position] = {}
         self._is_loop = is_loop
         self.overlaps: set[frozenset[Place]] = set()  # Pairs that may be one root at once.
@@ -130,7 +132,7 @@ class ArrayLayout:
             place = twin = leaf.place
             own = [path.references.get(place, path.leaves[place].value) for path in paths]
             are_arrays = [isinstance(x, Reference) for x in own if x is not NOTHING]
-            if are_arrays and all(are_arrays) and not leaf.is_column:
+            if self._has_twins and are_arrays and all(are_arrays) and not leaf.is_column:
                 twin = first.setdefault((*map(id, own), leaf.kind.dtype), place)
             position = known.get(place) or Position(leaf, None if twin == place else twin)
             if position.twin not in self.positions or (len(paths) > 1 and twin != position.twin):

@@ -15,10 +15,11 @@ from barejax.capture.arrays.references import derived_from, reference_of
 from barejax.capture.calls import dispatch
 from barejax.capture.calls.registry import overload, overload_package, overload_type
 from barejax.capture.convert.expressions import OPERATORS
-from barejax.capture.python import attributes, augmenting, indexing
+from barejax.capture.python import attributes, augmenting, indexing, polyfills
 from barejax.capture.state import meaning
 from barejax.capture.state.scopes import will_mutate
-from barejax.capture.state.values import is_array, is_kind, is_traced_array
+from barejax.capture.state.session import State
+from barejax.capture.state.values import holds_traced, is_array, is_kind, is_traced_array
 
 _CONTEXT_MANAGER = contextlib.contextmanager(lambda: iter(())).__code__
 _SINGLE_DISPATCH: Any = functools.singledispatch(lambda _: None)
@@ -71,6 +72,32 @@ def _function(function: Any, /, *args: object, **kwargs: object) -> object:
             own = max(kinds, key=lambda kind: len(kind.__mro__))
         return dispatch.call(function.dispatch(own), *args, **kwargs)
     return NotImplemented
+
+
+@dataclasses.dataclass
+class _Memories(State):
+    """By id, the dict of each function under `lru_cache` that is running."""
+
+    running: dict[int, object] = dataclasses.field(default_factory=dict)
+
+
+@overload_type(type(functools.cache(len)))
+def _cached(cached: Any, /, *args: object, **kwargs: object) -> object:
+    """With traced arguments, the cache is a dict that lasts as long as the outermost call."""
+    running, function = _Memories.current().running, cached.__wrapped__
+    if kwargs or not (id(cached) in running or holds_traced(args)):
+        return NotImplemented
+    if id(cached) in running:
+        return dispatch.call(polyfills.remembered, running[id(cached)], function, args)
+
+    def run(known: object) -> object:
+        running[id(cached)] = known
+        try:
+            return dispatch.call(function, *args)
+        finally:
+            del running[id(cached)]
+
+    return dispatch.call(polyfills.with_new_memory, run)
 
 
 class _Fields:

@@ -342,3 +342,15 @@ def deep_copy(rows: Sequence[Any], identify: Callable[[object], int]) -> list[ob
         if identify(row) not in copies:
             copies[identify(row)] = copy.deepcopy(row)
     return [copies[identify(row)] for row in rows]
+
+
+def remembered(
+    known: dict[object, object], function: Callable[..., object], args: tuple[object, ...]
+) -> object:
+    if args not in known:
+        known[args] = function(*args)
+    return known[args]
+
+
+def with_new_memory(run: Callable[[dict[object, object]], object]) -> object:
+    return run({})

@@ -133,7 +133,8 @@ def _explain(error: BaseException) -> tuple[str, str] | None:
     if isinstance(error, RecursionError):
         return (
             "the recursion is too deep to compile",
-            "Let the same function call itself, with numbers, arrays and lists, or write a loop.",
+            "A function can call itself with numbers, arrays and lists. In place of a generator "
+            "that does, append to a list.",
         )
     return None
 

@@ -57,6 +57,7 @@ class CallFrame(Bookkeeping):
     arguments: tuple[object, ...]
     depth: int  # How many traced branches and loops are around it.
     python: FrameType  # The frame that makes the call.
+    steps_left: int
 
     @property
     def code(self) -> CodeType:
