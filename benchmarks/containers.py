@@ -1,4 +1,4 @@
-"""Times programs that are made of dicts, sets, heaps and lists of lists, against Numba.
+"""Times programs that are made of recursion, dicts, sets, heaps and lists of lists, against Numba.
 
 python benchmarks/containers.py [name ...]
 """
