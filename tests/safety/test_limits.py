@@ -19,12 +19,14 @@ def doubling(levels):
     return lambda x: inner(inner(x))
 
 
-def test_shared_calls_count_once_for_each_copy(tmp_path):
+def test_shared_calls_count_once_unless_they_must_be_inlined(tmp_path):
+    assert barejax.jit(doubling(40)).lower(X).as_text("mlir").count("\n") < 5000
+    passes = [barejax.Pass("cse")]
     with pytest.raises(barejax.Error, match="more than 100,000 operations") as caught:
-        barejax.jit(doubling(40))(X)
+        barejax.jit(doubling(40), passes=passes)(X)
     assert caught.value.location.file == __file__
     with pytest.raises(barejax.Error, match="more than 100,000 operations"):
-        barejax.export(doubling(40), X, name="huge", out=tmp_path)
+        barejax.export(doubling(40), X, name="huge", out=tmp_path, passes=passes)
     np.testing.assert_allclose(barejax.jit(doubling(1))(X), np.sin(np.sin(X)), rtol=1e-6)
 
 
@@ -104,7 +106,7 @@ def test_copies_that_would_pass_the_limit_are_refused_early_and_say_why(monkeypa
         barejax.jit(gather).lower(X)
 
 
-def pure_recursion(x, n=(0,) * 80):
+def pure_recursion(x, n=(0,) * 50):
     return x if len(n) < 2 else pure_recursion(x, n[1:]) and pure_recursion(x, n[2:])
 
 

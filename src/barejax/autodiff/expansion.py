@@ -15,10 +15,10 @@ from barejax.autodiff.opaque_call import (
     Pushforward,
     opaque_call_p,
 )
-from barejax.autodiff.reading import Frame, all_equations, at, rebind, with_bodies
+from barejax.autodiff.reading import Frame, all_equations, at, live_equations, rebind, with_bodies
 from barejax.autodiff.running import unflatten
 from barejax.core import jax_internals
-from barejax.core.jax_internals import Atom, ClosedJaxpr, Equation, Jaxpr, Var, aval_of, core
+from barejax.core.jax_internals import Atom, ClosedJaxpr, Equation, aval_of, core
 from barejax.decompositions.registry import decomposition
 
 
@@ -39,7 +39,7 @@ def _expand_alone(*arguments: Array, callee: Callee) -> Sequence[Array]:
 def _expand(closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
     jaxpr = closed.jaxpr
     frame = Frame(closed, arguments)
-    equations, live = _live(jaxpr)
+    equations, live = live_equations(jaxpr.eqns, jaxpr.outvars)
     started: dict[int, Any] = {}  # By position: for a derivative, what its function has left it.
 
     def opaque_call(position: int, equation: Equation) -> Sequence[Array | None]:
@@ -75,16 +75,6 @@ def _expand(closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
             results = rebind(equation, *frame.get(equation.invars), **changes)
         frame.set(equation, results)
     return frame.get(jaxpr.outvars)
-
-
-def _live(jaxpr: Jaxpr) -> tuple[list[Equation], set[Var]]:
-    live = {atom for atom in jaxpr.outvars if not isinstance(atom, core.Literal)}
-    kept = []
-    for equation in reversed(jaxpr.eqns):
-        if equation.effects or not live.isdisjoint(equation.outvars):
-            kept.append(equation)
-            live.update(atom for atom in equation.invars if not isinstance(atom, core.Literal))
-    return kept[::-1], live
 
 
 def _is_derivative(equation: Equation, primal: Equation) -> bool:

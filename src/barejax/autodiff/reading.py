@@ -103,6 +103,19 @@ def all_equations(source: Jaxpr | ClosedJaxpr | Sequence[Equation]) -> Iterator[
     return visit(source if isinstance(source, Sequence) else equations_of(source))
 
 
+def live_equations(
+    equations: Sequence[Equation], results: Sequence[Atom]
+) -> tuple[list[Equation], set[core.Var]]:
+    """Those that have effects or lead to `results`, and the variables that these use."""
+    live = {atom for atom in results if isinstance(atom, core.Var)}
+    kept = []
+    for equation in reversed(equations):
+        if equation.effects or not live.isdisjoint(equation.outvars):
+            kept.append(equation)
+            live.update(atom for atom in equation.invars if isinstance(atom, core.Var))
+    return kept[::-1], live
+
+
 def is_wider_than_set(jaxpr: ClosedJaxpr) -> bool:
     """Whether a function with `x64=True` has been inlined into a program of 32 bits."""
     if x64_enabled():

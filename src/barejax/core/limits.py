@@ -144,13 +144,18 @@ def check_operations(count: int, location: Location | None) -> None:
         raise _refusal(location)
 
 
+def distinct_equations(jaxpr: Jaxpr) -> Iterator[Equation]:
+    """Those at every depth. A function's come once, however often it is called."""
+    pending, seen = [jaxpr], {jaxpr}
+    for each in pending:
+        for equation in each.eqns:
+            yield equation
+            pending += (new := [x for x in core.jaxprs_in_params(equation.params) if x not in seen])
+            seen.update(new)
+
+
 def check_ranks(jaxpr: Jaxpr, location: Location | None) -> None:
-    _check_ranks(jaxpr, location, set())
-
-
-def _check_ranks(jaxpr: Jaxpr, location: Location | None, seen: set[int]) -> None:
-    seen.add(id(jaxpr))
-    for equation in jaxpr.eqns:
+    for equation in distinct_equations(jaxpr):
         rank = max((getattr(result.aval, "ndim", 0) for result in equation.outvars), default=0)
         if rank > MOST_AXES:
             raise TooLarge(
@@ -158,9 +163,6 @@ def _check_ranks(jaxpr: Jaxpr, location: Location | None, seen: set[int]) -> Non
                 jax_internals.equation_location(equation) or location,
                 "Leave out the axes of size 1.",
             )
-        for inner in core.jaxprs_in_params(equation.params):
-            if id(inner) not in seen:
-                _check_ranks(inner, location, seen)
 
 
 def check_inputs(count: int) -> None:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from barejax.autodiff.reading import all_equations
 from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
@@ -27,7 +26,6 @@ from barejax.driver import linking, shapes
 from barejax.emit import ops
 from barejax.lowering import lower
 from barejax.lowering.registry import (
-    USER_RULES,
     collecting_additions,
     load_dialects,
     loaded_dialects,
@@ -95,11 +93,8 @@ class Lowered:
             _timed(self._lowering, "mlir", "lower"),
         ):
             capacity = CAPACITIES[options.target.pointer_bits]
-            # Users' passes and rules are written for a program that is all in @main.
-            keeps_calls = all(isinstance(x.run, Edit) for x in stated) and not any(
-                x.primitive in USER_RULES
-                for x in all_equations(captured.jaxpr if USER_RULES else [])
-            )
+            # Users' passes are written for a program that is all in @main.
+            keeps_calls = all(isinstance(x.run, Edit) for x in stated)
             program = lower(captured, options.embed_limit, capacity, keeps_calls)
             self._rules = [f"the rule for `{name}`" for name in additions.rules]
             self._dialects = loaded_dialects() if self._rules else []

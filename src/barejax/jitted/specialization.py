@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from barejax.core.jax_internals import config, core
+from barejax.core.limits import distinct_equations
 from barejax.core.options import Strides
 from barejax.core.settings import Watched, trace_context, watched
 from barejax.driver.lowered import Lowered
@@ -13,9 +14,8 @@ Layouts = Sequence[Strides | None]  # For each leaf of a call. None unless it co
 
 
 def _seeds_keys(jaxpr: core.Jaxpr) -> bool:
-    names = (equation.primitive.name for equation in jaxpr.eqns)
-    inner = map(_seeds_keys, core.subjaxprs(jaxpr))
-    return any(name in ("random_seed", "random_wrap") for name in names) or any(inner)
+    names = (equation.primitive.name for equation in distinct_equations(jaxpr))
+    return any(name in ("random_seed", "random_wrap") for name in names)
 
 
 class Specialization:

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from barejax.core import jax_internals, limits, versions
-from barejax.core.jax_internals import ClosedJaxpr, Equation, Jaxpr, aval_of
+from barejax.core import limits, stores, versions
+from barejax.core.jax_internals import ClosedJaxpr, Equation, Jaxpr, aval_of, core
 from barejax.lowering.bodies import Body
 
 # Work is counted in equations that are lowered.
@@ -25,11 +25,19 @@ _WORK_OF_RANDOM_BITS = 50  # Twenty rounds, in straight-line code.
 _RANDOM = frozenset(("threefry2x32", "random_bits", "random_split", "random_fold_in"))
 _PRODUCTS = frozenset(("dot_general", "conv_general_dilated"))
 _TINY = 4
+_TO_A_HOLD = 4  # The most equations after a store, or a loop that stores, before one.
 
 
 def work_of(equation: Equation) -> int:
     """Without that of the equations in it."""
     return _WORK_OF_RANDOM_BITS if equation.primitive.name in _RANDOM else 1
+
+
+def may_cut(equations: Sequence[Equation], position: int) -> bool:
+    """Not between a store to an argument and its `hold`, or both versions would have to be kept."""
+    return not any(
+        x.primitive is stores.hold_p for x in equations[position : position + _TO_A_HOLD]
+    )
 
 
 @dataclass
@@ -92,19 +100,22 @@ class CostModel:
             return []
         if self._loops:
             found = (k for k, size in enumerate(sizes) if _STRETCH <= size <= total - _STRETCH)
-            loops = [(k, k + 1) for k in found if equations[k].primitive.name in ("while", "scan")]
+            starts = (k for k in found if equations[k].primitive.name in ("while", "scan"))
+            loops = [
+                (k, k + 1) for k in starts if may_cut(equations, k) and may_cut(equations, k + 1)
+            ]
             return loops if loops and self._is_among_kernels() else []
         cuts, size = [0], 0
         for k, own in enumerate(sizes):
             size, total = size + own, total - own
-            if min(size, total) >= _STRETCH:
+            if min(size, total) >= _STRETCH and may_cut(equations, k + 1):
                 cuts, size = [*cuts, k + 1], 0
         return list(itertools.pairwise([*cuts, len(sizes)])) if len(cuts) > 1 else []
 
 
 def _is_kernel(equation: Equation) -> bool:
     """Whether it computes an array, so that no loop around it runs in the lanes of a vector."""
-    if any(jax_internals.core.jaxprs_in_params(equation.params)):
+    if any(core.jaxprs_in_params(equation.params)):
         return False
     sizes = (getattr(variable.aval, "size", 0) for variable in equation.outvars)
     is_large = any(not isinstance(size, int) or size > _TINY for size in sizes)

@@ -11,7 +11,7 @@ import numpy as np
 
 from barejax.core.jax_internals import Atom, Equation, Var, aval_of, core
 from barejax.lowering.bodies import Body, Part, form_of
-from barejax.lowering.inlining import CostModel
+from barejax.lowering.inlining import CostModel, may_cut
 
 # Equations. A shorter period is taken several times over, so that few fusions are lost.
 _SHORTEST = 48
@@ -104,11 +104,16 @@ class _Finder:
             return None
         shift = self._narrowest_cut(first, period)
         count = (length - shift) // period
-        return (first + shift, period, count) if count > 1 else None
+        return (
+            (first + shift, period, count)
+            if count > 1 and may_cut(self._equations, first + shift)
+            else None
+        )
 
     def _narrowest_cut(self, first: int, period: int) -> int:
         """The place in a layer across which the fewest bytes pass, since those must be stored."""
-        crossing = np.zeros(period)
+        allowed = [may_cut(self._equations, first + k) for k in range(period)]
+        crossing = np.where(allowed, 0.0, np.inf)
         for k, equation in enumerate(self._equations[first : first + period]):
             for variable in equation.outvars:
                 reach, aval = self._last_use.get(variable, 0) - first, aval_of(variable)

@@ -16,6 +16,7 @@ from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
 from barejax.lowering.inlining import CostModel
 from barejax.lowering.references import with_outer_refs_on_host
+from barejax.lowering.registry import USER_RULES
 from barejax.lowering.rules.sizes import emit_checks
 from barejax.lowering.walker import ProgramState, Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
@@ -59,6 +60,10 @@ def _lower(
 ) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
     jaxpr = jax_internals.without_dead_code(expand_opaque_calls(jaxpr))
+    if USER_RULES and any(
+        x.primitive in USER_RULES for x in limits.distinct_equations(jaxpr.jaxpr)
+    ):
+        costs.is_enabled = False  # A rule may bring passes, which expect all to be in @main.
     if not costs.is_enabled:
         limits.check_operations(limits.count_operations(jaxpr.jaxpr.eqns), captured.location)
     inputs = [stored(aval) for aval in jaxpr.in_avals]

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from barejax.autodiff.reading import live_equations
 from barejax.core import jax_internals, limits
 from barejax.core.capacity import Capacity
 from barejax.core.errors import CompileError, Error, Location
@@ -22,7 +23,6 @@ from barejax.core.jax_internals import (
     Equation,
     Jaxpr,
     Primitive,
-    Var,
     aval_of,
     core,
 )
@@ -88,7 +88,8 @@ class Walker:
                 return self.constants.emit(atom.val, stored(atom.aval), self.location)
             return values[atom]
 
-        equations, live = _live_equations(body)
+        # Dead code is skipped, and so may hold anything.
+        equations, live = live_equations(body.equations, body.results)
         for step in outlining.with_calls(equations, body.results, self.program.costs):
             with self._at(step.first if isinstance(step, Part) else step):
                 operands = [read(atom) for atom in step.invars]
@@ -388,17 +389,6 @@ def _typed(value: ir.Value | None, aval: Aval, primitive: Primitive) -> ir.Value
     ):
         return tensors.cast(value, expected)
     raise CompileError(f"the rule for `{primitive.name}` gave {actual} where {expected} is due")
-
-
-def _live_equations(body: Body) -> tuple[list[Equation], set[Var]]:
-    """Also gives the variables that are used. Dead code is skipped, and so may hold anything."""
-    live = {atom for atom in body.results if isinstance(atom, Var)}
-    kept = []
-    for equation in reversed(body.equations):
-        if equation.effects or not live.isdisjoint(equation.outvars):
-            kept.append(equation)
-            live.update(atom for atom in equation.invars if isinstance(atom, Var))
-    return kept[::-1], live
 
 
 def array_aval(shape: Sequence[Dim], dtype: Any) -> Aval:

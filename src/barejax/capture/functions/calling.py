@@ -137,9 +137,11 @@ def _inlined(
     limits.bound_trace()  # A library may have opened it.
     calls.append(entry)
     try:
-        if is_for_all_levels:
-            return twin(*args, **kwargs)
-        return sharing.call(function, lambda given: twin(*given[0], **given[1]), (args, kwargs))
+        if not is_for_all_levels and (shared := sharing.shared_call(function, twin, args, kwargs)):
+            return shared()
+        result = twin(*args, **kwargs)
+        sharing.count_call(code, entry.steps_left - limits.steps_left())
+        return result
     except (RecursionError, limits.TooLarge) as error:
         if (
             not around

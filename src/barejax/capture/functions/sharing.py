@@ -5,6 +5,7 @@ later ones bind that jaxpr again. One that does more than compute on its argumen
 their items stays inline, so that this changes nothing but the time to compile.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -51,29 +52,30 @@ class _Helpers(State):
     inline_only: set[CodeType] = field(default_factory=set)
 
 
-def call(function: FunctionType, run: Callable[[Any], object], arguments: object) -> object:
-    """Gives `run(arguments)`, which calls `function` converted."""
+def shared_call(
+    function: FunctionType, twin: FunctionType, args: tuple[object, ...], kwargs: dict[str, object]
+) -> Callable[[], object] | None:
+    """What binds the one trace of `twin`, which is `function` converted. None to inline it."""
     helpers, code = _Helpers.current(), function.__code__
-    steps = helpers.steps[code]
-    if steps >= max(_WORTH_SHARING, _SMALLEST * helpers.calls[code]) and _may_share(code):
-        try:
-            inputs = Inputs(arguments, environment_of(function))
-            context = current().semantics, current().mode, is_in_jax_code(), _is_conditional()
-            key = code, context, *np.geterr().items(), settings.version_key(), inputs.key
-            if key in helpers.seen and key not in helpers.traces:
-                helpers.traces[key] = _trace(run, inputs)
-            helpers.seen[key] = inputs.kept
-        except Unshareable as reason:
-            helpers.inline_only.update([code] * reason.is_lasting)
-        else:
-            if key in helpers.traces:
-                return _bind(helpers.traces[key], inputs)
-    left = limits.steps_left()
+    is_cheap = helpers.steps[code] < max(_WORTH_SHARING, _SMALLEST * helpers.calls[code])
+    if is_cheap or not _may_share(code):
+        return None
     try:
-        return run(arguments)
-    finally:
-        helpers.steps[code] += left - limits.steps_left()
-        helpers.calls[code] += 1
+        inputs = Inputs((args, kwargs), environment_of(function))
+        context = current().semantics, current().mode, is_in_jax_code(), _is_conditional()
+        key = code, context, *np.geterr().items(), settings.version_key(), inputs.key
+        if key in helpers.seen and key not in helpers.traces:
+            helpers.traces[key] = _trace(lambda given: twin(*given[0], **given[1]), inputs)
+    except Unshareable as reason:
+        helpers.inline_only.update([code] * reason.is_lasting)
+        return None
+    helpers.seen[key] = inputs.kept
+    return functools.partial(_bind, helpers.traces[key], inputs) if key in helpers.traces else None
+
+
+def count_call(code: CodeType, steps: int) -> None:
+    _Helpers.current().steps[code] += steps
+    _Helpers.current().calls[code] += 1
 
 
 def _may_share(code: CodeType) -> bool:

@@ -262,9 +262,7 @@ class StandIns:
             if id(value) in given:
                 return lambda _, inputs: inputs.objects[given[id(value)]]
             if isinstance(value, Tracer) and not is_array(value):
-                if numbers.facts(
-                    value
-                ).is_deferred:  # A loop must see how it follows from constants.
+                if numbers.facts(value).loop:  # That must see how it follows from constants.
                     raise Unshareable
                 _, array, make = _number(value, keeps_bounds=True)
                 arrays.append(array)
