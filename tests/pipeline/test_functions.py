@@ -189,6 +189,22 @@ def test_layers_share_one_function():
     assert lines(compiled, weights(80, 160), x) < 1.5 * lines(compiled, given, x)
 
 
+def test_layers_with_custom_rules_are_alike_only_if_their_functions_are():
+    def scaling(factor):
+        activation = jax.custom_jvp(lambda y: y * factor)
+        activation.defjvp(lambda primals, tangents: (primals[0], tangents[0]))
+        return activation
+
+    def stack(x):
+        for k in range(80):
+            x = scaling(2.0 if k == 77 else 0.5)(jax.nn.relu(x + 1) - jnp.cos(x))
+        return x
+
+    compiled, x = barejax.jit(stack, capture="trace"), np.float32(rand(30))
+    np.testing.assert_allclose(compiled(x), stack(x), 1e-5)
+    assert calls(compiled, x)
+
+
 def test_their_gradient():
     def loss(given, x):
         return (network(given, x) ** 2).mean()

@@ -1,14 +1,24 @@
 """Runs of equations that may become functions, and the calls of those."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 from jax.typing import ArrayLike
 
 from barejax.autodiff.reading import all_equations
-from barejax.core import jax_internals, stores, versions
-from barejax.core.jax_internals import Atom, ClosedJaxpr, Dimension, Equation, Jaxpr, Var, core
+from barejax.core import jax_internals, limits, stores, versions
+from barejax.core.jax_internals import (
+    Atom,
+    ClosedJaxpr,
+    Dimension,
+    Equation,
+    Jaxpr,
+    Var,
+    aval_of,
+    core,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +85,35 @@ def _is_symbolic(item: object) -> bool:
 def form_of(equation: Equation) -> Hashable:
     """Equal for two equations that do the same to their operands."""
     avals = tuple(atom.aval for atom in equation.invars)
-    form = equation.primitive, equation.ctx, avals, *equation.params.items()
+    params: Iterable[object] = equation.params.items()
+    if equation.primitive.name in ("custom_jvp_call", "custom_vjp_call"):
+        # Each call has a jaxpr and rules of its own, and the rules have had their turn.
+        body = Body.of(equation.params["call_jaxpr"])
+        atoms = [*(atom for x in body.equations for atom in x.invars), *body.results]
+        wiring = wiring_of(body.equations, body.params, body.results)
+        constants = map(id, body.constants.values())
+        params = wiring, *map(form_of, body.equations), *map(literal_of, atoms), *constants
+    form = equation.primitive, equation.ctx, avals, *params
     try:
         hash(form)
     except TypeError:
         return id(equation)
     return form
+
+
+def literal_of(atom: Atom) -> Hashable:
+    if not isinstance(atom, core.Literal):
+        return None
+    is_short = isinstance(atom.val, np.ndarray) and limits.is_small(atom.val)
+    if aval_of(atom).shape:  # Newer JAX makes a literal of each use of a small array.
+        return atom.val.tobytes() if is_short else id(atom.val)
+    return repr(atom.val)
+
+
+def wiring_of(
+    equations: Sequence[Equation], params: Sequence[Var] = (), results: Sequence[Atom] = ()
+) -> Hashable:
+    """Numbers the variables in the order that they appear."""
+    numbers: dict[Var, int] = {}
+    atoms = [*params, *(atom for x in equations for atom in (*x.invars, *x.outvars)), *results]
+    return tuple(numbers.setdefault(x, len(numbers)) if isinstance(x, Var) else -1 for x in atoms)

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from barejax.core.jax_internals import Atom, Equation, Var, aval_of, core
-from barejax.lowering.bodies import Body, Part, form_of
+from barejax.lowering.bodies import Body, Part, form_of, literal_of, wiring_of
 from barejax.lowering.inlining import CostModel, may_cut
 
 # Equations. A shorter period is taken several times over, so that few fusions are lost.
@@ -39,12 +39,6 @@ def _is_number(atom: Atom) -> bool:
     return isinstance(atom, core.Literal) and not aval.shape and aval.dtype.kind == "f"
 
 
-def _literal(atom: Atom) -> Hashable:
-    if not isinstance(atom, core.Literal):
-        return None
-    return id(atom.val) if aval_of(atom).shape else repr(atom.val)
-
-
 class _Finder:
     def __init__(
         self, equations: Sequence[Equation], results: Sequence[Atom], costs: CostModel
@@ -52,7 +46,7 @@ class _Finder:
         self._equations, self._costs, self._least_saving = equations, costs, costs.least_saving
         numbers: dict[Hashable, int] = {}
         forms = (
-            (form_of(x), *(_literal(atom) for atom in x.invars if not _is_number(atom)))
+            (form_of(x), *(literal_of(atom) for atom in x.invars if not _is_number(atom)))
             for x in equations
         )
         self._tokens = np.array([numbers.setdefault(form, len(numbers)) for form in forms])
@@ -126,7 +120,7 @@ class _Finder:
         layers = [self._equations[start : start + period] for start in starts]
         groups: dict[Hashable, list[int]] = defaultdict(list)
         for number, layer in enumerate(layers):
-            groups[_wiring(layer)].append(number)
+            groups[wiring_of(layer)].append(number)
         steps: list[list[Step]] = [list(layer) for layer in layers]
         for members in groups.values():
             if len(members) > 1:
@@ -145,7 +139,7 @@ class _Finder:
             if isinstance(atom, Var) and atom not in known:
                 known.add(atom)
                 inputs.append(k)
-            elif _is_number(atom) and len({_literal(own[k]) for own in operands}) > 1:
+            elif _is_number(atom) and len({literal_of(own[k]) for own in operands}) > 1:
                 atoms[k] = Var(atom.aval)
                 inputs.append(k)
         outputs = [
@@ -161,10 +155,3 @@ class _Finder:
             Part(body, [given[k] for k in inputs], [own[k] for k in outputs], layer[0])
             for given, own, (layer, _) in zip(operands, made, layers)
         ]
-
-
-def _wiring(layer: Sequence[Equation]) -> Hashable:
-    """Numbers the variables in the order that they appear."""
-    numbers: dict[Var, int] = {}
-    atoms = (atom for x in layer for atom in (*x.invars, *x.outvars))
-    return tuple(numbers.setdefault(x, len(numbers)) if isinstance(x, Var) else -1 for x in atoms)
