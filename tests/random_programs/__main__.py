@@ -28,6 +28,7 @@ def parse_arguments():
     add("--machine", choices=settings.MACHINES, help="by default the seed chooses, as for the next")
     add("--symbolic", action=argparse.BooleanOptionalAction)
     add("--small-tiles", action=argparse.BooleanOptionalAction)
+    add("--small-functions", action=argparse.BooleanOptionalAction)
     add("--capture", choices=settings.CAPTURES)
     add("--meaning", choices=settings.MEANINGS)
     add("--reduce", action="store_true", help="shrink each failure, and name the pass to blame")
