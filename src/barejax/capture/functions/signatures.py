@@ -56,9 +56,9 @@ class Environment:
     kept: list[object]
 
 
-def environment_of(*starts: object) -> Environment:
-    objects, state = {id(x): x for x in starts}, list[object]()
-    pending = list(starts)
+def environment_of(start: object) -> Environment:
+    objects, state = {id(start): start}, list[object]()
+    pending = [start]
     for item in pending:
         if len(pending) > _MOST_OBJECTS or issubclass(type(item), _HIDING_STATE):
             raise Unshareable(is_lasting=True)
@@ -71,7 +71,7 @@ def environment_of(*starts: object) -> Environment:
         new = {id(x): x for x in held if id(x) not in objects and not _is_constant(x)}
         objects.update(new)
         pending += new.values()
-    return Environment(objects, tuple(map(id, [*starts, *state])), [*objects.values(), *state])
+    return Environment(objects, tuple(map(id, [start, *state])), [*objects.values(), *state])
 
 
 def _held_by(item: object) -> list[object]:
