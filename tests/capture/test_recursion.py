@@ -4,11 +4,10 @@ import functools
 import math
 from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from against_python import as_python, assert_as_undecorated, like_python, rand, refused
+from recursive_programs import by_masks, factorial, power, quicksort, settle
 
 import barejax
 
@@ -42,17 +41,6 @@ def extended_gcd(a, b):
     return g, y, x - a // b * y
 
 
-def power(x, n):
-    if n == 0:
-        return 1
-    half = power(x, n // 2)
-    return half * half * x if n % 2 else half * half
-
-
-def factorial(n):
-    return 1 if n < 2 else n * factorial(n - 1)
-
-
 def hanoi(n, source="a", target="c", spare="b"):
     if n:
         hanoi(n - 1, source, spare, target)
@@ -78,18 +66,6 @@ def test_an_integer_that_outgrows_its_bits_raises():
 @as_python((6,))
 def test_one_call_gives_a_constant_and_another_does_not(n):
     return np.ones(factorial(3)) * factorial(n)
-
-
-def quicksort(a, low, high):
-    if low < high:
-        pivot, i = a[high], low
-        for j in range(low, high):
-            if a[j] < pivot:
-                a[i], a[j] = a[j], a[i]
-                i += 1
-        a[i], a[high] = a[high], a[i]
-        quicksort(a, low, i - 1)
-        quicksort(a, i + 1, high)
 
 
 test_stores_to_an_argument = as_python((rand(200), 0, 199), (rand(200), 5, 5))(quicksort)
@@ -130,13 +106,6 @@ def test_a_long_recursion_on_constant_sizes_is_traced_once():
     compiled = assert_as_undecorated(merge_sort, [(rand(3000),)])
     texts = (compiled.lower(rand(n)).as_text("mlir") for n in (3000, 30_000))
     assert len({text.count("scf.") for text in texts}) == 1
-
-
-def by_masks(a):
-    if len(a) < 2:
-        return a.copy()
-    rest = a[1:]
-    return np.concatenate([by_masks(rest[rest < a[0]]), a[:1], by_masks(rest[rest >= a[0]])])
 
 
 test_new_arrays_as_arguments = as_python((rand(40),))(by_masks)
@@ -408,64 +377,7 @@ def test_a_compiled_function_calls_itself():
     assert fibonacci(24) == 46368
 
 
-def settle(x, tolerance):
-    if jnp.abs(x).max() < tolerance:
-        return x.sum()
-    return (x * x).sum() + jnp.sin(x[0]) * settle(jnp.tanh(x) / 2, tolerance)
-
-
 test_jax_arrays = like_python((rand(5), 0.01))(settle)
-
-
-def integrate(scale, a, b, whole):
-    middle = (a + b) / 2
-    left, right = (
-        np.exp(-scale * x * x) * (b - a) / 2 for x in ((a + middle) / 2, (middle + b) / 2)
-    )
-    if abs(left + right - whole) < 1e-5:
-        return left + right
-    return integrate(scale, a, middle, left) + integrate(scale, middle, b, right)
-
-
-def by_differences(fn, x, *rest):
-    steps = 1e-7 * np.eye(np.size(x)).reshape(-1, *np.shape(x))
-    slopes = [(fn(x + step, *rest) - fn(x - step, *rest)) / 2e-7 for step in steps]
-    return np.reshape(slopes, np.shape(x))
-
-
-def weighted_order(a):
-    return (merge_sort(a * a) * np.arange(len(a))).sum()
-
-
-def sorted_in_place(a):
-    own = np.sin(a)
-    quicksort(own, 0, len(a) - 1)
-    return (own * own * np.arange(len(a))).sum()
-
-
-@pytest.mark.parametrize(
-    ("fn", "args"),
-    [
-        (power, (1.1, 13)),
-        (integrate, (1.3, 0.0, 2.0, 0.0)),
-        (lambda a: by_masks(a * a) @ np.arange(9.0), (rand(9),)),
-        (sorted_in_place, (rand(80),)),
-    ],
-)
-def test_gradients(fn, args):
-    np.testing.assert_allclose(barejax.grad(fn)(*args), by_differences(fn, *args), 1e-5, 1e-5)
-
-
-def test_jax_transformations_from_outside():
-    x, compiled = rand(4), barejax.jit(settle)
-    with jax.enable_x64():
-        for transform in (jax.grad, jax.jacfwd, lambda f: jax.grad(lambda *a: jax.grad(f)(*a)[0])):
-            np.testing.assert_allclose(transform(compiled)(x, 0.01), transform(settle)(x, 0.01))
-
-
-def test_under_vmap_it_is_refused():
-    with pytest.raises(barejax.Error, match="vmap"):
-        barejax.jit(jax.vmap(factorial))(np.arange(4))
 
 
 def make_step(limit):
