@@ -40,6 +40,10 @@ def loops(w, x, table, n):
         k += 1
     for k in range(n):
         y[k] *= x[k + 3]
+    for i in range(n):
+        for k in range(i):
+            for c in range(2):
+                y[i] += w[i, k] * x[k + c]
     at, state = table[0], x[0]
     for _ in range(n):
         at = table[at]

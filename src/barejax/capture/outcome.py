@@ -11,7 +11,7 @@ import itertools
 import math
 import operator
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
@@ -195,6 +195,14 @@ class Outcome:
             )
         )
         alongs, is_writable = [axis.along for axis in view.axes], view.is_writable
+        is_whole_step = all(type(axis.step) is int and axis.step == 1 for axis in view.axes)
+        if (
+            is_whole_step
+            and is_writable
+            and not frame
+            and alongs == [k for k in range(len(offsets)) if k in alongs]
+        ):
+            return _sliced(base, offsets, dict(zip(alongs, sizes)))
 
         def make(values: Sequence[object]) -> np.ndarray:
             whole = base(values).reshape([n(values) for n in frame]) if frame else base(values)
@@ -301,6 +309,8 @@ class Outcome:
         if layout.pool:
             taken = self._taken_from(layout.pool)
             return lambda values: list(map(taken(values), *(part(values) for part in parts)))
+        if layout.structure == _tuple_of(len(parts)):  # The usual item is made without bytecode.
+            return lambda values: list(zip(*(part(values) for part in parts)))
         make = _if_present if layout.structure is NULLABLE else layout.structure.unflatten
         return lambda values: [make(list(x)) for x in zip(*(part(values) for part in parts))]
 
@@ -363,6 +373,21 @@ class _Values(list[object]):
         if key not in self._made:
             self._made[key] = recipe(self)
         return self._made[key]
+
+
+def _sliced(base: Recipe, offsets: list[Recipe], sizes: Mapping[int | None, Recipe]) -> Recipe:
+    """How to make a view that plain subscripts give, which is far quicker than `as_strided`."""
+
+    def make(values: Sequence[object]) -> np.ndarray:
+        starts = enumerate(offset(values) for offset in offsets)
+        index = [slice(at, at + sizes[k](values)) if k in sizes else at for k, at in starts]
+        return base(values)[(*index, ...)]
+
+    return make
+
+
+def _tuple_of(count: int) -> PyTreeDef:
+    return jax.tree.structure((0,) * count)
 
 
 def _lists_of(

@@ -17,7 +17,10 @@ from barejax.pipeline.compilation import Compilation, Level
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import clean_up, run_upstream
 from barejax.pipeline.loops.bounds_checks import remove_needless_checks
-from barejax.pipeline.loops.counted_loops import normalize_counted_loops
+from barejax.pipeline.loops.counted_loops import normalize_counted_loops, settle_flags
+from barejax.pipeline.loops.promotion import promote_items
+from barejax.pipeline.loops.sums import reorder_sums
+from barejax.pipeline.loops.unrolling import unroll_short_loops
 from barejax.pipeline.loops.versioning import version_loops
 from barejax.pipeline.rows import BuiltinPass, ExtensionPoint, RunsWhen
 from barejax.pipeline.tensor.contraction import allow_contraction
@@ -31,7 +34,7 @@ from barejax.pipeline.tensor.raising import raise_loops
 from barejax.pipeline.tensor.stores import unwrap_stores
 from barejax.pipeline.tensor.tiling import tile
 from barejax.pipeline.to_llvm.allocations import lower_allocations
-from barejax.pipeline.to_llvm.clamps import branch_around_clamps
+from barejax.pipeline.to_llvm.checks import branch_around_clamps
 from barejax.pipeline.to_llvm.control_flow import lower_control_flow
 from barejax.pipeline.to_llvm.entry_points import define_entry_points, lower_signature
 from barejax.pipeline.to_llvm.fma import use_fused_multiply_adds
@@ -58,6 +61,8 @@ def _each(run: Callable[[ir.Operation], object]) -> Callable[[Compilation], None
 
 
 def _canonicalize_loops(unit: Compilation) -> None:
+    if sum(map(settle_flags, traversal.bodies(unit.module))):
+        run_upstream(unit.module, "canonicalize,loop-invariant-code-motion,canonicalize")
     for function in traversal.bodies(unit.module):
         normalize_counted_loops(function, unit.options.target.pointer_bits)
 
@@ -81,6 +86,11 @@ def _fuse(unit: Compilation) -> None:
 def _raise_loops(unit: Compilation) -> None:
     for function in traversal.bodies(unit.module):
         raise_loops(function, unit.options.target, pack="pack" not in unit.disabled)
+
+
+def _reorder_sums(unit: Compilation) -> None:
+    if unit.options.target.vector_bits:
+        _each(reorder_sums)(unit)
 
 
 def _tile(unit: Compilation) -> None:
@@ -196,7 +206,7 @@ _PREPARATION = (
     ),
     BuiltinPass(
         "eliminate-bounds-checks",
-        "Removes the clamps and range checks that loop bounds settle.",
+        "Removes the clamps and range checks that loop bounds and branches settle.",
         _eliminate_bounds_checks,
         _TENSORS,
         optional=True,
@@ -204,7 +214,7 @@ _PREPARATION = (
     ),
     BuiltinPass(
         "version-loops",
-        "Tests an innermost loop's indices once, and runs a copy without checks.",
+        "Tests the indices of a nest of loops once, and runs a copy without checks.",
         _version_loops,
         _TENSORS,
         optional=True,
@@ -286,6 +296,30 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             when=_PURE_KERNELS,
         ),
         BuiltinPass(
+            "unroll-loops",
+            "Writes out a loop of a few scalar steps that stands in another.",
+            _each(unroll_short_loops),
+            _TENSORS,
+            optional=True,
+            when=_ROOM_FOR_CODE,
+        ),
+        BuiltinPass(
+            "promote-items",
+            "Keeps an item that each iteration of a loop updates in a register meanwhile.",
+            _each(promote_items),
+            _TENSORS,
+            optional=True,
+            when=_LOOPS,
+        ),
+        BuiltinPass(
+            "reorder-sums",
+            "Lets an innermost loop add up its terms in any order, and so in vectors.",
+            _reorder_sums,
+            _TENSORS,
+            optional=True,
+            when=_LOOPS,
+        ),
+        BuiltinPass(
             "tile",
             "Runs neighbouring large kernels together, a tile of rows at a time.",
             _tile,
@@ -350,7 +384,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         ),
         BuiltinPass(
             "branch-around-clamps",
-            "Turns the clamp of an index in an innermost loop into a branch that is seldom taken.",
+            "Turns the check and the clamp of an index in a loop into a branch, seldom taken.",
             _each(branch_around_clamps),
             (*_TENSORS, *_BUFFERS),
             optional=True,

@@ -24,7 +24,7 @@ from barejax.capture.join.abstract import (
     promotes,
 )
 from barejax.capture.join.items import is_list, items_of, laid_out, mends_for
-from barejax.capture.join.structures import Address, Fields, Stacked
+from barejax.capture.join.structures import Address, Fields, Stacked, Stepping
 from barejax.capture.state import deferral, intervals, meaning, symbols, tagging, unions
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.restart import note_promotion
@@ -373,7 +373,11 @@ def _text(kind: AbstractValue) -> str:
         structure = kind.structure
         if isinstance(structure, Stacked):
             return "a list of run-time length"
-        cls = structure.cls if isinstance(structure, Fields | Address) else structure.node_data()[0]
+        cls = (
+            structure.cls
+            if isinstance(structure, Fields | Address | Stepping)
+            else structure.node_data()[0]
+        )
         return f"a {cls.__name__} of {len(kind.children)}"
     return getattr(kind.origin, "__name__", None) or repr(kind.origin)
 

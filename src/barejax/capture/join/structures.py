@@ -2,6 +2,7 @@
 
 import copy
 import enum
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -17,8 +18,10 @@ from barejax.capture.state.values import (
     InPool,
     Poison,
     Pool,
+    Progression,
     Rows,
     is_growing,
+    is_traced,
 )
 
 
@@ -46,6 +49,19 @@ class Address:
 
     def unflatten(self, children: list[Any]) -> InPool:
         return self.cls(self.pool, tuple(children))
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """The structure of a `range`. Its children are its start, its step and its length."""
+
+    cls = range
+
+    def unflatten(self, children: list[Any]) -> range | Progression:
+        start, step, length = children
+        if any(map(is_traced, children)):
+            return Progression(start, step, length)
+        return range(start, start + step * length, step)
 
 
 NULLABLE = "nullable"  # The structure of a flag and, unless every item is None, of what it guards.
@@ -101,6 +117,8 @@ def take_apart(value: Any) -> tuple[list[object], object]:
         return list(value[0].value), Stacked(value[0].layout)
     if isinstance(value, InPool):
         return list(value.parts), Address(type(value), value.pool, len(value.parts))
+    if (parts := _range_parts(value)) is not None:
+        return parts, Stepping()
     if value is None or isinstance(value, (str, type, enum.Enum, Poison)):
         return [], None
     if not isinstance(value, dict):
@@ -114,7 +132,17 @@ def take_apart(value: Any) -> tuple[list[object], object]:
     return list(state.values()), Fields(type(value), tuple(state), value)
 
 
+def _range_parts(value: object) -> list[object] | None:
+    if isinstance(value, Progression) and value.length is not math.inf:
+        return [value.start, value.step, value.length]
+    if isinstance(value, range) and max(map(abs, (value.start, value.stop, value.step))) < 2**62:
+        return [value.start, value.step, len(value)]
+    return None
+
+
 def children_of(value: object, structure: object) -> list[object]:
+    if (parts := _range_parts(value)) is not None:
+        return parts
     if isinstance(value, InPool):
         return list(value.parts)
     if isinstance(structure, Fields):

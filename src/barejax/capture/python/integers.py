@@ -239,9 +239,9 @@ def _overflows(name: str, a: int | jax.Array, b: int | jax.Array, result: jax.Ar
     if name in ("add", "sub", "mul") and int in (type(a), type(b)):
         return _beyond(*_safe_operands(name, a, b))
     if name == "add":
-        return _either_beyond(a, b, 2**62) & (((a ^ result) & (b ^ result)) < 0)
+        return ((a ^ result) & (b ^ result)) < 0
     if name == "sub":
-        return _either_beyond(a, b, 2**62) & (((a ^ b) & (a ^ result)) < 0)
+        return ((a ^ b) & (a ^ result)) < 0
     if name == "mul":
         return _either_beyond(a, b, 2**31) & (lax.mulhi(a, b) != result >> 63)
     if name == "floordiv":

@@ -29,7 +29,7 @@ from barejax.capture.python.sources import (
     uncounted,
     uneven,
 )
-from barejax.capture.state import intervals, numbers, tagging
+from barejax.capture.state import intervals, meaning, numbers, tagging
 from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.failures import check
 from barejax.capture.state.intervals import Bounds
@@ -41,6 +41,7 @@ from barejax.capture.state.values import (
     GrowingList,
     Integer,
     Length,
+    Progression,
     Stream,
     Tagged,
     Tracer,
@@ -70,6 +71,8 @@ def _bound(value: Any) -> Integer:
 
 
 def make_range(*bounds: Any) -> range | Range:
+    if meaning.dialect():  # Numba truncates a float.
+        bounds = tuple(dispatch.call(int, x) for x in bounds)
     tagging.require_integers(*bounds)
     bounds = tuple(dispatch.call(operator.index, x) if isinstance(x, Tagged) else x for x in bounds)
     if not 1 <= len(bounds) <= 3 or not any(is_traced(read(bound)) for bound in bounds):
@@ -127,6 +130,8 @@ def as_indexable(iterable: object) -> Indexable | None:
         return iterable.taken() if isinstance(iterable, SingleUse) else iterable
     if isinstance(iterable, range):
         return Range(iterable.start, iterable.step, len(iterable))
+    if isinstance(iterable, Progression):
+        return Range(iterable.start, iterable.step, iterable.length)
     if is_array(iterable) and type(iterable) is not np.matrix:
         return ArrayRows(iterable)
     if isinstance(iterable, Encoded) and iterable.is_sequence():

@@ -21,7 +21,7 @@ from barejax.pipeline.bufferize.buffers import Buffer, Buffers, Placed, Undefine
 from barejax.pipeline.bufferize.calls import convert_call
 from barejax.pipeline.bufferize.foreign import convert_foreign, holds_tensors
 from barejax.pipeline.bufferize.in_place import InPlaceCheck
-from barejax.pipeline.bufferize.liveness import Liveness
+from barejax.pipeline.bufferize.liveness import Liveness, earlier_version
 from barejax.pipeline.bufferize.loops import LoopConverter
 from barejax.pipeline.bufferize.write_back import WriteBack
 from barejax.pipeline.ir import markers, traversal
@@ -380,7 +380,17 @@ def _foresee_shapes(function: ir.Operation) -> tuple[set[ir.Value], dict[ir.Valu
     for result in dynamic(list(traversal.terminator(body).operands)):
         if shapes.follows_from_arguments(shapes.of(result)):
             foresee(result, body.operations[0].operation)
+        elif (start := _first_version(result)) and shapes.of(start.result) == shapes.of(result):
+            foresee(result, start)
     return resized, foreseen
+
+
+def _first_version(value: ir.Value) -> ir.Operation | None:
+    """The `tensor.empty` from which `value` comes by updates alone."""
+    while (earlier := earlier_version(value)) is not None:
+        value = earlier
+    maker = traversal.producer(value)
+    return maker if maker is not None and maker.name == "tensor.empty" else None
 
 
 def _refuse(operation: ir.Operation, reason: str = "no pass lowers it") -> NoReturn:

@@ -37,6 +37,20 @@ def tied_operand(result: ir.Value) -> ir.Value | None:
     return None
 
 
+def earlier_version(result: ir.Value) -> ir.Value | None:
+    """As `tied_operand`, and for a branch the array that each of its sides updates or passes on."""
+    branch = traversal.producer(result)
+    if branch is None or branch.name != "scf.if":
+        return tied_operand(result)
+    origins = set()
+    for side in traversal.blocks(branch):
+        value: ir.Value | None = traversal.terminator(side).operands[result.result_number]
+        while value is not None and traversal.home(value) == side:
+            value = earlier_version(value)
+        origins.add(value)
+    return origins.pop() if len(origins) == 1 else None
+
+
 @dataclass
 class _Frame:
     block: ir.Block
@@ -82,7 +96,7 @@ class Liveness:
             if value in own:
                 self.headed_for.setdefault(value, (block, number))
         for value in reversed(arrays):
-            tied = tied_operand(value) if value in self.headed_for else None
+            tied = earlier_version(value) if value in self.headed_for else None
             if tied is not None and traversal.home(tied) == block:
                 self.headed_for.setdefault(tied, self.headed_for[value])
         return last_use.keys() - own

@@ -1,10 +1,13 @@
 """Recognises the integer arithmetic that positions are made of."""
 
-from dataclasses import dataclass
-
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
+
+_ACCESSES = (
+    *("tensor.extract", "tensor.extract_slice", *traversal.UPDATES),
+    *("memref.load", "memref.store", "memref.subview"),
+)
 
 
 def integer_bits(value: ir.Value) -> int:
@@ -25,6 +28,14 @@ def constant_of(value: ir.Value) -> int | None:
     return maker.attributes["value"].value if maker and is_constant else None
 
 
+def is_short_loop(loop: ir.Operation, most: int) -> bool:
+    """Whether it is known to have at most so many iterations."""
+    if loop.name != "scf.for":
+        return False
+    start, stop = map(constant_of, list(loop.operands)[:2])
+    return start is not None and stop is not None and stop - start <= most
+
+
 def cast_integer(value: ir.Value, type_: ir.Type) -> ir.Value:
     if value.type == type_:
         return value
@@ -35,32 +46,60 @@ def cast_integer(value: ir.Value, type_: ir.Type) -> ir.Value:
     )
 
 
-@dataclass(frozen=True)
-class Clamp:
-    """`result = max(min(wrapped, limit), 0)`, where `wrapped` is `index` unless it is negative."""
-
-    index: ir.Value
-    wrapped: ir.Value
-    limit: ir.Value
-    result: ir.Value
-
-
-def _made_by(value: ir.Value, name: str) -> ir.Operation | None:
+def made_by(value: ir.Value, name: str) -> ir.Operation | None:
     maker = traversal.producer(value)
     return maker if maker is not None and maker.name == name else None
 
 
-def as_clamp(operation: ir.Operation) -> Clamp | None:
-    if operation.name != "arith.maxsi" or constant_of(operation.operands[1]) != 0:
-        return None
-    lower = _made_by(operation.operands[0], "arith.minsi")
-    if lower is None:
-        return None
-    wrapped, limit = lower.operands
-    if widening := _made_by(wrapped, "arith.extsi"):
-        wrapped = widening.operands[0]
-    index, choice = wrapped, _made_by(wrapped, "arith.select")
-    test = choice and _made_by(choice.operands[0], "arith.cmpi")
+def is_true(flag: ir.Value) -> bool:
+    maker = made_by(flag, "arith.constant")
+    return maker is not None and bool(maker.attributes["value"].value)
+
+
+def is_position(operation: ir.Operation) -> bool:
+    """Whether it turns an integer into an `index`."""
+    return operation.name == "arith.index_cast" and isinstance(operation.result.type, ir.IndexType)
+
+
+def is_clamp(operation: ir.Operation) -> bool:
+    """Whether it is a part of `max(min(index, limit), 0)`, of which only a position is made."""
+    name = operation.name
+    if name != "arith.minsi" and (name != "arith.maxsi" or constant_of(operation.operands[1]) != 0):
+        return False
+    return all(
+        _indexes(user)
+        or (is_position(user) and all(map(_indexes, traversal.users(user.result))))
+        or (name == "arith.minsi" and user.name == "arith.maxsi" and is_clamp(user))
+        for user in traversal.users(operation.result)
+    )
+
+
+def _indexes(user: ir.Operation) -> bool:
+    return user.name in _ACCESSES
+
+
+def unwrapped(value: ir.Value) -> ir.Value:
+    """The `index` in `index + size if index < 0 else index`. Any other value is its own."""
+    choice = made_by(value, "arith.select")
+    test = choice and made_by(choice.operands[0], "arith.cmpi")
     if choice and test and predicate_of(test) == "slt" and constant_of(test.operands[1]) == 0:
-        index = choice.operands[2] if choice.operands[2] == test.operands[0] else wrapped
-    return Clamp(index, wrapped, limit, operation.result)
+        return choice.operands[2] if choice.operands[2] == test.operands[0] else value
+    return value
+
+
+def overflowing(flag: ir.Value) -> ir.Operation | None:
+    """The sum or difference whose overflow `flag` tells, by the usual formula on the signs."""
+    test = made_by(flag, "arith.cmpi")
+    if test is None or predicate_of(test) != "slt" or constant_of(test.operands[1]) != 0:
+        return None
+    both = made_by(test.operands[0], "arith.andi")
+    changes = [made_by(x, "arith.xori") for x in both.operands] if both else [None]
+    pairs = {frozenset(change.operands) for change in changes if change}
+    for result in (x for change in changes if change and all(changes) for x in change.operands):
+        maker = made_by(result, "arith.addi") or made_by(result, "arith.subi")
+        if maker is not None:
+            left, right = maker.operands
+            other = (right, result) if maker.name == "arith.addi" else (left, right)
+            if pairs == {frozenset((left, result)), frozenset(other)}:
+                return maker
+    return None

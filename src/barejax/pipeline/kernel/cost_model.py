@@ -50,7 +50,10 @@ TYPICAL_WHILE_STEPS = 32  # Of a kernel that ends early.
 # Scalar loops.
 
 LARGEST_VERSIONED_BODY = 200  # Operations. Versioning doubles them, and checks matter less there.
+LARGEST_VERSIONED_NEST = 500
+MOST_CLAIMS = 64  # That an integer may rest on, and still count as a polynomial.
 SHORT_LOOP = 8  # Iterations, whose own checks cost no more than a test before the loop.
+LARGEST_UNROLLED_LOOP = 120  # Operations, once it is written out.
 WORTH_SPECULATING = 20  # Cycles gained by a branch, against about 15 lost by a wrong guess.
 FEWEST_RAISED_RESULTS = 8  # Lanes are results, so fewer would not fill a vector.
 LEAST_RAISED_WORK = 2000  # Below this, the kernels' temporaries cost more than vectors gain.

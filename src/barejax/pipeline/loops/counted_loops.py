@@ -3,7 +3,14 @@
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.ir.integers import cast_integer, constant_of, integer_bits, predicate_of
+from barejax.pipeline.ir.integers import (
+    cast_integer,
+    constant_of,
+    integer_bits,
+    is_true,
+    made_by,
+    predicate_of,
+)
 from barejax.pipeline.kernel.shapes import Shapes
 
 
@@ -18,6 +25,31 @@ def stride_of(value: ir.Value, last: ir.Value) -> int | None:
         return None
     amount = constant_of(maker.operands[1])
     return amount and amount * (1 if maker.name == "arith.addi" else -1)
+
+
+def settle_flags(function: ir.Operation) -> bool:
+    """A flag that a `while` tests is true in its body. Returns whether any was used there.
+
+    Capture hands such flags to inner loops and checks, for the sake of `vmap`.
+    """
+    changed = False
+    for loop in [x for x in traversal.nested(function) if x.name == "scf.while"]:
+        before, after = traversal.blocks(loop)
+        condition, *passed = traversal.terminator(before).operands
+        flags = [condition]
+        for flag in flags:
+            flags += both.operands if (both := made_by(flag, "arith.andi")) else ()
+        for value, inside in zip(passed, after.arguments):
+            if value in flags and traversal.is_used(inside):
+                with ir.InsertionPoint.at_block_begin(after), loop.location:
+                    inside.replace_all_uses_with(ops.constant(1, inside.type))
+                changed = True
+        # One that the body sets is true throughout, unless the loop does not run.
+        for initial, argument, last in zip(*traversal.loop_carries(loop)):
+            if argument in flags and is_true(last):
+                argument.replace_all_uses_with(initial)
+                changed = True
+    return changed
 
 
 def normalize_counted_loops(function: ir.Operation, index_bits: int) -> None:

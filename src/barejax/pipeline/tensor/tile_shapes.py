@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from barejax.core.target import Target
 from barejax.emit import types
 from barejax.pipeline.kernel import cost_model, expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Previous
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 
@@ -73,11 +73,11 @@ def tile_height(
     row_work, extent = _row_work(cuts, target), cuts[0][1].extent.constant
     is_aligned = any(_cuts_vectors(*cut) for cut in cuts)
     least = _ALIGNED if is_aligned else max(_least_height(*cut) for cut in cuts)
+    if sum(_most_work(kernel, shapes, target) for kernel, _ in cuts) < _WORTH_TILING:
+        return None
     if row_work.constant is None:
         divisor = shapes.shared("arith.maxsi", row_work, expression.ONE)
         return (shapes.shared("arith.divsi", Index.of(_TASK // least), divisor) + 1) * least
-    if extent is not None and extent * row_work.constant < _WORTH_TILING:
-        return None
     wanted = _TASK / row_work.constant
     if row_bytes:
         wanted = min(wanted, target.l1_bytes / row_bytes)
@@ -99,13 +99,29 @@ def fewest_tiles_to_share(cuts: Sequence[Cut], height: Index, target: Target) ->
 def _row_work(cuts: Sequence[Cut], target: Target) -> Index:
     total = ZERO
     for kernel, axis in cuts:
-        bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
-        lanes = min(max(target.vector_bits // bits, 1), 16)
-        # A register tile shares the loads of a product among its multiply-adds.
-        step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
         others = expression.product(kernel.likely_extent(x) for x in kernel.axes if x is not axis)
-        total = total + others * math.ceil(16 * step / lanes)
+        total = total + others * _step_work(kernel, target)
     return total
+
+
+def _step_work(kernel: Kernel, target: Target) -> int:
+    bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
+    lanes = min(max(target.vector_bits // bits, 1), 16)
+    # A register tile shares the loads of a product among its multiply-adds.
+    step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
+    return math.ceil(16 * step / lanes)
+
+
+def _most_work(kernel: Kernel, shapes: Shapes, target: Target) -> float:
+    """An axis of run-time length is no longer than one of an array that it moves along."""
+    limits: dict[Node, float] = {}
+    for access in expression.loads_in(kernel.values):
+        for index, size in zip(access.indices, shapes.of(access.source)):
+            for axis in index.axes if size.constant and access.guard is None else ():
+                if index.slope(axis).constant:
+                    limits[axis] = min(limits.get(axis, math.inf), size.offset)
+    lengths = (kernel.likely_extent(x).constant or limits.get(x, math.inf) for x in kernel.axes)
+    return math.prod(lengths) * _step_work(kernel, target)
 
 
 def _cuts_vectors(kernel: Kernel, axis: Axis) -> bool:

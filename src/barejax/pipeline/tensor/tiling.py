@@ -4,6 +4,7 @@ What passes between them then stays in the cache, and the tiles are the tasks th
 Tiles depend on the sizes and the target alone, so results do not depend on the thread count.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 
@@ -183,12 +184,31 @@ class _Tiler:
         rows = tile_height(group.cuts, row_bytes, self._shapes, self._options.target)
         if rows is None or (self._options.target.small_code and not temporaries):
             return []
+        results = [result for member in kept for result in member.operation.results]
+        in_tiles = functools.partial(self._emit_loop, group, kept, rows)
         with ir.InsertionPoint(members[-1].operation), members[-1].operation.location:
-            return self._emit_loop(group, kept, rows)
+            if not self._may_be_brief(group):
+                return list(zip(results, in_tiles()))
+            is_short = ScalarWriter().value(expression.compare("sle", group.extent, rows))
+            at_once = functools.partial(self._emit_whole, group, results)
+            return list(
+                zip(results, ops.branch(is_short, at_once, in_tiles, [x.type for x in results]))
+            )
 
-    def _emit_loop(
-        self, group: _Group, kept: list[_Member], rows: Index
-    ) -> list[tuple[ir.Value, ir.Value]]:
+    def _may_be_brief(self, group: _Group) -> bool:
+        """Whether it may sum a short slice over and over, where partial sums would cost most."""
+        members, owner = group.members, group.members[0].operation.parent
+        while owner.name == "scf.if":
+            owner = owner.parent
+        is_sum = all(x.axis.reduced and all(map(_is_fresh, x.outputs)) for x in members)
+        is_open = not self._shapes.follows_from_arguments([group.extent])
+        return is_sum and is_open and owner.name in traversal.LOOPS
+
+    def _emit_whole(self, group: _Group, results: list[ir.Value]) -> list[ir.Value]:
+        made = [x for member in group.members for x in write_fresh(member.kernel, self._shapes)]
+        return [tensors.cast(new, old.type) for new, old in zip(made, results)]
+
+    def _emit_loop(self, group: _Group, kept: list[_Member], rows: Index) -> list[ir.Value]:
         shapes, extent, writer = self._shapes, group.extent, ScalarWriter()
         is_static = extent.constant is not None and rows.constant is not None
         count = (
@@ -225,7 +245,7 @@ class _Tiler:
                 partial = [finished[result] for result in member.operation.results]
                 accumulators = write_fresh(_joining(member.kernel, partial, count), shapes)
                 finished.update(zip(member.operation.results, accumulators))
-        return [(old, tensors.cast(new, old.type)) for old, new in finished.items()]
+        return [tensors.cast(new, old.type) for old, new in finished.items()]
 
     def _emit_tile(
         self,

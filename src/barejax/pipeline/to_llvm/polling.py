@@ -7,7 +7,7 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.kernel import Kernel
-from barejax.pipeline.kernel.shapes import Shapes
+from barejax.pipeline.kernel.shapes import Shapes, homes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.to_llvm.opt_level import trip_count
 from barejax.pipeline.vectorize.budget import Budget, chunk_length
@@ -46,6 +46,8 @@ class Poller:
                 work += self._kernel(operation, self._kernels[operation], in_loop)
             elif name in traversal.LOOPS:
                 work += self._loop(operation)
+            elif traversal.is_check(operation):
+                self.is_bounded, work = False, work + 1  # What it holds runs once at most.
             elif name == "scf.if":
                 work += max(self._visit(side, in_loop) for side in traversal.blocks(operation))
             elif traversal.is_own_call(operation):
@@ -77,9 +79,7 @@ class Poller:
             self.is_bounded = False
             return cost_model.POLL_INTERVAL / 16
         blocks = traversal.blocks(loop)
-        is_innermost = not any(
-            x.name in traversal.LOOPS or x in self._kernels for x in traversal.nested(loop)[1:]
-        )
+        is_innermost = all(map(self._is_scalar, blocks))
         body_work = 1 + sum(self._visit(block, in_loop=True) for block in blocks)
         iterations = trip_count(loop, self._shapes)
         count = None if iterations is None else iterations.constant
@@ -90,12 +90,43 @@ class Poller:
         ):
             return count * body_work
         self.is_bounded = False
-        if self._budget and is_innermost and iterations is not None:
+        is_light = is_innermost and body_work <= cost_model.LIGHT_PASS
+        if self._budget and is_light and iterations is not None and self._walks_an_array(loop):
+            with ir.InsertionPoint(loop), loop.location:
+                steps = ops.value("arith.maxsi", [ScalarWriter().value(iterations), ops.index(1)])
+                self._budget.spend_and_poll(
+                    ops.value("arith.muli", [steps, ops.index(int(body_work))])
+                )
+        elif self._budget and is_innermost and iterations is not None:
             self._in_chunks(loop, body_work, self._budget)
         elif self._budget:
             with ir.InsertionPoint.at_block_begin(blocks[-1]), loop.location:
                 self._budget.spend_and_poll(int(min(body_work, cost_model.POLL_INTERVAL)))
         return 1
+
+    def _is_scalar(self, block: ir.Block) -> bool:
+        return all(
+            x.name not in traversal.LOOPS
+            and x not in self._kernels
+            and (traversal.is_check(x) or all(map(self._is_scalar, traversal.blocks(x))))
+            for x in traversal.operations(block)
+        )
+
+    def _walks_an_array(self, loop: ir.Operation) -> bool:
+        """Whether each iteration comes to another item, so that it is as short as memory is."""
+        body = traversal.body_of(loop)
+        counter = self._shapes.index(body.arguments[0]).operands[0]
+        accesses = [
+            x for x in traversal.operations(body) if x.name in ("memref.load", "memref.store")
+        ]
+        places = (
+            x for access in accesses for x in access.operands if isinstance(x.type, ir.IndexType)
+        )
+        return any(
+            index.slope(counter).constant
+            and body not in homes([index - index.slope(counter) * counter])
+            for index in map(self._shapes.index, places)
+        )
 
     def _counts_nothing(self, loop: ir.Operation) -> bool:
         """A kernel of dynamic size counts down, and needs the loop around it to poll."""
