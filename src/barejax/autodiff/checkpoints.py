@@ -50,7 +50,7 @@ def reverse_iterations(
     """Applies `retreat(i, state, totals)` for each iteration `i`, from the last to the first."""
 
     def keep(kept: _State, top: Array, i: Array, state: _State) -> _State:
-        return [with_row(store, top, x) for store, x in zip(kept, [i, *state])]
+        return [with_row(store, [top], x) for store, x in zip(kept, [i, *state])]
 
     def last_iteration(
         carry: tuple[Array, Array, _State, _Totals],
@@ -73,7 +73,7 @@ def reverse_iterations(
             )
             return i, state, top, kept
 
-        start, *state = (row(store, top) for store in kept)
+        start, *state = (row(store, [top]) for store in kept)
         i, state, new_top, kept = while_loop(
             lambda c: c[0] < left - 1, run_on, (start, state, top, kept)
         )
@@ -110,7 +110,7 @@ class CheckpointedLoop(LoopStep):
             return trip_count - 1 - i if loop.reverse else i
 
         def arguments(i: Array, state: _State) -> list[Array]:
-            scanned = [row(array, place(i)) for array in scope.get(loop.scanned)]
+            scanned = [row(array, [place(i)]) for array in scope.get(loop.scanned)]
             return [*scope.get(self.outer), *state, *scanned]
 
         def advance(i: Array, state: _State) -> _State:
@@ -120,7 +120,7 @@ class CheckpointedLoop(LoopStep):
             totals, scanned = carry
             seeds: dict[int, Cotangent | None] = dict(zip(self.slots, totals))
             for k, stack in stacks.items():
-                seeds[k] = stack and Cotangent(row(stack.array, place(i)), stack.used)
+                seeds[k] = stack and Cotangent(row(stack.array, [place(i)]), stack.used)
             shared = dict(zip(self.shared, totals[len(slots) :]))
             found = self.rerun(
                 self.iteration,
@@ -131,7 +131,7 @@ class CheckpointedLoop(LoopStep):
             )
             sums = {value: total or unused(value.aval) for value, total in zip(params, found)}
             totals = [with_flag(sums[value], True) for value in [*slots, *self.shared]]
-            return totals, [with_row(x, place(i), sums[v].array) for x, v in zip(scanned, rows)]
+            return totals, [with_row(x, [place(i)], sums[v].array) for x, v in zip(scanned, rows)]
 
         totals = self.blanks.take(sweep, [*pick(loop.outputs, self.slots), *self.shared])
         scanned = [unused(value.aval).array for value in pick(loop.inputs, self.scanned)]

@@ -54,6 +54,10 @@ class Op:
         return []
 
 
+class Accumulation(Op):
+    """A store of what the place held plus a term. The old items are `detached` in that sum."""
+
+
 @dataclass(eq=False)
 class Branch:
     """A `cond`: runs the block that `index` selects."""
@@ -127,8 +131,26 @@ def alias(source: Value, name: Value) -> Op:
     return Op(_identity, [source], [name])
 
 
+def _without_derivative(x: object) -> list[object]:
+    return [x]
+
+
+def detached(source: Value, name: Value) -> Op:
+    """An alias that the derivative at hand passes over. A higher one sees an ordinary alias."""
+    return Op(_without_derivative, [source], [name])
+
+
 def is_alias(op: Op) -> bool:
-    return op.apply is _identity
+    return op.apply in (_identity, _without_derivative)
+
+
+def is_detached(op: Op) -> bool:
+    return op.apply is _without_derivative
+
+
+def makers(block: Block) -> dict[Value, Op]:
+    """For each value that an op of `block` itself makes, that op."""
+    return {value: op for op in block.nodes if isinstance(op, Op) for value in op.outputs}
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from barejax.autodiff.graph import Op
+from barejax.autodiff.graph import Accumulation, Op
 from barejax.core.jax_internals import Aval, Dim, Equation, aval_of
 from barejax.core.sizes import retype, retype_p
 
@@ -57,6 +57,10 @@ def _gather(
 def _dynamic_update_slice(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Array, Array]:
     part = lax.dynamic_slice_p.bind(total, *starts, slice_sizes=aval.shape)
     return lax.dynamic_update_slice_p.bind(total, jnp.zeros_like(part), *starts), part
+
+
+def _accumulation(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Array, Array]:
+    return total, lax.dynamic_slice_p.bind(total, *starts, slice_sizes=aval.shape)
 
 
 def _scatter(
@@ -144,7 +148,7 @@ def read_rule(op: Op) -> Read | None:
 
 def write_rule(op: Op) -> Write | None:
     if op.name == "dynamic_update_slice":
-        return _dynamic_update_slice
+        return _accumulation if isinstance(op, Accumulation) else _dynamic_update_slice
     if op.name != "scatter":
         return None
     part = op.inputs[2].aval

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.autodiff import indexing
-from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value, alias
+from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value, alias, is_detached
 from barejax.autodiff.pruning import Dependence, pruned
 from barejax.autodiff.reading import read, splice
 from barejax.autodiff.running import trace
@@ -44,8 +44,11 @@ class Activity:
     *useful* if a result depends on it, and only then has a cotangent.
     """
 
-    def __init__(self, jaxpr: ClosedJaxpr, active: Iterable[bool]) -> None:
-        self.block = read(jaxpr)
+    def __init__(
+        self, jaxpr: ClosedJaxpr, active: Iterable[bool], block: Block | None = None
+    ) -> None:
+        """`block` is what has been made of `jaxpr`, if it has been read already."""
+        self.block = block or read(jaxpr)
         self._linearized = _LINEARIZED.setdefault(jaxpr, {})
         self.active = set(filter(is_inexact, compress(self.block.params, active)))
         self._spread(self.block.nodes)
@@ -126,6 +129,8 @@ class Activity:
                 )
 
     def _active_outputs(self, op: Op) -> Sequence[bool]:
+        if is_detached(op):
+            return [False]
         if indexing.read_rule(op) or indexing.write_rule(op):
             return [True]
         if is_checkpoint(op):

@@ -9,17 +9,18 @@ from functools import partial
 import numpy as np
 from jax import Array, lax
 
-from barejax.autodiff.cotangents import Cotangent, unused, with_flag
+from barejax.autodiff.cotangents import Cotangent, accumulate, unused, with_flag
 from barejax.autodiff.graph import Block, Branch, Loop, Op, Value
 from barejax.autodiff.reading import at
-from barejax.autodiff.running import Scope, run, scan, while_loop
+from barejax.autodiff.restoring import History
+from barejax.autodiff.running import Scope, index, run, scan, while_loop
 from barejax.autodiff.steps import BackwardStep, Maybe, Sweep
 from barejax.autodiff.tapes import Tape
 from barejax.autodiff.varying_sizes import Sizes
 from barejax.autodiff.weights import OuterProducts
 
 # What has a cursor for the backward sweep to pass along.
-Stream = Tape | OuterProducts
+Stream = Tape | OuterProducts | History
 # What the backward sweep of a loop or branch hands on: the sums, and a cursor for each tape.
 _Progress = tuple[list[Cotangent], list[object]]
 
@@ -55,7 +56,8 @@ class Reversal:
 
     block: Block
     useful: set[Value]
-    # In forward order. An op is a size to bind again, for the steps that come before it.
+    # In forward order. An op is run for the steps that come before it: it binds a size again, or
+    # computes from an array that has just been restored.
     steps: list[BackwardStep | Op] = field(default_factory=list)
     tape: Tape | None = None
     recomputed: list[Op] = field(default_factory=list)
@@ -71,7 +73,7 @@ class Reversal:
         for step in reversed(self.steps):
             if isinstance(step, Op):
                 run([step], sweep.scope)
-            elif any(value in sweep.sums for value in step.outputs):
+            elif step.is_due(sweep):
                 step.pull(sweep)
 
     def used(self, results: Sequence[Value]) -> set[Value]:
@@ -96,7 +98,7 @@ class ReversedBranch(BackwardStep):
     def pull(self, sweep: Sweep) -> None:
         seeds = sweep.take(self.node.outputs)
         before = dict(zip(self.inputs, sweep.take(self.inputs)))
-        tapes = [tape for reversal in self.reversals for tape in reversal.tapes]
+        tapes = list(dict.fromkeys(tape for reversal in self.reversals for tape in reversal.tapes))
         sure = set(self.inputs)
 
         def branch(reversal: Reversal) -> _Progress:
@@ -147,10 +149,11 @@ class ReversedLoop(LoopStep):
     reversal: Reversal
     param_blanks: Blanks
     rows: list[int]  # The scanned inputs that the body's sweep reads.
+    number: Value  # In the body: how many iterations come before this one.
 
     def pull(self, sweep: Sweep) -> None:
         loop, reversal = self.node, self.reversal
-        params, tapes = loop.body.params, reversal.tapes
+        params, tapes = loop.body.params, list(dict.fromkeys(reversal.tapes))
         sure = self._surely_used({v for v, t in sweep.sums.items() if t.used is None})
         carried = [*pick(params, self.slots), *self.shared]
         present = [k for k in self.stacked if loop.outputs[k] in sweep.sums]
@@ -161,19 +164,20 @@ class ReversedLoop(LoopStep):
             return [with_flag(total, value not in sure) for value, total in zip(carried, totals)]
 
         def iteration(
-            state: _Progress, rows: tuple[list[Array], list[Array]]
-        ) -> tuple[_Progress, list[Array]]:
-            totals, cursors = state
+            carry: tuple[Array, _Progress], rows: tuple[list[Array], list[Array]]
+        ) -> tuple[tuple[Array, _Progress], list[Array]]:
+            done, (totals, cursors) = carry
             slots, shared = totals[: len(self.slots)], totals[len(self.slots) :]
             inner = Sweep(
                 sweep.scope.inner(), dict(zip(self.shared, shared)), sweep.playback.copy()
             )
             inner.playback.move(tapes, cursors)
             inner.scope.set(pick(params, self.rows), rows[0])
+            inner.scope.set([self.number], [count - 1 - done])
             seeds = [Cotangent(array, stack.used) for array, stack in zip(rows[1], stacks)]
             reversal.pull(inner, results, [*slots, *seeds])
             state = flagged(self.param_blanks.take(inner, carried)), inner.playback.cursors(tapes)
-            return state, [
+            return (done + 1, state), [
                 t.array for t in self.param_blanks.take(inner, pick(params, self.scanned))
             ]
 
@@ -182,14 +186,17 @@ class ReversedLoop(LoopStep):
         with at(loop.equation):
             if self.trip_count is None:
                 assert loop.length is not None
+                count = index(loop.length)
                 rows = sweep.scope.get(pick(loop.inputs, self.rows)), [s.array for s in stacks]
-                state, stacked = scan(iteration, state, rows, loop.length, not loop.reverse)
+                (_, state), stacked = scan(
+                    iteration, (index(0), state), rows, loop.length, not loop.reverse
+                )
             else:
-                stacked = []
+                count, stacked = sweep.scope[self.trip_count], []
                 _, state = while_loop(
-                    lambda carry: carry[0] > 0,
-                    lambda carry: (carry[0] - 1, iteration(carry[1], ([], []))[0]),
-                    (sweep.scope[self.trip_count], state),
+                    lambda carry: carry[0] < count,
+                    lambda carry: iteration(carry, ([], []))[0],
+                    (index(0), state),
                 )
         sweep.playback.move(tapes, state[1])
         targets = [*pick(loop.inputs, self.slots), *self.shared, *pick(loop.inputs, self.scanned)]
@@ -215,3 +222,24 @@ class ReversedLoop(LoopStep):
         runs = isinstance(loop.length, int) and loop.length > 0
         shared = [value for value in self.shared if value in used or (runs and value in inside)]
         return {*pick(loop.body.params, slots), *shared}
+
+
+@dataclass(eq=False)
+class OutermostLoop(BackwardStep):
+    """Starts the cursors that last for one nest of loops, and adds up its `OuterProducts`."""
+
+    loop: BackwardStep
+    products: list[OuterProducts]
+    histories: list[History]
+
+    def pull(self, sweep: Sweep) -> None:
+        sweep.playback.move(self.products, [each.start() for each in self.products])
+        sweep.playback.move(self.histories, sweep.scope.get(x.last for x in self.histories))
+        self.loop.pull(sweep)
+        for each, state in zip(self.products, sweep.playback.cursors(self.products)):
+            # The loop has left a sum for the matrix, with a flag that these products have set.
+            matrix = each.inputs[0]
+            accumulate(sweep.sums, matrix, Cotangent(each.finish(state), sweep.sums[matrix].used))
+
+    def mark_used(self, used: set[Value]) -> None:
+        self.loop.mark_used(used)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from barejax.autodiff import indexing, saving, weights
+from barejax.autodiff import counting, indexing, restoring, saving, weights
 from barejax.autodiff.checkpoints import CheckpointedLoop
 from barejax.autodiff.graph import (
     Block,
@@ -25,6 +26,7 @@ from barejax.autodiff.graph import (
 from barejax.autodiff.linearizing import Activity, is_checkpoint, is_inexact
 from barejax.autodiff.nested_steps import (
     Blanks,
+    OutermostLoop,
     Reversal,
     ReversedBranch,
     ReversedLoop,
@@ -33,6 +35,7 @@ from barejax.autodiff.nested_steps import (
 )
 from barejax.autodiff.pruning import pruned
 from barejax.autodiff.reading import at
+from barejax.autodiff.restoring import History
 from barejax.autodiff.running import index_aval, trace
 from barejax.autodiff.steps import (
     BackwardStep,
@@ -45,13 +48,12 @@ from barejax.autodiff.steps import (
     WriteOfPart,
 )
 from barejax.autodiff.taped import taped_p
-from barejax.autodiff.tapes import Tape
+from barejax.autodiff.tapes import Grid, Tape
 from barejax.autodiff.varying_sizes import Sizes
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import ClosedJaxpr, Dim
+from barejax.core.jax_internals import ClosedJaxpr
 
-_TYPICAL_TRIP_COUNT = 16
 # Above this, a branch's tape grows as needed: room for every iteration could be far too much.
 _LARGE_ROW_BYTES = 4096
 
@@ -61,9 +63,10 @@ class Place:
     """What the loops around a block mean for the cost of saving its values."""
 
     price: Callable[[Value], float]  # Of keeping a value from outside, for each visit.
-    visits: Dim | None  # At most. None if only running tells.
+    grid: Grid | None  # None if only running tells how often they iterate.
     changing: set[Value] | None  # What differs between iterations of the innermost loop, if any.
     rare: bool = False  # In a branch in a loop.
+    is_arm: bool = False
 
 
 @dataclass
@@ -86,46 +89,74 @@ class Planner:
         self._has_marks = any(isinstance(x, Op) and x.name == taped_p.name for x in nodes)
         self._weights: set[Value] = set()  # Useful, and from outside all loops around the op.
         self._views: dict[Value, list[Op]] = {}
-        self._free: set[Value] = (
-            set()
-        )  # To be had in the backward sweep with no memory per iteration.
+        # To be had in the backward sweep with no memory per iteration.
+        self._free: set[Value] = set()
+        self._histories: list[History] = []
+        self._restored: set[Value] = set()  # The versions in those.
 
     def outermost(self, block: Block) -> Reversal:
         """Plans a whole function. What it needs of the forward sweep simply stays alive."""
         self._free.update(block.params)
-        reversal, needs, binders = self._steps(block, Place(lambda _: 0, 1, None), lambda _: 0)
+        reversal, needs, binders = self._steps(block, Place(lambda _: 0, (), None), lambda _: 0)
         reversal.recomputed = binders
         reversal.outer_needs = [value for value in needs if not isinstance(value, Constant)]
         return reversal
 
-    def _inner(self, block: Block, place: Place, own: set[Value], blanks: list[Op]) -> Reversal:
-        """`own` has the parameters that only a tape can keep. `blanks` start the block."""
+    def _inner(
+        self,
+        block: Block,
+        place: Place,
+        own: set[Value],
+        blanks: Sequence[Op] = (),
+        formulas: Sequence[Op] = (),
+    ) -> Reversal:
+        """`own` has the parameters that a tape must keep, unless `formulas` make them again.
+
+        `blanks` start the block.
+        """
         block.nodes[:0] = blanks
+        never_computed = set(_outputs(formulas)) - own
 
         def price(value: Value) -> float:
+            if value in never_computed:
+                return math.inf
             return saving.size_in_bytes(value) if value in own else place.price(value)
 
         def price_inside(value: Value) -> float:
-            return 0 if value in self._free else price(value)
+            return 0 if value in self._free or value in self._restored else price(value)
 
         reversal, needs, binders = self._steps(block, place, price_inside, own)
         needs += [output for op in blanks for output in op.outputs]
         # With one symbol bound twice, an op could be run again under the wrong size.
         once = len({_symbol(op) for op in binders}) == len(binders)
-        ops = [node for node in block.nodes if isinstance(node, Op)] if once else []
-        recipes = {out: op for op in ops if _is_repeatable(op, place) for out in op.outputs}
-        kept, repeated = saving.cheapest_cut(dict.fromkeys(needs), recipes, price)
+        ops = [*formulas, *(node for node in block.nodes if isinstance(node, Op))]
+        repeatable = [op for op in ops if op in formulas or (once and _is_repeatable(op, place))]
+        timetable = restoring.Timetable(reversal.steps, repeatable)
+        recipes = {out: op for op in timetable.repeatable for out in op.outputs}
+        kept, repeated = saving.cheapest_cut(
+            dict.fromkeys(needs),
+            recipes,
+            lambda value: 0 if value in timetable.available else price(value),
+        )
         repeated.update(binders)
-        reversal.recomputed = [op for op in block.nodes if isinstance(op, Op) and op in repeated]
-        reversal.outer_needs = [v for v in kept if v not in own and not isinstance(v, Constant)]
-        if saved := [value for value in kept if value in own]:
+        reversal.recomputed, reversal.steps = timetable.arrange([x for x in ops if x in repeated])
+        kept = [x for x in kept if not isinstance(x, Constant) and x not in timetable.available]
+        saved = [value for value in kept if value in own or self._is_kept_by_arm(value, place)]
+        reversal.outer_needs = [value for value in kept if value not in saved]
+        if saved:
             large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
             reversal.tape = Tape(
-                block, saved, None if large else place.visits, self.sizes, self.final, self._marks
+                block, saved, None if large else place.grid, self.sizes, self.final, self._marks
             )
             self.tapes[block] = reversal.tape
             reversal.tapes.append(reversal.tape)
         return reversal
+
+    def _is_kept_by_arm(self, value: Value, place: Place) -> bool:
+        """A large array that an arm needs is taped when that is taken, not in each iteration."""
+        changes = place.changing is not None and value in place.changing
+        is_large = saving.size_in_bytes(value) > _LARGE_ROW_BYTES
+        return place.is_arm and changes and is_large and value not in self._restored
 
     def _steps(
         self,
@@ -142,6 +173,9 @@ class Planner:
         inside = replace(place, price=price)
         for node in original:
             nodes: list[Node] = []
+            for history in (x for x in self._histories if node in x.replaced):
+                reversal.steps.append(undo := restoring.undoing(history, node, nodes))
+                needs += undo.needs
             if self.useful.isdisjoint(node.outputs):
                 nodes += self.activity.by_rules([node])
             else:
@@ -157,6 +191,9 @@ class Planner:
                     binders.append(new)
                     needs += new.inputs
             block.nodes += nodes
+        for history in (x for x in self._histories if block in x.finals):
+            reversal.steps.append(restoring.Restore([], [], history, history.finals[block]))
+            reversal.tapes.append(history)
         return reversal, needs, binders
 
     def _note(self, node: Node, place: Place) -> None:
@@ -179,8 +216,8 @@ class Planner:
             plan = self._outermost_loop if place.changing is None and self.final else self._loop
             return plan(node, place, nodes, tapes)
         inputs = self._useful(captured(node))
-        place = replace(place, rare=place.changing is not None)
-        reversals = [self._inner(block, place, set(), []) for block in node.blocks]
+        place = replace(place, rare=place.changing is not None, is_arm=True)
+        reversals = [self._inner(block, place, set()) for block in node.blocks]
         tapes += [tape for reversal in reversals for tape in reversal.tapes]
         blanks = Blanks(self.sizes)
         measures = blanks.prepare(inputs)
@@ -234,12 +271,20 @@ class Planner:
         self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Stream]
     ) -> BackwardStep:
         self._weights = set(self._useful(captured(loop)))
+        if self.checkpoints is None:
+            found = restoring.histories(loop, self.useful)
+            self._histories = [x for x in found if not self.sizes.varies(x.last.aval.shape)]
+        histories, self._restored = (
+            self._histories,
+            {v for x in self._histories for v in x.versions},
+        )
         inside: list[Stream] = []
         step = self._loop(loop, place, nodes, inside)
-        self._weights = set()
+        self._weights, self._histories = set(), []
         tapes += [tape for tape in inside if isinstance(tape, Tape)]
         products = [each for each in inside if isinstance(each, weights.OuterProducts)]
-        return weights.Gathering(step.inputs, step.outputs, step, products, needs=step.needs)
+        needs = [*step.needs, *(history.last for history in histories)]
+        return OutermostLoop(step.inputs, step.outputs, step, products, histories, needs=needs)
 
     def _loop(
         self, loop: Loop, place: Place, nodes: list[Node], tapes: list[Stream]
@@ -250,7 +295,8 @@ class Planner:
         slots = [k for k in range(carries) if body.params[k] in self.useful]
         scanned = [k for k in range(carries, len(body.params)) if body.params[k] in self.useful]
         stacked = [k for k in range(carries, len(loop.outputs)) if loop.outputs[k] in self.useful]
-        trip_count = Value(index_aval()) if loop.test else None
+        trip_count, number = Value(index_aval()) if loop.test else None, Value(index_aval())
+        counted = counting.trip_count(loop, trip_count) if trip_count else []
         blanks = Blanks(self.sizes)
         before, after = blanks.prepare(shared), blanks.prepare(pick(loop.outputs, slots))
         forward = loop
@@ -270,33 +316,35 @@ class Planner:
             param_blanks = Blanks(self.sizes)
             measures = param_blanks.prepare(pick(body.params, slots))
             own = set(body.params[:carries])
-            reversal = self._inner(body, self._place_in(loop, place), own, measures)
+            inside, formulas = (
+                self._place_in(loop, place, number),
+                counting.inductions(loop, number),
+            )
+            reversal = self._inner(body, inside, own, measures, formulas)
             tapes += reversal.tapes
             rows = [k for k, param in enumerate(body.params) if param in reversal.outer_needs]
-            needs += [value for value in reversal.outer_needs if value not in body.params]
+            needs += [
+                value for value in reversal.outer_needs if value not in (*body.params, number)
+            ]
             needs += pick(loop.inputs, rows)
-            step = ReversedLoop(*common, reversal, param_blanks, rows, needs=needs)
-        if trip_count:
-            forward = _with_trip_count(forward, trip_count)
-            if body in self.tapes:
-                self.tapes[forward.body] = self.tapes.pop(body)
-        nodes += [*before, forward, *after]
+            step = ReversedLoop(*common, reversal, param_blanks, rows, number, needs=needs)
+        total = trip_count if trip_count and not counted else Value(index_aval())
+        forward = _numbered(forward, number, total)
+        if body in self.tapes:
+            self.tapes[forward.body] = self.tapes.pop(body)
+        nodes += [*before, *counted, forward, *after]
         return step
 
-    def _place_in(self, loop: Loop, place: Place) -> Place:
-        trip_count = (
-            _TYPICAL_TRIP_COUNT if loop.length is None else max(1, saving.estimate(loop.length))
-        )
-        sources = dict(zip(loop.body.params, loop.inputs))
-        visits = None
-        if not (loop.length is None or place.visits is None or self.sizes.varies([loop.length])):
-            visits = place.visits * loop.length
-        return Place(
-            lambda value: place.price(sources.get(value, value)) / trip_count,
-            visits,
-            set(loop.body.params),
-            place.rare,
-        )
+    def _place_in(self, loop: Loop, place: Place, number: Value) -> Place:
+        sources, grid = dict(zip(loop.body.params, loop.inputs)), None
+        if not (loop.length is None or place.grid is None or self.sizes.varies([loop.length])):
+            grid = (*place.grid, (number, loop.length))
+
+        def price(value: Value) -> float:
+            outside = 0 if value is number else place.price(sources.get(value, value))
+            return outside / saving.trip_count(loop)
+
+        return Place(price, grid, set(loop.body.params), place.rare)
 
     def _check_sizes_fixed(self, loop: Loop) -> None:
         bound = Sizes(Block([], [loop]))
@@ -316,11 +364,11 @@ def _silent_iteration(body: Block, outer: Sequence[Value]) -> ClosedJaxpr:
     return trace(pruned(whole, body.results, reporting=False))
 
 
-def _with_trip_count(loop: Loop, trip_count: Value) -> Loop:
-    before, after = Value(trip_count.aval), Value(trip_count.aval)
-    loop = loop.copy()
-    loop.body.nodes.append(Op(lambda count: [count + 1], [before], [after]))
-    loop.carry(Constant(trip_count.aval, trip_count.aval.dtype.type(0)), before, after, trip_count)
+def _numbered(loop: Loop, number: Value, trip_count: Value) -> Loop:
+    """`loop`, counting its iterations."""
+    loop, after = loop.copy(), Value(number.aval)
+    loop.body.nodes.append(Op(lambda count: [count + 1], [number], [after]))
+    loop.carry(Constant(number.aval, number.aval.dtype.type(0)), number, after, trip_count)
     return loop
 
 

@@ -16,6 +16,7 @@ from barejax.autodiff.pruning import pruned, steering
 from barejax.autodiff.reading import all_equations, read
 from barejax.autodiff.recording import recording
 from barejax.autodiff.running import Scope, run
+from barejax.autodiff.simplifying import simplify
 from barejax.autodiff.steps import Maybe, Sweep
 from barejax.autodiff.tapes import Playback, Tape
 from barejax.autodiff.varying_sizes import Sizes
@@ -39,8 +40,9 @@ class Sweeps:
         checkpoints: int | None,
         final: bool,
     ) -> None:
-        activity = Activity(jaxpr, active)
-        block = activity.block
+        block = read(jaxpr)
+        simplify(block)
+        activity = Activity(jaxpr, active, block)
         sizes = Sizes(block)
         hoist_invariants(block, activity.active, sizes)
         planner = Planner(

@@ -134,22 +134,26 @@ def index(value: ArrayLike | Dim) -> Array:
     return jnp.asarray(value, index_aval().dtype)
 
 
-def _with_a_row(array: Array) -> Array:
+def _with_a_row(array: Array, count: int) -> Array:
     """JAX indexes only an axis that it knows not to be empty."""
-    length = jax_internals.core.max_dim(array.shape[0], 1)
-    return array if length == array.shape[0] else retype(array, (length, *array.shape[1:]))
+    shape = (*(jax_internals.core.max_dim(n, 1) for n in array.shape[:count]), *array.shape[count:])
+    return array if shape == array.shape else retype(array, shape)
 
 
-def row(array: Array, position: Array) -> Array:
-    array = _with_a_row(array)
-    starts = [position] + [index(0)] * (array.ndim - 1)
-    sizes = (1, *array.shape[1:])
-    return lax.squeeze(lax.dynamic_slice_p.bind(array, *starts, slice_sizes=sizes), [0])
+def _starts(array: Array, place: Sequence[Array]) -> list[Array]:
+    return [*place, *[index(0)] * (array.ndim - len(place))]
 
 
-def with_row(array: Array, position: Array, new: Array) -> Array:
-    starts = [position] + [index(0)] * (array.ndim - 1)
-    result = lax.dynamic_update_slice_p.bind(_with_a_row(array), lax.expand_dims(new, [0]), *starts)
+def row(array: Array, place: Sequence[Array]) -> Array:
+    """`array[*place]`."""
+    array, sizes = _with_a_row(array, len(place)), (*[1] * len(place), *array.shape[len(place) :])
+    block = lax.dynamic_slice_p.bind(array, *_starts(array, place), slice_sizes=sizes)
+    return lax.squeeze(block, range(len(place)))
+
+
+def with_row(array: Array, place: Sequence[Array], new: Array) -> Array:
+    roomy, block = _with_a_row(array, len(place)), lax.expand_dims(new, range(len(place)))
+    result = lax.dynamic_update_slice_p.bind(roomy, block, *_starts(array, place))
     return result if result.shape == array.shape else retype(result, array.shape)
 
 

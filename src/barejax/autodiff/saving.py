@@ -8,10 +8,13 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
-from barejax.autodiff.graph import Op, Value
+import jax.numpy as jnp
+
+from barejax.autodiff.graph import Loop, Op, Value
 from barejax.core.jax_internals import Dim
 
 _TYPICAL_SYMBOLIC_SIZE = 256
+_TYPICAL_TRIP_COUNT = 16
 
 # Cheaper to compute than to write to memory and read back.
 _CHEAP = frozenset(
@@ -27,6 +30,15 @@ _CHEAP = frozenset(
 
 def is_cheap(op: Op) -> bool:
     return op.name in _CHEAP
+
+
+def is_integer(value: Value) -> bool:
+    return bool(jnp.issubdtype(value.aval.dtype, jnp.integer))
+
+
+def trip_count(loop: Loop) -> int:
+    """An estimate."""
+    return _TYPICAL_TRIP_COUNT if loop.length is None else max(1, estimate(loop.length))
 
 
 def estimate(dim: Dim) -> int:

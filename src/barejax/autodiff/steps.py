@@ -60,6 +60,9 @@ class BackwardStep:
     outputs: list[Value]
     needs: list[Value] = field(default_factory=list, kw_only=True)  # From the forward sweep.
 
+    def is_due(self, sweep: Sweep) -> bool:
+        return any(value in sweep.sums for value in self.outputs)
+
     def pull(self, sweep: Sweep) -> None:
         raise NotImplementedError
 

@@ -1,6 +1,7 @@
 """Tapes: stacks that take a block's saved values from the forward sweep to the backward one.
 
-A block has one tape, however deep it lies, so an inner loop never has to run again.
+A block has one tape, however deep it lies, so an inner loop never has to run again. If the loops
+around it have known lengths, its tape has an axis for each, so that no iteration waits for another.
 """
 
 import math
@@ -21,7 +22,11 @@ from barejax.core.sizes import actual_size, retype
 Cursor = list[Array]  # How many rows are on the tape, and how many elements of each ragged value.
 State = tuple[list[Array], Cursor]
 
+# For each loop around a block, from the outside in: the number of the iteration, and how many.
+Grid = tuple[tuple[Value, Dim], ...]
+
 _SMALL = 16  # Elements.
+_FEW_STREAMS = 4  # Vectors fill separate arrays best, and a prefetcher follows this many.
 
 
 class Column:
@@ -43,12 +48,12 @@ class Column:
         scope.set(self.values, [part.reshape(aval.shape) for part, aval in zip(parts, avals)])
 
 
-def _columns(values: Sequence[Value], final: bool) -> list[Column]:
+def _columns(values: Sequence[Value], may_share: bool) -> list[Column]:
     """Small values of one type go together, so that a loop writes few streams of memory."""
     groups: dict[Hashable, list[Value]] = {}
     for value in values:
         small = isinstance(value.aval.size, int) and value.aval.size <= _SMALL
-        groups.setdefault(value.aval.dtype if small and final else value, []).append(value)
+        groups.setdefault(value.aval.dtype if small and may_share else value, []).append(value)
     return list(map(Column, groups.values()))
 
 
@@ -65,12 +70,12 @@ class Tape:
         self,
         block: Block,
         saved: Sequence[Value],
-        visits: Dim | None,
+        grid: Grid | None,
         sizes: Sizes,
         final: bool,
         marks: bool,
     ) -> None:
-        """`visits` is the most times that the block can run, or None if only running tells.
+        """`grid` is None if only running tells how often the block may run.
 
         With `marks`, the values pass through `taped`.
         """
@@ -83,22 +88,25 @@ class Tape:
                 block.nodes.append(op)
                 regular += op.outputs
         self._empty = [value for value in regular if value.aval.size == 0]
-        self._columns = _columns([value for value in regular if value not in self._empty], final)
-        self._visits = None if self._ragged else visits
-        self._grows = self._visits is None and final
-        self.is_counted = self._visits is None and not final and bool(self._columns)
+        regular = [value for value in regular if value not in self._empty]
+        self._columns = _columns(regular, final and len(regular) > _FEW_STREAMS)
+        self._grid = None if self._ragged else grid
+        self._numbers = [number for number, _ in self._grid or ()]
+        self._grows = self._grid is None and final
+        self.is_counted = self._grid is None and not final and bool(self._columns)
 
     def start(self) -> Cursor:
-        return [index(0)] * (1 + len(self._ragged))
+        return [index(0)] * (1 + len(self._ragged)) if self._grid is None else []
 
     def allocate(self, counted: Sequence[Array] = ()) -> list[State]:
         if self.is_counted:
             # The counting loop is compiled apart, so rounding may end it a few iterations early.
-            rows, *lengths = (self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted)
+            sizes = [self._sizes.fresh(n + n // 16 + 8, least=1) for n in counted]
+            rows, lengths = sizes[:1], sizes[1:]
         else:
-            rows = 0 if self._visits is None else core.max_dim(self._visits, 1)
+            rows = [0] if self._grid is None else [core.max_dim(n, 1) for _, n in self._grid]
             lengths = [0] * len(self._ragged)
-        arrays = [lax.empty((rows, *x.aval.shape), x.aval.dtype) for x in self._columns]
+        arrays = [lax.empty((*rows, *x.aval.shape), x.aval.dtype) for x in self._columns]
         arrays += [lax.empty((n,), x.aval.dtype) for n, x in zip(lengths, self._ragged)]
         if self._grows:
             arrays = [_with_length(array, self._sizes.symbol()) for array in arrays]
@@ -130,9 +138,9 @@ class Tape:
     def push(self, before: Value, after: Value) -> Op:
         values = [*(value for column in self._columns for value in column.values), *self._ragged]
 
-        def apply(state: State, *new: Array) -> list[State]:
+        def apply(state: State, *given: Array) -> list[State]:
             arrays, cursor = state
-            scope = Scope()
+            scope, new, place = Scope(), given[: len(values)], given[len(values) :] or cursor[:1]
             scope.set(values, map(taped, new) if self._marks else new)
             rows = [column.pack(scope) for column in self._columns]
             flats = [retype(scope[x], self._shape(x, scope)).ravel() for x in self._ragged]
@@ -141,19 +149,19 @@ class Tape:
                     map(_extended, arrays, [*(jnp.expand_dims(x, 0) for x in rows), *flats])
                 )
             else:
-                written = [with_row(array, cursor[0], x) for array, x in zip(arrays, rows)]
+                written = [with_row(array, place, x) for array, x in zip(arrays, rows)]
                 arrays = written + list(map(_write, arrays[len(rows) :], cursor[1:], flats))
             steps = [1] + [index(flat.size) for flat in flats]
             return [(arrays, [position + step for position, step in zip(cursor, steps)])]
 
-        return Op(apply, [before, *values], [after])
+        return Op(apply, [before, *values, *self._numbers], [after])
 
     def pop(self, arrays: Sequence[Array], cursor: Cursor, scope: Scope) -> Cursor:
         """Puts the values of the last visit into `scope`."""
-        moved = [cursor[0] - 1]
+        moved = [position - 1 for position in cursor[:1]]
         scope.set(self._empty, [jnp.zeros(x.aval.shape, x.aval.dtype) for x in self._empty])
         for column, array in zip(self._columns, arrays):
-            column.unpack(row(array, moved[0]), scope)
+            column.unpack(row(array, moved or scope.get(self._numbers)), scope)
         for value, array, end in zip(self._ragged, arrays[len(self._columns) :], cursor[1:]):
             shape = self._shape(value, scope)
             moved.append(end - index(math.prod(shape)))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from barejax.autodiff.cotangents import Cotangent, accumulate, either, unused
+from barejax.autodiff.cotangents import Cotangent, either, unused
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value
 from barejax.autodiff.reading import at
 from barejax.autodiff.running import index, with_row
@@ -108,7 +108,7 @@ class OuterProducts(BackwardStep):
         vector = sweep.scope[self.needs[0]]
         if used is not None:
             vector = lax.select(used, vector, jnp.zeros_like(vector))
-        rows = [with_row(x, count, new) for x, new in zip(rows, (vector, cotangent))]
+        rows = [with_row(x, [count], new) for x, new in zip(rows, (vector, cotangent))]
         full = count == _ROWS - 1
         with at(self.op.equation):
             total = lax.cond(full, lambda: total + self._product(*rows), lambda: total)
@@ -134,22 +134,3 @@ class OuterProducts(BackwardStep):
             return jax.vmap(one)(vectors)
 
         return jax.linear_transpose(products, self.inputs[0].aval)(cotangents)[0]
-
-
-@dataclass(eq=False)
-class Gathering(BackwardStep):
-    """The backward sweep of an outermost loop, which ends by adding up its `OuterProducts`."""
-
-    loop: BackwardStep
-    products: list[OuterProducts]
-
-    def pull(self, sweep: Sweep) -> None:
-        sweep.playback.move(self.products, [each.start() for each in self.products])
-        self.loop.pull(sweep)
-        for each, state in zip(self.products, sweep.playback.cursors(self.products)):
-            # The loop has left a sum for the matrix, with a flag that these products have set.
-            matrix = each.inputs[0]
-            accumulate(sweep.sums, matrix, Cotangent(each.finish(state), sweep.sums[matrix].used))
-
-    def mark_used(self, used: set[Value]) -> None:
-        self.loop.mark_used(used)
