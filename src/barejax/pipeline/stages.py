@@ -95,7 +95,7 @@ def _reorder_sums(unit: Compilation) -> None:
 
 def _tile(unit: Compilation) -> None:
     for function in traversal.bodies(unit.module):
-        tile(function, unit.options)
+        tile(function, unit.options, pack="pack" not in unit.disabled)
     run_upstream(unit.module, "trivial-dce")
 
 

@@ -5,6 +5,7 @@ its fixed matrix before the loop, and turns an array of points into one row for 
 """
 
 import math
+from dataclasses import replace
 
 from barejax.core.target import Target
 from barejax.emit import types
@@ -16,13 +17,21 @@ from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.schedule import Schedule, Scheduler
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.kernel.writer import target_shape, write_fresh
+from barejax.pipeline.tensor.tile_shapes import is_cut_by_columns
 
 
 class Packer:
-    """Rewrites kernels to read packed copies of their operands, where that pays."""
+    """Rewrites kernels to read packed copies of their operands, where that pays.
 
-    def __init__(self, shapes: Shapes, target: Target, enabled: bool) -> None:
+    A product that will be cut into columns waits for the packer `in_tiles`, whose copies stay in
+    the cache.
+    """
+
+    def __init__(
+        self, shapes: Shapes, target: Target, enabled: bool, in_tiles: bool = False
+    ) -> None:
         self._shapes = shapes
+        self._in_tiles = in_tiles
         self._target = target
         self._enabled = enabled and target.vector_bits > 0
 
@@ -58,7 +67,8 @@ class Packer:
                 pays = reuse[access] >= cost_model.REUSE_FOR_CACHE and self._thrashes(
                     access, along, stride
                 )
-            if pays:
+            waits = not (self._in_tiles or hoists[access]) and kernel.parallel[-1:] == [axis]
+            if pays and not (waits and along is axis and is_cut_by_columns(kernel, self._target)):
                 leave = hoists[access]
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
                     replacements[access] = self._copy(access, kernel, along, panel)
@@ -142,7 +152,12 @@ class Packer:
                 guard = expression.compare("ult", position, extent) if is_ragged else None
                 return load(access.source, moved[0].operands, guard)
 
-        (copy,) = write_fresh(elementwise(None, shape, element, kernel.location), self._shapes)
+        copying = elementwise(None, shape, element, kernel.location)
+        if panel and self._in_tiles:  # It reads each row once, and writes to a few panels.
+            across = copying.targets[0].indices[len(outer)].axes
+            axes = sorted(copying.axes[:-1], key=across.__contains__)
+            copying = replace(copying, axes=(*axes, copying.axes[-1]))
+        (copy,) = write_fresh(copying, self._shapes)
         return load(copy, order)
 
 

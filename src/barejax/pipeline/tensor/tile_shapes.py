@@ -20,6 +20,8 @@ _PARTIAL_STEPS = 32  # The fewest terms that are worth a partial result.
 _ORDERED_RESULTS = 32  # Sums whose terms must stay in order are vectorised across results.
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
 _PRODUCT_ROWS = 48
+_WIDE_ROWS = 256  # Up to so many, what a tile of columns reads of the rows stays in the cache.
+_PACKED_RUN = 512  # Bytes of each row that a tile copies: longer runs crowd the cache.
 _ALIGNED = 64  # A multiple of every vector width, and of the widest register tile.
 
 Cut = tuple[Kernel, Axis]
@@ -32,12 +34,9 @@ def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
     if not kernel.parallel:
         return []
     *leading, last = kernel.parallel
-    is_product = kernel.is_product()
-    # Few rows cannot be shared out without each thread reading all of the other operand.
-    rows = expression.volume(axis.extent for axis in leading)
-    if is_product and rows < _PRODUCT_ROWS and (last.extent.constant or 0) >= 8 * _ALIGNED:
+    if is_cut_by_columns(kernel, target):
         return [last]
-    axes = leading if is_product and leading else kernel.parallel
+    axes = leading if kernel.is_product() and leading else kernel.parallel
 
     def is_too_coarse(axis: Axis) -> bool:
         is_heavy = _row_work([(kernel, axis)], target).estimate() > 4 * _TASK
@@ -45,6 +44,34 @@ def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
 
     has_long_rows = any(axis.extent.estimate() >= _PRODUCT_ROWS // 2 for axis in leading)
     return [axis for axis in axes if not (has_long_rows and is_too_coarse(axis))]
+
+
+def is_cut_by_columns(kernel: Kernel, target: Target) -> bool:
+    """Whether this is a product whose rows are too few to pay for reading the other operand more
+    than once, or for a copy of all of it."""
+    if not kernel.parallel or not kernel.is_product() or _summed_axis_to_cut(kernel) is not None:
+        return False
+    *leading, last = kernel.parallel
+    rows, columns = expression.volume(axis.extent for axis in leading), last.extent.constant or 0
+    is_wide = _column_bytes(kernel) * columns > 2 * target.l2_bytes and columns >= 2 * rows
+    return columns >= 8 * _ALIGNED and (rows < _PRODUCT_ROWS or (is_wide and rows <= _WIDE_ROWS))
+
+
+def _item_bytes(kernel: Kernel) -> int:
+    return types.byte_size(expression.mlir_type(kernel.targets[0]))
+
+
+def _column_bytes(kernel: Kernel) -> float:
+    return expression.volume(axis.extent for axis in kernel.reduced) * _item_bytes(kernel)
+
+
+def _least_width(kernel: Kernel, axis: Axis, target: Target) -> int:
+    """An operand that comes from memory, and is read where it lies, must be read in long runs."""
+    if not kernel.is_product() or _column_bytes(kernel) * axis.extent.estimate() <= target.l2_bytes:
+        return _ALIGNED
+    rows = expression.volume(other.extent for other in kernel.parallel if other is not axis)
+    is_packed = rows >= cost_model.REUSE_FOR_ALIGNMENT
+    return max(_ALIGNED, (_PACKED_RUN if is_packed else cost_model.PAGE) // _item_bytes(kernel))
 
 
 def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
@@ -82,12 +109,16 @@ def tile_height(
     if row_bytes:
         wanted = min(wanted, target.l1_bytes / row_bytes)
     if is_aligned and (extent is None or extent > _ALIGNED):
+        wanted = max(wanted, *(_least_width(*cut, target) for cut in cuts))
         blocks = _round_height(int(wanted) // _ALIGNED, extent and -(-extent // _ALIGNED))
         return Index.of(_ALIGNED * blocks)
     wanted = max(
         wanted,
         least if extent is None else min(least, max(extent // 4, cost_model.REGISTER_TILE_ROWS)),
     )
+    if least >= _PRODUCT_ROWS and (extent or 0) >= _FEW_TILES * wanted:
+        # Whole register tiles gain more than one ragged tile among so many loses.
+        return Index.of(int(wanted) // cost_model.REGISTER_TILE_ROWS * cost_model.REGISTER_TILE_ROWS)
     return Index.of(_round_height(int(wanted), extent))
 
 
@@ -105,8 +136,7 @@ def _row_work(cuts: Sequence[Cut], target: Target) -> Index:
 
 
 def _step_work(kernel: Kernel, target: Target) -> int:
-    bits = 8 * types.byte_size(expression.mlir_type(kernel.targets[0]))
-    lanes = min(max(target.vector_bits // bits, 1), 16)
+    lanes = min(max(target.vector_bits // (8 * _item_bytes(kernel)), 1), 16)
     # A register tile shares the loads of a product among its multiply-adds.
     step = 1 if kernel.is_product() else kernel.step_work(per_access=_ACCESS_COST)
     return math.ceil(16 * step / lanes)
@@ -144,7 +174,7 @@ def _least_height(kernel: Kernel, axis: Axis) -> int:
         others = (x.extent for x in kernel.parallel if x is not axis and x not in access.axes)
         if axis not in access.axes and expression.volume(others) < cost_model.REGISTER_TILE_ROWS:
             return _PRODUCT_ROWS * min(
-                max((axis.extent.constant or 0) // (16 * _PRODUCT_ROWS), 1), 4
+                max((axis.extent.constant or 0) // (10 * _PRODUCT_ROWS), 1), 4
             )
     return 1
 

@@ -32,7 +32,8 @@ from barejax.pipeline.kernel.writer import (
     write_fresh,
     write_windows,
 )
-from barejax.pipeline.tensor.tile_shapes import Cut, fewest_tiles_to_share, tile_height, tiling_axes
+from barejax.pipeline.tensor.packing import Packer
+from barejax.pipeline.tensor.tile_shapes import Cut, is_cut_by_columns, fewest_tiles_to_share, tile_height, tiling_axes
 
 _SMALL_OPERAND = 64
 _MAX_MEMBERS = 32
@@ -82,15 +83,16 @@ class _Group:
         return self.results.keys().isdisjoint(member.outputs)
 
 
-def tile(function: ir.Operation, options: Options) -> None:
-    _Tiler(Shapes(function), options).run(traversal.body_of(function))
+def tile(function: ir.Operation, options: Options, pack: bool) -> None:
+    _Tiler(Shapes(function), options, pack).run(traversal.body_of(function))
 
 
 class _Tiler:
     """Gathers the kernels of a function into groups, and emits a loop for each."""
 
-    def __init__(self, shapes: Shapes, options: Options) -> None:
+    def __init__(self, shapes: Shapes, options: Options, pack: bool) -> None:
         self._shapes = shapes
+        self._packer = Packer(shapes, options.target, pack, in_tiles=True)
         self._options = options
         self._finished: list[_Group] = []
 
@@ -273,6 +275,8 @@ class _Tiler:
         targets: list = expression.rewrite(member.kernel.targets, {member.axis: row})
         kernel = member.kernel.over(axes, {member.axis: first + row}).rewritten({}, from_group)
         kernel = replace(kernel, targets=tuple(targets))
+        if is_cut_by_columns(member.kernel, self._options.target):
+            kernel = self._packer.packed(kernel)
         results = list(member.operation.results)
         if member not in kept:
             current.update(zip(results, write_fresh(kernel, self._shapes)))

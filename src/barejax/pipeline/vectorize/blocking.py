@@ -6,7 +6,7 @@ from dataclasses import replace
 from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import Apply, Axis, External, Index
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.writer import ScalarWriter
@@ -57,16 +57,19 @@ def _depth(kernel: Kernel, target: Target) -> int | None:
     """How many terms a block has, or None if one block will do."""
     (summed,), size = kernel.reduced, types.byte_size(expression.mlir_type(kernel.targets[0]))
     length = summed.extent.constant
-    if kernel.is_product():
-        most = target.l2_bytes // 4 // (_PANEL_VECTORS * target.vector_bits // 8)
-        return (
-            math.ceil(length / math.ceil(length / most)) if length and length > 1.5 * most else None
-        )
-    if kernel.iterations * size <= target.l1_bytes or summed.extent.estimate() <= 2 * _STREAMS:
-        return None
-    for access in expression.loads_in(kernel.values):
-        address = access.indices[0]
-        is_across = any(address.slope(axis) == 1 for axis in kernel.parallel)
-        if is_across and abs(address.slope(summed).typical_value()) * size >= _LONG_ROW:
+    strided = [
+        access
+        for access in expression.loads_in(kernel.values)
+        if any(access.indices[0].slope(axis) == 1 for axis in kernel.parallel)
+        and abs(access.indices[0].slope(summed).typical_value()) * size >= _LONG_ROW
+    ]
+    if not kernel.is_product():
+        is_long = summed.extent.estimate() > 2 * _STREAMS
+        return _STREAMS if strided and is_long and kernel.iterations * size > target.l1_bytes else None
+    for access in strided:
+        items = expression.volume(axis.extent for axis in access.axes)
+        is_seldom_read = kernel.iterations < cost_model.REUSE_FOR_ALIGNMENT * items
+        if kernel.parallel[-1] in access.axes and is_seldom_read and items * size > target.l2_bytes:
             return _STREAMS
-    return None
+    most = target.l2_bytes // 4 // (_PANEL_VECTORS * target.vector_bits // 8)
+    return math.ceil(length / math.ceil(length / most)) if length and length > 1.5 * most else None
