@@ -11,7 +11,7 @@ from barejax.autodiff.entry import (
     differentiable,
     forward_differentiable,
     is_differentiating,
-    mappable,
+    opaque,
 )
 from barejax.autodiff.expansion import expand_opaque_calls
 from barejax.autodiff.reading import in_precision_of
@@ -24,5 +24,5 @@ __all__ = [
     "forward_differentiable",
     "in_precision_of",
     "is_differentiating",
-    "mappable",
+    "opaque",
 ]

@@ -1,7 +1,7 @@
 """Wraps functions in opaque calls, so that JAX can transform their control flow."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -55,8 +55,18 @@ def differentiable(
     With `checkpoints`, the backward sweep of each loop keeps at most that many of its states.
     A trace of `fn` for which `hides` is false is left to JAX as it is.
     """
+    return opaque(fn, checkpoints, hides, differentiating)
 
-    def opaque(*args: object, **kwargs: object) -> _T:
+
+def opaque(
+    fn: Callable[..., _T],
+    checkpoints: int | None = None,
+    hides: Callable[[ClosedJaxpr], bool] = lambda _: True,
+    tracing: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Callable[..., _T]:
+    """`fn` as an opaque call, which our own rules transform. It is traced within `tracing`."""
+
+    def call(*args: object, **kwargs: object) -> _T:
         # What the transformation traces is passed in, so that `fn` may assign to its items.
         # The rest is closed over, and stays as it is.
         trace = current_trace()
@@ -70,7 +80,7 @@ def differentiable(
             returned[:] = jax.tree.flatten(fn(*(_replaced(x, inner) for x in args), **named))
             return [leaf for leaf in returned[0] if isinstance(leaf, core.Tracer)]
 
-        with differentiating():
+        with tracing():
             closed = jax.make_jaxpr(arrays)(*own.values())
         jaxpr = opened(closed)
         arguments = [*closed.consts, *own.values()]
@@ -85,8 +95,8 @@ def differentiable(
 
     for name in ("__name__", "__qualname__", "__doc__"):
         if hasattr(fn, name):
-            setattr(opaque, name, getattr(fn, name))
-    return opaque
+            setattr(call, name, getattr(fn, name))
+    return call
 
 
 def _replaced(tree: _T, by_id: dict[int, Array]) -> _T:
@@ -102,11 +112,6 @@ def forward_differentiable(fn: Callable[..., _T]) -> Callable[..., _T]:
         return any(e.primitive is retype_p or substitution(e) for e in all_equations(jaxpr))
 
     return differentiable(fn, hides=has_open_sizes)
-
-
-def mappable(fn: Callable[..., _T]) -> Callable[..., _T]:
-    """`fn` for `vmap`. Under a derivative, each example then runs only its own iterations."""
-    return differentiable(fn) if is_differentiating() else fn
 
 
 def opened(closed: ClosedJaxpr) -> ClosedJaxpr:

@@ -4,7 +4,7 @@ import functools
 import gc
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -497,3 +497,26 @@ def equations_since(start: int) -> list[Equation]:
     held = traced_equations()[start:]
     found = (each() if isinstance(each, weakref.ref) else each for each in held)
     return [each for each in found if each is not None]
+
+
+def below_transformations() -> AbstractContextManager[object]:
+    """A context in which the trace that records what `vmap` and its kin make is the current one."""
+    trace: Any = current_trace()
+    while not hasattr(trace, "frame") and getattr(trace, "parent_trace", None) is not None:
+        trace = trace.parent_trace
+    return core.set_current_trace(trace)
+
+
+def formula_of(value: object, depth: int) -> Hashable:
+    """The same for values that the last `depth` operations have made alike from the same ones."""
+    atom, maker = getattr(value, "val", None), getattr(value, "parent", None)
+    if not isinstance(value, partial_eval.DynamicJaxprTracer):
+        return id(value)
+    if isinstance(atom, core.Literal) and not value.shape:
+        return atom.aval, np.asarray(atom.val).tobytes()
+    if not depth or maker is None or maker.effects or len(maker.outvars) > 1:
+        return id(value)
+    params = tuple(maker.params.items())
+    if not all(isinstance(param, Hashable) for _, param in params):
+        return id(value)
+    return maker.primitive, params, *(formula_of(x, depth - 1) for x in maker.in_tracers)

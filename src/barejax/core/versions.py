@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Sequence
 
-from barejax.core import jax_internals, sizes, stores
+from barejax.core import jax_internals, masks, sizes, stores
 from barejax.core.jax_internals import Atom, ClosedJaxpr, Dimension, Equation, Jaxpr, Var, aval_of
 
 Sources = Sequence[int | None]  # For each result, a position among the inputs.
@@ -12,6 +12,7 @@ Sources = Sequence[int | None]  # For each result, a position among the inputs.
 _IN_PLACE = frozenset(
     (
         *(stores.store_p.name, "dynamic_update_slice", "scatter", "scatter-add"),
+        masks.place_p.name,
         *(sizes.retype_p.name, "copy", "reshape"),
     )
 )

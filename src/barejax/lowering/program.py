@@ -15,6 +15,7 @@ from barejax.core.tracebacks import users_line
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
 from barejax.lowering.inlining import CostModel
+from barejax.lowering.predication import predicated
 from barejax.lowering.references import with_outer_refs_on_host
 from barejax.lowering.registry import USER_RULES
 from barejax.lowering.rules.sizes import emit_checks
@@ -59,7 +60,7 @@ def _lower(
     captured: Captured, embed_limit: int | None, capacity: Capacity, costs: CostModel
 ) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
-    jaxpr = jax_internals.without_dead_code(expand_opaque_calls(jaxpr))
+    jaxpr = jax_internals.without_dead_code(predicated(expand_opaque_calls(jaxpr)))
     if USER_RULES and any(
         x.primitive in USER_RULES for x in limits.distinct_equations(jaxpr.jaxpr)
     ):

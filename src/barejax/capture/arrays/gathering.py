@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,10 @@ from barejax.capture.state import symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check
 from barejax.capture.state.values import Contents, Handle, cast, default_dtype
+from barejax.core import jax_internals, masks
 from barejax.core.jax_internals import Dim, core
 
-_Scan: TypeAlias = tuple[jax.Array, jax.Array, jax.Array]
+_MASK_DEPTH = 5  # Operations, as many as a subscript is likely to spell out.
 
 
 def factors(dims: Sequence[Dim]) -> list[Dim]:
@@ -42,35 +43,25 @@ def flattened(array: ArrayLike) -> jax.Array:
     return reshaped(array, [core.max_dim(size, 0)])
 
 
+def count_of(mask: jax.Array) -> Dim:
+    """How many items are true. In `x[x > 0] = -x[x > 0]`, the two masks share that size."""
+
+    def count() -> tuple[jax.Array, Dim]:
+        # The mask is kept so that the ids in its formula stay its own.
+        return mask, symbols.bound(jnp.sum(mask, dtype=default_dtype(int)))
+
+    return symbols.remembered(("mask", jax_internals.formula_of(mask, _MASK_DEPTH)), count)[1]
+
+
+def selected(array: ArrayLike, mask: jax.Array) -> jax.Array:
+    """`array[mask]`, for a mask that has the sizes of the leading axes."""
+    return masks.compress(array, mask, count_of(mask))
+
+
 def positions(mask: jax.Array) -> tuple[jax.Array, ...]:
     """For each axis of `mask`, where its true items are."""
-
-    def find() -> tuple[jax.Array, tuple[jax.Array, ...]]:
-        rest, found = _flat_positions(flattened(mask)), []
-        for size in mask.shape[:0:-1]:
-            divisor = symbols.as_integer(core.max_dim(size, 1))
-            found.append(lax.rem(rest, divisor))
-            rest = lax.div(rest, divisor)
-        return mask, (rest, *found[::-1])  # The mask is kept so that its id stays its own.
-
-    return symbols.remembered(("mask", id(mask)), find)[1]
-
-
-def _flat_positions(mask: jax.Array) -> jax.Array:
-    """Every position is written, and a selected one is not overwritten: no branch to mispredict."""
-    dtype = default_dtype(int)
-    count = symbols.bound(jnp.sum(mask, dtype=dtype))
-
-    def visit(state: _Scan, is_selected: jax.Array) -> tuple[_Scan, None]:
-        found, place, position = state
-        found = lax.dynamic_update_slice(
-            found, position[None], [place], allow_negative_indices=False
-        )
-        return (found, place + is_selected.astype(dtype), position + 1), None
-
-    zero = dtype.type(0)
-    (found, _, _), _ = lax.scan(visit, (jnp.zeros(count + 1, dtype), zero, zero), mask)
-    return prefix(found, count)
+    dtype, axes = default_dtype(int), range(mask.ndim)
+    return tuple(selected(lax.broadcasted_iota(dtype, mask.shape, axis), mask) for axis in axes)
 
 
 def prefix(vector: jax.Array, count: Dim) -> jax.Array:

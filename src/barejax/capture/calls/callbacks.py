@@ -7,10 +7,10 @@ from typing import Any
 
 import jax
 
-from barejax.autodiff import mappable
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.roots import Root
 from barejax.capture.calls import dispatch
+from barejax.capture.calls.mapping import mappable
 from barejax.capture.state import owners
 from barejax.capture.state.failures import Handlers
 from barejax.capture.state.outer import Outer

@@ -16,16 +16,19 @@ from jax.typing import ArrayLike
 from barejax.capture.arrays import gathering, slices, windows
 from barejax.capture.dynamic import shape_constraints
 from barejax.capture.state import symbols
+from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import check, raised
 from barejax.capture.state.values import (
     Contents,
     Handle,
     Tracer,
+    cast,
     is_array,
     is_integer,
     is_kind,
     traceable,
 )
+from barejax.core import masks
 from barejax.core.jax_internals import Dim, core
 
 _WHOLE = slice(None)
@@ -115,7 +118,19 @@ def _take(block: jax.Array, axis: int, places: jax.Array | None) -> jax.Array:
     return lax.rev(block, [axis]) if places is None else gathering.taken(block, places, axis)
 
 
+def _leading_mask(shape: Sequence[Dim], index: Sequence[object]) -> jax.Array | None:
+    """The traced mask of the first axes, if that is all that `index` selects by."""
+    mask, *rest = windows.spelled_out(index, len(shape)) or [None]
+    is_alone = all(isinstance(part, slice) and slices.is_whole(part) for part in rest)
+    if not (isinstance(mask, Tracer) and _is_mask(mask) and mask.ndim and is_alone):
+        return None
+    check_mask(mask, shape)
+    return checked_cast(mask, shape[: mask.ndim])
+
+
 def read(array: Contents, index: Sequence[object], is_checked: bool) -> jax.Array:
+    if (mask := _leading_mask(array.shape, index)) is not None:
+        return gathering.selected(jnp.asarray(traceable(array)), mask)
     stages, block = _Stages(array.shape, index, is_checked), jnp.asarray(traceable(array))
     if stages.window:
         block = windows.read(block, stages.window)
@@ -131,7 +146,12 @@ def updated(
     is_checked: bool = True,
 ) -> jax.Array:
     """`update` takes `array.at[index]`, or what stands for it, and the shape of the selection."""
-    stages, array = _Stages(array.shape, index, is_checked), jnp.asarray(traceable(array))
+    array = jnp.asarray(traceable(array))
+    if (mask := _leading_mask(array.shape, index)) is not None:
+        old = gathering.selected(array, mask)
+        new = cast(update(_Whole(old), old.shape), array.dtype, array.weak_type)
+        return masks.place(array, new, mask)
+    stages = _Stages(array.shape, index, is_checked)
 
     def change(block: jax.Array, steps: Sequence[tuple[int, jax.Array | None]]) -> jax.Array:
         if not steps:

@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 
 import jax
 
-from barejax.autodiff import closing, differentiable, forward_differentiable, mappable
+from barejax.autodiff import closing, differentiable, forward_differentiable
 from barejax.capture.arrays.reading import force, read_all
 from barejax.capture.calls import dispatch, registry
 from barejax.capture.calls.callbacks import as_callback
+from barejax.capture.calls.mapping import mappable
 from barejax.capture.overloads import models
 from barejax.capture.python import array_methods, formatting
 from barejax.capture.state import diagnosis, symbols

@@ -12,6 +12,7 @@ from barejax.lowering.rules import (  # noqa: F401
     elementwise,
     host,
     indexing,
+    masks,
     products,
     random,
     reductions,

@@ -18,6 +18,7 @@ from barejax.lowering.walker import Context
 from barejax.mlir import ir
 
 Formula = Callable[..., Number]
+ELEMENTWISE = {"select_n", "integer_pow", "convert_element_type"}  # And all that have a formula.
 
 
 def elementwise(*names: str, as_stored: bool = False) -> Callable[[Formula], Formula]:
@@ -28,6 +29,8 @@ def elementwise(*names: str, as_stored: bool = False) -> Callable[[Formula], For
         code = getattr(formula, "__code__", None)
         first = code.co_argcount if code else 0
         wanted = code.co_varnames[first : first + code.co_kwonlyargcount] if code else ()
+
+        ELEMENTWISE.update(names)
 
         @rule(*names)
         def lower(ctx: Context, *operands: ir.Value, **params: object) -> Results:

@@ -118,7 +118,9 @@ def tile_height(
     )
     if least >= _PRODUCT_ROWS and (extent or 0) >= _FEW_TILES * wanted:
         # Whole register tiles gain more than one ragged tile among so many loses.
-        return Index.of(int(wanted) // cost_model.REGISTER_TILE_ROWS * cost_model.REGISTER_TILE_ROWS)
+        return Index.of(
+            int(wanted) // cost_model.REGISTER_TILE_ROWS * cost_model.REGISTER_TILE_ROWS
+        )
     return Index.of(_round_height(int(wanted), extent))
 
 

@@ -33,7 +33,13 @@ from barejax.pipeline.kernel.writer import (
     write_windows,
 )
 from barejax.pipeline.tensor.packing import Packer
-from barejax.pipeline.tensor.tile_shapes import Cut, is_cut_by_columns, fewest_tiles_to_share, tile_height, tiling_axes
+from barejax.pipeline.tensor.tile_shapes import (
+    Cut,
+    fewest_tiles_to_share,
+    is_cut_by_columns,
+    tile_height,
+    tiling_axes,
+)
 
 _SMALL_OPERAND = 64
 _MAX_MEMBERS = 32

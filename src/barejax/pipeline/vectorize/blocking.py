@@ -65,7 +65,9 @@ def _depth(kernel: Kernel, target: Target) -> int | None:
     ]
     if not kernel.is_product():
         is_long = summed.extent.estimate() > 2 * _STREAMS
-        return _STREAMS if strided and is_long and kernel.iterations * size > target.l1_bytes else None
+        return (
+            _STREAMS if strided and is_long and kernel.iterations * size > target.l1_bytes else None
+        )
     for access in strided:
         items = expression.volume(axis.extent for axis in access.axes)
         is_seldom_read = kernel.iterations < cost_model.REUSE_FOR_ALIGNMENT * items

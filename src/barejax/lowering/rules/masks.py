@@ -1,0 +1,60 @@
+"""Reads and writes through a mask, by way of the positions that it selects."""
+
+import numpy as np
+
+from barejax.core import masks
+from barejax.core.jax_internals import Aval, Dim
+from barejax.emit import ops, tensors
+from barejax.emit.number import Number
+from barejax.lowering import arrays
+from barejax.lowering.registry import rule
+from barejax.lowering.symbols import position
+from barejax.lowering.walker import Context
+from barejax.mlir import ir
+
+
+class _Positions:
+    """Where the true items of a mask are. Upstream merges the loops of all who ask."""
+
+    def __init__(self, ctx: Context, mask: ir.Value, aval: Aval, count: Dim) -> None:
+        is_short = all(isinstance(size, int) and size < 2**31 for size in aval.shape)
+        self._dtype = dtype = np.dtype(np.int32 if is_short else np.int64)
+        last = position(ctx.size(count))
+
+        def visit(at: list[Number], state: list[ir.Value]) -> ops.Values:
+            """Every position is written, and a selected one is kept: no branch to mispredict."""
+            found, *tables = state
+            # Another thread may have changed an argument since its items were counted.
+            slot = [position(found).minimum(last).value]
+            items = (arrays.from_position(i, dtype).value for i in at)
+            step = arrays.to_position(arrays.read(mask, aval, at).cast("arith.extui", np.uint8))
+            written = (tensors.insert(x, table, slot) for x, table in zip(items, tables))
+            return [(position(found) + step).value, *written]
+
+        blank = tensors.fill(Number.constant(0, dtype).value, [ctx.size(count + 1)])
+        start = [ops.index(0), *[blank] * aval.ndim]
+        self._tables = arrays.loop_nest(ctx, aval.shape, start, visit)[1:]
+
+    def of(self, number: Number) -> list[Number]:
+        items = (tensors.extract(table, [number.value]) for table in self._tables)
+        return [arrays.to_position(Number(item, self._dtype)) for item in items]
+
+
+@rule(masks.compress_p.name)
+def _compress(ctx: Context, x: ir.Value, mask: ir.Value, *, count: Dim) -> ir.Value:
+    positions = _Positions(ctx, mask, ctx.avals_in[1], count)
+    return arrays.generate(
+        ctx, ctx.aval_out, lambda at: arrays.read(x, ctx.avals_in[0], positions.of(at[0]) + at[1:])
+    )
+
+
+@rule(masks.place_p.name)
+def _place(ctx: Context, x: ir.Value, values: ir.Value, mask: ir.Value) -> ir.Value:
+    whole, part, mask_aval = ctx.avals_in
+    positions = _Positions(ctx, mask, mask_aval, part.shape[0])
+
+    def store(at: list[Number], state: list[ir.Value]) -> ops.Values:
+        row = arrays.row_of(ctx, values, part, at)
+        return [arrays.with_row(ctx, state[0], whole, positions.of(at[0]), row)]
+
+    return arrays.loop_nest(ctx, part.shape[:1], [x], store)[0]
