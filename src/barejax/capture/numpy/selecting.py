@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from barejax.capture.arrays import gathering
 from barejax.capture.arrays.gathering import flattened, taken
 from barejax.capture.dynamic import shape_constraints, subscripts
+from barejax.capture.numpy import sized
 from barejax.capture.numpy.table import Array
 from barejax.capture.state import symbols
 from barejax.capture.state.checked_casts import checked_cast
@@ -26,6 +27,9 @@ from barejax.capture.state.values import (
     traceable,
 )
 from barejax.core.jax_internals import core
+
+_FEW_MEMBERS = 64  # Comparing with so many, in vectors, costs what a search does.
+_TABLE_SLOTS = 4  # For each item of the operands.
 
 
 def _as_mask(values: ArrayLike) -> jax.Array:
@@ -200,6 +204,40 @@ class UniqueAll(NamedTuple):
     indices: Tracer
     inverse_indices: Tracer
     counts: Tracer
+
+
+def is_in(values: jax.Array, members: jax.Array) -> jax.Array:
+    """Whether each value equals one of a vector's, which has the same type."""
+    (count,) = members.shape
+
+    def by_comparing() -> jax.Array:
+        return jnp.any(values[..., None] == members, axis=-1)
+
+    sizes = count, values.size
+    if is_kind(members, "c") or any(isinstance(n, int) and n <= _FEW_MEMBERS for n in sizes):
+        return by_comparing()
+
+    def by_search() -> jax.Array:
+        ordered = shape_constraints.call_apart_from_empty(jnp.sort, members, stable=False)
+        places = sized.searchsorted(ordered, values, "left")
+        return taken(ordered, jnp.minimum(places, symbols.as_integer(count) - 1)) == values
+
+    is_few = jnp.minimum(*map(symbols.as_integer, sizes)) <= _FEW_MEMBERS
+    if not is_kind(members, "iu"):
+        return lax.cond(is_few, by_comparing, by_search)
+    # Distances from the least member, as unsigned numbers, cannot overflow.
+    least = jnp.min(members, initial=np.iinfo(members.dtype).max)
+    slots, wanted = ((x - least).astype(f"u{x.dtype.itemsize}") for x in (members, values))
+    size = _TABLE_SLOTS * (count + core.max_dim(values.size, 0)) + 1
+    last = jnp.minimum(symbols.as_integer(size) - 1, np.iinfo(f"i{min(4, slots.itemsize)}").max)
+
+    def by_table() -> jax.Array:
+        table = jnp.zeros(size, bool).at[slots.astype(np.int32)].set(True, mode="clip")
+        within = wanted <= last.astype(slots.dtype)
+        return within & table[jnp.where(within, wanted, 0).astype(np.int32)]
+
+    is_dense = jnp.all(slots <= last.astype(slots.dtype))
+    return lax.switch(jnp.where(is_few, 0, 1 + is_dense), [by_comparing, by_search, by_table])
 
 
 def _in_sets(ar1: ArrayLike, ar2: ArrayLike, count: int, only_first: bool = False) -> jax.Array:

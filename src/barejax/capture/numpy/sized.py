@@ -168,22 +168,32 @@ def searchsorted(a: jax.Array, v: ArrayLike, side: str) -> jax.Array:
         return jnp.zeros(v.shape, size.dtype)
     v = v.astype(jnp.result_type(a, v))
 
-    def halve(_: jax.Array, ends: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        low, high = ends
-        middle = low + (high - low) // 2
-        item = gathering.taken(a, middle).astype(v.dtype)
+    is_static = isinstance(a.shape[0], int)
+    counter = np.dtype(np.int32) if is_static and a.shape[0] < 2**30 else size.dtype
+
+    def is_before(place: jax.Array) -> jax.Array:
+        item = _item(a, place).astype(v.dtype)
         # NaN sorts last.
         if side == "left":
-            is_before = (item < v) | ((v != v) & (item == item))
-        else:
-            is_before = (item <= v) | (v != v)
-        goes_up = is_before & (low < high)
-        return jnp.where(goes_up, middle + 1, low), jnp.where(goes_up, high, middle)
+            return (item < v) | ((v != v) & (item == item))
+        return (item <= v) | (v != v)
 
-    ends = jnp.zeros(v.shape, size.dtype), jnp.full(v.shape, size)
-    is_static = isinstance(a.shape[0], int)
-    count = a.shape[0].bit_length() if is_static else 8 * size.dtype.itemsize - lax.clz(size)
-    return lax.fori_loop(0, count, halve, ends)[0]
+    def halve(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        """Every search has as many places left, so that it carries only the first of them."""
+        first, left = state
+        half = left >> 1
+        return first + jnp.where(is_before(first + half - 1), half, 0), left - half
+
+    steps = a.shape[0].bit_length() if is_static else 8 * size.dtype.itemsize - lax.clz(size)
+    start = jnp.zeros(v.shape, counter), (size + 1).astype(counter)
+    return lax.fori_loop(0, steps, halve, start)[0].astype(size.dtype)
+
+
+def _item(vector: jax.Array, places: jax.Array) -> jax.Array:
+    """`vector[places]`, for places that are in range and not negative."""
+    if not symbols.is_sure(lambda: vector.shape[0] >= 1):
+        return gathering.taken(vector, places)
+    return vector.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def packed_bits(a: jax.Array, axis: int | None, bitorder: str) -> jax.Array:

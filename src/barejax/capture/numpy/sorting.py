@@ -21,17 +21,23 @@ from barejax.capture.numpy.table import (
     implements,
     namesakes,
 )
+from barejax.capture.state import symbols
 from barejax.capture.state.failures import check
 from barejax.capture.state.values import traceable
 from barejax.core.jax_internals import core
+from barejax.core.partitions import partition
 
 namesakes("sort_complex", "a:promoted", needs_items=True)
 implements("unique")(selecting.unique)
 
 
 @implements("sort", needs_items=True)
-def _sort(a: Array, axis: int | None = -1) -> jax.Array:
-    return jnp.sort(*selecting.along(a, axis))
+def _sort(
+    a: Array, axis: int | None = -1, kind: str | None = None, stable: bool | None = None
+) -> jax.Array:
+    """Stability shows only in the order of zeros and of NaNs, and has a price."""
+    is_stable = bool(stable) or (kind or "q")[0].lower() in "sm"
+    return jnp.sort(*selecting.along(a, axis), stable=is_stable)
 
 
 @implements("argsort")
@@ -44,18 +50,18 @@ def _lexsort(keys: Arrays, axis: int = -1) -> jax.Array:
     return jnp.lexsort(list(keys), axis)
 
 
-def _partition(
-    sort: Callable[..., jax.Array], /, a: Array, kth: Indices, axis: int | None = -1
-) -> jax.Array:
-    """A sorted array is partitioned at every place."""
-    size = traceable(a.size if axis is None else a.shape[axis])
+def _partition(which: int, /, a: Array, kth: Indices, axis: int | None = -1) -> jax.Array:
+    """The values, or their order."""
+    a, axis = selecting.along(a, axis)
+    size, kth = symbols.as_integer(a.shape[axis]), symbols.as_integer(flattened(kth))
     outside = ((kth < -size) | (kth >= size)) & (traceable(a.size) > 0)
     operands.check_any(outside, lambda: ValueError("kth is out of bounds"))
-    return sort(a, axis).astype(a.dtype if sort is _sort else operands.machine_type(int))
+    results = partition(jnp.moveaxis(a, axis, -1), jnp.where(kth < 0, kth + size, kth))
+    return jnp.moveaxis(results[which], -1, axis)
 
 
-implements("partition", checks_itself=True, needs_items=True)(functools.partial(_partition, _sort))
-implements("argpartition", checks_itself=True)(functools.partial(_partition, _argsort))
+implements("partition", checks_itself=True, needs_items=True)(functools.partial(_partition, 0))
+implements("argpartition", checks_itself=True)(functools.partial(_partition, 1))
 
 
 def _in_common_type(array: jax.Array, values: jax.Array) -> jax.Array:
@@ -104,7 +110,7 @@ def _bincount(x: Indices, weights: Promoted | None = None, minlength: Size = 0) 
 def _is_in(
     element: Common, test_elements: Common, assume_unique: bool = False, invert: bool = False
 ) -> jax.Array:
-    found = jnp.any(element[..., None] == flattened(test_elements), axis=-1)
+    found = selecting.is_in(element, flattened(test_elements))
     return ~found if invert else found
 
 

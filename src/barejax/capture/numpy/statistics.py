@@ -19,6 +19,7 @@ from barejax.capture.state.failures import check
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import is_integer, is_kind, traceable
 from barejax.core.jax_internals import core
+from barejax.core.partitions import partition
 
 # Hyndman and Fan's continuous estimators, by their two constants.
 _PLOTTING_POSITIONS = {
@@ -57,7 +58,7 @@ def _order_statistics(
     if (skips_nan or method == "median") and core.definitely_equal(rows.shape[-1], 0):
         rows = jnp.full((*rows.shape[:-1], 1), jnp.nan, np.result_type(rows.dtype, np.float16))
     indices.require_items(rows.shape[-1])
-    rows, skips_nan = jnp.sort(rows), skips_nan and is_kind(a, "fc")
+    skips_nan = skips_nan and is_kind(a, "fc")
     count = jnp.sum(rows == rows, -1, keepdims=True) if skips_nan else traceable(rows.shape[-1])
     last = jnp.maximum(count - 1, 0)
     place = _place(
@@ -65,13 +66,18 @@ def _order_statistics(
     )
     place = jnp.clip(place, 0, last)
     below = jnp.floor(place).astype(int)
+    above, has_nan = jnp.minimum(below + 1, last), jnp.any(rows != rows, -1, keepdims=True)
+    if skips_nan:  # Each row has places of its own.
+        rows = jnp.sort(rows, stable=False)
+    else:
+        rows = partition(rows, below if method in _PICKING else jnp.concatenate([below, above]))[0]
 
     def items(at: jax.Array) -> jax.Array:
         return jnp.take_along_axis(rows, at, -1, "clip") if skips_nan else taken(rows, at, -1)
 
     result = low = items(below)
     if method not in _PICKING:
-        share, high = place - below, items(jnp.minimum(below + 1, last))
+        share, high = place - below, items(above)
         if method == "median":
             result = jnp.where(share == 0, low, (low + high) / 2)
         elif is_kind(a, "f"):
@@ -80,7 +86,7 @@ def _order_statistics(
                 share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share)
             )
     if is_kind(a, "fc") and not skips_nan:
-        result = jnp.where(jnp.isnan(rows[..., -1:]), rows[..., -1:], result)
+        result = jnp.where(has_nan, rows[..., -1:] if is_kind(a, "c") else jnp.nan, result)
     result = gathering.reshaped(jnp.moveaxis(result, -1, 0), (*q.shape, *rows.shape[:-1]))
     return lax.expand_dims(result, [q.ndim + k for k in axes]) if keepdims else result
 

@@ -1,5 +1,7 @@
 """Reads and writes through a mask, by way of the positions that it selects."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from barejax.core import masks
@@ -9,8 +11,10 @@ from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.symbols import position
-from barejax.lowering.walker import Context
+from barejax.lowering.walker import Context, array_aval
 from barejax.mlir import ir
+
+_BLOCK = 32
 
 
 class _Positions:
@@ -33,11 +37,47 @@ class _Positions:
 
         blank = tensors.fill(Number.constant(0, dtype).value, [ctx.size(count + 1)])
         start = [ops.index(0), *[blank] * aval.ndim]
-        self._tables = arrays.loop_nest(ctx, aval.shape, start, visit)[1:]
+        self._tables = _loop_where_needed(ctx, mask, aval, start, visit)[1:]
 
     def of(self, number: Number) -> list[Number]:
         items = (tensors.extract(table, [number.value]) for table in self._tables)
         return [arrays.to_position(Number(item, self._dtype)) for item in items]
+
+
+def _loop_where_needed(
+    ctx: Context,
+    mask: ir.Value,
+    aval: Aval,
+    carried: ops.Values,
+    visit: Callable[[list[Number], list[ir.Value]], ops.Values],
+) -> list[ir.Value]:
+    """As `loop_nest`, but leaves out each whole block of a row that has no true item."""
+    *outer, length = aval.shape
+    if isinstance(length, int) and length < 2 * _BLOCK:
+        return arrays.loop_nest(ctx, aval.shape, carried, visit)
+
+    def row(at: list[Number], state: list[ir.Value]) -> ops.Values:
+        size = position(ctx.size(length))
+
+        def block(first: ir.Value, state: list[ir.Value]) -> ops.Values:
+            def note(found: list[Number], _: list[Number], within: list[Number]) -> Number:
+                return found[0] | arrays.read(mask, aval, [*at, position(first) + within[0]])
+
+            def holds_any() -> ops.Values:
+                flag = array_aval((), bool)
+                return arrays.accumulate(ctx, [flag], [Number.constant(0, bool)], [_BLOCK], note)
+
+            stop = position(first) + _BLOCK
+            yes = Number.constant(1, bool)
+            (is_needed,) = ops.branch(
+                (stop <= size).value, holds_any, lambda: [yes.value], [yes.value.type]
+            )
+            end = ops.select(is_needed, stop.minimum(size).value, first)
+            return ops.for_loop(first, end, 1, state, lambda i, x: visit([*at, position(i)], x))
+
+        return ops.for_loop(0, size.value, _BLOCK, state, block)
+
+    return arrays.loop_nest(ctx, outer, carried, row)
 
 
 @rule(masks.compress_p.name)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
+from barejax.pipeline.ir import traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import (
     ZERO,
@@ -26,6 +27,7 @@ from barejax.pipeline.vectorize import pointers, vectors
 from barejax.pipeline.vectorize.vectors import Lanes
 
 SCALAR = Lanes(1, 1)
+_CHOICES = ("arith.select", "arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +114,14 @@ class VectorEmitter:
     def _store_contiguous(self, value: ir.Value, pointer: ir.Value, lanes: Lanes) -> None:
         if self._needs_mask(lanes):
             vectors.store_masked(value, pointer, lanes)
-        else:
-            pointers.store(vectors.pick(value, range(lanes.active)), pointer)
+            return
+        maker = traversal.producer(value)
+        if maker is not None and maker.name in _CHOICES and not self._target.has_masks:
+            # LLVM would make a masked store of a choice that may keep the old items. That takes
+            # several times as long on AMD's processors, and this hides the old items from it.
+            stored = pointers.to_stored(value)
+            value = ops.value("llvm.freeze", [stored], stored.type)
+        pointers.store(vectors.pick(value, range(lanes.active)), pointer)
 
     def _store_runs(self, run: _Run, by_start: dict[int, ir.Value]) -> None:
         base, scalar, address, spacing, active = run
