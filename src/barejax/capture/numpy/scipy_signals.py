@@ -1,21 +1,29 @@
 """SciPy's functions on signals, images and samples."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 
-from barejax.capture.numpy import calculus, operands
-from barejax.capture.numpy.table import Array, Arrays, Promoted, Value, implements, namesakes
+from barejax.capture.numpy import calculus, fft_convolution, operands, sized
+from barejax.capture.numpy.table import (
+    Array,
+    Arrays,
+    Inexact,
+    Promoted,
+    Value,
+    implements,
+    namesakes,
+)
+from barejax.capture.state import symbols
 from barejax.capture.state.failures import check
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import is_kind
+from barejax.core.jax_internals import core
 
-_SIGNALS = "in1:promoted in2:promoted mode"
 _SEGMENTS = "fs:operand window nperseg noverlap nfft detrend return_onesided axis"
 
-namesakes("scipy.signal.fftconvolve", f"{_SIGNALS} axes")
 namesakes("scipy.signal.detrend", "data:promoted axis type")
 namesakes("scipy.signal.welch", f"x:inexact {_SEGMENTS} scaling average")
 namesakes("scipy.signal.csd", f"x:inexact y:inexact {_SEGMENTS} scaling average")
@@ -34,25 +42,50 @@ def _sliding(name: str) -> Callable[..., jax.Array]:
         in1: Promoted, in2: Promoted, mode: str = "full", method: str = "auto"
     ) -> jax.Array:
         """JAX's functions compute in floats, and centre "same" on the larger operand."""
-        if mode == "valid" and is_kind(in1, "fc") and "convolve" in name:
-            return _namesake("signal", "convolve")(in1, in2, mode)
+        if mode == "valid" and "convolve" in name and symbols.is_sure(lambda: in1.size < in2.size):
+            in1, in2 = in2, in1
         kernel = jnp.flip(in2) if "convolve" in name else in2.conj()
         margins = []
         for own, other in zip(in1.shape, in2.shape):
             spare = other - 1
             before = spare // 2 if name == "correlate2d" else spare - spare // 2
-            reach = {"full": spare, "valid": 0 if own >= other else other - own}
-            margins.append((before, spare - before) if mode == "same" else (reach[mode],) * 2)
+            if mode == "same":
+                margins.append((before, spare - before))
+            else:
+                reach = spare if mode == "full" else core.max_dim(other - own, 0)
+                margins.append((reach, reach))
         data, kernel = operands.countable(in1), operands.countable(kernel)
-        return jax.lax.conv_general_dilated(
-            data[None, None], kernel[None, None], (1,) * in1.ndim, margins
-        )[0, 0]
+
+        def direct() -> jax.Array:
+            if data.ndim == 1 and not all(isinstance(size, int) for size in margins[0]):
+                full = sized.sliding_products(True, data, jnp.flip(kernel), "full")
+                return fft_convolution.window(full, data, kernel, margins)
+            return jax.lax.conv_general_dilated(
+                data[None, None], kernel[None, None], (1,) * in1.ndim, margins
+            )[0, 0]
+
+        if method == "direct" or name.endswith("2d") or not in1.ndim:
+            return direct()
+        if method == "fft" and is_kind(data, "fc"):
+            return fft_convolution.correlated(data, kernel, margins)
+        return fft_convolution.quicker(data, kernel, margins, direct)
 
     return function
 
 
 for _name in ("convolve", "correlate", "convolve2d", "correlate2d"):
     implements(f"scipy.signal.{_name}")(_sliding(_name))
+
+
+@implements("scipy.signal.fftconvolve")
+def _by_transforms(
+    in1: Inexact, in2: Inexact, mode: str = "full", axes: Sequence[int] | None = None
+) -> jax.Array:
+    pairs = list(zip(in1.shape, in2.shape))
+    is_plain = axes is None and pairs and not any(1 in pair for pair in pairs)
+    if not is_plain:
+        return _namesake("signal", "fftconvolve")(in1, in2, mode, axes)
+    return _sliding("convolve")(in1, in2, mode, "fft")
 
 
 @implements("scipy.stats.rankdata")

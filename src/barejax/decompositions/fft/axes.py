@@ -17,7 +17,7 @@ from barejax.decompositions.linalg.numerics import times_real
 from barejax.decompositions.registry import decomposition
 
 Kind = lax.FftType
-_OWN_PASS = 16  # From this size on, a batch is faster one signal at a time, in cache.
+_OWN_PASS = 256  # From this size on, a batch is faster one signal at a time, in cache.
 _HALVED = 16  # The shortest real signal that is paired into complex numbers.
 
 
@@ -37,7 +37,7 @@ def fft(x: Array, *, fft_type: lax.FftType, fft_lengths: Sequence[Dim]) -> Array
         return _transform(x, fft_type, lengths)
 
     size = math.prod(lengths)
-    if batch and (not is_static(size) or size >= _OWN_PASS):
+    if batch and (not is_static(size) or size >= (_OWN_PASS if is_static(*batch) else _HALVED)):
         signals = lax.reshape(x, (math.prod(batch), *signal))
         return lax.reshape(lax.map(transform, signals), batch + shape)
     return transform(x)

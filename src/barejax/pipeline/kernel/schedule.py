@@ -18,6 +18,7 @@ SHORT_STRIDE = 8  # Up to this stride, lanes are shuffled out of one wide load.
 TRANSPOSED_ROWS = 8  # Neighbouring loads of a long stride that are transposed in registers.
 _SHORT_AXIS = 4
 _MAX_LANES = 16
+_CHOOSING = ("arith.select", "arith.cmpi", "arith.index_cast")
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,19 @@ class Scheduler:
             unroll[axis] = extent
         return unroll
 
+    def _sharing_axes(self, vector_axis: Axis) -> dict[Axis, int]:
+        """A short axis on which little of the work depends. Unrolled, it does the rest once."""
+        for axis in self._kernel.parallel:
+            extent = axis.extent.constant or 0
+            if axis is vector_axis or not 0 < extent <= SHORT_STRIDE:
+                continue
+            own = [x for x in self._nodes if axis in x.axes]
+            is_chosen = all(x.name in _CHOOSING for x in own if isinstance(x, Apply))
+            is_read = any(axis in x.axes for x in self._loads)
+            if is_chosen and not is_read and self._cost > expression.cost(own) + 1:
+                return {axis: extent}
+        return {}
+
     def _transposed_axis(self, axis: Axis, lanes: int) -> Axis | None:
         """The axis along which a load that is scattered across the lanes is contiguous."""
         is_large = self._kernel.iterations >= cost_model.TRANSPOSED_ITERATIONS
@@ -178,7 +192,7 @@ class Scheduler:
         if math.prod(counts.values()) * size <= budget:
             # With constant addresses throughout, small arrays end up in registers.
             return Schedule(axis, lanes, {a: int(n) for a, n in counts.items()}, (*others, axis))
-        unroll = self._short_axes(axis)
+        unroll = self._short_axes(axis) | self._sharing_axes(axis)
         if not unroll and (across := self._transposed_axis(axis, lanes)) is not None:
             unroll[across] = min(lanes, TRANSPOSED_ROWS)
             others = [*(other for other in others if other is not across), across]
