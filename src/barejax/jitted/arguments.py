@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from numbers import Number
 
 import jax
@@ -83,11 +83,13 @@ class Parameters:
             return f"argument {self.positional[place]}"
         return f"argument {place}"
 
-    def split(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs, Statics]:
+    def split(
+        self, args: Args, kwargs: Kwargs, also: Set[int | str] = frozenset()
+    ) -> tuple[Args, Kwargs, Statics]:
         """The arguments with None in place of the static ones, and those."""
         statics: Statics = {}
         rest = list(args)
-        for place in self.static:
+        for place in (*self.static, *(also - self.static)):
             if isinstance(place, str):
                 if place in kwargs:
                     statics[place], kwargs = kwargs[place], {**kwargs, place: None}

@@ -21,6 +21,7 @@ from barejax.jitted.outer import aliases
 from barejax.jitted.outer.choices import Role
 from barejax.jitted.outer.environment import Call, Environment
 from barejax.jitted.outer.environments import Environments
+from barejax.jitted.pinning import Pins
 from barejax.jitted.specialization import Specialization
 from barejax.jitted.specializer import Specializer
 from barejax.jitted.transformed import Transformed
@@ -48,6 +49,7 @@ class FunctionState:
     def __init__(self, fn: Callable[..., object], options: JitOptions) -> None:
         self.fn, self.options = fn, options
         self.compiles = self.disk_hits = 0
+        self.pins = Pins()
         self.runs = np.zeros(1, np.int64)  # Native code counts here.
         self._locks: dict[int, threading.RLock] = {}
 
@@ -89,7 +91,9 @@ class SignatureCache:
     ) -> None:
         self._state, self._structure, self._on_flat = state, structure, on_flat
         self._environments = Environments(
-            state.options, Caller.PYTHON, lambda x: Specializer(x, state.options, state.count)
+            state.options,
+            Caller.PYTHON,
+            lambda x: Specializer(x, state.options, state.count, state.pins),
         )
         self.is_flat = structure.is_flat
         self.call: Callable[..., object] = self._call_slowly
@@ -111,6 +115,11 @@ class SignatureCache:
             return code.lower(call, semantics, found.each(forms.type_of, call))
 
         return self._locked(call, attempt)
+
+    def compile(self, values: Sequence[object]) -> None:
+        """Makes the code for such a call, unless some call has been served already."""
+        if self.call == self._call_slowly:
+            self._find(Call(self._state.fn, self._structure, tuple(values)))
 
     def _locked(
         self, call: Call, attempt: Callable[[Environment, Specializer, Semantics], _T]

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Set
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from barejax.core.errors import Error
@@ -13,6 +13,7 @@ from barejax.jitted.arguments import Args, Kwargs, Parameters, Statics, Structur
 from barejax.jitted.calls import CacheInfo, FunctionState, SignatureCache
 from barejax.jitted.lowered import LoweredFunction
 from barejax.jitted.options import JitOptions
+from barejax.jitted.pinning import Pinned
 from barejax.jitted.transformed import inline_in_capture, is_capturing
 from barejax.runtime.loader import prepare_runtime
 from barejax.runtime.tables import Binding, Dispatcher
@@ -79,11 +80,30 @@ class Jitted(Generic[_P, _R]):
         try:
             if _current_trace.value is not core.eval_trace:
                 return self._call_in_trace(args, kwargs)
-            cache, leaves = self._cache_for(args, kwargs)
+            found = self._pinned(args, kwargs) if self._state.pins.names else None
+            cache, leaves = found or self._cache_for(args, kwargs)
             return cache.call(*leaves)
         except Error as error:
             hide_our_frames(error)
             raise
+        except Pinned:
+            pass
+        return self._call(*args, **kwargs)
+
+    def _pinned(self, args: Args, kwargs: Kwargs) -> tuple[SignatureCache, list[object]] | None:
+        """As `_cache_for`, if these values of the pinned integers get a version."""
+        pins, name = self._state.pins, self._parameters.name
+        given: Statics = dict([*enumerate(args), *kwargs.items()])
+        values = {k: x for k, x in given.items() if type(x) is int and name(k) in pins.names}
+        if not values or not pins.admits(key := tuple(values.items())):
+            return None
+        cache, leaves = self._cache_for(args, kwargs, values.keys())
+        try:
+            cache.compile(leaves)
+        except Error:  # Values that do not fit are to raise what Python would, when it would.
+            pins.decline(key)
+            return None
+        return cache, leaves
 
     def _call_in_trace(self, args: Args, kwargs: Kwargs) -> object:
         """Under a JAX transformation, or in another compiled function, the function inlines."""
@@ -93,13 +113,15 @@ class Jitted(Generic[_P, _R]):
         cache, leaves = self._cache_for(args, kwargs)
         return cache.transformed.call(leaves)
 
-    def _cache_for(self, args: Args, kwargs: Kwargs) -> tuple[SignatureCache, list[object]]:
+    def _cache_for(
+        self, args: Args, kwargs: Kwargs, pinned: Set[int | str] = frozenset()
+    ) -> tuple[SignatureCache, list[object]]:
         """The cache for such a call, and its values."""
         parameters = self._parameters
         statics: Statics = {}
         key: Hashable = None
-        if parameters.static:
-            args, kwargs, statics = parameters.split(args, kwargs)
+        if parameters.static or pinned:
+            args, kwargs, statics = parameters.split(args, kwargs, pinned)
             key = parameters.static_key(statics)
         leaves, tree = flatten(args, kwargs)
         cache = self._caches.get(key := (tree, key))

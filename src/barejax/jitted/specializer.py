@@ -23,6 +23,7 @@ from barejax.jitted.auto_shapes import Sizes
 from barejax.jitted.lowered import LoweredFunction
 from barejax.jitted.options import JitOptions
 from barejax.jitted.outer.environment import Call, Environment
+from barejax.jitted.pinning import Pins
 from barejax.jitted.specialization import Layouts, Specialization
 from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.executable import Executable
@@ -79,16 +80,21 @@ class Specializer:
     """Finds or compiles the code for one `Environment`. Use it in the meaning's precision."""
 
     def __init__(
-        self, environment: Environment, options: JitOptions, on_new: Callable[[Executable], None]
+        self,
+        environment: Environment,
+        options: JitOptions,
+        on_new: Callable[[Executable], None],
+        pins: Pins,
     ) -> None:
         self._environment, self._options, self._on_new = environment, options, on_new
+        self._pins = pins
         self._families: dict[Hashable, _Family] = {}
 
     def find(
         self, call: Call, semantics: Semantics, avals: Sequence[Aval], layouts: Layouts
     ) -> Specialization:
         return _Search(self._environment, self._options, self._on_new, call, semantics).find(
-            self._families, avals, layouts
+            self._families, avals, layouts, self._pins
         )
 
     def lower(self, call: Call, semantics: Semantics, avals: Sequence[Aval]) -> LoweredFunction:
@@ -114,7 +120,7 @@ class _Search:
     _semantics: Semantics
 
     def find(
-        self, families: dict[Hashable, _Family], avals: Sequence[Aval], layouts: Layouts
+        self, families: dict[Hashable, _Family], avals: Sequence[Aval], layouts: Layouts, pins: Pins
     ) -> Specialization:
         semantics = self._semantics
         types = tuple((aval.dtype, aval.weak_type, aval.ndim) for aval in avals)
@@ -126,7 +132,10 @@ class _Search:
         elif specialization is None and self._options.shapes != "static":
             specialization = self._find_specified(family, avals, layouts)
         if specialization is None:
-            lowered = self._lower(self._capture(avals))
+            captured = self._capture(avals)
+            if self._options.shapes == "auto":
+                pins.consider(captured, self._environment.name)
+            lowered = self._lower(captured)
             specialization = family.static[sizes] = self._compile(lowered, layouts)
         if semantics.is_guess and specialization.semantics.is_by_arguments:
             raise OtherSemantics(replace(semantics, name="numpy"))

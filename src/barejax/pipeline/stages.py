@@ -19,6 +19,7 @@ from barejax.pipeline.ir.upstream import clean_up, run_upstream
 from barejax.pipeline.loops.bounds_checks import remove_needless_checks
 from barejax.pipeline.loops.counted_loops import normalize_counted_loops, settle_flags
 from barejax.pipeline.loops.promotion import promote_items
+from barejax.pipeline.loops.sharing import thread_loops
 from barejax.pipeline.loops.sums import reorder_sums
 from barejax.pipeline.loops.unrolling import unroll_short_loops
 from barejax.pipeline.loops.versioning import version_loops
@@ -110,6 +111,11 @@ def _normalize_optimized(unit: Compilation) -> None:
 
 def _bufferize(unit: Compilation) -> None:
     unit.metadata = replace(unit.metadata, remarks=bufferize(unit.module))
+
+
+def _thread_loops(unit: Compilation) -> None:
+    for function in traversal.bodies(unit.module):
+        thread_loops(function, unit.options.target)
 
 
 def _apply_strides(unit: Compilation) -> None:
@@ -344,15 +350,23 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             _TENSORS,
         ),
         BuiltinPass(
-            "choose-parallel-loops",
-            "Leaves only outermost loops parallel, and none if the code has no threads.",
-            lambda unit: choose_parallel_loops(unit.module.operation, unit.options.threaded),
-            _BUFFERS,
-        ),
-        BuiltinPass(
             "canonicalize-memrefs",
             "Folds the views, casts and sizes that bufferization has left.",
             lambda unit: run_upstream(unit.module, "canonicalize,cse"),
+            _BUFFERS,
+        ),
+        BuiltinPass(
+            "thread-loops",
+            "Cuts a nest of loops into tasks, if no iteration writes what another touches.",
+            _thread_loops,
+            (Level.MEMREFS,),
+            optional=True,
+            when=RunsWhen("for code that has threads", lambda unit: unit.options.threaded),
+        ),
+        BuiltinPass(
+            "choose-parallel-loops",
+            "Leaves only outermost loops parallel, and none if the code has no threads.",
+            lambda unit: choose_parallel_loops(unit.module.operation, unit.options.threaded),
             _BUFFERS,
         ),
         BuiltinPass(

@@ -25,6 +25,7 @@ _Results = TypeVar("_Results")
 UNROLLED = 4  # Up to this size, the solvers are straight-line code.
 TILE = 32
 _UNTILED = 64
+_SKEW = 8
 
 
 def is_static(*dims: Dim) -> bool:
@@ -158,12 +159,6 @@ def update_rows(a: Array, start: Index, stop: Index, fn: Callable[[Index, Array]
     return loop(start, stop, lambda i, a: put(a, i, fn(i, at(a, i))), a)
 
 
-def combine_rows(a: Array, start: Index, stop: Index, weight: Callable[[Index], Array]) -> Array:
-    """The sum of `weight(i) * a[i]` for `i` from `start` up to `stop`."""
-    zeros = lax.full(a.shape[1:], 0, a.dtype)
-    return loop(start, stop, lambda i, total: total + weight(i) * at(a, i), zeros)
-
-
 def resize(x: Array, shape: Sequence[Dim]) -> Array:
     """`x` cut, or extended with zeros, at the end of each axis."""
     outer = tuple(core.max_dim(old, new) for old, new in zip(x.shape, shape))
@@ -183,6 +178,13 @@ def with_room(x: Array, *multiples: int) -> Array:
     """`x` extended with zeros to the `room` of each axis."""
     multiples += (1,) * (x.ndim - len(multiples))
     return resize(x, [room(dim, multiple) for dim, multiple in zip(x.shape, multiples)])
+
+
+def with_room_for_tiles(x: Array) -> Array:
+    """A matrix extended to whole tiles. Rows that lay a power of two apart would compete for the
+    same few places in the cache, so they get a little more."""
+    height, width = (room(dim, TILE) for dim in x.shape)
+    return resize(x, (height, width + _SKEW * (not is_static(width) or width % (4 * TILE) == 0)))
 
 
 def over_batch(*ranks: int) -> Callable[[Callable[..., _Results]], Callable[..., _Results]]:

@@ -12,7 +12,8 @@ from barejax.decompositions.linalg.arrays import (
     Index,
     as_index,
     at,
-    combine_rows,
+    block,
+    column,
     grid,
     indices,
     is_tiled,
@@ -27,17 +28,18 @@ from barejax.decompositions.linalg.arrays import (
     tile_count,
     where,
     with_room,
+    with_room_for_tiles,
 )
 from barejax.decompositions.linalg.numerics import (
     cast_like,
     conj,
     givens,
-    matmul,
     nan_unless,
     real,
     times_real,
 )
 from barejax.decompositions.linalg.triangular import substitute
+from barejax.decompositions.linalg.windows import combine_rows
 from barejax.decompositions.registry import decomposition
 
 
@@ -49,7 +51,7 @@ def cholesky(a: Array, **_: object) -> Array:
     if is_tiny(a.shape[0]):
         upper = _factor_unrolled(a.T)
     elif is_tiled(a.shape[0]):
-        upper = _factor_tiled(with_room(a.T, TILE, TILE), n)
+        upper = _factor_tiled(with_room_for_tiles(a.T), n)
     else:
         upper = _factor_rows(with_room(a.T), n)
     # A pivot that is not positive turns every later one into NaN.
@@ -76,7 +78,7 @@ def _factor_unrolled(a: Array) -> Array:
 
 def _factor_rows(a: Array, n: Index) -> Array:
     def factor_row(k: Index, a: Array) -> Array:
-        row = at(a, k) - combine_rows(a, 0, k, lambda j: conj(at(a, j, k)))
+        row = at(a, k) - combine_rows(a, 0, k, conj(column(a, k)))
         return put(a, k, _divide_by_root(row, k))
 
     return loop(0, n, factor_row, a)
@@ -88,22 +90,19 @@ def _factor_tiled(a: Array, n: Index) -> Array:
     def factor_band(number: Index, a: Array) -> Array:
         i = number * TILE
 
-        def factor_tile(across: Index, a: Array) -> Array:
+        weights = conj(block(a, (0, i), (a.shape[0], TILE))).T
+
+        def rest(a: Array, j: Index) -> Array:
+            return tile(a, i, j) - combine_rows(block(a, (0, j), (a.shape[0], TILE)), 0, i, weights)
+
+        corner = _factor_rows(rest(a, i), lesser(n - i, TILE))
+
+        def solve_tile(across: Index, a: Array) -> Array:
             j = across * TILE
+            solved = substitute(conj(corner).T, rest(a, j), TILE, lower=True, unit=False)
+            return put_block(a, (i, j), solved)
 
-            def subtract(above: Index, rest: Array) -> Array:
-                k = above * TILE
-                return rest - matmul(conj(tile(a, k, i)), tile(a, k, j), (0, 0))
-
-            rest = lax.cond(
-                across == number,
-                lambda rest: _factor_rows(rest, lesser(n - i, TILE)),
-                lambda rest: substitute(conj(tile(a, i, i)).T, rest, TILE, lower=True, unit=False),
-                loop(0, number, subtract, tile(a, i, j)),
-            )
-            return put_block(a, (i, j), rest)
-
-        return loop(number, count, factor_tile, a)
+        return loop(number + 1, count, solve_tile, put_block(a, (i, i), corner))
 
     return loop(0, count, factor_band, a)
 

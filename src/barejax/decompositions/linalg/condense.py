@@ -11,13 +11,11 @@ from barejax.decompositions.linalg.arrays import (
     as_index,
     at,
     column,
-    combine_rows,
     grid,
     loop,
     over_batch,
     put,
     resize,
-    update_rows,
     where,
     with_room,
 )
@@ -27,6 +25,7 @@ from barejax.decompositions.linalg.householder import (
     reflector,
 )
 from barejax.decompositions.linalg.numerics import cast_like, conj, real, total
+from barejax.decompositions.linalg.windows import combine_rows, subtract_outer
 from barejax.decompositions.registry import decomposition
 
 Reflectors = tuple[Array, Array]
@@ -71,10 +70,10 @@ def to_tridiagonal(a: Array) -> tuple[Array, Array, Reflectors]:
         a, d, taus, e = state
         x = conj(at(a, k))
         v, tau, beta = reflector(x, k + 1)
-        p = tau * conj(combine_rows(a, k + 1, stop, lambda i: conj(at(v, i))))
+        p = tau * conj(combine_rows(a, k + 1, stop, conj(v), k))
         w = p - (0.5 * tau * total(conj(p) * v)) * v
         d = put(d, k, real(at(x, k)))
-        a = update_rows(a, k + 1, stop, lambda i, r: r - at(v, i) * conj(w) - at(w, i) * conj(v))
+        a = subtract_outer(a, k + 1, stop, [(v, conj(w)), (w, conj(v))], k)
         return put(a, k, v), d, put(taus, k, tau), put(e, k, beta)
 
     a = with_room(a)
@@ -99,7 +98,7 @@ def to_bidiagonal(a: Array) -> tuple[Array, Array, Reflectors, Reflectors]:
         a = reflect_each_row(put(a, k, v), k + 1, stop, v, conj(tau))
         q_taus, d = put(q_taus, k, tau), put(d, k, beta)
         v, tau, beta = reflector(column(a, k), k + 1)  # Unused in the last step.
-        a = reflect_across_rows(a, k + 1, stop, v, conj(tau))
+        a = reflect_across_rows(a, k + 1, stop, v, conj(tau), k)
         return a, q_taus, d, put(p_vectors, k, v), put(p_taus, k, tau), put(e, k, beta)
 
     square = lax.full((a.shape[0],) * 2, 0, a.dtype)

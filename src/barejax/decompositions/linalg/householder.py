@@ -16,7 +16,6 @@ from barejax.decompositions.linalg.arrays import (
     as_index,
     at,
     block,
-    combine_rows,
     grid,
     identity,
     indices,
@@ -45,6 +44,7 @@ from barejax.decompositions.linalg.numerics import (
     with_sign_of,
 )
 from barejax.decompositions.linalg.triangular import substitute
+from barejax.decompositions.linalg.windows import combine_rows, subtract_outer
 
 _FEW_ROWS = 8  # Blocking the reflectors costs more than applying them to this many rows.
 
@@ -95,10 +95,13 @@ def reflect_each_row(a: Array, start: Index, stop: Index, v: Array, tau: Array) 
     return update_rows(a, start, stop, lambda _, row: row - (tau * total(conj(v) * row)) * v)
 
 
-def reflect_across_rows(a: Array, start: Index, stop: Index, v: Array, tau: Array) -> Array:
-    """`H @ a`, where `v` is zero outside the range from `start` up to `stop`."""
-    projection = tau * combine_rows(a, start, stop, lambda i: conj(at(v, i)))
-    return update_rows(a, start, stop, lambda i, row: row - at(v, i) * projection)
+def reflect_across_rows(
+    a: Array, start: Index, stop: Index, v: Array, tau: Array, left: Index = 0
+) -> Array:
+    """`H @ a`, where `v` is zero outside the range from `start` up to `stop`. The columns before
+    `left` may be left as they are."""
+    projection = tau * combine_rows(a, start, stop, conj(v), left)
+    return subtract_outer(a, start, stop, [(v, projection)], left)
 
 
 def reflect_bands(

@@ -10,7 +10,6 @@ from barejax.decompositions.linalg.arrays import (
     as_index,
     at,
     block,
-    combine_rows,
     indices,
     is_static,
     is_tiled,
@@ -21,12 +20,15 @@ from barejax.decompositions.linalg.arrays import (
     put,
     put_block,
     resize,
+    room,
     tile,
     tile_count,
     where,
     with_room,
+    with_room_for_tiles,
 )
-from barejax.decompositions.linalg.numerics import conj, matmul, total
+from barejax.decompositions.linalg.numerics import conj, total
+from barejax.decompositions.linalg.windows import combine_rows
 from barejax.decompositions.registry import decomposition
 
 
@@ -62,7 +64,7 @@ def _solve(a: Array, b: Array, lower: bool, unit: bool) -> Array:
         x = _solve_vector(with_room(a), with_room(lax.squeeze(b, (1,))), as_index(n), lower, unit)
         return lax.expand_dims(resize(x, (n,)), (1,))
     if is_tiled(n):
-        x = _solve_tiled(with_room(a, TILE, TILE), with_room(b, TILE), as_index(n), lower, unit)
+        x = _solve_tiled(with_room_for_tiles(a), with_room(b, TILE), as_index(n), lower, unit)
     else:
         x = substitute(with_room(a), with_room(b), n, lower, unit)
     return resize(x, b.shape)
@@ -82,8 +84,13 @@ def _solve_unrolled(a: Array, b: Array, lower: bool, unit: bool) -> Array:
 def _solve_vector(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
     def solve_entry(step: Index, x: Array) -> Array:
         i = step if lower else n - 1 - step
-        known = indices(x.shape[0]) < i if lower else indices(x.shape[0]) > i
-        entry = at(x, i) - total(where(known, at(a, i) * x, 0))
+        if is_tiled(x.shape[0]):
+            span = (0, i) if lower else (i + 1, n)
+            known = at(combine_rows(lax.expand_dims(x, (1,)), *span, at(a, i)), 0)
+        else:
+            is_known = indices(x.shape[0]) < i if lower else indices(x.shape[0]) > i
+            known = total(where(is_known, at(a, i) * x, 0))
+        entry = at(x, i) - known
         return put(x, i, entry if unit else entry / at(a, i, i))
 
     return loop(0, n, solve_entry, b)
@@ -95,26 +102,30 @@ def substitute(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
     def solve_row(step: Index, x: Array) -> Array:
         i = step if lower else n - 1 - step
         start, stop = (0, i) if lower else (i + 1, n)
-        row = at(x, i) - combine_rows(x, start, stop, lambda j: at(a, i, j))
+        row = at(x, i) - combine_rows(x, start, stop, at(a, i))
         return put(x, i, row if unit else row / at(a, i, i))
 
     return loop(0, n, solve_row, b)
 
 
 def _solve_tiled(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
-    count, band = tile_count(n), (TILE, b.shape[1])
+    """Each strip of columns is solved apart, in the cache."""
+    count, (height, width) = tile_count(n), b.shape
+    strip = width if is_static(width) and width < 2 * TILE else TILE
 
     def solve_band(step: Index, x: Array) -> Array:
-        number = step if lower else count - 1 - step
-        top = number * TILE
-
-        def subtract(other: Index, rest: Array) -> Array:
-            left = other * TILE
-            return rest - matmul(tile(a, top, left), block(x, (left, 0), band))
-
-        start, stop = (0, number) if lower else (number + 1, count)
-        rest = loop(start, stop, subtract, block(x, (top, 0), band))
+        top = (step if lower else count - 1 - step) * TILE
+        start, stop = (0, top) if lower else (top + TILE, n)
+        known = combine_rows(x, start, stop, block(a, (top, 0), (TILE, height)))
+        rest = block(x, (top, 0), (TILE, strip)) - known
         solved = substitute(tile(a, top, top), rest, lesser(n - top, TILE), lower, unit)
         return put_block(x, (top, 0), solved)
 
-    return loop(0, count, solve_band, b)
+    if strip is width:
+        return loop(0, count, solve_band, b)
+
+    def solve_strip(number: Index, b: Array) -> Array:
+        corner = (0, number * TILE)
+        return put_block(b, corner, loop(0, count, solve_band, block(b, corner, (height, TILE))))
+
+    return loop(0, tile_count(as_index(width)), solve_strip, resize(b, (height, room(width, TILE))))

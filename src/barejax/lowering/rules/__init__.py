@@ -13,6 +13,7 @@ from barejax.lowering.rules import (  # noqa: F401
     host,
     indexing,
     masks,
+    matrix_windows,
     products,
     random,
     reductions,

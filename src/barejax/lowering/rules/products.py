@@ -25,6 +25,8 @@ _NAMED = {
     ((0, 1, 3), (0, 3, 2)): "linalg.batch_matmul",
 }
 _LONG_AXIS = 32
+_STRIPS, _STRIP_ROWS = 5, 40  # Of a symmetric product. Each strip packs its other operand anew.
+_WHOLE_TILES = 24  # Rows.
 
 
 def _is_large(ctx: Context) -> bool:
@@ -36,6 +38,42 @@ def _is_large(ctx: Context) -> bool:
         return False
     products = ctx.aval_out.size * math.prod(left.shape[axis] for axis in summed)
     return products >= _LONG_AXIS * max(left.size, right.size, ctx.aval_out.size)
+
+
+def _is_large_gram_matrix(ctx: Context, x: ir.Value, y: ir.Value) -> bool:
+    rows, terms = ctx.avals_in[0].shape
+    is_large = isinstance(rows, int) and rows >= _STRIPS * _STRIP_ROWS
+    if not is_large or (isinstance(terms, int) and terms < 2 * _LONG_AXIS):
+        return False
+    (first, turns), (second, other_turns) = map(_untransposed, (x, y))
+    return first == second and (turns + other_turns) % 2 == 1
+
+
+def _untransposed(matrix: ir.Value) -> tuple[ir.Value, int]:
+    """What `arrays.rearrange` has made `matrix` of, and by how many transpositions."""
+    maker, turns = matrix.owner, 0
+    maps = ir.ArrayAttr.get(
+        [ir.AffineMapAttr.get(tensors.axis_map(2, x)) for x in ([1, 0], [0, 1])]
+    )
+    while not isinstance(maker, ir.Block) and maker.operation.name == "linalg.generic":
+        body = maker.regions[0].blocks[0]
+        if maker.attributes["indexing_maps"] != maps or len(body.operations) > 1:
+            break
+        matrix, turns = maker.operands[0], turns + 1
+        maker = matrix.owner
+    return matrix, turns
+
+
+def _symmetric_product(x: Array, y: Array) -> Array:
+    """Multiplies the strips of the upper triangle, and mirrors them."""
+    n = x.shape[0]
+    height = -(-n // (_STRIPS * _WHOLE_TILES)) * _WHOLE_TILES
+    result = lax.empty((n, n), x.dtype)
+    for top in range(0, n, height):
+        strip = x[top : top + height] @ y[:, top:]
+        result = lax.dynamic_update_slice(result, strip, (top, top))
+        result = lax.dynamic_update_slice(result, strip[:, height:].T, (top + height, top))
+    return result
 
 
 @rule("dot_general")
@@ -72,6 +110,8 @@ def _dot_general(
         (left,), (right,) = summed
         if (left, right) != (1, 0):  # Users' passes should see every matrix product as a matmul.
             return ctx.call(lambda x, y: (x if left else x.T) @ (y.T if right else y), operands)
+        if _is_large_gram_matrix(ctx, *operands):
+            return ctx.call(_symmetric_product, operands)
 
     free = iter(range(len(batch[0]), aval.ndim))
     axes = []

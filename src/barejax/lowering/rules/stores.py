@@ -10,6 +10,7 @@ from barejax.core import stores
 from barejax.core.jax_internals import core
 from barejax.core.limits import is_small
 from barejax.emit import conventions, ops, tensors
+from barejax.emit.tensors import Sizes
 from barejax.lowering import arrays
 from barejax.lowering.registry import rule
 from barejax.lowering.rules.slicing import clamped_starts
@@ -33,10 +34,16 @@ def _store(
     if all(map(arrays.is_one, part.shape)):
         item = tensors.extract(block, [0] * part.ndim)
         return ops.value("tensor.insert", [item, x, *map(ops.index, offsets)], x.type, **mark)
-    mark["no_inline"] = ir.UnitAttr.get()
+    return insert_in_place(block, x, offsets, sizes, list(strides))
+
+
+def insert_in_place(
+    block: ir.Value, x: ir.Value, offsets: Sizes, sizes: Sizes, strides: Sizes | None = None
+) -> ir.Value:
+    mark = {conventions.STORE: ir.UnitAttr.get(), "no_inline": ir.UnitAttr.get()}
     shield = ops.create("scf.execute_region", [], [x.type], mark, regions=1)
     with ops.block(shield.regions[0]):
-        ops.create("scf.yield", [tensors.insert_slice(block, x, offsets, sizes, list(strides))])
+        ops.create("scf.yield", [tensors.insert_slice(block, x, offsets, sizes, strides)])
     return shield.result
 
 

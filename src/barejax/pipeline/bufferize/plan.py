@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from barejax.core import abi
+from barejax.core import abi, limits
 from barejax.core.abi import PlannedBuffer
 from barejax.core.capacity import CAPACITIES, Capacity
 from barejax.core.target import Target
@@ -17,11 +17,12 @@ from barejax.emit import conventions, ops, tensors, types
 from barejax.emit.ranges import Ranged
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
+from barejax.pipeline.bufferize.bounds import SizeBounds
 from barejax.pipeline.bufferize.lifetimes import Lifetime, lifetimes
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import Apply, External, Index, Node
-from barejax.pipeline.kernel.shapes import Shape, Shapes
+from barejax.pipeline.kernel.expression import Apply, Index, Node
+from barejax.pipeline.kernel.shapes import Shape
 from barejax.pipeline.kernel.writer import ScalarWriter
 
 _SHARE_OF_STACK = 8  # No one array takes more than this fraction of the stack's budget.
@@ -157,14 +158,15 @@ class _Planner:
     ) -> None:
         self._module, self._function, self._target = module, function, target
         self._taken, self._is_callee = taken, conventions.FUNCTION in function.attributes
-        self._body, self._shapes = traversal.body_of(function), Shapes(function)
+        self._body, self._bounds = traversal.body_of(function), SizeBounds(function)
+        self._shapes = self._bounds.shapes
         self._services = memrefs.Services(module)
         self._records: list[PlannedBuffer] = []
         self._placed: list[tuple[Lifetime, ir.Value]] = []
 
     def run(self) -> MemoryPlan:
         arrays = lifetimes(self._function)
-        bounds = {array: self._upper_bound(array) for array in arrays}
+        bounds = {array: self._bounds.of(array.allocation.result) for array in arrays}
         grown = [x for x in arrays if not self._shapes.follows_from_arguments(bounds[x])]
         for loop in {array.parallel_loop for array in grown if array.parallel_loop is not None}:
             del loop.attributes[markers.PARALLEL]  # Workers call no service.
@@ -176,8 +178,13 @@ class _Planner:
                 array.parallel_loop = None
         taken = self._taken
         taken.stack += self._use_stack(
-            [x for x in arrays if x.parallel_loop is None or _static_bytes(x) == 0]
+            [x for x in arrays if x.parallel_loop is None or _static_bytes(x) == 0], self._body
         )
+        # On a task's own stack, these can dissolve into registers.
+        tiny = [x for x in arrays if 0 < (_static_bytes(x) or 0) <= limits.SMALL_BYTES]
+        for loop in dict.fromkeys(x.parallel_loop for x in tiny if x.parallel_loop is not None):
+            own = [x for x in tiny if x.parallel_loop is loop]
+            taken.stack += self._use_stack(own, traversal.body_of(loop))
         self._use_stores(grown)
         done = {array for array, _ in self._placed}
         rest = [array for array in arrays if array not in done]
@@ -196,17 +203,6 @@ class _Planner:
         records = tuple(sorted(self._records, key=lambda record: record.first))
         return MemoryPlan(shared.static_bytes if is_fixed else None, taken.stack, records)
 
-    def _upper_bound(self, array: Lifetime) -> Shape:
-        """Its shape, with the full height of a tile in place of what is left for the last one."""
-
-        def bound(size: Index) -> Index:
-            if not isinstance(size.atom, Apply) or size.atom.name != "arith.minsi":
-                return size
-            sides = sorted(map(Index.of, size.atom.operands), key=_has_counter)
-            return sides[0] if _has_counter(sides[1]) and not _has_counter(sides[0]) else size
-
-        return tuple(map(bound, self._shapes.of(array.allocation.result)))
-
     def _place(
         self, array: Lifetime, memref: ir.Value, where: str, offset: int | None = None
     ) -> None:
@@ -217,7 +213,7 @@ class _Planner:
             span = array.first, array.last, source.line if source else None
             self._records.append(PlannedBuffer(name, where, offset, _static_bytes(array), *span))
 
-    def _use_stack(self, arrays: list[Lifetime]) -> int:
+    def _use_stack(self, arrays: list[Lifetime], frame: ir.Block) -> int:
         limit, total = self._target.stack_bytes // _SHARE_OF_STACK, 0
         small = [x for x in arrays if (size := _static_bytes(x)) is not None and size <= limit]
         # The callees' arrays may take half of the stack, and the main function's the rest.
@@ -230,7 +226,7 @@ class _Planner:
             size = -(-size // alignment) * alignment
             if total + size <= budget:
                 total += size
-                with ir.InsertionPoint.at_block_begin(self._body):
+                with ir.InsertionPoint.at_block_begin(frame):
                     memref = memrefs.on_stack(type_.shape, type_.element_type, alignment)
                 for array in block.users:
                     self._place(array, memref, "stack")
@@ -321,11 +317,6 @@ def _ranged(node: Node, axes: Mapping[Node, ir.Value], capacity: Capacity) -> Ra
     assert isinstance(node, Index)
     terms = (math.prod(map(parts.__getitem__, atoms), start=k) for atoms, k in node.terms.items())
     return Ranged.of(sum(terms)).within(capacity.largest_index)
-
-
-def _has_counter(size: Index) -> bool:
-    values = (atom.value for atom in size.operands if isinstance(atom, External))
-    return any(traversal.producer(value) is None for value in values)
 
 
 def _shape_and_element(array: Lifetime) -> tuple[list[tensors.Size], ir.Type]:

@@ -164,3 +164,11 @@ def source_location(operation: ir.Operation) -> Location | None:
 
 def calls_to(root: ir.Operation, name: str) -> list[ir.Operation]:
     return [x for x in nested(root) if x.name == "func.call" and symbol_name(x, "callee") == name]
+
+
+def frame_of(block: ir.Block) -> ir.Block:
+    """The first block of the function that `block` ends up in: its own, or that of a task."""
+    owner = block.owner.operation
+    while owner.name != "func.func" and markers.PARALLEL not in owner.attributes:
+        owner = owner.block.owner.operation
+    return body_of(owner)

@@ -58,6 +58,9 @@ WORTH_SPECULATING = 20  # Cycles gained by a branch, against about 15 lost by a 
 FEWEST_RAISED_RESULTS = 8  # Lanes are results, so fewer would not fill a vector.
 LEAST_RAISED_WORK = 2000  # Below this, the kernels' temporaries cost more than vectors gain.
 COSTLY_ITERATION = MATH_FUNCTION  # LLVM itself vectorises a single loop that has no such function.
+TASK_WORK = 80_000  # Of a nest that threads share: some ten microseconds.
+UNKNOWN_TRIP_COUNT = 8  # Few, since threads lose more on a brief loop than they gain on a long one.
+FEWEST_OUTER_TASKS = 16  # Iterations, for a loop to be shared in place of those inside it.
 
 # Storing a tensor against recomputing it.
 

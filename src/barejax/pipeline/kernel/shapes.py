@@ -56,6 +56,7 @@ class Shapes:
         self._shapes: dict[ir.Value, Shape] = {}
         self._nodes: dict[ir.Value, Node] = {}
         self._shared: dict[tuple[object, ...], Node] = {}
+        self._values: dict[Node, ir.Value] = {}
         self._visit(self._entry)
 
     def of(self, value: ir.Value) -> Shape:
@@ -73,6 +74,10 @@ class Shapes:
                 node = self._computed_index(value) or Index.of(node)
             self._nodes[value] = node
         return node
+
+    def value_of(self, atom: Node) -> ir.Value | None:
+        """The SSA value that an atom of some size stands for, unless it is an axis's length."""
+        return atom.value if isinstance(atom, External) else self._values.get(atom)
 
     def index(self, size: Size) -> Index:
         return Index.of(self.node(size) if isinstance(size, ir.Value) else size)
@@ -124,7 +129,9 @@ class Shapes:
             axis = self.index(operands[1]).constant
             return None if axis is None else self.of(operands[0])[axis]
         if name in _SHARED:
-            return self.shared(name, *self.indices(list(operands)))
+            index = self.shared(name, *self.indices(list(operands)))
+            self._values.setdefault(index.operands[0], value)
+            return index
         if name in _POLYNOMIAL:
             return index_arithmetic(name, self.indices(list(operands)))
         return None

@@ -68,7 +68,9 @@ class Packer:
                     access, along, stride
                 )
             waits = not (self._in_tiles or hoists[access]) and kernel.parallel[-1:] == [axis]
-            if pays and not (waits and along is axis and is_cut_by_columns(kernel, self._target)):
+            if pays and not (
+                waits and along is axis and is_cut_by_columns(kernel, self._shapes, self._target)
+            ):
                 leave = hoists[access]
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
                     replacements[access] = self._copy(access, kernel, along, panel)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from barejax.core.target import Target
 from barejax.emit import types
 from barejax.pipeline.kernel import cost_model, expression
-from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Node, Previous
+from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, Index, Previous
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 
@@ -27,14 +27,14 @@ _ALIGNED = 64  # A multiple of every vector width, and of the widest register ti
 Cut = tuple[Kernel, Axis]
 
 
-def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
+def tiling_axes(kernel: Kernel, shapes: Shapes, target: Target) -> list[Axis]:
     """The best first. The others will do if that keeps the kernel with the one that feeds it."""
-    if (summed := _summed_axis_to_cut(kernel)) is not None:
+    if (summed := _summed_axis_to_cut(kernel, shapes)) is not None:
         return [summed]
     if not kernel.parallel:
         return []
     *leading, last = kernel.parallel
-    if is_cut_by_columns(kernel, target):
+    if is_cut_by_columns(kernel, shapes, target):
         return [last]
     axes = leading if kernel.is_product() and leading else kernel.parallel
 
@@ -46,10 +46,14 @@ def tiling_axes(kernel: Kernel, target: Target) -> list[Axis]:
     return [axis for axis in axes if not (has_long_rows and is_too_coarse(axis))]
 
 
-def is_cut_by_columns(kernel: Kernel, target: Target) -> bool:
+def is_cut_by_columns(kernel: Kernel, shapes: Shapes, target: Target) -> bool:
     """Whether this is a product whose rows are too few to pay for reading the other operand more
     than once, or for a copy of all of it."""
-    if not kernel.parallel or not kernel.is_product() or _summed_axis_to_cut(kernel) is not None:
+    if (
+        not kernel.parallel
+        or not kernel.is_product()
+        or _summed_axis_to_cut(kernel, shapes) is not None
+    ):
         return False
     *leading, last = kernel.parallel
     rows, columns = expression.volume(axis.extent for axis in leading), last.extent.constant or 0
@@ -74,7 +78,7 @@ def _least_width(kernel: Kernel, axis: Axis, target: Target) -> int:
     return max(_ALIGNED, (_PACKED_RUN if is_packed else cost_model.PAGE) // _item_bytes(kernel))
 
 
-def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
+def _summed_axis_to_cut(kernel: Kernel, shapes: Shapes) -> Axis | None:
     """Where tiles should each give partial results: there are few results, or a tile of them
     would take a sliver from every row of a long array."""
     # Partial results are joined into a new array, which cannot start from what the old one held.
@@ -82,7 +86,8 @@ def _summed_axis_to_cut(kernel: Kernel) -> Axis | None:
     if not kernel.accumulators or not kernel.combiners() or has_own_start:
         return None
     results = expression.volume(axis.extent for axis in kernel.parallel)
-    steps = expression.volume(axis.extent for axis in kernel.reduced)
+    limits = _limits(kernel, shapes)
+    steps = math.prod(min(max(x.extent.estimate(), 1), limits[x]) for x in kernel.reduced)
     axis = max(kernel.reduced, key=lambda axis: min(axis.extent.estimate(), 2 * _FEW_TILES))
     if results <= _FEW_RESULTS:
         return axis if steps > results else None
@@ -101,6 +106,8 @@ def tile_height(
     is_aligned = any(_cuts_vectors(*cut) for cut in cuts)
     least = _ALIGNED if is_aligned else max(_least_height(*cut) for cut in cuts)
     if sum(_most_work(kernel, shapes, target) for kernel, _ in cuts) < _WORTH_TILING:
+        return None
+    if row_work.constant is None and extent is not None and extent <= least:
         return None
     if row_work.constant is None:
         divisor = shapes.shared("arith.maxsi", row_work, expression.ONE)
@@ -144,16 +151,19 @@ def _step_work(kernel: Kernel, target: Target) -> int:
     return math.ceil(16 * step / lanes)
 
 
-def _most_work(kernel: Kernel, shapes: Shapes, target: Target) -> float:
+def _limits(kernel: Kernel, shapes: Shapes) -> dict[Axis, float]:
     """An axis of run-time length is no longer than one of an array that it moves along."""
-    limits: dict[Node, float] = {}
+    limits = {axis: kernel.likely_extent(axis).constant or math.inf for axis in kernel.axes}
     for access in expression.loads_in(kernel.values):
         for index, size in zip(access.indices, shapes.of(access.source)):
             for axis in index.axes if size.constant and access.guard is None else ():
                 if index.slope(axis).constant:
-                    limits[axis] = min(limits.get(axis, math.inf), size.offset)
-    lengths = (kernel.likely_extent(x).constant or limits.get(x, math.inf) for x in kernel.axes)
-    return math.prod(lengths) * _step_work(kernel, target)
+                    limits[axis] = min(limits[axis], size.offset)
+    return limits
+
+
+def _most_work(kernel: Kernel, shapes: Shapes, target: Target) -> float:
+    return math.prod(_limits(kernel, shapes).values()) * _step_work(kernel, target)
 
 
 def _cuts_vectors(kernel: Kernel, axis: Axis) -> bool:

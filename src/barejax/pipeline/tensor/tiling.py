@@ -168,7 +168,7 @@ class _Tiler:
             else:
                 starts[target] = Previous(k, target)
         kernel = kernel.rewritten(starts)
-        axes = tiling_axes(kernel, self._options.target)
+        axes = tiling_axes(kernel, self._shapes, self._options.target)
         return [_Member(operation, kernel, axis, outputs) for axis in axes]
 
     def _emit(self, group: _Group) -> list[tuple[ir.Value, ir.Value]]:
@@ -281,7 +281,7 @@ class _Tiler:
         targets: list = expression.rewrite(member.kernel.targets, {member.axis: row})
         kernel = member.kernel.over(axes, {member.axis: first + row}).rewritten({}, from_group)
         kernel = replace(kernel, targets=tuple(targets))
-        if is_cut_by_columns(member.kernel, self._options.target):
+        if is_cut_by_columns(member.kernel, self._shapes, self._options.target):
             kernel = self._packer.packed(kernel)
         results = list(member.operation.results)
         if member not in kept:

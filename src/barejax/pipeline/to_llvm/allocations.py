@@ -38,10 +38,12 @@ def _from_pointer(
     operation: ir.Operation, interface: Interface, constants: set[str]
 ) -> ir.Value | None:
     name, type_, operands = operation.name, operation.result.type, list(operation.operands)
-    if name == "memref.alloca" and type_.has_static_shape and operation.block == interface.entry:
+    if name == "memref.alloca" and type_.has_static_shape:
         given = {k: v for k, v in traversal.attributes_of(operation).items() if k == "alignment"}
         count = math.prod(type_.shape)
-        memory = pointers.on_stack(interface.entry, type_.element_type, count, **given)
+        memory = pointers.on_stack(
+            traversal.frame_of(operation.block), type_.element_type, count, **given
+        )
         # LLVM 22's SROA joins the vectors that fill an array at the store with the highest
         # offset, even if others come later, and then aborts. It leaves one with a lifetime alone.
         ir.Operation.create("llvm.intr.lifetime.start", operands=[memory])

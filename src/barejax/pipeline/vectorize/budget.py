@@ -16,18 +16,15 @@ class Budget:
 
     def __init__(self, services: Services, context: ir.Value) -> None:
         self.services, self.context = services, context
-        self._cells: dict[ir.Operation, ir.Value] = {}
+        self._cells: dict[ir.Block, ir.Value] = {}
 
     def _cell(self) -> ir.Value:
-        owner = ir.InsertionPoint.current.block.owner.operation
-        while owner.name != "func.func" and markers.PARALLEL not in owner.attributes:
-            owner = owner.block.owner.operation
-        if owner not in self._cells:
-            block = traversal.body_of(owner)
+        block = traversal.frame_of(ir.InsertionPoint.current.block)
+        if block not in self._cells:
             with ir.InsertionPoint.at_block_begin(block):
-                self._cells[owner] = cell = pointers.on_stack(block, types.integer(64))
+                self._cells[block] = cell = pointers.on_stack(block, types.integer(64))
                 pointers.store(ops.index(cost_model.POLL_INTERVAL), cell)
-        return self._cells[owner]
+        return self._cells[block]
 
     def spend(self, work: int | ir.Value) -> ir.Value:
         """Returns what is left."""
