@@ -52,8 +52,8 @@ class _Whole:
     mask: Array | None = None
     count: Dim = 0
 
-    def goes_with(self, count: Dim) -> bool:
-        return self.mask is None or self.count == count
+    def goes_with(self, mask: Array, count: Dim) -> bool:
+        return self.mask is None or (self.count == count and self.mask.shape == mask.shape)
 
 
 class _Predicator:
@@ -92,7 +92,7 @@ class _Predicator:
         """The result of an equation that takes a compacted array and gives none."""
         if equation.primitive is masks.place_p:
             (array, compacted, mask), values = operands, wholes[1]
-            if not values or not values.goes_with(compacted.shape[0]):
+            if not values or not values.goes_with(mask, compacted.shape[0]):
                 return None
             return _where(mask, jnp.broadcast_to(values.items, array.shape), array)
         first, last, params = wholes[0], wholes[-1], equation.params
@@ -102,7 +102,11 @@ class _Predicator:
         if (name := _reduction(equation)) and 0 in params["axes"]:
             terms = _where(first.mask, first.items, _identities(name, first.items))
             operands, changes = [terms], {"axes": _moved(params["axes"], first.mask)}
-        elif _is_inner_product(equation) and last.count == first.count:
+        elif (
+            _is_inner_product(equation)
+            and last.mask is not None
+            and last.goes_with(first.mask, first.count)
+        ):
             axes = tuple(range(first.mask.ndim))
             operands = [_where(first.mask, x.items, jnp.zeros_like(x.items)) for x in (first, last)]
             changes = {"dimension_numbers": ((axes, axes), ((), ()))}
@@ -130,7 +134,7 @@ class _Predicator:
             items = rebind(equation, source.items, axes=_moved(params["axes"], source.mask))[0]
             return replace(source, items=items)
         fits = all(
-            whole.goes_with(source.count) if whole else jnp.shape(x)[:1] in ((), (1,))
+            whole.goes_with(source.mask, source.count) if whole else jnp.shape(x)[:1] in ((), (1,))
             for x, whole in zip(operands, wholes)
         )
         work = 1 if name in _LIGHT else _MATH_FUNCTION

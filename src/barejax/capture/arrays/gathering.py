@@ -53,9 +53,15 @@ def count_of(mask: jax.Array) -> Dim:
     return symbols.remembered(("mask", jax_internals.formula_of(mask, _MASK_DEPTH)), count)[1]
 
 
-def selected(array: ArrayLike, mask: jax.Array) -> jax.Array:
-    """`array[mask]`, for a mask that has the sizes of the leading axes."""
-    return masks.compress(array, mask, count_of(mask))
+def agreeing(array: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Both with the same leading sizes. A mask that is not cast is searched only once."""
+    sizes = [n if isinstance(n, int) else own for n, own in zip(array.shape, mask.shape)]
+    return checked_cast(array, (*sizes, *array.shape[mask.ndim :])), checked_cast(mask, sizes)
+
+
+def selected(array: jax.Array, mask: jax.Array) -> jax.Array:
+    """`array[mask]`, for a mask of the leading axes."""
+    return masks.compress(*agreeing(array, mask), count_of(mask))
 
 
 def positions(mask: jax.Array) -> tuple[jax.Array, ...]:
@@ -122,6 +128,13 @@ def scattered(array: jax.Array, index: Sequence[object], update: Callable[[Any],
         return symbols.retyped(updated, array.shape)
 
     return _unless_empty(array, index, operate, lambda: array)
+
+
+def items_at(vector: jax.Array, places: jax.Array) -> jax.Array:
+    """`vector[places]`, for places that do not count from the end. They are clamped."""
+    if not symbols.is_sure(lambda: vector.shape[0] >= 1):
+        return taken(vector, places)
+    return jnp.asarray(vector).at[places].get(mode="clip", wrap_negative_indices=False)
 
 
 def taken(array: Contents, places: ArrayLike, axis: int = 0) -> jax.Array:

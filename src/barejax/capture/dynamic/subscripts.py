@@ -125,7 +125,7 @@ def _leading_mask(shape: Sequence[Dim], index: Sequence[object]) -> jax.Array | 
     if not (isinstance(mask, Tracer) and _is_mask(mask) and mask.ndim and is_alone):
         return None
     check_mask(mask, shape)
-    return checked_cast(mask, shape[: mask.ndim])
+    return mask
 
 
 def read(array: Contents, index: Sequence[object], is_checked: bool) -> jax.Array:
@@ -150,7 +150,8 @@ def updated(
     if (mask := _leading_mask(array.shape, index)) is not None:
         old = gathering.selected(array, mask)
         new = cast(update(_Whole(old), old.shape), array.dtype, array.weak_type)
-        return masks.place(array, new, mask)
+        whole, fitting = gathering.agreeing(array, mask)
+        return checked_cast(masks.place(whole, new, fitting), array.shape)
     stages = _Stages(array.shape, index, is_checked)
 
     def change(block: jax.Array, steps: Sequence[tuple[int, jax.Array | None]]) -> jax.Array:

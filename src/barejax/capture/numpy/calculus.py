@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.capture.arrays import gathering
 from barejax.capture.arrays.gathering import flattened
 from barejax.capture.numpy import indices, operands, sized, ufuncs
 from barejax.capture.numpy.table import Array, Axes, Promoted, Value, implements
@@ -131,12 +132,13 @@ def _interp(
     last = symbols.as_integer(xp.shape[0] - 1)
     below = jnp.clip(sized.searchsorted(xp, x, "right") - 1, 0, last)
     above = jnp.minimum(below + 1, last)
-    width, low, high = xp[above] - xp[below], fp[below], fp[above]
+    start, end, low, high = (gathering.items_at(y, k) for y in (xp, fp) for k in (below, above))
+    width = end - start
     slope = (high - low) / jnp.where(width == 0, 1, width)
-    inside = slope * (x - xp[below]) + low
+    inside = slope * (x - start) + low
     # An infinite sample spoils the line from one of its ends only.
-    mirrored = slope * (x - xp[above]) + high
-    spare = jnp.where(x == xp[below], low, jnp.where(low == high, low, mirrored))
+    mirrored = slope * (x - end) + high
+    spare = jnp.where(x == start, low, jnp.where(low == high, low, mirrored))
     inside = jnp.where(jnp.isnan(inside) & ((x == x) | (last == 0)), spare, inside)
     inside = jnp.where(x < xp[0], fp[0] if left is None else left, inside)
     return jnp.where(x > xp[-1], fp[-1] if right is None else right, inside)

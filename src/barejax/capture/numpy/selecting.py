@@ -44,7 +44,7 @@ def along(array: ArrayLike, axis: int | None) -> tuple[jax.Array, int]:
 
 def masked(array: jax.Array, mask: jax.Array, axis: int = 0) -> jax.Array:
     if axis == 0:
-        return gathering.selected(array, checked_cast(mask, array.shape[:1]))
+        return gathering.selected(array, mask)
     return taken(array, gathering.positions(mask)[0], axis)
 
 

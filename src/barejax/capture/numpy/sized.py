@@ -172,7 +172,7 @@ def searchsorted(a: jax.Array, v: ArrayLike, side: str) -> jax.Array:
     counter = np.dtype(np.int32) if is_static and a.shape[0] < 2**30 else size.dtype
 
     def is_before(place: jax.Array) -> jax.Array:
-        item = _item(a, place).astype(v.dtype)
+        item = gathering.items_at(a, place).astype(v.dtype)
         # NaN sorts last.
         if side == "left":
             return (item < v) | ((v != v) & (item == item))
@@ -187,13 +187,6 @@ def searchsorted(a: jax.Array, v: ArrayLike, side: str) -> jax.Array:
     steps = a.shape[0].bit_length() if is_static else 8 * size.dtype.itemsize - lax.clz(size)
     start = jnp.zeros(v.shape, counter), (size + 1).astype(counter)
     return lax.fori_loop(0, steps, halve, start)[0].astype(size.dtype)
-
-
-def _item(vector: jax.Array, places: jax.Array) -> jax.Array:
-    """`vector[places]`, for places that are in range and not negative."""
-    if not symbols.is_sure(lambda: vector.shape[0] >= 1):
-        return gathering.taken(vector, places)
-    return vector.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def packed_bits(a: jax.Array, axis: int | None, bitorder: str) -> jax.Array:

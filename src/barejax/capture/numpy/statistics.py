@@ -159,9 +159,12 @@ def _bin_of(values: jax.Array, edges: jax.Array, is_even: bool) -> jax.Array:
     count = symbols.as_integer(edges.shape[0] - 1)
     if is_even:
         rough = (values - edges[0]) * (count.astype(edges.dtype) / (edges[-1] - edges[0]))
+        # Vectors convert floats to 32 bits at once, and to 64 bits lane by lane.
+        is_few = isinstance(edges.shape[0], int) and edges.shape[0] < 2**31
+        count = count.astype(np.int32) if is_few else count
         place = jnp.clip(rough.astype(count.dtype), 0, count - 1)
-        place -= values < taken(edges, place)
-        place += values >= taken(edges, place + 1)
+        low, high = (gathering.items_at(edges, place + k) for k in range(2))
+        place = place - (values < low) + (values >= high)
     else:
         place = sized.searchsorted(edges, values, "right") - 1
     is_inside = (values >= edges[0]) & (values <= edges[-1])
@@ -182,7 +185,8 @@ def _tally(
         else checked_cast(flattened(weights), columns[0].shape)
     )
     amounts = amounts if is_kind(amounts, "fc") else symbols.as_integer(amounts)
-    counts = jnp.zeros([x.shape[0] for x in edges], amounts.dtype).at[places].add(amounts)
+    counts = jnp.zeros([x.shape[0] for x in edges], amounts.dtype)
+    counts = counts.at[places].add(amounts, mode="clip", wrap_negative_indices=False)
     counts = counts[(slice(-1),) * len(edges)]
     if not density:
         return counts

@@ -98,6 +98,7 @@ UNROLL_BUDGET = 160  # Instructions of straight-line code in place of a short lo
 LIGHT_STEP = 12  # Instructions, beside which the loop's own are worth halving by unrolling.
 REGISTER_TILE_BUDGET = 96  # Instructions in one step of a block of accumulators.
 REGISTER_TILE_ROWS = 12  # With two vectors each, these fill 24 of 32 registers.
+WORTH_PEELING = 2048  # Iterations, for a second copy of a kernel, which tests no positions.
 # Transposing in registers takes much code, so it is for large kernels that wait on their loads.
 TRANSPOSED_ITERATIONS = 4096
 TRANSPOSED_COST = 40

@@ -138,10 +138,17 @@ class Scheduler:
             total += min(direct, 1 + 2 * direct / self._reuse(load)) if self._reuse else direct
         for target in self._kernel.targets:
             if axis.reduced:
-                total += (2 * math.log2(lanes) + 2) * useful / steps
+                total += (2 * math.log2(lanes) + 2) * useful / steps + self._has_panels()
             else:
                 total += self._access_cost(target, axis) / steps
         return total / useful
+
+    def _has_panels(self) -> bool:
+        """Whether packing could give it register tiles, which load less than dot products do."""
+        reuses = [*map(self._reuse, self._loads)] if self._reuse else []
+        return (
+            self._kernel.is_product() and min(reuses, default=0) >= cost_model.REUSE_FOR_ALIGNMENT
+        )
 
     def _short_axes(self, vector_axis: Axis) -> dict[Axis, int]:
         """Unrolling these lets neighbouring strided accesses share one wide load or store."""

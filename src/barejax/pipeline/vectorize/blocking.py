@@ -1,5 +1,6 @@
 """Cuts a long reduction into blocks that suit the cache and the prefetcher."""
 
+import functools
 import math
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.vectorize.budget import Budget
 from barejax.pipeline.vectorize.pacing import may_run_long
+from barejax.pipeline.vectorize.peeling import emit_peeled
 from barejax.pipeline.vectorize.vectorize import emit_kernel
 
 _PANEL_VECTORS = 4  # The width of a register tile, at most.
@@ -20,10 +22,13 @@ _STREAMS = 8  # A sum down the columns of long rows takes so many at once: a pre
 
 
 def emit_blocked(kernel: Kernel, target: Target, budget: Budget | None) -> None:
-    """Emits a kernel, with a long sum split into blocks that fit the cache.
+    """Emits a flattened kernel, with its border apart and a long sum in blocks."""
+    emit = functools.partial(_emit_in_blocks, target=target, budget=budget)
+    emit(kernel) if target.small_code else emit_peeled(kernel, emit)
 
-    Partial sums wait in the result between blocks. `kernel` must be flattened.
-    """
+
+def _emit_in_blocks(kernel: Kernel, target: Target, budget: Budget | None) -> None:
+    """Partial sums wait in the result between blocks."""
     is_one_sum = len(kernel.reduced) == 1 and not kernel.ends_early
     depth = _depth(kernel, target) if is_one_sum and target.vector_bits else None
     if depth is None:
