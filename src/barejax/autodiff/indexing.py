@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from barejax.autodiff.graph import Accumulation, Op
+from barejax.autodiff.graph import Accumulation, Constant, Op
 from barejax.core.jax_internals import Aval, Dim, Equation, aval_of
 from barejax.core.sizes import retype, retype_p
 
@@ -57,6 +57,16 @@ def _gather(
 def _dynamic_update_slice(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Array, Array]:
     part = lax.dynamic_slice_p.bind(total, *starts, slice_sizes=aval.shape)
     return lax.dynamic_update_slice_p.bind(total, jnp.zeros_like(part), *starts), part
+
+
+def _most_of_array(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Array, Array]:
+    """Stores no zeros, so that what is added to the array next makes it in a single pass."""
+    spare = [n - size for n, size in zip(total.shape, aval.shape)]
+    corner = [min(max(int(at), 0), most) for at, most in zip(starts, spare)]
+    margins = [(at, most - at, 0) for at, most in zip(corner, spare)]
+    is_written = lax.pad(jnp.ones(aval.shape, bool), False, margins)
+    limits = [at + size for at, size in zip(corner, aval.shape)]
+    return lax.select(is_written, jnp.zeros_like(total), total), lax.slice(total, corner, limits)
 
 
 def _accumulation(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Array, Array]:
@@ -148,7 +158,13 @@ def read_rule(op: Op) -> Read | None:
 
 def write_rule(op: Op) -> Write | None:
     if op.name == "dynamic_update_slice":
-        return _accumulation if isinstance(op, Accumulation) else _dynamic_update_slice
+        if isinstance(op, Accumulation):
+            return _accumulation
+        whole, part = (value.aval.size for value in op.inputs[:2])
+        is_most = isinstance(whole, int) and isinstance(part, int) and 2 * part > whole
+        starts = op.inputs[2:]
+        is_fixed = all(isinstance(x, Constant) and not isinstance(x.data, Array) for x in starts)
+        return _most_of_array if is_most and is_fixed else _dynamic_update_slice
     if op.name != "scatter":
         return None
     part = op.inputs[2].aval

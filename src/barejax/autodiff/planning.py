@@ -144,7 +144,7 @@ class Planner:
         saved = [value for value in kept if value in own or self._is_kept_by_arm(value, place)]
         reversal.outer_needs = [value for value in kept if value not in saved]
         if saved:
-            large = place.rare and sum(map(saving.size_in_bytes, saved)) > _LARGE_ROW_BYTES
+            large = place.rare and _may_be_large(saved)
             reversal.tape = Tape(
                 block, saved, None if large else place.grid, self.sizes, self.final, self._marks
             )
@@ -155,8 +155,7 @@ class Planner:
     def _is_kept_by_arm(self, value: Value, place: Place) -> bool:
         """A large array that an arm needs is taped when that is taken, not in each iteration."""
         changes = place.changing is not None and value in place.changing
-        is_large = saving.size_in_bytes(value) > _LARGE_ROW_BYTES
-        return place.is_arm and changes and is_large and value not in self._restored
+        return place.is_arm and changes and _may_be_large([value]) and value not in self._restored
 
     def _steps(
         self,
@@ -357,6 +356,11 @@ class Planner:
 
     def _useful(self, values: Iterable[Value]) -> list[Value]:
         return [value for value in values if value in self.useful]
+
+
+def _may_be_large(values: Sequence[Value]) -> bool:
+    is_open = not all(isinstance(size, int) for value in values for size in value.aval.shape)
+    return is_open or sum(map(saving.size_in_bytes, values)) > _LARGE_ROW_BYTES
 
 
 def _silent_iteration(body: Block, outer: Sequence[Value]) -> ClosedJaxpr:

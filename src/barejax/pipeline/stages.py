@@ -16,6 +16,7 @@ from barejax.pipeline.bufferize.threads import choose_parallel_loops
 from barejax.pipeline.compilation import Compilation, Level
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import clean_up, run_upstream
+from barejax.pipeline.loops.appends import hoist_appends
 from barejax.pipeline.loops.bounds_checks import remove_needless_checks
 from barejax.pipeline.loops.counted_loops import normalize_counted_loops, settle_flags
 from barejax.pipeline.loops.promotion import promote_items
@@ -65,6 +66,7 @@ def _canonicalize_loops(unit: Compilation) -> None:
     if sum(map(settle_flags, traversal.bodies(unit.module))):
         run_upstream(unit.module, "canonicalize,loop-invariant-code-motion,canonicalize")
     for function in traversal.bodies(unit.module):
+        hoist_appends(function, unit.options.target.pointer_bits)
         normalize_counted_loops(function, unit.options.target.pointer_bits)
 
 

@@ -25,6 +25,7 @@ from barejax.pipeline.bufferize.liveness import Liveness, earlier_version
 from barejax.pipeline.bufferize.loops import LoopConverter
 from barejax.pipeline.bufferize.write_back import WriteBack
 from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.ir.integers import made_by
 from barejax.pipeline.kernel.shapes import Shapes, kept_axes
 from barejax.pipeline.kernel.writer import ScalarWriter
 
@@ -286,6 +287,8 @@ class _Bufferizer:
             place, done = buffers.fresh(result, shape, parts), 0
         axes = range(len(shape))
         for part, start, sizes in list(zip(parts, starts, shapes))[done:]:
+            if made_by(part, "tensor.empty"):
+                continue
             offsets = [start if k == axis else 0 for k in axes]
             window = memrefs.subview(place.memref, offsets, sizes, [1] * len(shape), axes)
             memrefs.copy(buffers.read(part), window)

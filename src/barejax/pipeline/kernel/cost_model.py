@@ -57,6 +57,7 @@ LARGEST_UNROLLED_LOOP = 120  # Operations, once it is written out.
 WORTH_SPECULATING = 20  # Cycles gained by a branch, against about 15 lost by a wrong guess.
 FEWEST_RAISED_RESULTS = 8  # Lanes are results, so fewer would not fill a vector.
 LEAST_RAISED_WORK = 2000  # Below this, the kernels' temporaries cost more than vectors gain.
+LARGEST_PARTIAL_SUMS = 1 << 20  # Items, of an array that stands for a number in a nest of loops.
 COSTLY_ITERATION = MATH_FUNCTION  # LLVM itself vectorises a single loop that has no such function.
 TASK_WORK = 80_000  # Of a nest that threads share: some ten microseconds.
 UNKNOWN_TRIP_COUNT = 8  # Few, since threads lose more on a brief loop than they gain on a long one.

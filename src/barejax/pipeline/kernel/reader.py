@@ -11,7 +11,7 @@ from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
 
 _COMPLEX = {f"complex.{name}" for name in ("create", "re", "im", "add", "sub", "mul")}
-_MAY_TRAP = ("divsi", "divui", "remsi", "remui")
+MAY_TRAP = ("divsi", "divui", "remsi", "remui")
 
 
 class UnreadableError(Exception):
@@ -123,7 +123,7 @@ class BodyReader:
         if name == "scf.if" and len(operation.results):
             return self._selection(operation, guard)
         pure = name.startswith(("arith.", "math.")) or name in _COMPLEX
-        if not pure or len(operation.results) != 1 or (guard and name.endswith(_MAY_TRAP)):
+        if not pure or len(operation.results) != 1 or (guard and name.endswith(MAY_TRAP)):
             raise UnreadableError
         type_ = operation.result.type
         if isinstance(type_, ir.ShapedType):

@@ -70,10 +70,10 @@ def normalize_counted_loops(function: ir.Operation, index_bits: int) -> None:
                 _derive_counters(counted)
 
 
-def _as_for(loop: ir.Operation, index_bits: int) -> ir.Operation | None:
-    """Where the condition is just `i < limit`, and the body adds 1 to `i`."""
+def counting_of(loop: ir.Operation, index_bits: int) -> tuple[int, ir.Value] | None:
+    """Which carried value is `i`, and the limit, of a `while i < limit` that adds 1 to `i`."""
     before, after = traversal.blocks(loop)
-    initial, arguments, yielded = traversal.loop_carries(loop)
+    _, arguments, yielded = traversal.loop_carries(loop)
     *tests, condition = traversal.operations(before)
     flag, *passed = condition.operands
     if len(tests) != 1 or tests[0].name != "arith.cmpi" or flag != tests[0].result:
@@ -84,8 +84,16 @@ def _as_for(loop: ir.Operation, index_bits: int) -> ir.Operation | None:
     if not set(passed) <= set(arguments) or not 0 < integer_bits(moving) <= index_bits:
         return None
     number = arguments.index(moving)
-    if stride_of(after.arguments[passed.index(moving)], yielded[number]) != 1:
+    is_unit = stride_of(after.arguments[passed.index(moving)], yielded[number]) == 1
+    return (number, limit) if is_unit else None
+
+
+def _as_for(loop: ir.Operation, index_bits: int) -> ir.Operation | None:
+    if (found := counting_of(loop, index_bits)) is None:
         return None
+    (number, limit), (before, after) = found, traversal.blocks(loop)
+    initial, arguments, _ = traversal.loop_carries(loop)
+    passed = list(traversal.terminator(before).operands)[1:]
 
     def body(_: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
         for old, source in zip(after.arguments, passed):

@@ -3,14 +3,17 @@
 LLVM cannot do this for `c[i, j] += a[i, k] * b[k, j]`, since most arrays share one workspace.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from barejax.emit import ops, tensors
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.integers import constant_of, is_short_loop
-from barejax.pipeline.kernel.shapes import Shape, homes
+from barejax.pipeline.kernel.shapes import Shape
 from barejax.pipeline.loops.polynomials import Polynomials
+
+_FORMULAS = ("arith.constant", "arith.addi", "arith.subi", "arith.muli", "arith.index_cast")
 
 
 def promote_items(function: ir.Operation) -> None:
@@ -28,11 +31,11 @@ def _is_candidate(loop: ir.Operation) -> bool:
         return False
     body = traversal.body_of(loop)
     stores = (x for x in traversal.operations(body) if x.name == "tensor.insert")
-    return any(all(traversal.home(i) != body for i in list(x.operands)[2:]) for x in stores)
+    return any(all(_is_fixed(index, body) for index in _indices(x)) for x in stores)
 
 
 class _Cell(NamedTuple):
-    """The one item of a carried array that a loop stores to."""
+    """An item of a carried array that a loop stores to, and touches under no other index."""
 
     number: int  # Among the carried values.
     accesses: list[ir.Operation]  # In the order of the array's versions.
@@ -47,43 +50,18 @@ class _Finder(Polynomials):
     def visit_regions(self, operation: ir.Operation) -> None:
         super().visit_regions(operation)
         if _is_candidate(operation):
-            _, arguments, yielded = traversal.loop_carries(operation)
-            cells = (self._cell(k, *pair) for k, pair in enumerate(zip(arguments, yielded)))
-            if kept := list(filter(None, cells)):
-                self.found.append((operation, kept))
+            pairs = enumerate(zip(*traversal.loop_carries(operation)[1:]))
+            if cells := [cell for k, pair in pairs for cell in self._cells(k, *pair)]:
+                self.found.append((operation, cells))
 
-    def _cell(self, number: int, array: ir.Value, last: ir.Value) -> _Cell | None:
-        body, versions = traversal.home(array), [array]
-        accesses: list[ir.Operation] = []
-        for version in versions if traversal.is_tensor(array) else ():
-            users = sorted(traversal.users(version), key=lambda x: x.name != "tensor.extract")
-            for user in users:
-                is_store = user.name == "tensor.insert" and user.block == body
-                if is_store and version == versions[-1]:
-                    versions.append(user.result)
-                elif user == traversal.terminator(body) and list(user.operands).count(version) == 1:
-                    continue
-                elif user.name != "tensor.extract":
-                    return None
-                accesses.append(user)
-        stores = [x for x in accesses if x.name == "tensor.insert"]
-        if (
-            not stores
-            or last != versions[-1]
-            or any(x in traversal.terminator(body).operands for x in versions[:-1])
-        ):
-            return None
-        indices, place = _indices(stores[0]), self._place(stores[0])
-        own = [x for x in accesses if self._place(x) == place]
-        others = (self._place(x) for x in accesses if x not in own)
-        is_fixed = all(traversal.home(i) != body for i in indices) and body not in homes(place)
-        if (
-            is_fixed
-            and all(x in own for x in stores)
-            and all(self._differ(place, x) for x in others)
-        ):
-            return _Cell(number, own, stores[0])
-        return None
+    def _cells(self, number: int, array: ir.Value, last: ir.Value) -> Iterator[_Cell]:
+        body, accesses = traversal.home(array), _accesses(array, last)
+        places = {x: self._place(x) for x in accesses}
+        stores = {places[x]: x for x in accesses if x.name == "tensor.insert"}
+        for place, store in stores.items():
+            is_fixed = all(_is_fixed(index, body) for index in _indices(store))
+            if is_fixed and all(self._differ(place, x) for x in {*places.values()} - {place}):
+                yield _Cell(number, [x for x in accesses if places[x] == place], store)
 
     def _place(self, access: ir.Operation) -> Shape:
         return tuple(map(self.of, _indices(access)))
@@ -96,40 +74,72 @@ def _indices(access: ir.Operation) -> list[ir.Value]:
     return list(access.operands)[1 + (access.name == "tensor.insert") :]
 
 
+def _accesses(array: ir.Value, last: ir.Value) -> list[ir.Operation]:
+    """The loads and stores by which `array` becomes `last`. Empty if anything else uses it."""
+    body, versions = traversal.home(array), [array]
+    accesses: list[ir.Operation] = []
+    for version in versions if traversal.is_tensor(array) else ():
+        for user in sorted(traversal.users(version), key=lambda x: x.name != "tensor.extract"):
+            if user.name == "tensor.insert" and user.block == body and version == versions[-1]:
+                versions.append(user.result)
+            elif user == traversal.terminator(body) and version == last:
+                continue
+            elif user.name != "tensor.extract":
+                return []
+            accesses.append(user)
+    is_yielded_once = list(traversal.terminator(body).operands).count(last) == 1
+    return accesses if last == versions[-1] and is_yielded_once else []
+
+
+def _is_fixed(index: ir.Value, body: ir.Block) -> bool:
+    """Whether it can be had before the loop. Fusion writes an index out where it is used."""
+    if traversal.home(index) != body:
+        return True
+    maker = traversal.producer(index)
+    return bool(
+        maker and maker.name in _FORMULAS and all(_is_fixed(x, body) for x in maker.operands)
+    )
+
+
+def _hoisted(index: ir.Value, loop: ir.Operation) -> ir.Value:
+    if traversal.home(index) == traversal.body_of(loop):
+        maker = traversal.defining_operation(index)
+        for operand in maker.operands:
+            _hoisted(operand, loop)
+        maker.move_before(loop)
+    return index
+
+
 def _promote(loop: ir.Operation, cells: list[_Cell]) -> None:
-    """The loop carries each item in place of its array, which it then only reads."""
-    initial = traversal.loop_carries(loop)[0]
-    places = {cell.number: _indices(cell.store) for cell in cells}
+    """The loop carries each item, and its array has the old one until the loop has ended."""
+    initial, old = traversal.loop_carries(loop)[0], traversal.body_of(loop)
     start, stop, step = list(loop.operands)[:3]
-    old = traversal.body_of(loop)
+    places = [[_hoisted(index, loop) for index in _indices(cell.store)] for cell in cells]
 
     def body(counter: ir.Value, carried: list[ir.Value]) -> list[ir.Value]:
         *computation, last = traversal.operations(old)
         for operation in computation:
             ir.InsertionPoint.current.insert(operation.detach_from_parent())
-        items, arrays = {}, list(carried)
-        for cell in cells:
-            items[cell.number], arrays[cell.number] = carried[cell.number], initial[cell.number]
+        for value, new in zip(old.arguments, [counter, *carried]):
+            value.replace_all_uses_with(new)
+        items = carried[len(initial) :]
+        for k, cell in enumerate(cells):
             for access in cell.accesses:
                 if access.name == "tensor.insert":
-                    items[cell.number] = access.operands[0]
-                is_load = access.name == "tensor.extract"
-                access.result.replace_all_uses_with((items if is_load else initial)[cell.number])
-            last.operands[cell.number] = items[cell.number]
-        for value, new in zip(old.arguments, [counter, *arrays]):
-            value.replace_all_uses_with(new)
+                    items[k] = access.operands[0]
+                new = items[k] if access.name == "tensor.extract" else access.operands[1]
+                items = [new if item == access.result else item for item in items]
+                access.result.replace_all_uses_with(new)
         for access in (access for cell in cells for access in cell.accesses):
             access.erase()
-        return list(last.operands)
+        return [*last.operands, *items]
 
     def run() -> list[ir.Value]:
-        starts = [
-            tensors.extract(x, places[k]) if k in places else x for k, x in enumerate(initial)
-        ]
-        results = ops.for_loop(start, stop, step, starts, body)
-        for k, place in places.items():
-            results[k] = tensors.insert(results[k], initial[k], place)
-        return results
+        starts = [tensors.extract(initial[x.number], place) for x, place in zip(cells, places)]
+        results = ops.for_loop(start, stop, step, [*initial, *starts], body)
+        for cell, place, item in zip(cells, places, results[len(initial) :]):
+            results[cell.number] = tensors.insert(item, results[cell.number], place)
+        return results[: len(initial)]
 
     # A loop that does not run must not touch the item, which may not even exist.
     if constant_of(start) is None or constant_of(stop) is None or is_short_loop(loop, 0):

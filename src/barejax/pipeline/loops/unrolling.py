@@ -1,6 +1,6 @@
 """Writes out short loops over scalars, so that the loop around them becomes the innermost."""
 
-from barejax.emit import ops
+from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.integers import constant_of, is_short_loop
@@ -15,7 +15,8 @@ def unroll_short_loops(function: ir.Operation) -> None:
         if is_short_loop(loop, cost_model.SHORT_LOOP) and loop.parent.name != "func.func":
             start, stop, step = map(constant_of, list(loop.operands)[:3])
             counters, inside = range(start or 0, stop or 0, step or 1), traversal.nested(loop)[1:]
-            is_small = len(counters) * len(inside) <= cost_model.LARGEST_UNROLLED_LOOP
+            size = sum(list(x.results.types) != [types.index()] for x in inside)  # Those fold.
+            is_small = len(counters) * size <= cost_model.LARGEST_UNROLLED_LOOP
             if step and is_small and all(map(_is_scalar, inside)):
                 with ir.InsertionPoint(loop), loop.location:
                     _unroll(loop, counters)

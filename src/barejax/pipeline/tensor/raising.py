@@ -1,6 +1,7 @@
 """Turns nests of scalar loops into kernels, which are then tiled, threaded and vectorised.
 
-A vector's lanes are iterations of an outer loop, so every sum keeps the order of its terms.
+A vector's lanes are iterations of an outer loop, so every sum keeps the order of its terms. Where
+that cannot be, a nest that only adds things up is distributed instead.
 The kernels only note a failed check or a very long `while`, and the loops then run after all.
 """
 
@@ -28,7 +29,9 @@ from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_fresh, write_windows
 from barejax.pipeline.tensor.accesses import Access
+from barejax.pipeline.tensor.accumulations import read_accumulations
 from barejax.pipeline.tensor.dependence import Nest, read_nest
+from barejax.pipeline.tensor.distribution import Distribution
 from barejax.pipeline.tensor.packing import Packer
 from barejax.pipeline.tensor.reductions import Reduction
 
@@ -38,7 +41,8 @@ _LONGEST_SUM = 10**7  # A kernel cannot be interrupted within one result.
 def raise_loops(function: ir.Operation, target: Target, pack: bool) -> None:
     if not target.vector_bits or not any(x.name == "scf.for" for x in traversal.nested(function)):
         return
-    shapes, found = Shapes(function), []
+    shapes = Shapes(function)
+    found: list[tuple[ir.Operation, Nest | Distribution]] = []
 
     def visit(block: ir.Block) -> None:
         for operation in traversal.operations(block):
@@ -50,14 +54,18 @@ def raise_loops(function: ir.Operation, target: Target, pack: bool) -> None:
                 if nest and _pays(nest):
                     found.append((operation, nest))
                     continue
+                sums = read_accumulations(operation, shapes) if is_plain else None
+                if sums and (kernels := Distribution.of(sums, shapes, target)):
+                    found.append((operation, kernels))
+                    continue
             for inner in traversal.blocks(operation):
                 visit(inner)
 
     visit(traversal.body_of(function))
     # Formulas name the results of earlier nests, so the last one is replaced first.
-    for loop, nest in reversed(found):
+    for loop, plan in reversed(found):
         with ir.InsertionPoint(loop), loop.location:
-            results = _NestWriter(shapes, target, pack).write(nest, loop)
+            results = _NestWriter(shapes, target, pack).write(plan, loop)
         for old, new in zip(loop.results, results):
             old.replace_all_uses_with(tensors.cast(new, old.type))
         loop.erase()
@@ -94,9 +102,11 @@ class _NestWriter:
     def __init__(self, shapes: Shapes, target: Target, pack: bool) -> None:
         self._shapes, self._packer = shapes, Packer(shapes, target, pack)
 
-    def write(self, nest: Nest, loop: ir.Operation) -> list[ir.Value]:
-        obstacles = list(map(ScalarWriter().value, nest.obstacles))
-        return _unless(obstacles, lambda: self._kernels(nest, loop), loop)
+    def write(self, plan: Nest | Distribution, loop: ir.Operation) -> list[ir.Value]:
+        obstacles = list(map(ScalarWriter().value, plan.obstacles))
+        if isinstance(plan, Distribution):
+            return _unless(obstacles, lambda: plan.write(loop, self._packer), loop)
+        return _unless(obstacles, lambda: self._kernels(plan, loop), loop)
 
     def _kernels(self, nest: Nest, loop: ir.Operation) -> list[ir.Value]:
         known: dict[Node, Node] = {}
