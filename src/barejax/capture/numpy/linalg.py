@@ -11,7 +11,7 @@ from jax import lax
 
 from barejax.capture.arrays import gathering
 from barejax.capture.numpy import creation, operands
-from barejax.capture.numpy.table import Array, Inexact, Promoted, Value, implements, namesakes
+from barejax.capture.numpy.table import Array, Inexact, Promoted, Raw, Value, implements, namesakes
 from barejax.capture.state import symbols
 from barejax.capture.state.failures import check
 from barejax.capture.state.scopes import is_mapped
@@ -157,10 +157,29 @@ def _singular_values(x: Inexact) -> jax.Array:
 
 
 @implements("linalg.norm", is_arithmetic=True)
-def _norm(x: Inexact, ord: Any = None, axis: Any = None, keepdims: bool = False) -> jax.Array:
+def _norm(x: Inexact, ord: Raw = None, axis: Any = None, keepdims: bool = False) -> jax.Array:
+    if is_traced(ord):
+        return _norm_of_any_order(x, operands.as_array(ord, float), axis, keepdims)
     if ord in (2, -2, "nuc") and len(operands.axes_of(axis, x.ndim)) == 2:
         fail_if(x != x, "SVD did not converge")
     return jnp.linalg.norm(x, ord, axis, keepdims)
+
+
+def _norm_of_any_order(x: jax.Array, order: jax.Array, axis: Any, keepdims: bool) -> jax.Array:
+    if len(operands.axes_of(axis, x.ndim)) != 1:
+        raise unsupported("the `ord` of a matrix norm must be a constant", "Make it static.")
+
+    def by_powers() -> jax.Array:
+        power = order.astype(jnp.finfo(x.dtype).dtype)
+        return jnp.sum(jnp.abs(x) ** power, axis, keepdims=keepdims) ** (1 / power)
+
+    def least() -> jax.Array:
+        return jnp.min(jnp.abs(x), axis, keepdims=keepdims, initial=np.inf)
+
+    usual = (2, 1, 0, np.inf)
+    ways = [functools.partial(jnp.linalg.norm, x, each, axis, keepdims) for each in usual]
+    which = jnp.argmax(jnp.append(order == np.array([*usual, -np.inf]), True))
+    return jax.lax.switch(which, [*ways, least, by_powers])
 
 
 @implements("linalg.matrix_norm", is_arithmetic=True)

@@ -36,6 +36,10 @@ def instructions(operation: str) -> int:
     return _INSTRUCTIONS.get(operation, MATH_FUNCTION if operation.startswith("math.") else 1)
 
 
+def is_math_function(operation: str) -> bool:
+    return instructions(operation) == MATH_FUNCTION
+
+
 def latency(operation: str) -> int:
     """The cycles until the result is known, which is what limits scalar code."""
     return _LATENCIES.get(operation, _MATH_LATENCY if operation.startswith("math.") else 1)
@@ -51,10 +55,12 @@ TYPICAL_WHILE_STEPS = 32  # Of a kernel that ends early.
 
 LARGEST_VERSIONED_BODY = 200  # Operations. Versioning doubles them, and checks matter less there.
 LARGEST_VERSIONED_NEST = 500
+MOST_VERSIONED_KERNELS = 8
 MOST_CLAIMS = 64  # That an integer may rest on, and still count as a polynomial.
 SHORT_LOOP = 8  # Iterations, whose own checks cost no more than a test before the loop.
 LARGEST_UNROLLED_LOOP = 120  # Operations, once it is written out.
 WORTH_SPECULATING = 20  # Cycles gained by a branch, against about 15 lost by a wrong guess.
+FEWEST_RECORD_STEPS = 32  # Of a search for the best, in which few steps then find a better one.
 FEWEST_RAISED_RESULTS = 8  # Lanes are results, so fewer would not fill a vector.
 LEAST_RAISED_WORK = 2000  # Below this, the kernels' temporaries cost more than vectors gain.
 LARGEST_PARTIAL_SUMS = 1 << 20  # Items, of an array that stands for a number in a nest of loops.
@@ -97,6 +103,8 @@ PRODUCT_STEP = 8  # The most that a step may cost for loads to limit it, as in a
 CHAINS = 8  # Independent sums that keep two multiply-add units of latency 4 busy.
 UNROLL_BUDGET = 160  # Instructions of straight-line code in place of a short loop.
 LIGHT_STEP = 12  # Instructions, beside which the loop's own are worth halving by unrolling.
+PAIRED_STEP = 60  # Instructions. Of a longer step, two side by side would not fit the registers.
+PAIRED_ITERATIONS = 2048  # For a third copy of a math function to be worth compiling.
 REGISTER_TILE_BUDGET = 96  # Instructions in one step of a block of accumulators.
 REGISTER_TILE_ROWS = 12  # With two vectors each, these fill 24 of 32 registers.
 WORTH_PEELING = 2048  # Iterations, for a second copy of a kernel, which tests no positions.

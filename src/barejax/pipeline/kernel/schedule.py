@@ -29,6 +29,7 @@ class Schedule:
     lanes: int
     unroll: dict[Axis, int]  # In vectors along the vector axis, and in elements along the others.
     order: tuple[Axis, ...]  # The parallel loops from the outside in, and then the reduced ones.
+    is_paired: bool = False  # A step takes two vectors, whose instructions alternate.
 
 
 def varying_nodes(nodes: Iterable[Node], axis: Axis | None, lanes: int) -> set[Node]:
@@ -204,9 +205,20 @@ class Scheduler:
             unroll[across] = min(lanes, TRANSPOSED_ROWS)
             others = [*(other for other in others if other is not across), across]
         is_light = size <= cost_model.LIGHT_STEP
-        if not unroll and is_light and counts[axis] >= 4 and not self._target.small_code:
-            unroll[axis] = 2
-        return Schedule(axis, lanes, unroll, (*others, axis))
+        is_paired = lanes == self._native_lanes > 1 and self._waits_on_functions(axis)
+        if unroll or not (is_light or is_paired) or counts[axis] < 4 or self._target.small_code:
+            return Schedule(axis, lanes, unroll, (*others, axis))
+        return Schedule(axis, lanes, {axis: 2}, (*others, axis), is_paired)
+
+    def _waits_on_functions(self, axis: Axis) -> bool:
+        """Whether steps have chains so long that the processor cannot overlap enough of them."""
+        names = (x.name for x in self._nodes if isinstance(x, Apply) and axis in x.axes)
+        is_large = self._kernel.iterations >= cost_model.PAIRED_ITERATIONS
+        return (
+            is_large
+            and self._cost <= cost_model.PAIRED_STEP
+            and any(map(cost_model.is_math_function, names))
+        )
 
     def _tiled(self, axis: Axis, lanes: int) -> Schedule:
         """Keeps a block of accumulators in registers, so that each load feeds several of them."""

@@ -70,7 +70,10 @@ def _gains(loop: ir.Operation) -> bool:
 
 
 def _is_worth_copying(inside: list[ir.Operation], most: int) -> bool:
-    return len(inside) <= most and not any(map(_is_large, inside))
+    """Beside a kernel, checks cost little, unless a branch may leave that kernel out."""
+    kernels = list(filter(_is_large, inside))
+    is_aside = all(x.parent.name == "scf.if" for x in kernels)
+    return len(inside) <= most and len(kernels) <= cost_model.MOST_VERSIONED_KERNELS and is_aside
 
 
 def _is_large(operation: ir.Operation) -> bool:

@@ -49,7 +49,7 @@ class Poller:
             elif traversal.is_check(operation):
                 self.is_bounded, work = False, work + 1  # What it holds runs once at most.
             elif name == "scf.if":
-                work += max(self._visit(side, in_loop) for side in traversal.blocks(operation))
+                work += max(self._side(side, in_loop) for side in traversal.blocks(operation))
             elif traversal.is_own_call(operation):
                 # What it has counted down itself is forgotten when it returns.
                 work += (
@@ -62,6 +62,16 @@ class Poller:
             else:
                 work += cost_model.POLLED_MATH_FUNCTION if name.startswith("math.") else 1
         return work
+
+    def _side(self, block: ir.Block, in_loop: bool) -> float:
+        """A long side of a branch counts for itself, or each step that skips it would pay too."""
+        work = self._visit(block, in_loop)
+        if not (in_loop and self._budget and work > cost_model.BRIEF_WORK):
+            return work
+        self.is_bounded = False
+        with ir.InsertionPoint.at_block_begin(block), block.owner.location:
+            self._budget.spend_and_poll(int(min(work, cost_model.POLL_INTERVAL)))
+        return 1
 
     def _kernel(self, operation: ir.Operation, kernel: Kernel, in_loop: bool) -> float:
         count = expression.product(axis.extent for axis in kernel.axes)
@@ -77,7 +87,7 @@ class Poller:
         if markers.PARALLEL in loop.attributes:  # The pool polls between tasks.
             self._visit(traversal.body_of(loop), in_loop=False)
             self.is_bounded = False
-            return cost_model.POLL_INTERVAL / 16
+            return cost_model.POLL_INTERVAL / 32
         blocks = traversal.blocks(loop)
         is_innermost = all(map(self._is_scalar, blocks))
         body_work = 1 + sum(self._visit(block, in_loop=True) for block in blocks)

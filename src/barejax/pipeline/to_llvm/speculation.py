@@ -10,6 +10,7 @@ from collections import defaultdict
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir.integers import is_short_loop, made_by
 from barejax.pipeline.kernel import cost_model
 
 
@@ -18,6 +19,45 @@ def keep_late_branches(function: ir.Operation) -> None:
         # If a loop carries no number, its iterations overlap anyway, and it may yet be vectorised.
         if any(map(_is_real, traversal.loop_carries(loop)[0])):
             _visit(traversal.blocks(loop)[-1], defaultdict(int))
+            _keep_record_branches(loop)
+
+
+def _keep_record_branches(loop: ir.Operation) -> None:
+    """`if x > best: best, where = x, i` is seldom taken. As moves, it would be one long chain."""
+    if loop.name != "scf.for" or is_short_loop(loop, cost_model.FEWEST_RECORD_STEPS):
+        return
+    body = traversal.body_of(loop)
+    _, arguments, yielded = traversal.loop_carries(loop)
+    choices: dict[ir.Value, list[ir.Operation]] = defaultdict(list)
+    for old, new in zip(arguments, yielded):
+        if (
+            (choice := made_by(new, "arith.select"))
+            and choice.block == body
+            and old in choice.operands
+        ):
+            choices[choice.operands[0]].append(choice)
+    for condition, group in choices.items():
+        is_record = any(_compares(condition, x.operands[1], x.operands[2]) for x in group)
+        is_last = all(len(list(x.result.uses)) == 1 for x in group)
+        if len(group) > 1 and is_record and is_last:
+            sides = [[x.operands[k] for x in group] for k in (1, 2)]
+            with ir.InsertionPoint(traversal.terminator(body)), group[0].location:
+                results = ops.branch(
+                    condition, sides[0].copy, sides[1].copy, [x.type for x in sides[0]]
+                )
+            for choice, result in zip(group, results):
+                choice.result.replace_all_uses_with(result)
+                choice.erase()
+            _as_branch(traversal.defining_operation(results[0]))
+
+
+def _compares(condition: ir.Value, first: ir.Value, second: ir.Value, depth: int = 3) -> bool:
+    maker = traversal.producer(condition)
+    if maker is None or not depth or not maker.name.startswith("arith."):
+        return False
+    if maker.name == "arith.cmpf":
+        return {*maker.operands} == {first, second}
+    return any(_compares(operand, first, second, depth - 1) for operand in maker.operands)
 
 
 def _is_real(value: ir.Value) -> bool:

@@ -9,7 +9,7 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import (
     ZERO,
     Accumulator,
@@ -52,7 +52,7 @@ class VectorEmitter:
 
     def __init__(self, schedule: Schedule, varying: set[Node], target: Target) -> None:
         self._axis, self._lanes = schedule.vector_axis, schedule.lanes
-        self._varying, self._target = varying, target
+        self._varying, self._target, self._is_paired = varying, target, schedule.is_paired
         self._values: dict[tuple[object, ...], ir.Value] = {}
         self._externals: dict[ir.Value, External] = {}
         self._blocks: dict[tuple[_Run, int], list[ir.Value]] = {}
@@ -73,6 +73,8 @@ class VectorEmitter:
             ):
                 for run, start in (self._run(access, point) for point in points):
                     self._runs[run].add(start)
+        if self._is_paired and len(points) == 2:
+            self._emit_side_by_side(nodes, points)
         results = []
         for number, point in enumerate(points):
             for accumulator, value in accumulators[number].items() if accumulators else ():
@@ -82,6 +84,26 @@ class VectorEmitter:
             lanes = self._lanes if self._axis in point else 1
             results.append([self._widened(root, point, lanes) for root in roots])
         return results
+
+    def _emit_side_by_side(self, nodes: Sequence[Node], points: Sequence[Point]) -> None:
+        """A math function takes both vectors as one. Its long chain of steps then comes as two."""
+        lanes = self._lanes
+        for node in nodes:
+            is_long = isinstance(node, Apply) and cost_model.is_math_function(node.name)
+            if not is_long or node not in self._varying or self._axis not in node.axes:
+                for point in points:
+                    self._value(node, point)
+                continue
+            assert isinstance(node, Apply)
+            halves = ([self._widened(x, point, lanes) for point in points] for x in node.operands)
+            operands = [vectors.shuffle(left, right, range(2 * lanes)) for left, right in halves]
+            both = write_apply(
+                node, operands, types.with_lanes(expression.mlir_type(node), 2 * lanes)
+            )
+            for k, point in enumerate(points):
+                self._values[self._key(node, point)] = vectors.pick(
+                    both, range(k * lanes, (k + 1) * lanes)
+                )
 
     def store(
         self, targets: Sequence[Load], points: Sequence[Point], values: list[list[ir.Value]]
