@@ -8,6 +8,7 @@ import pytest
 from filecheck.matcher import Matcher
 from filecheck.options import Options as CheckOptions
 
+from barejax.backend.host import host_target
 from barejax.backend.targets import find_target
 from barejax.cli import opt
 from barejax.core.options import Options
@@ -25,7 +26,9 @@ def passes_its_checks(example, folder, without=None):
         shlex.split(text.splitlines()[0].removeprefix("// RUN: barejax opt"))
     )
     names = [name for name in command.passes[0].split(",") if name != without]
-    result = run_passes(text, names, Options(find_target(command.target)), command.print_kernels)
+    target = find_target(command.target) if command.target else host_target()
+    options = Options(target, threaded=not command.target)
+    result = run_passes(text, names, options, command.print_kernels)
     assert result.notes == []
     print(result.text)
     output = folder / "output.mlir"

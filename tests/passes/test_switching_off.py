@@ -50,7 +50,13 @@ def loops(w, x, table, n):
         trial = state + x[at]
         if np.exp(trial) < 2:
             state = trial
-    return y, z, at, state
+    steps = [state]
+    for k in range(n):
+        steps.append(x[k])
+    for i in range(len(w)):
+        for j in range(i):
+            z[i, j] += np.sin(x[j])
+    return y, z, at, state, np.array(steps)
 
 
 def gradient(w, x):

@@ -118,6 +118,8 @@ def applied(setting, is_strict):
         sizes = {"_TASK": 2000, "_WORTH_TILING": 4000, "_PARTIAL_STEPS": 4}
         patches += [mock.patch.multiple(tile_shapes, **sizes)]
         patches += [mock.patch.multiple(cost_model, LEAST_RAISED_WORK=0, FEWEST_RAISED_RESULTS=2)]
+        low = {"TASK_WORK": 50, "WORTH_PEELING": 32, "PAIRED_ITERATIONS": 32}
+        patches += [mock.patch.multiple(cost_model, **low)]
         patches += [mock.patch.object(blocking, "_LONG_ROW", 64)]
     if setting.small_functions:
         least = {"_SMALLEST_FUNCTION": 1, "_WORTH_A_FUNCTION": 1, "_WORTH_A_SLOWER_LOOP": 1}

@@ -133,6 +133,8 @@ class _Predicator:
         if _reduction(equation) and 0 not in params["axes"]:
             items = rebind(equation, source.items, axes=_moved(params["axes"], source.mask))[0]
             return replace(source, items=items)
+        if source is wholes[0] and (items := _within_rows(equation, source, operands)) is not None:
+            return replace(source, items=items)
         fits = all(
             whole.goes_with(source.mask, source.count) if whole else jnp.shape(x)[:1] in ((), (1,))
             for x, whole in zip(operands, wholes)
@@ -146,6 +148,30 @@ class _Predicator:
             for x, whole in zip(operands, wholes)
         ]
         return replace(source, items=rebind(equation, *parts)[0])
+
+
+def _within_rows(equation: Equation, whole: _Whole, operands: Sequence[Array]) -> Array | None:
+    """For an equation that slices or reshapes each row alike."""
+    name, params, (count, *row) = (
+        equation.primitive.name,
+        equation.params,
+        aval_of(equation.outvars[0]).shape,
+    )
+    if (
+        name not in ("slice", "dynamic_slice", "reshape", "squeeze")
+        or count != operands[0].shape[0]
+    ):
+        return None
+    assert whole.mask is not None
+    shape, zeros = (*whole.mask.shape, *row), [0] * whole.mask.ndim
+    if name == "dynamic_slice":
+        starts = [*(jnp.zeros_like(operands[1]) for _ in zeros), *operands[2:]]
+        return lax.dynamic_slice(whole.items, starts, shape, allow_negative_indices=False)
+    if name == "slice" and not params["strides"]:
+        limits = (*whole.mask.shape, *params["limit_indices"][1:])
+        return lax.slice(whole.items, (*zeros, *params["start_indices"][1:]), limits)
+    is_view = name == "squeeze" or (name == "reshape" and params["dimensions"] is None)
+    return lax.reshape(whole.items, shape) if is_view else None
 
 
 def _reduction(equation: Equation) -> str | None:

@@ -66,13 +66,22 @@ def _canonicalize_loops(unit: Compilation) -> None:
     if sum(map(settle_flags, traversal.bodies(unit.module))):
         run_upstream(unit.module, "canonicalize,loop-invariant-code-motion,canonicalize")
     for function in traversal.bodies(unit.module):
-        hoist_appends(function, unit.options.target.pointer_bits)
         normalize_counted_loops(function, unit.options.target.pointer_bits)
 
 
 def _eliminate_bounds_checks(unit: Compilation) -> None:
     _each(remove_needless_checks)(unit)
     clean_up(unit.module)
+
+
+def _hoist_appends(unit: Compilation) -> None:
+    bits = unit.options.target.pointer_bits
+    changed = [x for x in traversal.bodies(unit.module) if bits == 64 and hoist_appends(x)]
+    for function in changed:
+        normalize_counted_loops(function, bits)
+    if changed:
+        clean_up(unit.module)
+        _eliminate_bounds_checks(unit)
 
 
 def _version_loops(unit: Compilation) -> None:
@@ -216,6 +225,14 @@ _PREPARATION = (
         "eliminate-bounds-checks",
         "Removes the clamps and range checks that loop bounds and branches settle.",
         _eliminate_bounds_checks,
+        _TENSORS,
+        optional=True,
+        when=_LOOPS,
+    ),
+    BuiltinPass(
+        "hoist-appends",
+        "Grows an array once before a counted loop that appends to it in every iteration.",
+        _hoist_appends,
         _TENSORS,
         optional=True,
         when=_LOOPS,
@@ -486,5 +503,5 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
 
 # Optimisations that can be switched off, but work on `Kernel`s in the midst of other passes.
 PARTS = {
-    "pack": "Within fuse and raise-loops: copies an operand into the order in which it is read.",
+    "pack": "Within fuse, raise-loops and tile: copies an operand into the order in which it is read.",
 }

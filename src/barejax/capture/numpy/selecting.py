@@ -226,7 +226,7 @@ def is_in(values: jax.Array, members: jax.Array) -> jax.Array:
     if not is_kind(members, "iu"):
         return lax.cond(is_few, by_comparing, by_search)
     # Distances from the least member, as unsigned numbers, cannot overflow.
-    least = jnp.min(members, initial=np.iinfo(members.dtype).max)
+    least = jnp.min(members, initial=members.dtype.type(np.iinfo(members.dtype).max))
     slots, wanted = ((x - least).astype(f"u{x.dtype.itemsize}") for x in (members, values))
     size = _TABLE_SLOTS * (count + core.max_dim(values.size, 0)) + 1
     last = jnp.minimum(symbols.as_integer(size) - 1, np.iinfo(f"i{min(4, slots.itemsize)}").max)

@@ -12,19 +12,20 @@ from barejax.pipeline.loops.counted_loops import counting_of
 _MOST_ITEMS = 1 << 40  # More than memory holds, and few enough for sums of sizes not to wrap.
 
 
-def hoist_appends(function: ir.Operation, index_bits: int) -> None:
-    for loop in traversal.nested(function):
-        found = counting_of(loop, index_bits) if loop.name == "scf.while" else None
-        if found and index_bits == 64:
-            with loop.location:
-                _hoist(loop, *found)
+def hoist_appends(function: ir.Operation) -> bool:
+    """For a target of 64 bits. Returns whether it changed anything."""
+    changed = False
+    for loop in [x for x in traversal.nested(function) if x.name == "scf.while"]:
+        with loop.location:
+            changed |= bool((found := counting_of(loop, 64)) and _hoist(loop, *found))
+    return changed
 
 
-def _hoist(loop: ir.Operation, counter: int, limit: ir.Value) -> None:
+def _hoist(loop: ir.Operation, counter: int, limit: ir.Value) -> bool:
     before, after = traversal.blocks(loop)
     initial, arguments, yielded = traversal.loop_carries(loop)
     passed = list(traversal.terminator(before).operands)[1:]
-    inside = dict(zip(passed, after.arguments))
+    inside, changed = dict(zip(passed, after.arguments)), False
     for k, argument in enumerate(arguments):
         append = _append_to(inside[argument], yielded[k]) if argument in inside else None
         if append is None or len(list(argument.uses)) > 1:
@@ -53,6 +54,8 @@ def _hoist(loop: ir.Operation, counter: int, limit: ir.Value) -> None:
             stored = tensors.insert_slice(append.operands[1], append.operands[0], offsets, shape)
         append.result.replace_all_uses_with(stored)
         append.erase()
+        changed = True
+    return changed
 
 
 def _append_to(array: ir.Value, last: ir.Value) -> ir.Operation | None:

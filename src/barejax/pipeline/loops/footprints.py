@@ -15,7 +15,7 @@ from barejax.pipeline.loops.polynomials import Polynomials
 from barejax.pipeline.loops.ranges import Ends
 
 _PURE = ("arith.", "math.", "complex.", "scf.", "linalg.index", "linalg.yield", "memref.dim")
-_VIEWS = ("memref.subview", "memref.cast", "memref.reinterpret_cast")
+_VIEWS = ("memref.subview", "memref.cast", "memref.reinterpret_cast", "memref.view")
 _MOST_PAIRS = 400
 
 Box = tuple[Ends | None, ...]  # For each axis, the first and the last index. None stands for any.
@@ -131,6 +131,8 @@ class Footprints(Polynomials):
             array = maker.operands[0]
             if layout is None and maker.name == "memref.subview":
                 box = tuple(self._in_source(maker, box))
+            elif layout is None and maker.name == "memref.view":
+                layout, box = (maker.result,), (None,) * len(box) if maker.block in inside else box
             elif layout is None and maker.name == "memref.reinterpret_cast":
                 if inside.isdisjoint(map(traversal.home, maker.operands)):
                     layout = (
@@ -196,7 +198,8 @@ def _may_overlap(memories: list[ir.Value]) -> bool:
 
     def is_own(memory: ir.Value) -> bool:
         maker = traversal.producer(memory)
-        return maker is None or maker.name in ("memref.alloc", "memref.get_global")
+        return maker is None or maker.name in ("memref.alloc", "memref.get_global", "func.call")
 
     kinds = [types.scalar_of(memory.type) for memory in memories]
-    return any(not is_own(x) and kinds.count(kind) > 1 for x, kind in zip(memories, kinds))
+    has_bytes = types.integer(8) in kinds  # Of a store, which may be viewed as any type.
+    return any(not is_own(x) and (has_bytes or kinds.count(k) > 1) for x, k in zip(memories, kinds))
