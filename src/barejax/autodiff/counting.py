@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array, lax
 
@@ -91,8 +91,9 @@ def _step(loop: Loop, slot: int) -> tuple[int, Value] | None:
 
 def _advanced(sign: int) -> Callable[[Array, Array, Array], Array]:
     def formula(start: Array, amount: Array, number: Array) -> Array:
-        distance = lax.mul(amount, lax.convert_element_type(number, jnp.result_type(amount)))
-        return (lax.add if sign > 0 else lax.sub)(start, distance)
+        with jax.enable_x64(True):  # A Python integer has 64 bits in either mode.
+            distance = lax.mul(amount, lax.convert_element_type(number, amount.dtype))
+            return (lax.add if sign > 0 else lax.sub)(start, distance)
 
     return formula
 

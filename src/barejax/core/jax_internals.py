@@ -516,7 +516,14 @@ def formula_of(value: object, depth: int) -> Hashable:
         return atom.aval, np.asarray(atom.val).tobytes()
     if not depth or maker is None or maker.effects or len(maker.outvars) > 1:
         return id(value)
-    params = tuple(maker.params.items())
-    if not all(isinstance(param, Hashable) for _, param in params):
+    if not all(isinstance(param, Hashable) for param in maker.params.values()):
         return id(value)
+    params = _with_sizes_as_text(tuple(maker.params.items()))
     return maker.primitive, params, *(formula_of(x, depth - 1) for x in maker.in_tracers)
+
+
+def _with_sizes_as_text(param: Hashable) -> Hashable:
+    """To hash or compare a symbolic size would count as a doubtful use of it."""
+    if isinstance(param, tuple):
+        return tuple(map(_with_sizes_as_text, param))
+    return str(param) if core.is_symbolic_dim(param) else param

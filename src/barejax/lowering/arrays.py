@@ -175,7 +175,7 @@ def to_position(number: Number) -> Number:
 def from_position(where: Number | Size, dtype: DTypeLike) -> Number:
     """A size or position as an integer of this dtype."""
     value = where.value if isinstance(where, Number) else ops.index(where)
-    dtype = np.dtype(dtype)
+    dtype = dtype if types.is_key(dtype) else np.dtype(dtype)
     return Number(ops.value("arith.index_cast", [value], types.element(dtype)), dtype)
 
 

@@ -133,8 +133,8 @@ class _Predicator:
         if _reduction(equation) and 0 not in params["axes"]:
             items = rebind(equation, source.items, axes=_moved(params["axes"], source.mask))[0]
             return replace(source, items=items)
-        if source is wholes[0] and (items := _within_rows(equation, source, operands)) is not None:
-            return replace(source, items=items)
+        if source is wholes[0] and (rows := _within_rows(equation, source, operands)) is not None:
+            return replace(source, items=rows)
         fits = all(
             whole.goes_with(source.mask, source.count) if whole else jnp.shape(x)[:1] in ((), (1,))
             for x, whole in zip(operands, wholes)

@@ -77,8 +77,9 @@ def _eliminate_bounds_checks(unit: Compilation) -> None:
 def _hoist_appends(unit: Compilation) -> None:
     bits = unit.options.target.pointer_bits
     changed = [x for x in traversal.bodies(unit.module) if bits == 64 and hoist_appends(x)]
-    for function in changed:
-        normalize_counted_loops(function, bits)
+    if changed and "canonicalize-loops" not in unit.disabled:
+        for function in changed:
+            normalize_counted_loops(function, bits)
     if changed:
         clean_up(unit.module)
         _eliminate_bounds_checks(unit)
@@ -503,5 +504,5 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
 
 # Optimisations that can be switched off, but work on `Kernel`s in the midst of other passes.
 PARTS = {
-    "pack": "Within fuse, raise-loops and tile: copies an operand into the order in which it is read.",
+    "pack": "Within fuse, raise-loops and tile: copies an operand into the order of its reads.",
 }

@@ -63,7 +63,8 @@ def isolate(a: Array) -> Isolated:
         by_row, by_column = row >= start, (row < start) & (col < stop)
         i, j = where(by_row, row, where(by_column, col, start)), where(by_row, stop - 1, start)
         a = swap(a, i, j)
-        a = put_column(put_column(a, i, column(a, j)), j, column(a, i))
+        first, second = column(a, i), column(a, j)  # A read after the store would copy `a`.
+        a = put_column(put_column(a, i, second), j, first)
         start, stop = where(by_column, start + 1, start), where(by_row, stop - 1, stop)
         return Isolated(a, swap(order, i, j), start, stop), by_row | by_column
 

@@ -13,6 +13,7 @@ from barejax.pipeline.ir import markers
 
 LOOPS = ("scf.for", "scf.while")
 CONTROL_FLOW = (*LOOPS, "scf.if")
+SUMS = ("arith.addf", "arith.subf")
 UPDATES = ("tensor.insert", "tensor.insert_slice")
 RESHAPES = ("tensor.reshape", "tensor.cast", "tensor.expand_shape", "tensor.collapse_shape")
 

@@ -28,7 +28,8 @@ class _Folder(Polynomials):
     def run(self) -> None:
         self.visit(self.body)
         for old, new in reversed(self._replacements):
-            old.replace_all_uses_with(new)
+            if old != new:  # MLIR would never be done with replacing a value by itself.
+                old.replace_all_uses_with(new)
         for size in self._narrow_axes if self._replacements else ():
             with ir.InsertionPoint.at_block_begin(self.body):
                 length = ops.value("tensor.dim", [size.source, ops.index(size.axis)], types.index())

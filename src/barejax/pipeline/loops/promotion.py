@@ -18,7 +18,7 @@ _FORMULAS = ("arith.constant", "arith.addi", "arith.subi", "arith.muli", "arith.
 
 def promote_items(function: ir.Operation) -> None:
     if any(map(_is_candidate, traversal.nested(function))):
-        finder = _Finder(function)
+        finder = _CellFinder(function)
         finder.visit(finder.body)
         for loop, cells in finder.found:
             with ir.InsertionPoint(loop), loop.location:
@@ -42,7 +42,7 @@ class _Cell(NamedTuple):
     store: ir.Operation  # One of them.
 
 
-class _Finder(Polynomials):
+class _CellFinder(Polynomials):
     def __init__(self, function: ir.Operation) -> None:
         super().__init__(function)
         self.found: list[tuple[ir.Operation, list[_Cell]]] = []

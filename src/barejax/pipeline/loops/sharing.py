@@ -21,7 +21,7 @@ _PARTS = 8  # Work is counted in eighths of an instruction.
 def thread_loops(function: ir.Operation, target: Target) -> None:
     if not any(map(_is_candidate, traversal.nested(function))):
         return
-    finder = _Finder(function, target)
+    finder = _NestFinder(function, target)
     finder.visit(finder.body)
     for loop, work in finder.found.items():
         with ir.InsertionPoint(loop), loop.location:
@@ -46,7 +46,7 @@ def _around(operation: ir.Operation) -> list[ir.Operation]:
     return found
 
 
-class _Finder(Footprints):
+class _NestFinder(Footprints):
     def __init__(self, function: ir.Operation, target: Target) -> None:
         super().__init__(function)
         self._vector_bytes = max(target.vector_bits // 8, 8)

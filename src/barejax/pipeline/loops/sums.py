@@ -4,8 +4,8 @@ from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.integers import is_short_loop
+from barejax.pipeline.ir.traversal import SUMS
 from barejax.pipeline.kernel import cost_model
-from barejax.pipeline.tensor.contraction import SUMS
 
 
 def reorder_sums(function: ir.Operation) -> None:

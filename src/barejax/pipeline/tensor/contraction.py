@@ -10,8 +10,8 @@ from typing import NamedTuple
 from barejax.emit import conventions, ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir.traversal import SUMS
 
-SUMS = ("arith.addf", "arith.subf")
 _BARRIER = "math.copysign"  # What `lax.optimization_barrier` becomes.
 # These hand on the items of their operands as they are, but for the sign.
 _MOVES = frozenset(

@@ -9,7 +9,7 @@ from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.tensor.contraction import SUMS
+from barejax.pipeline.ir.traversal import SUMS
 
 _FORMATS: dict[str, Any] = {"f32": np.float32, "f64": np.float64}
 _LARGEST_DIVISOR = 2.0**20
