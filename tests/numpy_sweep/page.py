@@ -65,7 +65,9 @@ DIFFERENCES = """\
 |---|---|
 | rounding | Sums run in another order. `np.linalg` computes float32 matrices in float32. |
 | `empty`, and `where=` without `out=` | The items are 0. |
-| ties in `argsort`, the order in `partition` and `unique_values` | All sort, and stably. |
+| ties in `argsort`, and the order in `unique_values` | Both sort, and stably. |
+| `partition` and `argpartition` | The order on each side may differ from NumPy's. |
+| long convolutions in `scipy.signal` | By FFT, whose error is relative to the largest items. |
 | a NaN or a float out of range, cast to `int32` or `int64` | 0, or the nearest end of the range. |
 | eigenvectors and singular vectors | Their [signs](linalg.md#conventions) may differ. |
 | a bad index or count beside an empty array | It may raise where NumPy skips the check. |
