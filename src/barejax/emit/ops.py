@@ -100,6 +100,11 @@ def index(number: int | ir.Value) -> ir.Value:
     return number if isinstance(number, ir.Value) else constant(number, types.index())
 
 
+def on_indices(name: str, *operands: int | ir.Value) -> ir.Value:
+    """The operation of `arith` that has this name. A Python integer is a constant `index`."""
+    return value(f"arith.{name}", list(map(index, operands)))
+
+
 def compare(predicate: str, left: ir.Value, right: ir.Value) -> ir.Value:
     is_float = isinstance(types.scalar_of(left.type), ir.FloatType)
     number = (FLOAT_PREDICATES if is_float else INTEGER_PREDICATES).index(predicate)

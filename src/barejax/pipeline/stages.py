@@ -77,12 +77,13 @@ def _eliminate_bounds_checks(unit: Compilation) -> None:
 def _hoist_appends(unit: Compilation) -> None:
     bits = unit.options.target.pointer_bits
     changed = [x for x in traversal.bodies(unit.module) if bits == 64 and hoist_appends(x)]
-    if changed and "canonicalize-loops" not in unit.disabled:
+    if not changed:
+        return
+    if "canonicalize-loops" not in unit.disabled:
         for function in changed:
             normalize_counted_loops(function, bits)
-    if changed:
-        clean_up(unit.module)
-        _eliminate_bounds_checks(unit)
+    clean_up(unit.module)
+    _eliminate_bounds_checks(unit)
 
 
 def _version_loops(unit: Compilation) -> None:

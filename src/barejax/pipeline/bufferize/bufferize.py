@@ -392,8 +392,7 @@ def _first_version(value: ir.Value) -> ir.Operation | None:
     """The `tensor.empty` from which `value` comes by updates alone."""
     while (earlier := earlier_version(value)) is not None:
         value = earlier
-    maker = traversal.producer(value)
-    return maker if maker is not None and maker.name == "tensor.empty" else None
+    return made_by(value, "tensor.empty")
 
 
 def _refuse(operation: ir.Operation, reason: str = "no pass lowers it") -> NoReturn:

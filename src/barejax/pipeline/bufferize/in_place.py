@@ -53,7 +53,7 @@ class InPlaceCheck:
 def _is_carried(value: ir.Value, loop: ir.Operation) -> bool:
     """Whether `value` is a version of an array that `loop` carries."""
     carried, seen = set(traversal.loop_carries(loop)[1]), {value}
-    inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
+    inside = traversal.blocks_within(loop)
     pending = [value]
     for version in pending:
         if version in carried:

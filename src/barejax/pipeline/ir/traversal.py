@@ -26,6 +26,11 @@ def blocks(operation: ir.Operation) -> list[ir.Block]:
     return [block for region in operation.regions for block in region.blocks]
 
 
+def blocks_within(operation: ir.Operation) -> set[ir.Block]:
+    """Its own, and those of every operation in them."""
+    return {block for each in nested(operation) for block in blocks(each)}
+
+
 def terminator(block: ir.Block) -> ir.Operation:
     return block.operations[len(block.operations) - 1].operation
 

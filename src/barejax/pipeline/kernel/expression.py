@@ -289,6 +289,11 @@ def product(factors: Iterable[Index]) -> Index:
     return result
 
 
+def iterations(axes: Iterable[Axis]) -> float:
+    """The likely number, of a nest of loops over `axes`."""
+    return volume(axis.extent for axis in axes)
+
+
 def volume(shape: Iterable[Index]) -> float:
     """The likely number of elements."""
     result = 1.0

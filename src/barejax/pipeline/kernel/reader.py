@@ -147,3 +147,16 @@ class BodyReader:
             for block, taken in zip(traversal.blocks(branch), (condition, otherwise))
         ]
         return [expression.select(condition, *pair) for pair in zip(*sides)]
+
+
+class LoopReader(BodyReader):
+    """A reader of the scalar code in a nest of loops, which may carry arrays."""
+
+    def __init__(self, loop: ir.Operation, shapes: Shapes) -> None:
+        super().__init__(shapes, (), {})
+        self._loop, self._inside = loop, traversal.blocks_within(loop)
+
+    def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
+        """An array has no formula, and stands as zero."""
+        values = list(operation.operands)[skip:]
+        return [ZERO if traversal.is_tensor(x) else self._node(x) for x in values]

@@ -4,9 +4,10 @@ The loop then stores to an array of a steady size, as other passes need it to.
 """
 
 from barejax.emit import ops, tensors, types
+from barejax.emit.ops import on_indices
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.ir.integers import cast_integer
+from barejax.pipeline.ir.integers import cast_integer, made_by
 from barejax.pipeline.loops.counted_loops import counting_of
 
 _MOST_ITEMS = 1 << 40  # More than memory holds, and few enough for sums of sizes not to wrap.
@@ -31,24 +32,24 @@ def _hoist(loop: ir.Operation, counter: int, limit: ir.Value) -> bool:
         if append is None or len(list(argument.uses)) > 1:
             continue
         shape = append.operands[1].type.shape
-
-        def apply(name: str, *operands: ir.Value | int) -> ir.Value:
-            return ops.value(f"arith.{name}", list(map(ops.index, operands)))
-
         with ir.InsertionPoint(loop):
             start, stop = (cast_integer(x, types.index()) for x in (initial[counter], limit))
-            count = apply("minui", apply("subi", apply("maxsi", stop, start), start), _MOST_ITEMS)
+            count = on_indices(
+                "minui", on_indices("subi", on_indices("maxsi", stop, start), start), _MOST_ITEMS
+            )
             length = ops.value("tensor.dim", [initial[k], ops.index(0)], types.index())
             room = tensors.empty(
-                [apply("muli", count, shape[0]), *shape[1:]], argument.type.element_type
+                [on_indices("muli", count, shape[0]), *shape[1:]], argument.type.element_type
             )
             loop.operands[k] = ops.value(
                 "tensor.concat", [initial[k], room], argument.type, dim=ops.integer_attribute(0)
             )
         with ir.InsertionPoint(append):
-            done = apply("subi", cast_integer(inside[arguments[counter]], types.index()), start)
+            done = on_indices(
+                "subi", cast_integer(inside[arguments[counter]], types.index()), start
+            )
             offsets: tensors.Sizes = [
-                apply("addi", length, apply("muli", done, shape[0])),
+                on_indices("addi", length, on_indices("muli", done, shape[0])),
                 *[0] * len(shape[1:]),
             ]
             stored = tensors.insert_slice(append.operands[1], append.operands[0], offsets, shape)
@@ -60,8 +61,8 @@ def _hoist(loop: ir.Operation, counter: int, limit: ir.Value) -> bool:
 
 def _append_to(array: ir.Value, last: ir.Value) -> ir.Operation | None:
     """What adds rows of a fixed size to `array`, if the iteration does nothing else with it."""
-    maker = traversal.producer(last)
-    if maker is None or maker.name != "tensor.concat" or maker.attributes["dim"].value:
+    maker = made_by(last, "tensor.concat")
+    if maker is None or maker.attributes["dim"].value:
         return None
     first, *rows = maker.operands
     is_alone = len(list(array.uses)) == len(list(last.uses)) == 1

@@ -72,7 +72,7 @@ class Footprints(Polynomials):
 
     def are_independent(self, loop: ir.Operation) -> bool:
         """Whether no iteration writes what another touches. The walk must have just left `loop`."""
-        inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
+        inside = traversal.blocks_within(loop)
         counter = self.of(traversal.body_of(loop).arguments[0]).operands[0]
         by_memory: dict[ir.Value, set[_Access]] = defaultdict(set)
         for operation in traversal.nested(loop)[1:]:

@@ -5,6 +5,7 @@ Each item is computed as it was, so results do not depend on the threads or on t
 
 from barejax.core.target import Target
 from barejax.emit import ops, types
+from barejax.emit.ops import on_indices
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.integers import constant_of
@@ -60,7 +61,7 @@ class _NestFinder(Footprints):
         if not _is_candidate(loop) or any(markers.PARALLEL in x.attributes for x in _around(loop)):
             return
         inner = traversal.nested(loop)[1:]
-        inside = {block for x in (loop, *inner) for block in traversal.blocks(x)}
+        inside = traversal.blocks_within(loop)
         work = self._work(traversal.body_of(loop), inside)
         is_known = all(_is_known_before(loop, atom) for atom in work.operands)
         if is_known and self._pays(loop, work) and self.are_independent(loop):
@@ -138,19 +139,15 @@ def _is_repeated(loop: ir.Operation) -> bool:
 def _share(loop: ir.Operation, work: Index) -> None:
     """Cuts `loop` into tasks. If it may be brief, over and over, a copy stays as it is."""
     start, stop, step = loop.operands
-
-    def apply(name: str, *operands: ir.Value | int) -> ir.Value:
-        return ops.value(f"arith.{name}", list(map(ops.index, operands)))
-
-    each = apply("maxsi", _as_index(work), 1)
-    height = apply("muli", apply("ceildivsi", _PARTS * cost_model.TASK_WORK, each), step)
+    each = on_indices("maxsi", _as_index(work), 1)
+    height = on_indices("muli", on_indices("ceildivsi", _PARTS * cost_model.TASK_WORK, each), step)
 
     def task(first: ir.Value, _: list[ir.Value]) -> list[ir.Value]:
         part = loop.clone()
         part.operands[0] = first
         with ir.InsertionPoint(part):
-            part.operands[1] = apply(
-                "addi", first, apply("minsi", height, apply("subi", stop, first))
+            part.operands[1] = on_indices(
+                "addi", first, on_indices("minsi", height, on_indices("subi", stop, first))
             )
         return []
 
@@ -164,7 +161,7 @@ def _share(loop: ir.Operation, work: Index) -> None:
     if is_known or not _is_repeated(loop):
         in_tasks()
     else:
-        is_long = ops.compare("sgt", apply("subi", stop, start), apply("muli", height, 2))
+        is_long = ops.compare("sgt", on_indices("subi", stop, start), on_indices("muli", height, 2))
         ops.branch(is_long, in_tasks, as_it_is)
     loop.erase()
 

@@ -215,7 +215,7 @@ class _Versioner(Polynomials):
             return [x for x in found if traversal.is_check(x) or _is_clamped(x)]
 
         settled, chosen = settled_before(loop), loop
-        inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
+        inside = traversal.blocks_within(loop)
         checks = list(filter(traversal.is_check, traversal.nested(loop)))
         is_clean = all(check in settled for check in checks)
         if not settled or not (
@@ -237,7 +237,7 @@ class _Versioner(Polynomials):
         self, root: ir.Operation, loop: ir.Operation, skipped: list[ir.Operation]
     ) -> list[tuple[ir.Operation, Condition]]:
         """The checks and positions in `root` that a test before `loop` can settle, with it."""
-        inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
+        inside = traversal.blocks_within(loop)
         is_known = functools.cache(lambda atom: inside.isdisjoint(homes([atom])))
 
         @functools.cache

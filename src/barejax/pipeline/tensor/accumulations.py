@@ -14,7 +14,7 @@ from barejax.pipeline.ir.integers import constant_of
 from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, External, Index, Node
 from barejax.pipeline.kernel.kernel import identity, load
-from barejax.pipeline.kernel.reader import BodyReader, UnreadableError, require
+from barejax.pipeline.kernel.reader import LoopReader, UnreadableError, require
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.tensor.accesses import is_within
 
@@ -79,11 +79,10 @@ def read_accumulations(loop: ir.Operation, shapes: Shapes) -> Accumulations | No
         return None
 
 
-class _Reader(BodyReader):
+class _Reader(LoopReader):
     def __init__(self, loop: ir.Operation, shapes: Shapes) -> None:
-        super().__init__(shapes, (), {})
-        self._loop, self._bases = loop, traversal.loop_carries(loop)[0]
-        self._inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
+        super().__init__(loop, shapes)
+        self._bases = traversal.loop_carries(loop)[0]
         self._latest = list(self._bases)  # Only the latest version of an array may be used.
         self._numbers: dict[ir.Value, int] = {}
         self._scope: tuple[Axis, ...] = ()
@@ -166,11 +165,6 @@ class _Reader(BodyReader):
 
     def _needed(self, guard: Node | None, array: ir.Value, place: Shape) -> Node | None:
         return None if guard is None or is_within(place, self._shapes.of(array)) else guard
-
-    def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
-        """An array has no formula, and stands as zero."""
-        values = list(operation.operands)[skip:]
-        return [ZERO if traversal.is_tensor(x) else self._node(x) for x in values]
 
     def _number_of(self, array: ir.Value) -> int:
         require(array in self._numbers and self._latest[self._numbers[array]] == array)

@@ -14,7 +14,7 @@ from barejax.pipeline.ir import traversal
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Node
 from barejax.pipeline.kernel.kernel import load
-from barejax.pipeline.kernel.reader import BodyReader, UnreadableError, require
+from barejax.pipeline.kernel.reader import LoopReader, UnreadableError, require
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.tensor.accesses import (
     Access,
@@ -45,13 +45,11 @@ def read_nest(loop: ir.Operation, shapes: Shapes) -> Nest | None:
         return None
 
 
-class _NestReader(BodyReader):
+class _NestReader(LoopReader):
     """Executes a loop nest symbolically, and raises `UnreadableError` at a dependence."""
 
     def __init__(self, loop: ir.Operation, shapes: Shapes) -> None:
-        super().__init__(shapes, (), {})
-        self._loop = loop
-        self._inside = {block for x in traversal.nested(loop) for block in traversal.blocks(x)}
+        super().__init__(loop, shapes)
         self._bases, arguments, _ = traversal.loop_carries(loop)
         require(arguments and all(map(traversal.is_tensor, arguments)))
         self._numbers = dict(zip(arguments, range(len(arguments))))
@@ -190,11 +188,6 @@ class _NestReader(BodyReader):
 
     def _needed(self, guard: Node | None, array: ir.Value, place: Shape) -> Node | None:
         return None if is_within(place, self._shapes.of(array)) else guard
-
-    def _operands(self, operation: ir.Operation, skip: int = 0) -> list[Node]:
-        """An array has no formula, and stands as zero."""
-        values = list(operation.operands)[skip:]
-        return [ZERO if traversal.is_tensor(x) else self._node(x) for x in values]
 
     def _cell(self, array: ir.Value, indices: Sequence[Node]) -> Access:
         self._check_latest([array])

@@ -5,7 +5,7 @@ The terms are then added in another order. Sums over the same axes share a kerne
 
 import functools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from barejax.core.target import Target
@@ -147,9 +147,9 @@ class Distribution:
             own = expression.postorder(values, skip=set(self._totals))
             step = expression.cost(own) + sum(isinstance(x, Load) for x in own) + len(values)
             longest = max((axis.extent.estimate() for axis in axes), default=1)
-            work += _count(axes) * step / min(lanes, max(longest, 1))
+            work += expression.iterations(axes) * step / min(lanes, max(longest, 1))
         is_kept = all(
-            _count(x.axes) <= cost_model.LARGEST_PARTIAL_SUMS or x in self._roots
+            expression.iterations(x.axes) <= cost_model.LARGEST_PARTIAL_SUMS or x in self._roots
             for x in self._totals
         )
         return (
@@ -283,10 +283,6 @@ def _may_trap(term: Node) -> bool:
 
 def _axes_of(indices: Shape) -> list[Axis]:
     return [axis for index in indices for axis in index.axes]
-
-
-def _count(axes: Iterable[Axis]) -> float:
-    return expression.volume(axis.extent for axis in axes)
 
 
 def _has_totals(value: Node) -> bool:

@@ -71,10 +71,6 @@ def raise_loops(function: ir.Operation, target: Target, pack: bool) -> None:
         loop.erase()
 
 
-def _count(axes: Sequence[Axis]) -> float:
-    return expression.volume(axis.extent for axis in axes)
-
-
 def _pays(nest: Nest) -> bool:
     kernels = [_reduction_kernel(reduction) for reduction in nest.reductions]
     kernels += [_kernel(access.axes, [value]) for access, value in nest.writes.items()]
@@ -85,10 +81,13 @@ def _pays(nest: Nest) -> bool:
             atom for x in nodes if isinstance(x, Load) for i in x.indices for atom in i.operands
         )
         is_gathered = any(atom.axes and not isinstance(atom, Axis) for atom in places)
-        steps = _count([axis for axis in kernel.reduced if axis.extent.constant])
+        steps = expression.iterations([axis for axis in kernel.reduced if axis.extent.constant])
         if is_gathered or steps > _LONGEST_SUM:
             return False
-        if kernel.reduced and _count(kernel.parallel) < cost_model.FEWEST_RAISED_RESULTS:
+        if (
+            kernel.reduced
+            and expression.iterations(kernel.parallel) < cost_model.FEWEST_RAISED_RESULTS
+        ):
             return False
         cost = expression.cost(nodes)
         is_beyond_llvm |= len(kernel.parallel) > 1 or cost >= cost_model.COSTLY_ITERATION
