@@ -35,6 +35,7 @@ from barejax.pipeline.tensor.generalize import (
 from barejax.pipeline.tensor.raising import raise_loops
 from barejax.pipeline.tensor.stores import unwrap_stores
 from barejax.pipeline.tensor.tiling import tile
+from barejax.pipeline.tensor.update_order import order_updates
 from barejax.pipeline.to_llvm.allocations import lower_allocations
 from barejax.pipeline.to_llvm.checks import branch_around_clamps
 from barejax.pipeline.to_llvm.control_flow import lower_control_flow
@@ -271,6 +272,14 @@ _PREPARATION = (
         "Takes each store of a slice out of the region that has kept upstream's folds off it.",
         _each(unwrap_stores),
         _TENSORS,
+    ),
+    BuiltinPass(
+        "order-updates",
+        "Moves an update after the reads of the old version, so that it can be done in place.",
+        _each(order_updates),
+        _TENSORS,
+        optional=True,
+        when=_PURE_KERNELS,
     ),
     BuiltinPass(
         "allow-contraction",
