@@ -24,6 +24,7 @@ from barejax.pipeline.kernel.expression import (
 from barejax.pipeline.kernel.schedule import SHORT_STRIDE, TRANSPOSED_ROWS, Schedule, lane_stride
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply, write_polynomial
 from barejax.pipeline.vectorize import pointers, vectors
+from barejax.pipeline.vectorize.skipping import Formulas, Skippable, Step
 from barejax.pipeline.vectorize.vectors import Lanes
 
 SCALAR = Lanes(1, 1)
@@ -61,49 +62,79 @@ class VectorEmitter:
 
     def values(
         self,
-        roots: Sequence[Node],
+        formulas: Formulas,
         points: Sequence[Point],
         accumulators: Sequence[dict[Accumulator, ir.Value]] = (),
     ) -> list[list[ir.Value]]:
         """Each root at each point: a vector if the point has the vector axis."""
-        nodes = [node for node in _computed(roots) if not isinstance(node, Accumulator)]
-        for access in (x for x in nodes if isinstance(x, Load) and x.guard is None):
+        for access in (x for x in formulas.steps if isinstance(x, Load) and x.guard is None):
             if self._stride(access) not in (None, 0, 1) and not expression.loads_in(
                 access.operands
             ):
                 for run, start in (self._run(access, point) for point in points):
                     self._runs[run].add(start)
         if self._is_paired and len(points) == 2:
-            self._emit_side_by_side(nodes, points)
+            self._emit_steps(formulas.steps, points)
         results = []
         for number, point in enumerate(points):
             for accumulator, value in accumulators[number].items() if accumulators else ():
                 self._values[self._key(accumulator, point)] = value
-            for node in nodes:
-                self._value(node, point)
+            self._emit_steps(formulas.steps, [point])
             lanes = self._lanes if self._axis in point else 1
-            results.append([self._widened(root, point, lanes) for root in roots])
+            results.append([self._widened(root, point, lanes) for root in formulas.roots])
         return results
 
-    def _emit_side_by_side(self, nodes: Sequence[Node], points: Sequence[Point]) -> None:
+    def _emit_steps(self, steps: Sequence[Step], points: Sequence[Point]) -> None:
+        for step in steps:
+            if isinstance(step, Skippable):
+                self._emit_unless_skipped(step, points)
+            elif len(points) == 2 and isinstance(step, Apply) and self._is_long(step):
+                self._emit_side_by_side(step, points)
+            else:
+                for point in points:
+                    self._value(step, point)
+
+    def _is_long(self, node: Apply) -> bool:
+        is_vector = node in self._varying and self._axis in node.axes
+        return is_vector and cost_model.is_math_function(node.name)
+
+    def _emit_side_by_side(self, node: Apply, points: Sequence[Point]) -> None:
         """A math function takes both vectors as one. Its long chain of steps then comes as two."""
         lanes = self._lanes
-        for node in nodes:
-            is_long = isinstance(node, Apply) and cost_model.is_math_function(node.name)
-            if not is_long or node not in self._varying or self._axis not in node.axes:
-                for point in points:
-                    self._value(node, point)
-                continue
-            assert isinstance(node, Apply)
-            halves = ([self._widened(x, point, lanes) for point in points] for x in node.operands)
-            operands = [vectors.shuffle(left, right, range(2 * lanes)) for left, right in halves]
-            both = write_apply(
-                node, operands, types.with_lanes(expression.mlir_type(node), 2 * lanes)
-            )
-            for k, point in enumerate(points):
-                self._values[self._key(node, point)] = vectors.pick(
-                    both, range(k * lanes, (k + 1) * lanes)
-                )
+        halves = ([self._widened(x, point, lanes) for point in points] for x in node.operands)
+        operands = [vectors.shuffle(left, right, range(2 * lanes)) for left, right in halves]
+        both = write_apply(node, operands, types.with_lanes(expression.mlir_type(node), 2 * lanes))
+        for k, point in enumerate(points):
+            half = vectors.pick(both, range(k * lanes, (k + 1) * lanes))
+            self._values[self._key(node, point)] = half
+
+    def _emit_unless_skipped(self, part: Skippable, points: Sequence[Point]) -> None:
+        wanted = {self._key(x, point): (x, point) for x in part.results for point in points}
+        if wanted.keys() <= self._values.keys():
+            return
+        for point in points:  # What the caches of addresses hold must not come from the branch.
+            for node in part.inputs:
+                self._value(node, point)
+        flags = [self._value(part.condition, point) for point in points]
+        if not part.taken:
+            flags = [ops.value("arith.xori", [x, ops.constant(1, x.type)]) for x in flags]
+        outer = self._values
+        kinds = [
+            types.with_lanes(expression.mlir_type(x), self._lanes if x in self._varying else 1)
+            for x, _ in wanted.values()
+        ]
+
+        def computed() -> list[ir.Value]:
+            self._values = dict(outer)
+            self._emit_steps(part.steps, points)
+            return [self._values[key] for key in wanted]
+
+        def unread() -> list[ir.Value]:
+            return [ops.constant(0, kind) for kind in kinds]
+
+        values = ops.branch(vectors.any_lane(ops.either(flags)), computed, unread, kinds)
+        self._values = outer
+        outer.update(zip(wanted, values))
 
     def store(
         self, targets: Sequence[Load], points: Sequence[Point], values: list[list[ir.Value]]
@@ -331,12 +362,6 @@ class VectorEmitter:
             self._values[run, low, high] = pointers.load(pointer, scalar, high - low + 1)
         picks = [start - low + number * stride for number in range(active)]
         return vectors.pick(self._values[run, low, high], picks, lanes.count)
-
-
-def _computed(roots: Sequence[Node]) -> list[Node]:
-    """The nodes to emit, operands first. Addresses are left to their loads."""
-    order = expression.postorder(roots)
-    return [node for node in order if isinstance(node, Load) or (node.type is not None)]
 
 
 def _neighbours(starts: Iterable[int], stride: int) -> list[list[int]]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from barejax.core.target import Target
 from barejax.emit import ops, types
 from barejax.mlir import ir
-from barejax.pipeline.kernel import expression
+from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, External, Index
 from barejax.pipeline.kernel.kernel import Kernel, identity
 from barejax.pipeline.kernel.schedule import Scheduler, varying_nodes
@@ -16,6 +16,7 @@ from barejax.pipeline.kernel.writer import ScalarWriter, write_apply
 from barejax.pipeline.vectorize import vectors
 from barejax.pipeline.vectorize.budget import Budget, chunk_length
 from barejax.pipeline.vectorize.pacing import paces
+from barejax.pipeline.vectorize.skipping import Formulas
 from barejax.pipeline.vectorize.vector_emitter import Point, Spot, VectorEmitter
 from barejax.pipeline.vectorize.vectors import Lanes
 
@@ -56,6 +57,9 @@ class _LoopNest:
         self._reduced = [axis for axis in schedule.order if axis.reduced]
         self._marks = {"loop_annotation": ir.Attribute.parse(_FINISHED)}
         self._budget = budget
+        skips = kernel.iterations >= cost_model.SKIPPING_ITERATIONS
+        self._initial = Formulas(kernel.initial, (), skips=False)
+        self._values = Formulas(kernel.values, [x.guard for x in kernel.targets], skips)
         self._paces = paces(kernel, [*self._parallel, *self._reduced]) if budget else {}
 
     def emit(self) -> None:
@@ -175,11 +179,9 @@ class _LoopNest:
             dict(sorted(spots.items(), key=lambda x: x[0] is self._schedule.vector_axis))
         )
         if kernel.accumulators:
-            values = self._reduce(points, step.values(kernel.initial, points))
+            values = self._reduce(points, step.values(self._initial, points))
         else:
-            # The guards come with the values, since all is read before anything is written.
-            guards = [target.guard for target in kernel.targets if target.guard]
-            values = step.values([*kernel.values, *guards], points)
+            values = step.values(self._values, points)
         step.store(kernel.targets, points, values)
         return []
 
@@ -199,7 +201,7 @@ class _LoopNest:
             places = [{**point, **inner} for inner in _points(spots) for point in points]
             old = [flat[k * count : (k + 1) * count] for k in range(len(places))]
             new = self._step().values(
-                kernel.values, places, [dict(zip(kernel.accumulators, x)) for x in old]
+                self._values, places, [dict(zip(kernel.accumulators, x)) for x in old]
             )
             for k, place in enumerate(places):
                 lanes = place[innermost].lanes
