@@ -54,3 +54,16 @@ def test_jax_transformations_from_outside():
 def test_under_vmap_it_is_refused():
     with pytest.raises(barejax.Error, match="vmap"):
         barejax.jit(jax.vmap(factorial))(np.arange(4))
+
+
+def test_a_wide_recursion_that_constants_end_is_traced_once():
+    def halves(a, start, stop):
+        if stop - start <= 4:
+            return a[start] * a[stop - 1]
+        middle = (start + stop) // 2
+        return np.sin(halves(a, start, middle)) + halves(a, middle, stop)
+
+    a, step = rand(5000), 1e-6 * rand(5000, seed=1)
+    change = (halves(a + step, 0, len(a)) - halves(a - step, 0, len(a))) / 2
+    slope = barejax.grad(lambda a: halves(a, 0, len(a)))(a)
+    np.testing.assert_allclose(slope @ step, change, 1e-5)

@@ -26,6 +26,7 @@ _STEPS_OF_RECURSION = 4  # For each level, through run-time branches.
 _FEW_LEVELS, _MOST_LEVELS = 8, 32
 _MANY_STEPS = 20_000  # Fewer levels count as many, if they have taken this long to trace.
 _MANY_ACTIVATIONS = 64  # Of a recursion that constants end, each with a branch or loop of its own.
+_MOST_ACTIVATIONS = 256  # Of one that has none, but computes on traced values.
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,9 @@ def _check_recursion(entry: CallFrame, around: Sequence[CallFrame]) -> None:
     activations = _Recursions.current().activations
     activations[entry.code] += 1
     has_control = len(Scopes.current().closed_traces) > _MANY_ACTIVATIONS // 2
-    if activations[entry.code] == _MANY_ACTIVATIONS and has_control and meaning.is_numpy():
+    is_many = activations[entry.code] == _MANY_ACTIVATIONS and has_control
+    is_most = activations[entry.code] == _MOST_ACTIVATIONS and any(map(is_traced, entry.arguments))
+    if (is_many or is_most) and meaning.is_numpy():
         prefer(*_features([*around, entry]))
     outer = [other for other in around if other.depth < entry.depth]
     limits.take_steps(_STEPS_OF_RECURSION * len(outer))
