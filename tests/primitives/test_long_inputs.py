@@ -160,3 +160,23 @@ def test_vmap_of_a_store_under_a_condition_copies_no_array(loop):
     compiled = barejax.jit(jax.vmap(fn))
     np.testing.assert_array_equal(compiled(jnp.asarray(rows)), [fn(row) for row in rows])
     assert "barejax_opaque_call" in compiled.lower(jnp.asarray(rows)).as_text("jaxpr")
+
+
+@pytest.mark.parametrize("count", [1, 300])
+def test_membership_between_signed_and_unsigned_integers_is_exact(count):
+    unsigned = np.array([2**60 + 1, 2**64 - 1, 2**63, 7] * count, np.uint64)
+    signed = np.array([2**60, -1, -(2**63), 7] * count)
+    compiled = barejax.jit(lambda x, y: np.isin(x, y))
+    for x, y in ((unsigned, signed), (signed, unsigned)):
+        assert compiled(x, y).tolist() == [item in y.tolist() for item in x.tolist()]
+
+
+@pytest.mark.parametrize("misplaced", [None, 0, 250, 498])
+def test_rows_that_are_in_order_or_but_for_one_pair(misplaced):
+    def orders(x, y):
+        return np.argsort(x, kind="stable"), np.lexsort((y, x))
+
+    x, y = np.arange(500.0) // 2, np.arange(500)
+    if misplaced is not None:
+        x[misplaced + 1], y[0] = x[misplaced] - 1, 9
+    np.testing.assert_array_equal(barejax.jit(orders)(x, y), orders(x, y))

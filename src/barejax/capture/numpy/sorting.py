@@ -108,9 +108,15 @@ def _bincount(x: Indices, weights: Promoted | None = None, minlength: Size = 0) 
 
 @implements("isin")
 def _is_in(
-    element: Common, test_elements: Common, assume_unique: bool = False, invert: bool = False
+    element: Array, test_elements: Array, assume_unique: bool = False, invert: bool = False
 ) -> jax.Array:
-    found = selecting.is_in(element, flattened(test_elements))
+    pair = element, test_elements
+    common = np.result_type(*(x.dtype for x in pair))
+    # No type holds both uint64 and a signed one. Their bits then agree, and the first is clear.
+    by_bits = common.kind == "f" and all(x.dtype.kind in "iu" for x in pair)
+    values, members = (operands.converted(x, np.int64 if by_bits else common) for x in pair)
+    found = selecting.is_in(values, flattened(members))
+    found = found & (values >= 0) if by_bits else found
     return ~found if invert else found
 
 

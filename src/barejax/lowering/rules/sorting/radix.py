@@ -7,7 +7,7 @@ import numpy as np
 from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.lowering import arrays
-from barejax.lowering.rules.sorting.items import Index, Row, Rows, Tensors, repeat, store
+from barejax.lowering.rules.sorting.items import Index, Row, Rows, Tensors, precedes, repeat, store
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import array_aval
 from barejax.mlir import ir
@@ -20,10 +20,35 @@ _MOVES = 8  # For each item, that insertion may take before a second word is the
 def by_radix(rows: Rows, row: Row) -> Row:
     length = rows.ctx.size(rows.length)
     work = repeat(length, rows.room(2, length), lambda i, work: store(row(i), work, [0, i]))
-    state = [ops.index(0), *work]
-    for which in reversed(range(len(rows.key_dtypes))):
-        state = _Key(rows, which).sort(state)
-    return lambda i: rows.load(state[1:], [position(state[0]), i])
+    start = [ops.index(0), *work]
+
+    def by_each_key() -> Tensors:
+        state = start
+        for which in reversed(range(len(rows.key_dtypes))):
+            state = _Key(rows, which).sort(state)
+        return state
+
+    kinds = [x.type for x in start]
+    side, *items = ops.branch(_has_descent(rows, work), by_each_key, lambda: start, kinds)
+    return lambda i: rows.load(items, [position(side), i])
+
+
+def _has_descent(rows: Rows, work: Tensors) -> ir.Value:
+    """Times and the keys of groups often come in order. Most other rows descend at once."""
+    length = position(rows.ctx.size(rows.length))
+
+    def descends(i: Number) -> Number:
+        return precedes(*(rows.keys(rows.load(work, [0, k])) for k in (i, i - 1)))
+
+    def goes_on(state: Tensors) -> ir.Value:
+        return (~descends(position(state[0])) & (position(state[0]) < length - 1)).value
+
+    def search() -> Tensors:
+        (end,) = ops.while_loop([ops.index(1)], goes_on, lambda x: [(position(x[0]) + 1).value])
+        return [descends(position(end)).value]
+
+    no = Number.constant(0, bool).value
+    return ops.branch((length > 1).value, search, lambda: [no], [no.type])[0]
 
 
 @dataclass(frozen=True)
