@@ -25,7 +25,7 @@ def arrays(w, x, keep):
     return (
         jnp.concatenate([edges, jnp.cumsum(x)]),
         waves,
-        w.at[2].set(w[1]).at[1].set(w[2] * 2),
+        w.at[2].set(w[1]).at[1].set(w[3] * 2),
         jax.lax.cond(keep, lambda: x, lambda: row),
     )
 

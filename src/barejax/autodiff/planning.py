@@ -115,7 +115,8 @@ class Planner:
         `blanks` start the block.
         """
         block.nodes[:0] = blanks
-        never_computed = set(_outputs(formulas)) - own
+        counters = set(_outputs(formulas))
+        never_computed = counters - own
 
         def price(value: Value) -> float:
             if value in never_computed:
@@ -123,7 +124,8 @@ class Planner:
             return saving.size_in_bytes(value) if value in own else place.price(value)
 
         def price_inside(value: Value) -> float:
-            return 0 if value in self._free or value in self._restored else price(value)
+            is_free = value in self._free or value in self._restored or value in counters
+            return 0 if is_free else price(value)
 
         reversal, needs, binders = self._steps(block, place, price_inside, own)
         needs += [output for op in blanks for output in op.outputs]
@@ -169,7 +171,8 @@ class Planner:
         needs: list[Value] = []
         binders: list[Op] = []
         original, block.nodes = block.nodes, []
-        inside = replace(place, price=price)
+        lower: dict[Value, float] = {}  # The prices of what this block would compute again.
+        inside = replace(place, price=lambda value: min(price(value), lower.get(value, math.inf)))
         for node in original:
             nodes: list[Node] = []
             for history in (x for x in self._histories if node in x.replaced):
@@ -185,6 +188,9 @@ class Planner:
                 self._note(new, place)
                 if own is not None:
                     own.update(new.outputs)
+                if isinstance(new, Op) and _is_repeatable(new, place):
+                    sources = (x for x in dict.fromkeys(new.inputs) if not isinstance(x, Constant))
+                    lower.update(dict.fromkeys(new.outputs, sum(map(inside.price, sources))))
                 if isinstance(new, Op) and binds_size(new):
                     reversal.steps += [op for op in binders if _symbol(op) == _symbol(new)][-1:]
                     binders.append(new)

@@ -22,7 +22,7 @@ _CHEAP = frozenset(
     abs add add_any and broadcast_in_dim clamp complex concatenate conj convert_element_type copy
     copy_p dim_as_value div dynamic_slice eq expand_dims ge gt imag integer_pow iota is_finite le
     lt max min mul name ne neg not or pad real reduce_and reduce_max reduce_min reduce_or
-    reduce_sum reshape rev select_n sign slice split square squeeze stack stop_gradient sub
+    reduce_sum reshape rev select_n sign slice split sqrt square squeeze stack stop_gradient sub
     transpose unstack xor gather
     """.split()  # noqa: SIM905
 )

@@ -116,6 +116,8 @@ class _NestWriter:
         arrays = traversal.loop_carries(loop)[0]
         values = expression.rewrite(list(nest.writes.values()), known)
         writes = {x: _value_and_guard(x, value, arrays) for x, value in zip(nest.writes, values)}
+        if len(writes) > 1 and _are_only_written(writes, arrays):
+            return self._assign_together(arrays, writes)
         if len(writes) > 1:  # Everything is read before anything is written.
             for axes in dict.fromkeys(access.axes for access in writes):
                 group = [x for x in writes if x.axes == axes]
@@ -149,8 +151,7 @@ class _NestWriter:
 
     def _assign(self, array: ir.Value, access: Access, parts: list[Node]) -> ir.Value:
         """`parts` are the value, and the guard if there is one."""
-        moving = [next(map(Index.of, index.axes), ZERO) for index in access.indices]
-        target = Load(None, moving, parts[0].type)
+        target, offsets = _window(access, parts[0])
         kernel = Kernel(access.axes, (target,), (parts[0],), ir.Location.current)
         sizes = tuple(next((axis.extent for axis in index.axes), ONE) for index in access.indices)
         if len(parts) == 1 and sizes == self._shapes.of(array):
@@ -163,8 +164,36 @@ class _NestWriter:
             value, *guard = self._stored(_kernel(access.axes, parts))
         value = expression.select(guard[0], value, previous) if guard else value
         kernel = self._packer.packed(replace(kernel, values=(value,)))
-        offsets = [index - part for index, part in zip(access.indices, moving)]
         return write_windows(kernel, [array], [offsets], self._shapes)[0]
+
+    def _assign_together(
+        self, arrays: list[ir.Value], writes: dict[Access, list[Node]]
+    ) -> list[ir.Value]:
+        """One kernel shares the work of the values, and needs no temporary for them."""
+        targets, offsets = zip(*(_window(x, parts[0]) for x, parts in writes.items()))
+        values = tuple(
+            expression.select(guard[0], value, Previous(k, targets[k])) if guard else value
+            for k, (value, *guard) in enumerate(writes.values())
+        )
+        kernel = Kernel(next(iter(writes)).axes, targets, values, ir.Location.current)
+        old = [arrays[x.array] for x in writes if x.array is not None]
+        new = write_windows(self._packer.packed(kernel), old, offsets, self._shapes)
+        written = dict(zip((x.array for x in writes), new))
+        return [tensors.cast(written.get(k, x), x.type) for k, x in enumerate(arrays)]
+
+
+def _window(access: Access, value: Node) -> tuple[Load, list[Index]]:
+    """The place of an item within the window that `access` covers, and where that starts."""
+    moving = [next(map(Index.of, index.axes), ZERO) for index in access.indices]
+    return Load(None, moving, value.type), [x - part for x, part in zip(access.indices, moving)]
+
+
+def _are_only_written(writes: dict[Access, list[Node]], arrays: Sequence[ir.Value]) -> bool:
+    """Whether each access has an array of its own, which nothing reads, and all move alike."""
+    own = {arrays[x.array] for x in writes if x.array is not None}
+    reads = expression.loads_in(part for parts in writes.values() for part in parts)
+    are_alike = len(own) == len(writes) and len({x.axes for x in writes}) == 1
+    return are_alike and own.isdisjoint(x.source for x in reads)
 
 
 def _value_and_guard(access: Access, value: Node, arrays: Sequence[ir.Value]) -> list[Node]:

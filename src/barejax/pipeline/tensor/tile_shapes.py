@@ -167,8 +167,8 @@ def _most_work(kernel: Kernel, shapes: Shapes, target: Target) -> float:
 
 
 def _cuts_vectors(kernel: Kernel, axis: Axis) -> bool:
-    """Whether tiles run along the axis on which the kernel's panels or register tiles lie."""
-    if len(kernel.parallel) > 1 and axis is kernel.parallel[-1] and kernel.is_product():
+    """Whether tiles run along the axis on which the kernel's rows or panels lie."""
+    if len(kernel.parallel) > 1 and axis is kernel.parallel[-1]:
         return True
     nodes = expression.postorder(kernel.values)
     return any(type(x) is Apply and x.name == "arith.divui" and axis in x.axes for x in nodes)

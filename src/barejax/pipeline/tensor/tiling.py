@@ -72,7 +72,11 @@ class _Group:
         return [(member.kernel, member.axis) for member in self.members]
 
     def feeds(self, member: _Member) -> bool:
-        return any(x.source in self.results for x in expression.loads_in(member.kernel.roots))
+        """Whether `member` gains by it. A row that is broadcast is no reason to cut every row."""
+        parallel = member.kernel.parallel
+        cuts_rows = len(parallel) > 1 and member.axis is parallel[-1]
+        reads = (x for x in expression.loads_in(member.kernel.roots) if x.source in self.results)
+        return any(not cuts_rows or len(x.axes) > 1 for x in reads)
 
     def accepts(self, member: _Member) -> bool:
         """Whether `member` needs only the same rows of what the group computes."""
