@@ -94,6 +94,11 @@ class Number:
         operands = [self.value, *(self.like(other).value for other in others)]
         return Number(ops.value(name, operands), self.dtype)
 
+    def relaxed(self, flag: str, name: str, other: Number) -> Number:
+        """An operation on two floats, with one of LLVM's fast-math flags."""
+        value = ops.value(name, [self.value, other.value], fastmath=ops.fastmath(flag))
+        return Number(value, self.dtype)
+
     def cast(self, name: str, dtype: Any) -> Number:
         """A conversion, such as `arith.bitcast` or `arith.fptosi`, lane by lane."""
         dtype = dtype if types.is_key(dtype) else np.dtype(dtype)

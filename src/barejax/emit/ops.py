@@ -57,9 +57,14 @@ def value(name: str, operands: Values, type_: ir.Type | None = None, **attribute
     return ir.Operation.create(name, [result], operands, attributes or None).result
 
 
-def may_contract() -> ir.Attribute:
-    """The `fastmath` of a product and of a sum that may become one multiply-add."""
-    return ir.Attribute.parse("#arith.fastmath<contract>")
+def fastmath(*flags: str) -> ir.Attribute:
+    """With "contract", a product and a sum may become one multiply-add."""
+    return ir.Attribute.parse(f"#arith.fastmath<{','.join(flags) or 'none'}>")
+
+
+def fastmath_flags(operation: ir.Operation) -> list[str]:
+    listed = str(operation.attributes["fastmath"]).partition("<")[2].rstrip(">")
+    return [flag for flag in listed.replace(",", " ").split() if flag != "none"]
 
 
 def integer_attribute(number: int, bits: int = 64) -> ir.Attribute:

@@ -13,6 +13,7 @@ from barejax.capture.state import symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.values import is_kind
 from barejax.core.jax_internals import Dim, core, x64_enabled
+from barejax.decompositions.fft.fixed_length import quick_length
 
 Margins = Sequence[tuple[Dim, Dim]]
 
@@ -124,7 +125,6 @@ def _in_blocks(x: jax.Array, y: jax.Array) -> jax.Array:
 def _quick_size(least: Dim) -> Dim:
     """An even size, no less than `least`, that has small factors only."""
     if isinstance(least, int):
-        odds = (1, 3, 5, 9, 15)
-        return min(odd << max(math.ceil(math.log2(max(least, 1) / odd)), 1) for odd in odds)
+        return quick_length(least)
     half = jnp.maximum(symbols.as_integer(least) - 1, 1) >> 1
     return 2 * symbols.bound(1 << 8 * half.dtype.itemsize - lax.clz(half), least=1)

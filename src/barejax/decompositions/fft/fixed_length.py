@@ -131,9 +131,15 @@ def _radices(n: int) -> list[int]:
     return [prime for prime in primes if prime != 2] + [4] * fours + [2] * twos
 
 
+def quick_length(least: int) -> int:
+    """An even length, no less than `least`, that has small factors only."""
+    odds = (1, 3, 5, 9, 15)
+    return min(odd << max(math.ceil(math.log2(max(least, 1) / odd)), 1) for odd in odds)
+
+
 def _by_convolution(x: Array) -> Array:
     n, width = x.shape
-    size = min(odd << math.ceil(math.log2((2 * n - 1) / odd)) for odd in (1, 3, 5, 9, 15))
+    size = quick_length(2 * n - 1)
     chirp = exact_roots(2 * n, np.arange(n, dtype=np.int64) ** 2)[:, None]
     kernel = np.concatenate([chirp, np.zeros((size - 2 * n + 1, 1)), chirp[:0:-1]]).conj()
     response = (np.fft.fft(kernel, axis=0) / size).astype(x.dtype)

@@ -97,9 +97,15 @@ for _name, _formula in {
     elementwise(_name)(_formula)  # type: ignore[arg-type]
 
 
-@elementwise("add", "add_any")
+@elementwise("add")
 def add(x: Number, y: Number) -> Number:
     return x | y if x.kind == "b" else x + y
+
+
+@elementwise("add_any")
+def _add_derivatives(x: Number, y: Number) -> Number:
+    """Many a term is a zero, which LLVM drops only if the sign of a zero sum does not matter."""
+    return x.relaxed("nsz", "arith.addf", y) if x.kind == "f" else add(x, y)
 
 
 @elementwise("mul")

@@ -38,8 +38,7 @@ def _spans(ctx: Context, operands: ops.Values) -> tuple[_Span, _Span]:
 
 
 def _fused(name: str, total: Number, product: Number) -> Number:
-    operands = [total.value, product.value]
-    return Number(ops.value(f"arith.{name}f", operands, fastmath=ops.may_contract()), total.dtype)
+    return total.relaxed("contract", f"arith.{name}f", product)
 
 
 def _with_product(total: list[Number], x: Number, y: Number, name: str) -> list[Number]:

@@ -8,7 +8,6 @@ import numpy as np
 from barejax.decompositions.fft.fixed_length import butterflies_p
 from barejax.decompositions.fft.roots import exact_roots
 from barejax.decompositions.linalg.eigh import eigh
-from barejax.emit import ops
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import Results, rule
@@ -51,8 +50,7 @@ def _butterflies(ctx: Context, *operands: ir.Value) -> Results:
 
 
 def _plus(x: Number, factor: Number | float, term: Number) -> Number:
-    operands = [(x * factor).value, term.value]
-    return Number(ops.value("arith.addf", operands, fastmath=ops.may_contract()), x.dtype)
+    return (x * factor).relaxed("contract", "arith.addf", term)
 
 
 def _small_transform(items: list[_Complex]) -> list[_Complex]:

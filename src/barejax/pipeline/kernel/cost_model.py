@@ -49,6 +49,7 @@ def latency(operation: str) -> int:
 
 TYPICAL_SIZE = 1000  # Of a dynamic axis: large enough for vectors, and too small for threads alone.
 TYPICAL_TRIP_COUNT = 50  # Of a loop around a kernel: enough for a copy before the loop to pay.
+TYPICAL_TILES = 8
 TYPICAL_WHILE_STEPS = 32  # Of a kernel that ends early.
 
 # Scalar loops.

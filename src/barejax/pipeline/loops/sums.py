@@ -75,8 +75,8 @@ def _add_once(loop: ir.Operation, number: int, sums: list[ir.Operation]) -> None
     total, last = body.arguments[1 + number], traversal.terminator(body)
     with ir.InsertionPoint.at_block_begin(body), sums[0].location:
         total.replace_all_uses_with(ops.constant(-0.0, total.type))
-    may_fuse = all(x.attributes["fastmath"] == ops.may_contract() for x in sums)
-    flags = ir.Attribute.parse(f"#arith.fastmath<reassoc{',contract' * may_fuse}>")
+    may_fuse = all("contract" in ops.fastmath_flags(x) for x in sums)
+    flags = ops.fastmath("reassoc", *["contract"] * may_fuse)
     with ir.InsertionPoint(last), sums[0].location:
         last.operands[number] = ops.value(
             "arith.addf", [total, last.operands[number]], fastmath=flags

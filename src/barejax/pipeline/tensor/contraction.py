@@ -50,8 +50,8 @@ def allow_contraction(root: ir.Operation) -> None:
             may_cancel = _is_square(product) or holders.issuperset(sum_.operands)
             is_rounded = is_past_barrier or (is_difference and may_cancel)
             may_fuse[sum_.result] = is_alone and not is_rounded
-    for total in filter(may_fuse.__getitem__, may_fuse):
-        traversal.defining_operation(total).attributes["fastmath"] = ops.may_contract()
+    for sum_ in map(traversal.defining_operation, filter(may_fuse.__getitem__, may_fuse)):
+        sum_.attributes["fastmath"] = ops.fastmath("contract", *ops.fastmath_flags(sum_))
 
 
 def _uses(start: ir.Value) -> Iterator[_Use]:

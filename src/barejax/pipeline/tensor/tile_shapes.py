@@ -22,6 +22,7 @@ _ORDERED_RESULTS = 32  # Sums whose terms must stay in order are vectorised acro
 _PRODUCT_ROWS = 48
 _WIDE_ROWS = 256  # Up to so many, what a tile of columns reads of the rows stays in the cache.
 _PACKED_RUN = 512  # Bytes of each row that a tile copies: longer runs crowd the cache.
+_MOST_LANES = 16
 _ALIGNED = 64  # A multiple of every vector width, and of the widest register tile.
 
 Cut = tuple[Kernel, Axis]
@@ -188,7 +189,9 @@ def _least_height(kernel: Kernel, axis: Axis) -> int:
             return _PRODUCT_ROWS * min(
                 max((axis.extent.constant or 0) // (10 * _PRODUCT_ROWS), 1), 4
             )
-    return 1
+    # A sum over pairs may be best vectorised across its results.
+    has_pairs = any(x.axes and axis not in x.axes for x in expression.loads_in(kernel.values))
+    return _MOST_LANES if kernel.accumulators and kernel.parallel == [axis] and has_pairs else 1
 
 
 def _round_height(wanted: int, extent: int | None) -> int:

@@ -17,13 +17,13 @@ _LARGEST_DIVISOR = 2.0**20
 
 def use_fused_multiply_adds(module: ir.Module, target: Target) -> None:
     """`tensor/contraction.py` has chosen the sums that may take in a product."""
-    contract = ops.may_contract()
+    contract = ops.fastmath("contract")
     for operation in traversal.nested(module.operation):
         name = operation.name
         if name == "arith.mulf":
             operation.attributes["fastmath"] = contract
         elif name in SUMS and _joins_two_scalar_products(operation):
-            operation.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<none>")
+            operation.attributes["fastmath"] = ops.fastmath()
         elif name == "arith.divf" and target.has_fma:
             _multiply_by_reciprocal(operation)
 

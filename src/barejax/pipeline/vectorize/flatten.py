@@ -86,7 +86,7 @@ def _split(node: Any, operands: list[tuple[Any, ...]]) -> tuple[Node, Node]:
         return apply(node.name, *operands[0], a, c), apply(node.name, *operands[0], b, d)
     if node.name == "complex.mul":
         ac, bd, ad, bc = (apply("arith.mulf", *pair) for pair in ((a, c), (b, d), (a, d), (b, c)))
-        fused = {"fastmath": ops.may_contract()}
+        fused = {"fastmath": ops.fastmath("contract")}
         return apply("arith.subf", ac, bd, **fused), apply("arith.addf", ad, bc, **fused)
     name = {"complex.add": "arith.addf", "complex.sub": "arith.subf"}[node.name]
     return apply(name, a, c), apply(name, b, d)

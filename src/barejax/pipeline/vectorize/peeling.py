@@ -1,10 +1,12 @@
 """Splits a kernel that reads padded arrays into an interior, which needs no tests, and a border."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
 from barejax.emit import ops
 from barejax.mlir import ir
+from barejax.pipeline.ir import markers
 from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ZERO, Apply, Axis, External, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel
@@ -19,10 +21,19 @@ def emit_peeled(kernel: Kernel, emit: Callable[[Kernel], None]) -> None:
     interior, tests = _interior(kernel)
     inner = expression.volume(stop - start for start, stop in interior.values())
     is_most = 2 * inner >= expression.volume(axis.extent for axis in interior)
-    if not tests or not is_most or kernel.iterations < cost_model.WORTH_PEELING:
+    # A tile of one row has its tests of that row outside.
+    fixed = _fixed_tests(kernel) if len(kernel.parallel) > 1 else []
+    is_tile = markers.PARALLEL in ir.InsertionPoint.current.block.owner.operation.attributes
+    least = cost_model.WORTH_PEELING // (cost_model.TYPICAL_TILES if is_tile else 1)
+    if not (tests or fixed) or not is_most or kernel.iterations < least:
         emit(kernel)
         return
-    emit(_within(_supposing(kernel, tests), interior))
+    if fixed:
+        axis = kernel.parallel[0]
+        start, stop = interior.pop(axis, (ZERO, axis.extent))
+        end = Apply("arith.select", (functools.reduce(expression.both, fixed), stop, start), None)
+        interior = {axis: (start, _least(stop, Index.of(end))), **interior}
+    emit(_within(_supposing(kernel, {*tests, *fixed}), interior))
     parts, around = [], {axis: (ZERO, axis.extent) for axis in interior}
     for axis, (start, stop) in interior.items():
         sides = (ZERO, start), (stop, axis.extent)
@@ -51,8 +62,7 @@ def _interior(kernel: Kernel) -> tuple[dict[Axis, _Range], set[Node]]:
     """Ranges of some axes, and the tests of positions that pass throughout them."""
     nodes = expression.postorder(kernel.roots)
     guards = expression.postorder(x.guard for x in nodes if isinstance(x, Load) and x.guard)
-    panels = (x for x in nodes if isinstance(x, Apply) and x.name == "arith.divui")
-    free = set(kernel.parallel).difference(*(x.axes for x in panels))
+    free = _free_axes(kernel)
     ranges: dict[Axis, _Range] = {}
     tests: set[Node] = set()
     for test in filter(_is_range_test, guards):
@@ -76,6 +86,23 @@ def _interior(kernel: Kernel) -> tuple[dict[Axis, _Range], set[Node]]:
         start = _most(_least(start, axis.extent), ZERO)
         ranges[axis] = start, _most(stop, start)
     return {axis: ranges[axis] for axis in kernel.axes if axis in ranges}, tests
+
+
+def _free_axes(kernel: Kernel) -> set[Axis]:
+    """Those that may start anywhere, as one that runs through panels may not."""
+    nodes = expression.postorder(kernel.roots)
+    panels = (x for x in nodes if isinstance(x, Apply) and x.name == "arith.divui")
+    return set(kernel.parallel).difference(*(x.axes for x in panels))
+
+
+def _fixed_tests(kernel: Kernel) -> list[Node]:
+    """The parts of the guards that are the same throughout the kernel."""
+    parts = list(dict.fromkeys(x.guard for x in expression.loads_in(kernel.roots) if x.guard))
+    for part in parts:
+        if part.axes and isinstance(part, Apply) and part.name == "arith.andi":
+            parts += [x for x in part.operands if x not in parts]
+    found = [x for x in parts if not x.axes and not expression.loads_in([x])]
+    return found if kernel.parallel[0] in _free_axes(kernel) else []
 
 
 def _is_range_test(node: Node) -> bool:
