@@ -1,8 +1,9 @@
-"""Functional updates in a loop copy no array, though the old version is read after them."""
+"""Functional updates in a loop copy no array, though the old version is read or chosen later."""
 
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from against_python import rand
@@ -38,12 +39,37 @@ def two_variants(i, x):
     return other.at[i + 1].set(one[2 * i] + x[i])
 
 
+def stored_if(i, x):
+    return jnp.where(x[i, 0] > 0, x.at[i + 1, 2].set(x[i, 1]), x)
+
+
+def swapped_or_added(i, x):
+    return jnp.where(x[i, 0] > 0, swapped_items(i, x), x.at[i, :3].add(1.0).at[3 * i, 0].max(0.5))
+
+
+def chosen_item_by_item(i, x):
+    """Some of the places repeat, and some lie outside."""
+    places = jnp.array([1, 1, 4]) * i
+    new = lax.dynamic_update_slice(x.at[places, 2].add(x[:3, 0]), x[:2] * 0.5, (3 * i, 0))
+    return jnp.where(jnp.arange(50) % 3 == i % 3, x, new.at[places[1:], 5].set(7.0))
+
+
+def counted_in_each_row(i, x):
+    def count(row):
+        return lax.cond(row[i] > 0, lambda: row.at[(row[i] * 9).astype(int)].add(1), lambda: row)
+
+    return jax.vmap(count)(x)
+
+
 def copies_in_loops(compiled, x):
+    """Copies of the whole matrix, and kernels that write all of it."""
     text = compiled.lower(x).as_text("bufferized")
-    return re.findall(r"^ {6,}memref.copy .* memref<50x50xf\d+> to", text, re.MULTILINE)
+    whole = r"^ {6,}(?:memref.copy|linalg.generic.* outs\()[^:]*: memref<50x50xf\d+>"
+    return re.findall(whole, text, re.MULTILINE)
 
 
 IN_PLACE = [swapped_items, swapped_columns, rotated_rows, updated_twice]
+IN_PLACE += [stored_if, swapped_or_added, chosen_item_by_item, counted_in_each_row]
 
 
 @pytest.mark.parametrize("step", [*IN_PLACE, read_through_the_new_version, two_variants])

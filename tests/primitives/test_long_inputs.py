@@ -180,3 +180,21 @@ def test_rows_that_are_in_order_or_but_for_one_pair(misplaced):
     if misplaced is not None:
         x[misplaced + 1], y[0] = x[misplaced] - 1, 9
     np.testing.assert_array_equal(barejax.jit(orders)(x, y), orders(x, y))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_the_best_few_of_a_long_row(dtype):
+    x = awkward((3, 6000), dtype)
+    x[1], x[2] = np.sort(x[1]), np.sort(x[2])[::-1]
+    for got, want in zip(barejax.jit(lambda x: jax.lax.top_k(x, 50))(x), jax.lax.top_k(x, 50)):
+        np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+def test_integers_divide_exactly_in_vectors(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    drawn = np.random.default_rng(0).integers(least, most, 60)
+    items = np.array([least, least + 1, most - 1, most, 0, 1, 2, 3, -1, -2, *drawn]).astype(dtype)
+    x, y = np.repeat(items, len(items)), np.tile(items, len(items))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(barejax.jit(lambda x, y: divmod(x, y))(x, y), divmod(x, y))

@@ -74,17 +74,12 @@ def _accumulation(total: Array, aval: Aval, starts: Sequence[Array]) -> tuple[Ar
 
 
 def _scatter(
-    total: Array,
-    aval: Aval,
-    indices: Sequence[Array],
-    *,
-    dimension_numbers: lax.ScatterDimensionNumbers,
-    **params: Any,
+    total: Array, aval: Aval, indices: Sequence[Array], **params: Any
 ) -> tuple[Array, Array]:
-    numbers, promises = dimension_numbers, _promises(params)
+    numbers, promises = params["dimension_numbers"], _promises(params)
 
     def read(array: Array) -> Array:
-        return _scattered_to(array, indices[0], aval.shape, numbers, promises)
+        return scattered_to(array, indices[0], aval.shape, params)
 
     def write(array: Array, part: Array) -> Array:
         return lax.scatter(array, indices[0], part, numbers, **promises)
@@ -98,14 +93,11 @@ def _scatter(
     return write(total, jnp.zeros_like(part)), part
 
 
-def _scattered_to(
-    array: Array,
-    indices: Array,
-    shape: Sequence[int],
-    numbers: lax.ScatterDimensionNumbers,
-    promises: IndexPromises,
+def scattered_to(
+    array: Array, indices: Array, shape: Sequence[int], params: dict[str, Any]
 ) -> Array:
     """The elements that a scatter of a part of this shape would reach."""
+    numbers, promises = params["dimension_numbers"], _promises(params)
     windows = iter(shape[axis] for axis in numbers.update_window_dims)
     single = (*numbers.inserted_window_dims, *numbers.operand_batching_dims)
     window = [1 if axis in single else next(windows) for axis in range(array.ndim)]
@@ -123,7 +115,7 @@ def as_read_and_write(equation: Equation) -> Callable[..., Array] | None:
     numbers, promises = params["dimension_numbers"], _promises(params)
 
     def update(array: Array, indices: Array, part: Array) -> Array:
-        new = combine(_scattered_to(array, indices, part.shape, numbers, promises), part)
+        new = combine(scattered_to(array, indices, part.shape, params), part)
         return lax.scatter(array, indices, new, numbers, **promises)
 
     return update

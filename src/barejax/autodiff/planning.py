@@ -54,8 +54,8 @@ from barejax.core import jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr
 
-# Above this, a branch's tape grows as needed: room for every iteration could be far too much.
-_LARGE_ROW_BYTES = 4096
+# Above these, a branch's tape grows as needed: room for every iteration could be far too much.
+_LARGE_ROW_BYTES, _LONGEST_RARE_LOOP = 4096, 16
 
 
 @dataclass(frozen=True)
@@ -342,8 +342,11 @@ class Planner:
 
     def _place_in(self, loop: Loop, place: Place, number: Value) -> Place:
         sources, grid = dict(zip(loop.body.params, loop.inputs)), None
-        if not (loop.length is None or place.grid is None or self.sizes.varies([loop.length])):
-            grid = (*place.grid, (number, loop.length))
+        is_sparse = place.rare and saving.trip_count(loop) > _LONGEST_RARE_LOOP
+        if not (is_sparse or place.grid is None or loop.length is None):
+            grid = (
+                None if self.sizes.varies([loop.length]) else (*place.grid, (number, loop.length))
+            )
 
         def price(value: Value) -> float:
             outside = 0 if value is number else place.price(sources.get(value, value))

@@ -13,8 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
 
+from barejax.core import limits
 from barejax.core.effects import effect_primitive
-from barejax.core.jax_internals import Primitive, ad, batching, core, mlir
+from barejax.core.jax_internals import Equation, Primitive, ad, aval_of, batching, core, mlir
+
+_LARGEST_PART = 1 / 8  # Of an array.
 
 store_p = core.Primitive("barejax_store")
 copy_p = core.Primitive("barejax_copy")
@@ -49,6 +52,18 @@ def updated(
         old = lax.dynamic_slice(array, starts, spread.shape, allow_negative_indices=False)
         block = lax.select(is_stored, spread, old)
     return lax.dynamic_update_slice(array, block, starts, allow_negative_indices=False)
+
+
+def is_small_store(equation: Equation, examples: int = 1) -> bool:
+    """Whether it is one of JAX's own stores, and costs much less than a pass over its array."""
+    name = equation.primitive.name
+    if name != "dynamic_update_slice" and not name.startswith("scatter"):
+        return False
+    whole, part = map(aval_of, (equation.invars[0], equation.invars[1 + (name[0] == "s")]))
+    if not isinstance(whole.size, int) or not isinstance(part.size, int):
+        return isinstance(part.size, int) or part.shape != whole.shape
+    is_large = whole.size * whole.dtype.itemsize > examples * limits.SMALL_BYTES
+    return is_large and part.size <= _LARGEST_PART * whole.size
 
 
 # For each primitive: how many of its first operands are arrays, and the same in JAX's operations.

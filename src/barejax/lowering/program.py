@@ -13,6 +13,7 @@ from barejax.core.jax_internals import core, source_info_util
 from barejax.core.sites import HostCall
 from barejax.core.tracebacks import users_line
 from barejax.emit import conventions, ops, types
+from barejax.lowering.conditional_stores import with_conditional_stores
 from barejax.lowering.constants import Constants
 from barejax.lowering.inlining import CostModel
 from barejax.lowering.predication import predicated
@@ -60,7 +61,8 @@ def _lower(
     captured: Captured, embed_limit: int | None, capacity: Capacity, costs: CostModel
 ) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
-    jaxpr = jax_internals.without_dead_code(predicated(expand_opaque_calls(jaxpr)))
+    jaxpr = with_conditional_stores(predicated(expand_opaque_calls(jaxpr)))
+    jaxpr = jax_internals.without_dead_code(jaxpr)
     if USER_RULES and any(
         x.primitive in USER_RULES for x in limits.distinct_equations(jaxpr.jaxpr)
     ):

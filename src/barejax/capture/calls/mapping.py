@@ -7,12 +7,12 @@ from typing import TypeVar
 from barejax.autodiff import differentiable, is_differentiating, opaque
 from barejax.autodiff.reading import all_equations
 from barejax.capture.state import restart
-from barejax.core import jax_internals, limits
+from barejax.core import jax_internals
 from barejax.core.errors import Location, caller_location
 from barejax.core.jax_internals import Equation, aval_of, batching
+from barejax.core.stores import is_small_store
 
 _T = TypeVar("_T")
-_LARGEST_PART = 1 / 8  # Of an array, for a store to cost much less than a choice between two.
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,10 @@ def _copies_for_store(loop: Equation, examples: int) -> bool:
     if loop.primitive.name not in ("scan", "while"):
         return False
     inner = [*all_equations(loop.params.get("body_jaxpr") or loop.params["jaxpr"])]
-    stores = [x for x in inner if _is_small_store(x, examples)]
+    stores = [x for x in inner if is_small_store(x, examples)]
     if loop.primitive.name == "while" and loop.params["cond_jaxpr"].out_avals[0].shape:
         return bool(stores)
     return bool(stores) and _reach_select(stores, inner)
-
-
-def _is_small_store(equation: Equation, examples: int) -> bool:
-    name = equation.primitive.name
-    if name != "dynamic_update_slice" and not name.startswith("scatter"):
-        return False
-    whole, part = map(aval_of, (equation.invars[0], equation.invars[1 + (name[0] == "s")]))
-    if not isinstance(whole.size, int) or not isinstance(part.size, int):
-        return isinstance(part.size, int) or part.shape != whole.shape
-    is_large = whole.size * whole.dtype.itemsize > examples * limits.SMALL_BYTES
-    return is_large and part.size <= _LARGEST_PART * whole.size
 
 
 def _reach_select(stores: Sequence[Equation], equations: Sequence[Equation]) -> bool:

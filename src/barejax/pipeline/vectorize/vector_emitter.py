@@ -23,7 +23,7 @@ from barejax.pipeline.kernel.expression import (
 )
 from barejax.pipeline.kernel.schedule import SHORT_STRIDE, TRANSPOSED_ROWS, Schedule, lane_stride
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply, write_polynomial
-from barejax.pipeline.vectorize import pointers, vectors
+from barejax.pipeline.vectorize import division, pointers, vectors
 from barejax.pipeline.vectorize.skipping import Formulas, Skippable, Step
 from barejax.pipeline.vectorize.vectors import Lanes
 
@@ -225,6 +225,8 @@ class VectorEmitter:
         is_panel = lanes == 1 and not self._varying.isdisjoint(node.operands)
         if isinstance(node, Apply) and not is_panel:
             operands = [self._widened(operand, point, lanes) for operand in node.operands]
+            if lanes > 1 and division.is_better_in_floats(node):
+                return division.in_floats(node.name, *operands)
             return write_apply(node, operands, types.with_lanes(expression.mlir_type(node), lanes))
         if isinstance(node, Load):
             return self._load_vector(node, point) if lanes > 1 else self._load_scalar(node, point)

@@ -2,7 +2,7 @@
 
 Many short rows go through a network of exchanges, a row to each lane. A row alone is ranked by
 counting if it is short, and sorted by radix if it is long. Where few items are kept, each is
-inserted among them. All of these are stable.
+inserted among them, or into a heap of them. All of these are stable.
 """
 
 import functools
@@ -22,6 +22,7 @@ from barejax.mlir import ir
 
 _LONGEST_UNROLLED = 9
 _MOST_BY_INSERTION = 48
+_HEAP_SHARE = 100  # A heap serves where no more than one item in so many is kept.
 _LONGEST_BY_COUNTING = 96
 # A network's work for each item grows as the square of the logarithm, and with the key's width.
 _LONGEST_IN_LANES, _LONGEST_WIDE = 4096, 512
@@ -35,6 +36,8 @@ def _ordered(rows: Rows) -> Tensors:
         return networks.unrolled(rows)
     if isinstance(kept, int) and kept <= _MOST_BY_INSERTION and kept != length:
         return rows.one_by_one(short_rows.by_insertion)
+    if isinstance(kept, int) and isinstance(length, int) and kept * _HEAP_SHARE <= length:
+        return rows.one_by_one(short_rows.by_heap)
 
     def alone(method: items.Method) -> Callable[[], Tensors]:
         return functools.partial(rows.one_by_one, method)

@@ -1,13 +1,15 @@
 """Methods for one row, of which few items are kept."""
 
+import functools
+
 import numpy as np
 
-from barejax.emit import ops
+from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.rules.conversions import convert
 from barejax.lowering.rules.sorting import items
-from barejax.lowering.rules.sorting.items import Row, Rows, Tensors, precedes, repeat, store
+from barejax.lowering.rules.sorting.items import Item, Row, Rows, Tensors, precedes, repeat, store
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import array_aval
 from barejax.mlir import ir
@@ -62,3 +64,51 @@ def by_insertion(rows: Rows, row: Row) -> Row:
     work = store([Number.constant(0, dtype) for dtype in rows.dtypes], rows.room(kept + 2), [0])
     work = repeat(rows.ctx.size(rows.length), work, insert)
     return lambda i: rows.load(work, [i + 1])
+
+
+def by_heap(rows: Rows, row: Row) -> Row:
+    """The last of the items so far is at the top. An item's place in the row breaks ties."""
+    kept, dtypes = int(rows.kept), [*rows.dtypes, np.dtype(np.int64)]
+
+    def entry(i: Number) -> Item:
+        return [*row(i), arrays.from_position(i, dtypes[-1])]
+
+    def at(heap: Tensors, slot: Number | int) -> Item:
+        return items.load(heap, dtypes, [slot])
+
+    def is_before(one: Item, other: Item) -> Number:
+        return precedes(*([*rows.keys(x[:-1]), x[-1]] for x in (one, other)))
+
+    def sift(item: Item, top: Number, size: Number, heap: Tensors) -> Tensors:
+        def later_child(state: Tensors) -> Number:
+            left, right = ((2 * position(state[0]) + k).minimum(size - 1) for k in (1, 2))
+            return is_before(at(state[1:], left), at(state[1:], right)).where(right, left)
+
+        def sinks(state: Tensors) -> ir.Value:
+            has_child = 2 * position(state[0]) + 1 < size
+            return (has_child & is_before(item, at(state[1:], later_child(state)))).value
+
+        def raise_child(state: Tensors) -> Tensors:
+            child = later_child(state)
+            return [child.value, *store(at(state[1:], child), state[1:], [position(state[0])])]
+
+        slot, *heap = ops.while_loop([top.value, *heap], sinks, raise_child)
+        return store(item, heap, [position(slot)])
+
+    def build(i: Number, heap: Tensors) -> Tensors:
+        return sift(entry(kept - 1 - i), kept - 1 - i, position(kept), heap)
+
+    def offer(i: Number, heap: Tensors) -> Tensors:
+        item = entry(i)
+        enters = precedes(rows.keys(item[:-1]), rows.keys(at(heap, 0)[:-1]))
+        entering = functools.partial(sift, item, position(0), position(kept), heap)
+        return ops.branch(enters.value, entering, lambda: heap, [x.type for x in heap])
+
+    def take(i: Number, heap: Tensors) -> Tensors:
+        item = at(heap, size := kept - 1 - i)
+        return sift(item, position(0), size, store(at(heap, 0), heap, [size]))
+
+    heap = [tensors.fill(Number.constant(0, dtype).value, [kept]) for dtype in dtypes]
+    heap = repeat(rows.ctx.size(rows.length), repeat(kept, heap, build), offer, start=kept)
+    heap = repeat(kept - 1, heap, take)
+    return lambda i: at(heap, i)[:-1]
