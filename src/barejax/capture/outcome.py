@@ -295,17 +295,20 @@ class Outcome:
             return lambda _: []
         return self._cells(iter(items[0].value), items[0].layout)
 
-    def _cells(self, columns: Iterator[Handle], layout: Layout) -> Recipe:
-        """How to make a list of the items with `layout`, which the next `columns` hold."""
+    def _cells(self, columns: Iterator[Handle], layout: Layout, is_part: bool = False) -> Recipe:
+        """How to make a list of the items with `layout`, which the next `columns` hold. For a part
+        of each item, any iterable will do."""
         if layout is None:
             column = self._result(contents := read(next(columns)), Scalar.NONE)
             is_weak = getattr(contents, "weak_type", False) or contents.dtype == bool
+            if contents.ndim == 1 and is_weak and is_part and contents.dtype.char in "?ild":
+                return lambda values: column(values).data
             if contents.ndim == 1 and is_weak:
                 return lambda values: column(values).tolist()
             return lambda values: list(column(values))
         if not any(None in node.children for node in nodes(layout)):  # It is as empty as `()`.
             return lambda _: (stacks.assembled(iter(()), layout) for _ in itertools.count())
-        parts = [self._cells(columns, child) for child in layout.children]
+        parts = [self._cells(columns, child, is_part=True) for child in layout.children]
         if layout.pool:
             taken = self._taken_from(layout.pool)
             return lambda values: list(map(taken(values), *(part(values) for part in parts)))

@@ -103,7 +103,9 @@ def substitute(a: Array, b: Array, n: Index, lower: bool, unit: bool) -> Array:
         i = step if lower else n - 1 - step
         start, stop = (0, i) if lower else (i + 1, n)
         row = at(x, i) - combine_rows(x, start, stop, at(a, i))
-        return put(x, i, row if unit else row / at(a, i, i))
+        if not unit:  # A complex division takes some thirty instructions.
+            row = row * (1 / at(a, i, i)) if row.dtype.kind == "c" else row / at(a, i, i)
+        return put(x, i, row)
 
     return loop(0, n, solve_row, b)
 

@@ -62,12 +62,14 @@ def is_position(operation: ir.Operation) -> bool:
 
 
 def is_clamp(operation: ir.Operation) -> bool:
-    """Whether it is a part of `max(min(index, limit), 0)`, of which only a position is made."""
+    """Whether it is a part of `max(min(index, limit), 0)`, of which only a position is made, and
+    perhaps the test by which a scatter drops an item."""
     name = operation.name
     if name != "arith.minsi" and (name != "arith.maxsi" or constant_of(operation.operands[1]) != 0):
         return False
     return all(
         _indexes(user)
+        or (user.name == "arith.cmpi" and predicate_of(user) == "eq")
         or (is_position(user) and all(map(_indexes, traversal.users(user.result))))
         or (name == "arith.minsi" and user.name == "arith.maxsi" and is_clamp(user))
         for user in traversal.users(operation.result)

@@ -18,6 +18,7 @@ SHORT_STRIDE = 8  # Up to this stride, lanes are shuffled out of one wide load.
 TRANSPOSED_ROWS = 8  # Neighbouring loads of a long stride that are transposed in registers.
 _SHORT_AXIS = 4
 _MAX_LANES = 16
+_MANY_STEPS = 8
 _CHOOSING = ("arith.select", "arith.cmpi", "arith.index_cast")
 
 
@@ -241,7 +242,10 @@ class Scheduler:
         row = next((other for other in reversed(rows) if other not in unroll), None)
         if row is not None:
             tallest = _SHORT_AXIS if axis.reduced else cost_model.REGISTER_TILE_ROWS
-            unroll[row] = _even_share(row, 1, min(room, tallest))
+            most = min(room, tallest)
+            # Among many rows, a ragged last step costs less than idle registers in every step.
+            is_tall = kernel.is_product() and (row.extent.constant or 0) >= _MANY_STEPS * most
+            unroll[row] = most if is_tall else _even_share(row, 1, most)
             room = room // unroll[row]
         innermost = axis if axis.reduced else kernel.reduced[-1]
         if self._reorderable and not self._target.small_code:

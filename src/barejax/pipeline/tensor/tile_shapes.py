@@ -16,6 +16,7 @@ _WORTH_TILING = 2 * _TASK  # About 20 microseconds, against a few for handing wo
 _ACCESS_COST = 3  # A vector that comes from beyond the first-level cache.
 _FEW_RESULTS = 64
 _FEW_TILES = 8
+_THREAD_COUNTS = (2, 4, 8)  # Tiles may not depend on the actual one.
 _PARTIAL_STEPS = 32  # The fewest terms that are worth a partial result.
 _ORDERED_RESULTS = 32  # Sums whose terms must stay in order are vectorised across results.
 # A tile of a matrix product reads all of the other operand, so it needs this many rows to pay.
@@ -124,12 +125,18 @@ def tile_height(
         wanted,
         least if extent is None else min(least, max(extent // 4, cost_model.REGISTER_TILE_ROWS)),
     )
-    if least >= _PRODUCT_ROWS and (extent or 0) >= _FEW_TILES * wanted:
+    if extent and least >= _PRODUCT_ROWS and extent >= _FEW_TILES * wanted:
         # Whole register tiles gain more than one ragged tile among so many loses.
-        return Index.of(
-            int(wanted) // cost_model.REGISTER_TILE_ROWS * cost_model.REGISTER_TILE_ROWS
-        )
+        step = cost_model.REGISTER_TILE_ROWS
+        heights = range(int(wanted) * 3 // 4 // step * step, int(wanted) * 3 // 2 + 1, step)
+        return Index.of(min(reversed(heights), key=lambda height: _last_to_end(extent, height)))
     return Index.of(_round_height(int(wanted), extent))
+
+
+def _last_to_end(extent: int, height: int) -> int:
+    """The rows that the busiest thread gets, summed over machines of several sizes."""
+    rounds = (divmod(extent, threads * height) for threads in _THREAD_COUNTS)
+    return sum(whole * height + min(rest, height) for whole, rest in rounds)
 
 
 def fewest_tiles_to_share(cuts: Sequence[Cut], height: Index, target: Target) -> int:
