@@ -249,3 +249,11 @@ def test_long_comprehensions_that_need_python(x):
     y[5] = 9
     ragged = [x[:i] for i in range(1, 80)]
     return views[5], ragged[-1], np.array([v for i, v in enumerate(x) if i % 3 == 0])
+
+
+def test_a_long_comprehension_of_pairs_with_its_counter_stays_a_loop():
+    def numbered(x):
+        return [(i, x[i]) for i in range(len(x))]
+
+    x = np.random.default_rng(0).random(30_000)
+    assert barejax.jit(numbered)(x) == numbered(x)

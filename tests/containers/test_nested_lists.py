@@ -243,3 +243,20 @@ def test_a_stack_is_not_copied_between_a_pop_and_a_push():
         return count
 
     assert bulk_work_in_loops(assert_as_undecorated(visits, [(50,)]).lower(50)) == []
+
+
+def test_a_stack_of_arrays_is_not_copied_for_a_read_after_a_push():
+    def halved(x):
+        stack, total = [x.copy()], 0.0
+        while stack:
+            part = stack.pop()
+            if len(part) <= 2:
+                total += part[0]
+                continue
+            stack.append(part[: len(part) // 2].copy())
+            stack.append(part[len(part) // 2 :].copy())
+        return total
+
+    # Copying all the earlier parts for each push would take minutes.
+    x = rand(400_000)
+    np.testing.assert_allclose(barejax.jit(halved)(x), halved(x))

@@ -131,3 +131,31 @@ def test_running_maxima_of_a_reversed_array():
     x = np.tile([0.0, 1.0, 3.0, 2.0], 300_000)
     want = np.tile([0, 0.5, 1, 0], 300_000)  # A tie shares its derivative.
     np.testing.assert_array_equal(barejax.grad(total, shapes=("n",))(x), want)
+
+
+def test_a_store_that_a_where_chooses():
+    def running(x):
+        def step(y, i):
+            return jnp.where(x[i] > 0.5, y.at[i].set(y[i - 1] * x[i]), y), None
+
+        return jax.lax.scan(step, jnp.ones_like(x), jnp.arange(1, len(x)))[0].sum()
+
+    x = np.random.default_rng(0).random(1_000_000)
+    start = jax.grad(running)(np.append(x[:300], 0))[:300]
+    slope = barejax.grad(running)(np.concatenate([x[:300], [0], x]))
+    np.testing.assert_allclose(slope[:300], start, 1e-5)
+
+
+def test_a_long_loop_in_a_branch_tapes_only_when_that_is_taken():
+    def rare(w, x):
+        total = 0.0
+        for i in range(len(x)):
+            if x[i] > 0:
+                for k in range(len(w)):
+                    total += math.sin(x[i] * w[k])
+        return total
+
+    # A tape with room for every iteration would have 8 TB.
+    w, x = np.linspace(0, 1, 10**6), np.zeros(10**6)
+    x[5] = 2
+    np.testing.assert_allclose(barejax.grad(rare)(w, x), 2 * np.cos(2 * w))

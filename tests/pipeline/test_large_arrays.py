@@ -115,3 +115,11 @@ def test_strided_reads_of_narrow_floats(dtype):
     x = np.arange(20).reshape(5, 4).astype(dtype)
     got = barejax.jit(lambda x: x[:, 1] + x.max(1))(x)
     np.testing.assert_array_equal(got, x[:, 1] + x.max(1))
+
+
+def test_a_padded_window_at_a_place_that_an_array_holds():
+    def window(x, at):
+        return jax.lax.dynamic_slice(jnp.pad(x, 40), (at[0], at[1]), (90, 90)) * 2
+
+    x, at = np.arange(8100, dtype=np.float32).reshape(90, 90), np.array([3, 70, 0, 0, 0], np.int32)
+    np.testing.assert_array_equal(barejax.jit(window)(x, at), jax.jit(window)(x, at))

@@ -119,6 +119,7 @@ def applied(setting, is_strict):
         patches += [mock.patch.multiple(tile_shapes, **sizes)]
         patches += [mock.patch.multiple(cost_model, LEAST_RAISED_WORK=0, FEWEST_RAISED_RESULTS=2)]
         low = {"TASK_WORK": 50, "WORTH_PEELING": 32, "PAIRED_ITERATIONS": 32}
+        low |= {"SKIPPING_ITERATIONS": 4, "WORTH_SKIPPING": 2}
         patches += [mock.patch.multiple(cost_model, **low)]
         patches += [mock.patch.object(blocking, "_LONG_ROW", 64)]
     if setting.small_functions:

@@ -36,7 +36,7 @@ def fibonacci(x, n=(0,) * 60):
 
 
 def comprehension(x):
-    return [(x * i, i) for i in range(10**9)]
+    return [(x * i, str(i)) for i in range(10**9)]
 
 
 def in_a_branch(x):

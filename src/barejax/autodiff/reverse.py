@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from barejax.autodiff.conditional_stores import with_conditional_stores
 from barejax.autodiff.cotangents import Cotangent
 from barejax.autodiff.graph import Block, Value, is_while, walk
 from barejax.autodiff.linearizing import Activity
@@ -40,7 +41,7 @@ class Sweeps:
         checkpoints: int | None,
         final: bool,
     ) -> None:
-        block = read(jaxpr)
+        block = read(with_conditional_stores(jaxpr, is_final=False))
         simplify(block)
         activity = Activity(jaxpr, active, block)
         sizes = Sizes(block)

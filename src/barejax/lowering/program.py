@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from barejax.autodiff import expand_opaque_calls, in_precision_of
+from barejax.autodiff.conditional_stores import with_conditional_stores
 from barejax.core import jax_internals, limits, settings
 from barejax.core.capacity import Capacity
 from barejax.core.captured import Captured
@@ -13,7 +14,6 @@ from barejax.core.jax_internals import core, source_info_util
 from barejax.core.sites import HostCall
 from barejax.core.tracebacks import users_line
 from barejax.emit import conventions, ops, types
-from barejax.lowering.conditional_stores import with_conditional_stores
 from barejax.lowering.constants import Constants
 from barejax.lowering.inlining import CostModel
 from barejax.lowering.predication import predicated
@@ -61,7 +61,7 @@ def _lower(
     captured: Captured, embed_limit: int | None, capacity: Capacity, costs: CostModel
 ) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
-    jaxpr = with_conditional_stores(predicated(expand_opaque_calls(jaxpr)))
+    jaxpr = with_conditional_stores(predicated(expand_opaque_calls(jaxpr)), is_final=True)
     jaxpr = jax_internals.without_dead_code(jaxpr)
     if USER_RULES and any(
         x.primitive in USER_RULES for x in limits.distinct_equations(jaxpr.jaxpr)

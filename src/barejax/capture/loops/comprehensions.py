@@ -30,6 +30,7 @@ from barejax.capture.state.values import (
 from barejax.core import limits
 
 _SAMPLE = 4  # The items that show what a long comprehension makes.
+_STEPS_FOR_STATIC_PARTS = 10_000  # That are worth spending to keep the `i` of `(i, x[i])` static.
 
 
 class _Collector:
@@ -68,10 +69,11 @@ class _Collector:
             return False
         # A filter or a static item is better left to Python, which keeps sizes static.
         leaves, now = jax.tree.leaves(self.items[before:]), limits.steps_left()
-        is_too_long = (steps - now) / done * left > now
-        is_computed = all(isinstance(leaf, Tracer | InPool) for leaf in leaves)
-        is_table = is_too_long and all(type(leaf) in PYTHON_NUMBERS for leaf in leaves)
-        return bool(leaves) and (is_computed or is_table) and len(self.items) - before == done
+        static = [leaf for leaf in leaves if not isinstance(leaf, Tracer | InPool)]
+        most_steps = now if len(static) == len(leaves) else min(now, _STEPS_FOR_STATIC_PARTS)
+        is_too_long = (steps - now) / done * left > most_steps
+        may_roll = not static or (is_too_long and all(type(x) in PYTHON_NUMBERS for x in static))
+        return bool(leaves) and may_roll and len(self.items) - before == done
 
 
 class _KeyCollector(_Collector):

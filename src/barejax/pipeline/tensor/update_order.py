@@ -12,15 +12,36 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import regions, traversal
 
 _PURE = ("arith.", "math.", "complex.", "tensor.", "linalg.", "scf.")
+_READS = ("tensor.extract", "tensor.extract_slice")
 _MOST_MOVED = 64  # Operations for each update, which keeps the pass linear.
 
 
 def order_updates(function: ir.Operation) -> None:
-    updates = [x for x in traversal.nested(function) if x.name in traversal.UPDATES]
+    inside = traversal.nested(function)
+    for append in filter(_is_append, inside):
+        _read_from_result(append)
+    updates = [x for x in inside if x.name in traversal.UPDATES]
     for update in updates:
         _chain_to_next(update)
     for update in reversed(updates):
         _delay(update)
+
+
+def _is_append(operation: ir.Operation) -> bool:
+    """Whether it may extend an array in that array's own memory."""
+    if operation.name != "tensor.concat" or operation.attributes["dim"].value != 0:
+        return False
+    array = operation.operands[0]
+    maker = traversal.producer(array)
+    is_version = maker is None or maker.name in ("tensor.concat", *traversal.CONTROL_FLOW)
+    return is_version and not array.type.has_static_shape
+
+
+def _read_from_result(append: ir.Operation) -> None:
+    """The longer array has the same items in the same places."""
+    for user in list(traversal.users(append.operands[0])):
+        if user.name in _READS and _later(append, [user]):
+            user.operands[0] = append.result
 
 
 def _chain_to_next(update: ir.Operation) -> None:
@@ -71,8 +92,7 @@ def _would_be_stale(operation: ir.Operation, last: ir.Operation, moved: list[ir.
 
 def _only_reads(operation: ir.Operation) -> bool:
     """Whether its results hold nothing of its operands' memory."""
-    name = operation.name
-    return name in ("tensor.extract", "tensor.extract_slice", "tensor.dim", "linalg.generic")
+    return operation.name in (*_READS, "tensor.dim", "linalg.generic")
 
 
 def _is_pure(operation: ir.Operation) -> bool:

@@ -110,7 +110,8 @@ def _is_range_test(node: Node) -> bool:
         return False
     place, size = node.operands
     is_less = node.attributes["predicate"] == ops.integer_attribute(_UNSIGNED_LESS)
-    return is_less and place.type is None and bool(place.axes) and not size.axes
+    is_position = place.type is None and bool(place.axes) and not size.axes
+    return is_less and is_position and not expression.loads_in([node])
 
 
 def _floor(index: Index, divisor: int) -> Index:

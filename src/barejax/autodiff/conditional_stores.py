@@ -26,12 +26,14 @@ _NEUTRAL: dict[str, float | None] = {
 }
 
 
-def with_conditional_stores(closed: ClosedJaxpr) -> ClosedJaxpr:
+def with_conditional_stores(closed: ClosedJaxpr, is_final: bool) -> ClosedJaxpr:
+    """`is_final` says that nothing will differentiate the result."""
     equations = list(all_equations(closed))
     shapes = {aval_of(x.outvars[0]).shape for x in equations if _is_store(x)}
     if not any(_is_choice(x) and aval_of(x.outvars[0]).shape in shapes for x in equations):
         return closed
-    return jax_internals.trace_flat(lambda *xs: _Rewriter().run(closed, xs), closed.in_avals)
+    rewriter = _Rewriter(is_final)
+    return jax_internals.trace_flat(lambda *xs: rewriter.run(closed, xs), closed.in_avals)
 
 
 def _is_store(equation: Equation) -> bool:
@@ -72,7 +74,8 @@ class _Store:
 class _Rewriter:
     """Evaluates a jaxpr again, and notes which arrays are versions of which."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_final: bool) -> None:
+        self._is_final = is_final
         self._stores: dict[int, tuple[Array, _Store]] = {}  # By id, which the array keeps its own.
 
     def run(self, closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
@@ -86,11 +89,12 @@ class _Rewriter:
         name = equation.primitive.name
         if name == "jit" and any(id(x) in self._stores for x in operands):
             return self.run(jax_internals.close(called_jaxpr(equation)), operands)
-        if name == "stop_gradient":
+        if name == "stop_gradient" and self._is_final:
             return operands
         if _is_choice(equation) and (chosen := self._chosen(*operands)) is not None:
             return [chosen]
-        results = rebind(equation, *operands, **with_bodies(equation, with_conditional_stores))
+        bodies = with_bodies(equation, lambda x: with_conditional_stores(x, self._is_final))
+        results = rebind(equation, *operands, **bodies)
         if _is_store(equation):
             self._stores[id(results[0])] = results[0], _Store(equation, operands)
         return results
