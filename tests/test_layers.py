@@ -54,6 +54,7 @@ LAYERS = {
         "kernel",
         "loops",
         "tensor",
+        "firmware",
         "bufferize",
         "vectorize",
         "vector_math",

@@ -13,7 +13,14 @@ def describe(triple: str, cpu: str, features: str) -> Target:
     enabled = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
     if triple.startswith(("aarch64", "arm64")):
         return Target(
-            triple, cpu, features, vector_bits=128, registers=32, has_fma=True, has_rounding=True
+            triple,
+            cpu,
+            features,
+            vector_bits=128,
+            registers=32,
+            has_fma=True,
+            has_rounding=True,
+            dot_unit="neon",
         )
     if not triple.startswith("x86_64"):
         return Target(triple, cpu, features)
@@ -27,6 +34,7 @@ def describe(triple: str, cpu: str, features: str) -> Target:
         has_fma="fma" in enabled,
         has_masks=wide,
         has_rounding="sse4.1" in enabled,
+        dot_unit="pmaddwd",
     )
 
 

@@ -12,8 +12,14 @@ from barejax.backend.host import describe, host_target
 from barejax.core.errors import ArgumentError
 from barejax.core.target import Target
 
+# LLVM avoids Cortex-M's fused multiply-add, which takes as long as a product and a sum that waits
+# for it, in half the code.
+_FUSING = "-slowfpvfmx"
 
-def _firmware(triple: str, cpu: str, features: str = "", abi: str = "", **more: int) -> Target:
+
+def _firmware(triple: str, cpu: str, features: str = "", abi: str = "") -> Target:
+    """With no FPU, and no instructions but the basic ones."""
+    is_smallest = triple.startswith(("thumbv6m", "thumbv8m.base"))
     return Target(
         triple,
         cpu,
@@ -23,8 +29,9 @@ def _firmware(triple: str, cpu: str, features: str = "", abi: str = "", **more: 
         code_model="medium" if triple.startswith("riscv") else "small",
         pointer_bits=32,
         has_sqrt=False,
-        stack_bytes=more.get("stack_bytes", 512),
-        registers=more.get("registers", 8),
+        stack_bytes=256 if is_smallest else 512,
+        registers=4 if is_smallest else 8,
+        integer_registers=7 if is_smallest else 26 if triple.startswith("riscv") else 14,
         # There is seldom a cache, but tiles are sized by these, and RAM is scarce.
         l1_bytes=2 << 10,
         l2_bytes=8 << 10,
@@ -35,8 +42,14 @@ def _firmware(triple: str, cpu: str, features: str = "", abi: str = "", **more: 
 NAMED = {
     "x86_64-linux": describe("x86_64-unknown-linux-gnu", "x86-64", ""),
     "aarch64-linux": describe("aarch64-unknown-linux-gnu", "generic", "+neon"),
-    "cortex-m4": _firmware("thumbv7em-unknown-none-eabihf", "cortex-m4", registers=32),
-    "cortex-m0": _firmware("thumbv6m-unknown-none-eabi", "cortex-m0", registers=4, stack_bytes=256),
+    "cortex-m4": replace(
+        _firmware("thumbv7em-unknown-none-eabihf", "cortex-m4", _FUSING),
+        registers=32,
+        has_fpu=True,
+        has_single_fma=True,
+        dot_unit="smlad",
+    ),
+    "cortex-m0": _firmware("thumbv6m-unknown-none-eabi", "cortex-m0"),
     "riscv32": _firmware("riscv32-unknown-none-elf", "generic-rv32", "+m,+a,+c", "ilp32"),
     "wasm32": Target(
         "wasm32-unknown-unknown",
@@ -46,6 +59,7 @@ NAMED = {
         pointer_bits=32,
         vector_bits=128,
         has_rounding=True,
+        dot_unit="wasm",
     ),
 }
 
@@ -61,7 +75,25 @@ define void @probe(ptr %p, ptr %q, ptr %r, ptr %s, double %x, float %y) {
   %whole = call double @llvm.floor.f64(double %root)
   store double %whole, ptr %r
   %square = fmul float %y, %y
-  store float %square, ptr %s
+  %more = call float @llvm.fma.f32(float %square, float %y, float %y)
+  %single = call float @llvm.sqrt.f32(float %more)
+  store float %single, ptr %s
+  ret void
+}
+define i32 @halves(i16 %a, i16 %b, i32 %c) {
+  %wide.a = sext i16 %a to i32
+  %wide.b = sext i16 %b to i32
+  %product = mul i32 %wide.a, %wide.b
+  %sum = add i32 %product, %c
+  ret i32 %sum
+}
+define void @floats(ptr %p, ptr %q) {
+  %singles = load <4 x float>, ptr %p
+  %doubles = load <2 x double>, ptr %q
+  %sums = fadd <4 x float> %singles, %singles
+  %products = fmul <2 x double> %doubles, %doubles
+  store <4 x float> %sums, ptr %p
+  store <2 x double> %products, ptr %q
   ret void
 }
 """
@@ -82,7 +114,15 @@ _USUAL_CPUS = {"i386": "pentium4"}
 _VECTORS = {
     r"vpaddb.*zmm": 512,
     r"vpaddb.*ymm": 256,
-    r"paddb|i8x16\.add|add\s+v\d+\.16b|add\.16b": 128,
+    r"paddb|i8x16\.add|add\s+v\d+\.16b|add\.16b|vadd\.vv|vldrb\.u8": 128,
+}
+# The first whose instruction shows is the target's unit for sums of narrow products.
+_DOT_UNITS = {
+    r"paddb": "pmaddwd",
+    r"i8x16\.add": "wasm",
+    r"add\s+v\d+\.16b|add\.16b": "neon",
+    r"vldrb\.u8": "helium",
+    r"smlabb": "smlad",
 }
 _SYSTEMS = ("linux", "none", "windows", "darwin", "freebsd", "elf", "wasi")
 
@@ -152,7 +192,7 @@ def _probed(triple: str, choice: str) -> Target:
         raise ArgumentError(f"barejax needs a little-endian 32- or 64-bit machine, unlike {triple}")
     vector_bits = next((bits for mark, bits in _VECTORS.items() if re.search(mark, assembly)), 0)
     calls = set(
-        re.findall(r"(?<![\w.])_?(fma|sqrt|floor|_mulsf3|_aeabi_fmul)\b(?![.\w])", assembly)
+        re.findall(r"(?<![\w.])_?(fmaf?|sqrtf?|floor|_mulsf3|_aeabi_fmul)\b(?![.\w])", assembly)
     )
     if calls & {"_mulsf3", "_aeabi_fmul"}:
         if triple.endswith("eabihf"):
@@ -162,13 +202,25 @@ def _probed(triple: str, choice: str) -> Target:
                 remedy="Name a CPU with one, as in `cpu='cortex-m4'` or `cpu='arm1176jzf-s'`, or "
                 f"use the target {triple.removesuffix('hf')}.",
             )
-        registers = 4 if triple.startswith("thumbv6m") else 8
+        registers = target.registers if bare else 8
     elif architecture == "i386":
         registers = 8
     else:
         registers = 32 if vector_bits == 512 or not triple.startswith(("x86", "wasm")) else 16
+    dot_unit = next((unit for mark, unit in _DOT_UNITS.items() if re.search(mark, assembly)), "")
+    if dot_unit == "smlad" and re.match(r"(arm|thumb)v[45]", triple):
+        dot_unit = ""  # These have only the single multiply-add.
+    float_bits = 0 if dot_unit == "helium" else 64
+    if architecture.startswith("riscv"):
+        float_bits = 64 if "vfmul.vv" in assembly else 32 if "vfadd.vv" in assembly else 0
+    if triple.startswith("thumb") and "fmaf" not in calls:
+        target = replace(target, features=",".join(filter(None, (features, _FUSING))))
     return replace(
         target,
+        has_single_fma="fmaf" not in calls,
+        dot_unit=dot_unit,
+        vector_float_bits=float_bits,
+        has_fpu="sqrtf" not in calls,
         pointer_bits=pointer_bits,
         vector_bits=vector_bits,
         registers=registers,

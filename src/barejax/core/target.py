@@ -1,6 +1,6 @@
 """What the passes and the code generator need to know about a machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -23,4 +23,11 @@ class Target:
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
     stack_bytes: int = 16 << 10  # How much of the stack a program's small arrays may take.
-    small_code: bool = False  # Prefer short code to unrolled code, as firmware does.
+    small_code: bool = False  # It is firmware, whose flash and RAM are scarce.
+    # The rest are not shown, because stored edits hold a digest of what is.
+    integer_registers: int = field(default=14, repr=False)  # Those that a loop can use.
+    has_fpu: bool = field(default=False, repr=False)  # For f32 at least, with square roots.
+    has_single_fma: bool = field(default=False, repr=False)  # For f32, even without `has_fma`.
+    # The widest floats that vectors may hold. Helium and 32-bit NEON flush subnormals to zero.
+    vector_float_bits: int = field(default=64, repr=False)
+    dot_unit: str = field(default="", repr=False)  # A key of `pipeline.kernel.dot_products.UNITS`.

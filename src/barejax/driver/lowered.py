@@ -15,7 +15,6 @@ from barejax.backend.helpers import missing_helpers
 from barejax.backend.partition import partition
 from barejax.core import limits
 from barejax.core.abi import Metadata
-from barejax.core.capacity import CAPACITIES
 from barejax.core.captured import Captured
 from barejax.core.errors import ArgumentError, CompileError, Error, verifying
 from barejax.core.interrupts import interruptible, raise_if_interrupted
@@ -92,10 +91,9 @@ class Lowered:
             collecting_additions() as additions,
             _timed(self._lowering, "mlir", "lower"),
         ):
-            capacity = CAPACITIES[options.target.pointer_bits]
             # Users' passes are written for a program that is all in @main.
             keeps_calls = all(isinstance(x.run, Edit) for x in stated)
-            program = lower(captured, options.embed_limit, capacity, keeps_calls)
+            program = lower(captured, options, keeps_calls)
             self._rules = [f"the rule for `{name}`" for name in additions.rules]
             self._dialects = loaded_dialects() if self._rules else []
             with self._blaming(self._rules):

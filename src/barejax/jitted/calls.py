@@ -173,8 +173,10 @@ class SignatureCache:
                 found._replace(arrivals=new_forms), checked, wiring.direct(defers), as_jax
             )
             rest = map(call.resolve, wiring.sources[len(leaves) :])
-            result: Any = Dispatcher(_changed_meanwhile, direct.trusting()).call(*stand_ins, *rest)
-        return result() if defers else result
+            # A trace can keep this frame until the next collection, so it must not hold the result.
+            results = [Dispatcher(_changed_meanwhile, direct.trusting()).call(*stand_ins, *rest)]
+        result: Callable[[], Any] = results.pop
+        return result()() if defers else result()
 
     def _binding(self, found: _Found, guards: Guards, wiring: Wiring, as_jax: bool) -> Binding:
         environment, specialization, executable, avals, arrivals = found

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from barejax.core import limits, stores, versions
-from barejax.core.jax_internals import ClosedJaxpr, Equation, Jaxpr, aval_of, core
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Equation, Jaxpr, aval_of, core
 from barejax.lowering.bodies import Body
 
 # Work is counted in equations that are lowered.
@@ -25,6 +25,7 @@ _WORK_OF_RANDOM_BITS = 50  # Twenty rounds, in straight-line code.
 _RANDOM = frozenset(("threefry2x32", "random_bits", "random_split", "random_fold_in"))
 _PRODUCTS = frozenset(("dot_general", "conv_general_dilated"))
 _TINY = 4
+_LAYER_ITEMS = 256
 _TO_A_HOLD = 4  # The most equations after a store, or a loop that stores, before one.
 
 
@@ -45,6 +46,8 @@ class CostModel:
     """What has been lowered so far, in one program."""
 
     is_enabled: bool  # Or else everything is inlined.
+    # The program is firmware with layers, whose memory must be planned as a whole.
+    keeps_arrays: bool = False
     work: int = 0
     _spent: Counter[Hashable] = field(default_factory=Counter)
     _sizes: dict[Hashable, int] = field(default_factory=dict)
@@ -72,6 +75,10 @@ class CostModel:
     def least_saving(self) -> int:
         """The work that layers must save to become a function."""
         return _WORTH_A_SLOWER_LOOP if self._loops else _WORTH_A_FUNCTION
+
+    def may_outline(self, body: Body) -> bool:
+        ends = (aval_of(atom) for atom in (*body.params, *body.results))
+        return body.is_static() and not (self.keeps_arrays and any(map(_is_layer_sized, ends)))
 
     def has_recurred(self, key: Hashable) -> bool:
         """Whether the code has cost enough to be worth a call anywhere."""
@@ -121,6 +128,15 @@ def _is_kernel(equation: Equation) -> bool:
     is_large = any(not isinstance(size, int) or size > _TINY for size in sizes)
     is_view = equation.primitive.name in ("slice", "dynamic_slice", "squeeze", "broadcast_in_dim")
     return is_large and not is_view and versions.of_equation(equation)[0] is None
+
+
+def has_layers(jaxpr: ClosedJaxpr) -> bool:
+    products = (x for x in Body.of(jaxpr).everything() if x.primitive.name in _PRODUCTS)
+    return any(_is_layer_sized(aval_of(atom)) for x in products for atom in x.invars)
+
+
+def _is_layer_sized(aval: Aval) -> bool:
+    return isinstance(aval.size, int) and aval.size >= _LAYER_ITEMS
 
 
 def _is_large_product(equation: Equation) -> bool:

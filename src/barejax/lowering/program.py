@@ -7,15 +7,16 @@ import numpy as np
 from barejax.autodiff import expand_opaque_calls, in_precision_of
 from barejax.autodiff.conditional_stores import with_conditional_stores
 from barejax.core import jax_internals, limits, settings
-from barejax.core.capacity import Capacity
+from barejax.core.capacity import CAPACITIES, Capacity
 from barejax.core.captured import Captured
 from barejax.core.errors import CompileError, Error
 from barejax.core.jax_internals import core, source_info_util
+from barejax.core.options import Options
 from barejax.core.sites import HostCall
 from barejax.core.tracebacks import users_line
 from barejax.emit import conventions, ops, types
 from barejax.lowering.constants import Constants
-from barejax.lowering.inlining import CostModel
+from barejax.lowering.inlining import CostModel, has_layers
 from barejax.lowering.predication import predicated
 from barejax.lowering.references import with_outer_refs_on_host
 from barejax.lowering.registry import USER_RULES
@@ -33,13 +34,13 @@ class LoweredModule:
     constants: tuple[np.ndarray, ...]  # Extra inputs, after the function's own.
 
 
-def lower(
-    captured: Captured, embed_limit: int | None, capacity: Capacity, keeps_calls: bool
-) -> LoweredModule:
+def lower(captured: Captured, options: Options, keeps_calls: bool) -> LoweredModule:
     """Lowers into a new module of the current MLIR context. Unless it `keeps_calls`, it inlines."""
+    capacity = CAPACITIES[options.target.pointer_bits]
+    costs = CostModel(keeps_calls, options.target.small_code and has_layers(captured.jaxpr))
     try:
         with mlir_location(captured.location), in_precision_of(captured.jaxpr), settings.own_code():
-            return _lower(captured, embed_limit, capacity, CostModel(keeps_calls))
+            return _lower(captured, options.embed_limit, capacity, costs)
     except Error as error:
         error.location = error.location or captured.location
         raise

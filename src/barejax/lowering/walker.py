@@ -113,7 +113,7 @@ class Walker:
     def _call_or_walk(self, key: Hashable, body: Body, operands: ops.Values) -> list[ir.Value]:
         program = self.program
         if key not in program.held:
-            program.held[key] = body.held_arguments() if body.is_static() else None
+            program.held[key] = body.held_arguments() if program.costs.may_outline(body) else None
         if (arguments := program.held[key]) is None:
             return self._walk(body, operands)
         versions = {k: x for k, x in self.updated.items() if k in arguments}

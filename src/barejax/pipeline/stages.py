@@ -14,6 +14,11 @@ from barejax.pipeline.bufferize.plan import plan_memory
 from barejax.pipeline.bufferize.strides import apply_strides
 from barejax.pipeline.bufferize.threads import choose_parallel_loops
 from barejax.pipeline.compilation import Compilation, Level
+from barejax.pipeline.firmware.constants import fold_constants, narrow_constants
+from barejax.pipeline.firmware.epilogues import fuse_epilogues
+from barejax.pipeline.firmware.streaming import stream_rows
+from barejax.pipeline.firmware.unrolling import unroll_matrices
+from barejax.pipeline.firmware.windows import pad_in_place, shift_in_place
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import clean_up, run_upstream
 from barejax.pipeline.loops.appends import hoist_appends
@@ -63,6 +68,21 @@ def _each(run: Callable[[ir.Operation], object]) -> Callable[[Compilation], None
     return on_module
 
 
+def _then_sweep(run: Callable[[Compilation], None]) -> Callable[[Compilation], None]:
+    """A pass that leaves dead operations behind."""
+
+    def swept(unit: Compilation) -> None:
+        run(unit)
+        run_upstream(unit.module, "trivial-dce")
+
+    return swept
+
+
+def _fold_constants(unit: Compilation) -> None:
+    for function in traversal.bodies(unit.module):
+        fold_constants(function, unit.options.target)
+
+
 def _canonicalize_loops(unit: Compilation) -> None:
     if sum(map(settle_flags, traversal.bodies(unit.module))):
         run_upstream(unit.module, "canonicalize,loop-invariant-code-motion,canonicalize")
@@ -104,7 +124,7 @@ def _raise_loops(unit: Compilation) -> None:
 
 
 def _reorder_sums(unit: Compilation) -> None:
-    if unit.options.target.vector_bits:
+    if unit.options.target.vector_bits and unit.options.target.vector_float_bits:
         _each(reorder_sums)(unit)
 
 
@@ -195,6 +215,13 @@ _LOOPS = RunsWhen("on a program with loops", _has_loops)
 _PURE_KERNELS = RunsWhen("if no kernel on tensors touches a memref", _has_pure_kernels)
 _ROOM_FOR_CODE = RunsWhen(
     "for targets that do not need small code", lambda unit: not unit.options.target.small_code
+)
+_EXPORTED = RunsWhen(
+    "for code that holds its own constants",
+    lambda unit: unit.options.embed_limit is None and _has_pure_kernels(unit),
+)
+_FIRMWARE = RunsWhen(
+    "for firmware", lambda unit: unit.options.target.small_code and _has_pure_kernels(unit)
 )
 
 _ANY = tuple(Level)
@@ -316,6 +343,38 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         ),
         *_PREPARATION,
         BuiltinPass(
+            "unroll-matrices",
+            "Writes out the algebra of small matrices, and folds their zeros and ones.",
+            _then_sweep(lambda unit: unroll_matrices(unit.module)),
+            _TENSORS,
+            optional=True,
+            when=_FIRMWARE,
+        ),
+        BuiltinPass(
+            "narrow-constants",
+            "Stores each table of integers in the narrowest type that holds it.",
+            _then_sweep(_each(narrow_constants)),
+            _TENSORS,
+            optional=True,
+            when=_EXPORTED,
+        ),
+        BuiltinPass(
+            "shift-in-place",
+            "Moves a sliding window's items within its own memory.",
+            _then_sweep(_each(shift_in_place)),
+            _TENSORS,
+            optional=True,
+            when=_FIRMWARE,
+        ),
+        BuiltinPass(
+            "pad-in-place",
+            "Has the input of a convolution computed straight into its padded array.",
+            _then_sweep(_each(pad_in_place)),
+            _TENSORS,
+            optional=True,
+            when=_FIRMWARE,
+        ),
+        BuiltinPass(
             "fuse",
             "Computes tensors inside the kernels that use them, unless storing them is cheaper.",
             _fuse,
@@ -354,6 +413,30 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             _TENSORS,
             optional=True,
             when=_LOOPS,
+        ),
+        BuiltinPass(
+            "fold-constants",
+            "Computes what kernels make of constants alone, and lays weights out for products.",
+            _then_sweep(_fold_constants),
+            _TENSORS,
+            optional=True,
+            when=_EXPORTED,
+        ),
+        BuiltinPass(
+            "fuse-epilogues",
+            "Finishes each result of a reduction before it is stored.",
+            _then_sweep(_each(fuse_epilogues)),
+            _TENSORS,
+            optional=True,
+            when=_FIRMWARE,
+        ),
+        BuiltinPass(
+            "stream-rows",
+            "Runs layers together, a row at a time, where that lowers the peak of memory.",
+            _then_sweep(_each(stream_rows)),
+            _TENSORS,
+            optional=True,
+            when=_FIRMWARE,
         ),
         BuiltinPass(
             "tile",

@@ -16,6 +16,11 @@ from barejax.mlir import ir
 FLOAT32 = np.dtype(np.float32)
 
 
+def widens(source: np.dtype, result: np.dtype) -> bool:
+    """Whether both are integers, and `result` is no narrower. A product reads those as they are."""
+    return source.kind in "iu" and result.kind in "iu" and source.itemsize <= result.itemsize
+
+
 def is_half(dtype: np.dtype) -> bool:
     """float16 and bfloat16 are stored as they are, and computed with in float32."""
     return types.kind(dtype) == "f" and dtype.itemsize == 2

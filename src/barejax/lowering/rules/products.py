@@ -10,7 +10,7 @@ from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import Results, rule
-from barejax.lowering.rules.conversions import FLOAT32, is_half
+from barejax.lowering.rules.conversions import FLOAT32, convert, is_half, widens
 from barejax.lowering.rules.elementwise import add, multiply
 from barejax.lowering.rules.reductions import is_ordered
 from barejax.lowering.walker import Context
@@ -89,7 +89,8 @@ def _dot_general(
     if types.kind(sums) in "iu" and types.kind(of_x) == "f":  # XLA converts the sum, not the terms.
         sums = of_x
     dtype = FLOAT32 if is_half(sums) else sums
-    if any(each != dtype for each in (*given, of_x, of_y, sums)):
+    is_narrow = all(widens(x, dtype) for x in given) and [of_x, of_y, sums] == given
+    if not is_narrow and any(each != dtype for each in (*given, of_x, of_y, sums)):
 
         def in_one_dtype(x: Array, y: Array) -> Array:
             x, y = x.astype(of_x).astype(dtype), y.astype(of_y).astype(dtype)
@@ -97,7 +98,7 @@ def _dot_general(
 
         return ctx.call(in_one_dtype, operands)
     if not all(operand.shape for operand in ctx.avals_in):
-        return ctx.call(lambda x, y: x * y, operands)
+        return ctx.call(lambda x, y: x.astype(dtype) * y.astype(dtype), operands)
     if types.kind(dtype) == "c" and _is_large(ctx):
 
         def in_real_parts(x: Array, y: Array) -> Array:
@@ -109,8 +110,9 @@ def _dot_general(
     if [x.ndim for x in ctx.avals_in] == [2, 2] and not batch[0] and len(summed[0]) == 1:
         (left,), (right,) = summed
         if (left, right) != (1, 0):  # Users' passes should see every matrix product as a matmul.
-            return ctx.call(lambda x, y: (x if left else x.T) @ (y.T if right else y), operands)
-        if _is_large_gram_matrix(ctx, *operands):
+            matmul = functools.partial(lax.dot, preferred_element_type=dtype)
+            return ctx.call(lambda x, y: matmul(x if left else x.T, y.T if right else y), operands)
+        if given[0] == dtype and _is_large_gram_matrix(ctx, *operands):
             return ctx.call(_symmetric_product, operands)
 
     free = iter(range(len(batch[0]), aval.ndim))
@@ -121,12 +123,13 @@ def _dot_general(
         axes.append(tuple(loops[k] if k in loops else next(free) for k in range(operand.ndim)))
 
     def body(elements: list[ir.Value]) -> ops.Values:
-        x, y, total = (Number(element, dtype) for element in elements)
+        x, y, total = (convert(Number(*pair), dtype) for pair in zip(elements, given))
         return [add(total, multiply(x, y)).value]
 
     zeros = [tensors.fill(Number.constant(0, dtype).value, ctx.sizes(aval.shape))]
     name = _NAMED.get((axes[0], axes[1])) if len(summed[0]) == 1 else None
-    if name:
+    # A named product extends a narrow operand by its sign.
+    if name and all(x == dtype or x.kind == "i" for x in given):
         return arrays.from_tensor(tensors.structured(name, operands, zeros, body)[0])
     reduced = [False] * aval.ndim + [True] * len(summed[0])
     results = tensors.generic(operands, zeros, [*axes, range(aval.ndim)], reduced, body)

@@ -12,7 +12,7 @@ from barejax.emit import ops, tensors
 from barejax.emit.number import Number
 from barejax.lowering import arrays
 from barejax.lowering.registry import Results, rule
-from barejax.lowering.rules.conversions import FLOAT32, convert, in_float32, is_half
+from barejax.lowering.rules.conversions import FLOAT32, convert, in_float32, is_half, widens
 from barejax.lowering.rules.elementwise import add, multiply
 from barejax.lowering.rules.reductions import COMBINERS
 from barejax.lowering.rules.shapes import grown
@@ -159,12 +159,13 @@ def _convolution(
     if has_phases(image_aval, kernel_aval, ctx.equation.params):
         return NotImplemented
     dtype = FLOAT32 if is_half(aval.dtype) else aval.dtype
-    x, kernel = (_converted(ctx, *pair, dtype) for pair in zip(operands, ctx.avals_in))
-    image_aval, kernel_aval = (array_aval(a.shape, dtype) for a in (image_aval, kernel_aval))
+    held = [each.dtype if widens(each.dtype, dtype) else dtype for each in ctx.avals_in]
+    x, kernel = (_converted(ctx, *triple) for triple in zip(operands, ctx.avals_in, held))
+    image_aval, kernel_aval = (array_aval(a.shape, own) for a, own in zip(ctx.avals_in, held))
     zero = Number.constant(0, dtype)
     padding = _laid_out(image_spec, [(0, 0), (0, 0), *params["padding"]])
     dilation = _laid_out(image_spec, [1, 1, *params["lhs_dilation"]])
-    image = _Padded(ctx, x, image_aval, zero.value, padding, dilation)
+    image = _Padded(ctx, x, image_aval, Number.constant(0, held[0]).value, padding, dilation)
 
     # The result's feature axis is split in two, so that the group has a loop of its own.
     groups, feature_axis = feature_group_count * batch_group_count, result_spec[1]
@@ -187,7 +188,7 @@ def _convolution(
             batch = batch + group * position(ctx.size(aval.shape[result_spec[0]]))
         spatial = _slide(ctx, spatial, params["window_strides"], taps, params["rhs_dilation"])
         pixel = image[_laid_out(image_spec, [batch, channel, *spatial])]
-        return add(totals[0], multiply(pixel, weight))
+        return add(totals[0], multiply(convert(pixel, dtype), convert(weight, dtype)))
 
     (result,) = arrays.accumulate(ctx, [array_aval(shape, dtype)], [zero], extents, step)
     if grouped:

@@ -23,9 +23,11 @@ from barejax.pipeline.bufferize.foreign import convert_foreign, holds_tensors
 from barejax.pipeline.bufferize.in_place import InPlaceCheck
 from barejax.pipeline.bufferize.liveness import Liveness, earlier_version
 from barejax.pipeline.bufferize.loops import LoopConverter
+from barejax.pipeline.bufferize.shifts import move_in_place
 from barejax.pipeline.bufferize.write_back import WriteBack
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.integers import made_by
+from barejax.pipeline.ir.shifts import is_in_place, shift_of
 from barejax.pipeline.kernel.shapes import Shapes, kept_axes
 from barejax.pipeline.kernel.writer import ScalarWriter
 
@@ -246,6 +248,10 @@ class _Bufferizer:
 
     def _extract_slice(self, operation: ir.Operation) -> None:
         buffers, source, result = self._buffers, operation.operands[0], operation.result
+        if markers.SHIFTS in operation.attributes and any(
+            map(is_in_place, traversal.users(result))
+        ):
+            return
         put_back = buffers.liveness.round_trips.get(result)
         if put_back is not None:
             whole = buffers.for_update(source, put_back)
@@ -268,7 +274,10 @@ class _Bufferizer:
         if operation.result in buffers.places:  # Its window has been written where it is.
             return
         place = buffers.for_update(array, operation.result, {part})
-        memrefs.copy(buffers.read(part), self._window(operation, place.memref, part))
+        if is_in_place(operation) and (shift := shift_of(operation)):
+            move_in_place(place.memref, shift)
+        else:
+            memrefs.copy(buffers.read(part), self._window(operation, place.memref, part))
         buffers.put(operation.result, place)
 
     def _concat(self, operation: ir.Operation) -> None:

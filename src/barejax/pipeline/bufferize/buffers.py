@@ -11,6 +11,7 @@ from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.bufferize.in_place import InPlaceCheck
 from barejax.pipeline.bufferize.liveness import Exit, Liveness
 from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir.integers import made_by
 
 # Converts a block's operations at the insertion point, and hands on its terminator's operands.
 ConvertBlock = Callable[[ir.Block, Callable[[list[ir.Value]], None]], None]
@@ -100,7 +101,10 @@ class Buffers:
         if exit_ is None:
             return None
         is_result = exit_[0].owner.operation.name == "func.func"
-        return None if is_result and memrefs.fits_registers(value.type) else self.targets.get(exit_)
+        # A small result stays in registers until the end, unless nothing else reads its items.
+        is_final = made_by(value, "tensor.from_elements") and len(list(value.uses)) == 1
+        is_held = is_result and memrefs.fits_registers(value.type) and not is_final
+        return None if is_held else self.targets.get(exit_)
 
     def new_store(self) -> Buffer:
         self._stores += 1

@@ -16,7 +16,7 @@ from barejax.core.target import Target
 from barejax.emit import conventions, ops, tensors, types
 from barejax.emit.ranges import Ranged
 from barejax.mlir import ir
-from barejax.pipeline.bufferize import memrefs
+from barejax.pipeline.bufferize import memrefs, placement
 from barejax.pipeline.bufferize.bounds import SizeBounds
 from barejax.pipeline.bufferize.lifetimes import Lifetime, lifetimes
 from barejax.pipeline.ir import markers, traversal
@@ -80,21 +80,10 @@ class _WorkspacePart:
     ) -> None:
         """The first `base` bytes are taken."""
         self._bounds = bounds
-        self.offsets: dict[Lifetime, int] = {}
-        self.static_bytes = base
         sizes = {array: self._fixed_bytes(array) for array in arrays}
-        active: list[tuple[int, int, int]] = []  # Start, end, and the last step in use.
-        for array, size in sizes.items():
-            if size is not None:
-                active = sorted(span for span in active if span[2] >= array.first)
-                start = base
-                for taken_from, taken_to, _ in active:
-                    if start + size <= taken_from:
-                        break
-                    start = max(start, taken_to)
-                active.append((start, start + size, array.last))
-                self.offsets[array] = start
-                self.static_bytes = max(self.static_bytes, start + size)
+        fixed = {array: size for array, size in sizes.items() if size is not None}
+        self.offsets = placement.offsets(fixed, base)
+        self.static_bytes = max((self.offsets[x] + size for x, size in fixed.items()), default=base)
         symbolic = [array for array, size in sizes.items() if size is None]
         self.blocks = _share(
             symbolic, lambda array: expression.product(bounds[array]), strict=False

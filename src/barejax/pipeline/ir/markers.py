@@ -10,6 +10,13 @@ IN_ORDER = "barejax.in_order"
 # On a `linalg.generic` whose last accumulator is a flag: once that is false, no later step matters.
 ENDS_EARLY = "barejax.ends_early"
 
+# On a `linalg.generic` whose body holds a reduction as a nest of `scf.for`, and then finishes it.
+EPILOGUE = "barejax.epilogue"
+
+# On a `tensor.extract_slice`, and on the `tensor.insert_slice` just after it that puts the items
+# back into the same array, further along one axis. They are moved in place.
+SHIFTS = "barejax.shifts"
+
 # On a `tensor.extract_slice` that only drops rows from the end of an array of changing size.
 SHORTENS = "barejax.shortens"
 

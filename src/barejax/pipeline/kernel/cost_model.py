@@ -8,12 +8,12 @@ and caches come from the `Target`, and the shapes of tiles are chosen in `tensor
 
 _FREE = (
     *("arith.constant", "arith.index_cast", "arith.index_castui", "arith.bitcast", "arith.trunci"),
-    *("complex.create", "complex.re", "complex.im"),
+    *("arith.extsi", "arith.extui", "complex.create", "complex.re", "complex.im"),
 )
 _SIMPLE_MATH = ("absf", "copysign", "fma", "floor", "ceil", "trunc", "roundeven", "ctpop", "ctlz")
 MATH_FUNCTION = 24  # Range reduction and a polynomial, as for `exp` or `sin`.
 _INSTRUCTIONS = {
-    **dict.fromkeys(_FREE, 0),  # They only rename a register.
+    **dict.fromkeys(_FREE, 0),  # They rename a register, or are a part of a load.
     **{f"math.{name}": 1 for name in _SIMPLE_MATH},
     # The divider is not pipelined, so each of these holds up several other instructions.
     **dict.fromkeys(("arith.divf", "math.sqrt", "math.rsqrt"), 8),
@@ -123,6 +123,13 @@ MANY_KERNELS = 16  # Then each gets one, since LLVM is quicker on small function
 WORTH_A_CALL = 1000  # Work. A call also keeps its arrays out of registers.
 LARGE_KERNEL = 512  # Work. A smaller kernel is unrolled among the code around it.
 NEGLIGIBLE_SCALAR_SHARE = 0.02  # Of the kernels' work, of which one instruction does several units.
+
+# Firmware, where an instruction takes up to four bytes of flash.
+
+FIRMWARE_KERNEL = 260  # Instructions of a reduction, with its ragged ends.
+SMALL_MATRIX = 12  # The longest axis of an array that may be written out as scalars.
+UNROLLED_OPERATION = 520  # Instructions, which a dense product of 6 by 6 matrices is within.
+UNROLLED_PROGRAM = 2000
 
 # Running time.
 

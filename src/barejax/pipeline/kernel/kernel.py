@@ -43,7 +43,8 @@ class Kernel:
 
     With reduced axes, `accumulators[k]` starts as `initial[k]` and becomes `values[k]` at each
     step. If it `ends_early`, the last accumulator is a flag, and steps may be left out once that is
-    false.
+    false. With an `epilogue`, the targets get its formulas, in which `totals` stand for the
+    accumulators' last values.
     """
 
     axes: tuple[Axis, ...]
@@ -53,6 +54,8 @@ class Kernel:
     accumulators: tuple[Accumulator, ...] = ()
     initial: tuple[Node, ...] = ()
     ends_early: bool = False
+    totals: tuple[Accumulator, ...] = ()
+    epilogue: tuple[Node, ...] = ()
 
     @property
     def parallel(self) -> list[Axis]:
@@ -64,7 +67,7 @@ class Kernel:
 
     @property
     def roots(self) -> tuple[Node, ...]:
-        return (*self.values, *self.initial)
+        return (*self.values, *self.initial, *self.epilogue)
 
     @property
     def iterations(self) -> float:
@@ -94,9 +97,12 @@ class Kernel:
         self, replacements: Mapping[Any, Node], visit: Callable[[Load], Node] | None = None
     ) -> Kernel:
         """See `expression.rewrite`. The targets stay as they are."""
-        roots = expression.rewrite(self.roots, replacements, visit)
-        count = len(self.values)
-        return replace(self, values=tuple(roots[:count]), initial=tuple(roots[count:]))
+        return self.with_roots(expression.rewrite(self.roots, replacements, visit))
+
+    def with_roots(self, roots: Sequence[Node]) -> Kernel:
+        first, second = len(self.values), len(self.values) + len(self.initial)
+        values, initial, epilogue = map(tuple, (roots[:first], roots[first:second], roots[second:]))
+        return replace(self, values=values, initial=initial, epilogue=epilogue)
 
     def over(self, axes: Sequence[Axis], positions: Mapping[Axis, Node]) -> Kernel:
         """The same computation on new loops, with each old counter given by `positions`."""
@@ -104,10 +110,16 @@ class Kernel:
             Accumulator(accumulator.type, [a for a in axes if a.reduced])
             for accumulator in self.accumulators
         ]
-        moved = self.rewritten({**positions, **dict(zip(self.accumulators, accumulators))})
+        totals = [Accumulator(x.type, [a for a in axes if not a.reduced]) for x in self.totals]
+        renamed = zip((*self.accumulators, *self.totals), (*accumulators, *totals))
+        moved = self.rewritten({**positions, **dict(renamed)})
         targets: Any = expression.rewrite(self.targets, positions)
         return replace(
-            moved, axes=tuple(axes), targets=tuple(targets), accumulators=tuple(accumulators)
+            moved,
+            axes=tuple(axes),
+            targets=tuple(targets),
+            accumulators=tuple(accumulators),
+            totals=tuple(totals),
         )
 
     def combiners(self) -> list[Apply] | None:

@@ -100,6 +100,7 @@ class _KernelPrinter:
         self._kernel, self._name_of = kernel, name_of
         self._temporaries = (f"t{k}" for k in itertools.count())
         self._texts: dict[Node, str] = {x: f"acc{k}" for k, x in enumerate(kernel.accumulators)}
+        self._texts |= {x: f"acc{k}" for k, x in enumerate(kernel.totals)}
         for k, axis in enumerate((*kernel.parallel, *kernel.reduced)):
             self._texts[axis] = _COUNTERS[k] if k < len(_COUNTERS) else f"i{k}"
 
@@ -112,7 +113,9 @@ class _KernelPrinter:
             flag = f" while {self._texts[kernel.accumulators[-1]]}" * kernel.ends_early
             body.append(f"reduce {self._ranges(kernel.reduced)}{flag}:")
             body += _indented(self._assign(kernel.accumulators, kernel.values))
-        body += self._assign(kernel.targets, kernel.accumulators or kernel.values)
+        body += self._assign(
+            kernel.targets, kernel.epilogue or kernel.accumulators or kernel.values
+        )
         if not kernel.parallel:
             return sizes + body
         return [*sizes, f"for {self._ranges(kernel.parallel)}:", *_indented(body)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Node
+from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
 
@@ -67,7 +67,10 @@ def _read(operation: ir.Operation, shapes: Shapes) -> Kernel:
         accumulators = tuple(Accumulator(target.type, set(axes) - parallel) for target in targets)
         elements[len(inputs) :] = accumulators
     block = traversal.body_of(operation)
-    values = BodyReader(shapes, counters, dict(zip(block.arguments, elements))).read(block, None)
+    given = dict(zip(block.arguments, elements))
+    if markers.EPILOGUE in operation.attributes:
+        return _EpilogueReader(shapes, counters, given).kernel(operation, axes, targets)
+    values = BodyReader(shapes, counters, given).read(block, None)
     initial = targets if accumulators else ()
     ends_early = markers.ENDS_EARLY in operation.attributes
     return Kernel(
@@ -147,6 +150,51 @@ class BodyReader:
             for block, taken in zip(traversal.blocks(branch), (condition, otherwise))
         ]
         return [expression.select(condition, *pair) for pair in zip(*sides)]
+
+
+class _EpilogueReader(BodyReader):
+    """Reads the body of a kernel that holds its reduction, of one accumulator, as loops."""
+
+    def kernel(
+        self, generic: ir.Operation, parallel: tuple[Axis, ...], targets: tuple[Load, ...]
+    ) -> Kernel:
+        loops = [x for x in traversal.nested(generic) if x.name == "scf.for"]
+        require(loops and all(map(self._counts_from_zero, loops)))
+        require(loops[0].parent == generic)
+        for outer, inner in itertools.pairwise(loops):
+            body = traversal.body_of(outer)
+            require(inner.parent == outer and inner.operands[3] == body.arguments[1])
+            require(traversal.terminator(body).operands[0] == inner.results[0])
+        reduced = [Axis(self._shapes.index(loop.operands[1]), reduced=True) for loop in loops]
+        type_ = expression.node_type(loops[0].results[0].type)
+        accumulator, self._total = Accumulator(type_, reduced), Accumulator(type_, parallel)
+        for loop, axis in zip(loops, reduced):
+            self._nodes.update(
+                zip(traversal.body_of(loop).arguments, (Index.of(axis), accumulator))
+            )
+        self._steps: list[Node] = []
+        epilogue = tuple(self.read(traversal.body_of(generic), None))
+        return Kernel(
+            (*parallel, *reduced),
+            targets,
+            tuple(self._steps[:1]),
+            generic.location,
+            (accumulator,),
+            (self._node(loops[0].operands[3]),),
+            totals=(self._total,),
+            epilogue=epilogue,
+        )
+
+    def _counts_from_zero(self, loop: ir.Operation) -> bool:
+        start, _, step = map(self._shapes.node, list(loop.operands)[:3])
+        return len(loop.results) == 1 and start == 0 and step == 1
+
+    def _results(self, operation: ir.Operation, guard: Node | None) -> list[Node]:
+        if operation.name != "scf.for":
+            return super()._results(operation, guard)
+        steps = self.read(traversal.body_of(operation), guard)
+        self._steps += steps  # The innermost loop's come first.
+        return [self._total]
 
 
 class LoopReader(BodyReader):

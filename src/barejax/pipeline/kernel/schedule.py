@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from barejax.core.target import Target
 from barejax.emit import types
 from barejax.mlir import ir
-from barejax.pipeline.kernel import cost_model, expression
+from barejax.pipeline.kernel import cost_model, dot_products, expression, register_tiles
+from barejax.pipeline.kernel.dot_products import DotProduct
 from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel
 
@@ -31,6 +32,8 @@ class Schedule:
     unroll: dict[Axis, int]  # In vectors along the vector axis, and in elements along the others.
     order: tuple[Axis, ...]  # The parallel loops from the outside in, and then the reduced ones.
     is_paired: bool = False  # A step takes two vectors, whose instructions alternate.
+    is_serial: bool = False  # The unrolled steps of a reduction share their accumulators.
+    dot: DotProduct | None = None  # The lanes are terms for the target's dot-product unit.
 
 
 def varying_nodes(nodes: Iterable[Node], axis: Axis | None, lanes: int) -> set[Node]:
@@ -82,6 +85,7 @@ class Scheduler:
     ) -> None:
         self._kernel, self._target, self._reuse = kernel, target, reuse
         self._nodes = expression.postorder([*kernel.values, *kernel.targets])
+        self._address = address
         self._loads = expression.loads_in(kernel.values)
         self._addresses = {node: address(node) for node in (*self._loads, *kernel.targets)}
         self._address_nodes = expression.postorder(self._addresses.values())
@@ -91,6 +95,8 @@ class Scheduler:
 
     def choose(self) -> Schedule:
         kernel = self._kernel
+        if (dot := self._dot_product()) is not None:
+            return self._counted(kernel.reduced[-1], dot)
         candidates = [a for a in kernel.axes if self._reorderable or not a.reduced]
         if not candidates:
             return Schedule(None, 1, {}, kernel.axes)
@@ -101,7 +107,26 @@ class Scheduler:
         is_tiny_copy = kernel.iterations <= cost_model.TINY and self._loads == list(kernel.values)
         if is_tiny_copy or self._cost_along(axis) > cost_model.VECTOR_MARGIN * scalar_cost:
             axis, lanes = (kernel.parallel or candidates)[-1], 1
-        return self._tiled(axis, lanes) if kernel.accumulators else self._streamed(axis, lanes)
+        if not kernel.accumulators:
+            return self._streamed(axis, lanes)
+        if self._target.small_code and lanes == 1 and not kernel.ends_early:
+            return self._counted(axis, None)
+        return self._tiled(axis, lanes)
+
+    def _dot_product(self) -> DotProduct | None:
+        """One whose operands both lie in runs along the last axis."""
+        kernel = self._kernel
+        dot = dot_products.find_dot_product(kernel, self._target)
+        if dot is None or kernel.reduced[-1].extent.estimate() < dot.depth:
+            return None
+        runs = (dot_products.fills_steps(dot, x, kernel, self._address) for x in dot.factors)
+        return dot if all(runs) else None
+
+    def _counted(self, axis: Axis, dot: DotProduct | None) -> Schedule:
+        kernel = self._kernel
+        unroll = register_tiles.best_unrolling(kernel, self._target, self._addresses, dot)
+        order = (*kernel.parallel, *kernel.reduced)
+        return Schedule(axis, dot.depth if dot else 1, unroll, order, is_serial=True, dot=dot)
 
     def stride(self, load: Load, axis: Axis) -> Index | None:
         if axis not in load.axes:
@@ -112,9 +137,13 @@ class Scheduler:
     def _widest_lanes(self) -> int:
         """No load may be wider than a register: LLVM mistranslates masked ones that it splits."""
         bits = 8
-        for node in self._nodes:
+        finish = expression.postorder(self._kernel.epilogue)
+        for node in (*self._nodes, *finish, *self._kernel.totals):
             scalar = node.type.element_type if isinstance(node.type, ir.ComplexType) else node.type
-            is_data = isinstance(node, Load) or isinstance(scalar, ir.FloatType)
+            is_float = isinstance(scalar, ir.FloatType)
+            if scalar and is_float and scalar.width > self._target.vector_float_bits:
+                return 1
+            is_data = isinstance(node, Load) or is_float or node in self._kernel.totals
             if is_data and scalar is not None and node.axes:
                 bits = max(bits, 8 * types.byte_size(scalar))
         return 1 if bits > 64 else max(1, min(self._target.vector_bits // bits, _MAX_LANES))
@@ -253,10 +282,15 @@ class Scheduler:
             if innermost.extent.constant is None:
                 chains = min(chains, 2)  # The ragged end takes one vector at a time.
             unroll[innermost] = _even_share(innermost, lanes if axis.reduced else 1, chains)
+        is_serial = self._target.small_code and not (axis.reduced or kernel.ends_early)
+        if is_serial:
+            step = (self._cost + len(self._loads)) * math.prod(unroll.values())
+            unroll |= register_tiles.unrolled_window(kernel, step)
         inside = [a for a in (axis, row) if a is not None and not a.reduced]
         outside = [a for a in kernel.parallel if a not in inside]
         reduced = [a for a in kernel.reduced if a is not innermost]
-        return Schedule(axis, lanes, unroll, (*outside, *inside, *reduced, innermost))
+        order = (*outside, *inside, *reduced, innermost)
+        return Schedule(axis, lanes, unroll, order, is_serial=is_serial)
 
 
 def _even_share(axis: Axis, lanes: int, most: int) -> int:

@@ -85,6 +85,8 @@ class ScalarWriter:
 def write_kernel(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[ir.Value]:
     """A `linalg.generic` into `outputs`, whatever arrays the kernel's targets name."""
     with kernel.location:
+        if kernel.epilogue:
+            return _write_with_epilogue(kernel, outputs)
         if kernel.accumulators:
             outputs = [_write_start(kernel, k, output, shapes) for k, output in enumerate(outputs)]
         return _write_generic(kernel, outputs, shapes)
@@ -99,6 +101,33 @@ def _write_start(kernel: Kernel, k: int, output: ir.Value, shapes: Shapes) -> ir
         return tensors.structured("linalg.fill", [scalar], [output], lambda x: x[:1])[0]
     filling = Kernel(tuple(kernel.parallel), (target,), (start,), kernel.location)
     return _write_generic(filling, [output], shapes)[0]
+
+
+def _write_with_epilogue(kernel: Kernel, outputs: ops.Values) -> list[ir.Value]:
+    """linalg cannot finish a reduction, so that becomes loops in an elementwise body."""
+    loops: dict[Node | None, int] = {axis: k for k, axis in enumerate(kernel.parallel)}
+    extents = ScalarWriter().sizes([axis.extent for axis in kernel.reduced])
+
+    def reduce(known: dict[Node, ir.Value], depth: int, carried: list[ir.Value]) -> list[ir.Value]:
+        if depth == len(extents):
+            writer = ScalarWriter(known | dict(zip(kernel.accumulators, carried)))
+            return [writer.value(value) for value in kernel.values]
+
+        def step(counter: ir.Value, inner: list[ir.Value]) -> list[ir.Value]:
+            return reduce(known | {kernel.reduced[depth]: counter}, depth + 1, inner)
+
+        return ops.for_loop(0, extents[depth], 1, carried, step)
+
+    def body(_: list[ir.Value]) -> list[ir.Value]:
+        known: dict[Node, ir.Value] = {x: tensors.counter(loops[x]) for x in kernel.parallel}
+        totals = reduce(known, 0, list(map(ScalarWriter(dict(known)).value, kernel.initial)))
+        return list(
+            map(ScalarWriter(known | dict(zip(kernel.totals, totals))).value, kernel.epilogue)
+        )
+
+    axes = [[loops.get(i.atom) for i in target.indices] for target in kernel.targets]
+    marks = {markers.EPILOGUE: ir.UnitAttr.get()}
+    return tensors.generic([], outputs, axes, [False] * len(loops), body, **marks)
 
 
 def _write_generic(kernel: Kernel, outputs: ops.Values, shapes: Shapes) -> list[ir.Value]:

@@ -58,7 +58,7 @@ def define(operation: ir.Operation, shapes: Shapes) -> Definition | None:
     name = operation.name
     if name == "linalg.generic":
         kernel = read_kernel(operation, shapes) if len(operation.results) else None
-        if kernel is None:
+        if kernel is None or kernel.epilogue:
             return None
         pairs = zip(operation.results, kernel.targets)
         targets = tuple(load(result, target.indices) for result, target in pairs)

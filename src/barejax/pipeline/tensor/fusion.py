@@ -6,7 +6,7 @@ from dataclasses import replace
 from barejax.core.target import Target
 from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
-from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.kernel import cost_model, expression
 from barejax.pipeline.kernel.expression import ONE, ZERO, Index, Load, Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
@@ -39,7 +39,7 @@ class _Fusion:
 
     def __init__(self, function: ir.Operation, target: Target, pack: bool) -> None:
         self._shapes = Shapes(function)
-        self._materialization = Materialization(function, self._shapes)
+        self._materialization = Materialization(function, self._shapes, target.small_code)
         self._packer = Packer(self._shapes, target, pack)
         self._scalars: dict[ir.Value, dict[Shape, Node]] = {}
         self._replacements: list[tuple[ir.Value, ir.Value]] = []
@@ -74,7 +74,7 @@ class _Fusion:
             points = all_indices(self._shapes.of(operation.result))
             nodes = map(self._shapes.node, operation.operands)
             self._scalars[operation.result] = dict(zip(points, nodes))
-        elif name == "tensor.insert_slice":
+        elif name == "tensor.insert_slice" and markers.SHIFTS not in operation.attributes:
             self._insert_slice(operation)
         elif name == "tensor.concat" and not self._materialization.is_appended_to(operation):
             self._concatenate(operation)

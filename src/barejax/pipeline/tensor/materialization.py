@@ -20,6 +20,7 @@ from barejax.pipeline.tensor.definitions import (
     with_transposition_folded,
 )
 
+_KEPT_SLICES = (markers.SHORTENS, markers.SHIFTS)
 _HALVES = ("complex.re", "complex.im")
 
 
@@ -47,8 +48,10 @@ class _Demand:
 class Materialization:
     """Finds the tensors to store, from how often their elements would be recomputed."""
 
-    def __init__(self, function: ir.Operation, shapes: Shapes) -> None:
+    def __init__(self, function: ir.Operation, shapes: Shapes, saves_memory: bool) -> None:
         self.shapes = shapes
+        self._saves_memory = saves_memory
+        self._after_reductions: set[Definition] = set()  # With the reductions themselves.
         self.steps: list[PlacedOperation] = []
         self.definitions: dict[ir.Value, Definition] = {}
         self.stored: set[Definition] = set()
@@ -109,7 +112,7 @@ class Materialization:
                 continue
             if name == "tensor.extract_slice" and self._shortens(operation):
                 operation.attributes[markers.SHORTENS] = ir.UnitAttr.get()
-            is_alias = markers.SHORTENS in operation.attributes or (
+            is_alias = any(x in operation.attributes for x in _KEPT_SLICES) or (
                 name in traversal.RESHAPES and self._passes_an_update(operation)
             )
             definition = None if is_alias else define(operation, self.shapes)
@@ -119,6 +122,8 @@ class Materialization:
             if definition:
                 self.definitions.update(dict.fromkeys(operation.results, definition))
                 self._full_cost[definition] = self._cost_from_memory(definition)
+                if definition.kernel.accumulators or self._finishes_a_reduction(definition):
+                    self._after_reductions.add(definition)
             elif name in traversal.RESHAPES:
                 self._aliased[operation.result] = self._memory_of(operation.operands[0])
             elif name == "tensor.concat":
@@ -145,6 +150,11 @@ class Materialization:
                     self._note_versions(later, list(last.operands)[1:])
             elif flow.name != "scf.while":
                 self._note_versions(flow.results, last.operands)
+
+    def _finishes_a_reduction(self, definition: Definition) -> bool:
+        axes = set(definition.kernel.axes)
+        whole = (x.source for x in definition.loads if x.axes == axes)
+        return any(self.definitions.get(x) in self._after_reductions for x in whole)
 
     def _memory_of(self, value: ir.Value) -> ir.Value:
         return self._aliased.get(value, value)
@@ -207,7 +217,14 @@ class Materialization:
         ):
             return True
         repeats = sum(demand.evaluations for demand in demands) / size
-        if definition.cost == 0 and len({load.source for load in definition.loads}) <= 1:
+        is_narrowing = _narrows(definition)
+        if is_narrowing and self._saves_memory and definition in self._after_reductions:
+            return True  # It will be the reduction's epilogue, so the wide array is never stored.
+        if (
+            definition.cost == 0
+            and not is_narrowing
+            and len({load.source for load in definition.loads}) <= 1
+        ):
             # Only half of a complex array is not quite free to read.
             halves = any(getattr(x, "name", None) in _HALVES for x in definition.kernel.values)
             return halves and repeats >= cost_model.HALF_OF_COMPLEX_REPEATS
@@ -234,7 +251,7 @@ class Materialization:
         operands = list(operation.operands)
         if name == "tensor.extract":
             self._demand(operands[0], self.shapes.indices(operands[1:]), _Demand(step, 1))
-        elif name == "tensor.insert_slice":
+        elif name == "tensor.insert_slice" and markers.SHIFTS not in operation.attributes:
             window = Window.of(operation, operands[0], self.shapes)
             self._demand_each_element(step, operands[:1])
             if window.sizes != self.shapes.of(operands[1]) or is_tiny(window.sizes):
@@ -246,6 +263,13 @@ class Materialization:
         elif name != "tensor.dim":
             for inner in traversal.nested(operation):
                 self._needed_whole.update(inner.operands)
+
+
+def _narrows(definition: Definition) -> bool:
+    """Whether it makes bytes or half-words of wider numbers."""
+    (value, *_), loads = definition.kernel.values, definition.loads
+    bits = value.type.width if isinstance(value.type, ir.IntegerType) else 0
+    return bits in (8, 16) and any(getattr(load.type, "width", 0) > bits for load in loads)
 
 
 def _is_along_rows(operation: ir.Operation) -> bool:

@@ -11,7 +11,7 @@ from barejax.core.target import Target
 from barejax.emit import types
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.kernel import cost_model, expression
+from barejax.pipeline.kernel import cost_model, dot_products, expression
 from barejax.pipeline.kernel.expression import Apply, Axis, Index, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
 from barejax.pipeline.kernel.schedule import Schedule, Scheduler
@@ -33,7 +33,7 @@ class Packer:
         self._shapes = shapes
         self._in_tiles = in_tiles
         self._target = target
-        self._enabled = enabled and target.vector_bits > 0
+        self._enabled = enabled and target.vector_bits > 0 and not target.small_code
 
     def packed(self, kernel: Kernel) -> Kernel:
         """`kernel` reading from the copies, which are emitted as early as they can be."""
@@ -44,6 +44,8 @@ class Packer:
         reuse = {access: self._reuse(access, kernel, hoists[access]) for access in loads}
         if max(reuse.values()) < cost_model.REUSE_FOR_STRIDES:
             return kernel
+        if (in_runs := self._for_dot_product(kernel, reuse, hoists)) is not None:
+            return in_runs
         scheduler = Scheduler(kernel, self._target, self._address, lambda x: reuse.get(x, 1))
         schedule = scheduler.choose()
         axis = schedule.vector_axis
@@ -75,6 +77,27 @@ class Packer:
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
                     replacements[access] = self._copy(access, kernel, along, panel)
         return kernel.rewritten(replacements) if replacements else kernel
+
+    def _for_dot_product(
+        self, kernel: Kernel, reuse: dict[Load, float], hoists: dict[Load, list[ir.Operation]]
+    ) -> Kernel | None:
+        """With both operands in runs along the summed axis, if the target's unit can take it."""
+        dot = dot_products.find_dot_product(kernel, self._target)
+        if dot is None or not all(set(kernel.reduced) <= x.load.axes for x in dot.factors):
+            return None
+        apart = [
+            factor.load
+            for factor in dot.factors
+            if not dot_products.fills_steps(dot, factor, kernel, self._address)
+        ]
+        if any(reuse[access] < cost_model.REUSE_FOR_STRIDES for access in apart):
+            return None
+        copies: dict[Node, Node] = {}
+        for access in apart:
+            leave = hoists[access]
+            with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
+                copies[access] = self._copy(access, kernel, kernel.reduced[-1], None)
+        return kernel.rewritten(copies)
 
     def _thrashes(self, access: Load, summed: Axis, stride: Index) -> bool:
         """Whether a sum takes each term from another cache line, and from more than stay cached."""

@@ -158,7 +158,9 @@ class _Tiler:
         ):
             return []
         kernel = read_kernel(operation, self._shapes)
-        if kernel is None or not kernel.axes or any(axis.extent == 0 for axis in kernel.axes):
+        if kernel is None or kernel.epilogue:
+            return []
+        if not kernel.axes or any(axis.extent == 0 for axis in kernel.axes):
             return []
         outputs = traversal.inputs_and_outputs(operation)[1]
         starts: dict[Node, Node] = {}

@@ -27,6 +27,7 @@ class Arithmetic:
         self.target = target
         self.library = library
         self.width: int = info.bits
+        self.has_fma = target.has_fma or (target.has_single_fma and self.width == 32)
         self.unsigned = np.dtype(f"u{self.dtype.itemsize}")
         self.signed = np.dtype(f"i{self.dtype.itemsize}")
         self.fraction_bits: int = info.nmant
@@ -58,7 +59,7 @@ class Arithmetic:
 
     def fma(self, a: Number, b: Operand, c: Operand) -> Number:
         """a * b + c, rounded once or twice as the target prefers."""
-        return a.apply("math.fma" if self.target.has_fma else "llvm.intr.fmuladd", b, c)
+        return a.apply("math.fma" if self.has_fma else "llvm.intr.fmuladd", b, c)
 
     def coefficients(self, name: str) -> Sequence[float]:
         return POLYNOMIALS[name, self.width]
@@ -66,7 +67,7 @@ class Arithmetic:
     def polynomial(self, terms: str | Sequence[Operand], x: Number) -> Number:
         """By Estrin's scheme, whose chain is short, or by Horner's where operations count."""
         level = [x.like(t) for t in (self.coefficients(terms) if isinstance(terms, str) else terms)]
-        while len(level) > 3 and self.target.vector_bits:
+        while len(level) > 3 and self.target.vector_bits and not self.target.small_code:
             pairs = [self.fma(high, x, low) for low, high in zip(level[::2], level[1::2])]
             level, x = pairs + level[2 * len(pairs) :], x * x
         return functools.reduce(lambda total, term: self.fma(total, x, term), reversed(level))
@@ -88,7 +89,7 @@ class Arithmetic:
     def exact_product(self, a: Number, b: Operand) -> tuple[Number, Number]:
         """The rounded product and what the rounding lost."""
         product = a * b
-        if self.target.has_fma:
+        if self.has_fma:
             return product, self.fma(a, b, -product)
         (a1, a0), (b1, b0) = self.halves(a), self.halves(a.like(b))
         return product, self.fma(a0, b0, self.fma(a0, b1, self.fma(a1, b0, a1 * b1 - product)))

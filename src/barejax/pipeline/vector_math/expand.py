@@ -1,5 +1,7 @@
 """The pass: replaces each operation that LLVM would hand to libm with a call to our own."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -60,7 +62,9 @@ def _functions(target: Target) -> Functions:
         functions |= _math(rounding.sqrt, power.rsqrt)
     if not target.has_fma:
         functions |= _math(rounding.fma)
-    if not target.vector_bits:  # Every vector unit has them, or the means to make them.
+    if (
+        target.small_code or not target.vector_bits
+    ):  # Every large vector unit has them, or the means to make them.
         functions |= _EXTREMA
     return functions
 
@@ -74,6 +78,8 @@ def expand_math(module: ir.Module, target: Target) -> None:
         for conversion in _find(module, ["arith.sitofp", "arith.uitofp"]):
             if _dtype(conversion.result) in _NARROW:
                 _go_through_single(conversion)
+        if target.small_code:
+            _share_reductions(module, formats)
         for operation in _find(module, [*functions, "arith.extf", "arith.truncf"]):
             function = functions.get(operation.name)
             ends = {_dtype(operation.operands[0]), _dtype(operation.result)}
@@ -82,6 +88,26 @@ def expand_math(module: ir.Module, target: Target) -> None:
             with ir.InsertionPoint(operation), operation.location:
                 result = _expand(operation, function, formats)
             operation.result.replace_all_uses_with(result)
+            operation.erase()
+
+
+def _share_reductions(module: ir.Module, formats: dict[np.dtype, Arithmetic]) -> None:
+    """Computes the sine and the cosine of one angle together."""
+    found: dict[tuple[ir.Value, ir.Block], dict[str, ir.Operation]] = defaultdict(dict)
+    for operation in _find(module, ["math.sin", "math.cos"]):
+        found[operation.operands[0], operation.block].setdefault(operation.name, operation)
+    for pair in (x for x in found.values() if len(x) == 2):
+        sine, cosine = pair["math.sin"], pair["math.cos"]
+        if (m := formats.get(_dtype(sine.result))) is None or sine.result.type != types.element(
+            m.dtype
+        ):
+            continue
+        first = sine if sine.is_before_in_block(cosine) else cosine
+        with ir.InsertionPoint(first), first.location:
+            body = functools.partial(trigonometric.sincos, m)
+            results = m.library.call("sincos", body, [_number(first.operands[0])])
+        for operation, result in zip((sine, cosine), results):
+            operation.result.replace_all_uses_with(result.value)
             operation.erase()
 
 

@@ -10,8 +10,7 @@ from barejax.pipeline.vector_math.library import SHARED
 
 
 def has_sqrt(target: Target, width: int) -> bool:
-    """Every Arm core with the hard-float ABI has it for f32, even if it has no f64."""
-    return target.has_sqrt or (width <= 32 and target.triple.endswith("eabihf"))
+    return target.has_sqrt or (width <= 32 and target.has_fpu)
 
 
 def sqrt(m: Arithmetic, x: Number) -> Number:
@@ -21,6 +20,8 @@ def sqrt(m: Arithmetic, x: Number) -> Number:
 
 
 def fma(m: Arithmetic, a: Number, b: Number, c: Number) -> Number:
+    if m.has_fma:
+        return a.apply("math.fma", b, c)
     body = functools.partial(exact.fma, m)
     return m.library.call_by_lane("long_fma", body, [a, b, c], SHARED)[0]
 
@@ -58,10 +59,10 @@ def remainder(m: Arithmetic, x: Number, y: Number) -> Number:
     quotient = a / b
     n, _ = m.nearest_integer(quotient, 1)
     rest = a
-    for part in [b] if m.target.has_fma else m.halves(b):
+    for part in [b] if m.has_fma else m.halves(b):
         rest = m.fma(-n, part, rest)
     usual = with_sign((rest < 0).where(rest + b, rest), x)
-    limit = 2.0 ** ((m.precision if m.target.has_fma else m.precision // 2) - 3)
+    limit = 2.0 ** ((m.precision if m.has_fma else m.precision // 2) - 3)
     rare = ~((quotient < limit) & (a + b < 2.0**m.bias))
     body = functools.partial(exact.remainder, m)
     (result,) = unless_rare(

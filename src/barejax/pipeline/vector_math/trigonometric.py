@@ -13,7 +13,7 @@ from barejax.pipeline.vector_math.rounding import sqrt
 
 def _reduction_limit(m: Arithmetic) -> float:
     """Up to here, subtracting n pi/2 in a few parts leaves r accurate."""
-    return m.pick(2.0**17, 2.0**40) if m.target.has_fma else m.pick(6400.0, 2.0**27)
+    return m.pick(2.0**17, 2.0**40) if m.has_fma else m.pick(6400.0, 2.0**27)
 
 
 def _reduce_huge(m: Arithmetic, x: Number, shifter: Number) -> list[Number]:
@@ -73,7 +73,7 @@ def _reduce(m: Arithmetic, x: Number, offset: int = 0) -> tuple[Number, Number, 
     x, shifter = unless_rare(huge, pair, lambda: m.call_cold("reduce_angle", body, *pair, count=2))
     shifted = m.fma(x, float(2 / PI), shifter)
     n = shifted - shifter
-    lengths = [m.precision] * 2 if m.target.has_fma else [m.precision // 2] * 4
+    lengths = [m.precision] * 2 if m.has_fma else [m.precision // 2] * 4
     *parts, last = m.split(PI / 2, *lengths)
     for part in parts:
         x = m.fma(n, -part, x)
@@ -98,6 +98,16 @@ def sin(m: Arithmetic, x: Number) -> Number:
 
 def cos(m: Arithmetic, x: Number) -> Number:
     return _sine(m, x, 1)
+
+
+def sincos(m: Arithmetic, x: Number) -> list[Number]:
+    """Both, from one reduction."""
+    r, square, quadrant = _reduce(m, x)
+    sine = m.fma(m.fma(r, square, 0), m.polynomial("sin", square), r)
+    cosine = m.fma(square, m.polynomial("cos", square), 1)
+    even = (quadrant & 1) == 0
+    pairs = (even.where(sine, cosine), quadrant), (even.where(cosine, sine), quadrant + 1)
+    return [m.from_bits(m.bits(y) ^ ((n << (m.width - 2)) & m.sign_mask)) for y, n in pairs]
 
 
 def tan(m: Arithmetic, x: Number) -> Number:

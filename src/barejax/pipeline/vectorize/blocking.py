@@ -23,13 +23,15 @@ _STREAMS = 8  # A sum down the columns of long rows takes so many at once: a pre
 
 def emit_blocked(kernel: Kernel, target: Target, budget: Budget | None) -> None:
     """Emits a flattened kernel, with its border apart and a long sum in blocks."""
-    emit = functools.partial(_emit_in_blocks, target=target, budget=budget)
-    emit(kernel) if target.small_code else emit_peeled(kernel, emit)
+    if target.small_code:
+        emit_kernel(kernel, target, budget)
+    else:
+        emit_peeled(kernel, functools.partial(_emit_in_blocks, target=target, budget=budget))
 
 
 def _emit_in_blocks(kernel: Kernel, target: Target, budget: Budget | None) -> None:
     """Partial sums wait in the result between blocks."""
-    is_one_sum = len(kernel.reduced) == 1 and not kernel.ends_early
+    is_one_sum = len(kernel.reduced) == 1 and not (kernel.ends_early or kernel.epilogue)
     depth = _depth(kernel, target) if is_one_sum and target.vector_bits else None
     if depth is None:
         emit_kernel(kernel, target, budget)

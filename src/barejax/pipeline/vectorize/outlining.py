@@ -39,7 +39,14 @@ def _integer_constant(node: Node) -> ir.Attribute | None:
 
 def _template(kernel: Kernel) -> _KernelTemplate:
     extents = [axis.extent for axis in kernel.axes]
-    roots = [*kernel.axes, *kernel.accumulators, *extents, *kernel.roots, *kernel.targets]
+    roots = [
+        *kernel.axes,
+        *kernel.accumulators,
+        *kernel.totals,
+        *extents,
+        *kernel.roots,
+        *kernel.targets,
+    ]
     numbers: dict[Node, int] = {}
     pointers: dict[ir.Value, int] = {}
     scalars: list[Node] = []
@@ -71,15 +78,17 @@ class KernelEmitter:
         """`kernels` are all the flat kernels that will be emitted."""
         self._module, self._target = module, target
         large = [x for x in kernels if x.iterations * x.step_work() >= cost_model.WORTH_A_CALL]
-        templates = (
-            {id(x): _template(x) for x in large} if len(large) >= cost_model.WORTH_SHARING else {}
-        )
+        # With so few registers, a reduction's loops need all of them to themselves.
+        apart = {id(x) for x in large if target.small_code and x.accumulators}
+        may_share = apart or len(large) >= cost_model.WORTH_SHARING
+        templates = {id(x): _template(x) for x in large} if may_share else {}
         counts = Counter(template.key for template in templates.values())
         self._shared = {
             k: template
             for k, template in templates.items()
             if counts[template.key] >= cost_model.WORTH_SHARING
             or len(large) >= cost_model.MANY_KERNELS
+            or k in apart
         }
         self._names: dict[tuple[Any, ...], str] = {}
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 
 from barejax.emit import ops
 from barejax.mlir import ir
@@ -158,5 +157,4 @@ def _supposing(kernel: Kernel, tests: set[Node]) -> Kernel:
         else:
             is_same = all(x is y for x, y in zip(operands, node.operands))
             new[node] = node if is_same else node.rebuilt(operands)
-    values, initial = (tuple(new[x] for x in roots) for roots in (kernel.values, kernel.initial))
-    return replace(kernel, values=values, initial=initial)
+    return kernel.with_roots([new[x] for x in kernel.roots])

@@ -15,6 +15,7 @@ from barejax.pipeline.kernel.schedule import Scheduler, varying_nodes
 from barejax.pipeline.kernel.writer import ScalarWriter, write_apply
 from barejax.pipeline.vectorize import vectors
 from barejax.pipeline.vectorize.budget import Budget, chunk_length
+from barejax.pipeline.vectorize.dot_units import DotUnit
 from barejax.pipeline.vectorize.pacing import paces
 from barejax.pipeline.vectorize.skipping import Formulas
 from barejax.pipeline.vectorize.vector_emitter import Point, Spot, VectorEmitter
@@ -51,7 +52,9 @@ class _LoopNest:
         )
         self._kernel, self._target = kernel, target
         self._schedule = schedule = Scheduler(kernel, target, lambda x: x.indices[0]).choose()
-        nodes = expression.postorder([*kernel.roots, *kernel.targets])
+        has_results_in_lanes = schedule.vector_axis in kernel.parallel
+        roots = kernel.roots if has_results_in_lanes else (*kernel.values, *kernel.initial)
+        nodes = expression.postorder([*roots, *kernel.targets])
         self._varying = varying_nodes(nodes, schedule.vector_axis, schedule.lanes)
         self._parallel = [axis for axis in schedule.order if not axis.reduced]
         self._reduced = [axis for axis in schedule.order if axis.reduced]
@@ -60,6 +63,7 @@ class _LoopNest:
         skips = kernel.iterations >= cost_model.SKIPPING_ITERATIONS
         self._initial = Formulas(kernel.initial, (), skips=False)
         self._values = Formulas(kernel.values, [x.guard for x in kernel.targets], skips)
+        self._epilogue = Formulas(kernel.epilogue, (), skips)
         self._paces = paces(kernel, [*self._parallel, *self._reduced]) if budget else {}
 
     def emit(self) -> None:
@@ -179,7 +183,11 @@ class _LoopNest:
             dict(sorted(spots.items(), key=lambda x: x[0] is self._schedule.vector_axis))
         )
         if kernel.accumulators:
-            values = self._reduce(points, step.values(self._initial, points))
+            reduce = self._reduce_serially if self._schedule.is_serial else self._reduce
+            values = reduce(points, step.values(self._initial, points))
+            if kernel.epilogue:
+                totals = [dict(zip(kernel.totals, row)) for row in values]
+                values = step.values(self._epilogue, points, totals)
         else:
             values = step.values(self._values, points)
         step.store(kernel.targets, points, values)
@@ -229,6 +237,35 @@ class _LoopNest:
                 )
             results.append(row)
         return results
+
+    def _reduce_serially(
+        self, points: list[Point], initial: list[list[ir.Value]]
+    ) -> list[list[ir.Value]]:
+        """The accumulators of each point, which take the steps in order."""
+        kernel, dot = self._kernel, self._schedule.dot
+        unit = DotUnit(dot, self._target) if dot else None
+        factors = Formulas([factor.load for factor in dot.factors] if dot else [], (), skips=False)
+        count = len(kernel.accumulators)
+
+        def advance(spots: Spots, flat: list[ir.Value]) -> list[ir.Value]:
+            step, rows = self._step(), [flat[k : k + count] for k in range(0, len(flat), count)]
+            for inner, k in itertools.product(_points(spots), range(len(points))):
+                place = {**points[k], **inner}
+                if unit:
+                    (items,), lanes = step.values(factors, [place]), inner[self._reduced[-1]].lanes
+                    rows[k] = [unit.step(rows[k][0], items, lanes)]
+                else:
+                    (rows[k],) = step.values(
+                        self._values, [place], [dict(zip(kernel.accumulators, rows[k]))]
+                    )
+            return [value for row in rows for value in row]
+
+        starts = [value for row in initial for value in row]
+        flat = self._nest(
+            self._reduced, {}, list(map(unit.start, starts)) if unit else starts, advance
+        )
+        flat = list(map(unit.finish, flat, starts)) if unit else flat
+        return [flat[k : k + count] for k in range(0, len(flat), count)]
 
     def _until_all_end(
         self, points: list[Point], starts: list[ir.Value], advance: Body

@@ -1,0 +1,71 @@
+"""Finds the kernels of a function on tensors, and writes changed ones in their place."""
+
+from collections.abc import Iterator
+
+from barejax.mlir import ir
+from barejax.pipeline.ir import traversal
+from barejax.pipeline.kernel.expression import Node, Previous
+from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.kernel.reader import read_kernel
+from barejax.pipeline.kernel.shapes import Shapes
+from barejax.pipeline.kernel.writer import write_kernel
+
+
+def blocks_of(function: ir.Operation) -> list[ir.Block]:
+    """Its body, and those of its loops and branches."""
+    found = [traversal.body_of(function)]
+    for block in found:
+        flows = (x for x in traversal.operations(block) if x.name in traversal.CONTROL_FLOW)
+        found += [inner for flow in flows for inner in traversal.blocks(flow)]
+    return found
+
+
+def kernels_in(function: ir.Operation, shapes: Shapes) -> Iterator[tuple[ir.Operation, Kernel]]:
+    """Each is read when its turn comes, so the earlier ones may have been replaced by then."""
+    for operation in [x for block in blocks_of(function) for x in traversal.operations(block)]:
+        if (kernel := kernel_of(operation, shapes)) is not None:
+            yield operation, kernel
+
+
+def kernel_of(operation: ir.Operation, shapes: Shapes) -> Kernel | None:
+    """A reduction starts from the number that its output is filled with, or else as `Previous`."""
+    is_used = operation.name == "linalg.generic" and any(map(traversal.is_used, operation.results))
+    kernel = read_kernel(operation, shapes) if is_used else None
+    if kernel is None:
+        return None
+    starts: dict[Node, Node] = {}
+    for k, target in enumerate(kernel.targets):
+        filling = traversal.producer(target.source)
+        is_filled = filling is not None and filling.name == "linalg.fill" and kernel.accumulators
+        starts[target] = (
+            shapes.node(filling.operands[0]) if filling and is_filled else Previous(k, target)
+        )
+    return kernel.rewritten(starts)
+
+
+def outputs_of(operation: ir.Operation) -> list[ir.Value]:
+    """The tensors that it writes, as they were before any fill that `kernel_of` has taken in."""
+    outputs = traversal.inputs_and_outputs(operation)[1]
+    fills = [
+        traversal.producer(x) if any(traversal.reduced_loops(operation)) else None for x in outputs
+    ]
+    return [x.operands[1] if x and x.name == "linalg.fill" else y for x, y in zip(fills, outputs)]
+
+
+def rewrite_kernel(operation: ir.Operation, kernel: Kernel, shapes: Shapes) -> None:
+    """Runs `kernel` just before `operation`, into the same outputs, and hands it the users."""
+    with ir.InsertionPoint(operation):
+        results = write_kernel(kernel, outputs_of(operation), shapes)
+    for old, new in zip(operation.results, results):
+        old.replace_all_uses_with(new)
+
+
+def readers(array: ir.Value) -> set[ir.Operation]:
+    """The live operations that use it. A read within a kernel counts as that kernel's."""
+    found = set()
+    for user in traversal.users(array):
+        outer = user
+        while outer.name not in ("linalg.generic", "func.func"):
+            outer = outer.parent.operation
+        found.add(outer if outer.name == "linalg.generic" else user)
+    return {x for x in found if any(map(traversal.is_used, x.results)) or not len(x.results)}
