@@ -26,7 +26,7 @@ sweep: $(VENV)/with-test
 
 # Nothing else should run meanwhile. `firmware` and `circuits` need more tools, and say which.
 BENCHMARKS := race scalar_loops containers primitives call_overhead compile_time peak_memory \
-	dynamic_shapes gradients products linalg vector_math exported
+	dynamic_shapes gradients products linalg vector_math exported javascript
 bench: $(VENV)/with-bench
 	for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(RUN) benchmarks/$$name.py || exit 1; \

@@ -74,5 +74,5 @@ const PROGRAM = {{
   noRoom: {Status.NO_ROOM_FOR_RESULT:d},
 }};
 """
-    parts = ["js/loader.mjs", "js/arguments.mjs"] + ["js/printer.mjs"] * prints
-    return "\n".join([start, *map(shipped.source, parts)])
+    parts = ["loader", "plan", "arguments", "updates"] + ["printer"] * prints
+    return "\n".join([start, *(shipped.source(f"js/{part}.mjs") for part in parts)])

@@ -10,7 +10,7 @@ const SPEC = /^(?:(.)?([<>=^]))?([-+ ])?z?#?(0)?(\d*)[,_]?(?:\.(\d+))?(.)?$/u;
 
 class Printer {
   constructor(wasm, print) {
-    Object.assign(this, { wasm, print, isBusy: false });
+    Object.assign(this, { wasm, print });
     const f = (_, ...piece) => this.piece(...piece);
     const bridge = new WebAssembly.Instance(new WebAssembly.Module(BRIDGE), { j: { f } });
     const slot = wasm[`${PROGRAM.name}_print_slot`]();
@@ -34,13 +34,11 @@ class Printer {
 
   // An exception that unwound the module's frames would leave its stack pointer astray.
   send(line) {
-    this.isBusy = true;
     try {
       if (!this.errors.length) this.print(line);
     } catch (error) {
       this.errors.push(error);
     }
-    this.isBusy = false;
   }
 
   piece(textAt, dtypeAt, rank, sizesAt, dataAt) {
@@ -48,8 +46,9 @@ class Printer {
     this.printed++;
     let text = cString(this.wasm, textAt);
     if (dtypeAt) {
-      const [dtype, shape] = [cString(this.wasm, dtypeAt), shapeAt(this.wasm, sizesAt, rank)];
-      const items = Array.from(view(this.wasm, dtype, dataAt, shape), (x) => formatted(x, dtype, text));
+      const { buffer } = this.wasm.memory;
+      const [dtype, shape] = [cString(this.wasm, dtypeAt), shapeIn(view(buffer, "i64", sizesAt, [rank]))];
+      const items = Array.from(view(buffer, dtype, dataAt, shape), (x) => formatted(x, dtype, text));
       text = nested(lanes(dtype) === 2 ? complexTexts(items) : items, shape, 1);
     }
     const lines = (this.line + text).split("\n");
