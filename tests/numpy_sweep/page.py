@@ -23,6 +23,8 @@ TITLES = {
     "linalg": "`np.linalg`",
     "fft": "`np.fft`",
     "scipy": "SciPy",
+    "filters": "SciPy's [filters](#filters)",
+    "cosines": "SciPy's [cosine and sine transforms](#cosine-and-sine-transforms)",
 }
 _KINDS = {"c": "of complex numbers", "biu": "of integers"}
 

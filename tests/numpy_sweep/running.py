@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+import scipy.fft
+import scipy.fftpack
 import scipy.integrate
 import scipy.linalg
 import scipy.ndimage

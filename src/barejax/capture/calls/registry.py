@@ -58,6 +58,9 @@ _HIDDEN_NAMES = frozenset(
     "breakpoint input load loadtxt open save savetxt savez tofile".split()  # noqa: SIM905
 )
 
+# A callable object of one of these modules names its own. `scipy.fft` wraps its functions in uarray.
+_OF_WRAPPERS = ("builtins", "uarray")
+
 # For a library that must be intercepted to be traced: the module whose `tracing()` does that.
 _adapters: dict[str, str] = {}
 
@@ -218,7 +221,7 @@ def module_of(callee: object) -> str:
         if owner is not None and not isinstance(owner, ModuleType):
             classes = (owner if isinstance(owner, type) else type(owner)).__mro__
             return next((c for c in classes if callee.__name__ in vars(c)), classes[0]).__module__
-    elif not isinstance(callee, type) and type(callee).__module__ != "builtins":
+    elif not isinstance(callee, type) and type(callee).__module__ not in _OF_WRAPPERS:
         return type(callee).__module__
     return getattr(callee, "__module__", None) or type(callee).__module__
 

@@ -32,9 +32,10 @@ from barejax.core.errors import CompileError, Error
 # Unless the entry takes one of these, the rehearsal or the result's identity accounts for it, or
 # it changes only the way to the same result.
 ACCOUNTED_FOR = frozenset(
-    "casting copy device dtype kind like optimize order out overwrite_a overwrite_b "  # noqa: SIM905
-    "overwrite_input overwrite_x stable subok workers".split()
+    "casting copy device dtype kind like optimize order out stable subok workers".split()  # noqa: SIM905
 )
+# These let the library reuse an operand's memory, which a rehearsal would take for a view of it.
+_PERMISSIONS = frozenset(("overwrite_a", "overwrite_b", "overwrite_input", "overwrite_x"))
 # An entry's function may also take the type of the result, and NumPy's result for the stand-ins.
 FROM_REHEARSAL = frozenset(("result", "rehearsed"))
 _OF_ARRAYS = (
@@ -46,7 +47,7 @@ _WITHOUT_TYPES = (Identity.SUBSCRIPT, Identity.CONSTANT, Identity.UPDATE)
 
 def evaluate(entry: Entry, arguments: Arguments) -> tuple[Any, Rehearsal]:
     """The result for arguments that have been read, and NumPy's for their stand-ins."""
-    arguments = {name: _prepared(entry, name, value) for name, value in arguments.items()}
+    arguments = {n: _prepared(entry, n, x) for n, x in arguments.items() if n not in _PERMISSIONS}
     trial = _rehearse(entry, arguments) if entry.is_rehearsed else Rehearsal()
     if arguments.pop("out", None) is not None:
         trial = _rehearse(entry, arguments)

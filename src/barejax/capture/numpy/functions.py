@@ -2,9 +2,11 @@
 
 from barejax.capture.numpy import (  # noqa: F401
     calculus,
+    cosine_transforms,
     creation,
     elementwise,
     fft,
+    filters,
     formulas,
     indices,
     linalg,
