@@ -10,6 +10,8 @@ from export.programs import normal, rows
 
 import barejax
 
+NO_EVAL = "--disallow-code-generation-from-strings"
+
 
 def count(tally, n, wide):
     assert n >= 0, "n is negative"
@@ -36,7 +38,7 @@ def node(tmp_path_factory):
             const failure = (f) => {{ try {{ f(); }} catch (error) {{ return error.message; }} }};
             console.log(JSON.stringify((() => {{ {body} }})()));
         """)
-        return json.loads(tools.run(node, folder / "main.mjs"))
+        return json.loads(tools.run(node, NO_EVAL, folder / "main.mjs"))
 
     return evaluate
 
@@ -53,6 +55,41 @@ def test_each_form_of_argument_gives_the_jits_result(node):
     for data, shape, total in outcomes:
         np.testing.assert_allclose(np.reshape(data, shape), expected["joined"], atol=1e-5)
         np.testing.assert_allclose(total, expected["total"], rtol=1e-5)
+
+
+def test_results_outlast_later_calls_of_any_shape(node):
+    w, lengths = normal(3, 5), [2, 2, 5, 2, 0, 9000, 2]
+    outcomes = node(f"""
+        const w = Float32Array.from({w.ravel().tolist()});
+        const results = {lengths}.map((n, k) => rows(new Float32Array(3 * n).fill(k), w, k));
+        results[0][0].shape.push(1);
+        return results.map(([a, b]) => [[...a], a.shape, b]);
+    """)
+    outcomes[0][1].pop()
+    for k, (n, (data, shape, total)) in enumerate(zip(lengths, outcomes, strict=True)):
+        expected = rows(np.full((n, 3), k, np.float32), w, float(k))
+        np.testing.assert_allclose(np.reshape(data, shape), expected["joined"], atol=1e-4)
+        np.testing.assert_allclose(total, expected["total"], rtol=1e-3)
+
+
+def test_a_failure_that_grew_the_memory_does_not_spoil_the_next_call(adding):
+    message, state = adding("""
+        const state = new Float32Array(4), large = new Float32Array(1e6);
+        add(state, [0], x);
+        const message = failure(() => add(large, [0], large.map(() => 1)));
+        add(state, [0], x);
+        return [message, state];
+    """)
+    assert "too much" in message and state == [2, 4, 6, 8]
+
+
+def test_a_getter_cannot_derail_a_call(adding):
+    message, state = adding("""
+        const state = new Float32Array(4), sly = [...x];
+        Object.defineProperty(sly, 2, { get: () => add(new Float32Array(4), [0], x) });
+        return [failure(() => add(state, [0], sly)), state];
+    """)
+    assert "getter" in message and state == [0] * 4
 
 
 def test_growth_printing_and_updates(node):
@@ -75,6 +112,8 @@ def test_bad_arguments_are_named(node):
         "rows([[1, 2, 3], [1]], w, 1)": "rows differ",
         "rows([], 1, 1)": "argument w",
         "rows([], w, '1')": "argument scale (f32): 1 is not a number",
+        "rows({data: [1, 2, 3], shape: 3}, w, 1)": "argument x (f32[n, 3]): [] is the wrong shape",
+        "rows(null, w, 1)": "argument x",
         "rows([], w)": "takes (x, w, scale)",
         "count([0, 0], 1.5, 0)": "not a whole number",
         "count([0, 0], 2 ** 31, 0)": "out of range",
@@ -112,7 +151,7 @@ def adding(tmp_path_factory):
                 typeof v === "bigint" ? `${{v}}n` : ArrayBuffer.isView(v) ? [...v] : v;
             console.log(JSON.stringify(await (async () => {{ {body} }})(), plain));
         """)
-        return json.loads(tools.run(node, folder / "main.mjs"))
+        return json.loads(tools.run(node, NO_EVAL, folder / "main.mjs"))
 
     return evaluate
 

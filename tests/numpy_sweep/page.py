@@ -60,6 +60,43 @@ sizes from the data; and with writes to the operands and to the result afterward
 `python -m numpy_sweep` in `tests/`.
 """
 
+SIGNALS = """\
+## Filters
+
+Coefficients may be constants or run-time values, and every length may be symbolic. Design a filter
+on constants, inside the function or outside it. SciPy computes in the common type of the
+coefficients, the signal and `zi`, and designs in float64. So for a processor without doubles, make
+all three float32, and write the `a` of an FIR filter as `np.float32(1)`.
+
+```python
+import numpy as np
+from scipy import signal
+
+import barejax
+
+SECTIONS = signal.butter(4, 0.2, output="sos").astype(np.float32)
+
+
+def smooth(block, state):
+    smoothed, state[:] = signal.sosfilt(SECTIONS, block, zi=state)
+    return smoothed
+
+
+block, state = np.zeros(64, np.float32), np.zeros((2, 2), np.float32)
+barejax.export(smooth, block, state, name="smooth", out="firmware", target="cortex-m4")
+```
+
+The state stays in registers for up to 16 sections, four to a pass over the signal, and for an
+`lfilter` of up to order 16. A longer filter, or one of symbolic length, takes a slower loop.
+`filtfilt` has only `method="pad"`. It and `lfilter_zi` refuse an `a` that starts with 0.
+
+## Cosine and sine transforms
+
+A fixed length of up to 64 is a product with constant matrices, which for the DCT-II of 40 float32
+items take 2,400 bytes. Any other length goes through an FFT. All items are computed, even if only
+the first are used. As in SciPy, `orthogonalize` has no effect on complex input.
+"""
+
 DIFFERENCES = """\
 ## Where NumPy leaves the answer open
 
@@ -70,6 +107,8 @@ DIFFERENCES = """\
 | ties in `argsort`, and the order in `unique_values` | Both sort, and stably. |
 | `partition` and `argpartition` | The order on each side may differ from NumPy's. |
 | long convolutions in `scipy.signal` | By FFT, whose error is relative to the largest items. |
+| the final state of a recursive `lfilter`, for an empty signal | It is `zi`. |
+| `overwrite_x` and its kin | The operand keeps its items. |
 | a NaN or a float out of range, cast to `int32` or `int64` | 0, or the nearest end of the range. |
 | eigenvectors and singular vectors | Their [signs](linalg.md#conventions) may differ. |
 | a bad index or count beside an empty array | It may raise where NumPy skips the check. |
@@ -132,7 +171,7 @@ def page():
         own = (row for row in rows if row.refused_kinds == kinds)
         texts = [row.names[0] if row.text.startswith("scipy") else row.text for row in own]
         refused.append(f"- {words}: {', '.join(f'`{text}`' for text in texts)}")
-    sections = [INTRODUCTION, "## Accepted\n", "\n".join(lines) + "\n", DIFFERENCES]
+    sections = [INTRODUCTION, "## Accepted\n", "\n".join(lines) + "\n", SIGNALS, DIFFERENCES]
     return "\n".join([*sections, *refused]) + "\n"
 
 

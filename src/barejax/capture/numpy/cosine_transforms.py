@@ -21,9 +21,8 @@ from barejax.capture.state.values import Contents, is_kind, traceable
 from barejax.core.jax_internals import Dim, core
 from barejax.decompositions.fft.roots import exact_roots, roots
 
-# Up to this length a matrix takes less time and memory than an FFT, and only the items that the
-# program uses are computed.
-_LONGEST_PRODUCT = 64
+_LONGEST_PRODUCT = 64  # Up to this length a matrix takes less time than an FFT, and less code.
+_SHORTEST_HALF = 8
 _INVERSE_TYPES = {1: 1, 2: 3, 3: 2, 4: 4}
 _POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}
 
@@ -75,7 +74,31 @@ def _by_product(transform: _Transform, x: jax.Array, axis: int) -> jax.Array:
     waves = exact_roots(8 * transform.period(n), powers)
     matrix = (-waves.imag if transform.is_sine else waves.real) * transform.input_weights(n, double)
     matrix *= transform.output_weights(n, double)[:, None]
-    return jnp.moveaxis(jnp.tensordot(x, matrix.astype(x.dtype), (axis, 1)), -1, axis)
+    x = jnp.moveaxis(x, axis, -1)
+    if transform.type == 3:  # Its symmetries are those of the columns.
+        (y,) = jax.linear_transpose(functools.partial(_folded_product, matrix.T), x)(x)
+    else:
+        y = _folded_product(matrix, x)
+    return jnp.moveaxis(y, -1, axis)
+
+
+def _folded_product(matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    """`x @ matrix.T`. Where the rows are symmetric and antisymmetric in turn, they need only the
+    sums and the differences of mirrored items. So 40 items take 600 products and not 1,600."""
+    half, is_odd = divmod(len(matrix), 2)
+    signs = (-1) ** np.arange(len(matrix))[:, None]
+    if (
+        is_odd
+        or half < _SHORTEST_HALF
+        or not np.allclose(matrix[:, ::-1] * signs, matrix, 0, 1e-12)
+    ):
+        return jnp.tensordot(x, matrix.astype(x.dtype), (-1, 1))
+    if x.ndim > 1:  # A row at a time, so that the parts take no room to speak of.
+        return lax.map(functools.partial(_folded_product, matrix), x)
+    left, right = x[:half], jnp.flip(x[half:])
+    even = _folded_product(matrix[::2, :half], left + right)
+    odd = _folded_product(matrix[1::2, :half], left - right)
+    return jnp.stack([even, odd], -1).reshape(x.shape)
 
 
 def _turns(period: Dim, count: Dim, step: int, start: int, dtype: np.dtype) -> jax.Array:
@@ -140,7 +163,9 @@ def _along_several(
     power = 1 - _POWERS[norm] if is_inverse and "fftpack" not in name else _POWERS[norm]
     # SciPy does not pass `orthogonalize` on for complex numbers.
     is_orthogonal = norm == "ortho" if orthogonalize is None or is_kind(x, "c") else orthogonalize
-    transform = _Transform(is_sine, _INVERSE_TYPES[type] if is_inverse else type, power, is_orthogonal)
+    transform = _Transform(
+        is_sine, _INVERSE_TYPES[type] if is_inverse else type, power, is_orthogonal
+    )
     x = operands.converted(x, np.result_type(x.dtype, np.float32) if is_kind(x, "fc") else float)
     for axis, size in zip(chosen, sizes or [-1] * len(chosen)):
         n = x.shape[axis] if core.definitely_equal(size, -1) else size

@@ -107,27 +107,30 @@ def _initial(
     """The state of `shape`. Along the axes in `stretching`, `zi` may have one item for all."""
     if zi is None:
         return jnp.zeros(shape, dtype)
-    error = ValueError(f"Unexpected shape for zi: expected {shape}, found {zi.shape}.")
+    is_static = operands.is_static_shape((*shape, *zi.shape))
+    detail = f": expected {shape}, found {zi.shape}" if is_static else ""
+    error = ValueError(f"Unexpected shape for zi{detail}.")
     check(zi.ndim != len(shape), lambda: error)
     zi = operands.converted(zi, dtype)
     for axis, (own, size) in enumerate(zip(zi.shape, shape)):
         if core.definitely_equal(own, size):
             continue
-        is_single = axis in stretching and traceable(own) == 1
-        check((traceable(own) != traceable(size)) & (is_single ^ True), lambda: error)
+        differs, is_single = traceable(own) != traceable(size), traceable(own) == 1
+        check(differs & (traceable(own) != 1) if axis in stretching else differs, lambda: error)
         if axis in stretching:
             zi = gathering.taken(zi, jnp.where(is_single, 0, jnp.arange(size)), axis)
     return checked_cast(zi, shape)
+
+
+def _part(vector: jax.Array, start: Dim, size: Dim) -> jax.Array:
+    return lax.dynamic_slice(vector, [traceable(start)], [size], allow_negative_indices=False)
 
 
 def _without_feedback(
     b: Contents, x: jax.Array, state: jax.Array, axis: int
 ) -> tuple[jax.Array, jax.Array]:
     """A convolution, in which no sample has to wait for the one before."""
-    shapes = x.shape, state.shape
-    for k in range(x.ndim):
-        x = jnp.asarray(_with_items(x, k, "the input cannot be empty"))
-    state = checked_cast(state, _resized(x.shape, axis, state.shape[axis]))
+    check(traceable(x.size) == 0, lambda: ValueError("the input cannot be empty"))
 
     is_finite = not is_traced(b) and np.isfinite(b).all()
     convolve = sized.sliding_products if is_finite else calculus.sliding_products
@@ -135,14 +138,11 @@ def _without_feedback(
     def run(line: jax.Array, delays: jax.Array) -> tuple[jax.Array, jax.Array]:
         length, order = line.shape[0], delays.shape[0]
         full = convolve(True, line, jnp.asarray(b), "full")
-        full = checked_cast(full, [length + order]) + lax.pad(
-            delays, np.zeros((), delays.dtype), [(0, length, 0)]
-        )
-        return lax.slice(full, [0], [length]), lax.slice(full, [length], [length + order])
+        full += lax.pad(delays, np.zeros((), delays.dtype), [(0, full.shape[0] - order, 0)])
+        return _part(full, 0, length), _part(full, length, order)
 
     y, state = recurrences.along(x.ndim - 1, run, *(jnp.moveaxis(z, axis, -1) for z in (x, state)))
-    y, state = (checked_cast(jnp.moveaxis(z, -1, axis), own) for z, own in zip((y, state), shapes))
-    return y, state
+    return jnp.moveaxis(y, -1, axis), jnp.moveaxis(state, -1, axis)
 
 
 @implements("scipy.signal.lfilter", checks_itself=True)
