@@ -22,10 +22,10 @@ def cepstrum(energies):
     return scipy.fft.dct(energies, norm="ortho")[:13]
 
 
-def features(frame, last):
+def front_end(frame, last):
     taps = np.float32([1, -0.97])
     emphasised, last = signal.lfilter(taps, np.float32(1), frame, zi=last)
-    power = np.abs(np.fft.rfft(emphasised * WINDOW)) ** 2
+    power = np.abs(scipy.fft.rfft(emphasised * WINDOW)) ** 2
     return cepstrum(np.log(BANK @ power + 1e-6)), last
 
 
@@ -38,7 +38,7 @@ def by_jax(energies):
 CASES = {
     biquads: ((normal(256), normal(4, 2)), biquads, 11 * 256 * len(SOS)),
     cepstrum: ((normal(40),), cepstrum, 4500),
-    features: ((normal(128), normal(1)), features, 30_000),
+    front_end: ((normal(128), normal(1)), front_end, 30_000),
     by_jax: ((normal(40),), cepstrum, 10_000),
 }
 

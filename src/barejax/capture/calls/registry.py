@@ -58,7 +58,7 @@ _HIDDEN_NAMES = frozenset(
     "breakpoint input load loadtxt open save savetxt savez tofile".split()  # noqa: SIM905
 )
 
-# A callable object of one of these modules names its own. `scipy.fft` wraps its functions in uarray.
+# A callable object from one of these names its true module. `scipy.fft` uses uarray's wrappers.
 _OF_WRAPPERS = ("builtins", "uarray")
 
 # For a library that must be intercepted to be traced: the module whose `tracing()` does that.

@@ -104,7 +104,7 @@ def _folded_product(matrix: np.ndarray, x: jax.Array) -> jax.Array:
 def _turns(period: Dim, count: Dim, step: int, start: int, dtype: np.dtype) -> jax.Array:
     """`exp(-1j * pi * (start + step * arange(count)) / (4 * period))`."""
     kind = np.result_type(dtype, 1j)
-    if isinstance(period, int):
+    if isinstance(period, int) and isinstance(count, int):
         first = complex(exact_roots(8 * period, np.array(start)))
         return roots(8 * period, count, kind, step, first)
     quarters = operands.converted(start + step * jnp.arange(count), dtype)

@@ -1,4 +1,4 @@
-"""`np.fft`."""
+"""`np.fft`, and the transforms of `scipy.fft` along one axis."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -26,6 +26,12 @@ def _along_one(
     return getattr(jnp.fft, name)(a, n, axis, norm)
 
 
+def _as_in_scipy(
+    name: str, /, x: Inexact, n: int | None = None, axis: int = -1, norm: str | None = None
+) -> jax.Array:
+    return _along_one(name, x, n, axis, norm)
+
+
 def _along_several(
     name: str,
     /,
@@ -48,6 +54,8 @@ def _transforms(names: str, along: Callable[..., jax.Array]) -> None:
 
 _transforms("fft ifft rfft irfft hfft ihfft", _along_one)
 _transforms("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", _along_several)
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    implements(f"scipy.fft.{_name}", needs_items=True)(functools.partial(_as_in_scipy, _name))
 namesakes("fft.fftshift fft.ifftshift", "x:array axes")
 
 

@@ -5,6 +5,7 @@ function here therefore finds its own dtype, and makes its own checks.
 """
 
 import functools
+import typing
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
@@ -25,11 +26,12 @@ from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import Contents, Operand, is_kind, is_traced, traceable
 from barejax.core.jax_internals import Dim, core
 
-_Filtered = jax.Array | tuple[jax.Array, jax.Array]
+_Pair = tuple[jax.Array, jax.Array]
+_Filtered = jax.Array | _Pair
 
 
 def _library(*arrays: object) -> ModuleType:
-    """Constant coefficients are prepared while compiling, so that they end up in the loop's code."""
+    """Constant coefficients are prepared while compiling, and end up in the loop's code."""
     return jnp if any(map(is_traced, arrays)) else np
 
 
@@ -126,16 +128,14 @@ def _part(vector: jax.Array, start: Dim, size: Dim) -> jax.Array:
     return lax.dynamic_slice(vector, [traceable(start)], [size], allow_negative_indices=False)
 
 
-def _without_feedback(
-    b: Contents, x: jax.Array, state: jax.Array, axis: int
-) -> tuple[jax.Array, jax.Array]:
+def _without_feedback(b: Contents, x: jax.Array, state: jax.Array, axis: int) -> _Pair:
     """A convolution, in which no sample has to wait for the one before."""
     check(traceable(x.size) == 0, lambda: ValueError("the input cannot be empty"))
 
     is_finite = not is_traced(b) and np.isfinite(b).all()
     convolve = sized.sliding_products if is_finite else calculus.sliding_products
 
-    def run(line: jax.Array, delays: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def run(line: jax.Array, delays: jax.Array) -> _Pair:
         length, order = line.shape[0], delays.shape[0]
         full = convolve(True, line, jnp.asarray(b), "full")
         full += lax.pad(delays, np.zeros((), delays.dtype), [(0, full.shape[0] - order, 0)])
@@ -157,13 +157,13 @@ def _lfilter(b: Value, a: Value, x: Array, axis: int = -1, zi: Array | None = No
     check(has_feedback & (bottom[0] == 0), lambda: ValueError("the coefficient a[0] is 0"))
     with quietly():  # Without feedback, SciPy too divides by an `a[0]` of 0.
         top, bottom = _lengthened(top / bottom[0], bottom / bottom[0])
-    ways = (
-        functools.partial(
-            recurrences.along, axis, functools.partial(recurrences.direct, top, bottom), x, state
-        ),
-        functools.partial(_without_feedback, top, x, state, axis),
-    )
-    y, state = cond(has_feedback, *ways) if is_traced(has_feedback) else ways[not has_feedback]()
+    run = functools.partial(recurrences.direct, top, bottom)
+    recursive = functools.partial(recurrences.along, axis, run, x, state)
+    convolved = functools.partial(_without_feedback, top, x, state, axis)
+    if is_traced(has_feedback):
+        y, state = typing.cast(_Pair, cond(has_feedback, recursive, convolved))
+    else:
+        y, state = recursive() if has_feedback else convolved()
     return y if zi is None else (y, state)
 
 

@@ -47,8 +47,8 @@ def direct(b: Contents, a: Contents, x: jax.Array, state: jax.Array) -> tuple[ja
         return jnp.concatenate([rest, zero]), output
 
     zero = jnp.zeros((1, *state.shape[1:]), state.dtype)
-    delays, y = lax.scan(step, jnp.concatenate([state, zero]), x)
-    return y, delays[:-1]
+    final, y = lax.scan(step, jnp.concatenate([state, zero]), x)
+    return y, final[:-1]
 
 
 def sections(sos: Contents, x: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
