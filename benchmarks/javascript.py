@@ -65,7 +65,7 @@ CASES = {
 }
 SCRIPT = """
 import load from "./%s.mjs";
-const f = await load(), calls = 2000;
+const f = await load(), calls = 500;
 const x = Float32Array.of(1, -2, 3, 4), plain = [1, 2, 3, 4], nested = [[1, 2], [3, 4]];
 const [state, five, block] = [4, 5, 128].map((n) => new Float32Array(n));
 let best = Infinity, last;
