@@ -194,8 +194,10 @@ class Chip(Machine):
 class Emulated(Machine):
     """Talks to server.c under QEMU. With no C library to build, that links in seconds."""
 
+    emulator = None  # In place of the target's row of `_EMULATED`.
+
     def link(self):
-        qemu, cpu, flags = _EMULATED[self.target]
+        qemu, cpu, flags = self.emulator or _EMULATED[self.target]
         qemu, server = tools.program(qemu), Path(__file__).with_name("server.c")
         self._functions, sources = _dispatcher(self.folder, self.exported)
         flags = ["-target", *flags.split(), "-Os", "-Wl,-e,serve"]

@@ -1,9 +1,9 @@
-/* Reads, writes and calls on request, for Linux on AArch64, Arm or x86 with no C library. */
+/* Reads, writes and calls on request, for Linux on AArch64, Arm, RISC-V or x86 with no C library. */
 #include <stdint.h>
 
 uintptr_t dispatch(int function, char *slots);
 
-#ifdef __aarch64__
+#if defined __aarch64__ || defined __riscv
 enum { READ = 63, WRITE = 64, EXIT = 93 };
 #else
 enum { READ = 3, WRITE = 4, EXIT = 1 };
@@ -18,6 +18,11 @@ static long system_call(long number, long first, void *second, long third) {
     register void *r1 __asm__("r1") = second;
     __asm__ volatile("svc 0" : "+r"(r0) : "r"(r7), "r"(r1), "r"(r2) : "memory");
     return r0;
+#elif defined __riscv
+    register long a7 __asm__("a7") = number, a0 __asm__("a0") = first, a2 __asm__("a2") = third;
+    register void *a1 __asm__("a1") = second;
+    __asm__ volatile("ecall" : "+r"(a0) : "r"(a7), "r"(a1), "r"(a2) : "memory");
+    return a0;
 #else
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = first, x2 __asm__("x2") = third;
     register void *x1 __asm__("x1") = second;

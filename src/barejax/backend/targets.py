@@ -114,14 +114,14 @@ _USUAL_CPUS = {"i386": "pentium4"}
 _VECTORS = {
     r"vpaddb.*zmm": 512,
     r"vpaddb.*ymm": 256,
-    r"paddb|i8x16\.add|add\s+v\d+\.16b|add\.16b|vadd\.vv|vldrb\.u8": 128,
+    r"paddb|i8x16\.add|add\s+v\d+\.16b|add\.16b|vadd\.vv|vldrw\.u32": 128,
 }
 # The first whose instruction shows is the target's unit for sums of narrow products.
 _DOT_UNITS = {
     r"paddb": "pmaddwd",
     r"i8x16\.add": "wasm",
     r"add\s+v\d+\.16b|add\.16b": "neon",
-    r"vldrb\.u8": "helium",
+    r"vldrw\.u32": "helium",
     r"smlabb": "smlad",
 }
 _SYSTEMS = ("linux", "none", "windows", "darwin", "freebsd", "elf", "wasi")
@@ -203,7 +203,7 @@ def _probed(triple: str, choice: str) -> Target:
                 f"use the target {triple.removesuffix('hf')}.",
             )
         registers = target.registers if bare else 8
-    elif architecture == "i386":
+    elif architecture == "i386" or (vector_bits and triple.startswith("thumb")):
         registers = 8
     else:
         registers = 32 if vector_bits == 512 or not triple.startswith(("x86", "wasm")) else 16

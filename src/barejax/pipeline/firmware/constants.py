@@ -137,7 +137,11 @@ class _Tables:
         if target.pointer_bits == _WORD:
             self.kernel = self._with_short_shifts()
         for node in self._constant_parts():
-            if expression.cost(expression.postorder([node])):
+            is_part = (
+                isinstance(node, Load)
+                and 2 * expression.iterations(node.axes) <= self._constants[node.source].size
+            )
+            if is_part or expression.cost(expression.postorder([node])):
                 self._add(node)
         dot = dot_products.find_dot_product(self.kernel, target)
         for own, other in (dot.factors, dot.factors[::-1]) if dot else ():

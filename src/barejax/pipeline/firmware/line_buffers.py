@@ -101,7 +101,7 @@ class Timing:
 
 
 def row_axes(kernel: Kernel) -> Iterator[Axis]:
-    """Rows come first or, with the channels before them, second. A pooling may take them in turn."""
+    """Rows come first, or second after the channels. A pooling may take them in turn."""
     yield from kernel.parallel[:2]
     if len(kernel.accumulators) == 1 and kernel.parallel and not kernel.is_product():
         yield kernel.reduced[0]

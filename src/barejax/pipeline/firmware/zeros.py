@@ -73,7 +73,7 @@ class _Folder:
         nodes = [value.node for value in values]
         live = set(expression.postorder(nodes))
         made = (x.node for forms in self._forms.values() for x in (forms.loose, forms.exact))
-        order = [x for x in made if x in live and isinstance(x, Apply) and x.operands]
+        order: list[Node] = [x for x in made if x in live and isinstance(x, Apply) and x.operands]
         return Folded(nodes, self._test(nodes, _assumed(values)), order)
 
     def _rebuilt(self, node: Node, operands: Sequence[_Form]) -> _Form:

@@ -73,10 +73,9 @@ def define(operation: ir.Operation, shapes: Shapes) -> Definition | None:
     return Definition(elementwise(result, shapes.of(result), element, operation.location))
 
 
-def with_transposition_folded(
-    copy: Definition, earlier: Mapping[ir.Value, Definition]
-) -> Definition:
-    """A reduction that is only ever transposed, as gradients of products are, is computed so."""
+def with_copy_folded(copy: Definition, earlier: Mapping[ir.Value, Definition]) -> Definition:
+    """A reduction that is only ever transposed, as gradients of products are, is computed so. Of
+    one that is only sliced, the rest is not computed."""
     kernel, value = copy.kernel, copy.kernel.values[0]
     if len(kernel.values) > 1 or not isinstance(value, Load) or value.source not in earlier:
         return copy
@@ -88,11 +87,19 @@ def with_transposition_folded(
     ):
         return copy
     positions = source.positions(0, value.indices)
-    is_permutation = len(picked) == len(kernel.axes) and set(picked) == set(kernel.axes)
-    if not is_permutation or picked == list(kernel.axes) or value.guard:
-        return copy
-    if any(
-        getattr(Index.of(at).atom, "extent", None) != axis.extent for axis, at in positions.items()
+    is_whole = all(
+        getattr(Index.of(at).atom, "extent", None) == axis.extent for axis, at in positions.items()
+    )
+    is_transposed = is_whole and picked != list(kernel.axes)
+    counts = [static_size([x.extent for x in axes]) for axes in (kernel.axes, positions)]
+    is_beside = traversal.home(value.source) == traversal.home(kernel.targets[0].source)
+    is_sliced = is_beside and bool(counts[0] and counts[1] and counts[0] < counts[1])
+    moving = [x for index in value.indices for x in index.axes]
+    is_one_to_one = len(moving) == len(set(moving)) == len(kernel.axes)
+    if (
+        not (is_one_to_one and (is_transposed or is_sliced))
+        or value.guard
+        or expression.loads_in(value.indices)
     ):
         return copy
     moved = source.kernel.over([*kernel.axes, *source.kernel.reduced], positions)

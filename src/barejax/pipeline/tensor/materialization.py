@@ -17,7 +17,7 @@ from barejax.pipeline.tensor.definitions import (
     all_indices,
     define,
     is_tiny,
-    with_transposition_folded,
+    with_copy_folded,
 )
 
 _KEPT_SLICES = (markers.SHORTENS, markers.SHIFTS)
@@ -116,7 +116,7 @@ class Materialization:
                 name in traversal.RESHAPES and self._passes_an_update(operation)
             )
             definition = None if is_alias else define(operation, self.shapes)
-            definition = definition and with_transposition_folded(definition, self.definitions)
+            definition = definition and with_copy_folded(definition, self.definitions)
             step = PlacedOperation(operation, name, len(self.steps), loop_depth, definition)
             self.steps.append(step)
             if definition:

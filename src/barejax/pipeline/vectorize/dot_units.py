@@ -53,7 +53,11 @@ class DotUnit:
                     total = _intrinsic("llvm.arm.smlad", [*pair, total], self._word)
                 return total
             case "helium":
-                return _add(total, self._across(self._products(items)))
+                bits = self._bits // self._dot.depth
+                wide = [_extended(x, factor, bits) for x, factor in zip(items, self._dot.factors)]
+                is_unsigned = bits == 8 and not self._dot.factors[0].is_signed
+                flags = [ops.constant(flag, self._word) for flag in (is_unsigned, 0, 0)]
+                return _intrinsic("llvm.arm.mve.vmldava", [*flags, total, *wide], self._word)
             case "neon":  # SDOT or UDOT, where the processor has those.
                 operands = [total, self._products(items)]
                 return _intrinsic("llvm.vector.partial.reduce.add", operands, self._sum)
