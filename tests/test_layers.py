@@ -24,6 +24,7 @@ LAYERS = {
         "driver",
         "runtime exporter explorer",
         "jitted",
+        "quantization",
         "api debug extending typed types",
         "quantum",
         "pickles",

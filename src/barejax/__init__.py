@@ -8,6 +8,7 @@ from barejax.api.extend import Pass, register_lowering
 from barejax.api.grad import grad, value_and_grad
 from barejax.api.jit import jit
 from barejax.api.njit import guvectorize, njit, vectorize
+from barejax.api.quantize import quantize
 from barejax.api.random import random_state
 from barejax.api.threads import get_num_threads, set_num_threads
 from barejax.capture.numba.casts import typeof
@@ -35,6 +36,7 @@ __all__ = [
     "njit",
     "pndindex",
     "prange",
+    "quantize",
     "random_state",
     "register_lowering",
     "set_num_threads",
