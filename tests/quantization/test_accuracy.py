@@ -29,9 +29,9 @@ def test_outliers_are_left_out_and_features_may_differ_in_scale():
     units = np.float32([1000, 1, 1, 0.001])
     w, x = weights(4, 3) / units[:, None], normal(200, 4) * units
     samples = x.copy()
-    samples[17] *= 1000
+    samples[[17, 20, 90, 91]] *= 1000
     quantized = barejax.quantize(lambda x: x @ w, samples)
-    assert quantized.report.left_out == (17,) and "[17]" in str(quantized.report)
+    assert quantized.report.left_out == (17, 20, 90, 91) and "[17, 20" in str(quantized.report)
     unseen = normal(50, 4, seed=1) * units
     assert error(each(quantized, unseen), unseen @ w) < 0.05
 

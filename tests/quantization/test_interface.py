@@ -43,6 +43,24 @@ def test_it_gives_the_same_bits_however_it_is_called(quantized):
         np.testing.assert_array_equal(jax.jit(quantized)(X[0].astype(float)), expected[0])
 
 
+@pytest.mark.every_jax
+def test_it_needs_no_xla_and_keeps_no_float_weights():
+    events = []
+
+    def note(event, *_, **__):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        quantized = barejax.quantize(lambda x: jnp.tanh(x @ jnp.sin(FIRST)) @ LAST, X)
+        quantized(X[0])
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+    assert events and not any("backend_compile" in event for event in events)
+    matrices = [x for x in jax.make_jaxpr(quantized)(X[0]).consts if x.ndim == 2]
+    assert [(x.shape, x.dtype) for x in matrices] == [(FIRST.shape, "int8"), (LAST.shape, "int8")]
+
+
 def test_the_report_names_each_layers_line(quantized):
     report, start = quantized.report, inspect.getsourcelines(mlp)[1]
     assert [(x.file, x.line - start, x.shape) for x in report.layers] == [
@@ -71,8 +89,9 @@ def test_exported_code_has_the_same_integers_and_no_floats(integer, tmp_path):
     built = barejax.export(integer, given[0], name="mlp", out=tmp_path, kind="shared")
     library, result = ctypes.CDLL(str(built.files[0])), np.zeros((50, 3), np.int8)
     workspace = np.zeros(built.workspace_bytes + 1, np.uint8)
+    size = ctypes.c_size_t(workspace.size)
     for x, y in zip(given, result):
-        assert library.mlp(x.ctypes, y.ctypes, workspace.ctypes, ctypes.c_size_t(2**30)) == 0
+        assert library.mlp(x.ctypes, y.ctypes, workspace.ctypes, size) == 0
     np.testing.assert_array_equal(result, under_xla(integer, given))
     built = barejax.export(integer, given[0], name="mlp", out=tmp_path, kind="mlir")
     assert "f32" not in built.files[0].read_text()

@@ -8,14 +8,15 @@ from barejax.autodiff.graph import Block, Op, Value
 from barejax.core.jax_internals import core
 from barejax.quantization.blocks import compiled
 from barejax.quantization.grids import STEPS, Grid
-from barejax.quantization.layers import Calibration, Lookup, Move
+from barejax.quantization.layers import Calibration, Layer, Lookup, Move
 from barejax.quantization.planning import Plan
 from barejax.quantization.products import Weighted
 from barejax.quantization.watching import Seen
 
 _ENOUGH = 32  # Samples, to tell the range or the mean of a single channel.
 _HEADROOM = 4  # How far a channel with a scale of its own may outgrow its samples.
-_FAR = 8  # An outlier is this many times as large as 99 samples in 100.
+# Samples are outliers if they are at most this share, and so many times as large as the rest.
+_OUTLIERS = (0.01, 8), (0.05, 32)
 
 
 def outliers(seen: Seen) -> list[int]:
@@ -23,8 +24,9 @@ def outliers(seen: Seen) -> list[int]:
     peaks = np.array(seen.peaks)
     if len(peaks) < _ENOUGH:
         return []
-    usual = np.sort(peaks)[-1 - max(1, len(peaks) // 100)]
-    return np.flatnonzero(peaks > _FAR * usual).tolist() if usual > 0 else []
+    falling = np.sort(peaks)[::-1]
+    limits = (times * falling[max(1, int(share * len(peaks)))] for share, times in _OUTLIERS)
+    return np.flatnonzero(peaks > min(filter(None, limits), default=np.inf)).tolist()
 
 
 def calibrate(plan: Plan, seen: Mapping[Value, Seen]) -> Calibration:
@@ -32,22 +34,24 @@ def calibrate(plan: Plan, seen: Mapping[Value, Seen]) -> Calibration:
     grids = {x: _equalised(x, plan, seen[x]) or Grid.covering(*ranges[x]) for x in plan.values}
     lookups = [layer for layer in plan.layers if isinstance(layer, Lookup)]
     tabulate = _tabulator(lookups)
-    trimmed = set()
     for lookup, entries in zip(lookups, tabulate(_shared(grids, plan))):
         source, tolerance = lookup.inputs[0], float(grids[lookup.outputs[0]].scale) / 4
-        if _is_private(source, plan):
+        if _chooses_grid(lookup, source, plan):
             grids[source] = _trimmed(grids[source], entries, tolerance)
-            trimmed.add(source)
     grids = _shared(grids, plan)
     tables = {lookup.outputs[0]: entries for lookup, entries in zip(lookups, tabulate(grids))}
     means = {x: y.total / y.times for x, y in seen.items() if len(y.peaks) >= _ENOUGH}
+    trimmed = {x for layer in plan.layers for x in layer.inputs if _chooses_grid(layer, x, plan)}
     return Calibration(grids, means, tables, trimmed)
 
 
-def _is_private(value: Value, plan: Plan) -> bool:
-    """Whether its grid matters to one layer alone. Float code reads sums, and not their int8."""
-    is_from_int8 = isinstance(plan.maker(value), Move | Lookup)
-    return len(plan.readers(value)) == 1 and value not in plan.ends and not is_from_int8
+def _chooses_grid(reader: Layer, value: Value, plan: Plan) -> bool:
+    """Whether `reader` has a grid that suits it best, and nothing else reads that of `value`."""
+    if not isinstance(reader, Lookup | Move) or (isinstance(reader, Move) and reader.keeps_grid):
+        return False
+    # Float code reads a layer's sums, but a move or a table has only its int8 to give.
+    has_only_int8 = isinstance(plan.maker(value), Move | Lookup)
+    return plan.readers(value) == [reader] and value not in plan.ends and not has_only_int8
 
 
 def _shared(grids: Mapping[Value, Grid], plan: Plan) -> dict[Value, Grid]:
@@ -55,9 +59,7 @@ def _shared(grids: Mapping[Value, Grid], plan: Plan) -> dict[Value, Grid]:
     grids = dict(grids)
     moves = [layer for layer in plan.layers if isinstance(layer, Move)]
     for move in reversed(moves):
-        if not move.keeps_grid:
-            private = (x for x in move.inputs if _is_private(x, plan))
-            grids |= dict.fromkeys(private, grids[move.outputs[0]])
+        grids |= {x: grids[move.outputs[0]] for x in move.inputs if _chooses_grid(move, x, plan)}
     for move in moves:
         if move.keeps_grid:
             grids |= dict.fromkeys(move.outputs, grids[move.inputs[0]])

@@ -39,10 +39,10 @@ def convert(fn: Callable[..., object], stacks: Sequence[object], int8_ends: bool
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):
-        return _Conversion(captured, samples, int8_ends).finish(fn)
+        return _Quantizer(captured, samples, int8_ends).finish(fn)
 
 
-class _Conversion:
+class _Quantizer:
     def __init__(self, captured: Captured, samples: Samples, int8_ends: bool) -> None:
         self._captured, self._samples = captured, samples
         self._left_out: list[int] = []
@@ -70,9 +70,9 @@ class _Conversion:
                 if not (finite := np.isfinite(seen.peaks)).all():
                     layer = plan.maker(value) or next(iter(plan.readers(value)), None)
                     raise ArgumentError(
-                        f"sample {finite.argmin()} leads to NaN or infinity, which int8 cannot hold",
+                        f"sample {finite.argmin()} leads to NaN or infinity here",
                         location(layer.ops[0]) if layer else self._captured.location,
-                        "Leave that sample out, or keep the values finite.",
+                        "int8 has neither. Leave that sample out, or keep the values finite.",
                     )
                 # A large input may be a faulty reading, but a large result is a finding.
                 if not plan.maker(value) and plan.readers(value):
@@ -107,13 +107,13 @@ class _Conversion:
         grids: Sequence[Grid | None],
     ) -> Run:
         # Rounding can keep a loop from ever meeting its tolerance.
-        most = min(100 * self._floats.longest_loop + 1000, 2**24)
+        most = min(100 * self._floats.longest_loop + 1000, 2**30)
         watcher = Watcher(block, {inner: list(values) for inner, values in errors.items()}, most)
         run = watcher.run(
             [grid.nearest(x) if grid else x for x, grid in zip(sample, grids)]
             for sample in self._samples
         )
-        if run.longest_loop >= most:
+        if run.longest_loop >= np.float32(most):  # As it is tallied.
             loops = list(filter(is_while, walk(block.nodes)))
             raise CompileError(
                 f"a loop that took at most {self._floats.longest_loop} iterations in floats has "

@@ -61,25 +61,31 @@ class Epilogue:
         sizes = (enumerate(x.shape) for x in given if x is not None)
         if any(size > 1 and axis not in axes for shape in sizes for axis, size in shape):
             return None
-        match op.name, *given:
-            case ("add", None, c) | ("add", c, None) if c is not None:
-                return longer._scaled(np.ones(()), c)
-            case ("mul", None, c) | ("mul", c, None) if c is not None:
-                return longer._scaled(c, np.zeros(()))
-            case "sub", None, c if c is not None:
-                return longer._scaled(np.ones(()), -c)
-            case "sub", c, None if c is not None:
-                return longer._scaled(-np.ones(()), c)
-            case "div", None, c if c is not None and c.all():
-                return longer._scaled(1 / c, np.zeros(()))
-            case "neg", None:
-                return longer._scaled(-np.ones(()), np.zeros(()))
-            case ("max", None, c) | ("max", c, None) if c is not None:
-                return longer._clipped(c, np.asarray(np.inf))
-            case ("min", None, c) | ("min", c, None) if c is not None:
-                return longer._clipped(np.asarray(-np.inf), c)
-            case "clamp", low, None, high if low is not None and high is not None:
-                return longer._clipped(low, high)
+        return longer._after(op.name, given)
+
+    def _after(self, name: str, given: Sequence[np.ndarray | None]) -> "Epilogue | None":
+        """`given` has the operation's constants, and None in the place of its variable."""
+        constants = [x for x in given if x is not None]
+        one, zero, endless = np.ones(()), np.zeros(()), np.asarray(np.inf)
+        match name, [x is None for x in given].index(True):
+            case "add", _:
+                return self._scaled(one, constants[0])
+            case "sub", 0:
+                return self._scaled(one, -constants[0])
+            case "sub", 1:
+                return self._scaled(-one, constants[0])
+            case "mul", _:
+                return self._scaled(constants[0], zero)
+            case "div", 0 if constants[0].all():
+                return self._scaled(1 / constants[0], zero)
+            case "neg", _:
+                return self._scaled(-one, zero)
+            case "max", _:
+                return self._clipped(constants[0], endless)
+            case "min", _:
+                return self._clipped(-endless, constants[0])
+            case "clamp", 1:
+                return self._clipped(*constants)
         return None
 
     def _scaled(self, gain: np.ndarray, offset: np.ndarray) -> "Epilogue | None":

@@ -29,7 +29,9 @@ class Calibration(NamedTuple):
     grids: Mapping[Value, Grid]
     means: Mapping[Value, np.ndarray]  # Of each item, where there are enough samples to tell.
     tables: Mapping[Value, np.ndarray]  # By a table's output: its floats, for each int8 input.
-    trimmed: Collection[Value]  # Those whose grids leave out what a table would not tell apart.
+    trimmed: Collection[
+        Value
+    ]  # Those whose grids leave out what their reader would not tell apart.
 
 
 @dataclass(eq=False)
@@ -147,7 +149,7 @@ class Multiplication(Arithmetic):
         return [Sums(x.centred() * y.centred(), x.grid.scale * y.grid.scale, STEPS**2)]
 
 
-class Pool(Arithmetic):
+class Pooling(Arithmetic):
     """A sum over axes or windows. Its epilogue makes a mean of it."""
 
     def terms(self, operands: Sequence[Coded]) -> list[Sums]:

@@ -22,7 +22,7 @@ from barejax.quantization.layers import (
     Lookup,
     Move,
     Multiplication,
-    Pool,
+    Pooling,
     pool_size,
 )
 from barejax.quantization.products import PRODUCTS, Product, obstacle, product_layer
@@ -38,8 +38,8 @@ _ARITHMETIC: dict[str, tuple[str, type[Arithmetic]]] = {
     "add": ("add", Arithmetic),
     "sub": ("subtract", Difference),
     "mul": ("multiply", Multiplication),
-    "reduce_sum": ("sum", Pool),
-    "reduce_window_sum": ("sum pool", Pool),
+    "reduce_sum": ("sum", Pooling),
+    "reduce_window_sum": ("sum pool", Pooling),
 }
 # Roots and logarithms are left out: they are steepest near 0, where a grid tells least.
 _TABULATED = frozenset(
@@ -116,7 +116,7 @@ def plan(block: Block, int8_ends: bool) -> Plan:
 
 def _pools_a_map(layer: Layer, maker: Layer | None, readers: Readers) -> bool:
     """A feature map that is only pooled takes a quarter of the memory in int8."""
-    source, is_pool = layer.inputs[0], isinstance(layer, Pool) or layer.ops[0].name in EXTREMES
+    source, is_pool = layer.inputs[0], isinstance(layer, Pooling) or layer.ops[0].name in EXTREMES
     is_map = isinstance(maker, Arithmetic) and source.aval.ndim > 2
     return is_pool and is_map and len(readers[source]) == 1
 
@@ -156,7 +156,7 @@ def _layer(op: Op, readers: Readers, lookups: dict[Value, Lookup]) -> Layer | No
         return None
     if op.name in _ARITHMETIC and inputs == op.inputs:
         kind, make = _ARITHMETIC[op.name]
-        if make is Pool and STEPS * pool_size(op) > LARGEST_SUM:
+        if make is Pooling and STEPS * pool_size(op) > LARGEST_SUM:
             return None
         epilogue = epilogue_of(op.outputs[0], readers, range(op.outputs[0].aval.ndim))
         return make(kind, [op, *epilogue.ops], inputs, epilogue)

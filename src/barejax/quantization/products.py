@@ -182,7 +182,7 @@ class Convolution(Weighted):
             array = lax.pad(array, np.int8(x.grid.zero_point), margins)
         return lax.conv_general_dilated(
             array,
-            weights,
+            jnp.asarray(weights),
             params["window_strides"],
             "VALID",
             rhs_dilation=params["rhs_dilation"],

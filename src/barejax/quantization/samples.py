@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import PyTreeDef
 from barejax.jitted.arguments import Parameters, Structure
 from barejax.jitted.options import JitOptions
 from barejax.runtime.values import is_key
@@ -23,6 +24,7 @@ class Samples:
     """A stack for each leaf of the arguments, checked."""
 
     def __init__(self, fn: Callable[..., object], stacks: Sequence[object]) -> None:
+        self.tree: PyTreeDef
         leaves, self.tree = jax.tree.flatten((tuple(stacks), {}))
         self.structure = Structure(Parameters(fn, JitOptions()), self.tree, {})
         self.names = list(map(self.structure.name, range(len(leaves))))

@@ -12,6 +12,7 @@ from jax import Array
 
 from barejax.autodiff.graph import Block, Branch, Loop, Node, Op, Value
 from barejax.autodiff.pruning import pruned
+from barejax.core.jax_internals import PyTreeDef
 from barejax.quantization.blocks import append, compiled
 
 _ITERATIONS = -1  # The key under which each `while` tallies how long it has run.
@@ -70,7 +71,7 @@ class Watcher:
         nodes, tallies, shapes = self._tallied(block, [])
         results = [*block.results, *self._direct, tallies]
         self._run = compiled(pruned(Block(block.params, nodes), results))
-        self._tree = jax.tree.structure(jax.eval_shape(partial(_empty, shapes)))
+        self._tree: PyTreeDef = jax.tree.structure(jax.eval_shape(partial(_empty, shapes)))
 
     def run(self, samples: Iterable[Sequence[object]]) -> Run:
         seen = {block: {x: _unseen() for x in values} for block, values in self._watched.items()}
@@ -89,7 +90,7 @@ class Watcher:
                         longest = int(max(longest, tally.high))
                     else:
                         block, value = self._keys[key]
-                        seen[block][value].add(*tally[:3], int(tally.times))
+                        seen[block][value].add(tally.low, tally.high, tally.total, int(tally.times))
         return Run(seen, results, longest)
 
     def _tallied(self, block: Block, own: Sequence[Value]) -> tuple[list[Node], Value, _Shapes]:
