@@ -46,6 +46,7 @@ LAYERS = {
         "overloads random",
         "intrinsics outcome",
         "updates",
+        "exported_state",
         "entry adapters",
         "__init__",
     ],

@@ -13,7 +13,6 @@ from jax import lax
 import barejax
 
 X = np.float32([1, -2, 3])
-TABLE = np.zeros(3)
 STATE = {"total": 0.0}
 LAST = None
 
@@ -69,21 +68,6 @@ def test_hidden_state_in_a_run_time_loop(n):
     for _ in range(n):
         total += time.time()  # here
     return total
-
-
-def write_to_an_array(x):
-    TABLE[1:][0] = x  # here
-
-
-def write_to_a_dict(x):
-    STATE["total"] += x  # here
-
-
-@pytest.mark.parametrize("fn", [write_to_an_array, write_to_a_dict])
-def test_exported_code_cannot_write_to_a_global(fn, tmp_path):
-    with pytest.raises(barejax.Error, match="global") as caught:
-        barejax.export(fn, 1.0, name="f", out=tmp_path)
-    assert caught.value.location.excerpt().endswith("# here")
 
 
 def test_a_refusal_leaves_globals_as_they_were():

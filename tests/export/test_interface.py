@@ -130,7 +130,7 @@ def test_a_shared_library_serves_ctypes(tmp_path):
     defined = tools.run(tools.program("nm"), "-D", "--defined-only", exported.files[0]).split()[
         2::3
     ]
-    assert sorted(defined) == ["twice", "twice_error", "twice_workspace_size"]
+    assert sorted(defined) == ["twice", "twice_error", "twice_unchecked", "twice_workspace_size"]
 
 
 def test_print_goes_through_the_hook(tmp_path):
@@ -170,7 +170,8 @@ def test_the_text_kinds_are_whole_modules(tmp_path):
     visible = {
         f.name for f in module.functions if not f.is_declaration and f.linkage.name == "external"
     }
-    assert visible == {"f", "f_workspace_size", "f_error"} and '"target-cpu"="cortex-m4"' in text
+    assert visible == {"f", "f_unchecked", "f_workspace_size", "f_error"}
+    assert '"target-cpu"="cortex-m4"' in text
     text = barejax.export(double, X, name="f", out=tmp_path, kind="mlir").files[0].read_text()
     with ir.Context():
         assert "func.func @f(" in str(ir.Module.parse(text))

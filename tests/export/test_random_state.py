@@ -28,7 +28,7 @@ def in_python(x, seed, calls):
 
 
 def build(folder, kind, **options):
-    rng = np.random.default_rng()
+    rng = np.random.default_rng(0)  # `noisy_init` holds its state.
     return barejax.export(noisy, 1.0, rng, name="noisy", out=folder, kind=kind, **options).files
 
 

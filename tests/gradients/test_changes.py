@@ -179,9 +179,9 @@ def test_a_long_list_of_integers_has_no_derivative():
         barejax.grad(lambda numbers: squares(numbers) * 0.5)([1] * 40)
 
 
-def test_export_refuses_a_change_at_its_line(tmp_path):
+def test_export_makes_a_change_an_in_out_parameter(tmp_path):
     def integrate(error, tank):
-        tank.level += error  # here
+        tank.level += error
         return tank.level
 
     def in_array(error, tank):
@@ -189,8 +189,6 @@ def test_export_refuses_a_change_at_its_line(tmp_path):
         return tank.flows[0]
 
     for function in integrate, barejax.grad(integrate):
-        with pytest.raises(barejax.Error, match="changes the object in argument tank") as caught:
-            barejax.export(function, 1.0, tank(), name="step", out=tmp_path)
-        assert caught.value.location.excerpt().endswith("# here")
-        assert "keep the state in an array" in caught.value.remedy
+        barejax.export(function, 1.0, tank(), name="step", out=tmp_path)
+        assert "double *tank_level" in (tmp_path / "step.h").read_text()
     assert barejax.export(in_array, 1.0, tank(), name="step", out=tmp_path).code_bytes > 0

@@ -2,43 +2,30 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
-
+from barejax.api.exported_functions import Request, library_of
 from barejax.capture.calls.registry import adapters
-from barejax.capture.random.outer_state import kind_of
-from barejax.capture.state.outer import Caller
 from barejax.core.errors import ArgumentError, Error
-from barejax.core.jax_internals import Aval
-from barejax.core.options import Options
-from barejax.core.semantics import Semantics
-from barejax.core.target import Target
 from barejax.core.tracebacks import hide_our_frames
-from barejax.driver import shapes
-from barejax.driver.lowered import Lowered
-from barejax.driver.size_checks import SizeDoubt, watching_sizes
-from barejax.exporter import interface, kinds, names, output
+from barejax.exporter import kinds, library, names, output
 from barejax.exporter.job import Job, Progress
 from barejax.exporter.output import Exported
-from barejax.jitted.arguments import Parameters, Structure
 from barejax.jitted.function import Jitted, definition
 from barejax.jitted.options import JitOptions
-from barejax.jitted.outer.environment import Call, Environment
-from barejax.jitted.outer.environments import Environments
-from barejax.runtime import forms
-from barejax.runtime.compiler_thread import compiler_lock, on_large_stack
+from barejax.runtime.compiler_thread import on_large_stack
 
 StrPath = str | os.PathLike[str]
+Functions = Callable[..., object] | Mapping[str, Callable[..., object] | tuple[object, ...]]
 
 _DEFAULTS = JitOptions(shapes="static")
 
 
 def export(
-    fn: Callable[..., object],
+    fn: Functions,
     *examples: object,
     name: str,
     out: StrPath,
@@ -58,9 +45,10 @@ def export(
     """Compiles `fn` into files that run without Python, and returns their paths and sizes.
 
     Args:
-        fn: A function, or one from `barejax.jit`, whose options are then the defaults.
+        fn: A function, or one from `barejax.jit`, whose options are then the defaults. Or a dict
+            from names to `(function, *examples)`, for a library of functions that share state.
         *examples: One for each argument: a pytree of arrays, numbers and
-            `jax.ShapeDtypeStruct`s. Only their types matter, unless the argument is static.
+            `jax.ShapeDtypeStruct`s. Only their types matter, unless it is static or state.
         name: The name of the C function, and of the files.
         out: The folder to write into. A failed export leaves it as it was.
         kind: "object", "static", "shared", "executable", "wasm", "llvm", "mlir" or "qir".
@@ -93,7 +81,7 @@ def export(
 
 def export_with(
     progress: Progress,
-    fn: Callable[..., object],
+    fn: Functions,
     examples: Sequence[object],
     name: str,
     out: StrPath,
@@ -104,17 +92,18 @@ def export_with(
     overrides: dict[str, Any],
 ) -> Exported:
     """`export`, telling `progress` of each step. An override that is None changes nothing."""
-    if not callable(fn):
-        raise ArgumentError(f"barejax.export takes a function, not {fn!r}")
-    fn, options = definition(fn) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
-    options = replace(options, **{k: value for k, value in overrides.items() if value is not None})
     with adapters():  # An adapter may add a kind.
         folder, builder = _path(out, "out"), kinds.find_kind(kind)
     names.check_function_name(name, builder.is_whole_program)
     machine = builder.target or kinds.target_for(kind, target, cpu)
-    if builder.closes:
-        fn, examples = builder.closes(fn, examples), ()
-        options = replace(options, shapes="static", static_argnums=(), static_argnames=())
+    if is_named := isinstance(fn, Mapping):
+        _check_several(fn, examples, name, kind, overrides)
+        given = {
+            f"{name}_{key}": x if isinstance(x, tuple) and x else (x,) for key, x in fn.items()
+        }
+    else:
+        given = {name: (fn, *examples)}
+    requests = [_request(own, x[0], x[1:], builder, overrides) for own, x in given.items()]
     libraries = _libraries(link)
     if libraries and not builder.links:
         raise ArgumentError(
@@ -124,14 +113,52 @@ def export_with(
 
     def run() -> Exported:
         with progress("tracing"):
-            lowered, described = _lower(fn, options, tuple(examples), machine, name)
-        job = Job(
-            lowered, described, machine, target == "host" and kind != "wasm", libraries, progress
-        )
-        with lowered.semantics.precision():
+            traced = library_of(name, requests, machine, is_named)
+        job = Job(traced, machine, target == "host" and kind != "wasm", libraries, progress)
+        with traced.functions[0].lowered.semantics.precision():
             return output.build(job, builder, folder)
 
     return on_large_stack(run)
+
+
+def _check_several(
+    functions: Mapping[str, object],
+    examples: Sequence[object],
+    name: str,
+    kind: str,
+    overrides: Mapping[str, object],
+) -> None:
+    if examples or not functions:
+        raise ArgumentError(
+            "a dict of functions needs at least one, and takes no examples after it",
+            remedy='Give each its own, as in `{"update": (kf.update, z)}`.',
+        )
+    if not kinds.KINDS[kind].takes_several:
+        others = ", ".join(key for key, x in kinds.KINDS.items() if x.takes_several)
+        raise ArgumentError(
+            f"the kind {kind!r} holds one function, not a dict of them",
+            remedy=f"Export each apart, or use one of the kinds {others}.",
+        )
+    for option in ("shapes", "static_argnums", "static_argnames"):
+        if overrides.get(option) is not None:
+            raise ArgumentError(
+                f"`{option}` is about the arguments of one function, not those of a dict of them",
+                remedy=f"Put `barejax.jit(fn, {option}=...)` in the dict.",
+            )
+    library.check_names(name, list(functions))
+
+
+def _request(
+    name: str, fn: object, examples: tuple[object, ...], kind: kinds.Kind, overrides: dict[str, Any]
+) -> Request:
+    if not callable(fn):
+        raise ArgumentError(f"barejax.export takes a function, not {fn!r}")
+    fn, options = definition(fn) if isinstance(fn, Jitted) else (fn, _DEFAULTS)
+    options = replace(options, **{k: value for k, value in overrides.items() if value is not None})
+    if kind.closes:
+        fn, examples = kind.closes(fn, examples), ()
+        options = replace(options, shapes="static", static_argnums=(), static_argnames=())
+    return Request(name, fn, examples, options)
 
 
 def _path(value: object, option: str) -> Path:
@@ -148,64 +175,3 @@ def _libraries(link: object) -> tuple[Path, ...]:
         if not path.is_file():
             raise ArgumentError(f"there is no file {path} to link")
     return paths
-
-
-def _lower(
-    fn: Callable[..., object],
-    options: JitOptions,
-    examples: tuple[object, ...],
-    target: Target,
-    name: str,
-) -> tuple[Lowered, interface.Interface]:
-    parameters = Parameters(fn, options)
-    args, _, statics = parameters.split(examples, {})
-    for place, value in statics.items():
-        if isinstance(value, jax.ShapeDtypeStruct):
-            raise ArgumentError(
-                f"{parameters.name(place)} is static, so it needs a value, not a type"
-            )
-    leaves, tree = jax.tree.flatten((args, {}))
-    structure = Structure(parameters, tree, statics)
-    call = Call(fn, structure, (*leaves, (args, {})))
-
-    def attempt(
-        environment: Environment, _: None, semantics: Semantics
-    ) -> tuple[Lowered, dict[str, int], list[interface.Origin]]:
-        def lower(traced: Sequence[Aval]) -> Lowered:
-            with jax.disable_jit(False), _watching(traced), options.compiling():
-                captured = environment.capture(call, traced, options.capture, semantics)
-            # Lowering traces too, so it has a say in the least sizes.
-            with compiler_lock:
-                return Lowered(captured, Options(target, options.passes))
-
-        avals = _symbolic_types(call, environment, options.specs)
-        origins = [
-            interface.Origin(str(source).removeprefix("argument "), kind_of(source, call.resolve))
-            for source, _ in environment.inputs
-        ]
-        return *shapes.trace_widest(avals, lower), origins
-
-    try:
-        lowered, least, origins = Environments(options, Caller.C, lambda _: None).run(call, attempt)
-    except SizeDoubt as doubt:
-        doubt.remedy = "Give that axis a fixed size, or use `jnp.array(size)`, a run-time value."
-        raise
-    symbols = [interface.Symbol(symbol, low, shift=1 - low) for symbol, low in least.items()]
-    return lowered, interface.describe(name, lowered.captured, origins, symbols)
-
-
-def _watching(avals: Sequence[Aval]) -> contextlib.AbstractContextManager[None]:
-    return watching_sizes(avals) if shapes.symbols_of(avals) else contextlib.nullcontext()
-
-
-def _symbolic_types(call: Call, environment: Environment, specs: tuple[object, ...]) -> list[Aval]:
-    """An example that has symbolic sizes of its own keeps them, whatever its spec says."""
-    avals = environment.each(forms.type_of, call)
-    texts = environment.specs(call.structure.leaf_specs(specs), avals)
-    for k, aval in enumerate(avals):
-        if shapes.symbols_of([aval]):
-            texts[k] = ", ".join(map(str, aval.shape))
-    symbolic = shapes.parse(texts, avals, environment.name)
-    if not shapes.symbols_of(avals):
-        shapes.solve(symbolic, avals, environment.name)
-    return symbolic

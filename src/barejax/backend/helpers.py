@@ -29,10 +29,10 @@ _BFLOAT = _Format("bfloat", "bf", 16, 7)
 _FLOAT = _Format("float", "sf", 32, 23)
 _DOUBLE = _Format("double", "df", 64, 52)
 
-# Arm's run-time ABI has names of its own, and passes their operands in integer registers.
+# GNU's variant of Arm's ABI, which exported code has, passes their operands in integer registers.
 _ARM_NAMES = {
-    "__extendhfsf2": "__aeabi_h2f",
-    "__truncsfhf2": "__aeabi_f2h",
+    "__extendhfsf2": "__gnu_h2f_ieee",
+    "__truncsfhf2": "__gnu_f2h_ieee",
     "__truncdfhf2": "__aeabi_d2h",
 }
 
@@ -59,7 +59,7 @@ def missing_helpers(ir_text: str, target: Target) -> str:
 
 def _define(verb: str, source: _Format, result: _Format, target: Target) -> str:
     name, convention = f"__{verb}{source.code}{result.code}2", ""
-    if name in _ARM_NAMES and target.triple.endswith(("-eabi", "-eabihf", "-musleabihf")):
+    if name in _ARM_NAMES and target.triple.endswith(("eabi", "eabihf")):
         name, convention = _ARM_NAMES[name], "arm_aapcscc "
     body = _narrowing(source, result) if verb == "trunc" else _widening(source, result)
     # Weak, so that two objects may both hold it, and so that the optimiser keeps it unused.

@@ -4,6 +4,7 @@ import enum
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import jax
@@ -11,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from barejax.capture import intrinsics, updates
+from barejax.capture import exported_state, intrinsics, updates
+from barejax.capture.arrays.boxes import Boxes
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.references import Reference, is_assigned, pinned, reference_of
 from barejax.capture.calls import boundaries, callbacks, dispatch, randomness, registry
@@ -52,7 +54,7 @@ from barejax.capture.state.values import (
     is_traced_array,
     traceable,
 )
-from barejax.core.captured import Assembly, Captured
+from barejax.core.captured import Assembly, Captured, StateUse
 from barejax.core.errors import CompileError, Error, Location
 from barejax.core.jax_internals import (
     Aval,
@@ -103,7 +105,10 @@ class _Attempt:
         self._error: Exception | None = None
         self._assembly: Assembly | None = None
         self._tree: PyTreeDef
-        self._updated: dict[int, Reference] = {}
+        self._leaves: Sequence[jax.Array] = ()
+        self._updated: dict[int, Reference] = {}  # The arrays whose items are assigned to.
+        self._finals: dict[int, Contents] = {}
+        self._state_use = StateUse()
         self._witnesses: list[Tracer] = []
 
     def run(self, avals: Sequence[Aval]) -> Captured:
@@ -115,11 +120,12 @@ class _Attempt:
                 raise self._error
             jaxpr = self._without_witnesses(jaxpr)
             lost_updates.refuse_lost_rebindings(jaxpr)
+            Boxes.current().refuse_stale_reads(jaxpr, self._location)
         fn, conversions = self._fn, list(dispatch.Conversions.current().used.values())
         return Captured(
             jaxpr,
             self._tree,
-            tuple(self._updated),
+            tuple(self._finals),
             getattr(fn, "__name__", "function"),
             self._location,
             semantics,
@@ -131,6 +137,7 @@ class _Attempt:
             for_fixed_sizes=deferral.FixedSizes.current().reason,
             largest_size=deferral.FixedSizes.current().largest,
             stacks=tuple(Stacks.current().by_name.values()),
+            state_use=self._state_use,
         )
 
     def _outputs_or_none(self, *leaves: jax.Array) -> list[object]:
@@ -150,10 +157,31 @@ class _Attempt:
             operators.note_flag(leaf)
             if is_traced_array(leaf):
                 pinned(leaf, None if self._caller is Caller.JAX else number)
-        results = _run(self._fn, *self._unflatten(leaves), self._results, is_whole=True)
+        self._leaves, boxes = leaves, Boxes.current()
+        if self._caller is Caller.C:
+            boxes.install(leaves)
+        finish = self._exported_results if self._caller is Caller.C else self._results
+        results = _run(self._fn, *self._unflatten(leaves), finish, is_whole=True)
         written = {k: x for k, x in enumerate(leaves) if is_traced_array(x) and is_assigned(x)}
         self._updated = {k: reference_of(leaf) for k, leaf in written.items()}
-        return [*results, *map(_final, written.values()), *self._witnesses]
+        stored = {k: _final(leaf) for k, leaf in written.items()}
+        stored |= {k: box.contents() for k, box in boxes.by_number.items()}
+        finals = dict(sorted((stored | self._finals).items()))
+        scalars = {k: x for k, x in finals.items() if not leaves[k].shape}
+        self._finals = {k: x for k, x in finals.items() if k not in scalars}
+        self._state_use = replace(self._state_use, stored=frozenset(stored), scalars=tuple(scalars))
+        return [*results, *scalars.values(), *self._finals.values(), *self._witnesses]
+
+    def _exported_results(self, returned: object, scope: TraceScope) -> list[object]:
+        results = self._as_pytree(exported_state.with_named_fields(returned))
+        rebindings = exported_state.Rebindings(self._leaves, scope)
+        rebindings.settle(returned)
+        self._finals, self._state_use = dict(rebindings.values), rebindings.use
+        return results
+
+    def _as_pytree(self, returned: object) -> list[object]:
+        leaves, self._tree = jax.tree.flatten(list_arrays.returnable(read_all(returned)))
+        return list(map(self._result, leaves))
 
     def _results(self, returned: object, scope: TraceScope) -> list[object]:
         found = updates.changes_in(scope)
@@ -162,8 +190,7 @@ class _Attempt:
             self._witnesses = updates.witnesses(found, returned)
         is_pythons = meaning.is_numpy() or _is_beyond_jax(returned)
         if self._caller is not Caller.PYTHON or not (changes or is_pythons):
-            leaves, self._tree = jax.tree.flatten(list_arrays.returnable(read_all(returned)))
-            return list(map(self._result, leaves))
+            return self._as_pytree(returned)
         outcome = Outcome(returned, changes, self._location)
         if is_pythons:
             recipe = outcome.recipe(returned)
@@ -198,7 +225,7 @@ class _Attempt:
         return without_dead_code(jaxpr, [k < len(outputs) - count for k in range(len(outputs))])
 
     def _unread_updates(self, jaxpr: ClosedJaxpr) -> dict[int, Location | None]:
-        if not self._updated:
+        if not self._updated or self._caller is Caller.C:
             return {}
         outputs, count = jaxpr.jaxpr.outvars, len(self._updated)
         live, equations = lost_updates.needed_by(jaxpr, outputs[:-count])

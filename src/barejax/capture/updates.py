@@ -60,19 +60,25 @@ def _only_adds(change: Change) -> bool:
     return is_kept and isinstance(change.known.held, list | set)
 
 
+def is_done_by_tracing(change: Change) -> bool:
+    """Whether `change` happens once, as under `jax.jit`. A log gets its new items here."""
+    if meaning.is_numpy() or change.known.is_argument or not _is_static(change):
+        return False
+    if change.known.log is not None:
+        change.known.log.extend(owners.snapshot(change.known.held).values())
+        return True
+    caller = Outer.current().caller
+    return caller is Caller.JAX or (caller is Caller.C and _only_adds(change))
+
+
 def to_carry_out(changes: Sequence[Change], returned: object, scope: TraceScope) -> list[Change]:
     """Those of `changes` that each call is to make. Refuses any that would be lost."""
     caller, wanted = Outer.current().caller, []
     for change in changes:
         if change.known.is_argument and not _must_reach_caller(change, returned, caller):
             continue
-        if not meaning.is_numpy() and not change.known.is_argument and _is_static(change):
-            # As under `jax.jit`, this happens while tracing. A trace is good for one state only.
-            if change.known.log is not None:
-                change.known.log.extend(owners.snapshot(change.known.held).values())
-                continue
-            if caller is Caller.JAX or (caller is Caller.C and _only_adds(change)):
-                continue
+        if is_done_by_tracing(change):
+            continue
         if caller is not Caller.PYTHON:
             owners.restore(change.known.held, change.before)
             raise _unreachable_object(change, scope)
@@ -84,10 +90,11 @@ def to_carry_out(changes: Sequence[Change], returned: object, scope: TraceScope)
 def _must_reach_caller(change: Change, returned: object, caller: Caller) -> bool:
     if not meaning.is_numpy():
         return has_feature(Feature.CHANGED_ARGUMENTS)
-    return caller is Caller.PYTHON or not _is_within(change.known.held, returned)
+    return caller is Caller.PYTHON or not is_within(change.known.held, returned)
 
 
-def _is_within(container: object, tree: object) -> bool:
+def is_within(container: object, tree: object) -> bool:
+    """Whether `container` is a node of the pytree."""
     nodes = jax.tree.leaves(tree, is_leaf=lambda x: x is container or isinstance(x, Proxy))
     return any(node is container for node in nodes)
 
@@ -102,10 +109,8 @@ def _unreachable_object(change: Change, scope: TraceScope) -> CompileError:
     else:
         what = "a global, a closed-over variable or an object that outlives the call"
         remedy = "Pass the state as an argument, and return its new value."
-    if Outer.current().caller is Caller.C and source.root.step is Step.VALUE:
-        remedy += " Or keep the state in an array there, and assign to the array's items."
     return CompileError(
-        f"this changes {what}, which neither exported code nor a JAX transformation can",
+        f"this changes {what}, which a JAX transformation cannot",
         scope.location(held),
         remedy,
     )
@@ -123,7 +128,7 @@ def _apart(changes: Sequence[Change]) -> Iterator[Guard]:
 
 def witnesses(changes: Sequence[Change], returned: object) -> list[Tracer]:
     """Under JAX's meaning: what has been put in a copy of an argument, and is lost unless used."""
-    copies = [x for x in changes if x.known.is_argument and not _is_within(x.known.held, returned)]
+    copies = [x for x in changes if x.known.is_argument and not is_within(x.known.held, returned)]
     leaves = [leaf for change in copies for leaf in _new_leaves(change)]
     return [
         x

@@ -15,8 +15,9 @@ The inputs in `Metadata.strided_inputs` are not row-major. The slot of each poin
 whose indices are all 0, and `sizes` goes on with its stride on every axis, counted in elements.
 The code reads and writes nothing between those elements.
 
-`workspace` is aligned to `ALIGNMENT`, and has the bytes that `barejax_workspace` gives, which
-is -1 where they overflow. `barejax_entry` returns a `Status`, or `FIRST_FAILURE + k` for the
+`workspace` is aligned to `ALIGNMENT`, or to 8 bytes on a target without vectors. It has the bytes
+that `barejax_workspace` gives, which is -1 where they overflow.
+`barejax_entry` returns a `Status`, or `FIRST_FAILURE + k` for the
 program's failure `k`. It holds no resource of its own, so it may return from anywhere.
 
 The program checks each size that it computes against `core.capacity`. If one is too large and no

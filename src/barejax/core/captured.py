@@ -41,11 +41,29 @@ class CallStack(NamedTuple):
 
 
 @dataclass(frozen=True)
+class StateUse:
+    """How exported code updates its inputs, each of which goes by its number."""
+
+    stored: frozenset[int] = frozenset()  # It assigns to their items.
+    # It assigns to their variables, at these lines.
+    replaced: Mapping[int, Location | None] = field(default_factory=dict)
+    # Those of either sort that have no axes. Their final values follow the leaves of the result.
+    scalars: tuple[int, ...] = ()
+    handed_back: frozenset[int] = frozenset()  # The function returns their new values instead.
+    # Those that Python leaves with one array between them. None stands for a constant.
+    sharing: tuple[tuple[int | None, ...], ...] = ()
+
+    @property
+    def written(self) -> set[int]:
+        return {*self.stored, *self.replaced}
+
+
+@dataclass(frozen=True)
 class Captured:
     """A function as a jaxpr, with what is needed to call it and to show where it came from."""
 
     # Takes the leaves of the arguments. Returns the leaves of the result, and after them the
-    # final value of each input in `updated_inputs`.
+    # final value of each input in `state_use.scalars` and then in `updated_inputs`.
     jaxpr: ClosedJaxpr
     result_tree: PyTreeDef
     updated_inputs: tuple[int, ...]  # The inputs to which the function assigns items.
@@ -63,3 +81,4 @@ class Captured:
     for_fixed_sizes: tuple[str, Location | None] | None = None
     largest_size: int | None = None  # It might also from any size that is larger than this.
     stacks: tuple[CallStack, ...] = ()
+    state_use: StateUse = StateUse()

@@ -6,7 +6,7 @@ from barejax.core.abi import Metadata
 from barejax.core.capacity import CAPACITIES
 from barejax.core.errors import CompileError, Location
 from barejax.core.target import Target
-from barejax.exporter import wrapper
+from barejax.exporter import workspace
 from barejax.exporter.interface import Interface
 
 
@@ -31,4 +31,4 @@ def check_memory(
     for buffer in facts.buffers:
         origin = f", from line {buffer.line}," if buffer.line else ""
         check(f"an array of type {buffer.type}{origin}", buffer.bytes or 0)
-    check("the workspace", wrapper.fixed_workspace(interface, facts) or 0)
+    check("the workspace", workspace.fixed_bytes(interface, facts, target) or 0)

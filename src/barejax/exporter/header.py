@@ -7,10 +7,10 @@ from barejax.core import abi
 from barejax.core.abi import Metadata
 from barejax.core.captured import CallStack
 from barejax.core.target import Target
-from barejax.exporter import shipped
-from barejax.exporter.interface import STATUSES, Array, Interface
+from barejax.exporter import services, shipped
+from barejax.exporter.interface import STATUSES, Array
+from barejax.exporter.library import Entry, Function, Library
 from barejax.exporter.names import comment_text
-from barejax.exporter.wrapper import fixed_workspace
 
 _WIDTH = 96
 _C_TYPES = {
@@ -29,21 +29,16 @@ def c_type(array: Array) -> str:
     return _C_TYPES.get(name) or f"{'u' * (name[0] == 'u')}int{name[1:]}_t"
 
 
-def declarations(interface: Interface) -> list[str]:
-    """Declares the function, then its `_workspace_size`, then its `_error`."""
-    sizes = [f"int64_t {symbol.name}" for symbol in interface.symbols]
-    parameters = list(sizes)
-    for array in (*interface.inputs, *interface.outputs):
+def _parameters(library: Library, entry: Entry) -> list[str]:
+    interface = entry.function.interface
+    parameters = [f"{library.name}_state *{entry.state_name}"] * entry.takes_state
+    parameters += [f"int64_t {symbol.name}" for symbol in interface.symbols]
+    for array in (*entry.inputs, *interface.outputs):
         qualifier = "" if array.by_value or array.is_written else "const "
         parameters.append(f"{qualifier}{c_type(array)} {'' if array.by_value else '*'}{array.name}")
         if array.has_capacity:
             parameters += [f"int64_t {array.name}_capacity", f"int64_t *{array.shape_name}"]
-    parameters += ["void *workspace", "size_t workspace_size"]
-    return [
-        _declaration(f"int {interface.name}", parameters),
-        _declaration(f"size_t {interface.name}_workspace_size", sizes or ["void"]),
-        f"const char *{interface.name}_error(int code);",
-    ]
+    return [*parameters, "void *workspace", "size_t workspace_size"]
 
 
 def _declaration(start: str, parameters: list[str]) -> str:
@@ -79,9 +74,12 @@ def _notes(array: Array, is_result: bool) -> str:
     return "; ".join(notes)
 
 
-def _parameter_table(interface: Interface) -> list[str]:
-    rows = [(symbol.name, "size", f"at least {symbol.minimum}", "") for symbol in interface.symbols]
-    for array in interface.inputs:
+def _parameter_table(entry: Entry) -> list[str]:
+    interface = entry.function.interface
+    use = "in/out" if any(interface.inputs[k].is_written for k in entry.fields) else "in"
+    rows = [(entry.state_name, use, "", "")] * entry.takes_state
+    rows += [(x.name, "size", f"at least {x.minimum}", "") for x in interface.symbols]
+    for array in entry.inputs:
         rows.append(
             (
                 array.name,
@@ -102,8 +100,9 @@ def _parameter_table(interface: Interface) -> list[str]:
     return ["  " + "  ".join([*map(str.ljust, row, widths), row[3]]).rstrip() for row in rows]
 
 
-def _after_failure(interface: Interface, prints: bool) -> str:
-    prefix, is_updated = interface.name.upper(), any(x.is_written for x in interface.inputs)
+def _after_failure(prefix: str, function: Function) -> str:
+    is_updated = any(x.is_written for x in function.interface.inputs)
+    prints = services.prints(function.lowered.host_calls)
     text = f"After {prefix}_WORKSPACE_TOO_SMALL or {prefix}_RESULT_TOO_LARGE, "
     parts = ["each in/out argument is as it was before the call"] * is_updated
     parts += ["a second call prints everything again"] * prints
@@ -136,7 +135,7 @@ def _print_section(name: str) -> list[str]:
         )
         + "\n"
         + _declaration(f"typedef void {name}_print_hook", hook),
-        _comment(f"Sets the hook for all threads. Do not call it while {name}() runs.")
+        _comment(f"Sets the hook for all threads. Do not call it while a function of {name} runs.")
         + f"\nvoid {name}_set_print({name}_print_hook *hook, void *user);",
         _comment(
             f"A hook that writes to the FILE * in `user`, or to stdout. It is in {name}_print.c, "
@@ -146,9 +145,15 @@ def _print_section(name: str) -> list[str]:
     ]
 
 
-def _stream_section(interface: Interface) -> list[str]:
+def _stream_section(library: Library) -> list[str]:
+    fields = [x.array for x in library.fields]
+    flat = [x for each in library.functions for x in library.entries(each)[0].inputs]
+    streams = [(x, x.stream) for x in (fields if library.is_named else flat) if x.stream]
+    if not streams:
+        return []
     about = (
-        f"{interface.name}() draws random numbers from these states, and advances them. Fill each "
+        f"{library.name} draws random numbers from these states, and advances them. "
+        f"{library.name}_init sets those in the struct as they were at the export. Else fill each "
         "before the first call: with the function named here, or with the words that "
         "barejax.random_state gives in Python, to continue a stream from there. A state of "
         "zeros is not valid, and a draw from it may never end."
@@ -156,7 +161,7 @@ def _stream_section(interface: Interface) -> list[str]:
     states = [
         f"{array.name}: barejax_seed_{kind.seeder}({array.name}, seed), as after {kind.python}. "
         f"It holds {kind.layout}."
-        for array, kind in interface.streams
+        for array, kind in streams
     ]
     return [f"{_comment(about, *states)}\n{shipped.source('c/seeds.h').rstrip()}"]
 
@@ -183,39 +188,28 @@ def _recursion_section(prefix: str, stacks: Sequence[CallStack]) -> str:
     return f"{about}\n#define {prefix}_RECURSION_SIZE(depth) {size}"
 
 
-def header(
-    interface: Interface,
-    facts: Metadata,
-    target: Target,
-    is_host: bool,
-    stack_bytes: int | None,
-    prints: bool,
-    recursions: Sequence[CallStack],
-) -> str:
-    name, prefix = interface.name, interface.name.upper()
-    main, workspace_size, error = declarations(interface)
-    sections = []
-    if (size := fixed_workspace(interface, facts)) is not None:
-        note = "" if size else " It needs none, so the pointer may be NULL."
-        sections.append(
-            _comment(f"The bytes of workspace that {name}() needs.{note}")
-            + f"\n#define {prefix}_WORKSPACE_SIZE {size}"
-        )
-    if stack_bytes is not None:
-        sections.append(
-            _comment(
-                f"{name}() uses at most this much stack, beside that of the functions it calls: "
-                "memcpy, memmove, memset, the compiler's arithmetic helpers, and any of yours."
-            )
-            + f"\n#define {prefix}_STACK_SIZE {stack_bytes}"
-        )
-    sections += [_recursion_section(prefix, recursions)] if recursions else []
-    codes = [
-        f"    {prefix}_{word} = {int(code)}, /* {text} */"
-        for code, (word, text) in STATUSES.items()
+def _state_section(library: Library) -> list[str]:
+    name, members = library.name, []
+    for array in (field.array for field in library.fields):
+        sizes = "".join(f"[{size}]" for size in array.c_shape)
+        notes = [_notes(array, is_result=True), "only read" * (not array.is_written)]
+        notes = [x for x in (*notes, "unused: it is empty" * (array.fixed_bytes == 0)) if x]
+        remark = f" /* {'; '.join(notes)} */" if notes else ""
+        members.append(f"    {c_type(array)} {array.name}{sizes};{remark}")
+    about = _comment(
+        "All that lasts from one call to the next. It may be copied, and has no pointers."
+    )
+    init = _comment("Sets each field to the value that it had in Python at the export.")
+    return [
+        "\n".join([about, "typedef struct {", *members, f"}} {name}_state;"]),
+        f"{init}\nvoid {name}_init({name}_state *state);",
     ]
-    last = f"    {prefix}_FIRST_FAILURE = {abi.FIRST_FAILURE} /* and above: the function raised */"
-    sections.append("\n".join(["enum {", *codes, last, "};"]))
+
+
+def _function_section(library: Library, function: Function, facts: Metadata) -> list[str]:
+    interface, prefix = function.interface, library.name.upper()
+    name, stacks = interface.name, function.lowered.captured.stacks
+    sections = [_recursion_section(name.upper(), stacks)] if stacks else []
     need = (
         f"The function's memory depends on the data, so this is a size to start with: if {name}() "
         f"returns {prefix}_WORKSPACE_TOO_SMALL, call it again with more."
@@ -223,19 +217,70 @@ def header(
         else f"The bytes of workspace that {name}() needs."
     )
     bad = " SIZE_MAX for a size that is out of range." if interface.symbols else ""
-    sections.append(f"{_comment(need + bad)}\n{workspace_size}")
-    about = _comment(
-        "Returns 0, or an error code. Reentrant, and allocates nothing.",
-        _parameter_table(interface),
-        "Arrays are row-major. What is written, the workspace too, must overlap no other argument. "
-        "The workspace needs no alignment, keeps nothing between calls, and serves one call "
-        "at a time.",
-        _after_failure(interface, prints),
+    sizes = [f"int64_t {symbol.name}" for symbol in interface.symbols] or ["void"]
+    sections.append(
+        f"{_comment(need + bad)}\n{_declaration(f'size_t {name}_workspace_size', sizes)}"
     )
-    sections += [f"{about}\n{main}", f"{_comment('What a code means, as static text.')}\n{error}"]
-    sections += _print_section(name) if prints else []
-    sections += _stream_section(interface) if interface.streams else []
-    uses_bool = any(array.dtype.kind == "b" for array in (*interface.inputs, *interface.outputs))
+    unchecked = _comment(
+        "The same, with no test of the sizes, the pointers or the workspace: a wrong one is "
+        "undefined behaviour. The function's own assertions and index checks remain."
+    )
+    for entry in library.entries(function):
+        about = _comment(
+            "Returns 0, or an error code. Reentrant, and allocates nothing.",
+            _parameter_table(entry),
+            "Arrays are row-major. What is written, the workspace too, must overlap no other "
+            "argument. The workspace needs no alignment, keeps nothing between calls, and serves "
+            "one call at a time.",
+            _after_failure(prefix, function),
+        )
+        if entry.name != name:
+            about = _comment(f"{name}(), with its state in the struct.", _parameter_table(entry))
+        parameters = _parameters(library, entry)
+        sections.append(f"{about}\n{_declaration(f'int {entry.name}', parameters)}")
+        sections.append(f"{unchecked}\n{_declaration(f'int {entry.unchecked}', parameters)}")
+    return sections
+
+
+def header(
+    library: Library,
+    facts: Sequence[Metadata],
+    target: Target,
+    is_host: bool,
+    workspace_bytes: int | None,
+    stack_bytes: int | None,
+) -> str:
+    """`facts` has one for each function."""
+    name, prefix, sections = library.name, library.name.upper(), []
+    if workspace_bytes is not None:
+        note = "" if workspace_bytes else " It needs none, so the pointer may be NULL."
+        sections.append(
+            _comment(f"The bytes of workspace that any function here needs.{note}")
+            + f"\n#define {prefix}_WORKSPACE_SIZE {workspace_bytes}"
+        )
+    if stack_bytes is not None:
+        sections.append(
+            _comment(
+                "Any function here uses at most this much stack, beside that of those it calls: "
+                "memcpy, memmove, memset, the compiler's arithmetic helpers, and any of yours."
+            )
+            + f"\n#define {prefix}_STACK_SIZE {stack_bytes}"
+        )
+    codes = [
+        f"    {prefix}_{word} = {int(code)}, /* {text} */"
+        for code, (word, text) in STATUSES.items()
+    ]
+    last = f"    {prefix}_FIRST_FAILURE = {abi.FIRST_FAILURE} /* and above: the function raised */"
+    sections.append("\n".join(["enum {", *codes, last, "};"]))
+    sections += _state_section(library) if library.fields else []
+    for function, own in zip(library.functions, facts):
+        sections += _function_section(library, function, own)
+    error = f"const char *{name}_error(int code);"
+    sections.append(f"{_comment('What a code means, as static text.')}\n{error}")
+    sections += _print_section(name) if library.prints else []
+    sections += _stream_section(library)
+    arrays = (x for f in library.functions for x in (*f.interface.inputs, *f.interface.outputs))
+    uses_bool = any(array.dtype.kind == "b" for array in arrays)
     includes = ["stdbool.h"] * uses_bool + ["stddef.h", "stdint.h"]
     return _framed(name, _machine(target, is_host), includes, sections)
 

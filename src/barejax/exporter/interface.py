@@ -1,5 +1,7 @@
 """The exported function as its callers see it: parameters, results and error codes."""
 
+import itertools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +28,8 @@ STATUSES = {
     abi.Status.BAD_SIZE: ("BAD_SIZE", "a size is negative, below its bound or too large"),
     BAD_POINTER: ("BAD_POINTER", "a pointer is null, or an output overlaps another argument"),
 }
+
+_RESULT_PARTS = ("", "_capacity", "_size", "_shape")
 
 Axis = int | Formula | None  # None where the size depends on the data.
 
@@ -79,6 +83,17 @@ class Array:
         return not all(isinstance(axis, int) for axis in self.shape)
 
     @property
+    def fixed_bytes(self) -> int | None:
+        sizes = [axis for axis in self.shape if isinstance(axis, int)]
+        return None if self.is_dynamic else math.prod(sizes) * self.dtype.itemsize
+
+    @property
+    def c_shape(self) -> list[int]:
+        """Of a fixed one, as an array in C. That has no complex numbers, and is never empty."""
+        sizes = [axis for axis in self.shape if isinstance(axis, int)]
+        return [1] if 0 in sizes else sizes + [2] * (self.dtype.kind == "c")
+
+    @property
     def has_capacity(self) -> bool:
         return None in self.shape
 
@@ -111,6 +126,11 @@ class Interface:
     def streams(self) -> list[tuple[Array, StreamKind]]:
         return [(array, array.stream) for array in self.inputs if array.stream]
 
+    def with_numbered_results(self) -> "Interface":
+        """For callers that take the results by position."""
+        outputs = (replace(array, name=f"out{k}") for k, array in enumerate(self.outputs))
+        return replace(self, outputs=tuple(outputs))
+
     @cached_property
     def solutions(self) -> list[Solution]:
         """How to find the symbols from the inputs' shapes, each from those before it."""
@@ -140,14 +160,17 @@ class Interface:
 
 
 def describe(
-    name: str, captured: Captured, origins: Sequence[Origin], symbols: Sequence[Symbol]
+    name: str,
+    captured: Captured,
+    origins: Sequence[Origin],
+    symbols: Sequence[Symbol],
+    taken: Sequence[str],
 ) -> Interface:
     """`origins` has one for each input, and `symbols` are in order of first appearance."""
     numbered = captured.result_tree.unflatten(range(captured.result_tree.num_leaves))
-    paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(numbered)]
-    parts = ("", "_capacity", "_size", "_shape")
-    outputs = [f"out{k}{part}" for k in range(len(paths)) for part in parts]
-    namer = Namer("workspace", "workspace_size", *outputs)
+    paths = [path for path, _ in jax.tree.leaves_with_path(numbered)]
+    outputs = [f"out{k}{part}" for k in range(len(paths)) for part in _RESULT_PARTS]
+    namer = Namer("workspace", "workspace_size", *outputs, *taken)
     names = [namer(origin.label) for origin in origins]
     renamed = {symbol.name: replace(symbol, name=namer(symbol.name)) for symbol in symbols}
     values = {old: Formula.of(new.name) + new.shift for old, new in renamed.items()}
@@ -155,13 +178,28 @@ def describe(
         replace(array_of(aval, values), name=name, label=label, stream=KINDS.get(stream or ""))
         for aval, name, (label, stream) in zip(captured.jaxpr.in_avals, names, origins)
     ]
-    for index in captured.updated_inputs:
+    for index in captured.state_use.written:
         inputs[index] = replace(inputs[index], is_written=True)
-    results = [
-        replace(array_of(aval, values), name=f"out{k}", label=f"result{path}", is_written=True)
-        for k, (aval, path) in enumerate(zip(captured.jaxpr.out_avals, paths))
-    ]
+    results = []
+    for k, (aval, path) in enumerate(zip(captured.jaxpr.out_avals, paths)):
+        array, label = array_of(aval, values), f"result{jax.tree_util.keystr(path)}"
+        own, parts = _result_name(path), _RESULT_PARTS if array.has_capacity else ("",)
+        own = namer(own, parts, "_out") if own and own != f"out{k}" else f"out{k}"
+        results.append(replace(array, name=own, label=label, is_written=True))
     return Interface(name, tuple(renamed.values()), tuple(inputs), tuple(results))
+
+
+def _result_name(path: Sequence[object]) -> str:
+    """The path from its first key or field on. It is empty if it has only positions."""
+
+    def word(step: object) -> str:
+        return re.sub(r"^\W+|\W+$", "", str(getattr(step, "key", step)))
+
+    def is_position(step: object) -> bool:
+        is_word = isinstance(getattr(step, "key", getattr(step, "name", None)), str)
+        return not is_word or not word(step)
+
+    return " ".join(map(word, itertools.dropwhile(is_position, path)))
 
 
 def array_of(aval: Aval, symbols: dict[str, Formula]) -> Array:

@@ -14,9 +14,10 @@ from barejax.core.errors import CompileError
 from barejax.core.sites import Callback, Failure
 from barejax.core.target import Target
 from barejax.driver.lowered import Lowered
-from barejax.exporter import fitting, header, machine_code, services, wrapper
+from barejax.exporter import common, fitting, header, machine_code, services, workspace, wrapper
 from barejax.exporter.interface import Interface
-from barejax.exporter.machine_code import MachineCode
+from barejax.exporter.library import Function, Library, first_failures
+from barejax.exporter.machine_code import MachineCode, Unit
 
 # Takes the name of a step, such as "linking", and is entered for as long as that runs.
 Progress = Callable[[str], contextlib.AbstractContextManager[object]]
@@ -26,8 +27,7 @@ Progress = Callable[[str], contextlib.AbstractContextManager[object]]
 class Job:
     """The state of one export. Each product is made when a kind first asks for it."""
 
-    lowered: Lowered
-    interface: Interface
+    library: Library
     target: Target
     is_native: bool  # The target is "host", perhaps with another CPU.
     link: tuple[Path, ...]
@@ -36,7 +36,19 @@ class Job:
 
     @property
     def name(self) -> str:
-        return self.interface.name
+        return self.library.name
+
+    @property
+    def lowered(self) -> Lowered:
+        """For a kind that holds one function."""
+        (only,) = self.library.functions
+        return only.lowered
+
+    @property
+    def interface(self) -> Interface:
+        """For a kind that holds one function, and gives its results by position."""
+        (only,) = self.library.functions
+        return only.interface.with_numbered_results()
 
     @property
     def is_tuned(self) -> bool:
@@ -44,35 +56,25 @@ class Job:
 
     @property
     def is_compiled(self) -> bool:
-        return "_program" in vars(self)
+        return "_programs" in vars(self)
 
     @property
     def prints(self) -> bool:
-        return services.prints(self.lowered.host_calls)
+        return self.library.prints
 
     @property
     def public_functions(self) -> list[str]:
-        return wrapper.public_functions(self.name, self.lowered.host_calls)
+        return self.library.symbols
 
-    def renamed(self, name: str) -> "Job":
-        """The same program under another C name."""
-        other = replace(self, interface=replace(self.interface, name=name))
-        other._program = self._program
+    def flat(self, name: str) -> "Job":
+        """The same program under another C name, and with no struct."""
+        other = replace(self, library=self.library.flat(name))
+        other._programs = self._programs
         return other
-
-    def refuse_callbacks(self) -> None:
-        for call in self.lowered.host_calls:
-            if isinstance(call.site, Callback):
-                raise CompileError(
-                    "exported code runs without Python, so it cannot make this callback",
-                    call.site.location or self.lowered.captured.location,
-                    "Write it with JAX or NumPy operations, or use `print`. To call C, give a "
-                    "primitive of your own a rule with `barejax.register_lowering`.",
-                )
 
     def without_folders(self, text: str) -> str:
         """Where the sources lay is no business of the output's, and must not change its bytes."""
-        sites = (call.site for call in self.lowered.host_calls)
+        sites = (call.site for x in self.library.functions for call in x.lowered.host_calls)
         files = {
             site.location.file for site in sites if isinstance(site, Failure) and site.location
         }
@@ -81,26 +83,44 @@ class Job:
         return text
 
     @cached_property
-    def _program(self) -> tuple[tuple[str, ...], Metadata]:
-        self.refuse_callbacks()
-        with self.progress("compiling"):
-            texts, facts = self.lowered.llvm_ir()
-        fitting.check_memory(self.interface, facts, self.target, self.lowered.captured.location)
+    def _programs(self) -> list[tuple[tuple[str, ...], Metadata]]:
+        return list(map(self._compiled, self.library.functions))
+
+    def _compiled(self, function: Function) -> tuple[tuple[str, ...], Metadata]:
+        lowered = function.lowered
+        _refuse_callbacks(lowered)
+        with self.progress("compiling"), lowered.semantics.precision():
+            texts, facts = lowered.llvm_ir()
+        fitting.check_memory(function.interface, facts, self.target, lowered.captured.location)
         return texts, replace(facts, failures=tuple(map(self.without_folders, facts.failures)))
 
     @property
-    def facts(self) -> Metadata:
-        return self._program[1]
+    def facts(self) -> list[Metadata]:
+        """For each function."""
+        return [facts for _, facts in self._programs]
+
+    @property
+    def grows(self) -> bool:
+        return any(facts.grows for facts in self.facts)
+
+    @property
+    def workspace_bytes(self) -> int | None:
+        """What serves every function, unless that depends on sizes or data."""
+        pairs = zip(self.library.functions, self.facts)
+        sizes = [workspace.fixed_bytes(x.interface, facts, self.target) for x, facts in pairs]
+        return None if None in sizes else max(size or 0 for size in sizes)
 
     def optimized(self, extra: dict[str, str] | None = None) -> LlvmModule:
         """The whole module. `extra` has further public functions, and the IR that defines each."""
-        extra, (texts, facts) = extra or {}, self._program
+        extra, library, programs, units = extra or {}, self.library, self._programs, []
         with self.progress("optimising"):
-            ours = wrapper.wrapper_texts(
-                self.interface, facts, self.lowered.host_calls, self.target
-            )
-            public = [*self.public_functions, *extra]
-            return machine_code.link(self.target, [*texts, *ours, *extra.values()], public)
+            codes = first_failures(self.facts)
+            for function, (texts, facts), code in zip(library.functions, programs, codes):
+                ours = wrapper.texts(library, function, facts, code, self.target)
+                units.append(Unit([*texts, *ours], library.symbols_of(function)))
+            rest = [common.text(library, self.facts, self.target), *extra.values()]
+            units.append(Unit(rest, [*library.common_symbols, *extra, services.PRINT_STATE]))
+            return machine_code.link(self.target, units, [*library.symbols, *extra])
 
     def object_file(self, extra: dict[str, str] | None = None) -> bytes:
         module = self.optimized(extra)
@@ -111,11 +131,16 @@ class Job:
     def header(self) -> str:
         stack_bytes = self.code.stack_bytes if self.code else None
         return header.header(
-            self.interface,
-            self.facts,
-            self.target,
-            self.is_tuned,
-            stack_bytes,
-            self.prints,
-            self.lowered.captured.stacks,
+            self.library, self.facts, self.target, self.is_tuned, self.workspace_bytes, stack_bytes
         )
+
+
+def _refuse_callbacks(lowered: Lowered) -> None:
+    for call in lowered.host_calls:
+        if isinstance(call.site, Callback):
+            raise CompileError(
+                "exported code runs without Python, so it cannot make this callback",
+                call.site.location or lowered.captured.location,
+                "Write it with JAX or NumPy operations, or use `print`. To call C, give a "
+                "primitive of your own a rule with `barejax.register_lowering`.",
+            )

@@ -33,6 +33,7 @@ class Kind:
     links: bool = False  # Runs a linker, and so takes `link=`.
     runnable: bool = False  # The first file gets permission to be executed.
     is_whole_program: bool = False  # No C code of the user's calls it.
+    takes_several: bool = False  # It can hold a dict of functions.
     # For a kind that takes no arguments: makes a function of none from `fn` and the examples.
     closes: Callable[..., Callable[[], object]] | None = None
     target: Target | None = None  # For a kind that is for no machine of ours.
@@ -84,12 +85,12 @@ def _library(job: Job, file: str, data: bytes, is_shared: bool = False) -> Files
     return _for_c(job, file, data) | {f"{job.name}Config.cmake": config}
 
 
-@_kind("object")
+@_kind("object", takes_several=True)
 def _object(job: Job) -> Files:
     return _library(job, f"{job.name}.o", job.object_file())
 
 
-@_kind("static")
+@_kind("static", takes_several=True)
 def _static(job: Job) -> Files:
     apple = targets.object_format(job.target) == "MachO"
     data = archive.static_library(job.name, job.object_file(), job.public_functions, apple)
@@ -106,7 +107,7 @@ def _linked(job: Job, command: list[str], files: dict[str, bytes], output: str) 
         return linker.link([*command, *flags], files, output)
 
 
-@_kind("shared", links=True, runnable=True)
+@_kind("shared", links=True, runnable=True, takes_several=True)
 def _shared(job: Job) -> Files:
     command = [*_linker(job), "-shared", "-fPIC", "function.o"]
     match targets.object_format(job.target):
@@ -124,9 +125,9 @@ def _shared(job: Job) -> Files:
 @_kind("executable", links=True, runnable=True, is_whole_program=True)
 def _executable(job: Job) -> Files:
     command = [*_linker(job, is_executable=True), "-fwrapv", *executable.SOURCES, "function.o"]
-    inner = job.renamed(executable.FUNCTION)
+    inner = job.flat(executable.FUNCTION)
     files = {"function.o": inner.object_file()}
-    files |= executable.sources(inner.interface, job.name, job.facts.grows, job.prints)
+    files |= executable.sources(inner.interface, job.name, job.grows, job.prints)
     job.code = inner.code
     suffix = ".exe" if targets.object_format(job.target) == "COFF" else ""
     program = _linked(job, command, files, f"program{suffix}")
@@ -144,12 +145,12 @@ def _wasm(job: Job) -> Files:
     command.append(f"-Wl,-z,stack-size={job.code.stack_bytes // 16 * 16 + _WASM_STACK_BYTES}")
     return {
         f"{job.name}.wasm": _linked(job, command, files, "function.wasm"),
-        f"{job.name}.mjs": javascript.module_text(job.interface, job.facts.grows, job.prints),
+        f"{job.name}.mjs": javascript.module_text(job.interface, job.grows, job.prints),
         f"{job.name}.h": job.header(),
     }
 
 
-@_kind("llvm")
+@_kind("llvm", takes_several=True)
 def _llvm(job: Job) -> Files:
     return _for_c(job, f"{job.name}.ll", machine_code.portable_text(job.optimized(), job.target))
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -11,13 +12,13 @@ from barejax.backend.codegen import LlvmModule
 from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.target import Target
+from barejax.exporter import sections, stack, workspace
 
 _DEFINITION = re.compile(r"^define [^\n]*\)(?: (?:local_)?unnamed_addr)?", re.MULTILINE)
-# With this attribute LLVM reports the size of every frame.
-_REPORT_FRAMES = '"warn-stack-size"="0"'
-_FRAME = re.compile(r"stack frame size \((\d+)\)")
+_ALIGNED_ARRAY = re.compile(rf"(= alloca [^\n]*, align ){abi.ALIGNMENT}\b")
 _CONSTANT_SECTIONS = (b".rodata", b".srodata", b".rdata", b"__const", b"__literal", b"__cstring")
-_RED_ZONE = 128
+# Weak functions are those that only the code generator calls, and the others are shared constants.
+_KEPT_LINKAGES = (llvm.Linkage.private, llvm.Linkage.weak_any, llvm.Linkage.linkonce_odr)
 
 
 @dataclass(frozen=True)
@@ -30,36 +31,60 @@ class MachineCode:
     stack_bytes: int
 
 
-def link(target: Target, texts: Sequence[str], public: Collection[str]) -> LlvmModule:
-    """The optimised module, in which only `public` is visible. The first text is the program."""
+class Unit(NamedTuple):
+    """Texts that are optimised together. Of their symbols, others see only those in `shown`."""
+
+    texts: Sequence[str]  # A program, if there is one, comes first.
+    shown: Sequence[str]
+
+
+def link(target: Target, units: Sequence[Unit], public: Collection[str]) -> LlvmModule:
+    """The optimised module, in which only `public` is visible."""
+    texts = [sections.laid_out(_optimized(target, x).text(), x.shown[0], target) for x in units]
+    return _hiding(LlvmModule(target, *texts), public)
+
+
+def _optimized(target: Target, unit: Unit) -> LlvmModule:
     # LLVM would turn some loops into calls of these two functions of the C library.
-    attributes = f' nounwind "no-builtin-strlen" "no-builtin-bcmp" {_REPORT_FRAMES}'
+    attributes = f' nounwind "no-builtin-strlen" "no-builtin-bcmp" {stack.REPORT_FRAMES}'
     attributes += " optsize" if target.small_code else ""
     if llvm.get_triple_parts(target.triple).Arch == "i386":
         # LLVM counts on a stack aligned to 16 bytes, where the original ABI promises only 4.
         attributes += ' "stackrealign"'
-    linked = LlvmModule(target, *(_DEFINITION.sub(rf"\g<0>{attributes}", text) for text in texts))
+    texts = (_DEFINITION.sub(rf"\g<0>{attributes}", text) for text in unit.texts)
+    texts = (_ALIGNED_ARRAY.sub(rf"\g<1>{workspace.alignment(target)}", text) for text in texts)
+    return _hiding(LlvmModule(target, *texts), unit.shown).optimize()
+
+
+def _hiding(linked: LlvmModule, shown: Collection[str]) -> LlvmModule:
     for value in (*linked.module.functions, *linked.module.global_variables):
-        if value.is_declaration or value.name in public or value.name.startswith("llvm."):
-            continue
-        # Weak functions are those that only the code generator calls.
-        if value.linkage not in (llvm.Linkage.private, llvm.Linkage.weak_any):
+        is_kept = value.is_declaration or value.name in shown or value.name.startswith("llvm.")
+        if not is_kept and value.linkage not in _KEPT_LINKAGES:
             value.linkage = llvm.Linkage.internal
-    return linked.optimize()
+    return linked
 
 
 def portable_text(linked: LlvmModule, target: Target) -> str:
     """The module for other tools, with the CPU that it was made for."""
     chosen = {"target-cpu": target.cpu, "target-features": target.features}
     attributes = " ".join(f'"{key}"="{value}"' for key, value in chosen.items() if value)
-    return linked.text().replace(_REPORT_FRAMES, attributes)
+    return linked.text().replace(stack.REPORT_FRAMES, attributes)
+
+
+def _with_plain_memcpy(target: Target) -> Target:
+    """For Arm's EABI, LLVM calls `__aeabi_memcpy4` and its kin, which libgcc does not have.
+
+    GNU's variant has the same calling convention and object format, and calls `memcpy`.
+    """
+    return replace(target, triple=re.sub(r"-(eabi(hf)?)$", r"-gnu\1", target.triple))
 
 
 def generate(linked: LlvmModule, target: Target) -> MachineCode:
     try:
-        object_file, warnings = isolated.generate(target, linked.module.as_bitcode())
+        bitcode = linked.module.as_bitcode()
+        object_file, warnings = isolated.generate(_with_plain_memcpy(target), bitcode)
     except isolated.GeneratorFailed as failure:
-        said = [line for line in str(failure).splitlines() if not _FRAME.search(line)]
+        said = [line for line in str(failure).splitlines() if not stack.FRAME.search(line)]
         raise CompileError(
             f"LLVM cannot generate this function for {target.triple}: " + "\n".join(said[:3])
         ) from None
@@ -73,9 +98,5 @@ def generate(linked: LlvmModule, target: Target) -> MachineCode:
             code_bytes += section.size()
         elif name.startswith(_CONSTANT_SECTIONS) or name == b"DATA":
             constant_bytes += section.size()
-    # Nothing recurses, so no frame is on the stack twice. LLVM's figure leaves out the return
-    # address, what aligning a frame skips, and the red zone of x86-64.
-    stack_bytes = sum(int(size) + abi.ALIGNMENT for size in _FRAME.findall(warnings))
-    if target.triple.startswith("x86_64"):
-        stack_bytes += _RED_ZONE + 8
+    stack_bytes = stack.bound(linked.module, warnings, target)
     return MachineCode(object_file, code_bytes, constant_bytes, stack_bytes)

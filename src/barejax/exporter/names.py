@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from barejax.core.errors import ArgumentError
 
@@ -51,15 +52,17 @@ def _is_reserved(name: str) -> bool:
     return name in _RESERVED or bool(_MACRO_FAMILIES.fullmatch(name))
 
 
-def check_function_name(name: object, is_whole_program: bool) -> None:
-    """A whole program is linked with nothing that its name could clash with."""
+def problem_with(name: object, is_whole_program: bool = False) -> str | None:
+    """Why `name` cannot be a function's. A whole program has nothing that it could clash with."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
-        problem = "is not up to 100 ASCII letters, digits and underscores that start with a letter"
-    elif _is_reserved(name) or name.startswith("barejax_"):
-        problem = "is reserved"
-    elif name in _TAKEN_FUNCTIONS and not is_whole_program:
-        problem = "belongs to the C library"
-    else:
+        return "is not up to 100 ASCII letters, digits and underscores that start with a letter"
+    if _is_reserved(name) or name.startswith("barejax_"):
+        return "is reserved"
+    return "belongs to the C library" if name in _TAKEN_FUNCTIONS and not is_whole_program else None
+
+
+def check_function_name(name: object, is_whole_program: bool) -> None:
+    if not (problem := problem_with(name, is_whole_program)):
         return
     raise ArgumentError(
         f"{name!r} cannot name a C function: it {problem}",
@@ -73,16 +76,19 @@ class Namer:
     def __init__(self, *taken: str) -> None:
         self._taken = set(taken)
 
-    def __call__(self, wanted: str) -> str:
+    def __call__(self, wanted: str, suffixes: Sequence[str] = ("",), clash: str = "") -> str:
+        """The name is free with each of `suffixes`. A taken one first gets `clash` added."""
         letters = "".join(_spelled(c) for c in unicodedata.normalize("NFKD", wanted))
         base = "_".join(re.findall(r"[A-Za-z0-9]+", letters)) or "arg"
         if base[0].isdigit():
             base = f"arg{base}"
         name, count = f"{base}_" if _is_reserved(base) else base, 1
-        while name in self._taken:
+        if clash and name in self._taken:
+            name = base = base + clash
+        while any(name + x in self._taken for x in suffixes):
             count += 1
             name = f"{base}_{count}"
-        self._taken.add(name)
+        self._taken.update(name + x for x in suffixes)
         return name
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from barejax.core.errors import Error
-from barejax.exporter import builder, wrapper
+from barejax.exporter import builder, library
 from barejax.exporter.job import Job
 from barejax.exporter.kinds import Files, Kind
 
@@ -43,12 +43,13 @@ def build(job: Job, kind: Kind, folder: Path) -> Exported:
     paths = _publish(kind.build(job), folder, kind.runnable)
     if not job.is_compiled:
         return Exported(paths)
-    facts, workspace = job.facts, wrapper.fixed_workspace(job.interface, job.facts)
-    bounded = [symbol for symbol in job.interface.symbols if symbol.minimum]
+    workspace, functions = job.workspace_bytes, job.library.functions
+    bounded = [symbol for x in functions for symbol in x.interface.symbols if symbol.minimum]
     notes = [f"The size {symbol.name} must be at least {symbol.minimum}." for symbol in bounded]
     if workspace is None:
-        cause = "data" if facts.grows else "sizes"
-        notes.append(f"The workspace depends on the {cause}: see {job.name}_workspace_size.")
+        cause = "data" if job.grows else "sizes"
+        where = ", ".join(f"{x.interface.name}_workspace_size" for x in functions)
+        notes.append(f"The workspace depends on the {cause}: see {where}.")
     if job.is_tuned:
         notes.append(
             f"The code is tuned to this machine ({job.target.cpu}). To run it on others, name a "
@@ -56,7 +57,7 @@ def build(job: Job, kind: Kind, folder: Path) -> Exported:
         )
     if job.code is None:
         return Exported(paths, workspace_bytes=workspace, notes=tuple(notes))
-    messages = sum(len(builder.encoded(text)) for text in wrapper.messages(facts))
+    messages = sum(len(builder.encoded(text)) for text in library.messages(job.facts))
     weights = max(job.code.constant_bytes - messages, 0)
     return Exported(
         paths, job.code.code_bytes, weights, job.code.stack_bytes, workspace, tuple(notes)

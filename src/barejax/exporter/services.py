@@ -13,6 +13,7 @@ from barejax.exporter.interface import Array, Interface, array_of
 # The context is an array of pointers: three for `barejax_grow`, and then three for each result.
 # Those are its memory, the end of that memory, and where its shape goes.
 _RESULTS_AT = 3
+PRINT_STATE = "barejax.print_hook"  # The hook and its `user`, for all of a library's functions.
 _PRINT_HOOK = ir.FunctionType(ir.VoidType(), [POINTER, POINTER, POINTER, I32, POINTER, POINTER])
 
 # First fit in the rest of the workspace. The context starts with the first live block, and the
@@ -131,16 +132,14 @@ def prints(host_calls: Sequence[HostCall]) -> bool:
     return any(isinstance(call.site, Print) for call in host_calls)
 
 
-def define_host(
-    module: ir.Module, word: ir.IntType, name: str, host_calls: Sequence[HostCall]
-) -> None:
+def define_host(module: ir.Module, word: ir.IntType, host_calls: Sequence[HostCall]) -> None:
     """Prints through the user's hook. A failure needs nothing: an assertion follows it."""
     defined = builder.function(module, abi.HOST, I32, POINTER, I32, POINTER, POINTER)
     b = Builder(defined, word)
     if not prints(host_calls):
         b.ret(I32(0))
         return
-    state = _define_set_print(module, word, name)
+    state = _print_state(module)
     hook, user = b.read(state, POINTER), b.read(state, POINTER, 1)
     b.return_if(b.icmp_unsigned("==", hook, NULL), I32(0))
     hook.type = ir.PointerType(_PRINT_HOOK)
@@ -176,12 +175,16 @@ def _printed_values(b: Builder, operands: Sequence[Array]) -> list[list[ir.Value
     return values
 
 
-def _define_set_print(module: ir.Module, word: ir.IntType, name: str) -> ir.Value:
-    state = ir.GlobalVariable(module, ir.ArrayType(POINTER, 2), "barejax.print_hook")
-    state.linkage, state.initializer = "internal", ir.Constant(state.value_type, None)
+def _print_state(module: ir.Module) -> ir.GlobalVariable:
+    state = ir.GlobalVariable(module, ir.ArrayType(POINTER, 2), PRINT_STATE)
     state.type = POINTER
+    return state
+
+
+def define_set_print(module: ir.Module, word: ir.IntType, name: str) -> None:
+    state = _print_state(module)
+    state.initializer = ir.Constant(state.value_type, None)
     setter = builder.function(module, f"{name}_set_print", ir.VoidType(), POINTER, POINTER)
     b = Builder(setter, word)
     b.fill(state, setter.args)
     b.ret_void()
-    return state

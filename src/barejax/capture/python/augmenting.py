@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.arrays.boxes import box_of
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     assign_all,
@@ -22,6 +23,7 @@ from barejax.capture.state.scopes import will_mutate
 from barejax.capture.state.session import current, unsupported
 from barejax.capture.state.values import (
     SCALAR,
+    Contents,
     Emulated,
     GrowingList,
     Handle,
@@ -48,6 +50,11 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
             return _augment_array(target, binary(name, target, operand), True)
         with lost_updates.rebinding(reference.roots()):
             return _augment_array(target, binary(name, target, operand), False)
+    is_mutable = isinstance(target, np.ndarray) or numbers.facts(target).is_mutable
+    if is_mutable and not is_array(target) and (box := box_of(target, meaning.is_numpy())):
+        result = binary(name, target, operand)
+        box.assign(_fitting(name, box.handle, result) if isinstance(result, Tracer) else result)
+        return target
     if meaning.is_numpy() and isinstance(target, Tracer) and numbers.facts(target).is_mutable:
         raise unsupported(
             "an argument that is an array without axes cannot be changed in place",
@@ -76,6 +83,16 @@ def _update_array(name: str, target: Handle, operand: object) -> object:
     result = binary(name, target, operand)
     if not is_contents(result):  # The operand's own method has made it.
         return result
+    result = _fitting(name, target, result)
+    is_static = isinstance(result, np.ndarray)
+    assign_all(
+        reference_of(target), result.astype(target.dtype) if is_static else like(result, target)
+    )
+    return target
+
+
+def _fitting(name: str, target: Handle, result: Contents) -> Contents:
+    """`result`, unless NumPy would not store it in `target`."""
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
         cause = f"Cannot cast ufunc '{UFUNCS[name].__name__}' output from {result.dtype!r} "
         raise raised(TypeError(f"{cause}to {target.dtype!r} with casting rule 'same_kind'"))
@@ -84,11 +101,7 @@ def _update_array(name: str, target: Handle, operand: object) -> object:
     if not core.definitely_equal_shape(result.shape, target.shape):
         cause = f"non-broadcastable output operand with shape {target.shape} "
         raise raised(ValueError(f"{cause}doesn't match the broadcast shape {result.shape}"))
-    is_static = isinstance(result, np.ndarray)
-    assign_all(
-        reference_of(target), result.astype(target.dtype) if is_static else like(result, target)
-    )
-    return target
+    return result
 
 
 def _augment_array(target: Handle, result: object, in_place: bool) -> object:

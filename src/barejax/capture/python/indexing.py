@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.arrays.boxes import box_of
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     reference_of,
@@ -125,6 +126,18 @@ def _encoded(container: object) -> object:
     return made
 
 
+def _set_scalar(array: object, index: object, value: object) -> None:
+    is_whole = index is Ellipsis or (type(index) is tuple and not index)
+    if not is_whole or not is_numeric(value) or not (box := box_of(array, is_store=True)):
+        raise unsupported("an array with no axes cannot be assigned to", "Assign to the variable.")
+    if shape := getattr(value, "shape", ()):
+        raise raised(
+            ValueError(f"could not broadcast input array from shape {shape} into shape ()")
+        )
+    tagging.require_value_in(value, box.handle.dtype)
+    box.assign(value)
+
+
 def set_item(container: Any, index: Any, value: Any, is_present: bool = False) -> None:
     """`is_present` says that the item has just been read."""
     index = _as_index_of(container, index)
@@ -151,7 +164,7 @@ def set_item(container: Any, index: Any, value: Any, is_present: bool = False) -
     elif method := dispatch.users_method(container, "__setitem__"):
         dispatch.call(method, container, index, value)
     elif isinstance(container, ARRAYS) and is_numeric(container) and not is_plain:
-        raise unsupported("an array with no axes cannot be assigned to", "Assign to the variable.")
+        _set_scalar(container, index, read_all(value))
     elif is_traced(index := read_all(index)) and isinstance(container, list):
         tables.assign(container, traceable(index), value)
     elif isinstance(container, dict) and tables.is_traced_key(index):

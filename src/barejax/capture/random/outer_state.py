@@ -115,6 +115,19 @@ def entropy() -> Stream:
     return stream_of(_ENTROPY)
 
 
+def words_at(source: Source, resolve: Resolver) -> np.ndarray:
+    """For the exporter: a copy of the state at `source`, from which exported code starts."""
+    owner = source.parent and resolve(source.parent)
+    if owner is _ENTROPY:  # Nobody can seed it, and the same input must give the same bytes.
+        fixed = np.random.PCG64(0)
+        return layouts.state_words(fixed).copy()
+    if source.key is _python_spare:
+        lock = _python_lock(owner)
+        lock.acquire()
+        lock.release()
+    return np.array(resolve(source))
+
+
 def kind_of(source: Source, resolve: Resolver) -> str | None:
     """For the exporter: which state of random numbers is at `source`, if any."""
     view = source.key if source.step is Step.CALL else None

@@ -21,6 +21,8 @@ from barejax.core.sources import Guard, Source, Step, Test
 
 _T = TypeVar("_T")
 
+Place = tuple[int, object]  # The id of an object, and one of its keys.
+
 
 @dataclass
 class Known:
@@ -42,6 +44,15 @@ class Caller(enum.Enum):
 
 
 @dataclass
+class Kept:
+    """The outer values that exported code keeps from call to call, and so takes as inputs."""
+
+    places: set[Place] = field(default_factory=set)  # And all that is beneath them.
+    arrays: set[int] = field(default_factory=set)  # By id, wherever they are met.
+    is_shared: bool = False  # Several functions have them in common.
+
+
+@dataclass
 class Outer(LastingState):
     """What the capture under way knows of those objects. Each entry keeps its key alive."""
 
@@ -60,6 +71,13 @@ class Outer(LastingState):
     attributes: set[str] = field(default_factory=set)  # Those that it has read of them.
     is_exposed: bool = False  # Unconverted code may have read any attribute of some object.
     caller: Caller = Caller.JAX
+    kept: Kept = field(default_factory=Kept)
+    # By id, the lists of numbers that are one input each: with that, or None if it is not one yet.
+    long_lists: dict[int, Handle | None] = field(default_factory=dict)
+
+
+class MoreState(BaseException):
+    """The capture must start again, since more is `Kept` than it has inputs for."""
 
 
 class MissingInput(BaseException):
@@ -128,6 +146,9 @@ def ask_to_store(array: object) -> None:
     source = state.unwritten.get(id(array), (array, None))[1]
     if source is not None and state.caller is Caller.PYTHON:
         raise MissingInput(source)
+    if source is not None and state.caller is Caller.C and id(array) not in state.kept.arrays:
+        state.kept.arrays.add(id(array))
+        raise MoreState
 
 
 def constant(thing: object) -> None:

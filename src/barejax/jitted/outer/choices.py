@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from barejax.capture.encoded.making import is_encodable, paths
+from barejax.capture.state.outer import Kept
 from barejax.core import jax_internals
 from barejax.core.sources import Guard, Source, Step, Test
 from barejax.jitted.outer import guards
@@ -61,6 +62,7 @@ class History:
     attributes: set[str] = field(default_factory=set)  # And these, which no code names.
     is_reflective: bool = False  # Unconverted code has been given one of the user's objects.
     restless: set[Source] = field(default_factory=set)  # They have changed during a trace.
+    kept: Kept = field(default_factory=Kept)
 
     def copy(self) -> "History":
         return History(**{name: copy.copy(part) for name, part in vars(self).items()})
@@ -148,7 +150,7 @@ def role_of(node: Node, history: History) -> Role | None:
         return Role.WRITTEN if history.caution < Caution.ALL else None
     if isinstance(value, jax.core.Tracer):
         return Role.ARGUMENT if link.source.root.step is Step.VALUE else None
-    if node.source in history.written:
+    if node.source in history.written or node.is_kept:
         return Role.WRITTEN
     changes = history.changes[node.source]
     if isinstance(value, int | np.integer) and not is_encodable(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from barejax.capture.state.outer import Kept
 from barejax.core.sources import Guard, Resolver, Test, constant
 from barejax.jitted.outer import choices, guards
 from barejax.jitted.outer.survey import Link, Survey
@@ -17,7 +18,7 @@ def is_same_function(first: Callable[..., object], second: Callable[..., object]
 
 
 def _facts(fn: Callable[..., object]) -> Iterator[object]:
-    survey = Survey(Resolver(()), str(getattr(fn, "__module__", "")).partition(".")[0], ())
+    survey = Survey(Resolver(()), str(getattr(fn, "__module__", "")).partition(".")[0], (), Kept())
     survey.walk([Link(constant(fn))])
     yield [function.__code__ for function in survey.functions.values()]
     variables = [node for node in survey.nodes if node.is_variable]

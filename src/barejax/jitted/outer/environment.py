@@ -9,7 +9,7 @@ import numpy as np
 from barejax.capture import capture
 from barejax.capture.arrays.references import reference_of
 from barejax.capture.state import meaning, numbers
-from barejax.capture.state.outer import Caller, Known, Outer
+from barejax.capture.state.outer import Caller, Known, MoreState, Outer
 from barejax.capture.state.session import Bookkeeping
 from barejax.capture.state.values import has_own_arithmetic
 from barejax.core import settings
@@ -20,7 +20,7 @@ from barejax.core.semantics import Semantics
 from barejax.core.sources import ABSENT, Guard, Resolver, Source, Step, Test, constant
 from barejax.core.user_code import is_user_file
 from barejax.jitted.arguments import Args, Kwargs, Structure
-from barejax.jitted.outer import aliases, choices, guards, shadows
+from barejax.jitted.outer import aliases, choices, guards, keeping, shadows
 from barejax.jitted.outer.aliases import Group, Overlapping, SameObject
 from barejax.jitted.outer.choices import Caution, History, Input, Role
 from barejax.jitted.outer.mentions import globals_read_by
@@ -44,7 +44,7 @@ class Call(Bookkeeping):
 
     def survey(self, history: History) -> Survey:
         package = str(getattr(self.fn, "__module__", "")).partition(".")[0]
-        survey = Survey(self.resolve, package, history.changes)
+        survey = Survey(self.resolve, package, history.changes, history.kept)
         objects = [k for k, leaf in enumerate(self.leaves) if forms.is_object(leaf)]
         links = [Link(self.source(k), is_argument=not self.structure.is_self(k)) for k in objects]
         links += [Link(constant(x)) for x in (self.fn, *self.structure.statics)]
@@ -81,10 +81,16 @@ class Environment(Bookkeeping):
                 self._decide(node, survey, id(node) not in fixed)
         self.guards = [guard for guard in self.guards if not self._is_in_log(guard.source)]
         last = len(call.values)
+        if caller is Caller.C:
+            keeping.refuse_constants(x for x in survey.nodes if x.source not in self._replaced)
+            self.inputs.sort(
+                key=lambda x: keeping.order(x.source) if x.role is Role.WRITTEN else []
+            )
         self.inputs.sort(key=lambda x: x.source.root.key if x.role is Role.ARGUMENT else last)
         self.inputs += [Input(x, Role.MEMORY) for x in history.memories if _is_met(x, survey, call)]
         self._roles = dict(self.inputs)
         self._shares = [self._share(group, call) for group in call.groups]
+        self.survey = survey if caller is Caller.C else None  # It keeps a call's objects alive.
         self._first: tuple[Call, Survey] | None = call, survey
 
     def _share(self, group: Group, call: Call) -> SameObject | Overlapping:
@@ -165,10 +171,13 @@ class Environment(Bookkeeping):
 
         def unflatten(tracers: Sequence[jax.Array]) -> tuple[Args, Kwargs]:
             states.append(Outer.current())
+            states[-1].kept = self._history.kept
             return self._arguments(call, survey, tracers)
 
         with settings.unwatched():
             captured = capture(call.fn, avals, unflatten, mode, semantics, self._caller)
+        if self._caller is Caller.C and mode == "trace":
+            keeping.refuse_unseen_changes(survey, Resolver(call.values), captured.location)
         if config.check_tracer_leaks.value:
             _refuse_leaks(survey, call.survey(self._history), captured)
         for source, _ in self.inputs if captured.semantics.is_numpy else ():
@@ -246,6 +255,10 @@ class Environment(Bookkeeping):
         survey.add_attributes(self._shared.attributes, self._shared.is_reflective)
         if any(x.source in self._logs and not choices.is_log(x, survey) for x in survey.nodes):
             raise MissedCode
+        if self._caller is Caller.C:
+            if any(node.is_kept for node in survey.nodes[surveyed:]):
+                raise MoreState
+            keeping.refuse_constants(_read_unconverted(survey, state))
         added = [*survey.guards[guarded:], *state.guards]
         for node in (*survey.nodes[surveyed:], *_read_unconverted(survey, state)):
             added += choices.static_guards(node) if node.is_variable else ()

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from barejax.capture.state.outer import Caller, MissingInput
+from barejax.capture.state.outer import Caller, Kept, MissingInput, MoreState
 from barejax.capture.state.restart import log_retry
 from barejax.capture.state.values import has_own_arithmetic
 from barejax.core.errors import ArgumentError, CompileError, caller_location
@@ -29,11 +29,15 @@ class Environments(Generic[_Code]):
     """The environments of the calls that have one structure, each with its code."""
 
     def __init__(
-        self, options: JitOptions, caller: Caller, new_code: Callable[[Environment], _Code]
+        self,
+        options: JitOptions,
+        caller: Caller,
+        new_code: Callable[[Environment], _Code],
+        kept: Kept | None = None,
     ) -> None:
         self._caller, self._new_code, self._chooser = caller, new_code, Chooser(options)
         is_flexible = caller is Caller.PYTHON and options.capture != "trace"
-        self._history = History(Caution.NONE if is_flexible else Caution.ALL)
+        self._history = History(Caution.NONE if is_flexible else Caution.ALL, kept=kept or Kept())
         self._by_kinds: dict[Hashable, list[tuple[Environment, _Code]]] = {}
 
     def codes(self) -> list[_Code]:
@@ -58,6 +62,8 @@ class Environments(Generic[_Code]):
             except MissingInput as missing:
                 log_retry(f"with {missing.source} passed by address")
                 history.add_input(missing.source)
+            except MoreState:
+                log_retry("with what it changes as inputs")
             except MissedCode:
                 log_retry("since a function that was not foreseen reads a list")
             except CompileError as error:

@@ -21,7 +21,7 @@ from barejax.capture.state.values import cast
 from barejax.core.sources import Guard, Source, Step, Test
 from barejax.jitted.outer import choices, guards
 from barejax.jitted.outer.choices import Role
-from barejax.jitted.outer.survey import Node, Survey
+from barejax.jitted.outer.survey import Node, Survey, is_list_of_numbers
 
 _T = TypeVar("_T")
 
@@ -81,6 +81,8 @@ def install(
     fixed = choices.unreplaceable(survey)
     for node in survey.nodes:
         held = made.get(id(node), node.value)
+        if is_list_of_numbers(node.value):
+            Outer.current().long_lists[id(held)] = inputs.get(id(node), (None, [None]))[1][0]
         if not guards.is_atom(node.value):
             _make_known(node, held, id(node) in logs)
         is_read_only = id(node) not in inputs or inputs[id(node)][0] is Role.OUTER

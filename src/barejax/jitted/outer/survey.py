@@ -20,6 +20,8 @@ import jax
 import numpy as np
 
 from barejax.capture.calls import registry
+from barejax.capture.state.outer import Kept, Place
+from barejax.capture.state.owners import CONTENT
 from barejax.capture.state.session import Bookkeeping
 from barejax.core.errors import ArgumentError
 from barejax.core.sources import ABSENT, Guard, Resolver, Source, Step, Test, constant
@@ -43,6 +45,11 @@ class Link(NamedTuple):
     is_argument: bool = False  # It is a part of an argument, so it is expected to vary.
     in_library: bool = False  # A library's object holds it.
     is_unsettled: bool = False  # Something that holds it has been replaced between calls.
+    is_kept: bool = False  # It is state of exported code, or a part of some.
+
+    @property
+    def place(self) -> Place:
+        return id(self.owner), self.key
 
 
 @dataclass
@@ -60,11 +67,18 @@ class Node:
     def source(self) -> Source:
         return self.links[0].source
 
+    @property
+    def is_kept(self) -> bool:
+        return any(link.is_kept for link in self.links)
+
 
 class Survey(Bookkeeping):
     """The objects that can be reached from some roots, and the guards on their structure."""
 
-    def __init__(self, resolve: Resolver, package: str, changed: Collection[Source]) -> None:
+    def __init__(
+        self, resolve: Resolver, package: str, changed: Collection[Source], kept: Kept
+    ) -> None:
+        self._kept = kept
         self.guards: list[Guard] = []
         self.nodes: list[Node] = []
         self.by_id: dict[int, Node] = {}
@@ -129,9 +143,12 @@ class Survey(Bookkeeping):
     def _arrive(self, link: Link, value: Any) -> None:
         kind, source = type(value), link.source
         link = link._replace(is_unsettled=link.is_unsettled or source in self._changed)
+        if self._is_kept(link, value):
+            link = link._replace(is_kept=True)
         if value is ABSENT:
             self._guard(source, Test.IS, ABSENT)
-        elif _may_vary(kind, link):
+        elif _may_vary(kind, link) or (link.is_kept and isinstance(value, jax.Array)):
+            self.mentions_jax |= isinstance(value, jax.Array)
             self._new_node(link, value, is_variable=True)
         elif guards.is_atom(value) and not (kind is tuple and self._is_open(link)):
             if not source.is_constant:
@@ -146,9 +163,14 @@ class Survey(Bookkeeping):
             self.by_id[id(value)] = node = self._new_node(link, value)
             self._visitor(value)(node, link)
 
+    def _is_kept(self, link: Link, value: object) -> bool:
+        places, arrays = self._kept.places, self._kept.arrays
+        return link.place in places or (id(value), CONTENT) in places or id(value) in arrays
+
     def _is_open(self, link: Link) -> bool:
         """Whether the object is guarded by its parts, since a call may bring another like it."""
-        return link.is_argument or link.is_unsettled or link.source.root.step is Step.VALUE
+        may_vary = link.is_argument or link.is_unsettled or link.is_kept
+        return may_vary or link.source.root.step is Step.VALUE
 
     def _visitor(self, value: object) -> Callable[[Node, Link], None]:
         kind = type(value)
@@ -287,7 +309,8 @@ class Survey(Bookkeeping):
             return
         self.guards.append(guards.same_items(source.then(Step.CALL, list), list(table)))
         keys = list(dict.keys(table))
-        if len(keys) > LONG and not self._is_open(link):
+        is_kept = any(owner == id(table) for owner, _ in self._kept.places)
+        if len(keys) > LONG and not self._is_open(link) and not is_kept:
             self.guards.append(guards.same_items(source.then(Step.CALL, _values), _values(table)))
             keys = [key for key in keys if not guards.is_atom(dict.get(table, key))]
         self._pending += (self._part(node, link, source.then(Step.KEY, key), key) for key in keys)
@@ -325,7 +348,8 @@ class Survey(Bookkeeping):
                 ("fget", "fset") if isinstance(wrapper, property) else ("func", "args", "keywords")
             )
         for name in names:
-            source = node.source.then(Step.ATTRIBUTE, name)
+            is_self = name == "__self__" and node.source.is_constant
+            source = node.source.then(Step.ATTRIBUTE, name, "self" * is_self)
             # Converted code looks up the shadow of a method's `self`.
             self._pending.append(Link(source, wrapper if name == "__self__" else None, name))
 
@@ -375,7 +399,7 @@ class Survey(Bookkeeping):
         for name in list(parts):
             # A library's code may read any of them, and a dataclass compares them all.
             is_compared = is_record and not isinstance(attributes[name], list | dict)
-            if not is_plain or is_compared or link.is_argument:
+            if not is_plain or is_compared or link.is_argument or link.is_kept:
                 self._pending.append(parts.pop(name))
         if type(own := getattr(thing, "__dict__", None)) is dict and not link.in_library:
             names = source.then(Step.ATTRIBUTE, "__dict__").then(Step.CALL, list)
@@ -428,7 +452,8 @@ def _is_bag(kind: type) -> bool:
 def _may_vary(kind: type, link: Link) -> bool:
     """Whether an immutable value of this type can be an input."""
     is_number = kind in _NUMBERS or issubclass(kind, np.number | np.datetime64)
-    return is_number or (kind in (bool, str, bytes) and link.is_argument)
+    is_flag = kind in (bool, np.bool_) and link.is_kept
+    return is_number or is_flag or (kind in (bool, str, bytes) and link.is_argument)
 
 
 def _values(table: dict[object, object]) -> list[object]:

@@ -1,0 +1,176 @@
+"""Which Python object each input of an exported function is, and so which of them are state."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from barejax.capture.random.outer_state import words_at
+from barejax.capture.state.outer import Kept, Place
+from barejax.core.captured import Captured
+from barejax.core.errors import CompileError
+from barejax.core.sources import Source, Step
+from barejax.jitted.outer import choices
+from barejax.jitted.outer.choices import Role
+from barejax.jitted.outer.environment import Call, Environment
+from barejax.jitted.outer.survey import Node
+
+
+class _Way(NamedTuple):
+    """How a call gets to one of the leaves of its arguments."""
+
+    argument: int
+    places: list[Place]  # Each container on the way, outermost first.
+
+
+def _ways(node: object, argument: int, places: list[Place]) -> Iterator[_Way]:
+    visits = iter([False])
+    children = jax.tree.leaves_with_path(node, is_leaf=lambda _: next(visits, True))
+    for path, child in children:
+        if not path:
+            yield _Way(argument, places)
+            continue
+        key = next(getattr(path[0], x) for x in ("key", "idx", "name") if hasattr(path[0], x))
+        if isinstance(node, tuple) and key in (names := getattr(node, "_fields", ())):
+            key = names.index(key)
+        yield from _ways(child, argument, [*places, (id(node), key)])
+
+
+class Inputs:
+    """Those of one function. `captured` is set once it has been traced."""
+
+    captured: Captured
+
+    def __init__(self, call: Call, environment: Environment) -> None:
+        assert environment.survey
+        self._call, self._inputs, self.survey = call, environment.inputs, environment.survey
+        self._nodes = {
+            source: node
+            for node in self.survey.nodes
+            for source in (choices.input_sources(node) if node.is_variable else ())
+        }
+        arguments: Sequence[object] = call.values[-1][0]  # type: ignore[index]
+        self._ways = [way for k, argument in enumerate(arguments) for way in _ways(argument, k, [])]
+
+    @property
+    def updated(self) -> set[int]:
+        return self.captured.state_use.written
+
+    def source(self, number: int) -> Source:
+        return self._inputs[number].source
+
+    def node(self, number: int) -> Node | None:
+        """None for a leaf of the arguments' pytree, and for a state of random numbers."""
+        return self._nodes.get(self.source(number))
+
+    def value(self, number: int) -> object:
+        source, role = self._inputs[number]
+        resolve = self._call.resolve
+        return words_at(source, resolve) if role is Role.MEMORY else resolve(source)
+
+    def _way(self, number: int) -> _Way | None:
+        source, role = self._inputs[number]
+        return self._ways[source.root.key] if role is Role.ARGUMENT else None
+
+    def outer_arrays(self) -> set[int]:
+        """The ids of the arrays that are inputs although they are not among the arguments."""
+        values = (self._call.resolve(x) for x, role in self._inputs if role is Role.WRITTEN)
+        return {id(value) for value in values if isinstance(value, np.ndarray)}
+
+    def identities(self, arrays: Collection[int]) -> list[Hashable]:
+        """None for a bare argument. `arrays` go by their ids, and all else by where it is held.
+
+        An example that serves for two arguments only gives their type, so its second use is apart.
+        """
+        found, counts = [], Counter[Hashable]()
+        for number in range(len(self._inputs)):
+            key = self._identity(number, arrays)
+            found.append(key and (key, counts[key]))
+            counts[key] += 1
+        return found
+
+    def _identity(self, number: int, arrays: Collection[int]) -> Hashable:
+        (source, role), resolve = self._inputs[number], self._call.resolve
+        if role is Role.MEMORY and source.parent:
+            return id(resolve(source.parent)), source.key
+        node, way = self.node(number), self._way(number)
+        places = [x.place for x in node.links if x.owner is not None] if node else []
+        if not (places := places or (way.places[-1:] if way else [])):
+            return None
+        if id(resolve(source)) in arrays:
+            return id(resolve(source))
+        # The parts of a structured array have one node.
+        return places[0], choices.input_sources(node).index(source) if node else 0
+
+    def state(self, identities: Sequence[Hashable], written: Collection[Hashable]) -> list[int]:
+        """Those that some function updates, with the rest of any argument that holds one."""
+        ways = list(map(self._way, range(len(identities))))
+        changing = {way.argument for way, key in zip(ways, identities) if way and key in written}
+        return [
+            number
+            for number, (way, key) in enumerate(zip(ways, identities))
+            if key and (way is None or way.argument in changing)
+            if number not in self.captured.state_use.handed_back
+        ]
+
+    def publish(self, kept: Kept) -> None:
+        """Adds the state among the arguments to `kept`, as other functions may close over it."""
+        identities, use = self.identities(()), self.captured.state_use
+        written = {identities[k] for k in self.updated}
+        written |= {x for k, x in enumerate(identities) if self._is_kept(k, kept)}
+        for number in self.state(identities, written - {None}):
+            if way := self._way(number):
+                node = self.node(number)
+                kept.places.update(
+                    way.places, (x.place for x in node.links if x.owner is not None) if node else ()
+                )
+            if number in use.stored and isinstance(value := self.value(number), np.ndarray) and way:
+                kept.arrays.add(id(value))
+
+    def _is_kept(self, number: int, kept: Kept) -> bool:
+        node, way = self.node(number), self._way(number)
+        return bool(node and node.is_kept) or bool(way and not kept.places.isdisjoint(way.places))
+
+    def refuse_two_ways(self, arrays: Collection[int]) -> None:
+        """One that is updated must not be another input too, or a constant."""
+        identities = self.identities(arrays)
+        arguments = {self._identity(k, arrays): k for k in range(len(identities)) if self._way(k)}
+        arguments.pop(None, None)
+        for node in self.survey.nodes:
+            keys = [(x.place, 0) for x in node.links] + [id(node.value)]
+            for k in (arguments[key] for key in keys if key in arguments):
+                if k in self.updated and node is not self.node(k):
+                    raise self._refusal(self.source(k), node.source, "Reach it in only one way.")
+        shared = [x for x in self.survey.nodes if x.is_kept and len({y.place for y in x.links}) > 1]
+        for number in self.captured.state_use.replaced:
+            for node in shared:
+                is_part = any(x is self.node(number) for x in choices.descendants([node]))
+                if is_part and node.source.step is not Step.VALUE:
+                    first, *_, last = (x.source for x in node.links)
+                    raise self._refusal(first, last, "Give each its own, as with `.copy()`.")
+
+    def _refusal(self, one: Source, other: Source, remedy: str) -> CompileError:
+        cause = f"{one} is state, and is the same object as {other}, but in C they would be two"
+        return CompileError(cause, self.captured.location, remedy)
+
+
+def refuse_aliases(functions: Sequence[Inputs]) -> None:
+    """Each field has its own memory, so state that shares some in Python would drift apart."""
+    arrays = {key for inputs in functions for key in inputs.outer_arrays()}
+    nodes = [x for each in functions for x in each.survey.nodes if isinstance(x.value, np.ndarray)]
+    for inputs in functions:
+        inputs.refuse_two_ways(arrays)
+        for number in inputs.captured.state_use.stored:
+            array, source = inputs.value(number), inputs.source(number)
+            if not isinstance(array, np.ndarray) or id(array) not in arrays:
+                continue
+            for node in nodes:
+                if node.value is not array and np.shares_memory(node.value, array):
+                    raise CompileError(
+                        f"the function assigns to items of {source}, which shares memory with "
+                        f"{node.source}, but in C each has its own",
+                        inputs.captured.location,
+                        "Keep one array, and take the views inside the function.",
+                    )
