@@ -23,7 +23,7 @@ from barejax.jitted.arguments import Parameters, Structure
 from barejax.jitted.options import JitOptions
 from barejax.jitted.outer.environment import Call, Environment
 from barejax.jitted.outer.environments import Environments
-from barejax.jitted.outer.identities import Inputs, refuse_aliases
+from barejax.jitted.outer.identities import Inputs, refuse_aliases, refuse_lost_stores
 from barejax.runtime import forms
 from barejax.runtime.compiler_thread import compiler_lock
 
@@ -60,9 +60,12 @@ def library_of(name: str, requests: Sequence[Request], target: Target, is_named:
                 # It may be down to a constant that another function is about to make state.
                 errors[k] = error
             traced_with[k] = knowledge()
+            if is_named and k not in errors:
+                tracings[k].inputs.publish(kept)
     if errors:
         raise errors[min(errors)]
     refuse_aliases([x.inputs for x in tracings])
+    refuse_lost_stores([x.inputs for x in tracings], kept)
     shared = {key for x in tracings for key in x.inputs.outer_arrays()}
     keys = [x.inputs.identities(shared) for x in tracings]
     written = {own[k] for x, own in zip(tracings, keys) for k in x.inputs.updated if own[k]}
@@ -103,8 +106,6 @@ class _Tracing:
                 "Give that axis a fixed size, or use `jnp.array(size)`, a run-time value."
             )
             raise
-        if self._kept.is_shared:
-            self.inputs.publish(self._kept)
 
     def _attempt(self, environment: Environment, _: None, semantics: Semantics) -> None:
         call, options = self._call, self._request.options

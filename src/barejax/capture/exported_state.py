@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture import updates
-from barejax.capture.arrays.boxes import Boxes
+from barejax.capture.arrays.boxes import Boxes, box_of
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import reference_of
 from barejax.capture.dynamic import list_arrays
@@ -192,6 +192,8 @@ class Rebindings:
         replaced = {x.number for x in found}
         for each in found:
             value = force(each.value)
+            if box_of(value, is_store=False):
+                holders[id(value)] = [self._numbers[id(value)], each.number]
             for root in reference_of(value).roots() if is_array(value) else ():
                 if root not in holders and outer.is_unwritten(root.origin):
                     holders[root].append(None)

@@ -27,7 +27,7 @@ def laid_out(text: str, unit: str, target: Target) -> str:
         constant = _CONSTANT.match(line)
         value = line[constant.end() :] if constant else ""
         if constant and (size := _BYTES.match(value)) and int(size[1]) >= _SHARED_BYTES:
-            name = f"barejax.data.{hashlib.sha256(value.encode()).hexdigest()[:32]}"
+            name = f"barejax.constant.{hashlib.sha256(value.encode()).hexdigest()[:32]}"
             renamed[constant[1]], shared[name] = name, value
             continue
         if format_ == "ELF" and constant and "@" not in value and ", section " not in value:

@@ -34,7 +34,11 @@ def bound(module: llvm.ModuleRef, warnings: str, target: Target) -> int:
         for name, text in texts.items()
     }
     depths: dict[str, int] = {}
-    for name in graphlib.TopologicalSorter(callees).static_order():  # Nothing recurses.
+    try:
+        order = list(graphlib.TopologicalSorter(callees).static_order())
+    except graphlib.CycleError:  # Only a user's pass can recurse. This is one level of it.
+        return sum(frames.values()) + _RED_ZONE
+    for name in order:
         below = (depths[callee] + _arguments(functions[callee]) for callee in callees[name])
         depths[name] = frames[name] + max(below, default=0)
     red_zone = _RED_ZONE + 8 if target.triple.startswith("x86_64") else 0

@@ -50,7 +50,8 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
             return _augment_array(target, binary(name, target, operand), True)
         with lost_updates.rebinding(reference.roots()):
             return _augment_array(target, binary(name, target, operand), False)
-    is_mutable = isinstance(target, np.ndarray) or numbers.facts(target).is_mutable
+    is_noted = isinstance(target, Tracer) and numbers.is_noted(target)
+    is_mutable = numbers.facts(target).is_mutable if is_noted else isinstance(target, np.ndarray)
     if is_mutable and not is_array(target) and (box := box_of(target, meaning.is_numpy())):
         result = binary(name, target, operand)
         box.assign(_fitting(name, box.handle, result) if isinstance(result, Tracer) else result)

@@ -79,6 +79,8 @@ def get_item(container: Any, index: Any) -> Any:
         items = array_items.load(reference_of(container), parts := array_items.as_index(index))
         is_copy = is_array(items) and (flat.is_flat(container) or any(map(_has_no_axes, parts)))
         return dispatch.call(np.copy, items) if is_copy else items
+    if isinstance(container, jax.Array) and (box := box_of(container, is_store=False)):
+        return container if index is Ellipsis else box.contents()[index]
     if isinstance(container, GrowingList):
         return lists.get_item(container, index)
     if isinstance(container, Progression) and container.length is not math.inf:

@@ -15,7 +15,7 @@ from barejax.core.sources import Source, Step
 from barejax.jitted.outer import choices
 from barejax.jitted.outer.choices import Role
 from barejax.jitted.outer.environment import Call, Environment
-from barejax.jitted.outer.survey import Node
+from barejax.jitted.outer.survey import Node, Survey
 
 
 class _Way(NamedTuple):
@@ -23,19 +23,26 @@ class _Way(NamedTuple):
 
     argument: int
     places: list[Place]  # Each container on the way, outermost first.
+    opaque: list[object]  # Those whose own code takes them apart, so that their keys are unknown.
 
 
-def _ways(node: object, argument: int, places: list[Place]) -> Iterator[_Way]:
+def _ways(node: object, way: _Way) -> Iterator[_Way]:
     visits = iter([False])
     children = jax.tree.leaves_with_path(node, is_leaf=lambda _: next(visits, True))
     for path, child in children:
         if not path:
-            yield _Way(argument, places)
+            yield way
             continue
         key = next(getattr(path[0], x) for x in ("key", "idx", "name") if hasattr(path[0], x))
         if isinstance(node, tuple) and key in (names := getattr(node, "_fields", ())):
             key = names.index(key)
-        yield from _ways(child, argument, [*places, (id(node), key)])
+        is_opaque = isinstance(path[0], jax.tree_util.FlattenedIndexKey)
+        places, opaque = [*way.places, (id(node), key)], way.opaque + [node] * is_opaque
+        yield from _ways(child, _Way(way.argument, places, opaque))
+
+
+def _places_of(node: Node | None) -> list[Place]:
+    return [link.place for link in node.links if link.owner is not None] if node else []
 
 
 class Inputs:
@@ -52,7 +59,9 @@ class Inputs:
             for source in (choices.input_sources(node) if node.is_variable else ())
         }
         arguments: Sequence[object] = call.values[-1][0]  # type: ignore[index]
-        self._ways = [way for k, argument in enumerate(arguments) for way in _ways(argument, k, [])]
+        self._ways = [
+            way for k, argument in enumerate(arguments) for way in _ways(argument, _Way(k, [], []))
+        ]
 
     @property
     def updated(self) -> set[int]:
@@ -87,7 +96,7 @@ class Inputs:
         found, counts = [], Counter[Hashable]()
         for number in range(len(self._inputs)):
             key = self._identity(number, arrays)
-            found.append(key and (key, counts[key]))
+            found.append(key and (key, counts[key] if self._way(number) else 0))
             counts[key] += 1
         return found
 
@@ -96,8 +105,7 @@ class Inputs:
         if role is Role.MEMORY and source.parent:
             return id(resolve(source.parent)), source.key
         node, way = self.node(number), self._way(number)
-        places = [x.place for x in node.links if x.owner is not None] if node else []
-        if not (places := places or (way.places[-1:] if way else [])):
+        if not (places := _places_of(node) or (way.places[-1:] if way else [])):
             return None
         if id(resolve(source)) in arrays:
             return id(resolve(source))
@@ -121,19 +129,18 @@ class Inputs:
         written = {identities[k] for k in self.updated}
         written |= {x for k, x in enumerate(identities) if self._is_kept(k, kept)}
         for number in self.state(identities, written - {None}):
-            if way := self._way(number):
-                node = self.node(number)
-                kept.places.update(
-                    way.places, (x.place for x in node.links if x.owner is not None) if node else ()
-                )
-            if number in use.stored and isinstance(value := self.value(number), np.ndarray) and way:
+            way, node = self._way(number), self.node(number)
+            if way is None:
+                continue
+            kept.places.update(way.places, _places_of(node))
+            if number in use.stored and isinstance(value := self.value(number), np.ndarray):
                 kept.arrays.add(id(value))
 
     def _is_kept(self, number: int, kept: Kept) -> bool:
         node, way = self.node(number), self._way(number)
         return bool(node and node.is_kept) or bool(way and not kept.places.isdisjoint(way.places))
 
-    def refuse_two_ways(self, arrays: Collection[int]) -> None:
+    def refuse_two_ways(self, arrays: Collection[int], surveys: Sequence[Survey]) -> None:
         """One that is updated must not be another input too, or a constant."""
         identities = self.identities(arrays)
         arguments = {self._identity(k, arrays): k for k in range(len(identities)) if self._way(k)}
@@ -143,6 +150,12 @@ class Inputs:
             for k in (arguments[key] for key in keys if key in arguments):
                 if k in self.updated and node is not self.node(k):
                     raise self._refusal(self.source(k), node.source, "Reach it in only one way.")
+        for k in sorted(self.updated):
+            for holder in way.opaque if (way := self._way(k)) else ():
+                if met := next(
+                    (x.by_id[id(holder)] for x in surveys if id(holder) in x.by_id), None
+                ):
+                    raise self._refusal(self.source(k), met.source, "Reach it in only one way.")
         shared = [x for x in self.survey.nodes if x.is_kept and len({y.place for y in x.links}) > 1]
         for number in self.captured.state_use.replaced:
             for node in shared:
@@ -152,8 +165,21 @@ class Inputs:
                     raise self._refusal(first, last, "Give each its own, as with `.copy()`.")
 
     def _refusal(self, one: Source, other: Source, remedy: str) -> CompileError:
-        cause = f"{one} is state, and is the same object as {other}, but in C they would be two"
+        cause = f"{one} is state, and is also reached as {other}, but in C they would be two"
         return CompileError(cause, self.captured.location, remedy)
+
+
+def refuse_lost_stores(functions: Sequence[Inputs], kept: Kept) -> None:
+    """An array without axes has no views once it is an input, so a store through one is lost."""
+    stored = {id(x.value(k)) for x in functions for k in x.captured.state_use.stored}
+    for inputs in functions:
+        for node in inputs.survey.nodes:
+            if id(node.value) in kept.arrays - stored and not node.value.ndim:
+                raise CompileError(
+                    f"the function assigns to {node.source}, an array without axes, through a view",
+                    inputs.captured.location,
+                    "Assign to `x[...]`, or use an array of one item.",
+                )
 
 
 def refuse_aliases(functions: Sequence[Inputs]) -> None:
@@ -161,7 +187,7 @@ def refuse_aliases(functions: Sequence[Inputs]) -> None:
     arrays = {key for inputs in functions for key in inputs.outer_arrays()}
     nodes = [x for each in functions for x in each.survey.nodes if isinstance(x.value, np.ndarray)]
     for inputs in functions:
-        inputs.refuse_two_ways(arrays)
+        inputs.refuse_two_ways(arrays, [each.survey for each in functions])
         for number in inputs.captured.state_use.stored:
             array, source = inputs.value(number), inputs.source(number)
             if not isinstance(array, np.ndarray) or id(array) not in arrays:
