@@ -18,7 +18,7 @@ from barejax.driver import shapes
 from barejax.driver.lowered import Lowered
 from barejax.driver.size_checks import SizeDoubt, watching_sizes
 from barejax.exporter import interface, state
-from barejax.exporter.library import Function, Library, macros
+from barejax.exporter.library import Library, Routine, macros
 from barejax.jitted.arguments import Parameters, Structure
 from barejax.jitted.options import JitOptions
 from barejax.jitted.outer.environment import Call, Environment
@@ -79,7 +79,7 @@ def library_of(name: str, requests: Sequence[Request], target: Target, is_named:
 class _Tracing:
     """One function, as it was last traced."""
 
-    function: Function
+    function: Routine
     inputs: Inputs
 
     def __init__(
@@ -134,7 +134,7 @@ class _Tracing:
         ]
         symbols = [interface.Symbol(symbol, low, shift=1 - low) for symbol, low in least.items()]
         described = interface.describe(self._request.name, captured, origins, symbols, self._taken)
-        self.function = Function(lowered, described)
+        self.function = Routine(lowered, described)
 
 
 def _retyped(aval: Aval, type_: ItemType | None) -> Aval:

@@ -9,7 +9,7 @@ from barejax.core.captured import CallStack
 from barejax.core.target import Target
 from barejax.exporter import services, shipped
 from barejax.exporter.interface import STATUSES, Array
-from barejax.exporter.library import Entry, Function, Library
+from barejax.exporter.library import Entry, Library, Routine
 from barejax.exporter.names import comment_text
 
 _WIDTH = 96
@@ -100,7 +100,7 @@ def _parameter_table(entry: Entry) -> list[str]:
     return ["  " + "  ".join([*map(str.ljust, row, widths), row[3]]).rstrip() for row in rows]
 
 
-def _after_failure(prefix: str, function: Function) -> str:
+def _after_failure(prefix: str, function: Routine) -> str:
     is_updated = any(x.is_written for x in function.interface.inputs)
     prints = services.prints(function.lowered.host_calls)
     text = f"After {prefix}_WORKSPACE_TOO_SMALL or {prefix}_RESULT_TOO_LARGE, "
@@ -206,7 +206,7 @@ def _state_section(library: Library) -> list[str]:
     ]
 
 
-def _function_section(library: Library, function: Function, facts: Metadata) -> list[str]:
+def _function_section(library: Library, function: Routine, facts: Metadata) -> list[str]:
     interface, prefix = function.interface, library.name.upper()
     name, stacks = interface.name, function.lowered.captured.stacks
     sections = [_recursion_section(name.upper(), stacks)] if stacks else []

@@ -16,7 +16,7 @@ from barejax.core.target import Target
 from barejax.driver.lowered import Lowered
 from barejax.exporter import common, fitting, header, machine_code, services, workspace, wrapper
 from barejax.exporter.interface import Interface
-from barejax.exporter.library import Function, Library, first_failures
+from barejax.exporter.library import Library, Routine, first_failures
 from barejax.exporter.machine_code import MachineCode, Unit
 
 # Takes the name of a step, such as "linking", and is entered for as long as that runs.
@@ -86,7 +86,7 @@ class Job:
     def _programs(self) -> list[tuple[tuple[str, ...], Metadata]]:
         return list(map(self._compiled, self.library.functions))
 
-    def _compiled(self, function: Function) -> tuple[tuple[str, ...], Metadata]:
+    def _compiled(self, function: Routine) -> tuple[tuple[str, ...], Metadata]:
         lowered = function.lowered
         _refuse_callbacks(lowered)
         with self.progress("compiling"), lowered.semantics.precision():

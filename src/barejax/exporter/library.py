@@ -22,7 +22,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Function:
+class Routine:
     """One Python function. `fields` has the place in the struct of each input that is there."""
 
     lowered: Lowered
@@ -35,7 +35,7 @@ class Entry:
     """A C function that runs a Python one. Each has a twin that checks nothing."""
 
     name: str
-    function: Function
+    function: Routine
     takes_state: bool
 
     @property
@@ -64,11 +64,11 @@ class Library:
     """With `is_named`, each function has a name of its own after the library's."""
 
     name: str
-    functions: tuple[Function, ...]
+    functions: tuple[Routine, ...]
     fields: tuple[Field, ...] = ()
     is_named: bool = False
 
-    def entries(self, function: Function) -> list[Entry]:
+    def entries(self, function: Routine) -> list[Entry]:
         """The first holds the function's code."""
         own = function.interface.name
         if self.is_named:
@@ -80,7 +80,7 @@ class Library:
     def prints(self) -> bool:
         return any(services.prints(x.lowered.host_calls) for x in self.functions)
 
-    def symbols_of(self, function: Function) -> list[str]:
+    def symbols_of(self, function: Routine) -> list[str]:
         entries = [name for x in self.entries(function) for name in (x.name, x.unchecked)]
         return [*entries, f"{function.interface.name}_workspace_size"]
 
@@ -99,7 +99,7 @@ class Library:
     def flat(self, name: str) -> "Library":
         """Its only function under another name, with no struct."""
         (only,) = self.functions
-        return Library(name, (Function(only.lowered, replace(only.interface, name=name)),))
+        return Library(name, (Routine(only.lowered, replace(only.interface, name=name)),))
 
 
 def macros(name: str) -> list[str]:

@@ -57,14 +57,14 @@ clear:
 """
 
 
-class Span(NamedTuple):
+class Extent(NamedTuple):
     """The memory of one argument."""
 
     start: ir.Value
     length: int | ir.Value  # In bytes. An integer where it is fixed.
 
 
-def check(b: Builder, read: Sequence[Span], written: Sequence[Span]) -> None:
+def check(b: Builder, read: Sequence[Extent], written: Sequence[Extent]) -> None:
     """Emits a return of `BAD_POINTER`, for a call that deserves it."""
     read, written = ([x for x in spans if x.length != 0] for spans in (read, written))
     spans = [*read, *written]
@@ -81,19 +81,19 @@ def check(b: Builder, read: Sequence[Span], written: Sequence[Span]) -> None:
         b.return_if(_overlap(b, first, second), I32(BAD_POINTER))
 
 
-def _length(b: Builder, span: Span) -> ir.Value:
+def _length(b: Builder, span: Extent) -> ir.Value:
     return b.word(span.length) if isinstance(span.length, int) else span.length
 
 
-def _end(b: Builder, span: Span) -> ir.Value:
+def _end(b: Builder, span: Extent) -> ir.Value:
     return b.at(span.start, I8, _length(b, span))
 
 
-def _is_filled(b: Builder, span: Span) -> ir.Value:
+def _is_filled(b: Builder, span: Extent) -> ir.Value:
     return b.icmp_unsigned("!=", _length(b, span), b.word(0))
 
 
-def _overlap(b: Builder, first: Span, second: Span) -> ir.Value:
+def _overlap(b: Builder, first: Extent, second: Extent) -> ir.Value:
     """They overlap if the last byte of `first` is in `second`, or less than its length beyond."""
     last = b.ptrtoint(b.at(_end(b, first), I8, -1), b.word)
     distance = b.sub(last, b.ptrtoint(second.start, b.word))

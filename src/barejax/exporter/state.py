@@ -10,7 +10,7 @@ import numpy as np
 
 from barejax.core.errors import CompileError
 from barejax.exporter.interface import Array
-from barejax.exporter.library import Field, Function, Library, macros
+from barejax.exporter.library import Field, Library, Routine, macros
 from barejax.exporter.names import Namer
 
 _ROOT = re.compile(r"(?!np\.random)(`?\w+`?)(?=\.|\[['\"][^\W\d])")
@@ -25,10 +25,10 @@ class Leaf:
 
 
 def assemble(
-    name: str, functions: Sequence[Function], leaves: Sequence[dict[int, Leaf]], is_named: bool
+    name: str, functions: Sequence[Routine], leaves: Sequence[dict[int, Leaf]], is_named: bool
 ) -> Library:
     """`leaves` has each function's state, by the numbers of its inputs."""
-    uses: dict[Hashable, list[tuple[Function, int, Leaf]]] = {}
+    uses: dict[Hashable, list[tuple[Routine, int, Leaf]]] = {}
     for function, own in zip(functions, leaves):
         for number, leaf in own.items():
             uses.setdefault(leaf.identity, []).append((function, number, leaf))
@@ -49,7 +49,7 @@ def assemble(
     return Library(name, tuple(placed), tuple(fields), is_named)
 
 
-def _common_type(uses: Sequence[tuple[Function, int]]) -> Array:
+def _common_type(uses: Sequence[tuple[Routine, int]]) -> Array:
     functions, arrays = [x for x, _ in uses], [x.interface.inputs[k] for x, k in uses]
     first, one = arrays[0], functions[0]
     for other, array in zip(functions, arrays):
@@ -68,7 +68,7 @@ def _common_type(uses: Sequence[tuple[Function, int]]) -> Array:
     return replace(first, is_written=any(array.is_written for array in arrays))
 
 
-def _refuse_sharing(functions: Sequence[Function], leaves: Sequence[dict[int, Leaf]]) -> None:
+def _refuse_sharing(functions: Sequence[Routine], leaves: Sequence[dict[int, Leaf]]) -> None:
     """In C two fields are two arrays, so a store to one would not show in the other."""
     uses = [function.lowered.captured.state_use for function in functions]
     stored = {own[k].identity for use, own in zip(uses, leaves) for k in own if k in use.stored}

@@ -10,8 +10,8 @@ from barejax.core.target import Target
 from barejax.exporter import builder, common, overlaps, services, workspace
 from barejax.exporter.builder import I8, I32, I64, NULL, POINTER, Builder
 from barejax.exporter.interface import Array
-from barejax.exporter.library import Entry, Function, Library
-from barejax.exporter.overlaps import Span
+from barejax.exporter.library import Entry, Library, Routine
+from barejax.exporter.overlaps import Extent
 from barejax.exporter.sizes import Sizes
 
 # Where memory depends on the data, the suggested workspace has room for this many copies of the
@@ -23,7 +23,7 @@ Arguments = dict[str, ir.Value]
 
 
 def texts(
-    library: Library, function: Function, facts: Metadata, first_failure: int, target: Target
+    library: Library, function: Routine, facts: Metadata, first_failure: int, target: Target
 ) -> tuple[str, ...]:
     """`first_failure` is the code that the program's first failure has in the library."""
     writer = _Writer(library, function, facts, target)
@@ -43,7 +43,7 @@ class _Writer:
     """Defines those functions in one module."""
 
     def __init__(
-        self, library: Library, function: Function, facts: Metadata, target: Target
+        self, library: Library, function: Routine, facts: Metadata, target: Target
     ) -> None:
         self.module, self.word = ir.Module("barejax"), ir.IntType(target.pointer_bits)
         self._fields, self._interface = library.fields, function.interface
@@ -113,18 +113,20 @@ class _Writer:
         room = given["workspace_size"]
         b.return_if(b.icmp_unsigned("<", room, needed), I32(Status.OUT_OF_MEMORY.value))
 
-        def span(array: Array) -> Span:
+        def span(array: Array) -> Extent:
             fixed = array.fixed_bytes
-            return Span(given[array.name], sizes.bytes[array.name] if fixed is None else fixed)
+            return Extent(given[array.name], sizes.bytes[array.name] if fixed is None else fixed)
 
         outputs = self._interface.outputs
         arrays = [array for array in (*entry.inputs, *outputs) if not array.by_value]
         written = [span(array) for array in arrays if array.is_written]
-        written += [Span(given[x.shape_name], 8 * len(x.shape)) for x in outputs if x.has_capacity]
+        written += [
+            Extent(given[x.shape_name], 8 * len(x.shape)) for x in outputs if x.has_capacity
+        ]
         if entry.takes_state:
-            written.append(Span(given[_STATE], common.state_bytes(b, self._fields)))
+            written.append(Extent(given[_STATE], common.state_bytes(b, self._fields)))
         used = workspace.fixed_bytes(self._interface, self._facts, self._target)
-        written.append(Span(given["workspace"], room if used is None else used))
+        written.append(Extent(given["workspace"], room if used is None else used))
         overlaps.check(b, [span(array) for array in arrays if not array.is_written], written)
         self._hand_over(b, entry, given)
 
