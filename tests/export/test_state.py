@@ -424,6 +424,33 @@ def test_an_example_is_shared_with_functions_that_close_over_it(tmp_path):
     assert got.tolist() == [45, 5]
 
 
+def test_state_that_a_reader_holds_as_a_constant_is_refused(tmp_path):
+    counts = np.zeros(2)
+
+    def count():
+        counts[0] += 1
+
+    with pytest.raises(barejax.Error, match="changes from call to call"):
+        barejax.export({"get": lambda x=counts: x[0], "count": count}, name="f", out=tmp_path)
+
+
+def test_a_call_that_may_be_made_again_changes_no_state(tmp_path):
+    s = types.SimpleNamespace(calls=0, sums=np.zeros(2))
+
+    def positive(x):
+        s.calls += 1
+        s.sums[1] += x.sum()
+        return x[x > 0]
+
+    barejax.export(positive, np.ones(4), name="f", out=tmp_path, shapes=("n",))
+    body = """f_state s; double x[3] = {1, 2, 3}, y[3]; int64_t size; f_init(&s);
+        for (int room_for = 2; room_for < 4; room_for++) {
+            SHOW(f_step(&s, 3, x, y, room_for, &size, ROOM) == F_RESULT_TOO_LARGE);
+            SHOW(s.calls); SHOW(s.sums[1]);
+        }"""
+    assert shown(tmp_path, body).tolist() == [1, 0, 0, 0, 1, 6]
+
+
 def test_a_field_has_one_type(tmp_path):
     pid = Pid()
     functions = {"step": (pid.step, F32(0)), "count": lambda: jnp.sin(pid.calls)}
