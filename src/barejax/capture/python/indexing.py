@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.arrays.boxes import box_of
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     reference_of,
@@ -78,6 +79,8 @@ def get_item(container: Any, index: Any) -> Any:
         items = array_items.load(reference_of(container), parts := array_items.as_index(index))
         is_copy = is_array(items) and (flat.is_flat(container) or any(map(_has_no_axes, parts)))
         return dispatch.call(np.copy, items) if is_copy else items
+    if isinstance(container, jax.Array) and (box := box_of(container, is_store=False)):
+        return container if index is Ellipsis else box.contents()[index]
     if isinstance(container, GrowingList):
         return lists.get_item(container, index)
     if isinstance(container, Progression) and container.length is not math.inf:
@@ -125,6 +128,18 @@ def _encoded(container: object) -> object:
     return made
 
 
+def _set_scalar(array: object, index: object, value: object) -> None:
+    is_whole = index is Ellipsis or (type(index) is tuple and not index)
+    if not is_whole or not is_numeric(value) or not (box := box_of(array, is_store=True)):
+        raise unsupported("an array with no axes cannot be assigned to", "Assign to the variable.")
+    if shape := getattr(value, "shape", ()):
+        raise raised(
+            ValueError(f"could not broadcast input array from shape {shape} into shape ()")
+        )
+    tagging.require_value_in(value, box.handle.dtype)
+    box.assign(value)
+
+
 def set_item(container: Any, index: Any, value: Any, is_present: bool = False) -> None:
     """`is_present` says that the item has just been read."""
     index = _as_index_of(container, index)
@@ -151,7 +166,7 @@ def set_item(container: Any, index: Any, value: Any, is_present: bool = False) -
     elif method := dispatch.users_method(container, "__setitem__"):
         dispatch.call(method, container, index, value)
     elif isinstance(container, ARRAYS) and is_numeric(container) and not is_plain:
-        raise unsupported("an array with no axes cannot be assigned to", "Assign to the variable.")
+        _set_scalar(container, index, read_all(value))
     elif is_traced(index := read_all(index)) and isinstance(container, list):
         tables.assign(container, traceable(index), value)
     elif isinstance(container, dict) and tables.is_traced_key(index):
