@@ -6,16 +6,8 @@
 #include "spot.h"
 
 /* Kept between calls. The first decision is due when the window is full. */
-static struct {
-    int32_t due[1];
-    int8_t window[FRAMES * BANDS];
-} state = {{FRAMES}, {0}};
-
+static spot_state state;
 static unsigned char workspace[SPOT_WORKSPACE_SIZE + 1];
-
-static int step(const int8_t *frame, int32_t *word) {
-    return spot(state.due, state.window, frame, word, workspace, sizeof workspace);
-}
 
 static void write_number(int number) {
     char digit[] = {(char)('0' + number % 10), 0};
@@ -25,10 +17,11 @@ static void write_number(int number) {
 
 int main(void) {
     int right = 0;
+    spot_init(&state);
     for (int clip = 0; clip < CLIPS; clip++) {
         int32_t word = -1;
         for (int k = 0; k < FRAMES; k++) {
-            int code = step(recording[clip * FRAMES + k], &word);
+            int code = spot_step(&state, recording[clip * FRAMES + k], &word, workspace, sizeof workspace);
             if (code) {
                 board_write(spot_error(code));
                 return 1;

@@ -37,13 +37,13 @@ def export(quantized, out):
         """Takes one frame. Gives the word in the window, or -1 if no decision is due."""
         state["window"][:-1] = state["window"][1:]
         state["window"][-1] = frame
-        state["due"][0] -= 1
-        if state["due"][0] > 0:
+        state["due"] -= 1
+        if state["due"] > 0:
             return -1
-        state["due"][0] = HOP
+        state["due"] = HOP
         return jnp.argmax(quantized(state["window"]))
 
-    state = {"window": np.zeros((FRAMES, BANDS), np.int8), "due": np.int32([FRAMES])}
+    state = {"window": np.zeros((FRAMES, BANDS), np.int8), "due": FRAMES}
     frame = np.zeros(BANDS, np.int8)
     return barejax.export(listen, state, frame, name="spot", target="cortex-m4", out=out)
 

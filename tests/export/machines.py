@@ -201,8 +201,14 @@ class Emulated(Machine):
         qemu, server = tools.program(qemu), Path(__file__).with_name("server.c")
         self._functions, sources = _dispatcher(self.folder, self.exported)
         flags = ["-target", *flags.split(), "-Os", "-Wl,-e,serve"]
+        if cpu == "cortex-m55":  # QEMU cannot run a Cortex-M as a process.
+            flags += ["-T", server.with_name("an547.ld")]
+            board = "-M mps3-an547 -display none -serial none -monitor none -semihosting -kernel"
+            machine = board.split()
+        else:
+            machine = ["-cpu", cpu]
         tools.run(*tools.zig(), *flags, server, *sources, "-o", self.folder / "server")
-        command = [qemu, "-cpu", cpu, self.folder / "server"]
+        command = [qemu, *machine, self.folder / "server"]
         self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._slots_at = int.from_bytes(self._server.stdout.read(8), "little")
         return self

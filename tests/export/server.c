@@ -1,4 +1,5 @@
-/* Reads, writes and calls on request, for Linux on AArch64, Arm, RISC-V or x86 with no C library. */
+/* Reads, writes and calls on request, with no C library: for Linux on AArch64, Arm, RISC-V or x86,
+   and for a Cortex-M whose emulator does semihosting. */
 #include <stdint.h>
 
 uintptr_t dispatch(int function, char *slots);
@@ -9,8 +10,33 @@ enum { READ = 63, WRITE = 64, EXIT = 93 };
 enum { READ = 3, WRITE = 4, EXIT = 1 };
 #endif
 
+#if __ARM_ARCH_PROFILE == 'M'
+static long semihost(long number, void *arguments) {
+    register long r0 __asm__("r0") = number;
+    register void *r1 __asm__("r1") = arguments;
+    __asm__ volatile("bkpt 0xab" : "+r"(r0) : "r"(r1) : "memory");
+    return r0;
+}
+
+__attribute__((noinline)) void serve(void);
+
+static void reset(void) {
+    *(volatile uint32_t *)0xe000ed88 |= 15 << 20; /* Turns on the FPU and Helium. */
+    __asm__ volatile("dsb; isb" ::: "memory");
+    serve();
+}
+
+__attribute__((used, section(".vectors"))) static void *const vectors[] = {(void *)0x20080000, reset};
+#endif
+
 static long system_call(long number, long first, void *second, long third) {
-#if defined __i386__
+#if __ARM_ARCH_PROFILE == 'M'
+    static long handles[2];
+    long *handle = &handles[first];
+    if (number == EXIT) semihost(0x18, (void *)0x20026);
+    if (!*handle) *handle = semihost(0x01, (long[]){(long)":tt", 4 * first, 3});
+    return third - semihost(number == READ ? 0x06 : 0x05, (long[]){*handle, (long)second, third});
+#elif defined __i386__
     __asm__ volatile("int $0x80" : "+a"(number) : "b"(first), "c"(second), "d"(third) : "memory");
     return number;
 #elif defined __arm__

@@ -13,7 +13,7 @@ _CHIPS = {
     "helium": (
         "thumbv8.1m.main-none-eabihf",
         "cortex-m55",
-        "qemu-arm",
+        "qemu-system-arm",
         "cortex-m55",
         "thumb-freestanding-eabihf -mcpu=cortex_m55",
     ),

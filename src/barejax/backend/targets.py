@@ -213,10 +213,11 @@ def _probed(triple: str, choice: str) -> Target:
     float_bits = 0 if dot_unit == "helium" else 64
     if architecture.startswith("riscv"):
         float_bits = 64 if "vfmul.vv" in assembly else 32 if "vfadd.vv" in assembly else 0
-    if triple.startswith("thumb") and "fmaf" not in calls:
-        target = replace(target, features=",".join(filter(None, (features, _FUSING))))
+    more = [_FUSING] * (triple.startswith("thumb") and "fmaf" not in calls)
+    more += ["-mve.fp"] * (dot_unit == "helium")  # Or LLVM would vectorise floats by itself.
     return replace(
         target,
+        features=",".join(filter(None, (features, *more))),
         has_single_fma="fmaf" not in calls,
         dot_unit=dot_unit,
         vector_float_bits=float_bits,

@@ -28,6 +28,6 @@ class Target:
     integer_registers: int = field(default=14, repr=False)  # Those that a loop can use.
     has_fpu: bool = field(default=False, repr=False)  # For f32 at least, with square roots.
     has_single_fma: bool = field(default=False, repr=False)  # For f32, even without `has_fma`.
-    # The widest floats that vectors may hold. Helium and 32-bit NEON flush subnormals to zero.
+    # The widest floats that vectors may hold. Helium flushes subnormals to zero.
     vector_float_bits: int = field(default=64, repr=False)
     dot_unit: str = field(default="", repr=False)  # A key of `pipeline.kernel.dot_products.UNITS`.

@@ -225,7 +225,11 @@ class VectorEmitter:
         is_panel = lanes == 1 and not self._varying.isdisjoint(node.operands)
         if isinstance(node, Apply) and not is_panel:
             operands = [self._widened(operand, point, lanes) for operand in node.operands]
-            if lanes > 1 and division.is_better_in_floats(node):
+            if (
+                lanes > 1
+                and self._target.vector_float_bits == 64
+                and division.is_better_in_floats(node)
+            ):
                 return division.in_floats(node.name, *operands)
             return write_apply(node, operands, types.with_lanes(expression.mlir_type(node), lanes))
         if isinstance(node, Load):

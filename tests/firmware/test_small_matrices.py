@@ -1,0 +1,106 @@
+"""Small filters become short scalar code, which still gives IEEE's answers."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from firmware import chips
+
+H = np.float32([[1, 0, 0, 0], [0, 0, 1, 0]])
+RANDOM = np.random.default_rng(0)
+
+
+def pendulum_on_cart(x, u):
+    s, c = jnp.sin(x[2]), jnp.cos(x[2])
+    push = (u + 0.05 * x[3] ** 2 * s) / 1.1
+    turn = (9.8 * s - c * push) / (0.5 * (4 / 3 - 0.1 * c * c / 1.1))
+    return x + 0.02 * jnp.array([x[1], push - 0.05 * turn * c / 1.1, x[3], turn])
+
+
+def kalman_step(x, P, z, u):
+    F, x = jax.jacfwd(pendulum_on_cart)(x, u), pendulum_on_cart(x, u)
+    P = F @ P @ F.T + 1e-3 * jnp.eye(4)
+    K = jnp.linalg.solve(H @ P @ H.T + 1e-2 * jnp.eye(2), H @ P).T
+    return x + K @ (z - H @ x), (jnp.eye(4) - K @ H) @ P
+
+
+def kalman_arguments():
+    root = RANDOM.standard_normal((4, 4), np.float32)
+    return [root[0], root @ root.T, root[1, :2].copy(), np.float32(0.5)]
+
+
+def test_a_kalman_step(tmp_path):
+    given = kalman_arguments()
+    with chips.running("cortex-m4", tmp_path, {"step": (kalman_step, *given)}) as chip:
+        for place, odd in ((0, 1), np.inf), ((1, 3), np.nan), ((0, 2), 1e9), ((2, 0), np.inf):
+            spoilt = kalman_arguments()
+            spoilt[place[0]].flat[place[1]] = odd
+            chips.check(chip, "step", kalman_step, *spoilt, tolerance=1e-3)
+        like = [np.zeros(4, "f4"), np.zeros((4, 4), "f4")]
+        chips.check(chip, "step", kalman_step, *given, tolerance=1e-3)
+        # This counts the test's own calls too.
+        assert chips.instructions(chip, lambda: chip.call("step", (), given, like)) < 680
+
+
+SPARSE = np.float32(np.eye(5) + np.diag([2, 0, -1, 0.5], 1)) * np.float32([1, 1, 0, -1, 1])[:, None]
+
+
+def sparse_product(x):
+    return SPARSE @ x @ SPARSE.T
+
+
+def angles(x):
+    y = SPARSE @ x
+    return np.arctan2(y, np.float32(-1)), np.copysign(np.float32(1), -y), x * SPARSE
+
+
+def test_zeros_times_infinity_and_the_signs_of_zeros(tmp_path):
+    """The oracle adds its terms to zero, one by one."""
+
+    def times(a, b):
+        return sum((np.outer(column, row) for column, row in zip(a.T, b)), np.float32(0))
+
+    x = np.zeros((5, 5), np.float32)
+    programs = {"sparse": (sparse_product, x), "angles": (angles, x)}
+    values = np.float32([0, -0.0, -0.0, 1, -2, 3, np.inf, np.nan])
+    with chips.running("cortex-m4", tmp_path, programs) as chip, np.errstate(all="ignore"):
+        for trial in range(40):
+            x = RANDOM.choice(values[:6], (5, 5))
+            x.flat[trial % 25] = RANDOM.choice(values[5:])
+            y = times(SPARSE, x)
+            expected = {
+                "sparse": [times(y, SPARSE.T)],
+                "angles": [
+                    np.arctan2(y, np.float32(-1)),
+                    np.copysign(np.float32(1), -y),
+                    x * SPARSE,
+                ],
+            }
+            for name, wanted in expected.items():
+                for got, want in zip(chip.call(name, (), [x], wanted).results, wanted):
+                    is_number = ~np.isnan(y if name == "angles" else want) & ~np.isnan(want)
+                    assert (np.isnan(got) == np.isnan(want)).all()
+                    np.testing.assert_allclose(got[is_number], want[is_number], 1e-6)
+                    assert (np.signbit(got) == np.signbit(want))[is_number].all()
+
+
+def pivoted(a, b, k):
+    row = a[k] + b[::-1]
+    return jnp.linalg.inv(a) @ row, (a @ a).at[k, 1].set(7).T, jnp.linalg.cholesky(a @ a.T)
+
+
+@pytest.mark.parametrize("size", [3, pytest.param(6, marks=pytest.mark.sweep)])
+def test_indices_from_the_data(size, tmp_path):
+    a = RANDOM.standard_normal((size, size), np.float32) + 3 * np.eye(size, dtype="f4")[::-1]
+    with chips.running("cortex-m4", tmp_path, {"f": (pivoted, a, a[0], np.int32(0))}) as chip:
+        for k in np.int32([0, 2, -1, 9]):
+            chips.check(chip, "f", pivoted, a, a[0], k)
+
+
+def test_sine_and_cosine_together(tmp_path):
+    x = np.float32([0, -0.0, 1e-30, *np.linspace(-7, 7, 200), 1e4, -3e7, 2e38])
+    with chips.running("cortex-m4", tmp_path, {"f": (lambda x: (np.sin(x), np.cos(x)), x)}) as chip:
+        results = chip.call("f", (), [x], [x, x]).results
+    for got, function in zip(results, (np.sin, np.cos)):
+        np.testing.assert_array_max_ulp(got, function(x.astype(float)).astype("f4"), 2)
+    assert np.signbit(results[0][1])
