@@ -24,7 +24,7 @@ sweep: $(VENV)/with-test
 	PYTHONPATH=tests $(RUN) -m random_programs --count $(PROGRAMS) --reduce
 	$(RUN) -m pytest -q -n auto --dist worksteal -m sweep
 
-# Nothing else should run meanwhile. `firmware` and `circuits` need more tools, and say which.
+# Nothing else should run meanwhile. `firmware`, `microcontroller` and `circuits` need more tools, and say which.
 BENCHMARKS := race scalar_loops containers primitives call_overhead compile_time peak_memory \
 	dynamic_shapes gradients products linalg vector_math exported javascript
 bench: $(VENV)/with-bench

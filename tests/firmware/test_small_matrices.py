@@ -1,43 +1,22 @@
 """Small filters become short scalar code, which still gives IEEE's answers."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from firmware import chips
+from firmware import chips, kalman
 
-H = np.float32([[1, 0, 0, 0], [0, 0, 1, 0]])
 RANDOM = np.random.default_rng(0)
 
 
-def pendulum_on_cart(x, u):
-    s, c = jnp.sin(x[2]), jnp.cos(x[2])
-    push = (u + 0.05 * x[3] ** 2 * s) / 1.1
-    turn = (9.8 * s - c * push) / (0.5 * (4 / 3 - 0.1 * c * c / 1.1))
-    return x + 0.02 * jnp.array([x[1], push - 0.05 * turn * c / 1.1, x[3], turn])
-
-
-def kalman_step(x, P, z, u):
-    F, x = jax.jacfwd(pendulum_on_cart)(x, u), pendulum_on_cart(x, u)
-    P = F @ P @ F.T + 1e-3 * jnp.eye(4)
-    K = jnp.linalg.solve(H @ P @ H.T + 1e-2 * jnp.eye(2), H @ P).T
-    return x + K @ (z - H @ x), (jnp.eye(4) - K @ H) @ P
-
-
-def kalman_arguments():
-    root = RANDOM.standard_normal((4, 4), np.float32)
-    return [root[0], root @ root.T, root[1, :2].copy(), np.float32(0.5)]
-
-
 def test_a_kalman_step(tmp_path):
-    given = kalman_arguments()
-    with chips.running("cortex-m4", tmp_path, {"step": (kalman_step, *given)}) as chip:
+    given = kalman.arguments(0)
+    with chips.running("cortex-m4", tmp_path, {"step": (kalman.step, *given)}) as chip:
         for place, odd in ((0, 1), np.inf), ((1, 3), np.nan), ((0, 2), 1e9), ((2, 0), np.inf):
-            spoilt = kalman_arguments()
+            spoilt = kalman.arguments(1)
             spoilt[place[0]].flat[place[1]] = odd
-            chips.check(chip, "step", kalman_step, *spoilt, tolerance=1e-3)
+            chips.check(chip, "step", kalman.step, *spoilt, tolerance=1e-3)
         like = [np.zeros(4, "f4"), np.zeros((4, 4), "f4")]
-        chips.check(chip, "step", kalman_step, *given, tolerance=1e-3)
+        chips.check(chip, "step", kalman.step, *given, tolerance=1e-3)
         # This counts the test's own calls too.
         assert chips.instructions(chip, lambda: chip.call("step", (), given, like)) < 680
 

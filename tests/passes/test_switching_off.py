@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from firmware import chips
 
 import barejax
 from barejax.pipeline import selection
@@ -67,6 +68,34 @@ def gradient(w, x):
     return jax.grad(loss)(w)
 
 
+def firmware(window, frame, state):
+    window = jnp.concatenate([window[1:], frame[None]])
+    image = window[None, :, :, None]
+    for kernel in KERNELS:
+        orders = "NHWC", "HWIO", "NHWC"
+        total = jax.lax.conv_general_dilated(
+            image, kernel, (1, 1), "SAME", None, None, orders, preferred_element_type=jnp.int32
+        )
+        image = ((total + TABLE[:8]) >> 8).astype(jnp.int8)
+    return window, image.max((1, 2)), STEP @ state @ STEP.T
+
+
+def in_a_loop(window, frames, state):
+    def step(carried, frame):
+        window, scores, state = firmware(carried[0], frame, carried[1])
+        return (window, state), scores
+
+    return jax.lax.scan(step, (window, state), frames)
+
+
+KERNELS = [RANDOM.integers(-127, 128, (3, 3, inputs, 8), np.int8) for inputs in (1, 8)]
+STEP = np.float32(np.eye(4) + 0.1 * np.eye(4, k=1))
+SIGNALS = *(RANDOM.integers(-127, 128, (n, 12), np.int8) for n in (20, 2)), MATRIX[:4, :4].copy()
+FOR_EXPORT = [
+    *("unroll-matrices", "narrow-constants", "shift-in-place", "pad-in-place"),
+    *("fold-constants", "fuse-epilogues", "stream-rows"),
+]
+IN_THE_JIT = [name for name in selection.optimisations() if name not in FOR_EXPORT]
 PROGRAMS = {
     arrays: (MATRIX, VECTOR, np.True_),
     loops: (MATRIX, VECTOR, TABLE, np.int32(200)),
@@ -83,7 +112,7 @@ def code_of(function):
     return barejax.jit(function).lower(*PROGRAMS[function]).as_text("llvm", locations=False)
 
 
-@pytest.mark.parametrize("names", [*selection.optimisations(), ",".join(selection.optimisations())])
+@pytest.mark.parametrize("names", [*IN_THE_JIT, ",".join(IN_THE_JIT)])
 def test_answers_stay_right(names, monkeypatch):
     monkeypatch.setenv(selection.DISABLE_VARIABLE, names)
     monkeypatch.setenv("BAREJAX_DEBUG", "1")
@@ -91,7 +120,7 @@ def test_answers_stay_right(names, monkeypatch):
         against_xla.assert_same(barejax.jit(function)(*given), expected(function), 1e-4)
 
 
-@pytest.mark.parametrize("name", selection.optimisations())
+@pytest.mark.parametrize("name", IN_THE_JIT)
 def test_the_code_changes(name, monkeypatch):
     def differs(function):
         monkeypatch.delenv(selection.DISABLE_VARIABLE, raising=False)
@@ -100,6 +129,14 @@ def test_the_code_changes(name, monkeypatch):
         return code_of(function) != usual
 
     assert differs(loops) or differs(arrays)
+
+
+@pytest.mark.parametrize("name", [*FOR_EXPORT, "fuse"])
+def test_firmware_changes_and_stays_right(name, monkeypatch, tmp_path):
+    barejax.export(in_a_loop, *SIGNALS, name="f", out=tmp_path / "usual", target="cortex-m4")
+    monkeypatch.setenv(selection.DISABLE_VARIABLE, name)
+    chips.check_all("cortex-m4", tmp_path, {"f": (in_a_loop, *SIGNALS)})
+    assert (tmp_path / "libf.a").read_bytes() != (tmp_path / "usual" / "libf.a").read_bytes()
 
 
 def test_a_tiled_sum_keeps_a_start_that_fusion_has_not_rewritten(monkeypatch):

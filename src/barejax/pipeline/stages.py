@@ -144,7 +144,7 @@ def _normalize_optimized(unit: Compilation) -> None:
 
 
 def _bufferize(unit: Compilation) -> None:
-    unit.metadata = replace(unit.metadata, remarks=bufferize(unit.module))
+    unit.metadata = replace(unit.metadata, remarks=bufferize(unit.module, unit.options.target))
 
 
 def _thread_loops(unit: Compilation) -> None:

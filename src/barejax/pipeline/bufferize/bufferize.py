@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 from barejax.core.errors import CompileError
+from barejax.core.target import Target
 from barejax.emit import conventions, ops, tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
@@ -32,13 +33,13 @@ from barejax.pipeline.kernel.shapes import Shapes, kept_axes
 from barejax.pipeline.kernel.writer import ScalarWriter
 
 
-def bufferize(module: ir.Module) -> tuple[str, ...]:
+def bufferize(module: ir.Module, target: Target) -> tuple[str, ...]:
     """Returns a remark on each store that could not be done in place."""
     remarks: list[str] = []
     constants = itertools.count()
     for old in traversal.bodies(module):
         with old.location:
-            remarks += _Bufferizer(module, old, constants).run()
+            remarks += _Bufferizer(module, old, constants, target).run()
     for name, declaration in traversal.functions(module).items():
         if name.startswith(conventions.WRITE_BACK):
             declaration.erase()
@@ -53,12 +54,14 @@ def _boxed_type(value: ir.Value) -> ir.Type:
 class _Bufferizer:
     """Builds a new function on memrefs. Scalar operations are moved into it as they are."""
 
-    def __init__(self, module: ir.Module, old: ir.Operation, constants: Iterator[int]) -> None:
+    def __init__(
+        self, module: ir.Module, old: ir.Operation, constants: Iterator[int], target: Target
+    ) -> None:
         self._module, self._old, self._body = module, old, traversal.body_of(old)
         self._functions = traversal.functions(module)
         self._services = memrefs.Services(module)
         resized, foreseen = _foresee_shapes(old)
-        self._buffers = Buffers(Liveness(self._body), self._services, InPlaceCheck(old))
+        self._buffers = Buffers(Liveness(self._body), self._services, InPlaceCheck(old), target)
         self._buffers.resized, self._buffers.foreseen = resized, foreseen
         self._early_results: dict[ir.Value, int] = {}
         self._constants = constants  # Their numbers.

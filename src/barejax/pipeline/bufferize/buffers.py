@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
+from barejax.core import limits
+from barejax.core.target import Target
 from barejax.emit.tensors import Sizes
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
@@ -78,7 +80,10 @@ class Undefined:
 class Buffers:
     """Maps tensors to buffers, and decides whether an update can be in place or needs a copy."""
 
-    def __init__(self, liveness: Liveness, services: memrefs.Services, check: InPlaceCheck) -> None:
+    def __init__(
+        self, liveness: Liveness, services: memrefs.Services, check: InPlaceCheck, target: Target
+    ) -> None:
+        self._most_held = min(limits.SMALL_BYTES, memrefs.most_on_stack(target))
         self.check = check
         self.liveness = liveness
         self.services = services
@@ -103,7 +108,7 @@ class Buffers:
         is_result = exit_[0].owner.operation.name == "func.func"
         # A small result stays in registers until the end, unless nothing else reads its items.
         is_final = made_by(value, "tensor.from_elements") and len(list(value.uses)) == 1
-        is_held = is_result and memrefs.fits_registers(value.type) and not is_final
+        is_held = is_result and memrefs.fits_registers(value.type, self._most_held) and not is_final
         return None if is_held else self.targets.get(exit_)
 
     def new_store(self) -> Buffer:

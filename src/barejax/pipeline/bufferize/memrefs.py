@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from barejax.core import abi
 from barejax.core.limits import SMALL_BYTES
+from barejax.core.target import Target
 from barejax.emit import ops, tensors, types
 from barejax.emit.tensors import Size, Sizes
 from barejax.mlir import ir
@@ -14,10 +15,15 @@ from barejax.pipeline.ir import markers, traversal
 TOO_MANY_BYTES = 1 << 48
 
 
-def fits_registers(type_: ir.Type) -> bool:
+def most_on_stack(target: Target) -> int:
+    """The bytes that one array may take of the stack's budget."""
+    return target.stack_bytes // 8
+
+
+def fits_registers(type_: ir.Type, most: int = SMALL_BYTES) -> bool:
     """Such an array is best copied about on the stack, where LLVM can dissolve it."""
     size = types.byte_size(type_.element_type)
-    return type_.has_static_shape and math.prod(type_.shape) * size <= SMALL_BYTES
+    return type_.has_static_shape and math.prod(type_.shape) * size <= most
 
 
 def raw_type() -> ir.Type:

@@ -25,7 +25,7 @@ from barejax.pipeline.kernel.expression import Apply, Index, Node
 from barejax.pipeline.kernel.shapes import Shape
 from barejax.pipeline.kernel.writer import ScalarWriter
 
-_SHARE_OF_STACK = 8  # No one array takes more than this fraction of the stack's budget.
+_FIRMWARE_ALIGNMENT = 8  # Bytes. There is no cache line to keep to.
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,9 @@ def _share(
     return blocks
 
 
-def _aligned(count: int) -> int:
-    return -(-count // abi.ALIGNMENT) * abi.ALIGNMENT
+def _aligned(count: int, target: Target) -> int:
+    alignment = _FIRMWARE_ALIGNMENT if target.small_code else abi.ALIGNMENT
+    return -(-count // alignment) * alignment
 
 
 def _static_bytes(array: Lifetime) -> int | None:
@@ -76,10 +77,14 @@ class _WorkspacePart:
     """A part of the workspace."""
 
     def __init__(
-        self, arrays: Sequence[Lifetime], bounds: dict[Lifetime, Shape], base: int = 0
+        self,
+        arrays: Sequence[Lifetime],
+        bounds: dict[Lifetime, Shape],
+        target: Target,
+        base: int = 0,
     ) -> None:
         """The first `base` bytes are taken."""
-        self._bounds = bounds
+        self._bounds, self._target = bounds, target
         sizes = {array: self._fixed_bytes(array) for array in arrays}
         fixed = {array: size for array, size in sizes.items() if size is not None}
         self.offsets = placement.offsets(fixed, base)
@@ -94,7 +99,7 @@ class _WorkspacePart:
         if count is None:
             return None
         size = count * types.byte_size(array.allocation.result.type.element_type)
-        return _aligned(min(size, memrefs.TOO_MANY_BYTES))
+        return _aligned(min(size, memrefs.TOO_MANY_BYTES), self._target)
 
     def symbolic_sizes(self) -> list[Index]:
         users = (array for block in self.blocks for array in block.users)
@@ -177,8 +182,12 @@ class _Planner:
         self._use_stores(grown)
         done = {array for array, _ in self._placed}
         rest = [array for array in arrays if array not in done]
-        shared = _WorkspacePart([x for x in rest if x.parallel_loop is None], bounds, taken.shared)
-        private = _WorkspacePart([x for x in rest if x.parallel_loop is not None], bounds)
+        shared = _WorkspacePart(
+            [x for x in rest if x.parallel_loop is None], bounds, self._target, taken.shared
+        )
+        private = _WorkspacePart(
+            [x for x in rest if x.parallel_loop is not None], bounds, self._target
+        )
         self._use_workspace(shared, private)
         taken.shared = shared.static_bytes
         taken.per_worker = max(taken.per_worker, private.static_bytes)
@@ -203,7 +212,7 @@ class _Planner:
             self._records.append(PlannedBuffer(name, where, offset, _static_bytes(array), *span))
 
     def _use_stack(self, arrays: list[Lifetime], frame: ir.Block) -> int:
-        limit, total = self._target.stack_bytes // _SHARE_OF_STACK, 0
+        limit, total = memrefs.most_on_stack(self._target), 0
         small = [x for x in arrays if (size := _static_bytes(x)) is not None and size <= limit]
         # The callees' arrays may take half of the stack, and the main function's the rest.
         budget = self._target.stack_bytes // (1 + self._is_callee) - self._taken.stack
@@ -230,7 +239,7 @@ class _Planner:
         if self._is_callee and (count := first + len(blocks)):
             where = ir.DenseI64ArrayAttr.get([self._taken.shared, count])
             self._function.attributes[markers.STORES] = where
-            self._taken.shared += _aligned(count * markers.STORE_BYTES)
+            self._taken.shared += _aligned(count * markers.STORE_BYTES, self._target)
         for number, block in enumerate(blocks, first):
             for array in block.users:
                 with ir.InsertionPoint(array.allocation), array.allocation.location:

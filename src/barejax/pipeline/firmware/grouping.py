@@ -20,7 +20,7 @@ _SLACK, _SLACK_BYTES = 1.1, 256
 _PASSIVE = ("tensor.empty", "tensor.dim", "arith.constant")
 
 
-class _Span(NamedTuple):
+class _Stretch(NamedTuple):
     """The steps from `start` to some later one, run as one."""
 
     start: int
@@ -118,14 +118,14 @@ class _Steps:
     def _in_use(self, start: int, end: int) -> int:
         return self._born[end + 1] - self._dead[start]
 
-    def spans_up_to(self, end: int) -> Iterator[_Span]:
-        yield _Span(end, self._in_use(end, end), [])
+    def spans_up_to(self, end: int) -> Iterator[_Stretch]:
+        yield _Stretch(end, self._in_use(end, end), [])
         last = self.layers.get(end)
         for axis in line_buffers.row_axes(last.kernel) if last else ():
             if last and line_buffers.has_long_rows(last.kernel, axis):
                 yield from self._groups(end, Timing(last, axis, Fraction(1), Fraction(0)))
 
-    def _groups(self, end: int, last: Timing) -> Iterator[_Span]:
+    def _groups(self, end: int, last: Timing) -> Iterator[_Stretch]:
         """Ever longer ones. A layer that cannot join stays before the loop, if its inputs do."""
         group, saved = [last], 0
         for start in reversed(range(max(end - _LONGEST_GROUP, 0), end)):
@@ -138,7 +138,7 @@ class _Steps:
             if is_private and (timing := line_buffers.feeding(layer, group)) is not None:
                 group = [timing, *group]
                 saved += self._bytes(self._memory_of(layer.array)) - timing.buffer_bytes
-                yield _Span(start, self._in_use(start, end) - saved, group)
+                yield _Stretch(start, self._in_use(start, end) - saved, group)
 
 
 def _arrays(operation: ir.Operation) -> list[ir.Value]:

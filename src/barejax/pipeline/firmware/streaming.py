@@ -24,12 +24,12 @@ def stream_rows(function: ir.Operation) -> None:
     shapes = Shapes(function)
     groups = [group for block in blocks_of(function) for group in choose_groups(block, shapes)]
     # Kernels name the arrays of earlier groups, so those are replaced only at the end.
-    results = [(group[-1].layer.array, _Stream(group, shapes).emit()) for group in groups]
+    results = [(group[-1].layer.array, _RowLoop(group, shapes).emit()) for group in groups]
     for old, new in results:
         old.replace_all_uses_with(new)
 
 
-class _Stream:
+class _RowLoop:
     """Emits the loop of one group, where its last layer stands."""
 
     def __init__(self, group: list[Timing], shapes: Shapes) -> None:

@@ -68,7 +68,7 @@ class _Run:
         arrays = [x for x in operation.results if traversal.is_tensor(x)]
         if not all(_is_small(x.type.shape, cost_model.SMALL_MATRIX**2) for x in arrays):
             return False
-        if not arrays and not self.taken:
+        if len(arrays) < len(operation.results) and (arrays or not self.taken):
             return False
         before = self._graph.cost
         try:
