@@ -17,8 +17,8 @@ import tiny_models
 import barejax
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from embedded import kalman
 from export import emulator, tools
-from firmware import kalman
 
 _SPACING = 1 << 16  # Between the arguments, in the chip's RAM.
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from firmware import chips
+from embedded import chips
 
 import barejax
 from barejax.pipeline import selection

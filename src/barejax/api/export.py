@@ -52,8 +52,8 @@ def export(
         name: The name of the C function, and of the files.
         out: The folder to write into. A failed export leaves it as it was.
         kind: "object", "static", "shared", "executable", "wasm", "llvm", "mlir" or "qir".
-        target: "host", "x86_64-linux", "aarch64-linux", "cortex-m4", "cortex-m0", "riscv32",
-            "wasm32" or an LLVM triple.
+        target: "host", "x86_64-linux", "aarch64-linux", "cortex-m4", "cortex-m55", "cortex-m0",
+            "riscv32", "wasm32" or an LLVM triple.
         shapes: A spec for each argument, such as `("n, 3", None)`. Each symbol becomes a
             parameter of the C function.
         cpu: LLVM's name for the CPU, such as "x86-64-v3" or "cortex-m7".

@@ -15,6 +15,7 @@ from barejax.core.target import Target
 # LLVM avoids Cortex-M's fused multiply-add, which takes as long as a product and a sum that waits
 # for it, in half the code.
 _FUSING = "-slowfpvfmx"
+_NO_MVE_FLOATS = "-mve.fp"  # Or LLVM would vectorise floats by itself.
 
 
 def _firmware(triple: str, cpu: str, features: str = "", abi: str = "") -> Target:
@@ -48,6 +49,19 @@ NAMED = {
         has_fpu=True,
         has_single_fma=True,
         dot_unit="smlad",
+    ),
+    "cortex-m55": replace(
+        _firmware(
+            "thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", f"{_FUSING},{_NO_MVE_FLOATS}"
+        ),
+        vector_bits=128,
+        has_fma=True,
+        has_rounding=True,
+        has_sqrt=True,
+        has_fpu=True,
+        has_single_fma=True,
+        vector_float_bits=0,
+        dot_unit="helium",
     ),
     "cortex-m0": _firmware("thumbv6m-unknown-none-eabi", "cortex-m0"),
     "riscv32": _firmware("riscv32-unknown-none-elf", "generic-rv32", "+m,+a,+c", "ilp32"),
@@ -214,7 +228,7 @@ def _probed(triple: str, choice: str) -> Target:
     if architecture.startswith("riscv"):
         float_bits = 64 if "vfmul.vv" in assembly else 32 if "vfadd.vv" in assembly else 0
     more = [_FUSING] * (triple.startswith("thumb") and "fmaf" not in calls)
-    more += ["-mve.fp"] * (dot_unit == "helium")  # Or LLVM would vectorise floats by itself.
+    more += [_NO_MVE_FLOATS] * (dot_unit == "helium")
     return replace(
         target,
         features=",".join(filter(None, (features, *more))),

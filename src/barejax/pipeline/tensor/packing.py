@@ -13,7 +13,7 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.kernel import cost_model, dot_products, expression
 from barejax.pipeline.kernel.expression import Apply, Axis, Index, Load, Node
-from barejax.pipeline.kernel.kernel import Kernel, elementwise, load
+from barejax.pipeline.kernel.kernel import Kernel, axes_for, elementwise, load
 from barejax.pipeline.kernel.schedule import Schedule, Scheduler
 from barejax.pipeline.kernel.shapes import Shape, Shapes, homes
 from barejax.pipeline.kernel.writer import target_shape, write_fresh
@@ -37,6 +37,8 @@ class Packer:
 
     def packed(self, kernel: Kernel) -> Kernel:
         """`kernel` reading from the copies, which are emitted as early as they can be."""
+        if self._enabled and dot_products.find_dot_product(kernel, self._target) is None:
+            kernel = self._widened(kernel)
         loads = [access for access in expression.loads_in(kernel.values) if access.axes]
         if not self._enabled or not loads:
             return kernel
@@ -77,6 +79,22 @@ class Packer:
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
                     replacements[access] = self._copy(access, kernel, along, panel)
         return kernel.rewritten(replacements) if replacements else kernel
+
+    def _widened(self, kernel: Kernel) -> Kernel:
+        """A product that no unit takes is faster if it need not extend its items at every use."""
+        copies: dict[Node, Node] = {}
+        for node in expression.postorder(kernel.values) if kernel.accumulators else ():
+            if isinstance(node, Apply) and node.name in ("arith.extsi", "arith.extui"):
+                (access,) = node.operands
+                if not isinstance(access, Load) or access.guard or not kernel.is_product():
+                    continue
+                shape = self._shapes.of(access.source)
+                if kernel.iterations >= cost_model.REUSE_FOR_ALIGNMENT * expression.volume(shape):
+                    axes, at = axes_for(shape)
+                    item = node.rebuilt([load(access.source, at)])
+                    copying = Kernel(axes, (Load(None, at, node.type),), (item,), kernel.location)
+                    copies[node] = load(write_fresh(copying, self._shapes)[0], access.indices)
+        return kernel.rewritten(copies) if copies else kernel
 
     def _for_dot_product(
         self, kernel: Kernel, reuse: dict[Load, float], hoists: dict[Load, list[ir.Operation]]

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from firmware import chips, kalman
+from embedded import chips, kalman
 
 RANDOM = np.random.default_rng(0)
 

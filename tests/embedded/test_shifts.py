@@ -1,7 +1,7 @@
 """A sliding window moves within its own memory."""
 
 import numpy as np
-from firmware import chips
+from embedded import chips
 
 
 def up(window, new):

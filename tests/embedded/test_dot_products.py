@@ -3,9 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from firmware import chips
+from embedded import chips
 
 import barejax
+from barejax.backend import targets
 
 RANDOM = np.random.default_rng(0)
 INSTRUCTIONS = {
@@ -99,3 +100,9 @@ def test_helium_keeps_subnormal_numbers(tmp_path):
     x = np.linspace(1e-40, 1e-39, 64, dtype=np.float32)
     with chips.running("helium", tmp_path, {"f": (halve, x)}) as machine:
         np.testing.assert_array_equal(machine.call("f", (), [x], [x]).results[0], halve(x))
+
+
+@pytest.mark.parametrize("name", ["cortex-m4", "cortex-m55"])
+def test_a_named_target_is_what_probing_its_cpu_finds(name):
+    named = targets.NAMED[name]
+    assert targets.find_target(named.triple, named.cpu) == named

@@ -8,11 +8,11 @@ from export import machines
 
 import barejax
 
-# Those beyond the named targets: a triple, a CPU, and the emulator for them.
+# Those that `machines` does not know: a target, a CPU, and the emulator for them.
 _CHIPS = {
     "helium": (
-        "thumbv8.1m.main-none-eabihf",
         "cortex-m55",
+        None,
         "qemu-system-arm",
         "cortex-m55",
         "thumb-freestanding-eabihf -mcpu=cortex_m55",

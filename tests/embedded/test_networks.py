@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from firmware import chips, networks
+from embedded import chips, networks
 from jax import lax
 
 import barejax
