@@ -137,3 +137,24 @@ def test_a_padded_image_is_not_copied_whole(tmp_path):
         lambda x: lax.conv(x, kernel, (1, 1), "SAME"), x, name="f", out=tmp_path, target="cortex-m4"
     )
     assert built.workspace_bytes < x.nbytes / 8
+
+
+def test_slices_of_a_table_share_its_flash(tmp_path):
+    table = jnp.asarray(RANDOM.standard_normal(600, np.float32))
+
+    def match(x):
+        return [x @ table[start : start + 256] for start in range(0, 300, 50)]
+
+    found = chips.check_all("cortex-m4", tmp_path, {"match": (match, np.float32(table[:256]))})
+    assert found["match"].weight_bytes <= table.nbytes
+
+
+def test_an_activation_with_two_readers_stays_narrow(tmp_path):
+    first = layer(weights(1, 1, 4, 16))
+
+    def gated(x):
+        centred = first(x).astype(jnp.int32) - 3
+        return (centred * (centred.sum((1, 2), keepdims=True) >> 8) >> 7).astype(jnp.int8)
+
+    found = chips.check_all("cortex-m4", tmp_path, {"gated": (gated, weights(1, 16, 16, 4))})
+    assert found["gated"].workspace_bytes < 1.1 * 16**3

@@ -1,7 +1,9 @@
 """A sliding window moves within its own memory."""
 
+import jax.numpy as jnp
 import numpy as np
 from embedded import chips
+from jax import lax
 
 
 def up(window, new):
@@ -45,3 +47,14 @@ def test_no_second_window(tmp_path):
             )
             built = chip.exported[name]
             assert built.workspace_bytes + built.stack_bytes < window.nbytes / 8, name
+
+
+def test_a_delay_line_gives_its_oldest_item_before_it_moves(tmp_path):
+    def delay(line, samples):
+        return lax.scan(lambda w, x: (jnp.concatenate([w[1:], x[None]]), w[0]), line, samples)
+
+    line, samples = np.arange(250, dtype="f4"), -np.arange(20, dtype="f4")
+    assert (
+        chips.check_all("cortex-m4", tmp_path, {"f": (delay, line, samples)})["f"].workspace_bytes
+        == 0
+    )

@@ -83,3 +83,11 @@ def test_sine_and_cosine_together(tmp_path):
     for got, function in zip(results, (np.sin, np.cos)):
         np.testing.assert_array_max_ulp(got, function(x.astype(float)).astype("f4"), 2)
     assert np.signbit(results[0][1])
+
+
+def test_what_would_take_much_code_stays_a_loop(tmp_path):
+    def pooled(x):
+        return jnp.clip(x, -1, 1).max(1), (x.astype(int) // 7) @ x.astype(int)
+
+    x = 20 * RANDOM.standard_normal((8, 8), np.float32)
+    assert chips.check_all("cortex-m4", tmp_path, {"f": (pooled, x)})["f"].code_bytes < 2500

@@ -70,14 +70,14 @@ def gradient(w, x):
 
 def firmware(window, frame, state):
     window = jnp.concatenate([window[1:], frame[None]])
-    image = window[None, :, :, None]
+    image = window[None, None]
     for kernel in KERNELS:
-        orders = "NHWC", "HWIO", "NHWC"
+        orders = "NCHW", "HWIO", "NCHW"
         total = jax.lax.conv_general_dilated(
             image, kernel, (1, 1), "SAME", None, None, orders, preferred_element_type=jnp.int32
         )
-        image = ((total + TABLE[:8]) >> 8).astype(jnp.int8)
-    return window, image.max((1, 2)), STEP @ state @ STEP.T
+        image = ((total + TABLE[:8, None, None]) >> 8).astype(jnp.int8)
+    return window, image.max((2, 3)), STEP @ state @ STEP.T
 
 
 def in_a_loop(window, frames, state):
@@ -93,7 +93,7 @@ STEP = np.float32(np.eye(4) + 0.1 * np.eye(4, k=1))
 SIGNALS = *(RANDOM.integers(-127, 128, (n, 12), np.int8) for n in (20, 2)), MATRIX[:4, :4].copy()
 FOR_EXPORT = [
     *("unroll-matrices", "narrow-constants", "shift-in-place", "pad-in-place"),
-    *("fold-constants", "fuse-epilogues", "stream-rows"),
+    *("put-channels-last", "fold-constants", "fuse-epilogues", "stream-rows"),
 ]
 IN_THE_JIT = [name for name in selection.optimisations() if name not in FOR_EXPORT]
 PROGRAMS = {

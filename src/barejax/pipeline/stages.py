@@ -16,6 +16,7 @@ from barejax.pipeline.bufferize.threads import choose_parallel_loops
 from barejax.pipeline.compilation import Compilation, Level
 from barejax.pipeline.firmware.constants import fold_constants, narrow_constants
 from barejax.pipeline.firmware.epilogues import fuse_epilogues
+from barejax.pipeline.firmware.layouts import put_channels_last
 from barejax.pipeline.firmware.streaming import stream_rows
 from barejax.pipeline.firmware.unrolling import unroll_matrices
 from barejax.pipeline.firmware.windows import pad_in_place, shift_in_place
@@ -76,6 +77,11 @@ def _then_sweep(run: Callable[[Compilation], None]) -> Callable[[Compilation], N
         run_upstream(unit.module, "trivial-dce")
 
     return swept
+
+
+def _put_channels_last(unit: Compilation) -> None:
+    for function in traversal.bodies(unit.module):
+        put_channels_last(function, unit.options.target)
 
 
 def _fold_constants(unit: Compilation) -> None:
@@ -345,7 +351,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "unroll-matrices",
             "Writes out the algebra of small matrices, and folds their zeros and ones.",
-            _then_sweep(lambda unit: unroll_matrices(unit.module)),
+            _then_sweep(lambda unit: unroll_matrices(unit.module, unit.options.target)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -413,6 +419,14 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             _TENSORS,
             optional=True,
             when=_LOOPS,
+        ),
+        BuiltinPass(
+            "put-channels-last",
+            "Stores the input of a narrow product with the axis that it sums over last.",
+            _then_sweep(_put_channels_last),
+            _TENSORS,
+            optional=True,
+            when=_FIRMWARE,
         ),
         BuiltinPass(
             "fold-constants",

@@ -13,14 +13,14 @@ from barejax.pipeline.firmware.kernels import kernels_in, readers, rewrite_kerne
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.kernel import dot_products, evaluation, expression
 from barejax.pipeline.kernel.evaluation import Array, Evaluator
-from barejax.pipeline.kernel.expression import Apply, Axis, Index, Load, Node
+from barejax.pipeline.kernel.expression import Apply, Axis, Load, Node
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import target_shape
 
 _READERS = ("tensor.extract", "tensor.extract_slice")
 _FEWEST_SAVED = 16  # Bytes, for a narrower array to be worth its conversion.
-_SMALL_TABLE = 4096  # Bytes, up to which a second form of an array may stand beside the first.
+_GROWTH = 256  # Bytes, by which the new forms of an array may exceed what they replace.
 _PADDING = 1.25  # How much larger than its source a packed array may be.
 _WORD = 32
 
@@ -93,7 +93,7 @@ def _fold_whole(operation: ir.Operation, kernel: Kernel) -> None:
     if None in shape or not operation.result.type.has_static_shape:
         return
     size = math.prod(filter(None, shape)) * types.byte_size(operation.result.type.element_type)
-    freed = sum(items.nbytes for x, items in tables.items() if readers(x) == {operation})
+    freed = sum(items.nbytes for x, items in tables.items() if readers(x) == [operation])
     if size > _PADDING * freed + _FEWEST_SAVED:
         return
     axes = [index.atom for index in kernel.targets[0].indices if isinstance(index.atom, Axis)]
@@ -145,7 +145,7 @@ class _Tables:
                 self._add(node)
         dot = dot_products.find_dot_product(self.kernel, target)
         for own, other in (dot.factors, dot.factors[::-1]) if dot else ():
-            is_due = dot and dot_products.fills_steps(dot, other, self.kernel, self._address)
+            is_due = dot and dot_products.fills_steps(dot, other, self.kernel, shapes.address)
             if (
                 is_due
                 and own.load.source in self._constants
@@ -162,10 +162,6 @@ class _Tables:
     def still_reads(self, source: ir.Value) -> bool:
         rest = expression.postorder(self.kernel.roots, skip=self.tables)
         return any(isinstance(node, Load) and node.source == source for node in rest)
-
-    def _address(self, access: Load) -> Index:
-        strides = expression.row_major_strides(self._shapes.of(access.source))
-        return expression.address(access.indices, strides)
 
     def _table(self, node: Node) -> _Table | None:
         """None unless it is known, and has no more items than a table that it reads."""
@@ -223,23 +219,20 @@ class _Tables:
 
 
 def _keep_weights_once(plans: list[_Tables]) -> None:
-    """Drops each large new table, unless it takes the place of its source for every reader."""
+    """Drops the new tables that come of one array, unless together they take its place."""
     forms: dict[ir.Value, list[tuple[_Tables, Node]]] = defaultdict(list)
     for plan in plans:
         for node, table in plan.tables.items():
-            for source in table.sources if table.items.nbytes > _SMALL_TABLE else ():
+            for source in table.sources:
                 forms[source].append((plan, node))
     dropped = []
     for source, users in forms.items():
-        first, *others = (plan.tables[node].items for plan, node in users)
-        is_one = all(x.dtype == first.dtype and np.array_equal(x, first) for x in others)
-        is_smaller = first.nbytes <= math.prod(source.type.shape) * types.byte_size(
-            source.type.element_type
-        )
-        is_replaced = readers(source) == {plan.operation for plan, _ in users}
-        if not (is_one and is_smaller and is_replaced) or any(
-            x.still_reads(source) for x, _ in users
-        ):
+        distinct = {plan.tables[node].items.tobytes() for plan, node in users}
+        is_replaced = set(readers(source)) == {plan.operation for plan, _ in users}
+        freed = math.prod(source.type.shape) * types.byte_size(source.type.element_type)
+        if not is_replaced or any(plan.still_reads(source) for plan, _ in users):
+            freed = 0
+        if sum(map(len, distinct)) > freed + _GROWTH:
             dropped += users
     for plan, node in dropped:
         plan.tables.pop(node, None)

@@ -24,7 +24,7 @@ def fuse_epilogues(function: ir.Operation) -> None:
             if (
                 maker is None
                 or maker.name != "linalg.generic"
-                or readers(access.source) != {operation}
+                or readers(access.source) != [operation]
             ):
                 continue
             reduction = kernel_of(maker, shapes)

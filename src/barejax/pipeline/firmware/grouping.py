@@ -134,7 +134,7 @@ class _Steps:
                 if self.operations[start].name not in (*traversal.RESHAPES, "tensor.extract"):
                     return
                 continue
-            is_private = readers(layer.array) <= {each.layer.operation for each in group}
+            is_private = set(readers(layer.array)) <= {each.layer.operation for each in group}
             if is_private and (timing := line_buffers.feeding(layer, group)) is not None:
                 group = [timing, *group]
                 saved += self._bytes(self._memory_of(layer.array)) - timing.buffer_bytes

@@ -60,12 +60,12 @@ def rewrite_kernel(operation: ir.Operation, kernel: Kernel, shapes: Shapes) -> N
         old.replace_all_uses_with(new)
 
 
-def readers(array: ir.Value) -> set[ir.Operation]:
+def readers(array: ir.Value) -> list[ir.Operation]:
     """The live operations that use it. A read within a kernel counts as that kernel's."""
-    found = set()
+    found: dict[ir.Operation, None] = {}
     for user in traversal.users(array):
         outer = user
         while outer.name not in ("linalg.generic", "func.func"):
             outer = outer.parent.operation
-        found.add(outer if outer.name == "linalg.generic" else user)
-    return {x for x in found if any(map(traversal.is_used, x.results)) or not len(x.results)}
+        found[outer if outer.name == "linalg.generic" else user] = None
+    return [x for x in found if any(map(traversal.is_used, x.results)) or not len(x.results)]

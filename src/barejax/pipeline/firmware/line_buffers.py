@@ -13,11 +13,13 @@ from typing import NamedTuple
 from barejax.emit import tensors, types
 from barejax.mlir import ir
 from barejax.pipeline.firmware.kernels import kernel_of, outputs_of, readers
+from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.integers import made_by
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Axis, Index, Load, Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
+from barejax.pipeline.kernel.writer import ScalarWriter
 
 _SHORTEST_ROW = 16  # Items. With fewer, the ticks would cost as much as the work.
 _LONGEST_PERIOD = 64
@@ -54,15 +56,31 @@ def layer_of(operation: ir.Operation, shapes: Shapes) -> Layer | None:
     if not is_padded:
         is_new = made_by(output, "tensor.empty")
         return Layer(generic, kernel, generic.result, [0] * rank) if is_new else None
-    border = made_by(operation.operands[1], "linalg.generic")
-    filling = border and kernel_of(border, shapes)
-    if not filling or filling.accumulators or len(filling.values) > 1 or filling.values[0].axes:
+    if (filler := _only_item(operation.operands[1], shapes)) is None:
         return None
     is_dense = set(tensors.window_of(operation, 2)[2]) == {1} and len(operation.operands) == 2
-    if not is_dense or generic.result.type.rank != rank or readers(generic.result) != {operation}:
+    if not is_dense or generic.result.type.rank != rank or readers(generic.result) != [operation]:
         return None
     margins = list(operation.attributes["static_offsets"])
-    return Layer(generic, kernel, operation.result, margins, filling.values[0])
+    return Layer(generic, kernel, operation.result, margins, filler)
+
+
+def _only_item(array: ir.Value, shapes: Shapes) -> Node | None:
+    """The number that an array is filled with."""
+    if (fill := made_by(array, "linalg.fill")) is not None:
+        return shapes.node(fill.operands[0])
+    maker = traversal.producer(array)
+    kernel = maker and kernel_of(maker, shapes)
+    if not kernel or kernel.accumulators or len(kernel.values) > 1 or kernel.values[0].axes:
+        return None
+    return kernel.values[0]
+
+
+def blank(layer: Layer, shape: list[int]) -> ir.Value:
+    """An array for its kernel to write into, which has the border's items throughout."""
+    if layer.filler is None:
+        return tensors.empty(shape, layer.array.type.element_type)
+    return tensors.fill(ScalarWriter().value(layer.filler), shape)
 
 
 class Reach(NamedTuple):

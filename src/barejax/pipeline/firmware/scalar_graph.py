@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from barejax.core.target import Target
 from barejax.mlir import ir
-from barejax.pipeline.kernel import cost_model, evaluation, expression
+from barejax.pipeline.kernel import code_size, evaluation, expression
 from barejax.pipeline.kernel.expression import Apply, External, Index, Load, Node
 
 _COMMUTATIVE = ("arith.addf", "arith.mulf", "arith.addi", "arith.muli")
+_LITERAL = 2  # Instructions, for a float that is loaded from beside the code.
 
 
 class ScalarGraph:
-    """Makes nodes, and counts the instructions of those that are not structural zeros."""
+    """Makes nodes, and counts the instructions of code for those that are not structural zeros."""
 
-    def __init__(self) -> None:
-        self.cost = 0
+    def __init__(self, target: Target) -> None:
+        self.cost, self._target = 0, target
         self._nodes: dict[tuple[object, ...], Node] = {}
         self._numbers: dict[Node, np.ndarray] = {}
         self._zeros: set[Node] = set()
@@ -33,6 +35,7 @@ class ScalarGraph:
             self._numbers[node] = items
             if dtype.kind == "f" and items == 0:
                 self._zeros.add(node)
+            self.cost += _LITERAL * (dtype.kind == "f")
         return self._nodes[key]
 
     def external(self, value: ir.Value) -> Node:
@@ -86,4 +89,4 @@ class ScalarGraph:
             if all(zeros) or node.name == "arith.mulf":
                 self._zeros.add(node)
         else:
-            self.cost += cost_model.instructions(node.name)
+            self.cost += code_size.instructions([node], self._target)

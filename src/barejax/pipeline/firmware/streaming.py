@@ -42,11 +42,11 @@ class _RowLoop:
         last = self._last
         maker = traversal.defining_operation(last.layer.array)
         with ir.InsertionPoint(maker), maker.location:
-            starts = [_blank(x.layer, x.buffer_shape) for x in self._group[:-1]]
+            starts = [line_buffers.blank(x.layer, x.buffer_shape) for x in self._group[:-1]]
             if last.axis.reduced:
                 starts += write_fresh(_before_reduction(last.layer.kernel), self._shapes)
             else:
-                starts.append(_blank(last.layer, last.layer.array.type.shape))
+                starts.append(line_buffers.blank(last.layer, last.layer.array.type.shape))
             ticks = int(last.delay + (last.axis.extent.offset - 1) * last.period) + 1
             *_, result = ops.for_loop(0, ticks, 1, starts, self._tick)
             return self._finished(last.layer, result) if last.axis.reduced else result
@@ -87,10 +87,6 @@ class _RowLoop:
                 place = line_buffers.place_in_buffer(access, axis, source)
                 buffered[access] = load(self._arrays[access.source], place)
         kernel = layer.kernel.rewritten(buffered)
-        while buffered and any(
-            x.source in self._sources for x in expression.loads_in(kernel.roots)
-        ):
-            kernel = kernel.rewritten(buffered)  # One load was an index of another.
         targets: list = expression.rewrite(kernel.targets, {axis: ZERO})
         kernel = kernel.over([x for x in kernel.axes if x is not axis], {axis: row})
         kernel = replace(kernel, targets=tuple(targets))
@@ -109,7 +105,7 @@ class _RowLoop:
             return sums
         finish = Kernel(tuple(kernel.parallel), kernel.targets, tuple(values), kernel.location)
         offsets = list(map(Index.of, layer.margins))
-        whole = _blank(layer, layer.array.type.shape)
+        whole = line_buffers.blank(layer, layer.array.type.shape)
         return write_windows(finish, [whole], [offsets], self._shapes)[0]
 
 
@@ -117,12 +113,6 @@ def _either(
     condition: ir.Value, then: Callable[[], ir.Value], other: Callable[[], ir.Value], like: ir.Value
 ) -> ir.Value:
     return ops.branch(condition, lambda: [then()], lambda: [other()], [like.type])[0]
-
-
-def _blank(layer: Layer, shape: list[int]) -> ir.Value:
-    if layer.filler is None:
-        return tensors.empty(shape, layer.array.type.element_type)
-    return tensors.fill(ScalarWriter().value(layer.filler), shape)
 
 
 def _moved_up(buffer: ir.Value, timing: Timing) -> ir.Value:

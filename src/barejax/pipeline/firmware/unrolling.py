@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from barejax.core.target import Target
 from barejax.emit import ops, tensors
 from barejax.mlir import ir
 from barejax.pipeline.firmware.kernels import blocks_of
@@ -25,15 +26,15 @@ Items = dict[tuple[int, ...], Node]
 _PASSIVE = ("arith.constant", "tensor.empty")
 
 
-def unroll_matrices(module: ir.Module) -> None:
+def unroll_matrices(module: ir.Module, target: Target) -> None:
     budget = cost_model.UNROLLED_PROGRAM
     for function in reversed(traversal.bodies(module)):
         for block in blocks_of(function):
-            run = _Run(function)
+            run = _Run(function, target)
             for operation in traversal.operations(block):
                 if operation.name not in _PASSIVE and not run.take(operation, budget) and run.taken:
                     budget -= run.replace()
-                    run = _Run(function)
+                    run = _Run(function, target)
 
 
 def _points(shape: Sequence[int]) -> list[tuple[int, ...]]:
@@ -43,6 +44,16 @@ def _points(shape: Sequence[int]) -> list[tuple[int, ...]]:
 def _is_small(sizes: Sequence[int | None], most: int) -> bool:
     fixed = [size for size in sizes if size and 0 < size <= cost_model.SMALL_MATRIX]
     return len(fixed) == len(sizes) and math.prod(fixed) <= most
+
+
+def _is_product(operation: ir.Operation) -> bool:
+    if operation.name != "linalg.generic" or not any(traversal.reduced_loops(operation)):
+        return False
+    names = [x.name for x in traversal.operations(traversal.body_of(operation))]
+    return names in (
+        ["arith.mulf", "arith.addf", "linalg.yield"],
+        ["arith.muli", "arith.addi", "linalg.yield"],
+    )
 
 
 class _StaticShapes(Shapes):
@@ -55,13 +66,14 @@ class _StaticShapes(Shapes):
 class _Run:
     """Neighbouring operations on small arrays, with a formula for each item that they make."""
 
-    def __init__(self, function: ir.Operation) -> None:
+    def __init__(self, function: ir.Operation, target: Target) -> None:
         self.taken: list[ir.Operation] = []
-        self._shapes, self._graph = _StaticShapes(function), ScalarGraph()
+        self._shapes, self._graph = _StaticShapes(function), ScalarGraph(target)
+        self._registers = target.registers
         self._arrays: dict[ir.Value, Items] = {}
         self._scalars: dict[ir.Value, Node] = {}
         self._tables: dict[ir.Value, np.ndarray | None] = {}
-        self._cost, self._has_reduction = 0, False
+        self._cost, self._has_product = 0, False
 
     def take(self, operation: ir.Operation, budget: int) -> bool:
         """Adds an operation, unless it is of another kind or would take too much code."""
@@ -70,17 +82,29 @@ class _Run:
             return False
         if len(arrays) < len(operation.results) and (arrays or not self.taken):
             return False
-        before = self._graph.cost
+        before, newest = self._graph.cost, Node((), None).serial
         try:
             results: Sequence[Items | Node] = (
                 self._arrays_of(operation) if arrays else [self._scalar_of(operation)]
             )
         except UnreadableError:
             return False
-        cost = self._graph.cost - before
-        if cost > min(cost_model.UNROLLED_OPERATION, budget - self._cost):
+        cost, is_product = self._graph.cost - before, _is_product(operation)
+        if cost > (cost_model.UNROLLED_OPERATION if is_product else cost_model.UNROLLED_OTHER):
+            return False
+        # What the registers cannot hold is stored, and loaded again.
+        made = {
+            x
+            for items in results
+            if isinstance(items, dict)
+            for x in items.values()
+            if x.serial > newest
+        }
+        cost += 2 * max(len(made) - self._registers // 2, 0)
+        if cost > budget - self._cost:
             return False
         self._cost += cost
+        self._has_product |= is_product
         self.taken.append(operation)
         for value, result in zip(operation.results, results):
             if isinstance(result, Node):
@@ -92,7 +116,7 @@ class _Run:
     def replace(self) -> int:
         """Puts scalar code in its place, if that pays. Returns about how much."""
         largest = max(map(len, self._arrays.values()))
-        if not self._has_reduction and (largest > cost_model.SMALL_MATRIX or len(self._arrays) < 3):
+        if not self._has_product and (largest > cost_model.SMALL_MATRIX or len(self._arrays) < 3):
             return 0
         inside = {inner for operation in self.taken for inner in traversal.nested(operation)}
         made = (result for operation in self.taken for result in operation.results)
@@ -171,8 +195,6 @@ class _Run:
         definition = define(operation, self._shapes)
         if definition is None:
             raise UnreadableError
-        is_generic = operation.name == "linalg.generic"
-        self._has_reduction |= is_generic and any(traversal.reduced_loops(operation))
         return self._computed(definition.kernel)
 
     def _updated(self, update: ir.Operation) -> Items:

@@ -53,11 +53,39 @@ def _joined_in_place(concat: ir.Operation, updated: set[ir.Value]) -> ir.Value |
         window = along(step * is_first), sizes, [1] * len(shape)
         is_state = array in updated or _is_carried(array)
         is_most = 0 < step <= sizes[axis] and _bytes(sizes, old.type) > _IN_REGISTERS
-        if is_state and is_most and tensors.window_of(taking, 1) == window:
+        if not (is_state and is_most) or tensors.window_of(taking, 1) != window:
+            continue
+        if (place := _after_other_reads(concat, array, old)) is not None:
             shift = Shift(along(step * (not is_first)), sizes, axis, step if is_first else -step)
-            shifted = shifts.write_shift(array, shift)
-            return tensors.insert_slice(new, shifted, along(sizes[axis] * is_first), new.type.shape)
+            with ir.InsertionPoint.after(place):
+                shifted, start = shifts.write_shift(array, shift), along(sizes[axis] * is_first)
+                return tensors.insert_slice(new, shifted, start, new.type.shape)
     return None
+
+
+def _after_other_reads(
+    concat: ir.Operation, array: ir.Value, part: ir.Value
+) -> ir.Operation | None:
+    """The operation after which the old array is dead, unless the new one is needed before."""
+
+    def in_block(value: ir.Value) -> list[ir.Operation | None]:
+        return [_ancestor(user, concat.block) for user in traversal.users(value)]
+
+    last = concat
+    for user in in_block(array):
+        if user is None or user == traversal.terminator(concat.block):
+            return None
+        last = user if last.is_before_in_block(user) else last
+    is_early = any(x is None or not last.is_before_in_block(x) for x in in_block(concat.result))
+    return None if is_early or len(list(part.uses)) > 1 else last
+
+
+def _ancestor(operation: ir.Operation, block: ir.Block) -> ir.Operation | None:
+    while operation.block != block:
+        if operation.name == "func.func":
+            return None
+        operation = operation.parent.operation
+    return operation
 
 
 def _is_carried(array: ir.Value) -> bool:

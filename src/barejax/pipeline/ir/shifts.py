@@ -31,7 +31,7 @@ def shift_of(insertion: ir.Operation) -> Shift | None:
         [list(x.attributes[name]) for name in names] for x in (taking, insertion)
     )
     moved = [axis for axis, pair in enumerate(zip(starts, offsets)) if pair[0] != pair[1]]
-    if read != [sizes, strides] or set(strides) != {1} or len(moved) != 1:
+    if read != [sizes, strides] or set(strides) != {1} or len(moved) != 1 or 0 in sizes:
         return None
     return Shift(offsets, sizes, moved[0], starts[moved[0]] - offsets[moved[0]])
 

@@ -126,10 +126,11 @@ NEGLIGIBLE_SCALAR_SHARE = 0.02  # Of the kernels' work, of which one instruction
 
 # Firmware, where an instruction takes up to four bytes of flash.
 
-FIRMWARE_KERNEL = 260  # Instructions of a reduction, with its ragged ends.
-SMALL_MATRIX = 12  # The longest axis of an array that may be written out as scalars.
+FIRMWARE_KERNEL = 300  # Instructions of a reduction, with its ragged ends.
+SMALL_MATRIX = 9  # The longest axis of an array that may be written out as scalars.
 UNROLLED_OPERATION = 520  # Instructions, which a dense product of 6 by 6 matrices is within.
-UNROLLED_PROGRAM = 2000
+UNROLLED_OTHER = 100  # Of any operation but a product, where a loop costs little besides.
+UNROLLED_PROGRAM = 1500
 
 # Running time.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from barejax.core.target import Target
 from barejax.emit import types
 from barejax.mlir import ir
-from barejax.pipeline.kernel import cost_model, expression
+from barejax.pipeline.kernel import code_size, cost_model, expression
 from barejax.pipeline.kernel.dot_products import UNITS, DotProduct
 from barejax.pipeline.kernel.expression import Axis, Index, Load
 from barejax.pipeline.kernel.kernel import Kernel
@@ -22,12 +22,13 @@ _LONGEST_SIDE = 8
 _LOOP = 3  # Instructions for each iteration: two pointers or a counter, and the branch.
 _TILE = 8  # Instructions that set up a tile's pointers and loops.
 _POINTERS = 4  # Registers, with an offset and the end of the loop.
-_SOFT_FLOAT = 40  # Instructions in a routine that stands for one operation.
-_CLOSE_ENOUGH = 1.03  # Of the fewest instructions, for shorter code to be preferred.
+_SOFT_FLOAT = 7  # How much longer a routine runs than the code that calls it.
+_PRICE_OF_CODE = 1  # The instructions that one more of code must spare a call.
+_CLOSE_ENOUGH = 1.03  # Of the least cost, for shorter code to be preferred.
 
 
 class _Plan(NamedTuple):
-    instructions: float  # That the whole kernel runs.
+    cost: float  # The instructions that the whole kernel runs, and the price of its code.
     size: int  # Instructions of code.
     unroll: Counts
 
@@ -40,8 +41,8 @@ def best_unrolling(
     plans = [model.plan(tile, steps) for tile in model.tiles() for steps in model.steps()]
     least = min(plan.size for plan in plans)
     plans = [plan for plan in plans if plan.size <= max(cost_model.FIRMWARE_KERNEL, least)]
-    limit = _CLOSE_ENOUGH * min(plan.instructions for plan in plans)
-    return min((x for x in plans if x.instructions <= limit), key=lambda x: x.size).unroll
+    limit = _CLOSE_ENOUGH * min(plan.cost for plan in plans)
+    return min((x for x in plans if x.cost <= limit), key=lambda x: x.size).unroll
 
 
 def unrolled_window(kernel: Kernel, step_size: int) -> Counts:
@@ -68,15 +69,17 @@ class _Model:
         self._kernel, self._addresses = kernel, addresses
         self._loads = expression.loads_in(kernel.values)
         self._depths = {kernel.reduced[-1]: dot.depth} if dot else {}
-        self._finish = expression.cost(expression.postorder(kernel.epilogue)) + len(kernel.targets)
+        self._finish = code_size.instructions(expression.postorder(kernel.epilogue), target) + len(
+            kernel.targets
+        )
         self._tables = expression.loads_in((*kernel.initial, *kernel.epilogue))
         kinds = [expression.mlir_type(x) for x in kernel.accumulators]
-        floats = [x.width for x in kinds if isinstance(x, ir.FloatType)]
-        is_soft = bool(floats) and not (target.has_sqrt or (target.has_fpu and max(floats) <= 32))
+        floats = [x for x in kinds if isinstance(x, ir.FloatType)]
+        is_soft = not all(code_size.runs_in_hardware(x, target) for x in floats)
         self._parts, self._load, self._step = (
             1,
             1,
-            expression.cost(expression.postorder(kernel.values)),
+            code_size.instructions(expression.postorder(kernel.values), target),
         )
         self._time = self._step * (_SOFT_FLOAT if is_soft else 1)
         self._width, self._registers = len(kinds), target.registers - 2
@@ -134,7 +137,7 @@ class _Model:
             each = turns * (loads + terms * self._time + _LOOP * bool(loops)) + around
             instructions += each * others * math.prod(repeats for _, repeats in choice)
             size += (loads + terms * self._step) * (1 + has_rest) + around
-        return _Plan(instructions, size, tile | steps)
+        return _Plan(instructions + _PRICE_OF_CODE * size, size, tile | steps)
 
     def _trips(self, axis: Axis) -> int:
         return math.ceil(max(axis.extent.estimate(), 1) / self._depths.get(axis, 1))

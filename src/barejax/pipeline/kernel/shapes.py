@@ -15,8 +15,10 @@ from barejax.pipeline.kernel.expression import (
     Index,
     Load,
     Node,
+    address,
     postorder,
     product,
+    row_major_strides,
 )
 
 Shape = tuple[Index, ...]
@@ -84,6 +86,10 @@ class Shapes:
 
     def indices(self, sizes: Sequence[Size]) -> Shape:
         return tuple(map(self.index, sizes))
+
+    def address(self, access: Load) -> Index:
+        """Where an item lies in its row-major array."""
+        return address(access.indices, row_major_strides(self.of(access.source)))
 
     def shared(self, name: str, *operands: Index) -> Index:
         key = (name, *operands)

@@ -121,9 +121,9 @@ class Materialization:
             self.steps.append(step)
             if definition:
                 self.definitions.update(dict.fromkeys(operation.results, definition))
-                self._full_cost[definition] = self._cost_from_memory(definition)
                 if definition.kernel.accumulators or self._finishes_a_reduction(definition):
                     self._after_reductions.add(definition)
+                self._full_cost[definition] = self._cost_from_memory(definition)
             elif name in traversal.RESHAPES:
                 self._aliased[operation.result] = self._memory_of(operation.operands[0])
             elif name == "tensor.concat":
@@ -156,6 +156,10 @@ class Materialization:
         whole = (x.source for x in definition.loads if x.axes == axes)
         return any(self.definitions.get(x) in self._after_reductions for x in whole)
 
+    def _is_epilogue(self, definition: Definition) -> bool:
+        """Such a tensor is stored in place of the wide sums that it narrows."""
+        return self._saves_memory and definition in self._after_reductions and _narrows(definition)
+
     def _memory_of(self, value: ir.Value) -> ir.Value:
         return self._aliased.get(value, value)
 
@@ -169,7 +173,9 @@ class Materialization:
         if any(type(n) is Apply and n.name.endswith(("mulf", "mul")) for n in definition.nodes):
             return float("inf")
         sources = (self.definitions.get(load.source) for load in definition.loads)
-        return definition.cost + sum(self._full_cost[source] for source in sources if source)
+        # Where something must be stored, it is better a narrow array than one made from it.
+        costs = [self._full_cost[source] for source in sources if source and not _narrows(source)]
+        return definition.cost + sum(costs)
 
     def _place(self, step: PlacedOperation, definition: Definition) -> None:
         kernel, results = definition.kernel, list(step.operation.results)
@@ -217,9 +223,9 @@ class Materialization:
         ):
             return True
         repeats = sum(demand.evaluations for demand in demands) / size
+        if self._is_epilogue(definition):
+            return True
         is_narrowing = _narrows(definition)
-        if is_narrowing and self._saves_memory and definition in self._after_reductions:
-            return True  # It will be the reduction's epilogue, so the wide array is never stored.
         if (
             definition.cost == 0
             and not is_narrowing
