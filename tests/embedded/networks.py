@@ -62,9 +62,9 @@ class _Builder:
             reach = (size - 1) * step
             before = self.random.integers(reach + 1).item()
             edges.append((before, reach - before + (0 if keeps_shape else self.pick(0, 0, 2))))
-        # XLA folds zeros into the convolution, and then gets a margin that no window needs wrong.
-        is_spare = any(sum(edge) > (n - 1) * k for edge, n, k in zip(edges, window, dilation))
-        filler = self.dtype.type(self.pick(7 * is_spare, 7))
+        # `jax.jit` folds zeros into an integer convolution, and then differs from JAX's single
+        # operations on some narrow images.
+        filler = self.dtype.type(self.pick(0 if self.dtype.kind == "f" else 125, 7))
         finish = self.finish(self.spread(1, [1] * self.rank, outputs), kernel.size // outputs)
 
         def layer(x):

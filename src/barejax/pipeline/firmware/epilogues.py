@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from barejax.mlir import ir
 from barejax.pipeline.firmware.kernels import kernel_of, kernels_in, readers, rewrite_kernel
-from barejax.pipeline.ir import traversal
+from barejax.pipeline.ir import regions, traversal
+from barejax.pipeline.ir.integers import made_by
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Accumulator, Axis, Load, Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel
 from barejax.pipeline.kernel.shapes import Shapes
 
-_FARTHEST = 200  # Operations between the two kernels, which keeps the pass linear.
+_ONLY_READ = ("linalg.generic", "tensor.extract", "tensor.dim")
 
 
 def fuse_epilogues(function: ir.Operation) -> None:
@@ -66,11 +67,7 @@ def _may_wait(maker: ir.Operation, kernel: Kernel, user: ir.Operation) -> bool:
     if maker.block != user.block:
         return False
     sources = {x.source for x in expression.loads_in((*kernel.values, *kernel.initial))}
-    block = traversal.operations(user.block)
-    between = block[block.index(maker) + 1 : block.index(user)]
-    others = (
-        x for x in between if x.name not in ("linalg.generic", "tensor.extract", "tensor.dim")
-    )
-    return len(between) <= _FARTHEST and all(
-        sources.isdisjoint(inner.operands) for x in others for inner in traversal.nested(x)
-    )
+    sources = {x for x in sources if not made_by(x, "arith.constant")}
+    others = (x for source in sources for x in readers(source) if x.name not in _ONLY_READ)
+    places = (regions.ancestor_in(x, user.block) for x in others)
+    return not any(x and maker.is_before_in_block(x) and x.is_before_in_block(user) for x in places)

@@ -62,15 +62,14 @@ class _Steps:
         for operation in everything:
             for result, earlier in _updates(operation):
                 self._storage[result] = self._memory_of(earlier)
-        borders = {self._memory_of(x) for x, layer in made.items() if layer.filler is not None}
+        padded = [x for x, layer in made.items() if layer.filler is not None]
+        ends = {self._memory_of(x): traversal.defining_operation(x) for x in reversed(padded)}
 
         def is_step(operation: ir.Operation) -> bool:
             """What leads up to a padded layer is a part of it."""
             arrays = list(filter(traversal.is_tensor, operation.results))
-            if len(arrays) == 1 and self._memory_of(arrays[0]) in borders:
-                ends = (x for x in made if self._memory_of(x) == self._memory_of(arrays[0]))
-                last = next(x for x in ends if made[x].filler is not None)
-                return not operation.is_before_in_block(traversal.defining_operation(last))
+            if len(arrays) == 1 and (last := ends.get(self._memory_of(arrays[0]))):
+                return not operation.is_before_in_block(last)
             is_start = operation.name == "linalg.fill"
             return (
                 operation.name not in _PASSIVE
@@ -84,6 +83,7 @@ class _Steps:
             for k, x in enumerate(self.operations)
             if len(x.results) == 1 and x.result in made
         }
+        self._readers = {k: set(readers(layer.array)) for k, layer in self.layers.items()}
         self._measure(block)
 
     def _memory_of(self, value: ir.Value) -> ir.Value:
@@ -134,7 +134,7 @@ class _Steps:
                 if self.operations[start].name not in (*traversal.RESHAPES, "tensor.extract"):
                     return
                 continue
-            is_private = set(readers(layer.array)) <= {each.layer.operation for each in group}
+            is_private = self._readers[start] <= {each.layer.operation for each in group}
             if is_private and (timing := line_buffers.feeding(layer, group)) is not None:
                 group = [timing, *group]
                 saved += self._bytes(self._memory_of(layer.array)) - timing.buffer_bytes

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 from barejax.emit import tensors, types
@@ -34,6 +35,14 @@ class Layer:
     array: ir.Value
     margins: Sequence[int]  # Before the kernel's window, on each axis.
     filler: Node | None = None  # The border's items.
+
+    @cached_property
+    def loads(self) -> dict[ir.Value, list[Load]]:
+        """By their arrays."""
+        found: dict[ir.Value, list[Load]] = {}
+        for access in expression.loads_in(self.kernel.roots):
+            found.setdefault(access.source, []).append(access)
+        return found
 
     @property
     def item_bytes(self) -> int:
@@ -134,8 +143,7 @@ def feeding(layer: Layer, later: Sequence[Timing]) -> Timing | None:
     reads = [
         (reader, access, _reach(access, reader.axis, layer))
         for reader in later
-        for access in expression.loads_in(reader.layer.kernel.roots)
-        if access.source == layer.array
+        for access in reader.layer.loads.get(layer.array, ())
     ]
     needs = [(reader, access, reach) for reader, access, reach in reads if reach]
     paces = {(reach.dimension, reader.period / reach.stride) for reader, _, reach in needs}

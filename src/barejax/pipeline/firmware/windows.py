@@ -4,7 +4,7 @@ import math
 
 from barejax.emit import conventions, tensors, types
 from barejax.mlir import ir
-from barejax.pipeline.ir import shifts, traversal
+from barejax.pipeline.ir import regions, shifts, traversal
 from barejax.pipeline.ir.integers import made_by
 from barejax.pipeline.ir.shifts import Shift
 
@@ -69,7 +69,7 @@ def _after_other_reads(
     """The operation after which the old array is dead, unless the new one is needed before."""
 
     def in_block(value: ir.Value) -> list[ir.Operation | None]:
-        return [_ancestor(user, concat.block) for user in traversal.users(value)]
+        return [regions.ancestor_in(user, concat.block) for user in traversal.users(value)]
 
     last = concat
     for user in in_block(array):
@@ -78,14 +78,6 @@ def _after_other_reads(
         last = user if last.is_before_in_block(user) else last
     is_early = any(x is None or not last.is_before_in_block(x) for x in in_block(concat.result))
     return None if is_early or len(list(part.uses)) > 1 else last
-
-
-def _ancestor(operation: ir.Operation, block: ir.Block) -> ir.Operation | None:
-    while operation.block != block:
-        if operation.name == "func.func":
-            return None
-        operation = operation.parent.operation
-    return operation
 
 
 def _is_carried(array: ir.Value) -> bool:

@@ -13,6 +13,15 @@ def free_values(operation: ir.Operation) -> list[ir.Value]:
     return list(dict.fromkeys(value for x in inside for value in x.operands if value not in own))
 
 
+def ancestor_in(operation: ir.Operation, block: ir.Block) -> ir.Operation | None:
+    """The operation of `block` that is `operation` or holds it."""
+    while operation.block != block:
+        if operation.name == "func.func":
+            return None
+        operation = operation.parent.operation
+    return operation
+
+
 def clone_with(operation: ir.Operation, values: dict[ir.Value, ir.Value]) -> ir.Operation:
     """A copy at the insertion point, which uses other values from outside."""
     copy = operation.clone().operation

@@ -101,13 +101,8 @@ def _is_pure(operation: ir.Operation) -> bool:
 
 def _later(anchor: ir.Operation, operations: Iterable[ir.Operation]) -> list[ir.Operation]:
     """The operations after `anchor` in its block that are among these, or hold one."""
-    block, found = anchor.block, []
-    for operation in operations:
-        while operation.name != "func.func" and operation.block != block:
-            operation = operation.parent.operation
-        if operation.name != "func.func" and anchor.is_before_in_block(operation):
-            found.append(operation)
-    return found
+    places = (regions.ancestor_in(operation, anchor.block) for operation in operations)
+    return [place for place in places if place and anchor.is_before_in_block(place)]
 
 
 def _in_order(operations: Iterable[ir.Operation]) -> list[ir.Operation]:
