@@ -47,6 +47,7 @@ LAYERS = {
         "overloads random",
         "intrinsics outcome",
         "updates",
+        "exported_types",
         "exported_state",
         "entry adapters",
         "__init__",

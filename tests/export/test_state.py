@@ -321,10 +321,9 @@ SHARED = np.zeros(3)
         (changing(appears), "new exists"),
         (changing(replaces, a=None, b=1.0), "is None before the call"),
         (changing(replaces, a=0.0, b=np.ones(2)), r"from float64\[\] to float64\[2\]"),
-        (changing(replaces, a=SHARED, b=SHARED), "is also reached as"),
         (changing(joins, a=np.ones(2), b=np.ones(2)), "as one array"),
         (changing(stores, a=SHARED, b=SHARED[1:]), "shares memory with"),
-        (changing(views, a=np.zeros(())), "through a view"),
+        (changing(views, a=np.zeros(())), "view of another"),
         (functools.partial(replaces, types.SimpleNamespace(a=0.0, b=1.0)), "a constant"),
     ],
 )

@@ -177,6 +177,7 @@ class _Attempt:
         rebindings = exported_state.Rebindings(self._leaves, scope)
         rebindings.settle(returned)
         self._finals, self._state_use = dict(rebindings.values), rebindings.use
+        self._witnesses = rebindings.scratch
         return results
 
     def _as_pytree(self, returned: object) -> list[object]:

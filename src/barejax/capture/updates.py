@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import jax
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.reading import read_all
 from barejax.capture.arrays.roots import Root
 from barejax.capture.outcome import Change
@@ -19,6 +20,7 @@ from barejax.core.sources import Guard, Step, Test
 
 def changes_in(scope: TraceScope) -> list[Change]:
     """The objects that outlive the call, and that the code in `scope` has changed."""
+    axisless.refuse_lost_updates()
     state = Outer.current()
     watched = [
         (owner, before)
@@ -47,28 +49,20 @@ def _new_leaves(change: Change) -> list[object]:
     return jax.tree.leaves(new, is_leaf=lambda leaf: isinstance(leaf, Proxy))
 
 
-def _is_static(change: Change) -> bool:
-    leaves = _new_leaves(change)
-    return not any(isinstance(leaf, Proxy) for leaf in leaves) and not holds_traced(
-        read_all(leaves)
-    )
-
-
-def _only_adds(change: Change) -> bool:
-    after = owners.snapshot(change.known.held)
-    is_kept = all(key in after and after[key] is value for key, value in change.before.items())
-    return is_kept and isinstance(change.known.held, list | set)
+def is_static(values: object) -> bool:
+    """Whether the pytree `values` holds nothing that is known only at run time."""
+    leaves = jax.tree.leaves(values, is_leaf=lambda leaf: isinstance(leaf, Proxy))
+    return not any(isinstance(x, Proxy) for x in leaves) and not holds_traced(read_all(leaves))
 
 
 def is_done_by_tracing(change: Change) -> bool:
     """Whether `change` happens once, as under `jax.jit`. A log gets its new items here."""
-    if meaning.is_numpy() or change.known.is_argument or not _is_static(change):
+    if meaning.is_numpy() or change.known.is_argument or not is_static(_new_leaves(change)):
         return False
     if change.known.log is not None:
         change.known.log.extend(owners.snapshot(change.known.held).values())
         return True
-    caller = Outer.current().caller
-    return caller is Caller.JAX or (caller is Caller.C and _only_adds(change))
+    return Outer.current().caller is Caller.JAX
 
 
 def to_carry_out(changes: Sequence[Change], returned: object, scope: TraceScope) -> list[Change]:

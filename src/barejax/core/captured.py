@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from barejax.core.errors import Location
 from barejax.core.jax_internals import ClosedJaxpr, PyTreeDef
 from barejax.core.semantics import Semantics
@@ -40,6 +42,18 @@ class CallStack(NamedTuple):
     greatest_depth: int
 
 
+ItemType = tuple[np.dtype, bool]  # And whether it is weak.
+
+
+class Assigned(NamedTuple):
+    """What exported code leaves in the variable of an input, over all of its paths."""
+
+    types: frozenset[ItemType]
+    is_computed: bool  # It may be a number of Python's that a narrower type would not hold.
+    constants: tuple[complex, ...]  # Python's numbers that it may be.
+    integers: tuple[tuple[int, int], ...]  # The bounds of Python's integers that it may be.
+
+
 @dataclass(frozen=True)
 class StateUse:
     """How exported code updates its inputs, each of which goes by its number."""
@@ -52,6 +66,9 @@ class StateUse:
     handed_back: frozenset[int] = frozenset()  # The function returns their new values instead.
     # Those that Python leaves with one array between them. None stands for a constant.
     sharing: tuple[tuple[int | None, ...], ...] = ()
+
+    assigned: Mapping[int, Assigned] = field(default_factory=dict)  # For those replaced.
+    needing_tags: frozenset[int] = frozenset()  # Their type would have to vary between calls.
 
     @property
     def written(self) -> set[int]:

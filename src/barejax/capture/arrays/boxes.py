@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import jax
 import jax.numpy as jnp
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.references import Cases, Reference
 from barejax.capture.state import numbers, outer, widths
 from barejax.capture.state.outer import Caller, Outer
@@ -46,6 +47,7 @@ class Box(Reference):
         return self.holder["..."]
 
     def assign(self, value: Operand) -> None:
+        axisless.spoil_views(self.handle)
         will_mutate(self.holder, is_outer=True)
         self.holder["..."] = widths.fitted(value, self.handle.dtype)
 

@@ -34,6 +34,7 @@ from barejax.capture.functions import calling
 from barejax.capture.join import cases
 from barejax.capture.state import (
     attribute_reads,
+    hidden_stores,
     iterators,
     meaning,
     outer,
@@ -377,6 +378,9 @@ def call_natively(
     owner = getattr(callee, "__self__", None) if is_method else None
     if isinstance(owner, Iterator):
         iterators.require_own(owner)
+    is_function = owner is None or isinstance(owner, ModuleType)
+    if not is_function or not module.startswith(("jax", "numpy")):
+        hidden_stores.refuse_call(_name_of(callee), args if is_function else [owner])
     if not module.startswith(("jax", "numpy")):
         containers = [item for item in (owner, *args) if owners.is_container(item)]
         for container in containers if _may_change(callee, module) else ():

@@ -393,6 +393,8 @@ def _conflict(a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
         remedy = "Start from an array, such as `jnp.zeros(n)`, with as many axes as it has later."
     if isinstance(a, Array) and isinstance(b, Array) and len(a.shape) == len(b.shape):
         remedy = "Give it the same type on every path, with `.astype`."
+    if any(isinstance(x, enum.Enum) for kind in (a, b) for x in _options(kind)):
+        remedy = "Keep the `.value` of a member of an enum, rather than the member."
     if is_list(a) and is_list(b):
         remedy = "A list can differ in length if its items are alike: see docs/containers.md."
     return Opaque(Poison(cause, remedy, caller_location(), mends_for([a, b])))

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import jax
 import numpy as np
 
+from barejax.capture.arrays import axisless
 from barejax.capture.numpy import layouts
 from barejax.capture.numpy.operands import dtype_of, is_python
 from barejax.capture.state.failures import raised
@@ -143,6 +144,8 @@ class _Cast:
             items = self.filling(shape, dtype_of(value))
         else:
             items = np.array(np.asarray(value)[tuple(map(slice, shape))], order="C")
+        if axisless.is_axisless(value):
+            return items
         if not shape:
             return items.item() if is_python(value) else items[()]
         items = items if layouts.is_in_order(value) else np.asfortranarray(items)

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import mark_numpy, reference_of
 from barejax.capture.numpy import (
@@ -23,11 +24,11 @@ from barejax.capture.numpy.rehearsal import Arguments
 from barejax.capture.numpy.table import Entry, Identity
 from barejax.capture.overloads import numpy_results
 from barejax.capture.python import array_items, indexing
-from barejax.capture.state import diagnosis, symbols
+from barejax.capture.state import diagnosis, hidden_stores, symbols
 from barejax.capture.state.checked_casts import checked_cast
 from barejax.capture.state.failures import raised
 from barejax.capture.state.session import unsupported
-from barejax.capture.state.values import ARRAYS, Contents, is_array, is_numeric
+from barejax.capture.state.values import ARRAYS, Contents, Tracer, is_array, is_numeric
 from barejax.core.errors import Error
 
 _OF_UFUNCS = frozenset(("where", "dtype", "casting", "order", "subok"))
@@ -89,6 +90,9 @@ def _by_numpy(
     targets: Sequence[object],
 ) -> object:
     """Runs the library's own function. It changes copies of `targets`, which are then stored."""
+    hidden_stores.refuse_call(getattr(callee, "__name__", ""), [getattr(callee, "__self__", None)])
+    for target in targets:
+        hidden_stores.refuse(force(target))
     arrays = [x for x in map(force, targets) if isinstance(x, ARRAYS) and is_numeric(x)]
     copies = {id(x): np.array(evaluation.as_static(read(x))) for x in arrays}
 
@@ -120,6 +124,10 @@ def _call_entry(entry: Entry, given: Arguments) -> object:
     arguments: Arguments = dict(read_all(given))
     if "out" in arguments:
         arguments["out"] = read(out)
+    for name, value in given.items():
+        # What a box holds is a number, and NumPy takes none as a target.
+        if isinstance(now := arguments[name], Tracer) and axisless.is_axisless(value):
+            arguments[name] = now if now is value else axisless.made(now)
     if "order" in entry.roles and entry.identity in _BY_LAYOUT:
         arguments["order"] = numpy_results.order_of_items(first, arguments.get("order"))
     result, trial = evaluation.evaluate(entry, arguments)

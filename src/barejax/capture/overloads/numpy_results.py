@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.copies import is_mutable
-from barejax.capture.arrays.reading import read, read_all
+from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     derived_from,
     mark_numpy,
@@ -22,15 +23,18 @@ from barejax.capture.numpy import evaluation, layouts, operands, signatures, siz
 from barejax.capture.numpy.rehearsal import Arguments, Rehearsal
 from barejax.capture.numpy.table import Entry, Identity
 from barejax.capture.python import array_methods, indexing
+from barejax.capture.state import meaning
 from barejax.capture.state.failures import raised
 from barejax.capture.state.outer import Outer
 from barejax.capture.state.session import unsupported
 from barejax.capture.state.values import (
     Contents,
     Handle,
+    Tracer,
     is_array,
     is_contents,
     is_integer,
+    is_numeric,
     is_traced,
 )
 from barejax.core import stores
@@ -51,11 +55,13 @@ def identified(
             return indexing.get_item(array, result)
         return type(result)(indexing.get_item(array, index) for index in result)
     if identity is Identity.RESHAPE and isinstance(first, tuple) and "arys" in arguments:
-        parts = map(_widened, result if len(first) > 1 else [result], arguments["arys"])
+        parts = map(_widened, result if len(first) > 1 else [result], map(force, first))
         return tuple(parts) if len(first) > 1 else next(parts)
     if identity is Identity.RESHAPE:
         given = first if is_array(first) else operands.gathered(read_all(first))
         sized.require_same_count(operands.shape_of(given), result.shape)
+    if identity is not Identity.NEW and is_numeric(first) and not is_array(first):
+        return _of_scalar(entry, arguments, first, result, trial)
     if identity is Identity.NEW or not is_array(first) or not is_contents(result):
         return _as_rehearsed(entry, arguments, result, trial)
     name, order = next(iter(arguments)), arguments.get("order") or entry.order
@@ -81,6 +87,19 @@ def identified(
         return _reshaped(result, first, order if identity is not Identity.CONVERSION else "C")
     copy = _new(stores.copy(result) if is_mutable(read(first)) else result, trial.result, arguments)
     return copy if is_shared is False else sharing(copy, [first])
+
+
+def _of_scalar(
+    entry: Entry, arguments: Arguments, first: Any, result: Any, trial: Rehearsal
+) -> object:
+    """A view, a copy or a conversion of a number, or of an array without axes."""
+    new = _as_rehearsed(entry, arguments, result, trial)
+    if not isinstance(new, Tracer) or not isinstance(trial.result, np.ndarray):
+        return new
+    if axisless.is_axisless(first) and not _is_copied(entry, arguments, first, new):
+        return axisless.shown(new, first)
+    is_plain = isinstance(new.dtype, np.dtype) and not new.shape
+    return axisless.made(new) if is_plain and not meaning.dialect() else new
 
 
 def _new(result: Any, model: object, arguments: Arguments) -> Any:
@@ -138,7 +157,7 @@ def _widened(result: Any, array: Any) -> object:
 
 def _reshaped(result: Any, array: Any, order: str = "C") -> object:
     if not is_array(array):
-        return _new(result, None, {})
+        return axisless.shown(_new(result, None, {}), array)
     source = reference_of(array)
     if operands.is_same_shape(result.shape, array.shape) and not source.cases:
         return array
@@ -154,16 +173,21 @@ def _reshaped(result: Any, array: Any, order: str = "C") -> object:
     return view_of(result, source, select, is_handy=source.at_hand() is not None)
 
 
+def _copy_option(entry: Entry, arguments: Arguments) -> object:
+    parameter = signatures.parameters(entry.original).get("copy")
+    return arguments.get("copy", parameter and parameter.default)
+
+
+def _is_copied(entry: Entry, arguments: Arguments, array: Handle, result: Contents) -> bool:
+    """Whether the result is a copy, whatever the layout of `array`."""
+    is_converted = result.dtype != operands.machine_type(array.dtype)
+    return entry.identity is Identity.COPY or bool(_copy_option(entry, arguments)) or is_converted
+
+
 def _is_shared(entry: Entry, arguments: Arguments, array: Handle, result: Contents) -> bool | None:
     """Whether the result shows the items of `array`. None if that depends on what we cannot see."""
-    parameter = signatures.parameters(entry.original).get("copy")
-    copy = arguments.get("copy", parameter and parameter.default)
-    order = (arguments.get("order") or entry.order).upper()
-    if (
-        entry.identity is Identity.COPY
-        or copy
-        or result.dtype != operands.machine_type(array.dtype)
-    ):
+    copy, order = _copy_option(entry, arguments), (arguments.get("order") or entry.order).upper()
+    if _is_copied(entry, arguments, array, result):
         return False
     is_shared: bool | None = True
     if entry.identity is Identity.RESHAPE:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.copies import copied, is_mutable
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import derived_from, reference_of, view_of
@@ -168,7 +169,8 @@ def apply(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, 
     # NumPy's own views say what they show, through their `base` and strides.
     is_numpys = isinstance(result[0] if type(result) is list and result else result, np.ndarray)
     if not is_array(first) or is_numpys:
-        return as_new(result, values)
+        is_view = name in _RESHAPES | _TRANSPOSES
+        return axisless.shown(as_new(result, values), first if is_view else None)
     keeps_array = name == "asarray" or options.get("copy") is False
     if keeps_array and result is values[0]:
         return first

@@ -4,19 +4,22 @@ import functools
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 
+import jax
 import numpy as np
 
 from barejax.capture.arrays.reading import force
 from barejax.capture.arrays.references import reference_of
-from barejax.capture.calls import dispatch, randomness, unconverted
+from barejax.capture.calls import callbacks, dispatch, randomness, unconverted
 from barejax.capture.join import cases
 from barejax.capture.python import array_methods, indexing, scalars
 from barejax.capture.state import (
     attribute_reads,
     diagnosis,
+    hidden_stores,
     meaning,
     numbers,
     outer,
+    owners,
     reachability,
     widths,
 )
@@ -36,6 +39,7 @@ from barejax.capture.state.values import (
     is_traced,
     traceable,
 )
+from barejax.core.sources import Step
 from barejax.core.user_code import is_user_file
 
 _NAMESPACES = ModuleType, FunctionType  # A trace has a shadow of their `__dict__`.
@@ -113,13 +117,7 @@ def _looked_up(owner: object, name: str) -> object:
         if not is_hidden or hasattr(found, "__set__"):
             return dispatch.call(method, found, owner, type(owner))
     elif type(found) is functools.cached_property and not is_hidden:
-        value = dispatch.call(found.func, owner)
-        # Where a constant cannot be kept, working it out again gives the same.
-        is_constant = not holds_traced(value)
-        if not (control() and is_constant) and outer.Outer.current().caller is outer.Caller.PYTHON:
-            will_mutate(owner)
-            vars(owner)[name] = value
-        return value
+        return _cached(found.func, owner, name)
     if dispatch.users_method(owner, "__getattribute__"):
         attribute_reads.exposing([owner])
     elif fallback := dispatch.users_method(owner, "__getattr__"):
@@ -128,6 +126,44 @@ def _looked_up(owner: object, name: str) -> object:
         except AttributeError:
             return dispatch.call(fallback, owner, name)
     return unconverted.attribute(owner, name)
+
+
+def _cached(getter: Callable[..., object], owner: object, name: str) -> object:
+    """The first read of a `cached_property`."""
+    state, value = outer.Outer.current(), dispatch.call(getter, owner)
+    is_constant = not holds_traced(value)
+    # Where a constant cannot be kept, working it out again gives the same.
+    can_keep = not (control() and is_constant)
+    if state.caller is outer.Caller.JAX:
+        can_keep = False
+    elif state.caller is outer.Caller.C and outer.is_known(owner) and not is_constant:
+        _refuse_cached_state(getter, owner, name)
+        can_keep = False
+    elif state.caller is outer.Caller.C and control():
+        can_keep = False
+    if can_keep:
+        will_mutate(owner)
+        vars(owner)[name] = value
+    elif state.caller is outer.Caller.C:
+        outer.forbid_stores(filter(is_array, jax.tree.leaves(value)))
+    return value
+
+
+def _refuse_cached_state(getter: Callable[..., object], owner: object, name: str) -> None:
+    """Exported code works it out on each call, which is wrong if it follows from state."""
+    state = outer.Outer.current()
+    is_argument = state.known[id(owner)].source.root.step is Step.VALUE
+    if is_argument and not state.kept.is_changed(outer.original_of(owner)):
+        return
+
+    def leaves() -> list[object]:
+        return list(filter(is_traced, jax.tree.leaves(callbacks.call_back(getter, (owner,), {}))))
+
+    if holds_traced(jax.make_jaxpr(leaves)().consts):
+        raise unsupported(
+            f"the cached property `{name}` follows from state, and C has no place to keep it",
+            "Read it once before the export, or make it a `property`.",
+        )
 
 
 def has_attribute(owner: object, name: str) -> bool:
@@ -196,6 +232,8 @@ def set_attribute(owner: object, name: str, value: object) -> None:
         will_mutate(names := outer.shadow_of(vars(owner)), is_outer=True)
         names[name] = value
     else:
+        if not owners.hides_items(owner):  # Its attributes are not among those.
+            hidden_stores.refuse(owner)
         will_mutate(owner)
         setattr(owner, name, value)
     return None

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.boxes import box_of
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
@@ -16,7 +17,7 @@ from barejax.capture.dynamic import lists
 from barejax.capture.join import cases
 from barejax.capture.python import array_items
 from barejax.capture.python.operators import UFUNCS, binary, native
-from barejax.capture.state import lost_updates, meaning, numbers, owners, symbols
+from barejax.capture.state import hidden_stores, lost_updates, meaning, owners, symbols
 from barejax.capture.state.failures import raised
 from barejax.capture.state.owners import Heap
 from barejax.capture.state.scopes import will_mutate
@@ -50,13 +51,14 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
             return _augment_array(target, binary(name, target, operand), True)
         with lost_updates.rebinding(reference.roots()):
             return _augment_array(target, binary(name, target, operand), False)
-    is_noted = isinstance(target, Tracer) and numbers.is_noted(target)
-    is_mutable = numbers.facts(target).is_mutable if is_noted else isinstance(target, np.ndarray)
-    if is_mutable and not is_array(target) and (box := box_of(target, meaning.is_numpy())):
+    is_axisless = axisless.is_axisless(target)
+    if is_axisless and (box := box_of(target, meaning.is_numpy())):
         result = binary(name, target, operand)
         box.assign(_fitting(name, box.handle, result) if isinstance(result, Tracer) else result)
         return target
-    if meaning.is_numpy() and isinstance(target, Tracer) and numbers.facts(target).is_mutable:
+    if is_axisless and meaning.is_numpy() and not current().plain:
+        if not axisless.is_input(target):
+            return axisless.updated(target, binary(name, target, operand))
         raise unsupported(
             "an argument that is an array without axes cannot be changed in place",
             "Pass an array of one item, as `x.reshape(1)` is, or return the new value.",
@@ -70,6 +72,7 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
         return dispatch.call(method, target, operand)
     if isinstance(target, Tracer) or not hasattr(type(target), f"__i{name}__"):
         return binary(name, target, operand)
+    hidden_stores.refuse(target)
     if isinstance(target, np.ndarray) and not current().plain:
         return binary(name, target, operand)
     if isinstance(target, dict | set) and isinstance(force(operand), Emulated):

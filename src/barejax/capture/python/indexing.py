@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.boxes import box_of
+from barejax.capture.arrays.copies import fresh
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     reference_of,
@@ -21,7 +23,7 @@ from barejax.capture.containers.pooled_lists import PooledList
 from barejax.capture.dynamic import lists
 from barejax.capture.join import cases
 from barejax.capture.python import array_items, augmenting, flat, operators, polyfills, tables
-from barejax.capture.state import meaning, numbers, outer, tagging
+from barejax.capture.state import hidden_stores, meaning, numbers, outer, tagging
 from barejax.capture.state.encoding import Encoded, decoded, encoded
 from barejax.capture.state.failures import raised
 from barejax.capture.state.scopes import will_mutate
@@ -77,10 +79,14 @@ def get_item(container: Any, index: Any) -> Any:
     container = force(container)
     if is_array(container) and not current().plain:
         items = array_items.load(reference_of(container), parts := array_items.as_index(index))
-        is_copy = is_array(items) and (flat.is_flat(container) or any(map(_has_no_axes, parts)))
-        return dispatch.call(np.copy, items) if is_copy else items
-    if isinstance(container, jax.Array) and (box := box_of(container, is_store=False)):
-        return container if index is Ellipsis else box.contents()[index]
+        # An array without axes selects a copy, where an integer gives a view.
+        is_copy = flat.is_flat(container) or any(map(axisless.is_axisless, parts))
+        return dispatch.call(np.copy, items) if is_copy and is_array(items) else items
+    if isinstance(container, jax.Array) and axisless.is_axisless(container):
+        items = read(container)[read_all(index)]
+        parts = array_items.as_index(index)
+        is_view = bool(parts) and all(x is None or x is Ellipsis for x in parts)
+        return axisless.shown(items, container) if is_view else fresh(items)
     if isinstance(container, GrowingList):
         return lists.get_item(container, index)
     if isinstance(container, Progression) and container.length is not math.inf:
@@ -109,11 +115,6 @@ def get_item(container: Any, index: Any) -> Any:
     if isinstance(container, dict) and hasattr(container, "__missing__"):
         will_mutate(container)
     return container[index]
-
-
-def _has_no_axes(index: object) -> bool:
-    """Whether it is an array without axes, which selects a copy where an integer gives a view."""
-    return (type(index) is np.ndarray and not index.ndim) or numbers.facts(index).is_mutable
 
 
 def _bounds(index: object) -> object:
@@ -184,6 +185,7 @@ def set_item(container: Any, index: Any, value: Any, is_present: bool = False) -
             )
         is_reference = isinstance(container, Tracer | jax.Ref)
         if not is_reference:
+            hidden_stores.refuse(container)
             will_mutate(container)
         container[index] = read_all(value) if is_reference else value
 
@@ -209,6 +211,7 @@ def delete_item(container: Any, index: Any) -> None:
     elif isinstance(container, dict) and holds_traced(read_all(index)):
         raise making.key_refusal([container])
     else:
+        hidden_stores.refuse(container)
         will_mutate(container)
         del container[read_all(index)]
 

@@ -46,7 +46,8 @@ def is_known(iterator: object) -> bool:
 
 def require_own(iterator: object) -> None:
     """Refuses an outer iterator: taking an item from it could not be undone."""
-    if outer.is_known(iterator) and meaning.is_numpy():
+    is_exported = outer.Outer.current().caller is outer.Caller.C
+    if outer.is_known(iterator) and (meaning.is_numpy() or is_exported):
         raise unsupported(
             "this takes items from an iterator or generator that outlives the call",
             "Take the items outside the compiled function, and pass them in.",

@@ -8,7 +8,7 @@ import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from barejax.capture.state.owners import Snapshot
 from barejax.capture.state.session import LastingState, unsupported
 from barejax.capture.state.values import Handle
 from barejax.core import sources
+from barejax.core.captured import StateUse
+from barejax.core.errors import CompileError
 from barejax.core.sources import Guard, Source, Step, Test
 
 _T = TypeVar("_T")
@@ -43,6 +45,32 @@ class Caller(enum.Enum):
     JAX = "a transformation, whose arrays are values"
 
 
+class Scratch(NamedTuple):
+    """Stands for what an earlier call has left under a key, which this call must not read."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("this is left from an earlier call")
+
+
+class Drift(NamedTuple):
+    """A change of structure, which exported code can omit only if no later call would notice."""
+
+    owner: object
+    keys: list[object]  # In the order that they have afterwards.
+    added: Snapshot
+    refusal: CompileError
+
+
+@dataclass
+class Trace:
+    """What an export and the trace under way tell each other. Inputs go by their numbers."""
+
+    # The inputs that may stand for one of Python's integers, with its bounds.
+    promoted: dict[int, tuple[int, int]] = field(default_factory=dict)
+    drifts: list[Drift] = field(default_factory=list)
+    use: StateUse | None = None  # Of the last attempt that got to the function's end.
+
+
 @dataclass
 class Kept:
     """The outer values that exported code keeps from call to call, and so takes as inputs."""
@@ -50,6 +78,18 @@ class Kept:
     places: set[Place] = field(default_factory=set)  # And all that is beneath them.
     arrays: set[int] = field(default_factory=set)  # By id, wherever they are met.
     is_shared: bool = False  # Several functions have them in common.
+    rebound: dict[int, set[object]] = field(default_factory=dict)  # Assigned keys, by owner's id.
+    displaced: set[int] = field(default_factory=set)  # The ids of containers that are replaced.
+    copies: dict[Place, object] = field(default_factory=dict)  # What such a place has for its own.
+    originals: dict[int, object] = field(default_factory=dict)  # By the ids of those.
+    trace: Trace = field(default_factory=Trace)
+
+    def is_rebound(self, place: Place) -> bool:
+        return place[1] in self.rebound.get(place[0], ())
+
+    def is_changed(self, thing: object) -> bool:
+        """Whether some function changes `thing` in place, so that its identity matters."""
+        return id(thing) in self.arrays or id(thing) in self.rebound
 
 
 @dataclass
@@ -58,7 +98,8 @@ class Outer(LastingState):
 
     known: dict[int, Known] = field(default_factory=dict)
     shadows: dict[int, tuple[object, object]] = field(default_factory=dict)
-    # The arrays that the code could store to, if it were given them by address.
+    # The arrays that the code could store to, if it were given them by address. A view also goes
+    # by the id of the array that owns its items.
     unwritten: dict[int, tuple[object, Source | None]] = field(default_factory=dict)
     memories: dict[Source, Handle] = field(default_factory=dict)
     locks: dict[Source, None] = field(default_factory=dict)
@@ -67,6 +108,7 @@ class Outer(LastingState):
     escaped: dict[int, object] = field(default_factory=dict)  # Functions given to libraries.
     compared: dict[tuple[Source, Source], None] = field(default_factory=dict)  # Arrays, by `is`.
     originals: dict[int, Known] = field(default_factory=dict)  # Copied containers of arguments.
+    copied: dict[int, object] = field(default_factory=dict)  # What each copy stands for, by id.
     needs_layouts: bool = False  # Whether an array is contiguous has decided something.
     attributes: set[str] = field(default_factory=set)  # Those that it has read of them.
     is_exposed: bool = False  # Unconverted code may have read any attribute of some object.
@@ -91,6 +133,13 @@ def shadow_of(thing: _T) -> _T:
     """What the trace uses for `thing`."""
     entry = Outer.current().shadows.get(id(thing))
     return thing if entry is None else cast(_T, entry[1])
+
+
+def original_of(held: object) -> object:
+    """Python's own object, for what the trace uses."""
+    state = Outer.current()
+    thing = state.copied.get(id(held), held)
+    return state.kept.originals.get(id(thing), thing)
 
 
 def running(function: FunctionType) -> FunctionType:
@@ -143,7 +192,7 @@ def is_unwritten(array: object) -> bool:
 def ask_to_store(array: object) -> None:
     """Restarts the capture so that it can store to the outer `array`, if it is able to."""
     state = Outer.current()
-    source = state.unwritten.get(id(array), (array, None))[1]
+    array, source = state.unwritten.get(id(array), (array, None))
     if source is not None and state.caller is Caller.PYTHON:
         raise MissingInput(source)
     if source is not None and state.caller is Caller.C and id(array) not in state.kept.arrays:

@@ -207,6 +207,14 @@ def rewound(states: Iterable[tuple[object, Snapshot]]) -> Iterator[None]:
             restore(owner, state)
 
 
+def class_defaults(owner: object, names: Iterable[object]) -> Snapshot:
+    """The plain values that the class of `owner` has for those of `names`."""
+    if isinstance(owner, (type, *CONTAINERS)):
+        return {}
+    shared = ChainMap(*(dict(vars(base)) for base in type(owner).__mro__))
+    return {x: shared[x] for x in names if x in shared and not hasattr(shared[x], "__get__")}  # type: ignore[index]
+
+
 def is_container(item: object) -> bool:
     return isinstance(item, CONTAINERS) or hides_items(item)
 

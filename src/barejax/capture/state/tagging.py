@@ -187,6 +187,11 @@ def of_operator(name: str, *operands: object) -> Union | None:
     own = tuple(map(own_type, operands))
     whole = Union(frozenset(), frozenset(x for union in found if union for x in union.labels))
     usual, members = _Case(name, own).result(), []
+    if any(type(x) is int for x in operands) and usual.dtype.kind in "iu":
+        # NumPy raises for a constant that the type cannot hold, but not on Python's paths.
+        limits = unions.exact_range(usual.dtype)
+        fits = all(intervals.contains(limits, (x, x)) for x in operands if type(x) is int)
+        tag(None if fits or name in _COMPARISONS else whole)
     choices = [(x, *union.members) if union else (x,) for x, union in zip(own, found)]
     for case in itertools.islice(itertools.product(*choices), 1, None):
         result = _Case(name, case).result()

@@ -1,12 +1,13 @@
 """One state of the objects that a function reads: what of it is an input, and what is guarded."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import jax
 import numpy as np
 
-from barejax.capture import capture
+from barejax.capture import capture, exported_types
 from barejax.capture.arrays.references import reference_of
 from barejax.capture.state import meaning, numbers
 from barejax.capture.state.outer import Caller, Known, MoreState, Outer
@@ -47,7 +48,9 @@ class Call(Bookkeeping):
         survey = Survey(self.resolve, package, history.changes, history.kept)
         objects = [k for k, leaf in enumerate(self.leaves) if forms.is_object(leaf)]
         links = [Link(self.source(k), is_argument=not self.structure.is_self(k)) for k in objects]
-        links += [Link(constant(x)) for x in (self.fn, *self.structure.statics)]
+        is_object = inspect.isfunction(type(self.fn).__call__)
+        links.append(Link(constant(self.fn, "self" * is_object)))
+        links += [Link(constant(x)) for x in self.structure.statics]
         survey.walk([*links, *(Link(x.root) for x in history.memories)])
         for function in history.functions.values():
             survey.add_function(function)
@@ -172,6 +175,7 @@ class Environment(Bookkeeping):
         def unflatten(tracers: Sequence[jax.Array]) -> tuple[Args, Kwargs]:
             states.append(Outer.current())
             states[-1].kept = self._history.kept
+            exported_types.mark_promoted(tracers)
             return self._arguments(call, survey, tracers)
 
         with settings.unwatched():
@@ -198,9 +202,11 @@ class Environment(Bookkeeping):
 
     def _arrays(self, call: Call) -> Iterator[tuple[Source, np.ndarray]]:
         """The inputs that are NumPy's arrays, and whose layout the function might notice."""
-        for source, _ in self.inputs if self._caller is Caller.PYTHON else ():
+        for source, role in self.inputs:
             if isinstance(array := call.resolve(source), np.ndarray) and array.ndim:
-                yield source, array
+                is_state = role is Role.WRITTEN and self._history.kept.is_changed(array)
+                if self._caller is Caller.PYTHON or is_state:
+                    yield source, array
 
     def _arguments(
         self, call: Call, survey: Survey, tracers: Sequence[jax.Array]
@@ -259,6 +265,7 @@ class Environment(Bookkeeping):
             if any(node.is_kept for node in survey.nodes[surveyed:]):
                 raise MoreState
             keeping.refuse_constants(_read_unconverted(survey, state))
+            keeping.refuse_identity_tests(survey, state.compared, captured.location)
         added = [*survey.guards[guarded:], *state.guards]
         for node in (*survey.nodes[surveyed:], *_read_unconverted(survey, state)):
             added += choices.static_guards(node) if node.is_variable else ()

@@ -1,6 +1,6 @@
 """Which Python object each input of an exported function is, and so which of them are state."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ from barejax.capture.random.outer_state import words_at
 from barejax.capture.state.outer import Kept, Place
 from barejax.core.captured import Captured
 from barejax.core.errors import CompileError
-from barejax.core.sources import Source, Step
-from barejax.jitted.outer import choices
+from barejax.core.sources import Source
+from barejax.jitted.outer import choices, copying
 from barejax.jitted.outer.choices import Role
 from barejax.jitted.outer.environment import Call, Environment
 from barejax.jitted.outer.survey import Node, Survey
@@ -24,9 +24,11 @@ class _Way(NamedTuple):
     argument: int
     places: list[Place]  # Each container on the way, outermost first.
     opaque: list[object]  # Those whose own code takes them apart, so that their keys are unknown.
+    parts: list[object]  # What is in each of `places`.
+    is_rebound: bool = False
 
 
-def _ways(node: object, way: _Way) -> Iterator[_Way]:
+def _ways(node: object, way: _Way, kept: Kept) -> Iterator[_Way]:
     visits = iter([False])
     children = jax.tree.leaves_with_path(node, is_leaf=lambda _: next(visits, True))
     for path, child in children:
@@ -37,8 +39,11 @@ def _ways(node: object, way: _Way) -> Iterator[_Way]:
         if isinstance(node, tuple) and key in (names := getattr(node, "_fields", ())):
             key = names.index(key)
         is_opaque = isinstance(path[0], jax.tree_util.FlattenedIndexKey)
-        places, opaque = [*way.places, (id(node), key)], way.opaque + [node] * is_opaque
-        yield from _ways(child, _Way(way.argument, places, opaque))
+        place, opaque = (id(node), key), way.opaque + [node] * is_opaque
+        is_rebound = way.is_rebound or kept.is_rebound(place)
+        part = copying.own_copy(child, place, kept) if is_rebound else child
+        inner = _Way(way.argument, [*way.places, place], opaque, [*way.parts, part], is_rebound)
+        yield from _ways(part, inner, kept)
 
 
 def _places_of(node: Node | None) -> list[Place]:
@@ -50,9 +55,10 @@ class Inputs:
 
     captured: Captured
 
-    def __init__(self, call: Call, environment: Environment) -> None:
+    def __init__(self, call: Call, environment: Environment, kept: Kept) -> None:
         assert environment.survey
         self._call, self._inputs, self.survey = call, environment.inputs, environment.survey
+        self._kept = kept
         self._nodes = {
             source: node
             for node in self.survey.nodes
@@ -60,7 +66,9 @@ class Inputs:
         }
         arguments: Sequence[object] = call.values[-1][0]  # type: ignore[index]
         self._ways = [
-            way for k, argument in enumerate(arguments) for way in _ways(argument, _Way(k, [], []))
+            way
+            for k, argument in enumerate(arguments)
+            for way in _ways(argument, _Way(k, [], [], []), kept)
         ]
 
     @property
@@ -84,9 +92,16 @@ class Inputs:
         return self._ways[source.root.key] if role is Role.ARGUMENT else None
 
     def outer_arrays(self) -> set[int]:
-        """The ids of the arrays that are inputs although they are not among the arguments."""
-        values = (self._call.resolve(x) for x, role in self._inputs if role is Role.WRITTEN)
-        return {id(value) for value in values if isinstance(value, np.ndarray)}
+        """The ids of the inputs that are not among the arguments, and whose items are stored to."""
+        nodes = (self._nodes.get(x) for x, role in self._inputs if role is Role.WRITTEN)
+        return {id(x.value) for x in nodes if x and self._kept.is_changed(x.value)}
+
+    def holders(self) -> Iterator[tuple[object, Place, Source]]:
+        """Each object that the function reaches, with a place that holds it."""
+        for node in self.survey.nodes:
+            yield from ((node.value, link.place, link.source) for link in node.links)
+        for k, way in enumerate(self._ways):
+            yield from ((x, y, self._call.source(k)) for x, y in zip(way.parts, way.places))
 
     def identities(self, arrays: Collection[int]) -> list[Hashable]:
         """None for a bare argument. `arrays` go by their ids, and all else by where it is held.
@@ -107,8 +122,9 @@ class Inputs:
         node, way = self.node(number), self._way(number)
         if not (places := _places_of(node) or (way.places[-1:] if way else [])):
             return None
-        if id(resolve(source)) in arrays:
-            return id(resolve(source))
+        value = node.value if node and type(node.value) is list else resolve(source)
+        if id(value) in arrays:
+            return id(value)
         # The parts of a structured array have one node.
         return places[0], choices.input_sources(node).index(source) if node else 0
 
@@ -122,6 +138,17 @@ class Inputs:
             if key and (way is None or way.argument in changing)
             if number not in self.captured.state_use.handed_back
         ]
+
+    def note_stores(self, kept: Kept) -> None:
+        """Adds the arrays that were inputs for another reason, and have now been stored to."""
+        for number in self.captured.state_use.stored:
+            node, is_outer = self.node(number), self._inputs[number].role is Role.WRITTEN
+            if (
+                node
+                and isinstance(node.value, np.ndarray)
+                and (is_outer or node.links[0].is_rebound)
+            ):
+                kept.arrays.add(id(node.value))
 
     def publish(self, kept: Kept) -> None:
         """Adds the state among the arguments to `kept`, as other functions may close over it."""
@@ -156,35 +183,36 @@ class Inputs:
                     (x.by_id[id(holder)] for x in surveys if id(holder) in x.by_id), None
                 ):
                     raise self._refusal(self.source(k), met.source, "Reach it in only one way.")
-        shared = [x for x in self.survey.nodes if x.is_kept and len({y.place for y in x.links}) > 1]
-        for number in self.captured.state_use.replaced:
-            for node in shared:
-                is_part = any(x is self.node(number) for x in choices.descendants([node]))
-                if is_part and node.source.step is not Step.VALUE:
-                    first, *_, last = (x.source for x in node.links)
-                    raise self._refusal(first, last, "Give each its own, as with `.copy()`.")
 
     def _refusal(self, one: Source, other: Source, remedy: str) -> CompileError:
         cause = f"{one} is state, and is also reached as {other}, but in C they would be two"
         return CompileError(cause, self.captured.location, remedy)
 
 
-def refuse_lost_stores(functions: Sequence[Inputs], kept: Kept) -> None:
-    """An array without axes has no views once it is an input, so a store through one is lost."""
-    stored = {id(x.value(k)) for x in functions for k in x.captured.state_use.stored}
+def _refuse_parted_names(functions: Sequence[Inputs], arrays: set[int], kept: Kept) -> None:
+    """What is changed in place has one field for all of its names, so none may leave it."""
+    names: dict[int, dict[Place, Source]] = defaultdict(dict)
+    for thing, place, source in (x for inputs in functions for x in inputs.holders()):
+        if kept.is_changed(thing):
+            names[id(thing)].setdefault(place, source)
+    met = arrays | {key for inputs in functions for key in inputs.survey.by_id}
     for inputs in functions:
-        for node in inputs.survey.nodes:
-            if id(node.value) in kept.arrays - stored and not node.value.ndim:
-                raise CompileError(
-                    f"the function assigns to {node.source}, an array without axes, through a view",
-                    inputs.captured.location,
-                    "Assign to `x[...]`, or use an array of one item.",
-                )
+        for number, line in inputs.captured.state_use.replaced.items():
+            for key in sorted(kept.displaced | ({id(inputs.value(number))} & met)):
+                if len(names[key]) > 1:
+                    first, *_, last = names[key].values()
+                    raise CompileError(
+                        f"{first} is also reached as {last}, and is both changed in place and "
+                        "replaced, but in C two names are always one or always two",
+                        line,
+                        "Give each its own, as with `.copy()`.",
+                    )
 
 
-def refuse_aliases(functions: Sequence[Inputs]) -> None:
+def refuse_aliases(functions: Sequence[Inputs], kept: Kept) -> None:
     """Each field has its own memory, so state that shares some in Python would drift apart."""
     arrays = {key for inputs in functions for key in inputs.outer_arrays()}
+    _refuse_parted_names(functions, arrays, kept)
     nodes = [x for each in functions for x in each.survey.nodes if isinstance(x.value, np.ndarray)]
     for inputs in functions:
         inputs.refuse_two_ways(arrays, [each.survey for each in functions])

@@ -31,6 +31,17 @@ def refuse_constants(nodes: Iterable[Node]) -> None:
             )
 
 
+def refuse_identity_tests(
+    survey: Survey, compared: Iterable[tuple[Source, Source]], location: Location | None
+) -> None:
+    """A field keeps the items of the array that it was last given, and not which one that was."""
+    rebound = {x.source for x in survey.nodes if any(link.is_rebound for link in x.links)}
+    for pair in compared:
+        if not rebound.isdisjoint(pair):
+            cause = f"the function asks whether {pair[0]} is {pair[1]}, which C does not keep"
+            raise CompileError(cause, location, "Keep a flag that says so.")
+
+
 def refuse_unseen_changes(survey: Survey, now: Resolver, location: Location | None) -> None:
     """A trace of unconverted code changes Python's own objects, and only once."""
     for node in filter(_is_leaf, survey.nodes):

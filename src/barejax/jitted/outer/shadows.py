@@ -1,10 +1,8 @@
 """Puts the tracers of a trace where the function will look for them, in copies of their holders."""
 
-import copy
 import types
-from collections import deque
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -19,7 +17,7 @@ from barejax.capture.state.owners import Heap
 from barejax.capture.state.restart import Feature, has_feature
 from barejax.capture.state.values import cast
 from barejax.core.sources import Guard, Source, Step, Test
-from barejax.jitted.outer import choices, guards
+from barejax.jitted.outer import choices, copying, guards
 from barejax.jitted.outer.choices import Role
 from barejax.jitted.outer.survey import Node, Survey, is_list_of_numbers
 
@@ -75,7 +73,7 @@ def install(
         if id(node) in inputs:
             made[id(node)] = _as_input(node, *inputs[id(node)])
     holders = _holders(survey, made.keys())
-    made |= {id(x): _blank_copy(x.value) for x in holders if not isinstance(x.value, tuple)}
+    made |= {id(x): copying.blank_copy(x.value) for x in holders if not isinstance(x.value, tuple)}
     for node in holders:
         _fill(node, holders, made)
     fixed = choices.unreplaceable(survey)
@@ -98,6 +96,7 @@ def _make_known(node: Node, held: object, is_log: bool) -> None:
         Heap.current().statics[id(held)] = held
     if held is not node.value:
         state.shadows[id(node.value)] = node.value, held
+        state.copied[id(held)] = node.value
     if held is node.value or isinstance(held, jax.Array | tuple | Encoded):
         state.known[id(held)] = Known(held, node.source)
     else:
@@ -114,7 +113,7 @@ def _note_unwritten(node: Node, held: object, source: Source | None) -> None:
     # A store through one of NumPy's views goes to the array that owns the items.
     for array in (held, getattr(held, "base", None) if held is node.value else None):
         if array is not None:
-            Outer.current().unwritten.setdefault(id(array), (array, source if is_numpys else None))
+            Outer.current().unwritten.setdefault(id(array), (held, source if is_numpys else None))
 
 
 def _holders(survey: Survey, replaced: Collection[int]) -> list[Node]:
@@ -132,21 +131,6 @@ def _holders(survey: Survey, replaced: Collection[int]) -> list[Node]:
                 seen.add(id(holder))
                 found.append(holder)
     return found[count:]
-
-
-def _blank_copy(thing: Any) -> object:
-    if isinstance(thing, dict | list | deque):
-        return copy.copy(thing)
-    if isinstance(thing, types.CellType):
-        made: object = types.CellType()
-    else:
-        made = (
-            types.SimpleNamespace()
-            if type(thing) is types.SimpleNamespace
-            else object.__new__(type(thing))
-        )
-    owners.restore(made, owners.snapshot(thing))
-    return made
 
 
 def _fill(node: Node, holders: Collection[Node], made: dict[int, object]) -> object:
@@ -189,6 +173,8 @@ def linked(copy: _T, original: object, source: Source, survey: Survey) -> _T:
         if first := first or state.originals.get(id(original)):
             state.guards.append(Guard(source, Test.SAME, first.source))
             return first.held  # type: ignore[return-value]
+    if isinstance(copy, dict):
+        copy.update((k, x) for k, x in _parts(original).items() if isinstance(x, outer.Scratch))
     if isinstance(copy, dict) and len(copy) > 1 and meaning.is_numpy():
         keys = list(_parts(original))
         owners.restore(copy, {key: copy[key] for key in keys})
@@ -202,5 +188,5 @@ def linked(copy: _T, original: object, source: Source, survey: Survey) -> _T:
         return copy if is_same else tuple.__new__(type(copy), parts.values())
     owners.restore(copy, parts)
     outer.add_copy(copy, source, True)
-    state.originals[id(original)] = state.known[id(copy)]
+    state.originals[id(original)], state.copied[id(copy)] = state.known[id(copy)], original
     return copy

@@ -21,12 +21,12 @@ import numpy as np
 
 from barejax.capture.calls import registry
 from barejax.capture.state.outer import Kept, Place
-from barejax.capture.state.owners import CONTENT
+from barejax.capture.state.owners import CONTENT, class_defaults
 from barejax.capture.state.session import Bookkeeping
 from barejax.core.errors import ArgumentError
 from barejax.core.sources import ABSENT, Guard, Resolver, Source, Step, Test, constant
 from barejax.core.user_code import is_installed, is_user_file
-from barejax.jitted.outer import guards
+from barejax.jitted.outer import copying, guards
 from barejax.jitted.outer.mentions import Mentions, globals_read_by, mentions_of
 from barejax.jitted.static_keys import attributes_of
 
@@ -46,6 +46,7 @@ class Link(NamedTuple):
     in_library: bool = False  # A library's object holds it.
     is_unsettled: bool = False  # Something that holds it has been replaced between calls.
     is_kept: bool = False  # It is state of exported code, or a part of some.
+    is_rebound: bool = False  # Exported code assigns to it, or to something that holds it.
 
     @property
     def place(self) -> Place:
@@ -145,9 +146,12 @@ class Survey(Bookkeeping):
         link = link._replace(is_unsettled=link.is_unsettled or source in self._changed)
         if self._is_kept(link, value):
             link = link._replace(is_kept=True)
+        if link.is_rebound or self._kept.is_rebound(link.place):
+            link = link._replace(is_rebound=True)
+            value = copying.own_copy(value, link.place, self._kept)
         if value is ABSENT:
             self._guard(source, Test.IS, ABSENT)
-        elif _may_vary(kind, link) or (link.is_kept and isinstance(value, jax.Array)):
+        elif _may_vary(kind, link) or self._is_only_value(link, value):
             self.mentions_jax |= isinstance(value, jax.Array)
             self._new_node(link, value, is_variable=True)
         elif guards.is_atom(value) and not (kind is tuple and self._is_open(link)):
@@ -166,6 +170,12 @@ class Survey(Bookkeeping):
     def _is_kept(self, link: Link, value: object) -> bool:
         places, arrays = self._kept.places, self._kept.arrays
         return link.place in places or (id(value), CONTENT) in places or id(value) in arrays
+
+    def _is_only_value(self, link: Link, value: object) -> bool:
+        """Whether it is an array in a field whose identity does not matter, as a number's."""
+        if link.is_rebound and issubclass(type(value), np.ndarray | jax.ShapeDtypeStruct):
+            return not self._kept.is_changed(value)
+        return link.is_kept and isinstance(value, jax.Array)
 
     def _is_open(self, link: Link) -> bool:
         """Whether the object is guarded by its parts, since a call may bring another like it."""
@@ -389,7 +399,10 @@ class Survey(Bookkeeping):
             attributes = {name: x for name, x in attributes.items() if not guards.is_atom(x)}
         else:
             self._guard(source, Test.TYPE, kind)
-        node.is_opaque = not _can_copy(kind)
+        # Once it is assigned to, an attribute that starts as the class's is the instance's.
+        assigned = sorted(map(str, self._kept.rebound.get(id(thing), ())))
+        attributes = class_defaults(thing, assigned) | attributes
+        node.is_opaque = not copying.can_copy(kind)
         parts = {
             name: self._part(node, link, _attribute(source, thing, name), name)
             for name in attributes
@@ -399,7 +412,8 @@ class Survey(Bookkeeping):
         for name in list(parts):
             # A library's code may read any of them, and a dataclass compares them all.
             is_compared = is_record and not isinstance(attributes[name], list | dict)
-            if not is_plain or is_compared or link.is_argument or link.is_kept:
+            is_kept = link.is_kept or name in assigned
+            if not is_plain or is_compared or link.is_argument or is_kept:
                 self._pending.append(parts.pop(name))
         if type(own := getattr(thing, "__dict__", None)) is dict and not link.in_library:
             names = source.then(Step.ATTRIBUTE, "__dict__").then(Step.CALL, list)
@@ -473,11 +487,6 @@ def _is_special(name: object) -> bool:
 
 def _is_in_instance(link: Link) -> bool:
     return link.owner is not None and not isinstance(link.owner, dict)
-
-
-def _can_copy(kind: type) -> bool:
-    is_python = all(x.__flags__ & (1 << 9) for x in kind.__mro__[:-1])  # No base is written in C.
-    return kind is types.SimpleNamespace or (is_python and not hasattr(kind, "__del__"))
 
 
 def _class_attribute(source: Source, name: str, found: object) -> Source:
