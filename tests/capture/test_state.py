@@ -243,10 +243,12 @@ def test_state_behind_another_object(route):
 
 
 @pytest.mark.parametrize(
-    "container", [array.array("d", [0]), np.zeros(1, object), collections.UserList([0])]
+    "make",
+    [lambda: array.array("d", [0]), lambda: np.zeros(1, object), lambda: collections.UserList([0])],
 )
-def test_container_that_cannot_be_followed(container):
+def test_container_that_cannot_be_followed(make):
     def program(x):
+        container = make()
         if x > 0:
             container[0] = 1
         return container[0]

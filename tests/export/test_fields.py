@@ -146,6 +146,7 @@ REFUSED = [
     (NARROW.format(0, "s.v += 1000"), "one type"),
     (NARROW.format(1000, "return s.v * 100"), "one type"),
     (NARROW.format(0, "return s.v * 40000"), "one type"),
+    ("s.v = 0\ndef f(x): y = isinstance(s.v, int); s.v = x; return y", "one type"),
     ("s.v = np.array([0, 1])\ndef f(x): s.v[0] = x; s.v = s.v / 2", "one type"),
     ("s.v = np.zeros(2, bool)\ndef f(x): s.v = ~s.v + np.array([x > 0, 1])", "one type"),
     ("s.v = t.v = np.ones(2)\ndef f(x): s.v = s.v + x\ndef g(x): t.v += x", "also reached as"),

@@ -395,12 +395,12 @@ def test_an_export_that_would_freeze_a_counter_is_refused(tmp_path, semantics):
 
         def push(self, ring):
             ring[self.head] = 1
-            self.head += 1
+            Window.head += 1
 
     window = Window()
     with pytest.raises(barejax.Error, match="outlives the call") as caught:
         barejax.export(window.push, np.zeros(4, "f"), name="f", out=tmp_path, semantics=semantics)
-    assert "self.head += 1" in caught.value.location.excerpt()
+    assert "Window.head += 1" in caught.value.location.excerpt()
     assert window.head == 0
 
 

@@ -122,7 +122,7 @@ def _blamed(error: Exception, retyped: Sequence[tuple[Uses, Typing]]) -> Excepti
         return error
     uses, typing = retyped[0]
     at = replace(uses, location=diagnosis.raised_at(error) or uses.location)
-    refusal = at.refusal(type(uses.start).__name__, f"np.{typing.item[0]}")
+    refusal = at.refusal(f"of type {type(uses.start).__name__}", f"np.{typing.item[0]}")
     refusal.__cause__ = error
     return refusal
 
@@ -205,7 +205,11 @@ class _Tracing:
         typings = list(map(self._types.get, self.keys))
         trace = self._kept.trace
         trace.use, self.semantics = None, semantics
-        trace.promoted = {k: x.promoted for k, x in enumerate(typings) if x and x.promoted}
+        trace.promoted = {
+            k: x.promoted
+            for k, x in enumerate(typings)
+            if x and (x.promoted or field_types.is_of_another_kind(self.inputs.value(k), x))
+        }
         self.avals = list(map(_retyped, given, typings))
         lowered, least = shapes.trace_widest(self.avals, lower)
         self.drifts = trace.drifts

@@ -54,7 +54,7 @@ def next_typing(uses: Uses, known: Typing | None) -> Typing:
     if not isinstance(own[0], np.dtype):  # A key.
         return Typing(own)
     if uses.needs_tag:
-        raise uses.refusal("Python's int", f"np.{own[0]}")
+        raise uses.refusal(f"Python's {type(uses.start).__name__}", f"np.{own[0]}")
     others = sorted({x for each in uses.assigned for x in each.types}, key=str)
     with uses.semantics.precision():
         joint = _joint([own, *others], uses)
@@ -67,6 +67,11 @@ def next_typing(uses: Uses, known: Typing | None) -> Typing:
             raise uses.refusal(f"np.{dtype}", f"np.{joint[0]}")
     is_narrowed = is_pythons and not joint[1] and joint[0].kind != "b"
     return _narrowed(uses, joint) if is_narrowed else Typing(joint)
+
+
+def is_of_another_kind(start: object, typing: Typing) -> bool:
+    """Whether a field that starts as Python's integer or truth value has become a float."""
+    return type(start) in (bool, int) and typing.item[0].kind not in "biu"
 
 
 def _joint(types: Sequence[ItemType], uses: Uses) -> ItemType:

@@ -1,7 +1,7 @@
 """The types that exported code assigns to its inputs, from which each field gets its own.
 
-A narrow integer that starts as Python's is a promoted number, as after a join. There is no place
-in C for a tag, so a use that would need one is refused.
+A field that starts as Python's integer and gets another type is a promoted number, as after a join.
+There is no place in C for a tag, so a use that would need one is refused.
 """
 
 from collections.abc import Sequence
@@ -23,8 +23,9 @@ def _label(number: int) -> str:
 
 def mark_promoted(leaves: Sequence[jax.Array]) -> None:
     for number, bounds in Outer.current().kept.trace.promoted.items():
-        member = Member(np.dtype(int), True, bounds)
-        numbers.amend(leaves[number], union=Union(frozenset([member]), frozenset([_label(number)])))
+        # Without bounds, only a use that depends on the very type asks for a tag.
+        members = frozenset([Member(np.dtype(int), True, bounds)] if bounds else [])
+        numbers.amend(leaves[number], union=Union(members, frozenset([_label(number)])))
 
 
 def needing_tags() -> frozenset[int]:

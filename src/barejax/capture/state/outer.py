@@ -65,8 +65,8 @@ class Drift(NamedTuple):
 class Trace:
     """What an export and the trace under way tell each other. Inputs go by their numbers."""
 
-    # The inputs that may stand for one of Python's integers, with its bounds.
-    promoted: dict[int, tuple[int, int]] = field(default_factory=dict)
+    # The inputs that may stand for one of Python's numbers. Those that may wrap have its bounds.
+    promoted: dict[int, tuple[int, int] | None] = field(default_factory=dict)
     drifts: list[Drift] = field(default_factory=list)
     use: StateUse | None = None  # Of the last attempt that got to the function's end.
 
