@@ -32,6 +32,11 @@ def function_of(body, **names):
         "b = np.asarray(a * 2); d = b; d += 1; return b + 0",
         "b = np.zeros(()); d = b; d += a; return b + 0",
         "b = outer.total; b += a",
+        "b = outer.total\n    for _ in range(int(a)): b += 1",
+        "b = np.where(a > 0, a, 1.0); d = b; d += 1; return b + 0",
+        "v = np.ones(2) * a; b = v[0, ...]; b += 1; return v[0]",
+        "v = np.ones(1) * a; b = v.reshape(()); b += 1; return v[0]",
+        "d = b = np.array(a)\n    for _ in range(int(a)): d += 1\n    return b + 0",
     ],
 )
 def test_an_array_without_axes_loses_no_store(body):

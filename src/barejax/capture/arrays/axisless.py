@@ -5,7 +5,7 @@ the others, so that to read them is an error.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -19,6 +19,8 @@ from barejax.capture.state.session import LastingState
 from barejax.capture.state.values import Contents, Poison, Tracer, is_numeric
 from barejax.core.errors import CompileError, Location, caller_location
 
+_T = TypeVar("_T")
+
 _REMEDY = "Use an array of one item, or take a `.copy()` where the two names part."
 
 
@@ -28,6 +30,7 @@ class _Arrays(LastingState):
 
     own: dict[int, object] = field(default_factory=dict)  # The function has made them.
     views: dict[int, tuple[object, list[Root]]] = field(default_factory=dict)  # Of the others.
+    showing: dict[int, tuple[object, list[Root]]] = field(default_factory=dict)
     updated: dict[int, tuple[object, Location | None]] = field(default_factory=dict)
 
 
@@ -62,6 +65,20 @@ def shown(view: Contents, array: Any) -> Any:
     return derived_from(view, source, None)
 
 
+def may_show(scalar: _T, source: Any) -> _T:
+    """Notes that NumPy may have an array without axes for `scalar`, with an item of `source`."""
+    if isinstance(scalar, Tracer) and not scalar.shape and scalar is not source:
+        _Arrays.current().showing[id(scalar)] = scalar, reference_of(source).roots()
+    return scalar
+
+
+def spoil_shown(scalar: object) -> None:
+    """For `+=` on `scalar`, which makes a new one."""
+    for root in _Arrays.current().showing.get(id(scalar), (scalar, []))[1]:
+        if not root.is_gone():
+            _spoil(root)
+
+
 def spoil_views(array: object) -> None:
     """For a store to an input."""
     for root in _Arrays.current().views.get(id(array), (array, []))[1]:
@@ -73,9 +90,7 @@ def updated(array: Any, result: object) -> object:
     """What the target of `+=` holds next: a new array, while `array` must no longer be read."""
     for root in reference_of(array).roots():
         root.spoil_copies()
-        root.advance(_stale())
-    if outer.is_known(array):
-        _Arrays.current().updated[id(array)] = array, caller_location()
+        _spoil(root)
     if not isinstance(result, Tracer | np.generic) or result.shape:
         return result
     item = (
@@ -95,6 +110,12 @@ def refuse_lost_updates() -> None:
             if id(part) in changed:
                 cause = "this changes an outer array without axes in place, which would be lost"
                 raise CompileError(cause, changed[id(part)][1], _REMEDY)
+
+
+def _spoil(root: Root) -> None:
+    root.advance(_stale())
+    if isinstance(root.origin, np.ndarray) and outer.is_known(root.origin):
+        _Arrays.current().updated[id(root.origin)] = root.origin, caller_location()
 
 
 def _stale() -> Poison:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.arrays import axisless
 from barejax.capture.arrays.copies import fresh
 from barejax.capture.join import stacks
 from barejax.capture.join.abstract import (
@@ -25,7 +26,7 @@ from barejax.capture.join.describing import describe
 from barejax.capture.join.items import FLAG
 from barejax.capture.join.joining import promoted
 from barejax.capture.join.structures import Stacked, children_of
-from barejax.capture.state import allocation, intervals, numbers, symbols, tagging, widths
+from barejax.capture.state import allocation, intervals, meaning, numbers, symbols, tagging, widths
 from barejax.capture.state.failures import check
 from barejax.capture.state.intervals import Bounds
 from barejax.capture.state.owners import Heap, Slot
@@ -228,7 +229,7 @@ class Unpacker:
         self.handles: Mapping[Place, Contents] = {}  # Those of the leaves.
         self.bounds: Mapping[int, Bounds] = {}  # Closer than their kinds', by position.
         self._loop, self._from_data, self._taken = loop, from_data, 0
-        self._plain, self._is_deferred = like.plain, is_deferred
+        self._plain, self._is_deferred, self._sources = like.plain, is_deferred, like.values
 
     def for_leaves(self) -> Iterator[jax.Array]:
         return iter(self.arrays[self._plain :])
@@ -266,6 +267,9 @@ class Unpacker:
         own = fresh(array) if numbers.is_noted(array) else array
         if kind.bounds and position in self.bounds:
             kind = replace(kind, bounds=intervals.narrowed(kind.bounds, self.bounds[position]))
+        source = self._sources[position] if position < len(self._sources) else None
+        if axisless.is_axisless(source) and not axisless.is_input(source) and meaning.is_numpy():
+            axisless.may_show(own, source)
         is_known = kind.is_exact and position not in self._from_data
         loop = self._loop if is_known and kind.is_python else None
         return numbers.amend(kind.held(own), loop=loop, is_deferred=is_known and self._is_deferred)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from barejax.capture.arrays import axisless
-from barejax.capture.arrays.copies import is_mutable
+from barejax.capture.arrays.copies import fresh, is_mutable
 from barejax.capture.arrays.reading import force, read, read_all
 from barejax.capture.arrays.references import (
     derived_from,
@@ -94,17 +94,19 @@ def _of_scalar(
 ) -> object:
     """A view, a copy or a conversion of a number, or of an array without axes."""
     new = _as_rehearsed(entry, arguments, result, trial)
-    if not isinstance(new, Tracer) or not isinstance(trial.result, np.ndarray):
-        return new
-    if axisless.is_axisless(first) and not _is_copied(entry, arguments, first, new):
-        return axisless.shown(new, first)
-    is_plain = isinstance(new.dtype, np.dtype) and not new.shape
-    return axisless.made(new) if is_plain and not meaning.dialect() else new
+    is_view = axisless.is_axisless(first) and isinstance(new, Tracer)
+    is_view = is_view and isinstance(trial.result, np.ndarray)
+    is_view = is_view and not _is_copied(entry, arguments, first, new)  # type: ignore[arg-type]
+    return axisless.shown(new, first) if is_view else new  # type: ignore[arg-type]
 
 
 def _new(result: Any, model: object, arguments: Arguments) -> Any:
     result = array_methods.as_new(result, tuple(arguments.values()))
     mark_numpy(result)
+    if isinstance(result, Tracer) and not result.shape and isinstance(result.dtype, np.dtype):
+        if isinstance(model, np.ndarray) and not meaning.dialect():
+            return axisless.made(result)
+        return fresh(result) if axisless.is_axisless(result) else result
     if isinstance(model, np.ndarray) and not model.flags.c_contiguous:
         layouts.mark_out_of_order(result)
     if isinstance(model, np.ndarray) and not model.flags.writeable and is_contents(result):
@@ -119,8 +121,10 @@ def _as_rehearsed(entry: Entry, arguments: Arguments, result: object, trial: Reh
 
     def identify(number: int, part: Any) -> object:
         model = models[number] if len(models) == len(parts) else None
-        if not is_contents(part) or (shown := trial.source_of(model)) is None:
+        if (shown := trial.source_of(model)) is None:
             return _new(part, model, arguments)
+        if not is_contents(part):
+            return axisless.may_show(_new(part, model, arguments), shown[0])
         source, is_same = shown
 
         def show(whole: Contents) -> Contents:

@@ -51,6 +51,7 @@ def augment(name: str, target: object, operand: object, in_place: bool = False) 
             return _augment_array(target, binary(name, target, operand), True)
         with lost_updates.rebinding(reference.roots()):
             return _augment_array(target, binary(name, target, operand), False)
+    axisless.spoil_shown(target)
     is_axisless = axisless.is_axisless(target)
     if is_axisless and (box := box_of(target, meaning.is_numpy())):
         result = binary(name, target, operand)

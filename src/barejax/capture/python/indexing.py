@@ -79,6 +79,8 @@ def get_item(container: Any, index: Any) -> Any:
     container = force(container)
     if is_array(container) and not current().plain:
         items = array_items.load(reference_of(container), parts := array_items.as_index(index))
+        if meaning.is_numpy() and any(x is Ellipsis for x in parts):
+            axisless.may_show(items, container)
         # An array without axes selects a copy, where an integer gives a view.
         is_copy = flat.is_flat(container) or any(map(axisless.is_axisless, parts))
         return dispatch.call(np.copy, items) if is_copy and is_array(items) else items
