@@ -103,6 +103,6 @@ def test_helium_keeps_subnormal_numbers(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["cortex-m4", "cortex-m55"])
-def test_a_named_target_is_what_probing_its_cpu_finds(name):
+def test_a_named_cortex_m_is_what_probing_its_cpu_finds(name):
     named = targets.NAMED[name]
     assert targets.find_target(named.triple, named.cpu) == named

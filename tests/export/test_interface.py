@@ -286,7 +286,7 @@ def test_a_cpu_gives_its_abilities():
 @pytest.mark.parametrize("name", NAMED)
 def test_the_named_targets_claim_only_what_llvm_finds(name):
     named = NAMED[name]
-    found = find_target(named.triple, named.cpu + named.features)
+    found = find_target(named.triple, ",".join(filter(None, (named.cpu, named.features))))
     for ability in (
         "pointer_bits",
         "vector_bits",
@@ -294,6 +294,8 @@ def test_the_named_targets_claim_only_what_llvm_finds(name):
         "has_rounding",
         "has_sqrt",
         "small_code",
+        "dot_unit",
+        "vector_float_bits",
     ):
         assert getattr(named, ability) == getattr(found, ability), ability
 
