@@ -16,7 +16,7 @@ from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 PYTHON = "3.13"  # Every admitted JAX has a wheel for it.
-ONE_IN = 12
+ONE_IN = 16
 
 
 def admitted_minors() -> list[str]:

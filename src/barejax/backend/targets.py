@@ -225,7 +225,7 @@ def _probed(triple: str, choice: str) -> Target:
     if dot_unit == "smlad" and re.match(r"(arm|thumb)v[45]", triple):
         dot_unit = ""  # These have only the single multiply-add.
     float_bits = 0 if dot_unit == "helium" else 64
-    if architecture.startswith("riscv"):
+    if vector_bits and architecture.startswith("riscv"):
         float_bits = 64 if "vfmul.vv" in assembly else 32 if "vfadd.vv" in assembly else 0
     more = [_FUSING] * (triple.startswith("thumb") and "fmaf" not in calls)
     more += [_NO_MVE_FLOATS] * (dot_unit == "helium")
