@@ -158,3 +158,13 @@ def test_an_activation_with_two_readers_stays_narrow(tmp_path):
 
     found = chips.check_all("cortex-m4", tmp_path, {"gated": (gated, weights(1, 16, 16, 4))})
     assert found["gated"].workspace_bytes < 1.1 * 16**3
+
+
+def test_a_gradient_that_needs_an_axis_to_have_items(tmp_path):
+    def loss(x):
+        spread = lax.pad(x, np.float32(0), [(0, 0, 0), (0, 3, 3)])
+        return (lax.scan(lambda total, row: (total, row), 0.0, spread)[1] * spread).sum()
+
+    x, slope = RANDOM.standard_normal((3, 4), np.float32), barejax.grad(loss)
+    with chips.running("cortex-m4", tmp_path, {"f": (slope, x)}, shapes=("n, m",)) as chip:
+        np.testing.assert_allclose(chip.call("f", x.shape, [x], [x]).results[0], 2 * x)

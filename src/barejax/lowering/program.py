@@ -7,7 +7,7 @@ import numpy as np
 from barejax.autodiff import expand_opaque_calls, in_precision_of
 from barejax.autodiff.conditional_stores import with_conditional_stores
 from barejax.core import jax_internals, limits, settings
-from barejax.core.capacity import CAPACITIES, Capacity
+from barejax.core.capacity import CAPACITIES
 from barejax.core.captured import Captured
 from barejax.core.errors import CompileError, Error
 from barejax.core.jax_internals import core, source_info_util
@@ -36,11 +36,9 @@ class LoweredModule:
 
 def lower(captured: Captured, options: Options, keeps_calls: bool) -> LoweredModule:
     """Lowers into a new module of the current MLIR context. Unless it `keeps_calls`, it inlines."""
-    capacity = CAPACITIES[options.target.pointer_bits]
-    costs = CostModel(keeps_calls, options.target.small_code and has_layers(captured.jaxpr))
     try:
         with mlir_location(captured.location), in_precision_of(captured.jaxpr), settings.own_code():
-            return _lower(captured, options.embed_limit, capacity, costs)
+            return _lower(captured, options, keeps_calls)
     except Error as error:
         error.location = error.location or captured.location
         raise
@@ -58,12 +56,11 @@ def lower(captured: Captured, options: Options, keeps_calls: bool) -> LoweredMod
         ) from error
 
 
-def _lower(
-    captured: Captured, embed_limit: int | None, capacity: Capacity, costs: CostModel
-) -> LoweredModule:
+def _lower(captured: Captured, options: Options, keeps_calls: bool) -> LoweredModule:
     jaxpr = jax_internals.of_plain_arrays(with_outer_refs_on_host(captured.jaxpr))
     jaxpr = with_conditional_stores(predicated(expand_opaque_calls(jaxpr)), is_final=True)
     jaxpr = jax_internals.without_dead_code(jaxpr)
+    costs = CostModel(keeps_calls, options.target.small_code and has_layers(jaxpr))
     if USER_RULES and any(
         x.primitive in USER_RULES for x in limits.distinct_equations(jaxpr.jaxpr)
     ):
@@ -78,8 +75,8 @@ def _lower(
         main = ops.function(conventions.MAIN, [], [], private=False)
     with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
-        program = ProgramState(module, capacity, costs)
-        walker = Walker(program, Constants(entry, embed_limit), captured.location)
+        program = ProgramState(module, CAPACITIES[options.target.pointer_bits], costs)
+        walker = Walker(program, Constants(entry, options.embed_limit), captured.location)
         start = walker.new_place()
         arguments = walker.symbols.bind_arguments(arguments, inputs, start)
         for aval in inputs:
