@@ -6,8 +6,13 @@ import pytest
 from quantization.checks import INT8, check, normal, products, weights
 
 nn = pytest.importorskip("flax.linen")
-nnx = pytest.importorskip("flax.nnx")
 eqx = pytest.importorskip("equinox")
+
+
+@pytest.fixture
+def nnx():
+    """It uses private parts of JAX, and so cannot be imported under every version."""
+    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 def applied(module, shape):
@@ -68,7 +73,7 @@ def test_linens_sequence_models(module):
 
 
 @pytest.mark.sweep
-def test_nnx():
+def test_nnx(nnx):
     rngs = nnx.Rngs(0)
     model = nnx.Sequential(
         *(nnx.Conv(2, 8, (3, 3), rngs=rngs), nnx.BatchNorm(8, rngs=rngs), nnx.relu),
@@ -79,7 +84,7 @@ def test_nnx():
 
 
 @pytest.mark.sweep
-def test_an_nnx_lstm():
+def test_an_nnx_lstm(nnx):
     parts = nnx.split(nnx.RNN(nnx.LSTMCell(4, 8, rngs=nnx.Rngs(0))))
     check_model(lambda x: nnx.merge(*parts, copy=True)(x), (1, 10, 4))
 
