@@ -64,7 +64,7 @@ LAYERS = {
         "to_llvm",
         "user_passes",
         "compilation",
-        "rows",
+        "rows runners",
         "stages",
         "selection",
         "__init__",

@@ -31,3 +31,7 @@ class Target:
     # The widest floats that vectors may hold. Helium flushes subnormals to zero.
     vector_float_bits: int = field(default=64, repr=False)
     dot_unit: str = field(default="", repr=False)  # A key of `pipeline.kernel.dot_products.UNITS`.
+
+    def has_fpu_for(self, bits: int) -> bool:
+        """Whether floats of this width are done in hardware, square roots included."""
+        return self.has_sqrt or (bits <= 32 and self.has_fpu)

@@ -4,14 +4,9 @@ The JIT, export, the explorer and `barejax opt` all read it. The IR between any 
 MLIR, which can be printed and parsed again.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from barejax.mlir import ir
-from barejax.pipeline.bufferize.bufferize import bufferize
-from barejax.pipeline.bufferize.early_stores import stored_before
-from barejax.pipeline.bufferize.plan import plan_memory
-from barejax.pipeline.bufferize.strides import apply_strides
+from barejax.pipeline import runners
 from barejax.pipeline.bufferize.threads import choose_parallel_loops
 from barejax.pipeline.compilation import Compilation, Level
 from barejax.pipeline.firmware.constants import fold_constants, narrow_constants
@@ -22,122 +17,29 @@ from barejax.pipeline.firmware.unrolling import unroll_matrices
 from barejax.pipeline.firmware.windows import pad_in_place, shift_in_place
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import clean_up, run_upstream
-from barejax.pipeline.loops.appends import hoist_appends
-from barejax.pipeline.loops.bounds_checks import remove_needless_checks
-from barejax.pipeline.loops.counted_loops import normalize_counted_loops, settle_flags
 from barejax.pipeline.loops.promotion import promote_items
 from barejax.pipeline.loops.sharing import thread_loops
-from barejax.pipeline.loops.sums import reorder_sums
 from barejax.pipeline.loops.unrolling import unroll_short_loops
-from barejax.pipeline.loops.versioning import version_loops
 from barejax.pipeline.rows import BuiltinPass, ExtensionPoint, RunsWhen
 from barejax.pipeline.tensor.contraction import allow_contraction
-from barejax.pipeline.tensor.fusion import fuse
 from barejax.pipeline.tensor.generalize import (
     generalize,
     selects_to_branches,
     split_complex_constants,
 )
-from barejax.pipeline.tensor.raising import raise_loops
 from barejax.pipeline.tensor.stores import unwrap_stores
-from barejax.pipeline.tensor.tiling import tile
 from barejax.pipeline.tensor.update_order import order_updates
-from barejax.pipeline.to_llvm.allocations import lower_allocations
 from barejax.pipeline.to_llvm.checks import branch_around_clamps
 from barejax.pipeline.to_llvm.control_flow import lower_control_flow
 from barejax.pipeline.to_llvm.entry_points import define_entry_points, lower_signature
 from barejax.pipeline.to_llvm.fma import use_fused_multiply_adds
-from barejax.pipeline.to_llvm.kernels import lower_accesses
 from barejax.pipeline.to_llvm.leftovers import lower_leftovers
 from barejax.pipeline.to_llvm.speculation import keep_late_branches
-from barejax.pipeline.to_llvm.tasks import outline_parallel_loops
 from barejax.pipeline.to_llvm.translate import to_llvm_dialect
 from barejax.pipeline.user_passes import normal_form
 from barejax.pipeline.user_passes.passes import Edit, Pass
 from barejax.pipeline.user_passes.vectors import lower_vectors
 from barejax.pipeline.vector_math import expand_math
-from barejax.pipeline.vectorize.layouts import build_descriptors
-
-
-def _each(run: Callable[[ir.Operation], object]) -> Callable[[Compilation], None]:
-    """A pass that works on one function at a time."""
-
-    def on_module(unit: Compilation) -> None:
-        for function in traversal.bodies(unit.module):
-            run(function)
-
-    return on_module
-
-
-def _then_sweep(run: Callable[[Compilation], None]) -> Callable[[Compilation], None]:
-    """A pass that leaves dead operations behind."""
-
-    def swept(unit: Compilation) -> None:
-        run(unit)
-        run_upstream(unit.module, "trivial-dce")
-
-    return swept
-
-
-def _put_channels_last(unit: Compilation) -> None:
-    for function in traversal.bodies(unit.module):
-        put_channels_last(function, unit.options.target)
-
-
-def _fold_constants(unit: Compilation) -> None:
-    for function in traversal.bodies(unit.module):
-        fold_constants(function, unit.options.target)
-
-
-def _canonicalize_loops(unit: Compilation) -> None:
-    if sum(map(settle_flags, traversal.bodies(unit.module))):
-        run_upstream(unit.module, "canonicalize,loop-invariant-code-motion,canonicalize")
-    for function in traversal.bodies(unit.module):
-        normalize_counted_loops(function, unit.options.target.pointer_bits)
-
-
-def _eliminate_bounds_checks(unit: Compilation) -> None:
-    _each(remove_needless_checks)(unit)
-    clean_up(unit.module)
-
-
-def _hoist_appends(unit: Compilation) -> None:
-    bits = unit.options.target.pointer_bits
-    changed = [x for x in traversal.bodies(unit.module) if bits == 64 and hoist_appends(x)]
-    if not changed:
-        return
-    if "canonicalize-loops" not in unit.disabled:
-        for function in changed:
-            normalize_counted_loops(function, bits)
-    clean_up(unit.module)
-    _eliminate_bounds_checks(unit)
-
-
-def _version_loops(unit: Compilation) -> None:
-    if sum(map(version_loops, traversal.bodies(unit.module))):
-        run_upstream(unit.module, "canonicalize")
-
-
-def _fuse(unit: Compilation) -> None:
-    for function in traversal.bodies(unit.module):
-        fuse(function, unit.options.target, pack="pack" not in unit.disabled)
-    run_upstream(unit.module, "trivial-dce")
-
-
-def _raise_loops(unit: Compilation) -> None:
-    for function in traversal.bodies(unit.module):
-        raise_loops(function, unit.options.target, pack="pack" not in unit.disabled)
-
-
-def _reorder_sums(unit: Compilation) -> None:
-    if unit.options.target.vector_bits and unit.options.target.vector_float_bits:
-        _each(reorder_sums)(unit)
-
-
-def _tile(unit: Compilation) -> None:
-    for function in traversal.bodies(unit.module):
-        tile(function, unit.options, pack="pack" not in unit.disabled)
-    run_upstream(unit.module, "trivial-dce")
 
 
 def _normalize_optimized(unit: Compilation) -> None:
@@ -147,49 +49,6 @@ def _normalize_optimized(unit: Compilation) -> None:
             if row.is_due(unit):
                 row.apply(unit)
     normal_form.generalize_named_ops(unit.module)
-
-
-def _bufferize(unit: Compilation) -> None:
-    unit.metadata = replace(unit.metadata, remarks=bufferize(unit.module, unit.options.target))
-
-
-def _thread_loops(unit: Compilation) -> None:
-    for function in traversal.bodies(unit.module):
-        thread_loops(function, unit.options.target)
-
-
-def _apply_strides(unit: Compilation) -> None:
-    unit.metadata = replace(unit.metadata, strided_inputs=apply_strides(unit.module))
-
-
-def _plan_memory(unit: Compilation) -> None:
-    plan = plan_memory(unit.module, unit.options.target)
-    unit.metadata = replace(
-        unit.metadata,
-        workspace_bytes=plan.workspace_bytes,
-        stack_bytes=plan.stack_bytes,
-        buffers=plan.buffers,
-        stored_before_growth=stored_before(unit.module, markers.RESERVE),
-        stored_before_result=stored_before(unit.module, markers.RESULT),
-    )
-
-
-def _lower_allocations(unit: Compilation) -> None:
-    grows = lower_allocations(unit.module, unit.options.target)
-    unit.metadata = replace(unit.metadata, grows=grows)
-
-
-def _vectorize(unit: Compilation) -> None:
-    unit.metadata = lower_accesses(unit.module, unit.options, unit.metadata)
-
-
-def _build_descriptors(unit: Compilation) -> None:
-    build_descriptors(unit.module.operation, unit.options.target)
-
-
-def _outline_tasks(unit: Compilation) -> None:
-    parallel = outline_parallel_loops(unit.module, unit.options.target)
-    unit.metadata = replace(unit.metadata, parallel=parallel)
 
 
 def _has_callees(unit: Compilation) -> bool:
@@ -252,7 +111,7 @@ _PREPARATION = (
     BuiltinPass(
         "canonicalize-loops",
         "Turns a `while` that only counts into an `scf.for` with one counter.",
-        _canonicalize_loops,
+        runners.run_canonicalize_loops,
         _TENSORS,
         optional=True,
         when=_LOOPS,
@@ -260,7 +119,7 @@ _PREPARATION = (
     BuiltinPass(
         "eliminate-bounds-checks",
         "Removes the clamps and range checks that loop bounds and branches settle.",
-        _eliminate_bounds_checks,
+        runners.run_eliminate_bounds_checks,
         _TENSORS,
         optional=True,
         when=_LOOPS,
@@ -268,7 +127,7 @@ _PREPARATION = (
     BuiltinPass(
         "hoist-appends",
         "Grows an array once before a counted loop that appends to it in every iteration.",
-        _hoist_appends,
+        runners.run_hoist_appends,
         _TENSORS,
         optional=True,
         when=_LOOPS,
@@ -276,7 +135,7 @@ _PREPARATION = (
     BuiltinPass(
         "version-loops",
         "Tests the indices of a nest of loops once, and runs a copy without checks.",
-        _version_loops,
+        runners.run_version_loops,
         _TENSORS,
         optional=True,
         when=_ROOM_FOR_CODE,
@@ -284,13 +143,13 @@ _PREPARATION = (
     BuiltinPass(
         "split-complex-constants",
         "Builds each constant complex array from an array of reals.",
-        _each(split_complex_constants),
+        runners.each(split_complex_constants),
         _TENSORS,
     ),
     BuiltinPass(
         "select-to-branch",
         "Turns a choice between whole arrays into an `scf.if`.",
-        _each(selects_to_branches),
+        runners.each(selects_to_branches),
         _TENSORS,
         optional=True,
     ),
@@ -303,13 +162,13 @@ _PREPARATION = (
     BuiltinPass(
         "unwrap-stores",
         "Takes each store of a slice out of the region that has kept upstream's folds off it.",
-        _each(unwrap_stores),
+        runners.each(unwrap_stores),
         _TENSORS,
     ),
     BuiltinPass(
         "order-updates",
         "Moves an update after the reads of the old version, so that it can be done in place.",
-        _each(order_updates),
+        runners.each(order_updates),
         _TENSORS,
         optional=True,
         when=_PURE_KERNELS,
@@ -317,7 +176,7 @@ _PREPARATION = (
     BuiltinPass(
         "allow-contraction",
         "Lets a sum become a multiply-add, unless that would spoil a cancellation.",
-        _each(allow_contraction),
+        runners.each(allow_contraction),
         _TENSORS,
     ),
 )
@@ -331,7 +190,7 @@ _NORMALIZE_MEMREFS = BuiltinPass(
 _PLAN_MEMORY = BuiltinPass(
     "plan-memory",
     "Places each array on the stack, in the workspace or in a store that grows.",
-    _plan_memory,
+    runners.run_plan_memory,
     (Level.MEMREFS,),
     when=RunsWhen("without users' passes on memrefs", lambda unit: not _plans_late(unit)),
 )
@@ -351,7 +210,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "unroll-matrices",
             "Writes out the algebra of small matrices, and folds their zeros and ones.",
-            _then_sweep(lambda unit: unroll_matrices(unit.module, unit.options.target)),
+            runners.then_sweep(lambda unit: unroll_matrices(unit.module, unit.options.target)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -359,7 +218,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "narrow-constants",
             "Stores each table of integers in the narrowest type that holds it.",
-            _then_sweep(_each(narrow_constants)),
+            runners.then_sweep(runners.each(narrow_constants)),
             _TENSORS,
             optional=True,
             when=_EXPORTED,
@@ -367,7 +226,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "shift-in-place",
             "Moves a sliding window's items within its own memory.",
-            _then_sweep(_each(shift_in_place)),
+            runners.then_sweep(runners.each(shift_in_place)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -375,7 +234,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "pad-in-place",
             "Has the input of a convolution computed straight into its padded array.",
-            _then_sweep(_each(pad_in_place)),
+            runners.then_sweep(runners.each(pad_in_place)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -383,7 +242,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "fuse",
             "Computes tensors inside the kernels that use them, unless storing them is cheaper.",
-            _fuse,
+            runners.run_fuse,
             _TENSORS,
             optional=True,
             when=_PURE_KERNELS,
@@ -391,7 +250,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "raise-loops",
             "Turns nests of scalar loops with independent iterations into kernels.",
-            _raise_loops,
+            runners.run_raise_loops,
             _TENSORS,
             optional=True,
             when=_PURE_KERNELS,
@@ -399,7 +258,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "unroll-loops",
             "Writes out a loop of a few scalar steps that stands in another.",
-            _each(unroll_short_loops),
+            runners.each(unroll_short_loops),
             _TENSORS,
             optional=True,
             when=_ROOM_FOR_CODE,
@@ -407,7 +266,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "promote-items",
             "Keeps an item that each iteration of a loop updates in a register meanwhile.",
-            _each(promote_items),
+            runners.each(promote_items),
             _TENSORS,
             optional=True,
             when=_LOOPS,
@@ -415,7 +274,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "reorder-sums",
             "Lets an innermost loop add up its terms in any order, and so in vectors.",
-            _reorder_sums,
+            runners.run_reorder_sums,
             _TENSORS,
             optional=True,
             when=_LOOPS,
@@ -423,7 +282,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "put-channels-last",
             "Stores the input of a narrow product with the axis that it sums over last.",
-            _then_sweep(_put_channels_last),
+            runners.then_sweep(runners.each_for_target(put_channels_last)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -431,7 +290,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "fold-constants",
             "Computes what kernels make of constants alone, and lays weights out for products.",
-            _then_sweep(_fold_constants),
+            runners.then_sweep(runners.each_for_target(fold_constants)),
             _TENSORS,
             optional=True,
             when=_EXPORTED,
@@ -439,7 +298,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "fuse-epilogues",
             "Finishes each result of a reduction before it is stored.",
-            _then_sweep(_each(fuse_epilogues)),
+            runners.then_sweep(runners.each(fuse_epilogues)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -447,7 +306,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "stream-rows",
             "Runs layers together, a row at a time, where that lowers the peak of memory.",
-            _then_sweep(_each(stream_rows)),
+            runners.then_sweep(runners.each(stream_rows)),
             _TENSORS,
             optional=True,
             when=_FIRMWARE,
@@ -455,7 +314,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "tile",
             "Runs neighbouring large kernels together, a tile of rows at a time.",
-            _tile,
+            runners.run_tile,
             _TENSORS,
             optional=True,
             when=_PURE_KERNELS,
@@ -473,7 +332,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "bufferize",
             "Turns tensors into memrefs, updating in place wherever the old value is dead.",
-            _bufferize,
+            runners.run_bufferize,
             _TENSORS,
         ),
         BuiltinPass(
@@ -485,7 +344,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "thread-loops",
             "Cuts a nest of loops into tasks, if no iteration writes what another touches.",
-            _thread_loops,
+            runners.each_for_target(thread_loops),
             (Level.MEMREFS,),
             optional=True,
             when=RunsWhen("for code that has threads", lambda unit: unit.options.threaded),
@@ -499,7 +358,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "apply-strides",
             "Gives arguments that are not contiguous, and every view of them, strided layouts.",
-            _apply_strides,
+            runners.run_apply_strides,
             (Level.MEMREFS,),
             when=RunsWhen(
                 "for a call that writes to a strided argument",
@@ -519,14 +378,14 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "keep-late-branches",
             "Keeps a choice as a branch where its condition comes long after its operands.",
-            _each(keep_late_branches),
+            runners.each(keep_late_branches),
             (*_TENSORS, *_BUFFERS),
             optional=True,
         ),
         BuiltinPass(
             "branch-around-clamps",
             "Turns the check and the clamp of an index in a loop into a branch, seldom taken.",
-            _each(branch_around_clamps),
+            runners.each(branch_around_clamps),
             (*_TENSORS, *_BUFFERS),
             optional=True,
             when=_ROOM_FOR_CODE,
@@ -540,13 +399,13 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "lower-allocations",
             "Turns stack arrays, constants and views of the workspace into pointers.",
-            _lower_allocations,
+            runners.run_lower_allocations,
             _POINTERS,
         ),
         BuiltinPass(
             "vectorize",
             "Emits kernels as vector loops, accesses through pointers, and polls in long loops.",
-            _vectorize,
+            runners.run_vectorize,
             _POINTERS,
         ),
         BuiltinPass(
@@ -558,13 +417,13 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         BuiltinPass(
             "build-descriptors",
             "Builds a memref descriptor for each pointer that is still used as a memref.",
-            _build_descriptors,
+            runners.run_build_descriptors,
             _POINTERS,
         ),
         BuiltinPass(
             "outline-tasks",
             "Moves the body of each parallel loop into a function that threads call.",
-            _outline_tasks,
+            runners.run_outline_tasks,
             _POINTERS,
         ),
         BuiltinPass(

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -112,7 +112,7 @@ class _Table:
     axes: list[Axis]
     items: Array
     extension: str
-    sources: set[ir.Value] = field(default_factory=set)
+    sources: set[ir.Value]
 
     def read(self, type_: ir.Type | None) -> Node:
         item = load(_constant(self.items), self.axes)

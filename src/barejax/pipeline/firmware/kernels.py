@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.pipeline.kernel.expression import Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel
-from barejax.pipeline.kernel.reader import read_kernel
+from barejax.pipeline.kernel.reader import outputs_before_fills, read_kernel, with_fills_taken_in
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import write_kernel
 
@@ -28,34 +27,16 @@ def kernels_in(function: ir.Operation, shapes: Shapes) -> Iterator[tuple[ir.Oper
 
 
 def kernel_of(operation: ir.Operation, shapes: Shapes) -> Kernel | None:
-    """A reduction starts from the number that its output is filled with, or else as `Previous`."""
+    """That of a live `linalg.generic`, with its fills taken in."""
     is_used = operation.name == "linalg.generic" and any(map(traversal.is_used, operation.results))
     kernel = read_kernel(operation, shapes) if is_used else None
-    if kernel is None:
-        return None
-    starts: dict[Node, Node] = {}
-    for k, target in enumerate(kernel.targets):
-        filling = traversal.producer(target.source)
-        is_filled = filling is not None and filling.name == "linalg.fill" and kernel.accumulators
-        starts[target] = (
-            shapes.node(filling.operands[0]) if filling and is_filled else Previous(k, target)
-        )
-    return kernel.rewritten(starts)
-
-
-def outputs_of(operation: ir.Operation) -> list[ir.Value]:
-    """The tensors that it writes, as they were before any fill that `kernel_of` has taken in."""
-    outputs = traversal.inputs_and_outputs(operation)[1]
-    fills = [
-        traversal.producer(x) if any(traversal.reduced_loops(operation)) else None for x in outputs
-    ]
-    return [x.operands[1] if x and x.name == "linalg.fill" else y for x, y in zip(fills, outputs)]
+    return kernel and with_fills_taken_in(kernel, shapes)
 
 
 def rewrite_kernel(operation: ir.Operation, kernel: Kernel, shapes: Shapes) -> None:
     """Runs `kernel` just before `operation`, into the same outputs, and hands it the users."""
     with ir.InsertionPoint(operation):
-        results = write_kernel(kernel, outputs_of(operation), shapes)
+        results = write_kernel(kernel, outputs_before_fills(operation), shapes)
     for old, new in zip(operation.results, results):
         old.replace_all_uses_with(new)
 

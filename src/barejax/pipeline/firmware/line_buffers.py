@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 from barejax.emit import tensors, types
 from barejax.mlir import ir
-from barejax.pipeline.firmware.kernels import kernel_of, outputs_of, readers
+from barejax.pipeline.firmware.kernels import kernel_of, readers
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.integers import made_by
 from barejax.pipeline.kernel import expression
 from barejax.pipeline.kernel.expression import Axis, Index, Load, Node, Previous
 from barejax.pipeline.kernel.kernel import Kernel
+from barejax.pipeline.kernel.reader import outputs_before_fills
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 
@@ -61,7 +62,7 @@ def layer_of(operation: ir.Operation, shapes: Shapes) -> Layer | None:
     )
     if not is_static or any(isinstance(x, Previous) for x in expression.postorder(kernel.roots)):
         return None
-    (output,), rank = outputs_of(generic), operation.result.type.rank
+    (output,), rank = outputs_before_fills(generic), operation.result.type.rank
     if not is_padded:
         is_new = made_by(output, "tensor.empty")
         return Layer(generic, kernel, generic.result, [0] * rank) if is_new else None

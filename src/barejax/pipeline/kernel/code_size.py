@@ -15,7 +15,7 @@ _CALL = 6  # A routine, or a sequence, that stands for one operation on a type w
 def runs_in_hardware(type_: ir.Type, target: Target) -> bool:
     """Whether arithmetic on this type takes single instructions."""
     if isinstance(type_, ir.F32Type | ir.F64Type):
-        return target.has_sqrt or (target.has_fpu and type_.width == 32)
+        return target.has_fpu_for(type_.width)
     return isinstance(type_, ir.IntegerType) and type_.width <= target.pointer_bits
 
 

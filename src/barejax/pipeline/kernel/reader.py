@@ -5,8 +5,18 @@ from collections.abc import Sequence
 
 from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
+from barejax.pipeline.ir.integers import made_by
 from barejax.pipeline.kernel import expression
-from barejax.pipeline.kernel.expression import ZERO, Accumulator, Apply, Axis, Index, Load, Node
+from barejax.pipeline.kernel.expression import (
+    ZERO,
+    Accumulator,
+    Apply,
+    Axis,
+    Index,
+    Load,
+    Node,
+    Previous,
+)
 from barejax.pipeline.kernel.kernel import Kernel, load
 from barejax.pipeline.kernel.shapes import Shapes, index_arithmetic
 
@@ -208,3 +218,18 @@ class LoopReader(BodyReader):
         """An array has no formula, and stands as zero."""
         values = list(operation.operands)[skip:]
         return [ZERO if traversal.is_tensor(x) else self._node(x) for x in values]
+
+
+def with_fills_taken_in(kernel: Kernel, shapes: Shapes) -> Kernel:
+    """An output's old items become the number that it is filled with, or else `Previous`."""
+    starts: dict[Node, Node] = {}
+    for k, target in enumerate(kernel.targets):
+        fill = made_by(target.source, "linalg.fill")
+        starts[target] = shapes.node(fill.operands[0]) if fill else Previous(k, target)
+    return kernel.rewritten(starts)
+
+
+def outputs_before_fills(generic: ir.Operation) -> list[ir.Value]:
+    """The tensors that such a kernel writes."""
+    outputs = traversal.inputs_and_outputs(generic)[1]
+    return [fill.operands[1] if (fill := made_by(x, "linalg.fill")) else x for x in outputs]

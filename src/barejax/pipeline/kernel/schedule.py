@@ -85,7 +85,6 @@ class Scheduler:
     ) -> None:
         self._kernel, self._target, self._reuse = kernel, target, reuse
         self._nodes = expression.postorder([*kernel.values, *kernel.targets])
-        self._address = address
         self._loads = expression.loads_in(kernel.values)
         self._addresses = {node: address(node) for node in (*self._loads, *kernel.targets)}
         self._address_nodes = expression.postorder(self._addresses.values())
@@ -119,7 +118,10 @@ class Scheduler:
         dot = dot_products.find_dot_product(kernel, self._target)
         if dot is None or kernel.reduced[-1].extent.estimate() < dot.depth:
             return None
-        runs = (dot_products.fills_steps(dot, x, kernel, self._address) for x in dot.factors)
+        runs = (
+            dot_products.fills_steps(dot, x, kernel, self._addresses.__getitem__)
+            for x in dot.factors
+        )
         return dot if all(runs) else None
 
     def _counted(self, axis: Axis, dot: DotProduct | None) -> Schedule:

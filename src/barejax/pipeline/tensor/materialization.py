@@ -51,7 +51,7 @@ class Materialization:
     def __init__(self, function: ir.Operation, shapes: Shapes, saves_memory: bool) -> None:
         self.shapes = shapes
         self._saves_memory = saves_memory
-        self._after_reductions: set[Definition] = set()  # With the reductions themselves.
+        self._after_reductions: set[Definition] = set()  # With them, if it saves memory.
         self.steps: list[PlacedOperation] = []
         self.definitions: dict[ir.Value, Definition] = {}
         self.stored: set[Definition] = set()
@@ -121,7 +121,7 @@ class Materialization:
             self.steps.append(step)
             if definition:
                 self.definitions.update(dict.fromkeys(operation.results, definition))
-                if definition.kernel.accumulators or self._finishes_a_reduction(definition):
+                if self._saves_memory and self._follows_a_reduction(definition):
                     self._after_reductions.add(definition)
                 self._full_cost[definition] = self._cost_from_memory(definition)
             elif name in traversal.RESHAPES:
@@ -151,14 +151,16 @@ class Materialization:
             elif flow.name != "scf.while":
                 self._note_versions(flow.results, last.operands)
 
-    def _finishes_a_reduction(self, definition: Definition) -> bool:
+    def _follows_a_reduction(self, definition: Definition) -> bool:
+        if definition.kernel.accumulators:
+            return True
         axes = set(definition.kernel.axes)
         whole = (x.source for x in definition.loads if x.axes == axes)
         return any(self.definitions.get(x) in self._after_reductions for x in whole)
 
     def _is_epilogue(self, definition: Definition) -> bool:
         """Such a tensor is stored in place of the wide sums that it narrows."""
-        return self._saves_memory and definition in self._after_reductions and _narrows(definition)
+        return definition in self._after_reductions and _narrows(definition)
 
     def _memory_of(self, value: ir.Value) -> ir.Value:
         return self._aliased.get(value, value)

@@ -129,8 +129,11 @@ class Packer:
         return jump >= 4 * cost_model.CACHE_LINE and footprint > self._target.l1_bytes
 
     def _address(self, access: Load) -> Index:
-        shape = target_shape(access) if access.source is None else self._shapes.of(access.source)
-        return expression.address(access.indices, expression.row_major_strides(shape))
+        if access.source is not None:
+            return self._shapes.address(access)
+        return expression.address(
+            access.indices, expression.row_major_strides(target_shape(access))
+        )
 
     def _reuse(self, access: Load, kernel: Kernel, loops: list[ir.Operation]) -> float:
         """How often each element of a copy would be read; 1 where no copy should be made."""

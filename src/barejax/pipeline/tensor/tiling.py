@@ -21,10 +21,9 @@ from barejax.pipeline.kernel.expression import (
     Index,
     Load,
     Node,
-    Previous,
 )
 from barejax.pipeline.kernel.kernel import Kernel, identity, load
-from barejax.pipeline.kernel.reader import read_kernel
+from barejax.pipeline.kernel.reader import outputs_before_fills, read_kernel, with_fills_taken_in
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import (
     ScalarWriter,
@@ -162,18 +161,7 @@ class _Tiler:
             return []
         if not kernel.axes or any(axis.extent == 0 for axis in kernel.axes):
             return []
-        outputs = traversal.inputs_and_outputs(operation)[1]
-        starts: dict[Node, Node] = {}
-        for k, target in enumerate(kernel.targets):
-            filling = traversal.producer(outputs[k])
-            if filling is not None and filling.name == "linalg.fill":
-                starts[target], outputs[k] = (
-                    self._shapes.node(filling.operands[0]),
-                    filling.operands[1],
-                )
-            else:
-                starts[target] = Previous(k, target)
-        kernel = kernel.rewritten(starts)
+        kernel, outputs = with_fills_taken_in(kernel, self._shapes), outputs_before_fills(operation)
         axes = tiling_axes(kernel, self._shapes, self._options.target)
         return [_Member(operation, kernel, axis, outputs) for axis in axes]
 

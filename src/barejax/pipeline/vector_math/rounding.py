@@ -2,19 +2,14 @@
 
 import functools
 
-from barejax.core.target import Target
 from barejax.emit.number import Number
 from barejax.pipeline.vector_math import exact
 from barejax.pipeline.vector_math.arithmetic import Arithmetic, unless_rare, with_sign
 from barejax.pipeline.vector_math.library import SHARED
 
 
-def has_sqrt(target: Target, width: int) -> bool:
-    return target.has_sqrt or (width <= 32 and target.has_fpu)
-
-
 def sqrt(m: Arithmetic, x: Number) -> Number:
-    if has_sqrt(m.target, m.width):
+    if m.target.has_fpu_for(m.width):
         return x.apply("math.sqrt")
     return m.library.call_by_lane("long_sqrt", functools.partial(exact.sqrt, m), [x], SHARED)[0]
 
