@@ -24,6 +24,7 @@ from barejax.exporter import interface, state
 from barejax.exporter.library import Library, Routine, macros
 from barejax.jitted.arguments import Parameters, Structure
 from barejax.jitted.options import JitOptions
+from barejax.jitted.outer.choices import Role
 from barejax.jitted.outer.environment import Call, Environment
 from barejax.jitted.outer.environments import Environments
 from barejax.jitted.outer.identities import Inputs, refuse_aliases
@@ -220,7 +221,8 @@ class _Tracing:
         ]
         symbols = [interface.Symbol(symbol, low, shift=1 - low) for symbol, low in least.items()]
         described = interface.describe(self._request.name, captured, origins, symbols, self._taken)
-        self.function = Routine(lowered, described)
+        count = sum(role is Role.ARGUMENT for _, role in environment.inputs)
+        self.function = Routine(lowered, described, {}, count, self.inputs.named_arrays())
 
 
 def _retyped(aval: Aval, typing: Typing | None) -> Aval:

@@ -5,7 +5,7 @@ from typing import Any
 
 from barejax.core.target import Target
 
-STAGES = ("python", "jaxpr", "mlir", "optimized", "bufferized", "llvm", "asm")
+STAGES = ("python", "jaxpr", "mlir", "optimized", "bufferized", "loops", "llvm", "asm")
 
 # An array's stride on each axis, in elements: 1 or -1, or None for one that is given at run time.
 Strides = tuple[int | None, ...]

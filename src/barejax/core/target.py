@@ -31,6 +31,9 @@ class Target:
     # The widest floats that vectors may hold. Helium flushes subnormals to zero.
     vector_float_bits: int = field(default=64, repr=False)
     dot_unit: str = field(default="", repr=False)  # A key of `pipeline.kernel.dot_products.UNITS`.
+    language: str = field(default="", repr=False)  # "c" or "verilog", where source is written.
+    # In hardware, the multiply-adds that a product may do in one cycle. 0 for a processor.
+    lanes: int = field(default=0, repr=False)
 
     def has_fpu_for(self, bits: int) -> bool:
         """Whether floats of this width are done in hardware, square roots included."""

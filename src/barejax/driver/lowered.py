@@ -13,6 +13,8 @@ from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
 from barejax.backend.partition import partition
+from barejax.backend.scalar.program import Program
+from barejax.backend.scalar.reader import read_program
 from barejax.core import limits
 from barejax.core.abi import Metadata
 from barejax.core.captured import Captured
@@ -36,7 +38,7 @@ from barejax.pipeline.compilation import Compilation
 from barejax.pipeline.selection import disabled_passes, scheduled_passes
 from barejax.pipeline.stages import PASSES
 from barejax.pipeline.to_llvm.translate import add_debug_lines, translate
-from barejax.pipeline.user_passes.passes import Edit, Pass, as_pass
+from barejax.pipeline.user_passes.passes import SEES, Edit, Pass, as_pass
 from barejax.pipeline.user_passes.running import merge_declarations
 
 _EDITABLE = ("mlir", "optimized", "bufferized", "llvm")
@@ -131,8 +133,8 @@ class Lowered:
 
     @interruptible
     def as_text(self, stage: str = "mlir", locations: bool | None = None) -> str:
-        """The function at a stage: "python", "jaxpr", "mlir", "optimized", "bufferized", "llvm"
-        (after LLVM's optimiser) or "asm".
+        """The function at a stage: "python", "jaxpr", "mlir", "optimized", "bufferized", "loops",
+        "llvm" (after LLVM's optimiser) or "asm".
 
         `locations` shows the source line of each operation. By default "llvm" and "asm" do.
         """
@@ -146,7 +148,7 @@ class Lowered:
             texts, metadata = self._translated(locations is not False, edited=stage == "asm")
             module = self._optimized(texts, metadata)
             return module.text() if stage == "llvm" else self._assembly(module)
-        with self._unit() as unit:
+        with self._unit(ends_at_loops=stage == "loops") as unit:
             self._advance(unit, STAGES[: STAGES.index(stage) + 1])
             return unit.module.operation.get_asm(enable_debug_info=bool(locations))
 
@@ -166,7 +168,7 @@ class Lowered:
             raise ArgumentError(f"{stage!r} cannot be edited", remedy=f"Choose from {_EDITABLE}.")
         if not isinstance(text, str):
             raise ArgumentError(f"an edit is a string, not {type(text).__name__}")
-        before = STAGES[STAGES.index(stage) + 1]
+        before = next(key for key, seen in SEES.items() if seen == stage)
         return Pass(Edit(stage, text, self._origin(stage)), before, f"edited {stage}")
 
     def mlir_after_passes(self) -> str:
@@ -184,7 +186,7 @@ class Lowered:
             for stage in ("mlir", "optimized", "bufferized"):
                 self._advance(unit, (stage,), timings)
                 texts[stage] = unit.module.operation.get_asm(enable_debug_info=True)
-            self._advance(unit, ("llvm",), timings)
+            self._advance(unit, ("loops", "llvm"), timings)
             with _timed(timings, "llvm", "translate"):
                 parts, metadata = self._translate(unit, debug_lines=True)
         with _timed(timings, "llvm", "LLVM's optimiser"):
@@ -207,6 +209,21 @@ class Lowered:
     def llvm_ir(self) -> tuple[tuple[str, ...], Metadata]:
         """Texts to link and optimise. They define the functions of `core.abi`."""
         return self._llvm_ir
+
+    def scalar_program(self) -> tuple[Program, Metadata]:
+        """The "loops" stage, as the back ends that write source read it."""
+        for own in (x for x in self._passes if x.before == "asm"):
+            raise CompileError(
+                f"the pass `{own.name}` is for the LLVM dialect, which C and Verilog never reach",
+                self.captured.location,
+                "Run it with `before='source'`, on loops.",
+            )
+        with self._unit(ends_at_loops=True) as unit:
+            self._advance(unit, STAGES[: STAGES.index("loops") + 1])
+            with self._blaming(self._suspects()):
+                program = read_program(unit.module, self.options.target, self.host_calls)
+        grows, failures = program.store_count > 0, tuple(program.failures)
+        return program, replace(unit.metadata, grows=grows, failures=failures)
 
     def compile(self) -> Compiled:
         texts, metadata = self.llvm_ir()
@@ -282,7 +299,7 @@ class Lowered:
         earlier = [
             own.key or own.name
             for own in self._passes
-            if STAGES.index(own.before) <= STAGES.index(stage)
+            if STAGES.index(SEES[own.before]) < STAGES.index(stage)
             or (stage == "llvm" and not isinstance(own.run, Edit))
         ]
         options = None if stage == "mlir" else replace(self.options, passes=tuple(earlier))
@@ -303,7 +320,7 @@ class Lowered:
                 )
 
     @contextmanager
-    def _unit(self) -> Iterator[Compilation]:
+    def _unit(self, ends_at_loops: bool = False) -> Iterator[Compilation]:
         with ops.new_context(all_dialects=self._is_extended), mlir_location(self.captured.location):
             load_dialects(self._dialects)
             module = ir.Module.parse(self._bytecode)
@@ -311,7 +328,8 @@ class Lowered:
                 sizes = shapes.equal_sizes(self.captured.jaxpr.in_avals)
                 request_strides(module, self.options.strides, list(sizes))
             on_mlir = tuple(x for x in self._passes if getattr(x.run, "stage", None) != "llvm")
-            yield Compilation(module, self.options, self._disabled, on_mlir, self._is_extended)
+            extended = self._is_extended
+            yield Compilation(module, self.options, self._disabled, on_mlir, extended, ends_at_loops)
 
     def _advance(
         self, unit: Compilation, stages: tuple[str, ...], timings: list[Timing] | None = None

@@ -54,7 +54,7 @@ def run_passes(
     """With `print_kernels`, comments after the module show each linalg operation as a `Kernel`."""
     rows, disabled, notes = find_passes(names), selection.disabled_passes(), []
     with ops.new_context(all_dialects=True), ir.Location.unknown():
-        unit = Compilation(_parse(text), options, disabled, is_extended=True)
+        unit = Compilation(_parse(text), options, disabled, is_extended=True, ends_at_loops=True)
         for row in rows:
             _require_level(row, level_of(unit.module))
             with _blaming_input(f"the pass `{row.name}`"):

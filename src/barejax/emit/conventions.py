@@ -23,6 +23,7 @@ FUNCTION = "barejax.function"
 # On such a call: the caller first asks `HAS_FAILED`. On a `cf.assert`: it hands that failure on.
 CHECKED = "barejax.checked"
 HAS_FAILED = "barejax.has_failed"
+ATOMIC_ADD = 1  # Among the kinds of `memref.atomic_rmw`.
 
 
 def set_signature(function: ir.Operation, results: ops.Values) -> None:

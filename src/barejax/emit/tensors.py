@@ -34,7 +34,8 @@ def empty(shape: Sizes, element: ir.Type) -> ir.Value:
 
 def extract(source: ir.Value, indices: Sizes) -> ir.Value:
     operands = [source, *map(ops.index, indices)]
-    return ops.value("tensor.extract", operands, source.type.element_type)
+    name = "memref.load" if isinstance(source.type, ir.MemRefType) else "tensor.extract"
+    return ops.value(name, operands, source.type.element_type)
 
 
 def insert(scalar: ir.Value, into: ir.Value, indices: Sizes) -> ir.Value:

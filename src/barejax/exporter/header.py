@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
+from barejax.backend.c.syntax import prototype
 from barejax.core import abi
 from barejax.core.abi import Metadata
 from barejax.core.captured import CallStack
@@ -29,25 +30,24 @@ def c_type(array: Array) -> str:
     return _C_TYPES.get(name) or f"{'u' * (name[0] == 'u')}int{name[1:]}_t"
 
 
-def _parameters(library: Library, entry: Entry) -> list[str]:
+def parameters_for(array: Array) -> list[str]:
+    qualifier = "" if array.by_value or array.is_written else "const "
+    own = f"{qualifier}{c_type(array)} {'' if array.by_value else '*'}{array.name}"
+    others = [f"int64_t {array.name}_capacity", f"int64_t *{array.shape_name}"]
+    return [own, *others * array.has_capacity]
+
+
+def parameters_of(library: Library, entry: Entry) -> list[str]:
     interface = entry.function.interface
     parameters = [f"{library.name}_state *{entry.state_name}"] * entry.takes_state
     parameters += [f"int64_t {symbol.name}" for symbol in interface.symbols]
     for array in (*entry.inputs, *interface.outputs):
-        qualifier = "" if array.by_value or array.is_written else "const "
-        parameters.append(f"{qualifier}{c_type(array)} {'' if array.by_value else '*'}{array.name}")
-        if array.has_capacity:
-            parameters += [f"int64_t {array.name}_capacity", f"int64_t *{array.shape_name}"]
+        parameters += parameters_for(array)
     return [*parameters, "void *workspace", "size_t workspace_size"]
 
 
 def _declaration(start: str, parameters: list[str]) -> str:
-    unbroken = ", ".join(parameter.replace(" ", "~") for parameter in parameters)
-    indent = " " * (len(start) + 1 if len(start) < _WIDTH // 2 else 4)
-    lines = textwrap.wrap(
-        f"{start}({unbroken});", _WIDTH, subsequent_indent=indent, break_long_words=False
-    )
-    return "\n".join(lines).replace("~", " ")
+    return f"{prototype(start, parameters)};"
 
 
 def _comment(*paragraphs: str | list[str]) -> str:
@@ -111,6 +111,8 @@ def _after_failure(prefix: str, function: Routine) -> str:
 
 
 def _machine(target: Target, is_host: bool) -> str:
+    if target.language:
+        return "The code is C99. It does not compile for a machine that lacks what it needs."
     if is_host:
         return (
             f"The code is tuned to the machine that built it ({target.triple}, {target.cpu}), and "
@@ -236,7 +238,7 @@ def _function_section(library: Library, function: Routine, facts: Metadata) -> l
         )
         if entry.name != name:
             about = _comment(f"{name}(), with its state in the struct.", _parameter_table(entry))
-        parameters = _parameters(library, entry)
+        parameters = parameters_of(library, entry)
         sections.append(f"{about}\n{_declaration(f'int {entry.name}', parameters)}")
         sections.append(f"{unchecked}\n{_declaration(f'int {entry.unchecked}', parameters)}")
     return sections

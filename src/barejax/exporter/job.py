@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.host import host_target
+from barejax.backend.scalar.program import Program
 from barejax.core.abi import Metadata
 from barejax.core.errors import CompileError
 from barejax.core.sites import Callback, Failure
@@ -21,6 +23,7 @@ from barejax.exporter.machine_code import MachineCode, Unit
 
 # Takes the name of a step, such as "linking", and is entered for as long as that runs.
 Progress = Callable[[str], contextlib.AbstractContextManager[object]]
+_Code = TypeVar("_Code")
 
 
 @dataclass
@@ -56,7 +59,7 @@ class Job:
 
     @property
     def is_compiled(self) -> bool:
-        return "_programs" in vars(self)
+        return not {"_programs", "scalar_programs"}.isdisjoint(vars(self))
 
     @property
     def prints(self) -> bool:
@@ -84,20 +87,27 @@ class Job:
 
     @cached_property
     def _programs(self) -> list[tuple[tuple[str, ...], Metadata]]:
-        return list(map(self._compiled, self.library.functions))
+        return [self._compiled(x, Lowered.llvm_ir) for x in self.library.functions]
 
-    def _compiled(self, function: Routine) -> tuple[tuple[str, ...], Metadata]:
+    @cached_property
+    def scalar_programs(self) -> list[tuple[Program, Metadata]]:
+        """For a kind that is source code."""
+        return [self._compiled(x, Lowered.scalar_program) for x in self.library.functions]
+
+    def _compiled(
+        self, function: Routine, compile_: Callable[[Lowered], tuple[_Code, Metadata]]
+    ) -> tuple[_Code, Metadata]:
         lowered = function.lowered
         _refuse_callbacks(lowered)
         with self.progress("compiling"), lowered.semantics.precision():
-            texts, facts = lowered.llvm_ir()
+            code, facts = compile_(lowered)
         fitting.check_memory(function.interface, facts, self.target, lowered.captured.location)
-        return texts, replace(facts, failures=tuple(map(self.without_folders, facts.failures)))
+        return code, replace(facts, failures=tuple(map(self.without_folders, facts.failures)))
 
     @property
     def facts(self) -> list[Metadata]:
         """For each function."""
-        return [facts for _, facts in self._programs]
+        return [x[1] for x in (self.scalar_programs if self.target.language else self._programs)]
 
     @property
     def grows(self) -> bool:

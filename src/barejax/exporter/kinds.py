@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from barejax.backend import targets
+from barejax.backend import source_targets, targets
 from barejax.core.errors import ArgumentError
 from barejax.core.target import Target
 from barejax.emit import conventions
@@ -19,6 +19,7 @@ from barejax.exporter import (
     shipped,
 )
 from barejax.exporter.job import Job
+from barejax.exporter.portable.source import c_source
 
 Files = dict[str, bytes | str]
 
@@ -153,6 +154,11 @@ def _wasm(job: Job) -> Files:
 @_kind("llvm", takes_several=True)
 def _llvm(job: Job) -> Files:
     return _for_c(job, f"{job.name}.ll", machine_code.portable_text(job.optimized(), job.target))
+
+
+@_kind("c", takes_several=True, target=source_targets.PORTABLE_C)
+def _c(job: Job) -> Files:
+    return _for_c(job, f"{job.name}.c", c_source(job))
 
 
 @_kind("mlir")

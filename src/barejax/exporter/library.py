@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import jax
 import numpy as np
 
 from barejax.core import abi
@@ -11,6 +12,9 @@ from barejax.core.errors import ArgumentError
 from barejax.driver.lowered import Lowered
 from barejax.exporter import names, services
 from barejax.exporter.interface import STATUSES, Array, Interface
+
+# What a library may declare once, after its name.
+COMMON_SUFFIXES = ("state", "init", "error", "set_print", "print_hook", "print_stdio")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Routine:
     lowered: Lowered
     interface: Interface
     fields: Mapping[int, int] = field(default_factory=dict)
+    argument_count: int = 0  # The inputs after these are outer state.
+    outer_arrays: Mapping[str, np.ndarray | jax.Array] = field(default_factory=dict)  # By how Python names them.
 
 
 @dataclass(frozen=True)
@@ -110,8 +116,7 @@ def macros(name: str) -> list[str]:
 
 def check_names(name: str, keys: Sequence[object]) -> None:
     """Refuses names of functions that would not give each C function a name of its own."""
-    common = ("state", "init", "error", "set_print", "print_hook", "print_stdio")
-    taken = {*macros(name), *(f"{name}_{suffix}" for suffix in common)}
+    taken = {*macros(name), *(f"{name}_{suffix}" for suffix in COMMON_SUFFIXES)}
     for key in keys:
         problem = names.problem_with(f"{name}_{key}" if isinstance(key, str) and key else key)
         own = {f"{name}_{key}{suffix}" for suffix in ("", "_unchecked", "_workspace_size")}

@@ -8,11 +8,18 @@ from barejax.core.target import Target
 from barejax.exporter.interface import Array, Interface
 
 _SCALAR_ALIGNMENT = 8
+# Where memory depends on the data, the suggested workspace has room for this many copies of the
+# inputs, and `spare_bytes` more.
+SPARE_COPIES = 4
+
+
+def spare_bytes(is_small_machine: bool) -> int:
+    return 1 << (10 if is_small_machine else 20)
 
 
 def alignment(target: Target) -> int:
     """Of the arrays in the workspace and on the stack. Only vectors gain from a cache line's."""
-    return abi.ALIGNMENT if target.vector_bits else _SCALAR_ALIGNMENT
+    return abi.ALIGNMENT if target.vector_bits and not target.language else _SCALAR_ALIGNMENT
 
 
 def saved_inputs(interface: Interface, facts: Metadata) -> list[Array]:

@@ -14,9 +14,6 @@ from barejax.exporter.library import Entry, Library, Routine
 from barejax.exporter.overlaps import Extent
 from barejax.exporter.sizes import Sizes
 
-# Where memory depends on the data, the suggested workspace has room for this many copies of the
-# inputs, and some bytes more.
-_SPARE_COPIES = 4
 _STATE = "the state"  # Among the names of parameters, where it can clash with none.
 
 Arguments = dict[str, ir.Value]
@@ -98,9 +95,9 @@ class _Writer:
         b.return_if(sizes.bad, word(-1))
         _, total = sizes.workspace(self._saved, self._alignment)
         if self._facts.grows:
-            total = sizes.apply("add", total, 1 << (10 if self._target.small_code else 20))
+            total = sizes.apply("add", total, workspace.spare_bytes(self._target.small_code))
             for array in interface.inputs:
-                copies = sizes.apply("mul", sizes.bytes[array.name], _SPARE_COPIES)
+                copies = sizes.apply("mul", sizes.bytes[array.name], workspace.SPARE_COPIES)
                 total = sizes.apply("add", total, copies)
         b.ret(b.select(sizes.bad, word(-1), total))
 

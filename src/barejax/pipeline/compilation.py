@@ -21,6 +21,7 @@ class Compilation:
     disabled: frozenset[str] = frozenset()  # The optimisations that are switched off.
     user_passes: tuple[Pass, ...] = ()
     is_extended: bool = False  # The module may hold operations that our lowering never emits.
+    ends_at_loops: bool = False  # The "loops" stage is wanted for itself.
     metadata: Metadata = field(default_factory=Metadata)
 
 

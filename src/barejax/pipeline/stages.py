@@ -21,6 +21,7 @@ from barejax.pipeline.loops.promotion import promote_items
 from barejax.pipeline.loops.sharing import thread_loops
 from barejax.pipeline.loops.unrolling import unroll_short_loops
 from barejax.pipeline.rows import BuiltinPass, ExtensionPoint, RunsWhen
+from barejax.pipeline.scalarize.lowering import scalarize
 from barejax.pipeline.tensor.contraction import allow_contraction
 from barejax.pipeline.tensor.generalize import (
     generalize,
@@ -66,13 +67,22 @@ def _has_pure_kernels(unit: Compilation) -> bool:
     return not (unit.is_extended and normal_form.mixes_tensors_and_memrefs(unit.module))
 
 
-def _passes_on_memrefs(unit: Compilation) -> list[Pass]:
-    return [own for own in unit.user_passes if own.before == "llvm"]
+def _passes(unit: Compilation, *before: str) -> list[Pass]:
+    return [own for own in unit.user_passes if own.before in before]
+
+
+def _needs_loops(unit: Compilation) -> bool:
+    return unit.ends_at_loops or bool(_passes(unit, "source"))
+
+
+def _is_firmware(unit: Compilation) -> bool:
+    target = unit.options.target
+    return target.small_code and not target.lanes and _has_pure_kernels(unit)
 
 
 def _plans_late(unit: Compilation) -> bool:
     """Planned arrays overlap, which upstream's passes do not expect. So those come first."""
-    return any(not isinstance(own.run, Edit) for own in _passes_on_memrefs(unit))
+    return any(not isinstance(own.run, Edit) for own in _passes(unit, "llvm", "source"))
 
 
 _EXTENDED = RunsWhen("with users' passes or rules", lambda unit: unit.is_extended)
@@ -85,9 +95,7 @@ _EXPORTED = RunsWhen(
     "for code that holds its own constants",
     lambda unit: unit.options.embed_limit is None and _has_pure_kernels(unit),
 )
-_FIRMWARE = RunsWhen(
-    "for firmware", lambda unit: unit.options.target.small_code and _has_pure_kernels(unit)
-)
+_FIRMWARE = RunsWhen("for firmware and C", _is_firmware)
 
 _ANY = tuple(Level)
 _TENSORS = (Level.TENSORS,)
@@ -213,7 +221,7 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             runners.then_sweep(lambda unit: unroll_matrices(unit.module, unit.options.target)),
             _TENSORS,
             optional=True,
-            when=_FIRMWARE,
+            when=RunsWhen("for firmware", lambda x: _is_firmware(x) and not x.options.target.language),
         ),
         BuiltinPass(
             "narrow-constants",
@@ -368,13 +376,27 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
         _NORMALIZE_MEMREFS,
         _PLAN_MEMORY,
     ),
-    "llvm": (
+    "loops": (
         ExtensionPoint("llvm"),
         replace(
             _NORMALIZE_MEMREFS,
-            when=RunsWhen("after users' passes on memrefs", lambda x: bool(_passes_on_memrefs(x))),
+            when=RunsWhen("after users' passes on memrefs", lambda x: bool(_passes(x, "llvm"))),
+        ),
+        BuiltinPass(
+            "scalarize",
+            "Writes each kernel as `scf` loops of scalar operations.",
+            lambda unit: scalarize(unit.module, unit.options.target),
+            _BUFFERS,
+            when=RunsWhen("for C and Verilog, and for users' passes on loops", _needs_loops),
+        ),
+        ExtensionPoint("source"),
+        replace(
+            _NORMALIZE_MEMREFS,
+            when=RunsWhen("after users' passes on loops", lambda x: bool(_passes(x, "source"))),
         ),
         replace(_PLAN_MEMORY, when=RunsWhen("after users' passes on memrefs", _plans_late)),
+    ),
+    "llvm": (
         BuiltinPass(
             "keep-late-branches",
             "Keeps a choice as a branch where its condition comes long after its operands.",

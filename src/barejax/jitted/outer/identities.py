@@ -96,6 +96,11 @@ class Inputs:
         nodes = (self._nodes.get(x) for x, role in self._inputs if role is Role.WRITTEN)
         return {id(x.value) for x in nodes if x and self._kept.is_changed(x.value)}
 
+    def named_arrays(self) -> dict[str, np.ndarray | jax.Array]:
+        """Each array that the function reaches, by how Python names it."""
+        nodes = self.survey.nodes
+        return {str(x.source): x.value for x in nodes if isinstance(x.value, np.ndarray | jax.Array)}
+
     def holders(self) -> Iterator[tuple[object, Place, Source]]:
         """Each object that the function reaches, with a place that holds it."""
         for node in self.survey.nodes:

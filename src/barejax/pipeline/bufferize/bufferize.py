@@ -108,7 +108,7 @@ class _Bufferizer:
                 elif is_callee:
                     value.replace_all_uses_with(buffer.fixed_memref)
                 else:
-                    value.replace_all_uses_with(memrefs.load(buffer.fixed_memref, []))
+                    value.replace_all_uses_with(tensors.extract(buffer.fixed_memref, []))
             buffers.targets.update({(self._body, k): own[j] for k, j in updated.items()})
             for k, memref in zip(passed, arguments[len(inputs) :]):
                 buffers.targets[self._body, k] = Buffer(memref)
@@ -194,7 +194,7 @@ class _Bufferizer:
 
     def _extract(self, operation: ir.Operation) -> None:
         source, *indices = operation.operands
-        operation.result.replace_all_uses_with(memrefs.load(self._buffers.read(source), indices))
+        operation.result.replace_all_uses_with(tensors.extract(self._buffers.read(source), indices))
 
     def _insert(self, operation: ir.Operation) -> None:
         scalar, array, *indices = operation.operands
@@ -211,22 +211,9 @@ class _Bufferizer:
         self._buffers.put(operation.result, place)
 
     def _constant(self, operation: ir.Operation) -> None:
-        name, type_ = f"constant_{next(self._constants)}", memrefs.converted_type(operation.result)
-        attributes = {
-            "sym_name": ir.StringAttr.get(name),
-            "sym_visibility": ir.StringAttr.get("private"),
-            "type": ir.TypeAttr.get(type_),
-            "initial_value": operation.attributes["value"],
-            "constant": ir.UnitAttr.get(),
-        }
-        with ir.InsertionPoint.at_block_begin(self._module.body):
-            ops.create("memref.global", attributes=attributes)
-        memref = ops.create(
-            "memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)}
-        )
-        self._buffers.put(
-            operation.result, Placed(Buffer(memref.result, writable=False), memref.result)
-        )
+        name = f"constant_{next(self._constants)}"
+        memref = memrefs.new_global(self._module, name, operation.attributes["value"])
+        self._buffers.put(operation.result, Placed(Buffer(memref, writable=False), memref))
 
     def _reshape(self, operation: ir.Operation) -> None:
         buffers, source, result = self._buffers, operation.operands[0], operation.result

@@ -1,6 +1,6 @@
 """Bufferizes a call of one of the program's own functions."""
 
-from barejax.emit import conventions, ops
+from barejax.emit import tensors, conventions, ops
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.bufferize.buffers import Buffers
@@ -37,4 +37,4 @@ def convert_call(call: ir.Operation, buffers: Buffers, memory: ops.Values) -> No
     attributes.pop(conventions.UPDATES, None)
     ops.create("func.call", [*operands, *memory], [], attributes)
     for result, box in boxes.items():
-        result.replace_all_uses_with(memrefs.load(box, []))
+        result.replace_all_uses_with(tensors.extract(box, []))

@@ -53,6 +53,27 @@ def on_stack(shape: Sequence[int], element: ir.Type, alignment: int = abi.ALIGNM
     return alloc(shape, element, "memref.alloca", alignment=ops.integer_attribute(alignment))
 
 
+def new_global(
+    module: ir.Module, name: str, items: ir.Attribute, is_constant: bool = True
+) -> ir.Value:
+    """Defines an array with these dense `items` in the module, and emits its use."""
+    type_ = ir.MemRefType.get(items.type.shape, items.type.element_type)
+    attributes = {
+        "sym_name": ir.StringAttr.get(name),
+        "sym_visibility": ir.StringAttr.get("private"),
+        "type": ir.TypeAttr.get(type_),
+        "initial_value": items,
+    }
+    with ir.InsertionPoint.at_block_begin(module.body):
+        marks = {"constant": ir.UnitAttr.get()} if is_constant else {}
+        ops.create("memref.global", attributes=attributes | marks)
+    return get_global(name, type_)
+
+
+def get_global(name: str, type_: ir.Type) -> ir.Value:
+    return ops.create("memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)}).result
+
+
 def view(raw: ir.Value, offset: Size, shape: Sizes, element: ir.Type) -> ir.Value:
     operands = [raw, ops.index(offset), *tensors.dynamic(shape)]
     return ops.value("memref.view", operands, types.memref(shape, element))
@@ -129,10 +150,6 @@ def strides_of(memref: ir.Value) -> list[ir.Value]:
     return list(ops.create("memref.extract_strided_metadata", [memref], results).results)[
         2 + rank :
     ]
-
-
-def load(memref: ir.Value, indices: Sizes) -> ir.Value:
-    return ops.value("memref.load", [memref, *map(ops.index, indices)], memref.type.element_type)
 
 
 def store(scalar: ir.Value, memref: ir.Value, indices: Sizes) -> None:

@@ -87,6 +87,7 @@ class _WorkspacePart:
         self._bounds, self._target = bounds, target
         sizes = {array: self._fixed_bytes(array) for array in arrays}
         fixed = {array: size for array, size in sizes.items() if size is not None}
+        self.sizes = fixed
         self.offsets = placement.offsets(fixed, base)
         self.static_bytes = max((self.offsets[x] + size for x, size in fixed.items()), default=base)
         symbolic = [array for array, size in sizes.items() if size is None]
@@ -273,6 +274,9 @@ class _Planner:
                         own = ops.value("arith.addi", [own, workers])
                         start = ops.value("arith.addi", [own, start])
                     memref = memrefs.view(workspace, start, *_shape_and_element(array))
+                    if fixed is not None and _static_bytes(array) is None:
+                        room = ops.integer_attribute(part.sizes[array])
+                        traversal.defining_operation(memref).attributes[markers.ROOM] = room
                     self._place(
                         array, memref, "per worker" if part is private else "workspace", fixed
                     )

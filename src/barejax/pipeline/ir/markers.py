@@ -4,6 +4,12 @@
 # iterations for which that pays.
 PARALLEL = "barejax.parallel"
 
+# On an `scf.for` of the "loops" stage: no iteration writes what another reads or writes.
+INDEPENDENT = "barejax.independent"
+
+# On a `memref.view` of the workspace whose type has a dynamic size: the most bytes that it takes.
+ROOM = "barejax.room"
+
 # On the operation that joins an accumulator and its term: the terms may not be reordered.
 IN_ORDER = "barejax.in_order"
 

@@ -15,6 +15,7 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import markers, traversal
 from barejax.pipeline.ir.upstream import run_upstream
 from barejax.pipeline.kernel import cost_model
+from barejax.pipeline.kernel.buffered import read_kernels
 from barejax.pipeline.kernel.guards import guard_stores
 from barejax.pipeline.kernel.kernel import Kernel, axes_for, load
 from barejax.pipeline.kernel.reader import read_kernel
@@ -66,7 +67,7 @@ class _AccessLowering:
         self._layouts = Layouts(Shapes(function), options.target)
         budget = Budget(self._interface.services, self._interface.context)
         self._budget = budget if options.interruptible else None
-        self._kernels, absorbed = self._read_kernels()
+        self._kernels, absorbed = read_kernels(function, self._layouts.shapes)
         self.has_scalar_loops = has_scalar_loops(function, self._kernels, self._layouts.shapes)
         callers = set(self._interface.entry.arguments[2:])  # After the context and the workspace.
         self.flat = {
@@ -80,41 +81,6 @@ class _AccessLowering:
         return Poller(
             self._interface.entry, self._layouts.shapes, self._kernels, self._budget, works
         )
-
-    def _read_kernels(self) -> tuple[dict[ir.Operation, Kernel], set[ir.Operation]]:
-        """Also returns the fills that only start a reduction, which its kernel does itself."""
-        shapes, kernels = self._layouts.shapes, {}
-        absorbed: set[ir.Operation] = set()
-        fills: dict[ir.Value, ir.Operation] = {}  # Those that nothing can have read since.
-
-        def visit(block: ir.Block) -> None:
-            for operation in traversal.operations(block):
-                name, kernel = operation.name, None
-                if name in ("linalg.fill", "memref.copy"):
-                    kernel = _assignment(operation.operands[0], operation.operands[1], shapes)
-                elif name == "linalg.generic":
-                    kernel = read_kernel(operation, shapes)
-                if kernel is not None and kernel.accumulators:
-                    own = {t: fills[t.source] for t in kernel.targets if t.source in fills}
-                    kernel = kernel.rewritten(
-                        {t: shapes.node(x.operands[0]) for t, x in own.items()}
-                    )
-                    absorbed.update(own.values())
-                if kernel is not None:
-                    kernels[operation] = kernel
-                if name == "linalg.fill":
-                    fills[operation.operands[1]] = operation
-                elif not name.startswith(
-                    ("arith.", "builtin.", "llvm.getelementptr", "memref.subview")
-                ):
-                    fills.clear()
-                if name in traversal.CONTROL_FLOW:
-                    for inner in traversal.blocks(operation):
-                        visit(inner)
-                        fills.clear()
-
-        visit(self._interface.entry)
-        return kernels, absorbed
 
     def lower(self, emitter: KernelEmitter) -> None:
         """Old values are replaced last, since the analyses name them."""
@@ -196,10 +162,3 @@ class _AccessLowering:
         number = declaration.attributes[conventions.HOST_CALL].value
         self._interface.host_call(number, operands, sizes)
         return []
-
-
-def _assignment(source: ir.Value, target: ir.Value, shapes: Shapes) -> Kernel:
-    """A copy, or a fill with a scalar."""
-    axes, indices = axes_for(shapes.of(target))
-    value = load(source, indices) if traversal.is_memref(source) else shapes.node(source)
-    return Kernel(axes, (load(target, indices),), (value,), ir.Location.current)

@@ -1,5 +1,7 @@
 """Hands upstream the operations that `vectorize` has left, such as those of users' passes."""
 
+from collections.abc import Set
+
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.pipeline.ir.upstream import run_upstream
@@ -12,15 +14,14 @@ _DIRECT_COMPLEX = {
 def lower_leftovers(module: ir.Module) -> None:
     names = {operation.name for operation in traversal.nested(module.operation)}
     dialects = {name.partition(".")[0] for name in names}
-    passes = []
     if dialects & {"linalg", "affine"} or names & {"memref.subview", "scf.forall", "scf.parallel"}:
-        passes += [
-            "convert-linalg-to-loops",
-            "scf-forall-to-for",
-            "expand-strided-metadata",
-            "lower-affine",
-        ]
+        run_upstream(
+            module, "convert-linalg-to-loops,scf-forall-to-for,expand-strided-metadata,lower-affine"
+        )
+    lower_complex(module, names)
+
+
+def lower_complex(module: ir.Module, names: Set[str]) -> None:
+    """`names` are those of the module's operations."""
     if any(name.startswith("complex.") for name in names - _DIRECT_COMPLEX):
-        passes.append("convert-complex-to-standard")
-    if passes:
-        run_upstream(module, ",".join(passes))
+        run_upstream(module, "convert-complex-to-standard")

@@ -12,7 +12,14 @@ from typing import Any
 from barejax.core.errors import ArgumentError, CompileError
 from barejax.mlir import ir
 
-STAGES = ("optimized", "bufferized", "llvm", "asm")
+# For each value of `before`, the stage that the pass sees.
+SEES = {
+    "optimized": "mlir",
+    "bufferized": "optimized",
+    "llvm": "bufferized",
+    "source": "loops",
+    "asm": "llvm",
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +45,8 @@ class Pass:
             - a function that edits an `ir.Module`, or returns another module or its text;
             - a dict from operation names to patterns. `pattern(op)` returns the values that
               replace the results of `op`, or None to leave it.
-        before: "optimized" and "bufferized" see tensors, "llvm" memrefs, and "asm" the LLVM
-            dialect.
+        before: "optimized" and "bufferized" see tensors, "llvm" memrefs, "source" scalar loops,
+            and "asm" the LLVM dialect.
         name: For errors and the explorer.
         version: A promise that a function of this name and version always does the same. Then a
             cached program does not run it again.
@@ -56,10 +63,10 @@ class Pass:
     link: Sequence[Any] = ()
 
     def __post_init__(self) -> None:
-        if self.before not in STAGES:
+        if self.before not in tuple(SEES):
             raise ArgumentError(
                 f"a pass cannot run before {self.before!r}",
-                remedy=f"Choose from {STAGES}. One before 'optimized' sees the 'mlir' stage.",
+                remedy=f"Choose from {tuple(SEES)}. One before 'optimized' sees the 'mlir' stage.",
             )
         settle = partial(object.__setattr__, self)
         if isinstance(self.run, Mapping):

@@ -58,8 +58,8 @@ class Arithmetic:
         return list(_split(value, lengths))
 
     def fma(self, a: Number, b: Operand, c: Operand) -> Number:
-        """a * b + c, rounded once or twice as the target prefers."""
-        return a.apply("math.fma" if self.has_fma else "llvm.intr.fmuladd", b, c)
+        """a * b + c, rounded once if the target can, and otherwise twice."""
+        return a.apply("math.fma", b, c) if self.has_fma else a * b + c
 
     def coefficients(self, name: str) -> Sequence[float]:
         return POLYNOMIALS[name, self.width]

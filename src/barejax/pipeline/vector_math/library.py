@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from barejax.emit import ops, types
+import numpy as np
+
+from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
+from barejax.pipeline.bufferize import memrefs
 
 Body = Callable[..., Sequence[Number]]
 
@@ -66,19 +69,9 @@ class Library:
         return self.call(name, loop, arguments, kind)
 
     def table(self, name: str, content: bytes) -> ir.Value:
-        """The address of read-only bytes. Only one function may ask for each name."""
-        symbol = f"barejax.{name}"
-        with ir.InsertionPoint(self._module.body):
-            attributes = {
-                "sym_name": ir.StringAttr.get(symbol),
-                "global_type": ir.TypeAttr.get(ir.Type.parse(f"!llvm.array<{len(content)} x i8>")),
-                "linkage": ir.Attribute.parse("#llvm.linkage<private>"),
-                "constant": ir.UnitAttr.get(),
-                "value": ir.StringAttr.get(content),
-            }
-            ops.create("llvm.mlir.global", attributes=attributes, regions=1)
-        reference = ir.FlatSymbolRefAttr.get(symbol)
-        return ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=reference)
+        """A memref of read-only bytes. Only one function may ask for each name."""
+        items = tensors.dense_attribute(np.frombuffer(content, np.int8), types.integer(8))
+        return memrefs.new_global(self._module, f"barejax.{name}", items)
 
     def _define(
         self, symbol: str, body: Body, arguments: Sequence[Number], kind: Sequence[str]

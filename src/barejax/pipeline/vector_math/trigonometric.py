@@ -6,6 +6,7 @@ import math
 from barejax.emit import ops, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
+from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.vector_math.arithmetic import Arithmetic, resize, unless_rare, with_sign
 from barejax.pipeline.vector_math.coefficients import PI, TWO_OVER_PI
 from barejax.pipeline.vector_math.rounding import sqrt
@@ -51,16 +52,9 @@ def _reduce_huge(m: Arithmetic, x: Number, shifter: Number) -> list[Number]:
 
 
 def _load(table: ir.Value, offset: Number, bits: int) -> Number:
-    address = ops.value(
-        "llvm.getelementptr",
-        [table, offset.value],
-        table.type,
-        rawConstantIndices=ir.DenseI32ArrayAttr.get([-(2**31)]),  # Marks a run-time index.
-        elem_type=ir.TypeAttr.get(types.integer(8)),
-    )
-    word = ops.value(
-        "llvm.load", [address], types.integer(bits), alignment=ops.integer_attribute(1)
-    )
+    start = ops.value("arith.index_cast", [offset.value], types.index())
+    place = memrefs.view(table, start, [], type_ := types.integer(bits))
+    word = ops.value("memref.load", [place], type_, alignment=ops.integer_attribute(1))
     return Number(word, offset.dtype)
 
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from barejax.emit import ops, types
+from barejax.emit import conventions, ops, tensors, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
+from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.ir import traversal
 
 UINT64 = np.dtype(np.uint64)
 STRIDE = 0x9E3779B97F4A7C15
 
-# The halves of the count of draws: a microcontroller has no atomic operation on 64 bits.
-_LOW, _HIGH = "quantum_draws_low", "quantum_draws_high"
-_ATOMIC_ADD, _MONOTONIC = 1, 2  # Members of the LLVM dialect's enumerations.
+# The count of draws, in halves: a microcontroller has no atomic operation on 64 bits.
+_DRAWS = "quantum_draws"
 
 
 def mixed(bits: Number) -> Number:
@@ -30,36 +30,31 @@ def uniform(bits: Number, dtype: np.dtype) -> Number:
 def lower_entropy(module: ir.Module) -> None:
     """The program counts its draws atomically, so it stays reentrant."""
     draws = [x for x in traversal.nested(module.operation) if x.name == "quantum.entropy"]
-    for name in (_LOW, _HIGH) if draws else ():
-        holder = ir.Module.parse(f"llvm.mlir.global internal @{name}(0 : i32) : i32")
-        module.body.append(holder.body.operations[0].operation.detach_from_parent())
+    count: ir.Value | None = None
     for draw in draws:
         with ir.InsertionPoint(draw), draw.location:
-            draw.result.replace_all_uses_with(_draw(draw).value)
+            if count is None:
+                zeros = tensors.dense_attribute(np.zeros(2, np.int32), types.integer(32))
+                count = memrefs.new_global(module, _DRAWS, zeros, is_constant=False)
+            else:
+                count = memrefs.get_global(_DRAWS, count.type)
+            draw.result.replace_all_uses_with(_draw(draw, count).value)
         draw.erase()
 
 
-def _draw(draw: ir.Operation) -> Number:
-    low = _fetch_and_add(_LOW, Number.constant(1, np.uint32))
-    high = _fetch_and_add(_HIGH, (low == 0xFFFF_FFFF).cast("arith.extui", np.uint32))
+def _draw(draw: ir.Operation, count: ir.Value) -> Number:
+    low = _fetch_and_add(count, 0, Number.constant(1, np.uint32))
+    high = _fetch_and_add(count, 1, (low == 0xFFFF_FFFF).cast("arith.extui", np.uint32))
     bits = ((high << 32) | low) * STRIDE + draw.attributes["seed"].value
     if draw.attributes["varies"].value:
         # Where the system has put the program differs from run to run as well.
-        place = ops.value("llvm.ptrtoint", [_address(_LOW)], types.integer(64))
-        bits = mixed(bits + Number(place, UINT64))
+        place = ops.value("memref.extract_aligned_pointer_as_index", [count], types.index())
+        wide = ops.value("arith.index_castui", [place], types.integer(64))
+        bits = mixed(bits + Number(wide, UINT64))
     return mixed(bits)
 
 
-def _address(name: str) -> ir.Value:
-    symbol = ir.FlatSymbolRefAttr.get(name)
-    return ops.value("llvm.mlir.addressof", [], types.pointer(), global_name=symbol)
-
-
-def _fetch_and_add(name: str, amount: Number) -> Number:
-    before = ops.value(
-        "llvm.atomicrmw",
-        [_address(name), amount.value],
-        bin_op=ops.integer_attribute(_ATOMIC_ADD),
-        ordering=ops.integer_attribute(_MONOTONIC),
-    )
+def _fetch_and_add(count: ir.Value, half: int, amount: Number) -> Number:
+    operands, kind = [amount.value, count, ops.index(half)], ops.integer_attribute(conventions.ATOMIC_ADD)
+    before = ops.value("memref.atomic_rmw", operands, amount.value.type, kind=kind)
     return Number(before, amount.dtype).cast("arith.extui", UINT64)

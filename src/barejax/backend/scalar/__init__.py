@@ -1,0 +1,1 @@
+"""The "loops" stage as C and Verilog both need it: flat arrays, machine types and known ranges."""

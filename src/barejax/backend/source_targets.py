@@ -1,0 +1,19 @@
+"""What the passes are told where the output is source code, and so for no one machine."""
+
+from barejax.core.target import Target
+
+# Sizes have 64 bits, and the C compiler narrows them. The vectors are those that it may find.
+PORTABLE_C = Target("C99", vector_bits=128, stack_bytes=512, small_code=True, language="c")
+
+
+def hardware(lanes: int) -> Target:
+    """Each array is a memory of its own, so nothing gains from tiles or from the stack."""
+    return Target(
+        "Verilog",
+        l1_bytes=1 << 30,
+        l2_bytes=1 << 30,
+        stack_bytes=1 << 30,
+        small_code=True,
+        language="verilog",
+        lanes=lanes,
+    )

@@ -1,0 +1,1 @@
+"""The kind "c": a library as one file of C99."""
