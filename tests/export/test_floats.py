@@ -59,7 +59,7 @@ def test_results_are_numpys(target, tmp_path):
         ("x86_64-linux", "x86-64,-sse2", "x87"),
         ("i686-linux-gnu", "i686,-x87", "in software"),
         ("cortex-m4", "cortex-m3", "registers of an FPU"),
-        ("arm-linux-gnueabihf", None, "registers of an FPU"),
+        ("arm-none-eabihf", None, "registers of an FPU"),
     ],
 )
 def test_a_cpu_whose_floats_would_be_wrong_is_refused(target, cpu, words, tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import llvmlite.binding as llvm
 
-from barejax.backend import isolated
+from barejax.backend import isolated, triples
 from barejax.backend.codegen import target_machine
 from barejax.backend.host import describe, host_target
 from barejax.core.errors import ArgumentError
@@ -123,8 +123,6 @@ define void @probe(ptr %p, ptr %q) {
   ret void
 }
 """
-# What C compilers assume where no CPU is named, and LLVM does not. By architecture.
-_USUAL_CPUS = {"i386": "pentium4"}
 _VECTORS = {
     r"vpaddb.*zmm": 512,
     r"vpaddb.*ymm": 256,
@@ -138,29 +136,26 @@ _DOT_UNITS = {
     r"vldrw\.u32": "helium",
     r"smlabb": "smlad",
 }
-_SYSTEMS = ("linux", "none", "windows", "darwin", "freebsd", "elf", "wasi")
 
 
 def find_target(name: str, cpu: str | None = None) -> Target:
-    """`name` is "host", a key of `NAMED` or an LLVM triple. `cpu` may add `+on` and `,-off`."""
+    """`name` is "host", a key of `NAMED` or a triple. `cpu` may add `+on` and `,-off`."""
     if not isinstance(name, str) or not isinstance(cpu, str | None):
         raise ArgumentError(f"a target and a CPU are strings, not {name!r} and {cpu!r}")
+    name = name.lower()
     if name == "host":
-        return host_target() if cpu in (None, "native") else _probed(host_target().triple, cpu)
-    if name in NAMED:
-        named = NAMED[name]
-        return named if cpu in (None, named.cpu) else _probed(named.triple, cpu)
-    parts = name.split("-")
-    if not re.fullmatch(r"[\w.]+(-[\w.]+){1,4}", name) or _parts(name).Arch == "unknown":
-        raise ArgumentError(
-            f"there is no target {name!r}",
-            remedy=f"The targets are host, {', '.join(NAMED)}, or an LLVM triple with its CPU "
-            "in `cpu=` or `--cpu`.",
-        )
-    if parts[1] in _SYSTEMS:
-        # The code generator reads a triple by position, and would miss the float ABI.
-        parts.insert(1, "unknown")
-    return _probed("-".join(parts), cpu or "")
+        host = host_target()
+        return host if cpu in (None, "native") else _probed(triples.Platform(host.triple), cpu)
+    if named := NAMED.get(name):
+        return named if cpu in (None, named.cpu) else _probed(triples.Platform(named.triple), cpu)
+    if platform := triples.read(name):
+        return _probed(platform, cpu or "")
+    raise ArgumentError(
+        f"there is no target {name!r}",
+        remedy=f"The targets are host, {', '.join(NAMED)}, or a triple such as `riscv64-linux-gnu` "
+        "for a little-endian x86, Arm, RISC-V, LoongArch, POWER or MIPS of 32 or 64 bits. For any "
+        'other processor, `kind="c"` writes portable C source.',
+    )
 
 
 def _parts(triple: str) -> llvm.Triple:
@@ -171,8 +166,24 @@ def is_wasm(target: Target) -> bool:
     return target.triple.startswith("wasm")
 
 
+def architecture_of(target: Target) -> str:
+    """LLVM's name for the family, such as "i386", "thumb" or "ppc64le"."""
+    return _parts(target.triple).Arch
+
+
 def has_operating_system(target: Target) -> bool:
-    return _parts(target.triple).OS not in ("unknown", "none") and not is_wasm(target)
+    return _parts(target.triple).OS not in ("unknown", "uefi") and not is_wasm(target)
+
+
+def is_msvc(target: Target) -> bool:
+    """Whether it follows Microsoft's tools, and not MinGW's."""
+    return object_format(target) == "COFF" and _parts(target.triple).Env != "gnu"
+
+
+def symbol_prefix(target: Target) -> str:
+    """What the object file puts before the name of a C function."""
+    format_ = object_format(target)
+    return "_" * (format_ == "MachO" or (format_, architecture_of(target)) == ("COFF", "i386"))
 
 
 def object_format(target: Target) -> str:
@@ -181,20 +192,21 @@ def object_format(target: Target) -> str:
 
 
 @functools.cache
-def _probed(triple: str, choice: str) -> Target:
+def _probed(platform: triples.Platform, choice: str) -> Target:
     """A target whose abilities are found by compiling for it."""
     if not re.fullmatch(r"[\w.-]*((,\+?|\+)[\w.-]+)*", choice):
         raise ArgumentError(
             f"{choice!r} is not a CPU", remedy="Give LLVM's name, as in `x86-64-v3` or `cortex-m7`."
         )
-    cpu, *flags = re.split(r",\+?|\+", choice)
-    features = ",".join(flag if flag.startswith("-") else f"+{flag}" for flag in flags)
-    architecture = _parts(triple).Arch
-    cpu = cpu or _USUAL_CPUS.get(architecture, "")
-    target = Target(triple, cpu, features)
-    bare = not has_operating_system(target) and not is_wasm(target)
+    is_named = choice[:1] not in ("", "+", ",")
+    cpu, *flags = re.split(r",\+?|\+", choice if is_named else platform.usual_cpu + choice)
+    signed = (flag if flag.startswith("-") else f"+{flag}" for flag in flags)
+    triple, features = platform.triple, ",".join((*platform.features, *signed))
+    target = Target(triple, cpu, features, platform.abi)
+    architecture = architecture_of(target)
+    bare = not has_operating_system(target) and object_format(target) == "ELF"
     if bare:
-        target = _firmware(triple, cpu, features)
+        target = _firmware(triple, cpu, features, platform.abi)
     elif is_wasm(target):
         target = replace(target, relocation="static")
     if architecture in ("i386", "x86_64"):
@@ -202,8 +214,11 @@ def _probed(triple: str, choice: str) -> Target:
     assembly = _probe_assembly(target, choice, _PROBE)
     layout = str(target_machine(target).target_data)
     pointer_bits = int(found[1]) if (found := re.search(r"-p:(\d+)", layout)) else 64
-    if layout.startswith("E") or pointer_bits not in (32, 64):
-        raise ArgumentError(f"barejax needs a little-endian 32- or 64-bit machine, unlike {triple}")
+    if architecture.startswith("riscv") and not target.abi:
+        # A named CPU brings extensions of its own, and the assembly lists them all.
+        (listed,) = re.findall(r'\.attribute\s+5, "rv\d\d(\w+)"', assembly)
+        letters = "".join(re.findall(r"(?:^|_)([a-z])\d+p", listed))
+        target = replace(target, abi=triples.riscv_abi(architecture, letters))
     vector_bits = next((bits for mark, bits in _VECTORS.items() if re.search(mark, assembly)), 0)
     calls = set(
         re.findall(r"(?<![\w.])_?(fmaf?|sqrtf?|floor|_mulsf3|_aeabi_fmul)\b(?![.\w])", assembly)

@@ -3,13 +3,20 @@
 import struct
 from collections.abc import Sequence
 
+from barejax.backend import targets
+from barejax.core.target import Target
+
 _MAGIC = b"!<arch>\n"
 _HEADER_BYTES = 60
 
 
-def static_library(name: str, object_file: bytes, symbols: Sequence[str], apple: bool) -> bytes:
-    member = f"{name}.o"
-    return _MAGIC + (_bsd if apple else _gnu)(member, object_file, symbols)
+def static_library(
+    name: str, object_file: bytes, functions: Sequence[str], target: Target
+) -> bytes:
+    """Windows' linkers read GNU's format, whose index is the first of the two in their own."""
+    symbols = [targets.symbol_prefix(target) + function for function in functions]
+    write = _bsd if targets.object_format(target) == "MachO" else _gnu
+    return _MAGIC + write(f"{name}.o", object_file, symbols)
 
 
 def _member(name: str, data: bytes) -> bytes:
@@ -44,7 +51,7 @@ def _bsd(member: str, object_file: bytes, symbols: Sequence[str]) -> bytes:
         entries = names = b""
         for symbol in symbols:
             entries += struct.pack("<II", len(names), offset)
-            names += f"_{symbol}\0".encode()
+            names += f"{symbol}\0".encode()
         names += b"\0" * (-len(names) % 8)
         parts = (struct.pack("<I", len(part)) + part for part in (entries, names))
         return named("__.SYMDEF", b"".join(parts))

@@ -80,8 +80,10 @@ def _for_c(job: Job, file: str, data: bytes | str) -> Files:
     return files
 
 
-def _library(job: Job, file: str, data: bytes, is_shared: bool = False) -> Files:
-    config = cmake.config_file(job.name, file, is_shared)
+def _library(
+    job: Job, file: str, data: bytes, is_shared: bool = False, import_library: str = ""
+) -> Files:
+    config = cmake.config_file(job.name, file, is_shared, import_library)
     return _for_c(job, file, data) | {f"{job.name}Config.cmake": config}
 
 
@@ -92,8 +94,7 @@ def _object(job: Job) -> Files:
 
 @_kind("static", takes_several=True)
 def _static(job: Job) -> Files:
-    apple = targets.object_format(job.target) == "MachO"
-    data = archive.static_library(job.name, job.object_file(), job.public_functions, apple)
+    data = archive.static_library(job.name, job.object_file(), job.public_functions, job.target)
     return _library(job, f"lib{job.name}.a", data)
 
 
@@ -116,6 +117,12 @@ def _shared(job: Job) -> Files:
             command.append(f"-Wl,-install_name,@rpath/{file}")
         case "COFF":
             file = f"lib{job.name}.dll"
+            stub = f"{job.name}.lib" if targets.is_msvc(job.target) else f"{file}.a"
+            exports = linker.module_definition(file, job.public_functions)
+            inputs = {"function.o": job.object_file(), "exports.def": exports}
+            dll = _linked(job, [*command, "exports.def"], inputs, file)
+            imports = linker.import_library(exports, job.target)
+            return _library(job, file, dll, True, stub) | {stub: imports}
         case _:
             file = f"lib{job.name}.so"
             command += [f"-Wl,-soname,{file}", "-Wl,-z,defs"]

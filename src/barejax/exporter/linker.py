@@ -15,11 +15,12 @@ import llvmlite.binding as llvm
 
 from barejax.backend import targets
 from barejax.backend.host import host_target
-from barejax.core.errors import Error
+from barejax.core.errors import ArgumentError, Error
 from barejax.core.target import Target
 
 _OLDEST_GLIBC = "2.17"
 _ZIG_ARCHITECTURES = {"i386": "x86", "ppc64le": "powerpc64le"}
+_DLLTOOL_MACHINES = {"i386": "i386", "x86_64": "i386:x86-64", "aarch64": "arm64"}
 _OUTPUT_LINES = 12
 
 
@@ -42,10 +43,19 @@ def _zig_target(target: Target, is_executable: bool) -> str:
         return "wasm32-freestanding"
     parts = llvm.get_triple_parts(target.triple)
     architecture = _ZIG_ARCHITECTURES.get(parts.Arch, parts.Arch)
-    if parts.OS != "linux":
-        system = "macos" if parts.Vendor == "apple" else parts.OS
-        return f"{architecture}-{system}"
-    float_abi = parts.Env.removeprefix("gnu").removeprefix("musl").removeprefix("unknown")
+    if parts.OS in ("darwin", "macosx"):
+        version = re.search(r"-macosx(\d+)(\.\d+)?", target.triple)
+        oldest = f".{version[1]}{version[2] or '.0'}" if version else ""
+        return f"{architecture}-macos{oldest}"
+    if parts.OS in ("windows", "freebsd", "netbsd", "openbsd"):
+        return f"{architecture}-{parts.OS}"
+    if parts.OS != "linux" or not parts.Env.startswith(("gnu", "musl")):
+        raise ArgumentError(
+            f"barejax cannot link for {target.triple}, as Zig does not have its C library",
+            remedy="Use the kind 'static' or 'object', and link it with that system's own tools.",
+        )
+    # Zig's word for MIPS with hard floats is Arm's.
+    float_abi = "eabihf" if architecture == "mipsel" else re.sub("^(gnu|musl)", "", parts.Env)
     # An executable takes its C library with it, and so runs on any Linux.
     if is_executable or parts.Env.startswith("musl"):
         return f"{architecture}-linux-musl{float_abi}"
@@ -56,7 +66,8 @@ def _zig_target(target: Target, is_executable: bool) -> str:
 def find_linker(target: Target, is_executable: bool, is_host: bool) -> list[str]:
     """The start of a command that compiles C and links it for the target."""
     ours, theirs = (llvm.get_triple_parts(t.triple) for t in (host_target(), target))
-    system = _system_command() if (ours.Arch, ours.OS) == (theirs.Arch, theirs.OS) else None
+    is_alike = (ours.Arch, ours.OS, ours.Env) == (theirs.Arch, theirs.OS, theirs.Env)
+    system = _system_command() if is_alike else None
     zig = zig_command()
     if system and (is_host or not zig):
         return system
@@ -80,14 +91,33 @@ def library_flags(paths: Sequence[Path], target: Target) -> list[str]:
     return flags + ["-lm"] * (bool(paths) and targets.has_operating_system(target))
 
 
+def module_definition(dll: str, functions: Sequence[str]) -> bytes:
+    """The .def file that lists what a DLL exports. Quotes let a name be a keyword, as DATA is."""
+    return "".join([f'LIBRARY "{dll}"\nEXPORTS\n', *(f'  "{x}"\n' for x in functions)]).encode()
+
+
+def import_library(definition: bytes, target: Target) -> bytes:
+    """What a program links to use the DLL, with Microsoft's tools or with MinGW's."""
+    zig = zig_command()
+    assert zig, "Zig has linked the DLL"
+    machine = _DLLTOOL_MACHINES[targets.architecture_of(target)]
+    command = [*zig, "dlltool", "-m", machine, "-d", "exports.def", "-l", "imports.lib"]
+    return _run(command, {"exports.def": definition}, "imports.lib")
+
+
 def link(command: Sequence[str], files: Mapping[str, bytes], output: str) -> bytes:
+    """The file that the command links from `files`."""
+    return _run([*command, "-o", output], files, output)
+
+
+def _run(command: Sequence[str], files: Mapping[str, bytes], output: str) -> bytes:
     """Runs the command among `files`, in a folder whose path it never sees."""
     with tempfile.TemporaryDirectory(prefix="barejax-") as folder:
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
         try:
             done = subprocess.run(
-                [*command, "-o", output],
+                command,
                 cwd=folder,
                 env={"ZIG_LOCAL_CACHE_DIR": os.path.join(folder, ".cache"), **os.environ},
                 stdin=subprocess.DEVNULL,

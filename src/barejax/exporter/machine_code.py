@@ -15,10 +15,21 @@ from barejax.core.target import Target
 from barejax.exporter import sections, stack, workspace
 
 _DEFINITION = re.compile(r"^define [^\n]*\)(?: (?:local_)?unnamed_addr)?", re.MULTILINE)
+_INT_RESULT = re.compile(r"^define (?=i32 @)", re.MULTILINE)
 _ALIGNED_ARRAY = re.compile(rf"(= alloca [^\n]*, align ){abi.ALIGNMENT}\b")
 _CONSTANT_SECTIONS = (b".rodata", b".srodata", b".rdata", b"__const", b"__literal", b"__cstring")
 # Weak functions are those that only the code generator calls, and the others are shared constants.
 _KEPT_LINKAGES = (llvm.Linkage.private, llvm.Linkage.weak_any, llvm.Linkage.linkonce_odr)
+# Their C callers count on an `int` result to fill its 64-bit register.
+_WIDENING = ("riscv64", "loongarch64", "ppc64le", "mips64el")
+# An object that uses floats refers to `_fltused`, a mere marker in Microsoft's C runtime. With this
+# it also links where there is none, and a definition elsewhere still comes first.
+_FLOAT_MARKER = """
+$barejax_fltused = comdat any
+@barejax_fltused = weak_odr constant i32 0, comdat
+!llvm.linker.options = !{{!0}}
+!0 = !{{!"/alternatename:{prefix}_fltused={prefix}barejax_fltused"}}
+"""
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,9 @@ class Unit(NamedTuple):
 def link(target: Target, units: Sequence[Unit], public: Collection[str]) -> LlvmModule:
     """The optimised module, in which only `public` is visible."""
     texts = [sections.laid_out(_optimized(target, x).text(), x.shown[0], target) for x in units]
+    if targets.is_msvc(target):
+        texts.append(_FLOAT_MARKER.format(prefix=targets.symbol_prefix(target)))
+        public = [*public, "barejax_fltused"]
     return _hiding(LlvmModule(target, *texts), public)
 
 
@@ -48,11 +62,16 @@ def _optimized(target: Target, unit: Unit) -> LlvmModule:
     # LLVM would turn some loops into calls of these two functions of the C library.
     attributes = f' nounwind "no-builtin-strlen" "no-builtin-bcmp" {stack.REPORT_FRAMES}'
     attributes += " optsize" if target.small_code else ""
-    if llvm.get_triple_parts(target.triple).Arch == "i386":
+    architecture = targets.architecture_of(target)
+    if architecture == "i386":
         # LLVM counts on a stack aligned to 16 bytes, where the original ABI promises only 4.
         attributes += ' "stackrealign"'
+    elif targets.object_format(target) == "COFF":
+        attributes += " uwtable"  # 64-bit Windows walks the stack by these tables alone.
     texts = (_DEFINITION.sub(rf"\g<0>{attributes}", text) for text in unit.texts)
     texts = (_ALIGNED_ARRAY.sub(rf"\g<1>{workspace.alignment(target)}", text) for text in texts)
+    if architecture in _WIDENING:
+        texts = (_INT_RESULT.sub("define signext ", text) for text in texts)
     return _hiding(LlvmModule(target, *texts), unit.shown).optimize()
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from barejax.core.errors import ArgumentError
+from barejax.exporter import c_library
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
@@ -22,30 +23,13 @@ _MACROS = """
     imaginary linux mips near noreturn sparc stderr stdin stdout sun unix
 """
 _MACRO_FAMILIES = re.compile(r".*_t|[A-Z0-9_]+_(MAX|MIN)|(M|FP|FLT|DBL|SEEK|EXIT)_[A-Z0-9_]+")
-# A function by one of these names would clash with the C library's, or replace it.
-_LIBM = """
-    acos acosh asin asinh atan atan2 atanh cbrt ceil conj copysign cos cosh erf erfc exp exp2 expm1
-    fabs fdim floor fma fmax fmin fmod frexp gamma hypot isfinite isinf isnan j0 j1 jn ldexp lgamma
-    log log10 log1p log2 logb modf nan nearbyint nextafter pow remainder rint round signbit sin
-    sinh sqrt tan tanh tgamma trunc y0 y1 yn
-"""
-_LIBC = """
-    abort abs access assert atexit bsearch calloc clock close div exit fclose fopen fprintf fputs
-    fread free fwrite getc getchar gets index labs link main malloc memcmp memcpy memmove memset
-    open pause pipe poll printf putc putchar puts qsort raise rand random read realloc remove
-    rename rewind scanf select signal sleep snprintf sprintf srand stat std strcmp strcpy strlen
-    sync system time wait write
-"""
 # NAME.h would hide a system header. A WebAssembly module also exports "memory".
 _HEADERS = """
-    alloca ctype endian features fenv inttypes limits locale math memory stdarg stdbool stddef
-    stdint stdio stdlib string strings unistd wchar
+    alloca ctype endian features fenv inttypes iso646 limits locale math memory sched stdalign
+    stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string strings tgmath threads
+    uchar unistd wchar
 """
 _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
-_TAKEN_FUNCTIONS = frozenset(
-    (_LIBC + _HEADERS).split()
-    + [name + width for name in _LIBM.split() for width in ("", "f", "l")]
-)
 
 
 def _is_reserved(name: str) -> bool:
@@ -58,7 +42,8 @@ def problem_with(name: object, is_whole_program: bool = False) -> str | None:
         return "is not up to 100 ASCII letters, digits and underscores that start with a letter"
     if _is_reserved(name) or name.startswith("barejax_"):
         return "is reserved"
-    return "belongs to the C library" if name in _TAKEN_FUNCTIONS and not is_whole_program else None
+    is_taken = name in _HEADERS.split() or c_library.declares(name)
+    return "belongs to the C library" if is_taken and not is_whole_program else None
 
 
 def check_function_name(name: object, is_whole_program: bool) -> None:

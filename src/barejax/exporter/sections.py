@@ -35,6 +35,9 @@ def laid_out(text: str, unit: str, target: Target) -> str:
         elif format_ == "ELF" and (found := _DEFINITION.match(line)):
             own = f"{unit}." if line.startswith(("define internal", "define private")) else ""
             line = f'{found[1]} section ".text.{own}{_plain(found[2])}"{found[3]}'
+        elif format_ == "COFF" and line.startswith("define weak "):
+            # Without a comdat, Microsoft's linkers take two weak definitions for a duplicate.
+            line = _DEFINITION.sub(r"$\2 = comdat any\n\1 comdat\3", line)
         lines.append(line)
 
     def rename(mention: re.Match[str]) -> str:
