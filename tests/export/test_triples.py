@@ -11,6 +11,7 @@ from export import tools
 import barejax
 from barejax.backend import triples
 from barejax.backend.targets import find_target
+from barejax.core.errors import ArgumentError
 from barejax.exporter import names
 
 ONE = np.float32(1)
@@ -47,6 +48,7 @@ SPELLINGS = {
     "x86_64-linux-gnu.2.28": "x86_64-unknown-linux-gnu",
     "x86_64-alpine-linux-musl": "x86_64-alpine-linux-musl",
     "amd64-unknown-freebsd14.0": "x86_64-unknown-freebsd",
+    "x86_64--netbsd": "x86_64-unknown-netbsd",
     "armv7hl-redhat-linux-gnueabi": "armv7-redhat-linux-gnueabihf",
     "armv7l-linux-gnueabihf": "armv7-unknown-linux-gnueabihf",
     "arm-none-linux-gnueabihf": "arm-unknown-linux-gnueabihf",
@@ -85,7 +87,7 @@ def test_each_spelling_gives_llvms(name, triple):
     ],
 )
 def test_what_cannot_be_honoured_is_refused(name, words):
-    with pytest.raises(barejax.ArgumentError, match=re.escape(words)):
+    with pytest.raises(ArgumentError, match=re.escape(words)):
         find_target(name)
 
 
@@ -103,6 +105,8 @@ def _identity(path):
     if not data.startswith(b"\x7fELF"):
         return data[:2]
     (flags,) = struct.unpack_from("<I", data, 36 if data[4] == 1 else 48)
+    if data[18] == 40:  # Arm's flags give the float ABI only of linked files. GCC omits them too.
+        flags &= ~0x600
     attributes = tools.run(tools.program("readelf"), "-A", path)
     return data[:6], data[18:20], flags, "Tag_ABI_VFP_args: VFP registers" in attributes
 
@@ -119,7 +123,7 @@ def _identity(path):
         sweep("riscv32", "sifive-e76", "riscv32-freestanding -mcpu=sifive_e76"),
         sweep("riscv32imac-unknown-none-elf", "+f", "riscv32-freestanding -mcpu=sifive_e31"),
         sweep("riscv32imafc-unknown-none-elf", None, "riscv32-freestanding -mcpu=sifive_e76"),
-        sweep("riscv32emc-unknown-none-elf", None, "riscv32-freestanding -mcpu=generic+32bit+e+c"),
+        sweep("riscv32ec-none-elf", None, "riscv32-freestanding -mcpu=generic_rv32-i+e+c"),
         sweep("riscv64gc-unknown-linux-gnu", "sifive-u74", "riscv64-linux-gnu"),
         sweep("riscv32-linux-musl", None, "riscv32-linux-musl"),
         sweep("arm64-apple-macosx13", None, "aarch64-macos"),
@@ -156,7 +160,7 @@ def test_the_header_states_the_abi_that_a_risc_v_cpu_gives(tmp_path):
 
 
 def test_a_cpu_that_lacks_the_triples_fpu_is_refused():
-    with pytest.raises(barejax.ArgumentError, match="ABI"):
+    with pytest.raises(ArgumentError, match="ABI"):
         find_target("riscv64-linux-gnu", "generic-rv64,-d")
 
 
@@ -243,7 +247,7 @@ def test_a_mac_program_links(target, kind, tmp_path):
 @pytest.mark.parametrize("target", ["aarch64-apple-ios", "aarch64-linux-android", "x86_64-uefi"])
 def test_a_system_that_zig_cannot_link_for_is_refused(target, tmp_path):
     tools.zig()
-    with pytest.raises(barejax.ArgumentError, match="'static' or 'object'"):
+    with pytest.raises(ArgumentError, match="'static' or 'object'"):
         export(tmp_path, target, kind="shared")
 
 

@@ -114,7 +114,7 @@ def _environments(family: str, system: str) -> dict[str, str]:
 
 def read(name: str) -> Platform | None:
     """The platform, or None if `name` is no triple of an architecture that barejax builds for."""
-    first, *words = name.split("-")
+    first, *words = name.replace("--", "-unknown-", 1).split("-")  # NetBSD leaves the vendor empty.
     matches = ((family, re.fullmatch(pattern, first)) for family, pattern in _FAMILIES.items())
     family, match = next((pair for pair in matches if pair[1]), ("", None))
     if not match or not words or not all(re.fullmatch(r"[a-z0-9_.]+", word) for word in words):
