@@ -154,6 +154,11 @@ def test_an_object_is_like_clangs(target, cpu, zigs, tmp_path):
     assert _identity(ours) == _identity(tmp_path / "c.o")
 
 
+def test_an_int_result_fills_its_register_on_risc_v(tmp_path):
+    text = export(tmp_path, "riscv64-linux-gnu", kind="llvm").files[0].read_text()
+    assert re.search(r"define .*signext .*i32 @twice\(", text)
+
+
 def test_the_header_states_the_abi_that_a_risc_v_cpu_gives(tmp_path):
     export(tmp_path, "riscv32-none-elf", cpu="generic-rv32+m+d", kind="llvm")
     assert re.search(r"ABI[\s*]+ilp32d\b", (tmp_path / "twice.h").read_text())
@@ -165,7 +170,7 @@ def test_a_cpu_that_lacks_the_triples_fpu_is_refused():
 
 
 def busy(x):
-    """Needs the helpers for f16, a shared constant, and more than a page of stack."""
+    """Needs the helpers for f16, and a shared constant."""
     rows = jnp.sort(jnp.sin(x * np.arange(1500, dtype=np.float32)))
     return rows[700].astype(jnp.float16).astype(jnp.float32) + rows[0]
 
@@ -233,6 +238,18 @@ def test_a_windows_program_links(architecture, environment, kind, tmp_path):
             assert b"\0twice\0" in (tmp_path / file).read_bytes()
         again = export(tmp_path / "again", target, kind=kind)
         assert all(x.read_bytes() == (tmp_path / x.name).read_bytes() for x in again.files)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("architecture", ["x86_64", "x86", "aarch64"])
+def test_a_dll_has_its_stack_probe_and_division(architecture, tmp_path):
+    def deep(x):
+        rows = [np.cumsum(x * np.arange(k, k + 120, dtype=np.float32)) for k in range(16)]
+        n = np.int64(x * 1000)
+        return sum(row[n % 100] for row in rows) + np.float32(n * n // (n + 3))
+
+    tools.zig()
+    assert export(tmp_path, f"{architecture}-windows-msvc", deep, kind="shared").stack_bytes > 4096
 
 
 @pytest.mark.sweep

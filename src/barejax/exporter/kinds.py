@@ -118,6 +118,7 @@ def _shared(job: Job) -> Files:
         case "COFF":
             file = f"lib{job.name}.dll"
             stub = f"{job.name}.lib" if targets.is_msvc(job.target) else f"{file}.a"
+            job.target = linker.for_mingw(job.target)
             exports = linker.module_definition(file, job.public_functions)
             inputs = {"function.o": job.object_file(), "exports.def": exports}
             dll = _linked(job, [*command, "exports.def"], inputs, file)

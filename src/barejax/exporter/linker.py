@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -89,6 +90,14 @@ def library_flags(paths: Sequence[Path], target: Target) -> list[str]:
     for folder in dict.fromkeys(path.parent for path in shared):
         flags += ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
     return flags + ["-lm"] * (bool(paths) and targets.has_operating_system(target))
+
+
+def for_mingw(target: Target) -> Target:
+    """The target for code that Zig links, as it has only MinGW's runtime.
+
+    C functions are called alike under both. On x86, the runtimes' helpers differ.
+    """
+    return replace(target, triple=re.sub(r"-windows-msvc$", "-windows-gnu", target.triple))
 
 
 def module_definition(dll: str, functions: Sequence[str]) -> bytes:
