@@ -22,7 +22,9 @@ def largest_group(ids):
     return np.int32(max(len(group) for group in groups.values())), np.int32(len(set(ids)))
 
 
-@pytest.mark.parametrize("target", ["cortex-m4", pytest.param("wasm32", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize(
+    "target", ["cortex-m4", "gcc", pytest.param("wasm32", marks=pytest.mark.sweep)]
+)
 def test_they_run_with_no_heap(target, tmp_path):
     ids = np.random.default_rng(0).integers(0, 90, 200, np.int32)
     machine = machines.machine_for(target, tmp_path).add("f", largest_group, ids).link()

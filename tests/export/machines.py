@@ -20,6 +20,9 @@ _EMULATED = {
     # The caller aligns the stack to no more than 4 bytes.
     "i686-linux-gnu": ("qemu-i386", "n270", "x86-freestanding -mstack-alignment=4"),
 }
+STRICT_C = ["-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
+_SANITISERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+C_FLAGS = {"gcc": [*STRICT_C, *_SANITISERS], "cc": [*STRICT_C, "-O2"], "tcc": ["-Wall", "-Werror"]}
 
 
 def parameter_types(header, function):
@@ -28,7 +31,7 @@ def parameter_types(header, function):
     return [] if text == "void" else [re.sub(r"\w+$", "", part.strip()) for part in text.split(",")]
 
 
-def _dispatcher(folder, names):
+def _dispatcher(folder, names, file="lib{}.a"):
     """C that calls any of the functions through its header, with arguments from 8-byte slots."""
     functions, cases = [], []
     for name in names:
@@ -43,7 +46,7 @@ def _dispatcher(folder, names):
     start = "uintptr_t dispatch(int k, char *slots)"
     source = f"{includes}{start} {{ switch (k) {{\n{body}\n}} return 0; }}\n"
     (folder / "dispatch.c").write_text(source)
-    return functions, [folder / "dispatch.c", *(folder / f"lib{name}.a" for name in names)]
+    return functions, [folder / "dispatch.c", *(folder / file.format(name) for name in names)]
 
 
 @dataclass
@@ -61,8 +64,9 @@ class Machine:
         self.target, self.folder, self.kind, self.exported = target, folder, kind, {}
 
     def add(self, name, fn, *examples, **options):
+        options |= {} if self.kind == "c" else {"target": self.target}
         self.exported[name] = barejax.export(
-            fn, *examples, name=name, out=self.folder, kind=self.kind, target=self.target, **options
+            fn, *examples, name=name, out=self.folder, kind=self.kind, **options
         )
         return self
 
@@ -208,7 +212,9 @@ class Emulated(Machine):
         else:
             machine = ["-cpu", cpu]
         tools.run(*tools.zig(), *flags, server, *sources, "-o", self.folder / "server")
-        command = [qemu, *machine, self.folder / "server"]
+        return self._serve(qemu, *machine, self.folder / "server")
+
+    def _serve(self, *command):
         self._server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._slots_at = int.from_bytes(self._server.stdout.read(8), "little")
         return self
@@ -236,6 +242,80 @@ class Emulated(Machine):
         self.write(self._slots_at, _slots(arguments))
         answer = self._ask("c", self._slots_at, self._functions.index(name + suffix), reply=8)
         return int.from_bytes(answer, "little")
+
+
+class Source(Emulated):
+    """The kind "c": "gcc" has its sanitisers, "cc" optimises, and "tcc" is TinyCC."""
+
+    def __init__(self, target, folder):
+        super().__init__(target, folder, "c")
+
+    def link(self):
+        self._functions, sources = _dispatcher(self.folder, self.exported, "{}.c")
+        command = [tools.program(self.target), *C_FLAGS[self.target]]
+        server = Path(__file__).with_name("hosted_server.c")
+        tools.run(*command, server, *sources, "-lm", "-o", self.folder / "server")
+        return self._serve(self.folder / "server")
+
+    def invoke(self, name, suffix, arguments):
+        for guard in self._guards if not suffix else ():
+            self._ask("p", guard, len(_GUARD))
+        return super().invoke(name, suffix, arguments)
+
+
+class Avr(Machine):
+    """The kind "c" on a simulated ATmega1284P, whose `int` has 16 bits and whose `double` 32."""
+
+    _MEMORY = 10_000
+
+    def __init__(self, target, folder, standard="c99"):
+        super().__init__(target, folder, "c")
+        self._standard = standard
+
+    def link(self):
+        self._functions, sources = _dispatcher(self.folder, self.exported, "{}.c")
+        self._elf, server = self.folder / "all.elf", Path(__file__).with_name("avr_server.c")
+        flags = ["-mmcu=atmega1284p", f"-std={self._standard}", "-Os", "-Wall", "-Werror"]
+        flags += [f"-DMEMORY={self._MEMORY}", "-Wno-pointer-to-int-cast"]
+        tools.run(tools.program("avr-gcc"), *flags, server, *sources, "-lm", "-o", self._elf)
+        symbols = tools.run(tools.program("avr-nm"), self._elf)
+        self._base = int(re.search(r"(\w{4}) D image", symbols)[1], 16) + 14
+        self._memory, self._top = bytearray(self._MEMORY), self._base
+        return self
+
+    def start(self, name):
+        return self._base + 256
+
+    def read(self, address, size):
+        return bytes(self._memory[address - self._base :][:size])
+
+    def write(self, address, data):
+        assert address + len(data) <= self._base + self._MEMORY, "the AVR has too little memory"
+        self._memory[address - self._base : address - self._base + len(data)] = data
+
+    def _run(self, function, arguments, is_text=False):
+        self.write(self._base, _slots(arguments))
+        head = np.array([self._functions.index(function), is_text, self._top - self._base], "<u2")
+        before, mark, after = self._elf.read_bytes().partition(b"an image")
+        image = head.tobytes() + self._memory
+        (patched := self.folder / "run.elf").write_bytes(
+            before + mark + image + after[len(image) :]
+        )
+        done = tools.attempt(
+            tools.program("simavr"), "-m", "atmega1284p", "-f", "16000000", patched
+        )
+        letters = "".join(re.findall(r"m([A-P]+)\.", done.stdout + done.stderr)).encode()
+        data = bytes(16 * (a - 65) + b - 65 for a, b in zip(letters[::2], letters[1::2]))
+        assert data, done
+        return int.from_bytes(data[:2], "little"), data[2:]
+
+    def invoke(self, name, suffix, arguments):
+        answer, memory = self._run(name + suffix, arguments)
+        self.write(self._base, memory)
+        return answer
+
+    def message(self, name, code):
+        return self._run(f"{name}_error", [np.int32(code)], is_text=True)[1].decode()
 
 
 class Wasm(Machine):
@@ -274,4 +354,5 @@ def machine_for(target, folder):
     kinds = {"host": Host, "x86_64-linux": Host, "wasm32": Wasm} | dict.fromkeys(
         _EMULATED, Emulated
     )
+    kinds |= {"avr": Avr} | dict.fromkeys(C_FLAGS, Source)
     return kinds.get(target, Chip)(target, folder)

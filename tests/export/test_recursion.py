@@ -14,7 +14,7 @@ def horner(x, n):
     return x if n == 0 else horner(x / 2, n - 1) * x + np.float32(n % 7)
 
 
-@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.parametrize("target", ["host", "cortex-m4", "gcc"])
 def test_the_stated_size_is_enough_and_less_gives_a_code(target, tmp_path):
     machine, x = machines.machine_for(target, tmp_path), np.float32(0.9)
     machine.add("horner", horner, x, np.int32(0))

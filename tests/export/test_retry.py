@@ -41,7 +41,7 @@ def halves(state):
     return state[::2]
 
 
-@pytest.fixture(scope="module", params=["host", "cortex-m4"])
+@pytest.fixture(scope="module", params=["host", "cortex-m4", "gcc"])
 def machine(request, tmp_path_factory):
     machine = machines.machine_for(request.param, tmp_path_factory.mktemp("retry"))
     machine.add("trail", trail, np.zeros(5, np.int32), np.int32(0), shapes=("n", None))

@@ -15,9 +15,10 @@ from export.programs import CASES, normal
 import barejax
 
 LINUX = ["host", "x86_64-linux", "aarch64-linux"]
-TARGETS = [*LINUX, "cortex-m4", "cortex-m0", "riscv32", "wasm32"]
+WIDE = [*LINUX, *machines.C_FLAGS]
+TARGETS = [*LINUX, "cortex-m4", "cortex-m0", "riscv32", "wasm32", *machines.C_FLAGS]
 # Every program runs on every target in a sweep. These targets otherwise take only a few.
-_FEW = {"x86_64-linux", "aarch64-linux", "cortex-m0"}
+_FEW = {"x86_64-linux", "aarch64-linux", "cortex-m0", "cc"}
 _COMMON = {"rows", "above", "histogram", "masked", "dtypes"}
 
 
@@ -74,7 +75,7 @@ def _compare(machine, name):
         for actual, expected in zip(outcome.results + outcome.inputs, results + after, strict=True):
             assert_close(actual, expected)
         # The figure leaves out the test's own frame, and the helpers for soft floats.
-        assert machine.stack <= machine.exported[name].stack_bytes + 256, name
+        assert machine.stack <= (machine.exported[name].stack_bytes or 0) + 256, name
 
 
 def test_results_match_the_jit(machine):
@@ -92,8 +93,8 @@ def test_the_remaining_programs_match_the_jit(target, tmp_path):
 
 
 def test_nothing_calls_libc_or_libm(machine):
-    if machine.target == "wasm32":
-        return  # Linking has shown that it has no imports.
+    if machine.kind != "static":
+        return  # Linking has shown that WebAssembly has no imports. C is in test_portable_c.py.
     for exported in machine.exported.values():
         called = tools.undefined_symbols(exported.files[0]) - {"memcpy", "memmove", "memset"}
         if machine.target in LINUX:
@@ -139,7 +140,7 @@ def test_every_workspace_either_serves_or_gives_a_code(machine):
 @pytest.mark.parametrize("size", [-1, -(2**63), 2**61 + 4, 2**63 - 1])
 def test_a_size_out_of_range_gives_a_code(machine, size):
     (_, arguments), (results, _) = CASES["rows"].calls[0], _expected("rows")[0]
-    sizes = [size] + [2**32 + 4, 2**30] * (machine.target not in LINUX)
+    sizes = [size] + [2**32 + 4, 2**30] * (machine.target not in WIDE)
     for size in sizes:
         outcome = machine.call("rows", (size,), arguments, results, workspace=4096)
         assert outcome.message.startswith("a size is negative")

@@ -220,7 +220,7 @@ def test_users_passes_get_the_whole_program_in_main():
     assert not calls(barejax.jit(network, passes=[barejax.Pass("canonicalize")]), given, x)
 
 
-@pytest.mark.parametrize("target", ["host", "cortex-m4"])
+@pytest.mark.parametrize("target", ["host", "cortex-m4", "gcc"])
 def test_exported(target, tmp_path):
     machine, fn = machines.machine_for(target, tmp_path), doubled(scatter, 7)
     a, s = np.float32(rand(200)), np.float32(0.5)

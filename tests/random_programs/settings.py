@@ -30,7 +30,7 @@ FEATURES = {
     "avx2": "+sse4.1,+avx,+avx2,+fma",
     "avx512": "+sse4.1,+avx,+avx2,+fma,+avx512f,+avx512vl,+avx512bw,+avx512dq",
 }
-EXPORTED = ("wasm32", "cortex-m4", "riscv32")
+EXPORTED = ("wasm32", "cortex-m4", "riscv32", *machines.C_FLAGS)
 # "wide" is our plan for AVX-512, in narrower instructions.
 MACHINES = ("host", *FEATURES, "wide", *EXPORTED)
 CAPTURES = ("ast", "bytecode")
@@ -65,7 +65,7 @@ class Setting:
         """In an array, so that an emulator has the time and the memory."""
         if not self.is_exported:
             return math.inf
-        return 20_000 if self.machine in ("wasm32", "avx512") else 1500
+        return 1500 if self.machine in ("cortex-m4", "riscv32") else 20_000
 
 
 def can_run(machine):

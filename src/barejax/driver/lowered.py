@@ -329,7 +329,9 @@ class Lowered:
                 request_strides(module, self.options.strides, list(sizes))
             on_mlir = tuple(x for x in self._passes if getattr(x.run, "stage", None) != "llvm")
             extended = self._is_extended
-            yield Compilation(module, self.options, self._disabled, on_mlir, extended, ends_at_loops)
+            yield Compilation(
+                module, self.options, self._disabled, on_mlir, extended, ends_at_loops
+            )
 
     def _advance(
         self, unit: Compilation, stages: tuple[str, ...], timings: list[Timing] | None = None

@@ -1,9 +1,9 @@
 """The sources of an executable: the shipped `main`, and the C that fits it to one function."""
 
+from barejax.backend.identifiers import c_string
 from barejax.core.abi import Status
 from barejax.exporter import header, shipped
 from barejax.exporter.interface import Array, Interface
-from barejax.exporter.names import c_string
 
 SOURCES = ("main.c", "npy.c", "print.c", "program.c")
 _SHIPPED = ("main.c", "npy.c", "print.c", "npy.h", "program.h", "scalars.h", "seeds.h")

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from barejax.backend.c.syntax import prototype
+from barejax.backend.identifiers import comment_text
 from barejax.core import abi
 from barejax.core.abi import Metadata
 from barejax.core.captured import CallStack
@@ -11,7 +12,6 @@ from barejax.core.target import Target
 from barejax.exporter import services, shipped
 from barejax.exporter.interface import STATUSES, Array
 from barejax.exporter.library import Entry, Library, Routine
-from barejax.exporter.names import comment_text
 
 _WIDTH = 96
 _C_TYPES = {

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from barejax.backend.identifiers import Namer
 from barejax.core import abi, jax_internals
 from barejax.core.captured import Captured
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import Aval, Dim
 from barejax.emit import types
 from barejax.exporter.formulas import Formula
-from barejax.exporter.names import Namer
 from barejax.exporter.streams import KINDS, StreamKind
 from barejax.lowering.walker import stored
 

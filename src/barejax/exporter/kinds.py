@@ -133,6 +133,7 @@ def _shared(job: Job) -> Files:
 
 @_kind("executable", links=True, runnable=True, is_whole_program=True)
 def _executable(job: Job) -> Files:
+    job.target = linker.for_mingw(job.target)
     command = [*_linker(job, is_executable=True), "-fwrapv", *executable.SOURCES, "function.o"]
     inner = job.flat(executable.FUNCTION)
     files = {"function.o": inner.object_file()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import jax
 import numpy as np
 
+from barejax.backend.identifiers import Namer
 from barejax.core import abi
 from barejax.core.abi import Metadata
 from barejax.core.errors import ArgumentError
@@ -33,7 +34,9 @@ class Routine:
     interface: Interface
     fields: Mapping[int, int] = field(default_factory=dict)
     argument_count: int = 0  # The inputs after these are outer state.
-    outer_arrays: Mapping[str, np.ndarray | jax.Array] = field(default_factory=dict)  # By how Python names them.
+    outer_arrays: Mapping[str, np.ndarray | jax.Array] = field(
+        default_factory=dict
+    )  # By how Python names them.
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Entry:
         """That of the parameter. An input that is in the struct gives way."""
         interface = self.function.interface
         arrays = [array.name for array in (*self.inputs, *interface.outputs)]
-        return names.Namer(*arrays, *(symbol.name for symbol in interface.symbols))("state")
+        return Namer(*arrays, *(symbol.name for symbol in interface.symbols))("state")
 
 
 @dataclass(frozen=True)

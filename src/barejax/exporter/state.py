@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 
+from barejax.backend.identifiers import Namer
 from barejax.core.errors import CompileError
 from barejax.exporter.interface import Array
 from barejax.exporter.library import Field, Library, Routine, macros
-from barejax.exporter.names import Namer
 
 _ROOT = re.compile(r"(?!np\.random)(`?\w+`?)(?=\.|\[['\"][^\W\d])")
 

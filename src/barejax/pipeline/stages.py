@@ -221,7 +221,9 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             runners.then_sweep(lambda unit: unroll_matrices(unit.module, unit.options.target)),
             _TENSORS,
             optional=True,
-            when=RunsWhen("for firmware", lambda x: _is_firmware(x) and not x.options.target.language),
+            when=RunsWhen(
+                "for firmware", lambda x: _is_firmware(x) and not x.options.target.language
+            ),
         ),
         BuiltinPass(
             "narrow-constants",

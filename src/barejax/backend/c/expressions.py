@@ -37,7 +37,9 @@ class Expressions:
 
     def variable_type(self, value: Value) -> CType:
         if value.scalar == I64:
-            fitting = (x for x in (self._index, signed_type(I32)) if ranges.holds(x.room, value.range))
+            fitting = (
+                x for x in (self._index, signed_type(I32)) if ranges.holds(x.room, value.range)
+            )
             return next(fitting, signed_type(I64))
         return signed_type(value.scalar)
 
@@ -222,7 +224,9 @@ class Expressions:
                 return self._alike(operands, name[0])[0][0].cast(type_)
             case "fptosi" | "fptoui" if to != BOOL:
                 function = helpers.to_integer(first.scalar, to, name == "fptosi")
-                return syntax.call(function, codes, type_ if name == "fptosi" else unsigned_type(to))
+                return syntax.call(
+                    function, codes, type_ if name == "fptosi" else unsigned_type(to)
+                )
             case "fptosi" | "fptoui":
                 return codes[0].cast(TRUTH)
             case "bitcast" if to.is_float:

@@ -44,6 +44,8 @@ class Folding:
     def __init__(self, procedure: Procedure) -> None:
         self._uses: dict[Value, list[_Place]] = defaultdict(list)
         self._homes: dict[Value, _Place] = {}
+        # For a loop's variable: the loop's body, and the uses within the loop.
+        self._iterations: dict[Value, tuple[int, list[_Place]]] = {}
         self._note(procedure.body or [], procedure.returns)
         self.inlined: set[Value] = set()
         self._sizes: dict[Value, int] = {}
@@ -56,8 +58,11 @@ class Folding:
 
     def is_last_use(self, value: Value, user: Statement) -> bool:
         """Whether a loop may go on in the variable of its initial value."""
-        uses, home = self._uses[value], self._homes.get(value)
-        return home is not None and len(uses) == 1 and uses[0][::2] == (home.block, user)
+        home = self._homes.get(value)
+        scopes = [self._iterations.get(value), home and (home.block, self._uses[value])]
+        return any(
+            [x[::2] for x in uses] == [(block, user)] for block, uses in filter(None, scopes)
+        )
 
     def _note(self, block: Block, handed_on: Iterable[Value]) -> None:
         epoch = 0
@@ -73,6 +78,9 @@ class Folding:
             elif isinstance(statement, If):
                 for side, inner in enumerate(statement.blocks()):
                     self._note(inner, (pair[side] for pair in statement.results.values()))
+            if isinstance(statement, For | While):
+                for variable in (x.variable for x in statement.carries):
+                    self._iterations[variable] = id(statement.body), self._uses[variable].copy()
             self._homes |= dict.fromkeys(statement.outputs(), here)
             epoch += _may_write(statement)
         for value in handed_on:
@@ -80,15 +88,25 @@ class Folding:
 
     def _read_on_entry(self, statement: Statement) -> list[Value]:
         if isinstance(statement, For | While):
-            bounds = [statement.start, statement.stop, statement.step] if isinstance(statement, For) else []
+            bounds = (
+                [statement.start, statement.stop, statement.step]
+                if isinstance(statement, For)
+                else []
+            )
             return [*bounds, *(x.initial for x in statement.carries)]
         if isinstance(statement, Read | Write):
             each = (x for term in statement.address.terms for x in term if isinstance(x, Value))
-            return [statement.array, *each, *statement.inputs()[1 + len(statement.address.operands) :]]
+            return [
+                statement.array,
+                *each,
+                *statement.inputs()[1 + len(statement.address.operands) :],
+            ]
         return [statement.condition] if isinstance(statement, If) else list(statement.inputs())
 
     def _decide(self, statement: Statement) -> None:
-        is_call = isinstance(statement, Invoke) and statement.is_pure and len(statement.results) == 1
+        is_call = (
+            isinstance(statement, Invoke) and statement.is_pure and len(statement.results) == 1
+        )
         if not (is_call or isinstance(statement, Operation | Read)):
             return
         (value,), inner = statement.outputs(), [x for x in statement.inputs() if x in self.inlined]
@@ -98,11 +116,13 @@ class Folding:
         if len(self._uses[value]) != 1 or isinstance(value, Array):
             return
         (use,), home = self._uses[value], self._homes[value]
-        is_safe = use.block == home.block and (use.epoch == home.epoch or value not in self.reads_memory)
+        is_safe = use.block == home.block and (
+            use.epoch == home.epoch or value not in self.reads_memory
+        )
         is_named = value.name and not (use.user is None or isinstance(use.user, For | While | Exit))
-        if is_safe and not is_named and self._sizes[value] <= _LARGEST_EXPRESSION:
-            if not _is_costly_choice(statement, use.user):
-                self.inlined.add(value)
+        is_small = self._sizes[value] <= _LARGEST_EXPRESSION
+        if is_safe and not is_named and is_small and not _is_costly_choice(statement, use.user):
+            self.inlined.add(value)
 
 
 def _is_costly_choice(statement: Statement, user: Statement | None) -> bool:

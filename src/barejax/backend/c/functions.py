@@ -60,16 +60,24 @@ class FunctionPrinter:
     def __init__(
         self, procedure: Procedure, file: Surroundings, namer: Namer, names: Mapping[Value, str]
     ) -> None:
-        self._procedure, self._file, self._storage, self._namer = procedure, file, file.storage, namer
+        self._procedure, self._file, self._storage, self._namer = (
+            procedure,
+            file,
+            file.storage,
+            namer,
+        )
         self._folding = Folding(procedure)
         self._codes: dict[Value, Code] = {}
-        self._expressions = Expressions(self._code_of, file.storage.helpers, file.storage.most_items)
+        self._expressions = Expressions(
+            self._code_of, file.storage.helpers, file.storage.most_items
+        )
         self._lines: list[str] = []
         self._depth, self._loops, self._temporaries = 1, 0, itertools.count(1)
         self._location: Location | None = None
         self._shown: tuple[str, int] | None = None  # The Python statement of the last comment.
         self._assignment_at = functools.cache(naming.assignment_at)
         self._names = names
+        self._fixed: set[str] = set()  # The variables that nothing assigns to, and so need no copy.
 
     def text(self, start: str, leading: Sequence[str] = ()) -> str:
         """`start` goes up to the parameters, and `leading` are some that come first."""
@@ -99,7 +107,8 @@ class FunctionPrinter:
     def _parameter(self, value: Value) -> str:
         if isinstance(value, Array) and value in self._storage.by_value:
             type_ = self._storage.by_value[value]
-            return f"{type_.name} {self._variable(value, type_)}"
+            self._fixed.add(name := self._variable(value, type_))
+            return f"{type_.name} {name}"
         type_ = self._type(value) if isinstance(value, Array) else signed_type(value.scalar)
         name = self._variable(value, type_, "x" if self._procedure.is_pure else "argument")
         return _declared(type_, f"restrict {name}" if isinstance(value, Array) else name)
@@ -121,7 +130,9 @@ class FunctionPrinter:
         if where and statement and self._shown != (where.file, statement.line):
             self._shown = where.file, statement.line
             source = linecache.getline(where.file, statement.line).strip()[:_LONGEST_EXCERPT]
-            about = f"{os.path.basename(where.file)}:{statement.line}: {source}".rstrip(": ")
+            about = f"{os.path.basename(where.file)}:{statement.line}" + f": {source}" * bool(
+                source
+            )
             self._lines.append(syntax.wrapped(f"/* {comment_text(about)} */", self._depth))
         self._lines.append(syntax.wrapped(text, self._depth))
 
@@ -151,7 +162,7 @@ class FunctionPrinter:
             printers[type(statement)](statement)
 
     def _define(self, value: Value, code: Code) -> None:
-        if value in self._folding.inlined:
+        if value in self._folding.inlined or code.text in self._fixed:
             self._codes[value] = code
         else:
             self._hold(value, code)
@@ -191,7 +202,9 @@ class FunctionPrinter:
         code, scalar = self._item(read), read.result.scalar
         if self._storage.words(read.array) > 1:
             place = syntax.unary("&", code, code.type)
-            code = syntax.call(self._storage.helpers.read_words(), [place], syntax.unsigned_type(scalar))
+            code = syntax.call(
+                self._storage.helpers.read_words(), [place], syntax.unsigned_type(scalar)
+            )
         elif scalar == BOOL and code.type != syntax.TRUTH:
             code = syntax.binary(code, "!=", syntax.integer(0), syntax.TRUTH)
         self._define(read.result, code)
@@ -219,8 +232,13 @@ class FunctionPrinter:
             if maker and maker.name in ("xori", "shrui", "shli") and type_.room[1] > 2**15:
                 type_ = syntax.unsigned_type(variable.scalar)
             code = self._as(initial, type_)
-            is_free = initial not in self._folding.inlined and self._folding.is_last_use(initial, loop)
-            if is_free and self._codes[initial].type == type_ and initial.name == variable.name:
+            is_own = initial not in self._folding.inlined and code.text not in self._fixed
+            is_free = is_own and self._folding.is_last_use(initial, loop)
+            if (
+                is_free
+                and self._codes[initial].type == type_
+                and variable.name in ("", initial.name)
+            ):
                 self._codes[variable] = self._codes[initial]
             else:
                 default = "" if isinstance(variable, Array) or isinstance(loop, While) else "total"
@@ -272,7 +290,9 @@ class FunctionPrinter:
         if is_plain:
             self._block(loop.head)
             self._location = loop.location
-        opening = f"while ({self._expressions.code(loop.condition).text})" if is_plain else "for (;;)"
+        opening = (
+            f"while ({self._expressions.code(loop.condition).text})" if is_plain else "for (;;)"
+        )
         with self._braces(opening):
             if not is_plain:
                 self._block(loop.head)
@@ -329,7 +349,9 @@ class FunctionPrinter:
             return
         name, leading = self._file.callee(call.callee)
         codes = [Code(text, syntax.INT) for text in leading]
-        codes += [self._as(x, self._type(y)) for x, y in zip(call.arguments, call.callee.parameters)]
+        codes += [
+            self._as(x, self._type(y)) for x, y in zip(call.arguments, call.callee.parameters)
+        ]
         for value in call.results[1:]:
             type_ = signed_type(value.scalar)
             self._line(f"{type_.name} {self._variable(value, type_)};")

@@ -67,7 +67,11 @@ class Helpers:
         result = (signed_type if is_signed else unsigned_type)(to).name
         limit = 2.0 ** (to.bits - is_signed)
         # The float next below the least integer that is not itself in range.
-        below = -limit - max(1, limit * 2.0 ** (-23 if source.bits == 32 else -52)) if is_signed else -1.0
+        below = (
+            -limit - max(1, limit * 2.0 ** (-23 if source.bits == 32 else -52))
+            if is_signed
+            else -1.0
+        )
         low, high = real(below, source).text, real(limit, source).text
         return self.function(
             f"{number}_to_{result.removesuffix('_t')}",

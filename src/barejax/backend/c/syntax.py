@@ -1,6 +1,7 @@
 """C's types, literals and operators, with what each is sure to mean on any machine."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -74,7 +75,9 @@ def binary(left: Code, symbol: str, right: Code, type_: CType) -> Code:
     inner = {BITS: UNARY, LOGIC: COMPARISON}.get(binding, binding + 1)
     first = left.within(binding if binding >= SUM else inner)
     rest = f"{symbol} {right.within(inner)}"
-    return Code(f"{first} {rest}", type_, binding, left.names | right.names, rest * (binding == SUM))
+    return Code(
+        f"{first} {rest}", type_, binding, left.names | right.names, rest * (binding == SUM)
+    )
 
 
 def choice(condition: Code, taken: Code, otherwise: Code, type_: CType) -> Code:
@@ -132,14 +135,16 @@ def wrapped(line: str, depth: int) -> str:
     start = INDENT * depth
     if len(start + line) <= WIDTH or '"' in line or line.startswith("/*"):
         return start + line
+    # A line may break only after a comma, or before an operator or a `return`.
+    unbroken = re.sub(r"(?<!,) (?![-+*/%&|^<>=!?:]+ |return )|(?<= ) | (?=[-+]?= )", "\0", line)
     return textwrap.fill(
-        line,
+        unbroken,
         max(WIDTH, len(start) + WIDTH // 2),
         initial_indent=start,
         subsequent_indent=start + 2 * INDENT,
         break_long_words=False,
         break_on_hyphens=False,
-    )
+    ).replace("\0", " ")
 
 
 def prototype(start: str, parameters: Iterable[str]) -> str:
@@ -147,4 +152,6 @@ def prototype(start: str, parameters: Iterable[str]) -> str:
     unbroken = ", ".join(parameter.replace(" ", "~") for parameter in parameters)
     indent = " " * (len(start) + 1 if len(start) < WIDTH // 2 - 2 else 4)
     text = f"{start.replace(' ', '~')}({unbroken})"
-    return textwrap.fill(text, WIDTH - 5, subsequent_indent=indent, break_long_words=False).replace("~", " ")
+    return textwrap.fill(text, WIDTH - 5, subsequent_indent=indent, break_long_words=False).replace(
+        "~", " "
+    )

@@ -18,9 +18,11 @@ from barejax.mlir import ir
 Parts = tuple[Value, ...]
 
 _WORD = 32
-_DIRECT = """addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui minsi maxsi minui
-    maxui addf subf mulf divf negf absf sqrt copysign ctlz ctpop sitofp uitofp fptosi fptoui extf
-    truncf bitcast""".split()
+_DIRECT = """
+    addi subi muli divsi divui remsi remui andi ori xori shli shrsi shrui minsi maxsi minui maxui
+    ctlz ctpop addf subf mulf divf negf absf sqrt copysign
+    sitofp uitofp fptosi fptoui extf truncf bitcast
+"""
 _ON_BOOLEANS = {"addi": "xori", "subi": "xori", "muli": "andi", "minui": "andi", "maxui": "ori"}
 _ON_BOOLEANS |= {"minsi": "ori", "maxsi": "andi"}
 _RESIZINGS = {"extsi": True, "index_cast": True, "trunci": True}
@@ -66,7 +68,7 @@ class Translator:
         if dialect == "complex":
             return [self._complex(name, operands)]
         if name in ("mului_extended", "mulsi_extended"):
-            low, high = self._long_product(*(x for (x,) in operands), name == "mulsi_extended")
+            low, high = self._long_product(operands[0][0], operands[1][0], "si" in name)
             return [(low,), (high,)]
         if _is_wide(type_) or _is_wide(operation.operands[0].type):
             return [self._wide(name, operands, part_types(type_))]
@@ -92,7 +94,9 @@ class Translator:
         if name in _RESIZINGS:
             return emit.resized(first, to, _RESIZINGS[name])
         if name == "cmpf":
-            return self._compared(ops.FLOAT_PREDICATES[operation.attributes["predicate"].value], *values)
+            return self._compared(
+                ops.FLOAT_PREDICATES[operation.attributes["predicate"].value], *values
+            )
         if name == "cmpi":
             name = ops.INTEGER_PREDICATES[operation.attributes["predicate"].value]
             if first.scalar == BOOL and name.startswith("s"):
@@ -102,7 +106,7 @@ class Translator:
             return first
         if first.scalar == BOOL and name.endswith("itofp"):
             values = [emit.resized(first, I8, name == "sitofp")]
-        if name in _DIRECT:
+        if name in _DIRECT.split():
             name = _ON_BOOLEANS.get(name, name) if to == BOOL else name
             is_free = name == "addf" and "reassoc" in ops.fastmath_flags(operation)
             is_index = isinstance(operation.result.type, ir.IndexType)
@@ -219,11 +223,16 @@ class Translator:
                 total.append(word)
             return tuple(total)
         if name in ("shli", "shrsi", "shrui") and isinstance(amount := y[0].number, int):
-            padded = (*[emit.constant(0, I32)] * count, *self._extended(x, 2 * count + 1, name == "shrsi"))
+            padded = (
+                *[emit.constant(0, I32)] * count,
+                *self._extended(x, 2 * count + 1, name == "shrsi"),
+            )
             skipped, bits = divmod(count * _WORD + (-amount if name == "shli" else amount), _WORD)
             pairs = itertools.pairwise(padded[skipped : skipped + count + 1])
             return tuple(
-                emit("ori", emit("shrui", low, bits), emit("shli", high, _WORD - bits)) if bits else low
+                emit("ori", emit("shrui", low, bits), emit("shli", high, _WORD - bits))
+                if bits
+                else low
                 for low, high in pairs
             )
         raise UnsupportedError

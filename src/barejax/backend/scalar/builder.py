@@ -62,7 +62,9 @@ class _KnownItems:
 
     def overwrite(self, array: Array, address: Index, value: Value) -> None:
         near = self.near(array, address)
-        self._arrays = {x: items for x, items in self._arrays.items() if x.is_whole and array.is_whole}
+        self._arrays = {
+            x: items for x, items in self._arrays.items() if x.is_whole and array.is_whole
+        }
         self._arrays[array] = {address - address.offset: near}
         near[address.offset] = value
 

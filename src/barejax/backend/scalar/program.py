@@ -1,7 +1,7 @@
 """A program of scalar operations on flat arrays, with structured control flow.
 
 It is in SSA form, but for each `Carry`'s variable. Integers have no sign, and wrap. Operations have
-the names and the meanings of MLIR's `arith`, so a result may be undefined as long as it is not used.
+the names and the meanings of MLIR's `arith`, so a result that is not used may be undefined.
 """
 
 from __future__ import annotations

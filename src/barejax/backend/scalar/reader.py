@@ -10,7 +10,6 @@ from barejax.backend.scalar import naming, program
 from barejax.backend.scalar.arithmetic import Parts, Translator, UnsupportedError, part_types
 from barejax.backend.scalar.builder import Emitter, like, linear
 from barejax.backend.scalar.program import (
-    BOOL,
     I8,
     I32,
     I64,
@@ -100,7 +99,9 @@ class _ModuleReader:
             simplify(procedure)
         return self._procedures[name]
 
-    def external(self, name: str, arguments: Sequence[Value], results: Sequence[Value]) -> Procedure:
+    def external(
+        self, name: str, arguments: Sequence[Value], results: Sequence[Value]
+    ) -> Procedure:
         declared = Procedure(name, list(map(like, arguments)), None, list(map(like, results)))
         return self._procedures.setdefault(name, declared)
 
@@ -323,7 +324,9 @@ class _FunctionReader:
         elif traversal.blocks(declaration):
             emit.emit(Invoke(module.procedure(name), tuple(self._pack(operands)), tuple(outputs)))
         else:
-            parts = [(self._pointer(x),) if x in self._windows else self._scalars[x] for x in operands]
+            parts = [
+                (self._pointer(x),) if x in self._windows else self._scalars[x] for x in operands
+            ]
             if len(outputs) > 1 or any(len(x) > 1 for x in parts):
                 raise UnsupportedError
             arguments = tuple(x for (x,) in parts)
@@ -420,9 +423,13 @@ class _FunctionReader:
             case "memref.load":
                 self._scalars[results[0]] = self._load(operands[0], operands[1:])
             case "memref.store":
-                for place, x in zip(self._places(operands[1], operands[2:]), self._scalars[operands[0]]):
+                for place, x in zip(
+                    self._places(operands[1], operands[2:]), self._scalars[operands[0]]
+                ):
                     emit.write(*place, x)
-            case "memref.atomic_rmw" if operation.attributes["kind"].value == conventions.ATOMIC_ADD:
+            case "memref.atomic_rmw" if (
+                operation.attributes["kind"].value == conventions.ATOMIC_ADD
+            ):
                 (place,) = self._places(operands[1], operands[2:])
                 self._scalars[results[0]] = (old := emit.read(*place),)
                 emit.write(*place, emit("addi", old, self._one(operands[0])))

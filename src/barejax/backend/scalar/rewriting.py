@@ -145,7 +145,9 @@ class Copier:
             return
         new = For(like(old.counter), start, stop, step, [], [], old.is_independent)
         if new.trips == 1:
-            self.bind([old.counter, *variables], [start, *(self.value(x.initial) for x in old.carries)])
+            self.bind(
+                [old.counter, *variables], [start, *(self.value(x.initial) for x in old.carries)]
+            )
             self.bind(variables, self.block(old.body, (x.following for x in old.carries)))
             return
         last = start.range[0] + (new.trips - 1) * step.range[0] if new.trips else stop.range[1] - 1

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from barejax.backend.c import syntax
 from barejax.backend.c.storage import Storage
-from barejax.backend.c.syntax import CType
 from barejax.backend.identifiers import Namer
 from barejax.backend.scalar import program as scalar
 from barejax.backend.scalar.program import Program, Value
@@ -31,7 +30,7 @@ def definition(start: str, parameters: Sequence[str], body: Sequence[str]) -> st
 
 
 class EntryPoints:
-    """`names` has those of the program's parameters. `helper` starts that of each static function."""
+    """`names` has those of the program's parameters. `helper` starts each static name."""
 
     def __init__(
         self,
@@ -58,10 +57,14 @@ class EntryPoints:
         self._bind_parameters()
 
     def _names_of(self, entry: Entry) -> list[str]:
-        return [x.rpartition(" ")[2].lstrip("*") for x in header.parameters_of(self._library, entry)]
+        return [
+            x.rpartition(" ")[2].lstrip("*") for x in header.parameters_of(self._library, entry)
+        ]
 
     def _dynamic_axes(self) -> list[Formula]:
-        return [n for array in self._interface.inputs for n in array.shape if isinstance(n, Formula)]
+        return [
+            n for array in self._interface.inputs for n in array.shape if isinstance(n, Formula)
+        ]
 
     def _bind_parameters(self) -> None:
         interface, storage = self._interface, self._storage
@@ -72,7 +75,11 @@ class EntryPoints:
         arrays = [x for x in parameters if isinstance(x, scalar.Array)]
         for parameter, (array, name) in zip(arrays, self._given):
             self.names[parameter] = name
-            storage.declare(parameter, array.dtype_name.startswith("u") or c_type(array) == "uint16_t", array.is_key)
+            storage.declare(
+                parameter,
+                array.dtype_name.startswith("u") or c_type(array) == "uint16_t",
+                array.is_key,
+            )
             if array.by_value:
                 is_modular = array.dtype.kind == "u"
                 storage.by_value[parameter] = (
@@ -98,7 +105,9 @@ class EntryPoints:
         """The program has checked the number of elements, so that product cannot overflow."""
         array, lines = self._interface.outputs[number], []
         if array.has_capacity:
-            sizes = [str(n) if isinstance(n, int) else f"{shape}[{k}]" for k, n in enumerate(array.shape)]
+            sizes = [
+                str(n) if isinstance(n, int) else f"{shape}[{k}]" for k, n in enumerate(array.shape)
+            ]
             lines = [f"{array.shape_name}[{k}] = {size};" for k, size in enumerate(sizes)]
             too_large = f"{' * '.join(sizes)} > {array.name}_capacity"
             lines.append(f"if ({too_large}) return {self._prefix}_RESULT_TOO_LARGE;")
@@ -136,7 +145,10 @@ class EntryPoints:
 
     def _in_range(self, size: str, most: str) -> str:
         helper = self._storage.helpers.function(
-            "size_is_within", "bool", "int64_t size, int64_t most", "return size >= 0 && size <= most;"
+            "size_is_within",
+            "bool",
+            "int64_t size, int64_t most",
+            "return size >= 0 && size <= most;",
         )
         return f"{helper}({size}, {most})"
 
@@ -157,7 +169,9 @@ class EntryPoints:
         body = [f"if (!({test})) return SIZE_MAX;" for test in dict.fromkeys(tests)]
         body += [f"int64_t {total} = {self._planned()};", f"if ({total} < 0) return SIZE_MAX;"]
         body.append(f"if ({total}) {total} += {workspace.alignment(self._target) - 1};")
-        body += [f"{total} = {sizes.checked('add', total, sizes.checked_bytes(x))};" for x in self._saved]
+        body += [
+            f"{total} = {sizes.checked('add', total, sizes.checked_bytes(x))};" for x in self._saved
+        ]
         body.append(f"return {self._in_range(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;")
         about = "/* SIZE_MAX if a size is out of range. */\n"
         start = f"static size_t {self.helper}_least_workspace"
@@ -174,7 +188,9 @@ class EntryPoints:
             for array in self._interface.inputs:
                 copies = sizes.checked("mul", sizes.checked_bytes(array), workspace.SPARE_COPIES)
                 body.append(f"{total} = {sizes.checked('add', total, copies)};")
-            body.append(f"return {self._in_range(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;")
+            body.append(
+                f"return {self._in_range(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;"
+            )
         return definition(f"size_t {self._interface.name}_workspace_size", self._symbols()[0], body)
 
     def _entry(self, name: str, entry: Entry, body: Sequence[str]) -> str:
@@ -212,19 +228,25 @@ class EntryPoints:
         if self._fixed_bytes != 0:
             written.append(("workspace", str(self._fixed_bytes or "workspace_size")))
         if spans := read + written:
-            clash = self._storage.helpers.define("barejax_clash", shipped.source("c/overlaps.h").strip())
+            clash = self._storage.helpers.define(
+                "barejax_clash", shipped.source("c/overlaps.h").strip()
+            )
             table = self._namer("spans")
             body.append(f"struct barejax_span {table}[{len(spans)}];")
             for k, (start, length) in enumerate(spans):
                 body.append(f"{table}[{k}].start = {start}, {table}[{k}].bytes = {length};")
-            body.append(f"if ({clash}({table}, {len(read)}, {len(spans)})) return {prefix}_BAD_POINTER;")
+            body.append(
+                f"if ({clash}({table}, {len(read)}, {len(spans)})) return {prefix}_BAD_POINTER;"
+            )
         body.append(f"return {entry.unchecked}({', '.join(self._names_of(entry))});")
         return self._entry(entry.name, entry, body)
 
     def _forwarder(self, entry: Entry, flat: Entry) -> str:
         """The unchecked twin of an entry whose code is in that of `flat`."""
         arguments = [self._fields(entry).get(name, name) for name in self._names_of(flat)]
-        return self._entry(entry.unchecked, entry, [f"return {flat.unchecked}({', '.join(arguments)});"])
+        return self._entry(
+            entry.unchecked, entry, [f"return {flat.unchecked}({', '.join(arguments)});"]
+        )
 
     def _argument(self, parameter: scalar.Array, array: Array, text: str) -> str:
         wanted = self._storage.pointer_type(parameter)
@@ -234,7 +256,10 @@ class EntryPoints:
 
     def _heap(self, rest: str, room: str) -> tuple[list[str], str]:
         """The statements that set up the stores, and the name of their struct."""
-        count, (stores, heap, used) = self.program.store_count, map(self._namer, ("stores", "heap", "used"))
+        count, (stores, heap, used) = (
+            self.program.store_count,
+            map(self._namer, ("stores", "heap", "used")),
+        )
         return [
             f"struct barejax_store {stores}[{count}] = {{{{0, 0}}}};",
             f"const size_t {used} = ((size_t){self._planned()} + 7) / 8 * 8;",
@@ -253,17 +278,31 @@ class EntryPoints:
         body += [f"(void){entry.state_name};"] * (entry.takes_state and not fields)
         if self._fixed_bytes is None:
             body.append(f"int64_t {(none := self._namer('no memory'))};")
-            body.append(f"unsigned char *{rest} = workspace_size ? (unsigned char *)workspace : (unsigned char *)&{none};")
+            start = f"workspace_size ? workspace : (void *)&{none}"
+            body.append(f"unsigned char *{rest} = (unsigned char *)({start});")
         else:
             body.append(f"unsigned char *{rest} = (unsigned char *)workspace;")
         restoring = []
         for array in self._saved:
-            place, length, copy = fields.get(array.name, array.name), sizes.bytes(array), self._namer(f"old {array.name}")
-            body += [f"const void *{copy} = {rest};", f"if ({length} > 0) memcpy({rest}, {place}, {length});"]
+            place, length, copy = (
+                fields.get(array.name, array.name),
+                sizes.bytes(array),
+                self._namer(f"old {array.name}"),
+            )
+            body += [
+                f"const void *{copy} = {rest};",
+                f"if ({length} > 0) memcpy({rest}, {place}, {length});",
+            ]
             body.append(f"{rest} += {length}, workspace_size -= {length};")
             restoring.append(f" if ({length} > 0) memcpy({place}, {copy}, {length});")
-        aligned = self._storage.helpers.function("aligned", "unsigned char *", "unsigned char *memory, size_t size", *_ALIGNED)
-        body.append(f"{rest} = {aligned}({rest}, workspace_size);" if self._fixed_bytes != 0 else "(void)workspace_size;")
+        aligned = self._storage.helpers.function(
+            "aligned", "unsigned char *", "unsigned char *memory, size_t size", *_ALIGNED
+        )
+        body.append(
+            f"{rest} = {aligned}({rest}, workspace_size);"
+            if self._fixed_bytes != 0
+            else "(void)workspace_size;"
+        )
         arguments = [x.rpartition(" ")[2].lstrip("*") for x in self.open_results]
         if self.program.store_count:
             lines, heap = self._heap(rest, "workspace_size")
@@ -277,8 +316,11 @@ class EntryPoints:
         arguments += [rest, *map(sizes.axis, self._dynamic_axes())]
         body.append(f"const int {status} = {self.helper}({', '.join(arguments)});")
         if restoring:
-            again = f"{status} == {prefix}_WORKSPACE_TOO_SMALL || {status} == {prefix}_RESULT_TOO_LARGE"
+            again = (
+                f"{status} == {prefix}_WORKSPACE_TOO_SMALL || {status} == {prefix}_RESULT_TOO_LARGE"
+            )
             body += [f"if ({again}) {{", *restoring, "}"]
         for array, final in zip(self._scalars, self._finals):
-            body.append(f"if (!{status}) memcpy({fields.get(array.name, array.name)}, {final}, sizeof {final});")
+            place = fields.get(array.name, array.name)
+            body.append(f"if (!{status}) memcpy({place}, {final}, sizeof {final});")
         return self._entry(entry.unchecked, entry, [*body, f"return {status};"])

@@ -9,7 +9,10 @@ from barejax.exporter.interface import Array, Axis
 
 # In these, INT64_MIN stands for a size that is out of range. As elsewhere, zero divides as one.
 _OPERATIONS = {
-    "add": ["if (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) return INT64_MIN;", "return a + b;"],
+    "add": [
+        "if (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) return INT64_MIN;",
+        "return a + b;",
+    ],
     "mul": [
         "if (b && (a < 0 ? -a : a) > INT64_MAX / (b < 0 ? -b : b)) return INT64_MIN;",
         "return a * b;",

@@ -99,7 +99,9 @@ class Inputs:
     def named_arrays(self) -> dict[str, np.ndarray | jax.Array]:
         """Each array that the function reaches, by how Python names it."""
         nodes = self.survey.nodes
-        return {str(x.source): x.value for x in nodes if isinstance(x.value, np.ndarray | jax.Array)}
+        return {
+            str(x.source): x.value for x in nodes if isinstance(x.value, np.ndarray | jax.Array)
+        }
 
     def holders(self) -> Iterator[tuple[object, Place, Source]]:
         """Each object that the function reaches, with a place that holds it."""

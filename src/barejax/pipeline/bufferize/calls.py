@@ -1,6 +1,6 @@
 """Bufferizes a call of one of the program's own functions."""
 
-from barejax.emit import tensors, conventions, ops
+from barejax.emit import conventions, ops, tensors
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
 from barejax.pipeline.bufferize.buffers import Buffers

@@ -71,7 +71,9 @@ def new_global(
 
 
 def get_global(name: str, type_: ir.Type) -> ir.Value:
-    return ops.create("memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)}).result
+    return ops.create(
+        "memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)}
+    ).result
 
 
 def view(raw: ir.Value, offset: Size, shape: Sizes, element: ir.Type) -> ir.Value:
@@ -168,9 +170,12 @@ def byte_count(shape: Sizes, element: ir.Type) -> ir.Value:
     for size in shape:
         fixed *= size if isinstance(size, int) else 1
     total = ops.constant(min(fixed, TOO_MANY_BYTES), i64)
-    for size in tensors.dynamic(shape):
-        wide = ops.value("arith.index_cast", [size], i64)
-        low, high = ops.create("arith.mului_extended", [total, wide], [i64, i64]).results
+    sizes = [ops.value("arith.index_cast", [size], i64) for size in tensors.dynamic(shape)]
+    for size in sizes[:1]:
+        fits = ops.compare("ule", size, ops.constant(TOO_MANY_BYTES // fixed if fixed else -1, i64))
+        total = ops.select(fits, ops.value("arith.muli", [size, total]), limit)
+    for size in sizes[1:]:
+        low, high = ops.create("arith.mului_extended", [total, size], [i64, i64]).results
         fits = ops.compare("eq", high, ops.constant(0, i64))
         total = ops.select(fits, ops.value("arith.minui", [low, limit]), limit)
     return total

@@ -217,7 +217,9 @@ class _Nest:
             def steps(axes: Sequence[Axis], outer: Known) -> ops.Values:
                 if axes:
                     rest = functools.partial(steps, axes[1:])
-                    ops.for_loop(0, _extent(axes[0]), 1, [], lambda i, _: rest(outer | {axes[0]: i}))
+                    ops.for_loop(
+                        0, _extent(axes[0]), 1, [], lambda i, _: rest(outer | {axes[0]: i})
+                    )
                 else:
                     lanes(outer, advance)
                 return []

@@ -17,8 +17,6 @@ from barejax.pipeline.ir.upstream import run_upstream
 from barejax.pipeline.kernel import cost_model
 from barejax.pipeline.kernel.buffered import read_kernels
 from barejax.pipeline.kernel.guards import guard_stores
-from barejax.pipeline.kernel.kernel import Kernel, axes_for, load
-from barejax.pipeline.kernel.reader import read_kernel
 from barejax.pipeline.kernel.shapes import Shapes
 from barejax.pipeline.kernel.writer import ScalarWriter
 from barejax.pipeline.to_llvm.interface import Interface

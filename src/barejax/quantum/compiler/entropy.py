@@ -55,6 +55,9 @@ def _draw(draw: ir.Operation, count: ir.Value) -> Number:
 
 
 def _fetch_and_add(count: ir.Value, half: int, amount: Number) -> Number:
-    operands, kind = [amount.value, count, ops.index(half)], ops.integer_attribute(conventions.ATOMIC_ADD)
+    operands, kind = (
+        [amount.value, count, ops.index(half)],
+        ops.integer_attribute(conventions.ATOMIC_ADD),
+    )
     before = ops.value("memref.atomic_rmw", operands, amount.value.type, kind=kind)
     return Number(before, amount.dtype).cast("arith.extui", UINT64)
