@@ -263,7 +263,10 @@ PASSES: dict[str, tuple[BuiltinPass | ExtensionPoint, ...]] = {
             runners.run_raise_loops,
             _TENSORS,
             optional=True,
-            when=_PURE_KERNELS,
+            when=RunsWhen(
+                "for machine code, if no kernel on tensors touches a memref",
+                lambda unit: not unit.options.target.language and _has_pure_kernels(unit),
+            ),
         ),
         BuiltinPass(
             "unroll-loops",

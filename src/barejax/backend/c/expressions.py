@@ -212,10 +212,9 @@ class Expressions:
                 return syntax.binary(codes[0], _SYMBOLS[name[:3]], codes[1], type_)
             case "negf":
                 return syntax.unary("-", codes[0], type_)
-            case "sqrt":
-                return syntax.call("sqrtf" if to.bits == 32 else "sqrt", codes, type_)
-            case "absf":
-                return syntax.call(helpers.absolute(to), codes, type_)
+            case "sqrt" | "absf":
+                function = ("fabs" if name == "absf" else name) + "f" * (to.bits == 32)
+                return syntax.call(function, codes, type_)
             case "copysign":
                 return syntax.call(helpers.copysign(to), codes, type_)
             case "extf" | "truncf":

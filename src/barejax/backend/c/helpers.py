@@ -47,11 +47,6 @@ class Helpers:
         body = union, "both.bits = x;", "return both.number;"
         return self.function(f"{number}_from_bits", number, f"{bits} x", *body)
 
-    def absolute(self, scalar: ScalarType) -> str:
-        number, bits = signed_type(scalar).name, self.bits_of(scalar)
-        body = f"return {self.from_bits(scalar)}({bits}(x) & INT{scalar.bits}_MAX);"
-        return self.function(f"abs_f{scalar.bits}", number, f"{number} x", body)
-
     def copysign(self, scalar: ScalarType) -> str:
         number, bits, mask = signed_type(scalar).name, self.bits_of(scalar), f"INT{scalar.bits}_MAX"
         return self.function(

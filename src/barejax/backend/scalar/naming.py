@@ -58,7 +58,8 @@ def assignment_at(location: Location | None) -> Assignment | None:
         return None
     node = _statements("".join(linecache.getlines(location.file))).get(location.line)
     if isinstance(node, ast.For):
-        return Assignment(node.lineno, _name_of(node.target), is_loop=True)
+        counts = ast.unparse(node.iter).partition("(")[0].endswith("range")
+        return Assignment(node.lineno, _name_of(node.target).strip("_") * counts, is_loop=True)
     if not isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
         return Assignment(node.lineno if node and not hasattr(node, "body") else location.line)
     target = node.targets[0] if isinstance(node, ast.Assign) else node.target

@@ -59,11 +59,14 @@ class Copier:
             if after.number is None:
                 after.name = after.name or before.name
 
-    def block(self, statements: Block, results: Iterable[Value] = ()) -> list[Value]:
-        for statement in statements:
+    def block(self, block: Block, results: Iterable[Value] = ()) -> list[Value]:
+        self.statements(block)
+        return list(map(self.value, results))
+
+    def statements(self, block: Block) -> None:
+        for statement in block:
             self.emit.location = statement.location
             self.statement(statement)
-        return list(map(self.value, results))
 
     def statement(self, old: Statement) -> None:
         emit = self.emit

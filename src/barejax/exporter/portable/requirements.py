@@ -32,9 +32,14 @@ _VECTORS = """\
 /* With its usual settings at -O2, GCC leaves nearly all of these loops scalar. */
 #if defined(__GNUC__) && !defined(__clang__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
 #if defined(__SSE2__) || defined(__aarch64__)
-#pragma GCC optimize("O3", "no-trapping-math")
-#endif
+#pragma GCC optimize("O3", "unroll-loops", "no-trapping-math", "no-math-errno")
+#pragma GCC optimize("no-loop-unroll-and-jam", "no-loop-interchange", "no-split-paths")
+{}#endif
 #endif"""
+_ROOTS = """\
+float sqrtf(float) __attribute__((const));
+double sqrt(double) __attribute__((const));
+"""
 
 ROM = """\
 /* Keeps a table in flash, on a machine that would copy it into RAM. */
@@ -68,8 +73,13 @@ def tests(procedures: Sequence[Procedure], header_types: set[str], most_items: i
         for scalar, (name, *_) in _FORMATS.items()
         for test in _format_test(scalar, procedures, name in header_types)
     ]
-    sections = [_INTEGERS, *formats, *[_FLOATS] * bool(formats), _VECTORS]
+    sections = [_INTEGERS, *formats, *[_FLOATS] * bool(formats)]
     if most_items >= 2**15:
         message = f'"The code has an array of {most_items} items, which is too many here."'
         sections.append(f"#if PTRDIFF_MAX < {most_items}\n#error {message}\n#endif")
     return sections
+
+
+def vectors(uses_roots: bool) -> str:
+    """GCC fixes whether a root sets `errno` before it reads a pragma, so those are declared."""
+    return _VECTORS.format(_ROOTS * uses_roots)

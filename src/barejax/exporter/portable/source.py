@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from barejax.backend.c import helpers, syntax
+from barejax.backend.c.branching import Branching
 from barejax.backend.c.functions import FunctionPrinter
 from barejax.backend.c.storage import Storage
 from barejax.backend.c.syntax import signed_type
@@ -26,7 +27,7 @@ from barejax.exporter.portable.entry_points import EntryPoints, definition
 _LONGEST_STRING = 1000  # Characters. C99 promises 4,095 bytes.
 # What the file uses of its headers, and the macros of those which `Namer` does not know.
 _TAKEN = """
-    heap memcpy memmove memset sqrt sqrtf
+    fabs fabsf heap memcpy memmove memset sqrt sqrtf
     CHAR_BIT DECIMAL_DIG HUGE_VAL HUGE_VALF HUGE_VALL MATH_ERRNO MAXFLOAT math_errhandling
 """
 
@@ -46,6 +47,8 @@ class _File:
         self._job, self._library, self._name = job, job.library, job.name
         programs = [program for program, _ in job.scalar_programs]
         self._procedures = [x for program in programs for x in program.procedures()]
+        for procedure in (x for x in self._procedures if x.body):
+            Branching().procedure(procedure)
         self._constants = ConstantNames(job.library)
         self._taken = [
             *_TAKEN.split(),
@@ -81,7 +84,9 @@ class _File:
             x for f in job.library.functions for x in (*f.interface.inputs, *f.interface.outputs)
         )
         needs = requirements.tests(self._procedures, set(map(c_type, arrays)), storage.most_items)
-        uses_math = any(re.search(r"\b(sqrtf?\(|INFINITY|NAN\b)", x) for x in (*tables, *code))
+        uses_math = any(
+            re.search(r"\b((sqrt|fabs)f?\(|INFINITY|NAN\b)", x) for x in (*tables, *code)
+        )
         includes = ["float", "limits", *["math"] * uses_math, "stdbool", "string"]
         hook = f"static {self._name}_print_hook *barejax_hook;\nstatic void *barejax_hook_user;"
         return (
@@ -91,6 +96,7 @@ class _File:
                     f'#include "{self._name}.h"',
                     "\n".join(f"#include <{x}.h>" for x in includes),
                     *needs,
+                    requirements.vectors(uses_roots=any("sqrt" in x for x in code)),
                     *[requirements.ROM] * storage.has_rom,
                     *tables,
                     *[hook] * job.prints,

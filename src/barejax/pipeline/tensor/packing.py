@@ -33,14 +33,16 @@ class Packer:
         self._shapes = shapes
         self._in_tiles = in_tiles
         self._target = target
-        self._enabled = enabled and target.vector_bits > 0 and not target.small_code
+        self._enabled = enabled and target.vector_bits > 0
 
     def packed(self, kernel: Kernel) -> Kernel:
         """`kernel` reading from the copies, which are emitted as early as they can be."""
-        if self._enabled and dot_products.find_dot_product(kernel, self._target) is None:
+        if not self._suits(kernel):
+            return kernel
+        if dot_products.find_dot_product(kernel, self._target) is None:
             kernel = self._widened(kernel)
         loads = [access for access in expression.loads_in(kernel.values) if access.axes]
-        if not self._enabled or not loads:
+        if not loads:
             return kernel
         hoists = {access: _loops_to_leave(access) for access in loads}
         reuse = {access: self._reuse(access, kernel, hoists[access]) for access in loads}
@@ -79,6 +81,12 @@ class Packer:
                 with ir.InsertionPoint(leave[-1]) if leave else ir.InsertionPoint.current:
                     replacements[access] = self._copy(access, kernel, along, panel)
         return kernel.rewritten(replacements) if replacements else kernel
+
+    def _suits(self, kernel: Kernel) -> bool:
+        """Where memory is scarce, only C's reductions of floats get a copy, for their strips."""
+        has_floats = any(isinstance(x.type, ir.FloatType) for x in kernel.accumulators)
+        has_strips = bool(self._target.language) and has_floats
+        return self._enabled and (has_strips or not self._target.small_code)
 
     def _widened(self, kernel: Kernel) -> Kernel:
         """A product that no unit takes is faster if it need not extend its items at every use."""

@@ -67,7 +67,8 @@ class Arithmetic:
     def polynomial(self, terms: str | Sequence[Operand], x: Number) -> Number:
         """By Estrin's scheme, whose chain is short, or by Horner's where operations count."""
         level = [x.like(t) for t in (self.coefficients(terms) if isinstance(terms, str) else terms)]
-        while len(level) > 3 and self.target.vector_bits and not self.target.small_code:
+        target = self.target
+        while len(level) > 3 and target.vector_bits and (target.language or not target.small_code):
             pairs = [self.fma(high, x, low) for low, high in zip(level[::2], level[1::2])]
             level, x = pairs + level[2 * len(pairs) :], x * x
         return functools.reduce(lambda total, term: self.fma(total, x, term), reversed(level))

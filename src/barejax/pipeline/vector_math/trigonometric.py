@@ -60,6 +60,15 @@ def _load(table: ir.Value, offset: Number, bits: int) -> Number:
 
 def _reduce(m: Arithmetic, x: Number, offset: int = 0) -> tuple[Number, Number, Number]:
     """r, its square, and bits of which the lowest two hold n + offset."""
+    if m.target.language != "c":
+        return _reduce_any(m, x, offset)
+    # Scalar code gains from leaving a small angle alone, most of all where floats are software.
+    as_it_is = x, x * x, m.bits(x.like(m.shifter + offset))
+    r, square, bits = unless_rare(~(abs(x) < 0.78), as_it_is, lambda: _reduce_any(m, x, offset))
+    return r, square, bits
+
+
+def _reduce_any(m: Arithmetic, x: Number, offset: int) -> tuple[Number, Number, Number]:
     shifter = x.like(m.shifter + offset)
     # A huge lane comes back small, with its quadrant in the shifter, and then goes on as usual.
     huge = abs(x) > _reduction_limit(m)
