@@ -6,7 +6,7 @@
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(address, size) (void)0
-#define ASAN_UNPOISON_MEMORY_REGION(address, size) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) (void)(size)
 #endif
 
 uintptr_t dispatch(int function, char *slots);

@@ -4,12 +4,14 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from barejax.api.exported_functions import Request, library_of
 from barejax.capture.calls.registry import adapters
 from barejax.core.errors import ArgumentError, Error
+from barejax.core.limits import MOST_LANES
 from barejax.core.tracebacks import hide_our_frames
 from barejax.exporter import kinds, library, names, output
 from barejax.exporter.job import Job, Progress
@@ -41,6 +43,7 @@ def export(
     checks: bool | None = None,
     passes: Sequence[object] | None = None,
     semantics: str | None = None,
+    lanes: int = 1,
 ) -> Exported:
     """Compiles `fn` into files that run without Python, and returns their paths and sizes.
 
@@ -51,13 +54,15 @@ def export(
             `jax.ShapeDtypeStruct`s. Only their types matter, unless it is static or state.
         name: The name of the C function, and of the files.
         out: The folder to write into. A failed export leaves it as it was.
-        kind: "object", "static", "shared", "executable", "wasm", "llvm", "mlir" or "qir".
+        kind: "object", "static", "shared", "executable", "wasm", "c", "verilog", "llvm", "mlir"
+            or "qir".
         target: "host", "x86_64-linux", "aarch64-linux", "cortex-m4", "cortex-m55", "cortex-m0",
             "riscv32", "wasm32" or an LLVM triple.
         shapes: A spec for each argument, such as `("n, 3", None)`. Each symbol becomes a
             parameter of the C function.
         cpu: LLVM's name for the CPU, such as "x86-64-v3" or "cortex-m7".
         link: Sources, objects and libraries that define C functions which `fn` calls.
+        lanes: For "verilog": the multiply-adds that a product may do in one cycle.
 
     The other options are those of `barejax.jit`.
     """
@@ -73,7 +78,7 @@ def export(
     }
     quiet = contextlib.nullcontext
     try:
-        return export_with(quiet, fn, examples, name, out, kind, target, cpu, link, overrides)
+        return export_with(quiet, fn, examples, name, out, kind, target, cpu, link, overrides, lanes)
     except Error as error:
         hide_our_frames(error)
         raise
@@ -90,12 +95,17 @@ def export_with(
     cpu: str | None,
     link: Sequence[StrPath],
     overrides: dict[str, Any],
+    lanes: int = 1,
 ) -> Exported:
     """`export`, telling `progress` of each step. An override that is None changes nothing."""
     with adapters():  # An adapter may add a kind.
         folder, builder = _path(out, "out"), kinds.find_kind(kind)
     names.check_function_name(name, builder.is_whole_program)
-    machine = builder.target or kinds.target_for(kind, target, cpu)
+    machine = kinds.target_for(kind, target, cpu)
+    if builder.target:
+        machine = builder.target(machine, _lanes(lanes))
+    if lanes != 1 and not builder.has_lanes:
+        raise ArgumentError(f"`lanes` is for the kind 'verilog', not {kind!r}")
     if is_named := isinstance(fn, Mapping):
         _check_several(fn, examples, name, kind, overrides)
         given = {
@@ -159,6 +169,12 @@ def _request(
         fn, examples = kind.closes(fn, examples), ()
         options = replace(options, shapes="static", static_argnums=(), static_argnames=())
     return Request(name, fn, examples, options)
+
+
+def _lanes(lanes: object) -> int:
+    if isinstance(lanes, bool) or not isinstance(lanes, Integral) or not 1 <= lanes <= MOST_LANES:
+        raise ArgumentError(f"lanes is a whole number from 1 to {MOST_LANES}, not {lanes!r}")
+    return int(lanes)
 
 
 def _path(value: object, option: str) -> Path:

@@ -221,8 +221,9 @@ class _Tracing:
         ]
         symbols = [interface.Symbol(symbol, low, shift=1 - low) for symbol, low in least.items()]
         described = interface.describe(self._request.name, captured, origins, symbols, self._taken)
+        values = tuple(map(self.inputs.value, range(len(origins))))
         count = sum(role is Role.ARGUMENT for _, role in environment.inputs)
-        self.function = Routine(lowered, described, {}, count, self.inputs.named_arrays())
+        self.function = Routine(lowered, described, {}, values, count, self.inputs.named_arrays())
 
 
 def _retyped(aval: Aval, typing: Typing | None) -> Aval:

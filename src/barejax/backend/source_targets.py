@@ -2,8 +2,11 @@
 
 from barejax.core.target import Target
 
-# Sizes have 64 bits, and the C compiler narrows them. The vectors are those that it may find.
-PORTABLE_C = Target("C99", vector_bits=128, stack_bytes=512, small_code=True, language="c")
+
+def portable_c(like: Target) -> Target:
+    """Sizes have 64 bits, which the C compiler may narrow. `like` says whether it may find vectors."""
+    bits = 0 if like.small_code else 128
+    return Target("C99", vector_bits=bits, stack_bytes=512, small_code=True, language="c")
 
 
 def hardware(lanes: int) -> Target:

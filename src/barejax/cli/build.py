@@ -1,4 +1,4 @@
-"""`barejax build`: a function as a library, an executable or WebAssembly."""
+"""`barejax build`: a function as a library, an executable, WebAssembly, C or Verilog."""
 
 import argparse
 
@@ -23,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"host (default), {', '.join(targets.NAMED)} or an LLVM triple",
     )
     parser.add_argument("--cpu", help="LLVM's name for the CPU, such as x86-64-v3 or cortex-m7")
+    parser.add_argument(
+        "--lanes", type=int, default=1, help="for Verilog: a product's multiply-adds in each cycle"
+    )
     parser.add_argument("--name", help="of the C function and the files (default: FUNC)")
     parser.add_argument(
         "--link",
@@ -46,5 +49,6 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.cpu,
         arguments.link,
         request.options,
+        arguments.lanes,
     )
     print(exported)

@@ -11,6 +11,7 @@ from typing import TypeVar
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.host import host_target
 from barejax.backend.scalar.program import Program
+from barejax.backend.verilog.module import Hardware
 from barejax.core.abi import Metadata
 from barejax.core.errors import CompileError
 from barejax.core.sites import Callback, Failure
@@ -36,6 +37,7 @@ class Job:
     link: tuple[Path, ...]
     progress: Progress
     code: MachineCode | None = None  # Set once a kind has asked for it.
+    hardware: Hardware | None = None  # Likewise.
 
     @property
     def name(self) -> str:

@@ -18,6 +18,7 @@ from barejax.exporter import (
     machine_code,
     shipped,
 )
+from barejax.exporter.hardware.files import verilog_files
 from barejax.exporter.job import Job
 from barejax.exporter.portable.source import c_source
 
@@ -37,7 +38,9 @@ class Kind:
     takes_several: bool = False  # It can hold a dict of functions.
     # For a kind that takes no arguments: makes a function of none from `fn` and the examples.
     closes: Callable[..., Callable[[], object]] | None = None
-    target: Target | None = None  # For a kind that is for no machine of ours.
+    # For a kind that is for no machine of ours: what the passes get in place of `target=`'s.
+    target: Callable[[Target, int], Target] | None = None
+    has_lanes: bool = False  # It takes `lanes=`, which is that function's second argument.
 
 
 # A package above this one adds a kind by adding an entry, as `barejax.quantum` does for "qir".
@@ -165,9 +168,14 @@ def _llvm(job: Job) -> Files:
     return _for_c(job, f"{job.name}.ll", machine_code.portable_text(job.optimized(), job.target))
 
 
-@_kind("c", takes_several=True, target=source_targets.PORTABLE_C)
+@_kind("c", takes_several=True, target=lambda like, _: source_targets.portable_c(like))
 def _c(job: Job) -> Files:
     return _for_c(job, f"{job.name}.c", c_source(job))
+
+
+@_kind("verilog", is_whole_program=True, has_lanes=True, target=lambda _, x: source_targets.hardware(x))
+def _verilog(job: Job) -> Files:
+    return verilog_files(job)
 
 
 @_kind("mlir")

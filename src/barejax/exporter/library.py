@@ -33,6 +33,7 @@ class Routine:
     lowered: Lowered
     interface: Interface
     fields: Mapping[int, int] = field(default_factory=dict)
+    examples: tuple[object, ...] = ()  # For each input.
     argument_count: int = 0  # The inputs after these are outer state.
     outer_arrays: Mapping[str, np.ndarray | jax.Array] = field(
         default_factory=dict

@@ -22,6 +22,9 @@ class Exported:
     stack_bytes: int | None = None  # An upper bound.
     workspace_bytes: int | None = None  # None where it depends on the sizes or the data.
     notes: tuple[str, ...] = ()
+    # For Verilog. A call's cycles, from its first beat to its last, are None if the data decide.
+    cycles: int | None = None
+    memory_bits: int | None = None
 
     def __str__(self) -> str:
         sizes = {
@@ -30,17 +33,24 @@ class Exported:
             "workspace": self.workspace_bytes,
             "stack": self.stack_bytes,
         }
-        files = [(str(path), path.stat().st_size) for path in self.files if path.exists()]
-        measured = [(label, size) for label, size in sizes.items() if size is not None]
-        width = max((len(label) for label, _ in files + measured), default=0)
+        files = [(str(x), x.stat().st_size, "bytes") for x in self.files if x.exists()]
+        figures = [(label, size, "bytes") for label, size in sizes.items()]
+        figures += [("a call", self.cycles, "cycles"), ("memory", self.memory_bits, "bits")]
+        measured = [(label, n, unit) for label, n, unit in figures if n is not None]
+        width = max((len(row[0]) for row in files + measured), default=0)
         blocks = [
-            [f"{label:<{width}}  {n:>11,} bytes" for label, n in rows] for rows in (files, measured)
+            [f"{label:<{width}}  {n:>11,} {unit}" for label, n, unit in rows] for rows in (files, measured)
         ]
         return "\n\n".join("\n".join(block) for block in (*blocks, self.notes) if block)
 
 
 def build(job: Job, kind: Kind, folder: Path) -> Exported:
     paths = _publish(kind.build(job), folder, kind.runnable)
+    if made := job.hardware:
+        units = ", ".join(f"{count} {name}" for name, count in sorted(made.units.items()))
+        notes = [f"Shared units: {units}."] * bool(units)
+        notes += ["The cycles of a call depend on the data."] * (made.cycles is None)
+        return Exported(paths, notes=tuple(notes), cycles=made.cycles, memory_bits=made.memory_bits)
     if not job.is_compiled:
         return Exported(paths)
     workspace, functions = job.workspace_bytes, job.library.functions

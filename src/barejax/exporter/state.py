@@ -39,7 +39,7 @@ def assemble(
         fixed = {}
     namer, places = Namer(*macros(name), f"{name}_state"), {key: k for k, key in enumerate(fixed)}
     fields = [
-        Field(replace(array, name=namer(path)), _initial(array, uses[key][0][2].value))
+        Field(replace(array, name=namer(path)), initial_value(array, uses[key][0][2].value))
         for (key, array), path in zip(fixed.items(), _paths([x.label for x in fixed.values()]))
     ]
     placed = [
@@ -94,7 +94,8 @@ def _paths(labels: Sequence[str]) -> list[str]:
     return [x.removeprefix(root) if root in dropped else x for x, root in zip(labels, roots)]
 
 
-def _initial(array: Array, example: object) -> np.ndarray | None:
+def initial_value(array: Array, example: object) -> np.ndarray | None:
+    """An example's items in the array's type. None stands for zeros."""
     if isinstance(example, jax.ShapeDtypeStruct):
         return None
     given = np.asarray(jax.random.key_data(example) if array.is_key else example)  # type: ignore[arg-type]

@@ -91,7 +91,8 @@ def run_raise_loops(unit: Compilation) -> None:
 
 
 def run_reorder_sums(unit: Compilation) -> None:
-    if unit.options.target.vector_bits and unit.options.target.vector_float_bits:
+    target = unit.options.target
+    if (target.vector_bits and target.vector_float_bits) or target.lanes:
         each(reorder_sums)(unit)
 
 

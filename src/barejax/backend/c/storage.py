@@ -37,7 +37,6 @@ class Storage:
         self._globals: dict[tuple[str, bytes, bool], tuple[str, Array]] = {}
         statements = list(walk(x for procedure in procedures for x in procedure.body or ()))
         arrays = {x: None for each in statements for x in each.inputs() if isinstance(x, Array)}
-        self.global_arrays = [x for x in arrays if x.items is not None]
         self.most_items = max((x.count or 0 for x in arrays), default=0)
         self._pointed_to = {
             x for each in statements if not isinstance(each, Read | Write) for x in each.inputs()

@@ -107,6 +107,11 @@ class Emitter:
                 value.range, value.linear = (number, number), Index.of(number)
         return self._constants[key]
 
+    def operands(self, given: Sequence[Operand]) -> list[Value]:
+        """A Python number takes the type of the last other operand."""
+        model = next(x for x in reversed(given) if isinstance(x, Value))
+        return [x if isinstance(x, Value) else self.constant(x, model.scalar) for x in given]
+
     def __call__(
         self,
         name: str,
@@ -115,9 +120,9 @@ class Emitter:
         is_index: bool = False,
         in_any_order: bool = False,
     ) -> Value:
-        """The result of an operation. A Python number takes the type of the last other operand."""
-        model = next(x for x in reversed(given) if isinstance(x, Value))
-        operands = [x if isinstance(x, Value) else self.constant(x, model.scalar) for x in given]
+        """The result of an operation."""
+        operands = self.operands(given)
+        model = operands[-1]
         is_comparison = name in ranges.COMPARISONS or name in FLOAT_COMPARISONS
         scalar = to or (BOOL if is_comparison else model.scalar)
         if name in _COMMUTATIVE and operands[0].number is not None:
@@ -153,6 +158,8 @@ class Emitter:
             return self(inner if sources[0].scalar.bits < to.bits else name, sources[0], to=to)
         if name in ("extsi", "extui") and inner in (name, "extui"):
             return self(inner, sources[0], to=to)
+        if name == "addf" and "-0.0" in (numbers := [repr(x.number) for x in operands]):
+            return operands[1 - numbers.index("-0.0")]
         if name in _NEUTRAL and last.number == _NEUTRAL[name]:
             return first
         if first is last and name in (*ranges.COMPARISONS, "subi", "xori"):
@@ -218,6 +225,10 @@ class Emitter:
         self.emit(Write(array, address, value))
         self._items.overwrite(array, address, value)
         self._writes += 1
+
+    def forget(self, array: Array, address: Index) -> None:
+        """For an item that the last store to it may not have reached."""
+        del self._items.near(array, address)[address.offset]
 
     def branch(
         self,

@@ -312,6 +312,11 @@ class Program:
         visit(self.main)
         return list(found)
 
+    def global_arrays(self) -> list[Array]:
+        statements = walk(x for procedure in self.procedures() for x in procedure.body or ())
+        named = (x for each in statements for x in each.inputs() if isinstance(x, Array))
+        return [x for x in dict.fromkeys(named) if x.items is not None]
+
 
 def walk(block: Iterable[Statement]) -> Iterator[Statement]:
     """Each statement, and then those inside it."""

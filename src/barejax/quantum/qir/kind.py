@@ -99,4 +99,4 @@ def _as_qir(text: str, job: Job) -> str:
     )
 
 
-KINDS["qir"] = Kind(_build, is_whole_program=True, closes=one_shot, target=_TARGET)
+KINDS["qir"] = Kind(_build, is_whole_program=True, closes=one_shot, target=lambda *_: _TARGET)

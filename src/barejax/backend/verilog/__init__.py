@@ -1,0 +1,1 @@
+"""Turns a scalar program into a statically scheduled circuit, in Verilog-2005."""
