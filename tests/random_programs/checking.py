@@ -131,7 +131,17 @@ class _PythonCheck:
             self.tolerances = 1e-4, 1e-3
         self.values, self.gradients = values, gradients
 
-    def run(self, function, _):
+    def _run_exported(self, function, folder):
+        exported = settings.Exported(function, self.program, self.setting, folder)
+        for arguments, expected in (x for x in self.values if jax.tree.leaves(x[1][0])):
+            results, after = exported.call(copy.deepcopy(arguments), expected[0])
+            if isinstance(results, str) or not agree((results, after), expected, self.tolerances[0]):
+                return _difference("wrong value", arguments, (results, after), expected)
+        return None
+
+    def run(self, function, folder):
+        if self.setting.is_exported:
+            return self._run_exported(function, folder)
         program = self.program
         compiled = barejax.jit(function, **settings.options(program, self.setting))
         for arguments, expected in self.values:

@@ -163,11 +163,19 @@ class Exported:
         machine = bochs.Bochs(self._folder) if is_x86 else machines.machine_for(name, self._folder)
         return machine.add("f", self._function, *arguments, **self._options).link()
 
+    def _as_declared(self, values, use):
+        """A number of Python's may have either width, and a result may have become a float."""
+        header = (self._folder / "f.h").read_text()
+        rows = re.findall(rf"^ \*   (\w+) +(?:{use}) +(bool|[iufc]\d+)", header, re.MULTILINE)
+        names = [x for name, x in rows if not name.endswith(("_capacity", "_size", "_shape"))]
+        dtypes = [bool if x == "bool" else f"{x[0]}{int(x[1:]) // 8}" for x in names]
+        pairs = zip(jax.tree.leaves(values), dtypes)
+        return [np.array(x, dtype) for x, dtype in pairs]
+
     def call(self, arguments, like):
         """The results, or the name of the exception; and the arguments afterwards."""
         self._machine = self._machine or self._build(arguments)
-        given = [np.int64(x) if type(x) is int else x for x in arguments]
-        like = [np.int64(x) if type(x) is int else x for x in jax.tree.leaves(like)]
+        given, like = self._as_declared(arguments, "in|in/out"), self._as_declared(like, "out")
         sizes = list(self._program.symbols(arguments).values())
         workspace = self._machine.invoke("f", "_workspace_size", list(map(np.int64, sizes)))
         while True:

@@ -23,7 +23,7 @@ _STEPS_OF_NEW_SHAPE = 40  # For which JAX traces its own function again.
 _STEPS_OF_TRACE = 60  # Of a branch, a loop's body or a function that a library calls.
 MOST_INPUTS = 20_000
 MOST_AXES = 256
-MOST_LANES = 256  # Of a circuit.
+MOST_LANES, MOST_MEMORY_BITS = 256, 1 << 27  # Of a module in Verilog.
 MOST_CONSTANT_BYTES = 4 << 30
 MOST_COPIES_TO_GROW = 20_000_000  # In Python, these would move hundreds of terabytes.
 # How deep a recursion may go: as far as its stack takes no more than these bytes, or less far if

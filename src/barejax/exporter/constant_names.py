@@ -23,5 +23,5 @@ class ConstantNames:
             with np.errstate(all="ignore"):
                 is_same = np.array_equal(np.sort(given.astype(items.dtype), None), items)
             if is_same and (given.dtype.kind == "f") == array.scalar.is_float:
-                return name.removeprefix("self.")
+                return "" if " " in name else name.removeprefix("self.")
         return array.name.removeprefix("barejax.")

@@ -125,6 +125,8 @@ class Translator:
                 side = emit("slt" if is_floor else "sge", emit("xori", rest, y), 0)
                 step = emit("extui", emit("andi", emit("ne", rest, 0), side), to=x.scalar)
                 return emit("subi" if is_floor else "addi", emit("divsi", x, y), step)
+            case "rsqrt":
+                return emit("divf", 1.0, emit("sqrt", x))
             case "isnan":
                 return emit("une", x, x)
             case "isinf" | "isfinite":

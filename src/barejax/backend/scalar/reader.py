@@ -22,6 +22,7 @@ from barejax.backend.scalar.program import (
     Value,
     View,
     While,
+    walk,
     whole_array,
 )
 from barejax.backend.scalar.rewriting import simplify
@@ -71,7 +72,10 @@ def read_program(module: ir.Module, target: Target, host_calls: Sequence[HostCal
     reader = _ModuleReader(module, host_calls)
     main, size = map(reader.procedure, (conventions.MAIN, markers.WORKSPACE_SIZE))
     numbers = list(traversal.main_function(module).attributes[markers.RESULT_NUMBERS])
-    return Program(main, size, numbers, reader.failures, reader.store_count)
+    read = Program(main, size, numbers, reader.failures)
+    calls = (x for each in read.procedures() for x in walk(each.body or ()) if isinstance(x, Invoke))
+    read.store_count = max((x.number + 1 for x in calls if x.callee == program.RESERVE), default=0)
+    return read
 
 
 class _ModuleReader:
@@ -84,10 +88,6 @@ class _ModuleReader:
         self._stores: dict[tuple[str, int], int] = {}
         self._procedures: dict[str, Procedure] = {}
         self._globals: dict[str, Array] = {}
-
-    @property
-    def store_count(self) -> int:
-        return len(self._stores)
 
     def store(self, function: str, number: int) -> int:
         return self._stores.setdefault((function, number), len(self._stores))

@@ -11,6 +11,7 @@ from barejax.backend.scalar.program import (
     ADDRESS,
     I64,
     PRINT,
+    RESERVE,
     Array,
     Invoke,
     Operation,
@@ -26,14 +27,16 @@ from barejax.backend.scalar.program import (
 )
 from barejax.backend.scalar.rewriting import Copier, remove_dead_code
 from barejax.backend.verilog.circuit import Design, Port
+from barejax.core import limits
 from barejax.core.errors import CompileError, Location
 
+_LARGEST_STORE = 64 << 10  # Bytes. An array whose size varies gets a memory for the most it can be.
 _ROUNDS = 3  # Of narrowing. Each carries what is known of a memory on to the next.
 
 
 def _unbounded(location: Location | None) -> CompileError:
     return CompileError(
-        "the size of this array depends on the data, and hardware has only memories of fixed size",
+        "the size of this array depends on the data, with no small bound that hardware could keep",
         location,
         "Allocate the largest that it can be, and keep a count or a mask. A recursion, or the "
         "gradient of a `while` loop, needs a loop of a fixed number of steps in its place.",
@@ -45,13 +48,17 @@ class _Inliner(Copier):
 
     def __init__(self) -> None:
         super().__init__()
-        self._views: dict[tuple[int, ScalarType], Array] = {}
+        self._views: dict[tuple[bool, int, ScalarType], Array] = {}
+        self._stores: dict[Value, tuple[int, int]] = {}  # Each one's number, and its most bytes.
 
     def view(self, old: View) -> None:
         offset, scalar, count = self.address(old.offset).constant, old.result.scalar, old.result.count
+        if is_store := old.base in self._stores:
+            offset, most = self._stores[old.base]
+            count = most // scalar.dtype.itemsize
         if offset is None or count is None:
             raise _unbounded(old.location)
-        array = self._views.setdefault((offset, scalar), whole_array(scalar, 0))
+        array = self._views.setdefault((is_store, offset, scalar), whole_array(scalar, 0))
         array.count = max(array.count or 0, count)
         self.bind([old.result], [array])
 
@@ -69,6 +76,8 @@ class _Inliner(Copier):
                 old.location,
                 "Write it with JAX or NumPy operations.",
             )
+        elif callee == RESERVE and (most := ranges.unsigned(self.value(old.arguments[0]))[1]) <= _LARGEST_STORE:
+            self._stores[old.results[0]] = old.number, most
         elif callee == PRINT:
             raise CompileError("hardware cannot print", old.location, "Return the value instead.")
         elif callee == ADDRESS:
@@ -171,6 +180,19 @@ def _narrow(design: Design) -> None:
             array.range = ranges.hull(*stored)
 
 
+def _check_size(design: Design) -> None:
+    bits = {x: (x.count or 0) * x.scalar.bits for x in memories_of(design)}
+    if (total := sum(bits.values())) > limits.MOST_MEMORY_BITS:
+        largest = max(bits, key=bits.__getitem__)
+        users = (x for x in walk(design.body) if isinstance(x, Read | Write) and x.array is largest)
+        raise CompileError(
+            f"the arrays take {total:,} bits, and the limit for hardware is "
+            f"{limits.MOST_MEMORY_BITS:,}. The largest has {largest.count:,} items",
+            next((x.location for x in users), None),
+            "Keep state in the module, and send it a part of the data in each call.",
+        )
+
+
 def with_plain_memories(design: Design, lanes: int) -> Design:
     design = _copied(design, _Inliner())
     statements = [*design.setup, *design.body]
@@ -180,6 +202,7 @@ def with_plain_memories(design: Design, lanes: int) -> Design:
     placer = _Placer(aliases, {x for x in named if x.is_whole}, alignment)
     inputs, outputs = (list(map(placer.port, ports)) for ports in (design.inputs, design.outputs))
     design = _copied(replace(design, inputs=inputs, outputs=outputs), placer)
+    _check_size(design)
     for _ in range(_ROUNDS):
         _narrow(design)
         design = _copied(design, Copier())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from barejax.backend.scalar import ranges
 from barejax.backend.scalar.program import Operation, ScalarType, Value
 
-FLOAT_SUM_LATENCY = 5
+FLOAT_SUM_LATENCY = 7
 _DSP_BITS = 16  # Products of operands up to this width share multipliers of their own.
 
 
@@ -46,13 +46,13 @@ def unit_for(operation: Operation) -> UnitKind | None:
         case "addf":
             return UnitKind("float_add", bits, FLOAT_SUM_LATENCY)
         case "mulf":
-            return UnitKind("float_multiply", bits, 4)
+            return UnitKind("float_multiply", bits, 6)
         case "divf":
-            return UnitKind("float_divide", bits, digits + 8, digits + 4)
+            return UnitKind("float_divide", bits, digits + 9, digits + 4)
         case "sqrt":
-            return UnitKind("float_root", bits, digits + 6, digits + 3)
+            return UnitKind("float_root", bits, digits + 7, digits + 3)
         case "uitofp":
-            return UnitKind("float_from_integer", bits, 3)
+            return UnitKind("float_from_integer", bits, 4)
         case "extf" | "truncf":
-            return UnitKind("float_resize", bits, 3)
+            return UnitKind("float_resize", bits, 4)
     return None

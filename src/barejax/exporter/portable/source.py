@@ -12,7 +12,7 @@ from barejax.backend.c.storage import Storage
 from barejax.backend.c.syntax import signed_type
 from barejax.backend.identifiers import Namer, c_string, comment_text
 from barejax.backend.scalar import program as scalar
-from barejax.backend.scalar.program import Invoke, Procedure, Value
+from barejax.backend.scalar.program import Invoke, Procedure, Value, walk
 from barejax.core import abi
 from barejax.core.errors import ArgumentError, CompileError
 from barejax.core.sites import Print
@@ -47,8 +47,11 @@ class _File:
         self._job, self._library, self._name = job, job.library, job.name
         programs = [program for program, _ in job.scalar_programs]
         self._procedures = [x for program in programs for x in program.procedures()]
+        self._growing: set[Procedure | str] = {scalar.RESERVE}  # Those that need the heap.
         for procedure in (x for x in self._procedures if x.body):
             Branching().procedure(procedure)
+            callees = {x.callee for x in walk(procedure.body or ()) if isinstance(x, Invoke)}
+            self._growing |= {procedure} if callees & self._growing else set()
         self._constants = ConstantNames(job.library)
         self._taken = [
             *_TAKEN.split(),
@@ -108,7 +111,7 @@ class _File:
 
     def _print_program(self, function: EntryPoints) -> None:
         program = function.program
-        if program.store_count:
+        if program.main in self._growing:
             self.storage.helpers.define("barejax_heap", shipped.source("c/heap.h").strip())
         for procedure in program.procedures():
             name, leading = self.callee(procedure)
@@ -158,7 +161,7 @@ class _File:
         function = self._functions[self._number]
         if procedure.body is None or procedure.is_pure:
             return procedure.name.replace(".", "_"), []
-        return f"{function.helper}_{procedure.name}", ["heap"] * bool(function.program.store_count)
+        return f"{function.helper}_{procedure.name}", ["heap"] * (procedure in self._growing)
 
     def service(self, call: Invoke, arguments: Sequence[str], result: str) -> list[str]:
         if call.callee == scalar.RESERVE:

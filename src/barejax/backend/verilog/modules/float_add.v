@@ -23,17 +23,22 @@ module PREFIX_float_add #(parameter E = 8, M = 23) (
     wire [E-1:0] gap = high[E-1:0] - low[E-1:0];
     wire [M+3:0] aligned = {second, 3'b0} >> gap;
     wire lost = |({second, 3'b0} & ~({M+4{1'b1}} << gap));
-    wire [M+4:0] term = {1'b0, aligned[M+3:1], aligned[0] || lost};
 
-    reg sign, invalid, infinite;
-    reg signed [X-1:0] exponent;
-    reg [M+4:0] sum;
+    reg [2:0] flags, later_flags;
+    reg signed [X-1:0] exponent, later_exponent;
+    reg [M:0] whole;
+    reg [M+4:0] term, sum;
+    reg subtracts;
     always @(posedge clk) begin
-        sign <= greater[E+M] && !(opposed && greater[E+M-1:0] == lesser[E+M-1:0]);
-        invalid <= is_nan || (other_is_infinite && opposed);
-        infinite <= is_infinite;
+        flags[2] <= greater[E+M] && !(opposed && greater[E+M-1:0] == lesser[E+M-1:0]);
+        flags[1:0] <= {is_nan || (other_is_infinite && opposed), is_infinite};
         exponent <= high + ONE;
-        sum <= {1'b0, first, 3'b0} + (term ^ {M+5{opposed}}) + {{M+4{1'b0}}, opposed};
+        {whole, subtracts} <= {first, opposed};
+        term <= {1'b0, aligned[M+3:1], aligned[0] || lost};
+        {later_flags, later_exponent} <= {flags, exponent};
+        sum <= {1'b0, whole, 3'b0} + (term ^ {M+5{subtracts}}) + {{M+4{1'b0}}, subtracts};
     end
-    PREFIX_float_round #(E, M, M + 5, X) round (clk, sign, invalid, infinite, exponent, sum, y);
+    PREFIX_float_round #(E, M, M + 5, X, 0) round (
+        clk, later_flags[2], later_flags[1], later_flags[0], later_exponent, sum, y
+    );
 endmodule

@@ -14,12 +14,13 @@ module PREFIX_float_divide #(parameter E = 8, M = 23) (
 
     wire [1:0] nan, endless, zero;
     wire signed [X-1:0] left_exponent, right_exponent;
-    wire [M:0] left_digits, right_digits, first, second;
+    wire [M:0] left_digits, right_digits;
     wire [7:0] left_zeros, right_zeros;
     PREFIX_float_parts #(E, M, X) of_left (left, nan[0], endless[0], zero[0], left_exponent, left_digits);
     PREFIX_float_parts #(E, M, X) of_right (right, nan[1], endless[1], zero[1], right_exponent, right_digits);
-    PREFIX_normalise #(M + 1) left_up (left_digits, left_zeros, first);
-    PREFIX_normalise #(M + 1) right_up (right_digits, right_zeros, second);
+    PREFIX_leading_zeros #(M + 1) left_count (left_digits, left_zeros);
+    PREFIX_leading_zeros #(M + 1) right_count (right_digits, right_zeros);
+    wire [M:0] first = left_digits << left_zeros, second = right_digits << right_zeros;
 
     reg sign, invalid, infinite, vanishes;
     reg signed [X-1:0] exponent;

@@ -9,5 +9,5 @@ module PREFIX_float_from_integer #(parameter E = 8, M = 23, N = 32) (
     localparam TOP = (1 << (E - 1)) + N - 2;
     reg [N-1:0] given;
     always @(posedge clk) given <= a;
-    PREFIX_float_round #(E, M, W, X) round (clk, 1'b0, 1'b0, 1'b0, TOP[X-1:0], {given, {W-N{1'b0}}}, y);
+    PREFIX_float_round #(E, M, W, X, 0) round (clk, 1'b0, 1'b0, 1'b0, TOP[X-1:0], {given, {W-N{1'b0}}}, y);
 endmodule

@@ -13,10 +13,11 @@ module PREFIX_float_root #(parameter E = 8, M = 23) (
 
     wire is_nan, is_infinite, is_zero;
     wire signed [X-1:0] own;
-    wire [M:0] own_digits, normal;
+    wire [M:0] own_digits;
     wire [7:0] zeros;
     PREFIX_float_parts #(E, M, X) parts (given, is_nan, is_infinite, is_zero, own, own_digits);
-    PREFIX_normalise #(M + 1) up (own_digits, zeros, normal);
+    PREFIX_leading_zeros #(M + 1) count (own_digits, zeros);
+    wire [M:0] normal = own_digits << zeros;
     wire signed [X-1:0] doubled = own + BIAS - {{X-8{1'b0}}, zeros};
 
     reg sign, invalid, infinite;
@@ -39,5 +40,5 @@ module PREFIX_float_root #(parameter E = 8, M = 23) (
             root <= {root[M:0], !trial[M+5]};
             rest <= trial[M+5] ? brought[M+2:0] : trial[M+2:0];
         end
-    PREFIX_float_round #(E, M, M + 3, X) round (clk, sign, invalid, infinite, exponent, {root, |rest}, y);
+    PREFIX_float_round #(E, M, M + 3, X, 0) round (clk, sign, invalid, infinite, exponent, {root, |rest}, y);
 endmodule

@@ -1,6 +1,6 @@
-// The IEEE 754 float nearest to a number, with ties to even, after two cycles. `exponent` is the
-// biased one that it would have if the top bit of `digits` were set.
-module PREFIX_float_round #(parameter E = 8, M = 23, W = 28, X = 11) (
+// The IEEE 754 float nearest to a number, with ties to even, after three cycles. `exponent` is the
+// biased one that it would have if the top bit of `digits` were set. It is below 1 only with TINY.
+module PREFIX_float_round #(parameter E = 8, M = 23, W = 28, X = 11, TINY = 1) (
     input wire clk,
     input wire sign,
     input wire is_nan,
@@ -9,33 +9,42 @@ module PREFIX_float_round #(parameter E = 8, M = 23, W = 28, X = 11) (
     input wire [W-1:0] digits,
     output reg [E+M:0] y
 );
-    localparam signed [X-1:0] ONE = 1;
-    localparam signed [X-1:0] LARGEST = (1 << E) - 2;
-    localparam [7:0] WIDTH = W[7:0];
-    wire [7:0] zeros;
-    wire [W-1:0] normal;
-    PREFIX_normalise #(W) normalise (digits, zeros, normal);
-    wire signed [X-1:0] lowered = exponent - $signed({{X-8{1'b0}}, zeros});
-
-    reg negative, invalid, huge;
-    reg [E-1:0] field;
-    reg [7:0] excess;
-    reg [W-1:0] held;
-    wire signed [X-1:0] below = ONE - lowered;
-    always @(posedge clk) begin
-        negative <= sign;
-        invalid <= is_nan;
-        huge <= is_infinite || (lowered > LARGEST && normal[W-1]);
-        field <= lowered < ONE || !normal[W-1] ? {E{1'b0}} : lowered[E-1:0];
-        excess <= lowered >= ONE ? 8'd0 : below > $signed({{X-8{1'b0}}, WIDTH}) ? WIDTH : below[7:0];
-        held <= normal;
-    end
+    localparam [X-1:0] ONE = 1;
+    localparam [X-1:0] LARGEST = (1 << E) - 2;
+    wire [X-1:0] above = exponent - ONE, below = ONE - exponent;
+    wire is_tiny = TINY && above[X-1];
+    wire [5:0] excess = |below[X-1:6] ? 6'd63 : below[5:0];
+    wire [7:0] found;
+    PREFIX_leading_zeros #(W) count (digits, found);
 
     // A subnormal number gives up as many digits as its exponent is too low.
-    wire [W-1:0] kept = held >> excess;
-    wire lost = |(held & ~({W{1'b1}} << excess)) || |kept[W-M-3:0];
-    wire up = kept[W-M-2] && (lost || kept[W-M-1]);
-    wire [E+M-1:0] rounded = {field, kept[W-2:W-M-1]} + {{E+M-1{1'b0}}, up};
+    reg [2:0] flags, later_flags;
+    reg [7:0] zeros;
+    reg [X-1:0] room;
+    reg [W-1:0] lowered;
+    reg lost;
+    always @(posedge clk) begin
+        flags <= {sign, is_nan, is_infinite};
+        zeros <= found;
+        room <= is_tiny ? {X{1'b0}} : above;
+        lowered <= is_tiny ? digits >> excess : digits;
+        lost <= is_tiny && |(digits & ~({W{1'b1}} << excess));
+    end
+
+    wire [X:0] left = {1'b0, room} - {{X-7{1'b0}}, zeros};
+    reg [X-1:0] field;
+    reg [W-1:0] normal;
+    reg was_lost;
+    always @(posedge clk) begin
+        {later_flags, was_lost} <= {flags, lost};
+        field <= left[X-1:0] + ONE;
+        normal <= lowered << (left[X] ? room[7:0] : zeros);
+    end
+
+    wire up = normal[W-M-2] && (was_lost || |normal[W-M-3:0] || normal[W-M-1]);
+    wire [E+M-1:0] kept = {normal[W-1] ? field[E-1:0] : {E{1'b0}}, normal[W-2:W-M-1]};
+    wire is_huge = later_flags[0] || (normal[W-1] && field > LARGEST);
     always @(posedge clk)
-        y <= invalid ? {1'b0, {E+1{1'b1}}, {M-1{1'b0}}} : {negative, huge ? {{E{1'b1}}, {M{1'b0}}} : rounded};
+        if (later_flags[1]) y <= {1'b0, {E+1{1'b1}}, {M-1{1'b0}}};
+        else y <= {later_flags[2], is_huge ? {{E{1'b1}}, {M{1'b0}}} : kept + {{E+M-1{1'b0}}, up}};
 endmodule
