@@ -93,11 +93,15 @@ def main() -> None:
         if name not in (sys.argv[1:] or DESIGNS):
             continue
         with tempfile.TemporaryDirectory() as folder:
-            built = barejax.export(make(), example, name="f", out=folder, kind="verilog", lanes=lanes)
+            built = barejax.export(
+                make(), example, name="f", out=folder, kind="verilog", lanes=lanes
+            )
             report = placed(Path(folder))
         used = [report["utilization"][f"ICESTORM_{x}"]["used"] for x in ("LC", "RAM", "DSP")]
         clock = min(x["achieved"] for x in report["fmax"].values())
-        print(f"{name:<22}{built.cycles:>8}{built.memory_bits:>8}{used[0]:>7}{used[1]:>6}{used[2]:>6}{clock:>7.1f}")
+        print(
+            f"{name:<22}{built.cycles:>8}{built.memory_bits:>8}{used[0]:>7}{used[1]:>6}{used[2]:>6}{clock:>7.1f}"
+        )
 
 
 if __name__ == "__main__":

@@ -256,7 +256,9 @@ class Source(Emulated):
         server = Path(__file__).with_name("hosted_server.c")
         tools.run(*command, server, *sources, "-lm", "-o", self.folder / "server")
         # AddressSanitizer reserves terabytes, which a limit on the caller's data would refuse.
-        return self._serve("sh", "-c", 'ulimit -S -d $(ulimit -H -d); exec "$0"', self.folder / "server")
+        return self._serve(
+            "sh", "-c", 'ulimit -S -d $(ulimit -H -d); exec "$0"', self.folder / "server"
+        )
 
     def invoke(self, name, suffix, arguments):
         for guard in self._guards if not suffix else ():

@@ -48,7 +48,9 @@ class _Writer:
             f"{x}.astype(np.{self.pick(*DTYPES)}).astype(T)",
             f"(({x}.astype(np.int64) * {y}.astype(np.int64)) >> {self.random.randint(0, 40)}).astype(T)",
             lambda: f"({x} if {self.condition(0)} else {y})",
-            lambda: f"{self.vector(depth - 1)}.{self.pick('sum', 'max', 'min', 'argmax')}().astype(T)",
+            lambda: (
+                f"{self.vector(depth - 1)}.{self.pick('sum', 'max', 'min', 'argmax')}().astype(T)"
+            ),
             lambda: f"({self.vector(0)} @ {self.vector(0)})",
         )
 
@@ -103,7 +105,9 @@ class _Writer:
             lambda: [f"u[:] {assign} {self.vector(self.random.randint(0, 2))}"],
             lambda: [f"u = {self.vector(1)} + T(1)"],
             lambda: [self.pick("u[1:] += a[:-1]", "a[:-1] = a[1:]", "u[1:] += u[:-1]")],
-            lambda: [f"assert {self.number(0)} % T(23), 'number {self.random.randrange(1000)}'"],
+            lambda: [
+                f"assert (b[0] ^ {self.number(0)}) % T(23), 'number {self.random.randrange(1000)}'"
+            ],
         )
         nested = (
             lambda: self.loop(depth),
@@ -128,7 +132,9 @@ def generate(seed):
     lines += [f"K = np.array({array(n).tolist()}, T)", f"W = np.array({array(n, n).tolist()}, T)"]
     lines += ["def program(a, b, m, s, t):", "    a, u = a.copy(), b.copy()"]
     lines += [*writer.block(2), *writer.block(2), "    return a, u, s, t"]
-    calls = [(array(n), array(n), array(writer.rows, n), array()[()], array()[()]) for _ in range(4)]
+    calls = [
+        (array(n), array(n), array(writer.rows, n), array()[()], array()[()]) for _ in range(4)
+    ]
     return "\n".join(lines) + "\n", calls
 
 

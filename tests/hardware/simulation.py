@@ -38,7 +38,9 @@ def beats_of(arguments):
 class Module:
     def __init__(self, folder, fn, *examples, **options):
         self.folder = Path(folder)
-        self.exported = barejax.export(fn, *examples, name="f", out=folder, kind="verilog", **options)
+        self.exported = barejax.export(
+            fn, *examples, name="f", out=folder, kind="verilog", **options
+        )
 
     def run(self, calls, stall=0):
         """`calls` has the arguments of each."""

@@ -17,7 +17,9 @@ def _operands(count, seed=0):
     bits = draw.integers(0, 2**32, (4, count), np.uint32)
     near = bits[0] ^ (bits[2] >> draw.integers(4, 32, count, np.uint32)) ^ (bits[3] & 1 << 31)
     x = np.concatenate([np.repeat(edges, len(edges)), bits[0], bits[0], bits[0] & 0x81FFFFFF])
-    y = np.concatenate([np.tile(edges, len(edges)), bits[1], near, bits[1] & 0x83FFFFFF | 0x3C000000])
+    y = np.concatenate(
+        [np.tile(edges, len(edges)), bits[1], near, bits[1] & 0x83FFFFFF | 0x3C000000]
+    )
     return x.view(F32), y.view(F32)
 
 
@@ -46,7 +48,11 @@ def test_comparisons_and_conversions(count, tmp_path):
     def convert(x, y):
         whole, tame = x.view(np.int32), np.where(abs(x) < 2**31, x, 0)
         orders = x < y, x <= y, x > y, x >= y, x == y, x != y, x < -1.5, np.isnan(x)
-        floats = whole.astype(F32), whole.view(np.uint32).astype(F32), whole.astype(np.int8).astype(F32)
+        floats = (
+            whole.astype(F32),
+            whole.view(np.uint32).astype(F32),
+            whole.astype(np.int8).astype(F32),
+        )
         long = (whole.astype(np.int64) * y.view(np.int32)).astype(F32)
         halves = x.astype(np.float16).astype(F32)
         return *orders, *floats, long, halves, tame.astype(np.int32), np.floor(x), np.rint(y)
@@ -59,7 +65,9 @@ def test_doubles_inside(count, tmp_path):
     def in_doubles(x, y):
         a, b = x.astype(np.float64), y.astype(np.float64)
         results = a / b - a, np.sqrt(a) * b, a * b * a * b * a * b * 1e-60, (a + b) - a
-        return tuple(part for z in results for part in (z.astype(F32), (z - z.astype(F32)).astype(F32)))
+        return tuple(
+            part for z in results for part in (z.astype(F32), (z - z.astype(F32)).astype(F32))
+        )
 
     _assert_same_bits(in_doubles, *_operands(count), folder=tmp_path)
 
@@ -69,11 +77,14 @@ _OTHERS = "cos tan arcsin arccos arctan sinh cosh arcsinh exp2 expm1 log2 log10 
 
 
 @pytest.mark.parametrize(
-    "name", [*_FUNCTIONS.split(), *(pytest.param(x, marks=pytest.mark.sweep) for x in _OTHERS.split())]
+    "name",
+    [*_FUNCTIONS.split(), *(pytest.param(x, marks=pytest.mark.sweep) for x in _OTHERS.split())],
 )
 def test_math_functions(name, tmp_path):
     draw = np.random.default_rng(1)
-    x = np.concatenate([draw.normal(0, 2, 20), 10 ** draw.uniform(-30, 30, 15), [0, np.inf, np.nan]])
+    x = np.concatenate(
+        [draw.normal(0, 2, 20), 10 ** draw.uniform(-30, 30, 15), [0, np.inf, np.nan]]
+    )
     arguments = [draw.permutation(x).astype(F32) for _ in range(getattr(np, name).nin)]
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(*(x.astype(float) for x in arguments)).astype(F32)

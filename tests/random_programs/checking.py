@@ -135,7 +135,9 @@ class _PythonCheck:
         exported = settings.Exported(function, self.program, self.setting, folder)
         for arguments, expected in (x for x in self.values if jax.tree.leaves(x[1][0])):
             results, after = exported.call(copy.deepcopy(arguments), expected[0])
-            if isinstance(results, str) or not agree((results, after), expected, self.tolerances[0]):
+            if isinstance(results, str) or not agree(
+                (results, after), expected, self.tolerances[0]
+            ):
                 return _difference("wrong value", arguments, (results, after), expected)
         return None
 

@@ -20,7 +20,9 @@ _CALLS_PER_CHILD = 300  # JAX keeps some memory for everything that it has trace
 def _guarded(log, function, *args, **kwargs):
     with open(log, "w") as file:
         os.dup2(file.fileno(), 2)
-    resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (_MOST_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1])
+    )
     faulthandler.enable()
     faulthandler.dump_traceback_later(_SECONDS, exit=True)
     try:

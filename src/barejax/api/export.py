@@ -78,7 +78,9 @@ def export(
     }
     quiet = contextlib.nullcontext
     try:
-        return export_with(quiet, fn, examples, name, out, kind, target, cpu, link, overrides, lanes)
+        return export_with(
+            quiet, fn, examples, name, out, kind, target, cpu, link, overrides, lanes
+        )
     except Error as error:
         hide_our_frames(error)
         raise

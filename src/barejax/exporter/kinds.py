@@ -173,7 +173,9 @@ def _c(job: Job) -> Files:
     return _for_c(job, f"{job.name}.c", c_source(job))
 
 
-@_kind("verilog", is_whole_program=True, has_lanes=True, target=lambda _, x: source_targets.hardware(x))
+@_kind(
+    "verilog", is_whole_program=True, has_lanes=True, target=lambda _, x: source_targets.hardware(x)
+)
 def _verilog(job: Job) -> Files:
     return verilog_files(job)
 

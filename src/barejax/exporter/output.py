@@ -39,7 +39,8 @@ class Exported:
         measured = [(label, n, unit) for label, n, unit in figures if n is not None]
         width = max((len(row[0]) for row in files + measured), default=0)
         blocks = [
-            [f"{label:<{width}}  {n:>11,} {unit}" for label, n, unit in rows] for rows in (files, measured)
+            [f"{label:<{width}}  {n:>11,} {unit}" for label, n, unit in rows]
+            for rows in (files, measured)
         ]
         return "\n\n".join("\n".join(block) for block in (*blocks, self.notes) if block)
 

@@ -73,7 +73,9 @@ def read_program(module: ir.Module, target: Target, host_calls: Sequence[HostCal
     main, size = map(reader.procedure, (conventions.MAIN, markers.WORKSPACE_SIZE))
     numbers = list(traversal.main_function(module).attributes[markers.RESULT_NUMBERS])
     read = Program(main, size, numbers, reader.failures)
-    calls = (x for each in read.procedures() for x in walk(each.body or ()) if isinstance(x, Invoke))
+    calls = (
+        x for each in read.procedures() for x in walk(each.body or ()) if isinstance(x, Invoke)
+    )
     read.store_count = max((x.number + 1 for x in calls if x.callee == program.RESERVE), default=0)
     return read
 

@@ -68,12 +68,16 @@ class Datapath:
         return self._loop(statement, entered)
 
     def _register(self, value: Value) -> Signal:
-        self._registers[value] = self.net.declare("reg", value.name, width_of(value), is_signed(value))
+        self._registers[value] = self.net.declare(
+            "reg", value.name, width_of(value), is_signed(value)
+        )
         return self._registers[value]
 
     def _update(self, target: Value, choices: Sequence[tuple[str, Value]]) -> None:
         own = self._registers[target]
-        self.net.clocked(*(f"if ({x}) {own.name} <= {self.held(y).fit(own.width)};" for x, y in choices))
+        self.net.clocked(
+            *(f"if ({x}) {own.name} <= {self.held(y).fit(own.width)};" for x, y in choices)
+        )
 
     def _branch(self, branch: If, entered: str) -> str:
         condition, net = self.held(branch.condition).fit(1), self.net
@@ -107,14 +111,18 @@ class Datapath:
         """Returns whether the loop goes on. The counter has room for the value that ends it."""
         start, stop, step = map(self.held, (loop.start, loop.stop, loop.step))
         width = max(x.width for x in (start, stop, step)) + 2
-        counter = self._registers[loop.counter] = self.net.declare("reg", loop.counter.name or "count", width, True)
+        counter = self._registers[loop.counter] = self.net.declare(
+            "reg", loop.counter.name or "count", width, True
+        )
         name = counter.name
         self.net.clocked(
             f"if ({entered}) {name} <= {start.fit(width)};",
             f"if ({again}) {name} <= {name} + {step.fit(width)};",
         )
         own = width_of(loop.counter)
-        self._registers[loop.counter] = self.net.wire(loop.counter.name, own, counter.fit(own), is_signed(loop.counter))
+        self._registers[loop.counter] = self.net.wire(
+            loop.counter.name, own, counter.fit(own), is_signed(loop.counter)
+        )
         return self.net.wire("more", 1, f"$signed({name}) < $signed({stop.fit(width)})").name
 
 
@@ -172,7 +180,9 @@ class _Stages:
         done, self._issue = self._when(table.length - 1), self._start
         if pipeline.goes_on is None:
             return done
-        goes_on, is_more = (self._at(pipeline.goes_on, x - 1).fit(1) for x in (table.interval, table.length))
+        goes_on, is_more = (
+            self._at(pipeline.goes_on, x - 1).fit(1) for x in (table.interval, table.length)
+        )
         self._issue = f"{self._start} || ({self._when(table.interval - 1)} && {goes_on})"
         return f"({done} && !{is_more})"
 
@@ -187,7 +197,9 @@ class _Stages:
         ended: list[str] = []
         for counter, last in reversed(self._pipeline.counters.items()):
             name, width = self._declare(counter, "reg")[:2]
-            is_last = self._net.wire("is last", 1, f"{name} == {self._path.held(last).fit(width)}").name
+            is_last = self._net.wire(
+                "is last", 1, f"{name} == {self._path.held(last).fit(width)}"
+            ).name
             steps, zero = " && ".join([self._when(0), *ended]), literal(0, width)
             self._net.clocked(
                 f"if ({steps}) {name} <= {is_last} ? {zero} : {name} + {literal(1, width)};",
@@ -206,7 +218,9 @@ class _Stages:
         if isinstance(statement, Operation):
             result = self._declare(statement.result)
             if kind := unit_for(statement):
-                path.units.setdefault((kind, seat), Unit(kind, net)).start(when, statement, signals, result)
+                path.units.setdefault((kind, seat), Unit(kind, net)).start(
+                    when, statement, signals, result
+                )
             else:
                 net.assign(result, logic.expression(statement, signals, net))
         elif isinstance(statement, Fetch | Put):
@@ -225,7 +239,11 @@ def cycles(block: Block, tables: Mapping[Pipeline, Timetable]) -> int | None:
     """From the pulse that starts it to its last, unless that depends on the data."""
     total = 0
     for statement in block:
-        inner = [] if isinstance(statement, Pipeline) else [cycles(x, tables) for x in statement.blocks()]
+        inner = (
+            []
+            if isinstance(statement, Pipeline)
+            else [cycles(x, tables) for x in statement.blocks()]
+        )
         if isinstance(statement, Pipeline) and (steps := statement.steps) is not None:
             total += (steps - 1) * tables[statement].interval + tables[statement].length
         elif isinstance(statement, For) and statement.trips is not None and inner[0] is not None:

@@ -52,7 +52,11 @@ class _Inliner(Copier):
         self._stores: dict[Value, tuple[int, int]] = {}  # Each one's number, and its most bytes.
 
     def view(self, old: View) -> None:
-        offset, scalar, count = self.address(old.offset).constant, old.result.scalar, old.result.count
+        offset, scalar, count = (
+            self.address(old.offset).constant,
+            old.result.scalar,
+            old.result.count,
+        )
         if is_store := old.base in self._stores:
             offset, most = self._stores[old.base]
             count = most // scalar.dtype.itemsize
@@ -76,7 +80,10 @@ class _Inliner(Copier):
                 old.location,
                 "Write it with JAX or NumPy operations.",
             )
-        elif callee == RESERVE and (most := ranges.unsigned(self.value(old.arguments[0]))[1]) <= _LARGEST_STORE:
+        elif (
+            callee == RESERVE
+            and (most := ranges.unsigned(self.value(old.arguments[0]))[1]) <= _LARGEST_STORE
+        ):
             self._stores[old.results[0]] = old.number, most
         elif callee == PRINT:
             raise CompileError("hardware cannot print", old.location, "Return the value instead.")
@@ -135,7 +142,9 @@ class _Placer(Copier):
 
     def read(self, old: Read) -> Value:
         memory, slot, _ = self._place(old.array)
-        return self.emit.read(memory, linear(self.value(old.array)) * slot + self.address(old.address))
+        return self.emit.read(
+            memory, linear(self.value(old.array)) * slot + self.address(old.address)
+        )
 
     def write(self, old: Write) -> None:
         memory, slot, _ = self._place(old.array)
@@ -170,7 +179,9 @@ def _narrow(design: Design) -> None:
     found: dict[Array, list[Range]] = {x: [(0, 0)] for x in memories_of(design)}
     for port in design.inputs:
         own = ScalarType(port.bits).range
-        found[port.array].append(own if port.bits == port.array.scalar.bits or port.is_signed else (0, 2**32 - 1))
+        found[port.array].append(
+            own if port.bits == port.array.scalar.bits or port.is_signed else (0, 2**32 - 1)
+        )
     for write in (x for x in walk([*design.setup, *design.body]) if isinstance(x, Write)):
         found[write.array].append(write.value.range)
     for array, stored in found.items():

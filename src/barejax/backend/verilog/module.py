@@ -55,17 +55,24 @@ def build(name: str, design: Design, lanes: int) -> Hardware:
     for memory in memories.values():
         memory.finish()
     net.comment("The tokens.")
-    net.clocked(*(f"{x.name} <= rst || failed ? {literal(0, x.width)} : {y};" for x, y in net.tokens))
+    net.clocked(
+        *(f"{x.name} <= rst || failed ? {literal(0, x.width)} : {y};" for x, y in net.tokens)
+    )
     net.comment("What the memories hold at the start.")
     contents = [line for memory in memories.values() for line in memory.contents()]
     lines = ["integer word;", "reg failed, was_reset;", *net.declarations, *net.lines, *contents]
     body = "\n".join(f"    {line}".rstrip() for line in lines)
     modules = [unit.kind.module for unit in path.units.values()]
-    text = "\n\n".join([f"module {name} (\n{_PORTS}\n);\n{body}\nendmodule", *module_texts(modules, name)])
+    text = "\n\n".join(
+        [f"module {name} (\n{_PORTS}\n);\n{body}\nendmodule", *module_texts(modules, name)]
+    )
 
     total = datapath.cycles(design.body, tables)
     beats = sum(x.count for x in (*design.inputs, *design.outputs)) + len(design.outputs)
-    kinds = (f"{x.kind.module}{x.kind.variant}" if "float" in x.kind.module else x.kind.module for x in path.units.values())
+    kinds = (
+        f"{x.kind.module}{x.kind.variant}" if "float" in x.kind.module else x.kind.module
+        for x in path.units.values()
+    )
     bits = sum(x.bits for x in bankings.values())
     return Hardware(text, None if total is None else total + beats + 1, bits, Counter(kinds))
 
@@ -81,7 +88,10 @@ def _connect(design: Design, path: Datapath) -> None:
     net.clocked(f"{again.name} <= !rst && {sent};")
     net.comment("The failures. The code stays until the next call begins.")
     begins = "s_axis_tvalid && s_axis_tready" if design.inputs else again.name
-    codes = [f"if ({x} && !failed) error <= {literal(min(code, LARGEST_CODE), 8)};" for x, code in path.failures]
+    codes = [
+        f"if ({x} && !failed) error <= {literal(min(code, LARGEST_CODE), 8)};"
+        for x, code in path.failures
+    ]
     net.clocked(
         f"failed <= !rst && !failed && ({any_of(x for x, _ in path.failures)});",
         *reversed(codes),

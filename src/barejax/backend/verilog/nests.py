@@ -69,7 +69,9 @@ def split_at_loop(body: Block) -> tuple[Block, For, Block] | None:
 
 def _hands_over(outer: For, inner: For, before: Block) -> bool:
     pairs = {(x.variable, x.following) for x in outer.carries}
-    if len(outer.carries) != len(inner.carries) or pairs != {(x.initial, x.variable) for x in inner.carries}:
+    if len(outer.carries) != len(inner.carries) or pairs != {
+        (x.initial, x.variable) for x in inner.carries
+    }:
         return False
     read = {x for each in walk([*before, *inner.body]) for x in each.inputs()}
     read |= {x.following for x in inner.carries}
@@ -96,7 +98,10 @@ def terms_of(nest: Nest) -> list[Value] | None:
         maker = carry.following.maker
         if not maker or not (maker.name == "addi" or maker.in_any_order):
             return None
-        if carry.variable not in maker.operands or uses[carry.variable] + uses[carry.following] != 2:
+        if (
+            carry.variable not in maker.operands
+            or uses[carry.variable] + uses[carry.following] != 2
+        ):
             return None
         terms.append(maker.operands[maker.operands[0] is carry.variable])
     return terms if terms and not arrays(nest.body, Write) else None

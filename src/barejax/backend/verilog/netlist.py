@@ -36,7 +36,9 @@ class Signal(NamedTuple):
         if width <= self.width:
             return self.name if width == self.width else f"{self.name}[{width - 1}:0]"
         more = width - self.width
-        fill = f"{{{more}{{{self.name}[{self.width - 1}]}}}}" if self.is_signed else literal(0, more)
+        fill = (
+            f"{{{more}{{{self.name}[{self.width - 1}]}}}}" if self.is_signed else literal(0, more)
+        )
         return f"{{{fill}, {self.name}}}"
 
 

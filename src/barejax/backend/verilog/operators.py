@@ -82,7 +82,11 @@ class HardwareEmitter(Emitter):
         if divisor != high or divisor == 0 or x.number is not None:
             return None
         if divisor & (divisor - 1) == 0:
-            return self("shrui", x, divisor.bit_length() - 1) if is_quotient else self("andi", x, divisor - 1)
+            return (
+                self("shrui", x, divisor.bit_length() - 1)
+                if is_quotient
+                else self("andi", x, divisor - 1)
+            )
         # Granlund and Montgomery: this reciprocal is close enough for each dividend up to `most`.
         shift = most.bit_length() + divisor.bit_length()
         reciprocal = -(-(1 << shift) // divisor)
@@ -92,7 +96,9 @@ class HardwareEmitter(Emitter):
         quotient = self.resized(self("shrui", product, shift), x.scalar)
         if is_quotient:
             return quotient
-        return self("andi", self("subi", x, self("muli", quotient, y)), (1 << divisor.bit_length()) - 1)
+        return self(
+            "andi", self("subi", x, self("muli", quotient, y)), (1 << divisor.bit_length()) - 1
+        )
 
     def _ones(self, x: Value) -> Value:
         counts = [self("andi", self("shrui", x, k), 1) for k in range(x.scalar.bits)]
@@ -125,7 +131,9 @@ class HardwareEmitter(Emitter):
         are_zeros = self("eq", self("ori", self._size(x), self._size(y)), 0)
         keys = [self._bits(x), self._bits(y)]
         if name != "oeq":  # As integers, negative floats are in reverse.
-            keys = [self("xori", k, self("shrui", self("shrsi", k, k.scalar.bits - 1), 1)) for k in keys]
+            keys = [
+                self("xori", k, self("shrui", self("shrsi", k, k.scalar.bits - 1), 1)) for k in keys
+            ]
         holds = self(name[1:] if name == "oeq" else f"s{name[1:]}", *keys)
         if name in ("olt", "ogt"):
             return self("andi", is_ordered, self("andi", holds, self.negated(are_zeros)))

@@ -33,7 +33,7 @@ from barejax.backend.scalar.program import (
     has_loops,
     walk,
 )
-from barejax.backend.scalar.rewriting import Copier, remove_dead_code
+from barejax.backend.scalar.rewriting import Copier
 from barejax.backend.verilog import nests
 from barejax.backend.verilog.circuit import Design, Fail, Fetch, Pipeline, Put
 from barejax.backend.verilog.nests import Nest
@@ -100,7 +100,9 @@ class _Pipeliner(Copier):
         if has_loops([old]):
             return super().branch(old)
         condition, sides = self.value(old.condition), []
-        for k, (block, test) in enumerate(zip(old.blocks(), (condition, self.emit.negated(condition)))):
+        for k, (block, test) in enumerate(
+            zip(old.blocks(), (condition, self.emit.negated(condition)))
+        ):
             with self.emit.where(test):
                 sides.append(self.block(block, (pair[k] for pair in old.results.values())))
         self.emit.location = old.location
@@ -138,17 +140,28 @@ class _Pipeliner(Copier):
         inner = nests.nest_of(parts[1]) if parts else nest
         if has_loops(inner.body) or (parts and not self._should_share(nest, inner, parts)):
             return super().counted_loop(old)
-        self._unless_empty(old, lambda trips: self._nested(nest, inner, parts, trips) if parts else self._single(nest, trips))
+        self._unless_empty(
+            old,
+            lambda trips: (
+                self._nested(nest, inner, parts, trips) if parts else self._single(nest, trips)
+            ),
+        )
 
     def _unless_empty(self, loop: For, run: Callable[[Value], Sequence[Value]]) -> None:
         """`run` gets the number of iterations, and gives the variables' final values."""
         emit = self.emit
-        start, stop, step = (emit.resized(self.value(x), I64) for x in (loop.start, loop.stop, loop.step))
+        start, stop, step = (
+            emit.resized(self.value(x), I64) for x in (loop.start, loop.stop, loop.step)
+        )
 
         def taken() -> Sequence[Value]:
             span = emit("subi", emit("subi", stop, start), 1)
             most = max(stop.range[1] - start.range[0] - 1, 0)
-            span = emit("andi", span, (1 << min(most.bit_length(), 62)) - 1) if span.number is None else span
+            span = (
+                emit("andi", span, (1 << min(most.bit_length(), 62)) - 1)
+                if span.number is None
+                else span
+            )
             return run(emit("addi", emit("divui", span, step), 1))
 
         initial = [self.value(x.initial) for x in loop.carries]
@@ -225,7 +238,9 @@ class _Pipeliner(Copier):
 
     def _total(self, terms: Sequence[Value]) -> Value:
         half = len(terms) // 2
-        return self._plus(self._total(terms[:half]), self._total(terms[half:])) if half else terms[0]
+        return (
+            self._plus(self._total(terms[:half]), self._total(terms[half:])) if half else terms[0]
+        )
 
     def _wants_partial_sums(self, nest: Nest) -> bool:
         is_long = (nest.steps or 2**20) >= 3 * FLOAT_SUM_LATENCY * self._lanes_for(nest)
@@ -248,12 +263,18 @@ class _Pipeliner(Copier):
             earlier = [self._recurring(pipeline, x.variable, n) for x, n in zip(carries, sizes)]
             initial = [self.value(x.initial) for x in carries]
             parts = [
-                [emit("select", flag, x, start if len(ago) == 1 else -0.0) for flag, x in zip(has_run, ago)]
+                [
+                    emit("select", flag, x, start if len(ago) == 1 else -0.0)
+                    for flag, x in zip(has_run, ago)
+                ]
                 for start, ago in zip(initial, earlier)
             ]
             following = self._iteration(nest, counters, trips[-1], [x.pop() for x in parts])
             pipeline.previous.update((ago[0], x) for ago, x in zip(earlier, following))
-        totals = [self._total([start, *rest, x]) if rest else x for start, rest, x in zip(initial, parts, following)]
+        totals = [
+            self._total([start, *rest, x]) if rest else x
+            for start, rest, x in zip(initial, parts, following)
+        ]
         return _in_outer_order(nest, totals)
 
     def _turns(self, outer: Nest, inner: Nest) -> int:
@@ -288,13 +309,18 @@ class _Pipeliner(Copier):
         turns = self._turns(outer, inner)
         outer_lasts, inner_lasts = (
             [emit("subi", x, 1) for x in counts]
-            for counts in ([*trips[:-1], self._in_groups(trips[-1], turns)], self._counts(inner, inner_trips))
+            for counts in (
+                [*trips[:-1], self._in_groups(trips[-1], turns)],
+                self._counts(inner, inner_trips),
+            )
         )
         with self._pipeline() as pipeline:
             places = [self._counter(pipeline, *x) for x in zip(outer_lasts, outer.loops)]
             steps = [self._counter(pipeline, *x) for x in zip(inner_lasts, inner.loops)]
             turn = self._counter(pipeline, emit.constant(turns - 1, I64), outer.loops[-1])
-            pipeline.is_independent = nests.is_independent(outer) and not nests.arrays(inner.body, Write)
+            pipeline.is_independent = nests.is_independent(outer) and not nests.arrays(
+                inner.body, Write
+            )
             places[-1] = emit("addi", emit("muli", places[-1], turns), turn)
             for loop, place in zip(outer.loops, places):
                 self._set_counter(loop, place)
@@ -306,7 +332,9 @@ class _Pipeliner(Copier):
             variables = [emit("select", is_first, x, ago[-1]) for x, ago in zip(initial, earlier)]
             following = self._iteration(inner, steps, inner_trips[-1], variables)
             pipeline.previous.update((ago[0], x) for ago, x in zip(earlier, following))
-            self.bind((x.variable for x in inner.loops[0].carries), _in_outer_order(inner, following))
+            self.bind(
+                (x.variable for x in inner.loops[0].carries), _in_outer_order(inner, following)
+            )
             is_valid = emit("slt", places[-1], trips[-1]) if turns > 1 else is_last
             with emit.where(emit("andi", is_last, is_valid)):
                 self.block(after)
@@ -329,7 +357,9 @@ def _unit_cycles(block: Block) -> Counter[object]:
     """For each kind of unit, for how long one pass through `block` takes it up."""
     cycles = Counter[object]()
     for operation in (x for x in walk(block) if isinstance(x, Operation)):
-        if kind := unit_for(Operation(operation.name.replace("subf", "addf"), operation.operands, operation.result)):
+        if kind := unit_for(
+            Operation(operation.name.replace("subf", "addf"), operation.operands, operation.result)
+        ):
             cycles[kind] += kind.occupancy
     return cycles
 
@@ -339,7 +369,9 @@ def _grouped(block: Block) -> Block:
     grouped: Block = []
     for is_plain, run in itertools.groupby(block, lambda x: not x.blocks()):
         statements = list(run)
-        grouped += [Pipeline(statements, location=statements[0].location)] if is_plain else statements
+        grouped += (
+            [Pipeline(statements, location=statements[0].location)] if is_plain else statements
+        )
     for statement in (x for x in grouped if not isinstance(x, Pipeline)):
         for inner in statement.blocks():
             inner[:] = _grouped(inner)

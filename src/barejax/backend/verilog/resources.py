@@ -49,7 +49,9 @@ class Memory:
         word = self._netlist.wire("word", high - _bits_for(count), f"{{{', '.join(parts)}}}")
         if bank is not None:
             return word.fit(bits), None
-        return word.fit(bits), self._netlist.wire("bank", low - shift, f"{whole}[{low - 1}:{shift}]")
+        return word.fit(bits), self._netlist.wire(
+            "bank", low - shift, f"{whole}[{low - 1}:{shift}]"
+        )
 
     def _users(self, when: str, bank: int | None, chosen: Signal | None) -> dict[int, str]:
         if chosen is None:
@@ -72,7 +74,9 @@ class Memory:
             return items[0]
         last = netlist.declare("reg", "bank", chosen.width)
         netlist.clocked(f"{last.name} <= {chosen.name};")
-        choices = [(f"{last.name} == {literal(k, last.width)}", x.name) for k, x in enumerate(items)]
+        choices = [
+            (f"{last.name} == {literal(k, last.width)}", x.name) for k, x in enumerate(items)
+        ]
         return netlist.wire(self._hint, width, one_of(choices, width), signed)
 
     def write(self, when: str, position: Signal, item: Signal, bank: int | None = None) -> None:
@@ -82,31 +86,44 @@ class Memory:
 
     def finish(self) -> None:
         banking, netlist, bits = self.banking, self._netlist, self._word_bits
-        netlist.comment(f"The memory {self._hint}: {banking.array.count} items of {banking.width} bits.")
+        netlist.comment(
+            f"The memory {self._hint}: {banking.array.count} items of {banking.width} bits."
+        )
         # No result depends on a load from a word in the cycle in which that is stored to.
         hint = "" if banking.is_registers else "(* no_rw_check *) "
         for name in self._names:
-            netlist.declarations.append(f"{hint}reg [{banking.width - 1}:0] {name} [0:{banking.depth - 1}];")
+            netlist.declarations.append(
+                f"{hint}reg [{banking.width - 1}:0] {name} [0:{banking.depth - 1}];"
+            )
         for (bank, port), choices in self._reads.items():
             word = netlist.wire("word", bits, one_of(choices, bits)).name
             netlist.clocked(f"{self._outputs[bank, port].name} <= {self._names[bank]}[{word}];")
         for bank, stores in self._writes.items():
             if not banking.is_registers:
                 word = netlist.wire("word", bits, one_of([x[:2] for x in stores], bits)).name
-                item = netlist.wire("item", banking.width, one_of([x[::2] for x in stores], banking.width))
+                item = netlist.wire(
+                    "item", banking.width, one_of([x[::2] for x in stores], banking.width)
+                )
                 stores = [(any_of(x[0] for x in stores), word, item.name)]
-            netlist.clocked(*(f"if ({when}) {self._names[bank]}[{word}] <= {x};" for when, word, x in stores))
+            netlist.clocked(
+                *(f"if ({when}) {self._names[bank]}[{word}] <= {x};" for when, word, x in stores)
+            )
 
     def contents(self) -> list[str]:
         """What it holds at the start, as `initial` blocks."""
         banking, items = self.banking, self.banking.array.items
         if items is None:
             loop = f"for (word = 0; word < {banking.depth}; word = word + 1)"
-            return [f"initial {loop} {name}[word] = {literal(0, banking.width)};" for name in self._names]
+            return [
+                f"initial {loop} {name}[word] = {literal(0, banking.width)};"
+                for name in self._names
+            ]
         numbers = items.view(ScalarType(8 * items.itemsize).dtype).tolist()
         numbers += [0] * (banking.depth * banking.count - len(numbers))
         places = sorted(zip(map(banking.place, range(len(numbers))), numbers))
-        texts = [f"{self._names[k]}[{word}] = {literal(x, banking.width)};" for (k, word), x in places]
+        texts = [
+            f"{self._names[k]}[{word}] = {literal(x, banking.width)};" for (k, word), x in places
+        ]
         rows = (texts[k : k + _ITEMS_PER_LINE] for k in range(0, len(texts), _ITEMS_PER_LINE))
         return ["initial begin", *(f"    {' '.join(row)}" for row in rows), "end"]
 
@@ -123,7 +140,9 @@ class Unit:
         self.kind, self._netlist = kind, netlist
         self._uses: list[tuple[str, Operation, Sequence[Signal], Signal]] = []
 
-    def start(self, when: str, operation: Operation, operands: Sequence[Signal], result: Signal) -> None:
+    def start(
+        self, when: str, operation: Operation, operands: Sequence[Signal], result: Signal
+    ) -> None:
         if operation.name == "muli":
             widths = [units.factor_bits(x, operation.result) for x in operation.operands]
             operands = operands if widths[0] >= widths[1] else operands[::-1]
@@ -141,7 +160,10 @@ class Unit:
         kind, operations = self.kind, [x for _, x, _, _ in self._uses]
         first = operations[0]
         if kind.module == "multiply":
-            pairs = (sorted(units.factor_bits(x, each.result) for x in each.operands) for each in operations)
+            pairs = (
+                sorted(units.factor_bits(x, each.result) for x in each.operands)
+                for each in operations
+            )
             right, left = map(max, zip(*pairs))
             product = min(max(width_of(x.result) for x in operations), left + right)
             return [left, right, product], [left, right], product
@@ -169,7 +191,9 @@ class Unit:
             own = output
             if kind.module == "divide":
                 start = kind.variant * (operation.name == "remui")
-                own = netlist.wire("half", kind.variant, f"{output.name}[{start} +: {kind.variant}]")
+                own = netlist.wire(
+                    "half", kind.variant, f"{output.name}[{start} +: {kind.variant}]"
+                )
             netlist.assign(result, own.fit(result.width))
 
 

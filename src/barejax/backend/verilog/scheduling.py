@@ -97,7 +97,11 @@ def _orders(pipeline: Pipeline) -> Iterator[_Order]:
                     yield from [_Order(earlier, later, 1)] * bool(is_alike and gap)
                 elif slope and gap and gap % slope == 0:
                     steps = gap // slope
-                    yield _Order(earlier, later, steps) if steps > 0 else _Order(later, earlier, -steps)
+                    yield (
+                        _Order(earlier, later, steps)
+                        if steps > 0
+                        else _Order(later, earlier, -steps)
+                    )
 
 
 class _Attempt:
@@ -162,7 +166,9 @@ class _Attempt:
                 ready = Moment(cycle + kind.latency)
             elif isinstance(statement, Fetch | Put) and memory:
                 self._port(statement, found[1], cycle).append(statement)
-                ready = Moment(cycle + 1, _GATE * (1 if memory.bank(statement.address) is not None else 3))
+                ready = Moment(
+                    cycle + 1, _GATE * (1 if memory.bank(statement.address) is not None else 3)
+                )
         table.starts[statement] = cycle
         table.ready |= dict.fromkeys(statement.outputs(), ready)
         return True
@@ -179,11 +185,15 @@ class _Attempt:
         """The units or the ports that it could have in this cycle."""
         if kind:
             slots = self._slots(cycle, kind)
-            yield from (k for k in range(self._limits[kind]) if self._busy[kind, k].isdisjoint(slots))
+            yield from (
+                k for k in range(self._limits[kind]) if self._busy[kind, k].isdisjoint(slots)
+            )
         elif isinstance(statement, Fetch | Put) and memory:
             for seat in range(memory.ports if isinstance(statement, Fetch) else 1):
                 others = self._port(statement, seat, cycle)
-                yield from [seat] * all(memory.are_apart(statement.address, x.address) for x in others)
+                yield from [seat] * all(
+                    memory.are_apart(statement.address, x.address) for x in others
+                )
 
     def stragglers(self) -> dict[object, int]:
         """Accesses whose banks vary are only apart within one iteration, so they start together."""
@@ -204,13 +214,20 @@ class Scheduler:
 
     def timetable(self, pipeline: Pipeline) -> Timetable:
         """Code that runs once adds no second unit, so schedule it after all loops."""
-        kinds = [x for each in pipeline.body if isinstance(each, Operation) and (x := unit_for(each))]
+        kinds = [
+            x for each in pipeline.body if isinstance(each, Operation) and (x := unit_for(each))
+        ]
         work = {kind: count * kind.occupancy for kind, count in Counter(kinds).items()}
-        interval = max([1, *(max(-(-x // self._lanes), kind.occupancy) for kind, x in work.items())])
+        interval = max(
+            [1, *(max(-(-x // self._lanes), kind.occupancy) for kind, x in work.items())]
+        )
         orders = list(_orders(pipeline))
         while True:
             interval = interval if pipeline.repeats else _ONCE
-            wanted = {kind: -(-x // interval) + (kind.occupancy > 1) * pipeline.repeats for kind, x in work.items()}
+            wanted = {
+                kind: -(-x // interval) + (kind.occupancy > 1) * pipeline.repeats
+                for kind, x in work.items()
+            }
             limits = {x: min(max(n, self._built[x]), self._lanes) for x, n in wanted.items()}
             if table := self._settled(pipeline, interval, limits, orders):
                 break
@@ -221,7 +238,11 @@ class Scheduler:
         return table
 
     def _settled(
-        self, pipeline: Pipeline, interval: int, limits: Mapping[UnitKind, int], orders: list[_Order]
+        self,
+        pipeline: Pipeline,
+        interval: int,
+        limits: Mapping[UnitKind, int],
+        orders: list[_Order],
     ) -> Timetable | None:
         before: dict[Statement, list[Access]] = defaultdict(list)
         for order in (x for x in orders if x.distance == 0):
@@ -241,7 +262,9 @@ class Scheduler:
                     late |= {value: least} if least > table.ready[value].cycle else {}
             for earlier, later, distance in orders:
                 least = table.starts[earlier] + 1 - distance * interval
-                late |= {later: max(least, late.get(later, 0))} if least > table.starts[later] else {}
+                late |= (
+                    {later: max(least, late.get(later, 0))} if least > table.starts[later] else {}
+                )
             if not late:
                 return table
             floors |= late

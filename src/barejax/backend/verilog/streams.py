@@ -17,12 +17,16 @@ def _position(net: Netlist, index: Signal, port: Port) -> Signal:
     return net.wire("place", width, f"{index.fit(width)} + {literal(port.start, width)}")
 
 
-def _turns(net: Netlist, ports: Sequence[Port], start: str, beat: str, index: Signal) -> tuple[list[str], list[str]]:
+def _turns(
+    net: Netlist, ports: Sequence[Port], start: str, beat: str, index: Signal
+) -> tuple[list[str], list[str]]:
     """For each port, a register that is set while it has the stream, and its last beat's pulse."""
     turns, ends = [], []
     for port in ports:
         turn = net.declare("reg", f"{port.array.name} turn", 1).name
-        end = net.wire("end", 1, f"{turn} && {beat} && {index.name} == {literal(port.count - 1, index.width)}").name
+        end = net.wire(
+            "end", 1, f"{turn} && {beat} && {index.name} == {literal(port.count - 1, index.width)}"
+        ).name
         net.clocked(f"{turn} <= !rst && ({start} || ({turn} && !{end}));")
         turns, ends, start = [*turns, turn], [*ends, end], end
     return turns, ends
@@ -32,7 +36,9 @@ def _index(net: Netlist, ports: Sequence[Port]) -> Signal:
     return net.declare("reg", "index", max((x.count.bit_length() for x in ports), default=1))
 
 
-def receive(net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], start: str) -> str:
+def receive(
+    net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], start: str
+) -> str:
     """Returns the pulse of the last beat."""
     net.comment("The arguments.")
     index, data = _index(net, ports), Signal("s_axis_tdata", BEAT_BITS)
@@ -54,7 +60,9 @@ def send(net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], 
     net.comment("The results, which are zeros after a failure.")
     index, beat = _index(net, ports), "m_axis_tvalid && m_axis_tready"
     turns, ends = _turns(net, ports, start, beat, index)
-    following = net.wire("index", index.width, f"{beat} ? {index.name} + {literal(1, index.width)} : {index.name}")
+    following = net.wire(
+        "index", index.width, f"{beat} ? {index.name} + {literal(1, index.width)} : {index.name}"
+    )
     net.clocked(
         f"{index.name} <= {any_of(['rst', *ends])} ? {literal(0, index.width)} : {following.name};",
         f"m_axis_tvalid <= ({any_of(turns)}) && !({any_of(['rst', *ends])});",
@@ -67,6 +75,10 @@ def send(net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], 
         beats.append((turn, item.fit(BEAT_BITS)))
     data = net.wire("beat", BEAT_BITS, one_of(beats, BEAT_BITS)).name
     net.lines.append(f"assign m_axis_tdata = |error ? {literal(0, BEAT_BITS)} : {data};")
-    last = f"{turns[-1]} && {index.name} == {literal(ports[-1].count - 1, index.width)}" if ports else "1'b0"
+    last = (
+        f"{turns[-1]} && {index.name} == {literal(ports[-1].count - 1, index.width)}"
+        if ports
+        else "1'b0"
+    )
     net.lines.append(f"assign m_axis_tlast = {last};")
     return ends[-1] if ends else start

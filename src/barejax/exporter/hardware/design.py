@@ -1,6 +1,5 @@
 """Says which of a function's arrays go through the streams, and which stay inside as state."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -39,7 +38,9 @@ def check_ports(function: Routine) -> None:
     arguments = list(zip(own.inputs, function.examples))[: function.argument_count]
     for array, example in (*arguments, *((x, 0) for x in own.outputs)):
         is_integer = array.dtype.kind in "biu"
-        if array.dtype_name == "f32" or (is_integer and (array.dtype.itemsize <= 4 or type(example) is int)):
+        if array.dtype_name == "f32" or (
+            is_integer and (array.dtype.itemsize <= 4 or type(example) is int)
+        ):
             continue
         raise CompileError(
             f"{array.label} has the type {array.type_text}, and a beat holds a float32 or an "
@@ -78,7 +79,9 @@ class DesignWriter:
         emit.emit(For(counter, start, stop, step, [], block))
 
     def _copy(self, source: Array, target: Array) -> None:
-        self._each(target.count or 0, lambda k: self._emit.write(target, k, self._emit.read(source, k)))
+        self._each(
+            target.count or 0, lambda k: self._emit.write(target, k, self._emit.read(source, k))
+        )
 
     def design(self) -> Design:
         function, program, emit = self._function, self._program, self._emit
@@ -95,10 +98,14 @@ class DesignWriter:
             for k in range(function.argument_count, count):
                 self._initialise(parameters[k], own.inputs[k], function.examples[k])
         with emit.block() as body:
-            inputs = [self._received(x, memories[x.name]) for x in own.inputs[: function.argument_count]]
+            inputs = [
+                self._received(x, memories[x.name]) for x in own.inputs[: function.argument_count]
+            ]
             Copier(emit).block(program.main.body or [])
             emit.location = function.lowered.captured.location
-            for k, number in enumerate(function.lowered.captured.state_use.scalars, len(own.outputs)):
+            for k, number in enumerate(
+                function.lowered.captured.state_use.scalars, len(own.outputs)
+            ):
                 self._copy(results[k], parameters[number])
             ports = [self._sent(x, memories[x.name]) for x in sent(function) if x.name in memories]
         return Design([x for x in inputs if x.count], [x for x in ports if x.count], setup, body)
@@ -106,7 +113,9 @@ class DesignWriter:
     def _initialise(self, memory: Array, array: interface.Array, example: object) -> None:
         value, emit = state.initial_value(array, example), self._emit
         if value is None:
-            self._each(memory.count or 0, lambda k: emit.write(memory, k, emit.constant(0, memory.scalar)))
+            self._each(
+                memory.count or 0, lambda k: emit.write(memory, k, emit.constant(0, memory.scalar))
+            )
             return
         table = whole_array(memory.scalar, memory.count, f"initial {array.name}")
         table.items, table.is_constant = np.frombuffer(value.tobytes(), memory.scalar.dtype), True
@@ -135,11 +144,17 @@ class DesignWriter:
 
         def split(k: Index) -> None:
             for n in (0, 1):
-                emit.write(words, k * 2 + n, emit.resized(emit("shrui", emit.read(memory, k), BEAT_BITS * n), I32))
+                emit.write(
+                    words,
+                    k * 2 + n,
+                    emit.resized(emit("shrui", emit.read(memory, k), BEAT_BITS * n), I32),
+                )
 
         def check(k: Index) -> None:
             whole = emit.read(memory, k)
-            low, high = ScalarType(BEAT_BITS).range if array.dtype.kind == "i" else (0, 2**BEAT_BITS - 1)
+            low, high = (
+                ScalarType(BEAT_BITS).range if array.dtype.kind == "i" else (0, 2**BEAT_BITS - 1)
+            )
             is_outside = emit("ori", emit("slt", whole, low), emit("sgt", whole, high))
             emit.exit_if(is_outside, abi.FIRST_FAILURE + len(self.failures))
             self.failures.append(f"OverflowError: {array.label} does not fit in a beat of 32 bits")

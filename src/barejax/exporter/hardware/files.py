@@ -94,10 +94,14 @@ def _description(job: Job, function: Routine, hardware: Hardware, failures: Sequ
 
 def _example_beats(function: Routine) -> list[int]:
     beats = []
-    for array, example in zip(function.interface.inputs[: function.argument_count], function.examples):
+    for array, example in zip(
+        function.interface.inputs[: function.argument_count], function.examples
+    ):
         value = state.initial_value(array, example)
         items = np.zeros(count_of(array), np.int32) if value is None else value.ravel()
-        beats += (items.view(np.uint32) if items.dtype.kind == "f" else items.astype(np.uint32)).tolist()
+        beats += (
+            items.view(np.uint32) if items.dtype.kind == "f" else items.astype(np.uint32)
+        ).tolist()
     return beats
 
 

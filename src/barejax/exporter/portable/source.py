@@ -67,7 +67,9 @@ class _File:
             for function, compiled in zip(job.library.functions, job.scalar_programs)
         ]
         self._globals.take(x for each in self._functions for x in each.parameter_names)
-        self._taken += (self.storage.global_name(x) for each in programs for x in each.global_arrays())
+        self._taken += (
+            self.storage.global_name(x) for each in programs for x in each.global_arrays()
+        )
         self._printed: dict[str, str] = {}
 
     def _global_name(self, array: scalar.Array) -> str:
