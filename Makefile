@@ -24,9 +24,9 @@ sweep: $(VENV)/with-test
 	PYTHONPATH=tests $(RUN) -m random_programs --count $(PROGRAMS) --reduce
 	$(RUN) -m pytest -q -n auto --dist worksteal -m sweep
 
-# Nothing else should run meanwhile. `firmware`, `microcontroller` and `circuits` need more tools, and say which.
+# Nothing else should run meanwhile. `firmware`, `microcontroller`, `fpga` and `circuits` need more tools, and say which.
 BENCHMARKS := race scalar_loops containers primitives call_overhead compile_time peak_memory \
-	dynamic_shapes gradients products linalg vector_math exported javascript
+	dynamic_shapes gradients products linalg vector_math exported portable_c javascript
 bench: $(VENV)/with-bench
 	for name in $(BENCHMARKS); do \
 		echo "== $$name"; $(RUN) benchmarks/$$name.py || exit 1; \

@@ -39,6 +39,7 @@ class _Writer:
                 lambda: f"m[{self.index(self.rows)}, {self.index()}]",
             )
         x, y = self.number(depth - 1), self.number(self.random.randrange(depth))
+        shift = self.random.randint(0, 40)
         return self.pick(
             *(f"({x} {symbol} {y})" for symbol in _SCALAR_OPERATORS),
             f"({x} {self.pick('//', '%')} {self.pick(f'({y} | T(1))', 'T(7)', 'T(16)', 'T(10)')})",
@@ -46,7 +47,7 @@ class _Writer:
             f"{self.pick('min', 'max')}({x}, {y})",
             f"{self.pick('abs', '~', '-')}({x})",
             f"{x}.astype(np.{self.pick(*DTYPES)}).astype(T)",
-            f"(({x}.astype(np.int64) * {y}.astype(np.int64)) >> {self.random.randint(0, 40)}).astype(T)",
+            f"(({x}.astype(np.int64) * {y}.astype(np.int64)) >> {shift}).astype(T)",
             lambda: f"({x} if {self.condition(0)} else {y})",
             lambda: (
                 f"{self.vector(depth - 1)}.{self.pick('sum', 'max', 'min', 'argmax')}().astype(T)"

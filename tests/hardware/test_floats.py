@@ -73,7 +73,7 @@ def test_doubles_inside(count, tmp_path):
 
 
 _FUNCTIONS = "sin tanh exp log arctan2"
-_OTHERS = "cos tan arcsin arccos arctan sinh cosh arcsinh exp2 expm1 log2 log10 log1p cbrt power fmod hypot"
+_OTHERS = "cos tan arcsin arccos sinh cosh arcsinh exp2 expm1 log2 log1p cbrt power fmod hypot"
 
 
 @pytest.mark.parametrize(

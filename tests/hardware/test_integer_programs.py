@@ -1,4 +1,4 @@
-"""Random integer programs give NumPy's bits under Icarus, and as C on a machine with a short `int`."""
+"""Random integer programs give NumPy's bits under Icarus, and as C where `int` has 16 bits."""
 
 import re
 import runpy

@@ -174,7 +174,11 @@ def _request(
 
 
 def _lanes(lanes: object) -> int:
-    if isinstance(lanes, bool) or not isinstance(lanes, Integral) or not 1 <= lanes <= MOST_LANES:
+    if (
+        isinstance(lanes, bool)
+        or not isinstance(lanes, Integral)
+        or not 1 <= int(lanes) <= MOST_LANES
+    ):
         raise ArgumentError(f"lanes is a whole number from 1 to {MOST_LANES}, not {lanes!r}")
     return int(lanes)
 

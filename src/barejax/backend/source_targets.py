@@ -4,7 +4,7 @@ from barejax.core.target import Target
 
 
 def portable_c(like: Target) -> Target:
-    """Sizes have 64 bits, which the C compiler may narrow. `like` says whether it may find vectors."""
+    """Sizes have 64 bits, whatever the machine. `like` says whether that may have vectors."""
     bits = 0 if like.small_code else 128
     return Target("C99", vector_bits=bits, stack_bytes=512, small_code=True, language="c")
 

@@ -1,4 +1,4 @@
-"""Gives a design one function and plain memories: it inlines calls, and makes numbers of addresses."""
+"""Gives a design plain memories: it inlines calls, and makes numbers of addresses."""
 
 from dataclasses import replace
 
@@ -96,7 +96,7 @@ class _Inliner(Copier):
 
 
 class _Placer(Copier):
-    """Puts arrays that share a variable into one memory. The variable then holds a slot's number."""
+    """Puts arrays that share a variable into one memory. The variable then names a slot."""
 
     def __init__(self, aliases: Aliases, concrete: set[Array], alignment: int) -> None:
         super().__init__()
@@ -155,7 +155,7 @@ class _Placer(Copier):
 def _copied(design: Design, copier: Copier) -> Design:
     """Without dead code. A store is dead if nothing reads its array, and that does not go out."""
     blocks = []
-    read = {x.array for x in design.outputs}
+    read: set[Value] = {x.array for x in design.outputs}
     for block in (design.setup, design.body):
         with copier.emit.block() as copy:
             copier.block(block)

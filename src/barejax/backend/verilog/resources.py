@@ -1,4 +1,4 @@
-"""The memories and the units of a module, each with the multiplexers that let its users take turns."""
+"""The memories and the units of a module, with the multiplexers that let users take turns."""
 
 import re
 from collections import defaultdict

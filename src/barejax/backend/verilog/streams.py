@@ -21,7 +21,8 @@ def _turns(
     net: Netlist, ports: Sequence[Port], start: str, beat: str, index: Signal
 ) -> tuple[list[str], list[str]]:
     """For each port, a register that is set while it has the stream, and its last beat's pulse."""
-    turns, ends = [], []
+    turns: list[str] = []
+    ends: list[str] = []
     for port in ports:
         turn = net.declare("reg", f"{port.array.name} turn", 1).name
         end = net.wire(
@@ -30,6 +31,10 @@ def _turns(
         net.clocked(f"{turn} <= !rst && ({start} || ({turn} && !{end}));")
         turns, ends, start = [*turns, turn], [*ends, end], end
     return turns, ends
+
+
+def _after(index: Signal) -> str:
+    return f"{index.name} + {literal(1, index.width)}"
 
 
 def _index(net: Netlist, ports: Sequence[Port]) -> Signal:
@@ -45,7 +50,7 @@ def receive(
     turns, ends = _turns(net, ports, start, "s_axis_tvalid", index)
     net.lines.append(f"assign s_axis_tready = {any_of(turns)};")
     net.clocked(
-        f"if (s_axis_tvalid && s_axis_tready) {index.name} <= {index.name} + {literal(1, index.width)};",
+        f"if (s_axis_tvalid && s_axis_tready) {index.name} <= {_after(index)};",
         f"if ({any_of(['rst', *ends])}) {index.name} <= {literal(0, index.width)};",
     )
     for port, turn in zip(ports, turns):
@@ -60,9 +65,7 @@ def send(net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], 
     net.comment("The results, which are zeros after a failure.")
     index, beat = _index(net, ports), "m_axis_tvalid && m_axis_tready"
     turns, ends = _turns(net, ports, start, beat, index)
-    following = net.wire(
-        "index", index.width, f"{beat} ? {index.name} + {literal(1, index.width)} : {index.name}"
-    )
+    following = net.wire("index", index.width, f"{beat} ? {_after(index)} : {index.name}")
     net.clocked(
         f"{index.name} <= {any_of(['rst', *ends])} ? {literal(0, index.width)} : {following.name};",
         f"m_axis_tvalid <= ({any_of(turns)}) && !({any_of(['rst', *ends])});",
