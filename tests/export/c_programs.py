@@ -23,8 +23,8 @@ def shown(folder, body):
 char room[1 << 16];
 int main(void) {{ {body} return 0; }}
 """)
-    libraries = sorted(folder.glob("*.a"))
-    tools.run(tools.program("cc"), "-std=c99", *STRICT, "main.c", *libraries, cwd=folder)
+    parts = sorted([*folder.glob("*.c"), *folder.glob("*.a")], key=lambda x: x.suffix == ".a")
+    tools.run(tools.program("cc"), "-std=c99", *STRICT, *parts, "-lm", cwd=folder)
     tools.run(tools.program("c++"), "-xc++", *STRICT, "-fsyntax-only", "main.c", cwd=folder)
     return np.array(tools.run(folder / "a.out").split(), float)
 

@@ -129,6 +129,7 @@ MORE = {
 }
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_fields_match_python(tmp_path):
     compare(tmp_path, RIGHT)
     assert fields(tmp_path, "pid") == ["float before", "float i", "float last"]
@@ -136,6 +137,7 @@ def test_fields_match_python(tmp_path):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", MORE)
+@pytest.mark.usefixtures("either_kind")
 def test_more_fields_match_python(tmp_path, name):
     compare(tmp_path, {name: MORE[name]})
 

@@ -179,6 +179,7 @@ def compare_steps(folder, makers, **options):
 
 
 @pytest.mark.parametrize("semantics", MEANINGS)
+@pytest.mark.usefixtures("either_kind")
 def test_steps_match_python(tmp_path, semantics):
     compare_steps(tmp_path, MAKERS, semantics=semantics)
     assert fields(tmp_path, "ring")[1] == "float items[5]"
@@ -188,12 +189,14 @@ def test_steps_match_python(tmp_path, semantics):
 @pytest.mark.sweep
 @pytest.mark.parametrize("semantics", MEANINGS)
 @pytest.mark.parametrize("name", MORE_MAKERS)
+@pytest.mark.usefixtures("either_kind")
 def test_more_kinds_of_state_match_python(tmp_path, name, semantics):
     compare_steps(tmp_path, {name: MORE_MAKERS[name]}, semantics=semantics)
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("make", [Immutable, Noisy])
+@pytest.mark.usefixtures("either_kind")
 def test_random_numbers_go_on_from_the_export(tmp_path, make):
     compare_steps(tmp_path, {"noise": make})
 
@@ -206,6 +209,7 @@ class Filter:
 
 
 @pytest.mark.parametrize("semantics", MEANINGS)
+@pytest.mark.usefixtures("either_kind")
 def test_arguments_hold_state(tmp_path, semantics):
     def smooth(block, filter, state):
         filter.level = filter.level + filter.gain * (block - filter.level)
@@ -362,6 +366,7 @@ class Kalman:
         self.updates = 0
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_functions_share_the_state_of_their_object(tmp_path):
     kf = Kalman()
     # The readers come first, and with the example's count `report` would raise.
@@ -392,6 +397,7 @@ def test_functions_share_the_state_of_their_object(tmp_path):
     np.testing.assert_allclose(got, [*expected, ord("h"), ord("f")], 1e-4, 1e-5)
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_an_example_is_shared_with_functions_that_close_over_it(tmp_path):
     state = {"gain": 2.0, "pair": (0.0, np.zeros(2))}
     bins, twin = state["pair"][1], copy.deepcopy(state)
@@ -433,6 +439,7 @@ def test_state_that_a_reader_holds_as_a_constant_is_refused(tmp_path):
         barejax.export({"get": lambda x=counts: x[0], "count": count}, name="f", out=tmp_path)
 
 
+@pytest.mark.usefixtures("either_kind")
 def test_a_call_that_may_be_made_again_changes_no_state(tmp_path):
     s = types.SimpleNamespace(calls=0, sums=np.zeros(2))
 
