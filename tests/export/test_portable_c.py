@@ -61,6 +61,8 @@ def _doubles(x):
         (_doubles, 9, "avr-gcc -mmcu=atmega328p", r"test_portable_c.py:\d+ needs a double of 64"),
         (lambda x: x + 1, 40_000, "avr-gcc -mmcu=atmega328p", "40000 items"),
         (lambda x: x + 1, 9, "gcc -ffast-math", "Leave out -ffast-math"),
+        (lambda x: x + 1, 9, "gcc -funsafe-math-optimizations", "Leave out -ffast-math"),
+        (_doubles, 9, "gcc -fsingle-precision-constant", "single_precision_constants"),
         (lambda x: x + 1, 9, "gcc -mfpmath=387", "round to its own type"),
     ],
 )
@@ -119,6 +121,27 @@ def test_the_users_text_stays_text(tmp_path):
         assert machine.call("f", [], arguments, arguments[0]).results[0] == fn(*arguments)
         failed = machine.call("f", [], (-np.float64(9), *arguments[1:6], np.int64(0)), arguments[0])
     assert failed.message == 'AssertionError: */ "??/ %s é \\ (a "b" *?? é.py:5)'
+
+
+@pytest.mark.parametrize("name", ["aligned", "reserve"])
+def test_no_name_clashes_with_those_of_the_file(tmp_path, name):
+    def roots(heap, ROM, CHAR_BIT, barejax_clash):
+        return {
+            "sqrt": np.sqrt(np.sort(heap[heap > ROM])),
+            "fabs": abs(CHAR_BIT * GAINS) + barejax_clash,
+        }
+
+    file = barejax.export(
+        roots, np.ones(9), 0.5, 2.0, 3.0, name=name, out=tmp_path, kind="c"
+    ).files[0]
+    tools.run(tools.program("cc"), *machines.STRICT_C, "-c", file, cwd=tmp_path)
+
+
+def test_clang_has_no_warning(tmp_path):
+    for fn in (lambda x: x + x, lambda x: jnp.log(x[x > 0]).sum()):
+        tools.run(
+            *tools.zig(), *machines.STRICT_C, "-c", source(tmp_path, fn, normal(3)), cwd=tmp_path
+        )
 
 
 def test_a_long_sum_keeps_its_accuracy(tmp_path):

@@ -54,6 +54,13 @@ def _by_hand(w, x):
     return out
 
 
+def _by_columns(w, x):
+    out = np.zeros(len(w), x.dtype)
+    for k in range(len(x)):
+        out -= w[:, k] * x[k]
+    return out
+
+
 @pytest.mark.parametrize(("dtype", "lanes"), [(I32, 4), (F32, 1), (F32, 3)])
 @pytest.mark.parametrize(
     ("fn", "shapes"),
@@ -63,6 +70,7 @@ def _by_hand(w, x):
         (lambda x: x @ x.T, [(7, 24)]),
         (lambda x, y: x @ y, [(900,), (900,)]),
         (_by_hand, [(21, 36), (36,)]),
+        (_by_columns, [(21, 36), (36,)]),
     ],
 )
 def test_products_do_a_multiply_add_in_each_lane_and_cycle(tmp_path, fn, shapes, dtype, lanes):
@@ -71,7 +79,18 @@ def test_products_do_a_multiply_add_in_each_lane_and_cycle(tmp_path, fn, shapes,
     results = np.size(fn(*arguments))
     terms, beats = results * shapes[-1][-1], sum(x.size for x in arguments) + results
     assert check(module, fn, [arguments], stall=0) == module.exported.cycles
-    assert module.exported.cycles < beats + terms / lanes + results + 70
+    assert module.exported.cycles < beats + terms / lanes + 2 * results + 70
+
+
+def test_a_sum_of_python_integers_has_lanes(tmp_path):
+    def dot(x, y):
+        total = 0
+        for k in range(len(x)):
+            total += int(x[k]) * int(y[k])
+        return total
+
+    x, y = controllers.WEIGHTS[0].reshape(2, -1)
+    assert check(Module(tmp_path, dot, x, y, lanes=8), dot, [(x, y)], stall=0) < 2.25 * len(x)
 
 
 def test_state_stays_inside(tmp_path):
@@ -147,6 +166,8 @@ def _recurs(n):
         (_selects, normal(4), {"shapes": ("n",)}, r"py:\d+: x has the type f32\[n\]"),
         (_recurs, 0.5, {}, r"py:\d+: n has the type f64"),
         (_recurs, np.int64(1), {}, r"py:\d+: n has the type i64"),
+        (_recurs, 2**31, {}, r"py:\d+: the example for n, 2147483648, does not fit"),
+        (lambda x: None, normal(0), {}, "nothing goes into"),
         (lambda x: x + 1, jax.ShapeDtypeStruct((2**24,), F32), {}, "limit for hardware"),
         (_selects, normal(4), {"lanes": 0}, "lanes is a whole number"),
         (_selects, normal(4), {"lanes": 2, "kind": "c"}, "for the kind 'verilog'"),

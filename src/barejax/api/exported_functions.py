@@ -21,7 +21,7 @@ from barejax.driver import shapes
 from barejax.driver.lowered import Lowered
 from barejax.driver.size_checks import SizeDoubt, watching_sizes
 from barejax.exporter import interface, state
-from barejax.exporter.library import Library, Routine, macros
+from barejax.exporter.library import Library, Routine, c_names
 from barejax.jitted.arguments import Parameters, Structure
 from barejax.jitted.options import JitOptions
 from barejax.jitted.outer.choices import Role
@@ -48,11 +48,11 @@ class Request:
 def library_of(name: str, requests: Sequence[Request], target: Target, is_named: bool) -> Library:
     """What one function changes must be an input of all that read it, so some are traced again."""
     kept, types = Kept(is_shared=is_named), Types()
-    tracings = [_Tracing(request, macros(name), target) for request in requests]
+    tracings = [_Tracing(request, c_names(name), target) for request in requests]
     _settle(tracings, kept, types)
     refuse_aliases([x.inputs for x in tracings], kept)
     if any(x.drifts for x in tracings):
-        later = [_Tracing(request, macros(name), target) for request in requests]
+        later = [_Tracing(request, c_names(name), target) for request in requests]
         _refuse_drifts(tracings, later, is_named)
     shared = {key for x in tracings for key in x.inputs.outer_arrays()}
     keys = [x.inputs.identities(shared) for x in tracings]
@@ -162,7 +162,11 @@ class _Tracing:
     drifts: list[Drift]
 
     def __init__(self, request: Request, taken: Sequence[str], target: Target) -> None:
-        self._request, self._taken, self._target = request, taken, target
+        self._request, self._taken, self._target = (
+            request,
+            [*taken, f"{request.name}_unchecked"],
+            target,
+        )
         parameters = Parameters(request.fn, request.options)
         args, _, statics = parameters.split(request.examples, {})
         for place, value in statics.items():

@@ -19,8 +19,12 @@ _KEYWORDS = """
 _MACROS = """
     BUFSIZ DOMAIN EDOM EOF ERANGE FILE HUGE I INFINITY NAN NULL OVERFLOW complex errno far i386
     imaginary linux mips near noreturn sparc stderr stdin stdout sun unix
+    BAREJAX_ROM CHAR_BIT DECIMAL_DIG HUGE_VAL HUGE_VALF HUGE_VALL MATH_ERRNO MAXFLOAT
+    math_errhandling
 """
-_MACRO_FAMILIES = re.compile(r".*_t|[A-Z0-9_]+_(MAX|MIN)|(M|FP|FLT|DBL|SEEK|EXIT)_[A-Z0-9_]+")
+_MACRO_FAMILIES = re.compile(
+    r".*_t|barejax_.*|[A-Z0-9_]+_(MAX|MIN)|(M|FP|FLT|L?DBL|SEEK|EXIT)_[A-Z0-9_]+"
+)
 _RESERVED = frozenset((_KEYWORDS + _MACROS).split())
 
 

@@ -143,7 +143,8 @@ def _print_section(name: str) -> list[str]:
             f"A hook that writes to the FILE * in `user`, or to stdout. It is in {name}_print.c, "
             "which comes with a library."
         )
-        + f"\n{name}_print_hook {name}_print_stdio;",
+        + "\n"
+        + _declaration(f"void {name}_print_stdio", hook),
     ]
 
 

@@ -118,6 +118,16 @@ def macros(name: str) -> list[str]:
     return [f"BAREJAX_{name}_H", *(f"{name.upper()}_{word}" for word in words)]
 
 
+def c_names(name: str) -> list[str]:
+    """What a parameter must not hide from the functions of the kind "c"."""
+    called = "fabs", "fabsf", "memcpy", "memmove", "memset", "sqrt", "sqrtf"
+    return [
+        *macros(name),
+        *called,
+        *(f"{name}_{x}" for x in ("state", "unchecked", "step_unchecked")),
+    ]
+
+
 def check_names(name: str, keys: Sequence[object]) -> None:
     """Refuses names of functions that would not give each C function a name of its own."""
     taken = {*macros(name), *(f"{name}_{suffix}" for suffix in COMMON_SUFFIXES)}

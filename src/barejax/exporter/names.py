@@ -18,7 +18,7 @@ def problem_with(name: object, is_whole_program: bool = False) -> str | None:
     """Why `name` cannot be a function's. A whole program has nothing that it could clash with."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
         return "is not up to 100 ASCII letters, digits and underscores that start with a letter"
-    if is_reserved(name) or name.startswith("barejax_"):
+    if is_reserved(name):
         return "is reserved"
     is_taken = name in _HEADERS.split() or c_library.declares(name)
     return "belongs to the C library" if is_taken and not is_whole_program else None

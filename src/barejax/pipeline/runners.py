@@ -93,7 +93,7 @@ def run_raise_loops(unit: Compilation) -> None:
 def run_reorder_sums(unit: Compilation) -> None:
     target = unit.options.target
     if (target.vector_bits and target.vector_float_bits) or target.lanes:
-        each(reorder_sums)(unit)
+        each_for_target(reorder_sums)(unit)
 
 
 def run_tile(unit: Compilation) -> None:

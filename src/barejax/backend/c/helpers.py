@@ -5,7 +5,7 @@ from barejax.backend.scalar.program import ScalarType
 
 _WRAPPING = {"ADD": "+", "SUB": "-", "MUL": "*"}
 MACROS = (
-    *("MIN", "MAX", "ROM"),
+    *("MIN", "MAX"),
     *(f"{name}{bits}" for name in _WRAPPING for bits in (32, 64)),
 )
 

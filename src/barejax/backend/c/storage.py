@@ -91,5 +91,5 @@ class Storage:
             if self.item_type(array).is_modular or self.item_type(array) == _BYTE:
                 dtype = np.dtype(f"u{dtype.itemsize // self.words(array)}")
             items = syntax.initializer(np.frombuffer(data, dtype))
-            texts.append(f"static {'ROM ' * is_rom}{item} {name}[{count}] = {items};")
+            texts.append(f"static {'BAREJAX_ROM ' * is_rom}{item} {name}[{count}] = {items};")
         return texts

@@ -158,6 +158,8 @@ class Emitter:
             return self(inner if sources[0].scalar.bits < to.bits else name, sources[0], to=to)
         if name in ("extsi", "extui") and inner in (name, "extui"):
             return self(inner, sources[0], to=to)
+        if name == "slt" and last.number == 0 and inner == "andi" and _cannot_overflow(*sources):
+            return self.constant(0, BOOL)
         if name == "addf" and "-0.0" in (numbers := [repr(x.number) for x in operands]):
             return operands[1 - numbers.index("-0.0")]
         if name in _NEUTRAL and last.number == _NEUTRAL[name]:
@@ -270,3 +272,19 @@ def _as_polynomial(name: str, operands: Sequence[Value]) -> Index | None:
     result: Index = _POLYNOMIAL[name](*parts)
     is_small = len(result.terms) <= _MOST_TERMS and max(map(len, result.terms), default=0) <= 6
     return result if is_small else None
+
+
+def _cannot_overflow(left: Value, right: Value) -> bool:
+    """Whether `left & right` is the usual test of the signs, on a sum that is known to be exact."""
+    pairs = {
+        frozenset(x.maker.operands) for x in (left, right) if x.maker and x.maker.name == "xori"
+    }
+    for total in (x for pair in pairs for x in pair):
+        if (maker := total.maker) and maker.is_exact and maker.name in ("addi", "subi"):
+            a, b = maker.operands
+            if pairs == {
+                frozenset((a, total)),
+                frozenset((b, total if maker.name == "addi" else a)),
+            }:
+                return True
+    return False

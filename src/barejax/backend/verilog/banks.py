@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from barejax.backend.scalar import ranges
 from barejax.backend.scalar.program import Array, Value
-from barejax.backend.verilog.pipelining import Demand
+from barejax.backend.verilog.planning import Demand
 from barejax.pipeline.kernel.expression import Index
 
 _MOST_REGISTERS = 8  # Items. Up to so many are flip-flops, which any number may read at once.

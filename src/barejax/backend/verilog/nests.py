@@ -1,7 +1,5 @@
-"""Finds the nests of loops that can run as one pipeline, and what may be done with their sums."""
+"""Finds the nests of loops that can run as one pipeline."""
 
-import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -41,11 +39,6 @@ class Nest:
             initial = {own.variable: x.initial for own, x in zip(outer.carries, found)}
             found = [Carry(x.variable, initial[x.initial], x.following) for x in inner.carries]
         return found
-
-    @property
-    def steps(self) -> int | None:
-        trips = [loop.trips for loop in self.loops]
-        return None if None in trips else math.prod(x or 0 for x in trips)
 
 
 def arrays(block: Iterable[Statement], kind: type[Read] | type[Write]) -> set[Array]:
@@ -89,24 +82,6 @@ def nest_of(loop: For) -> Nest:
     return Nest(nest.loops, [*between, *nest.body])
 
 
-def terms_of(nest: Nest) -> list[Value] | None:
-    """What each iteration adds to each variable, if it does nothing else and the order is free."""
-    uses = Counter(x for each in walk(nest.body) for x in each.inputs())
-    uses.update(x.following for x in nest.carries)
-    terms = []
-    for carry in nest.carries:
-        maker = carry.following.maker
-        if not maker or not (maker.name == "addi" or maker.in_any_order):
-            return None
-        if (
-            carry.variable not in maker.operands
-            or uses[carry.variable] + uses[carry.following] != 2
-        ):
-            return None
-        terms.append(maker.operands[maker.operands[0] is carry.variable])
-    return terms if terms and not arrays(nest.body, Write) else None
-
-
 def has_product(block: Block) -> bool:
     return any(isinstance(x, Operation) and x.name in ("muli", "mulf") for x in walk(block))
 
@@ -125,7 +100,7 @@ def is_one_to_one(address: Index, counters: Sequence[Value], varying: set[Value]
 
 
 def is_independent(nest: Nest) -> bool:
-    """Whether no iteration touches what another writes."""
+    """Whether no iteration touches what another writes, but by a lone store, kept in order."""
     if all(loop.is_independent for loop in nest.loops):
         return True
     statements = list(walk(nest.body))
@@ -133,9 +108,9 @@ def is_independent(nest: Nest) -> bool:
     varying |= {x.variable for x in nest.carries}
     counters = [loop.counter for loop in nest.loops]
     for array in arrays(nest.body, Write):
-        accesses = (x for x in statements if isinstance(x, Read | Write) and x.array is array)
+        accesses = [x for x in statements if isinstance(x, Read | Write) and x.array is array]
         address, *others = {x.address for x in accesses}
-        if others or not is_one_to_one(address, counters, varying):
+        if len(accesses) > 1 and (others or not is_one_to_one(address, counters, varying)):
             return False
     return True
 

@@ -8,22 +8,17 @@ start anew before it has finished.
 
 import functools
 import itertools
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
-from barejax.backend.scalar.builder import linear
 from barejax.backend.scalar.program import (
     BOOL,
     I64,
     Array,
     Block,
-    Carry,
     Exit,
     For,
     If,
-    Operation,
     Procedure,
     Read,
     Statement,
@@ -31,27 +26,15 @@ from barejax.backend.scalar.program import (
     While,
     Write,
     has_loops,
-    walk,
 )
-from barejax.backend.scalar.rewriting import Copier
+from barejax.backend.scalar.rewriting import Copier, simplify
 from barejax.backend.verilog import nests
 from barejax.backend.verilog.circuit import Design, Fail, Fetch, Pipeline, Put
 from barejax.backend.verilog.nests import Nest
 from barejax.backend.verilog.operators import HardwareEmitter
-from barejax.backend.verilog.units import FLOAT_SUM_LATENCY, unit_for
+from barejax.backend.verilog.planning import Around, Demand, Plan, Planner
+from barejax.backend.verilog.sums import SumsInVariables
 from barejax.pipeline.kernel.expression import Index
-
-_RESTART_CYCLES = 12  # About what it costs to let a pipeline drain, and to start it again.
-
-
-@dataclass
-class Demand:
-    """What the products of a design want of one memory."""
-
-    # For each distance between the items of neighbouring lanes and each number of lanes, how many
-    # iterations read so.
-    strides: Counter[tuple[int, int]] = field(default_factory=Counter)
-    ports: int = 1
 
 
 class _Predicated(HardwareEmitter):
@@ -93,8 +76,7 @@ class _Pipeliner(Copier):
 
     def __init__(self, lanes: int) -> None:
         super().__init__(_Predicated())
-        self._lanes = lanes
-        self.demands: dict[Array, Demand] = {}
+        self.planner = Planner(lanes)
 
     def branch(self, old: If) -> None:
         if has_loops([old]):
@@ -135,17 +117,12 @@ class _Pipeliner(Copier):
         self.bind(old.exits, leaving)
 
     def counted_loop(self, old: For) -> None:
-        nest = nests.nest_of(old)
-        parts = None if old.carries else nests.split_at_loop(nest.body)
-        inner = nests.nest_of(parts[1]) if parts else nest
-        if has_loops(inner.body) or (parts and not self._should_share(nest, inner, parts)):
-            return super().counted_loop(old)
-        self._unless_empty(
-            old,
-            lambda trips: (
-                self._nested(nest, inner, parts, trips) if parts else self._single(nest, trips)
-            ),
-        )
+        if (plan := self.planner.plan(old)) is None:
+            super().counted_loop(old)
+        elif plan.around:
+            self._unless_empty(old, functools.partial(self._nested, plan, plan.around))
+        else:
+            self._unless_empty(old, functools.partial(self._single, plan))
 
     def _unless_empty(self, loop: For, run: Callable[[Value], Sequence[Value]]) -> None:
         """`run` gets the number of iterations, and gives the variables' final values."""
@@ -186,52 +163,32 @@ class _Pipeliner(Copier):
         trips = [self.emit.constant(loop.trips or 0, I64) for loop in nest.loops]
         return [first, *trips[1:]] if first else trips
 
-    def _in_groups(self, trips: Value, size: int) -> Value:
-        return self.emit("addi", self.emit("divui", self.emit("subi", trips, 1), size), 1)
-
-    def _lanes_for(self, nest: Nest) -> int:
-        """As few as take the fewest iterations, but a power of two if that is as good."""
-        if not (nests.has_product(nest.body) and nests.terms_of(nest)):
-            return 1
-        trips = nest.loops[-1].trips or 64 * self._lanes
-        fewest = -(-trips // -(-trips // self._lanes))
-        rounded = 1 << (fewest - 1).bit_length()
-        return rounded if rounded <= self._lanes and fewest < trips else fewest
-
-    def _counts(self, nest: Nest, trips: Sequence[Value]) -> list[Value]:
-        """The iterations of each loop, once the innermost has its lanes."""
-        return [*trips[:-1], self._in_groups(trips[-1], self._lanes_for(nest))]
+    def _lasts(self, trips: Sequence[Value], grouped: int, size: int) -> list[Value]:
+        """The last count of each loop, where that of one goes in groups."""
+        lasts = [self.emit("subi", x, 1) for x in trips]
+        lasts[grouped] = self.emit("divui", lasts[grouped], size)
+        return lasts
 
     def _iteration(
-        self, nest: Nest, counters: Sequence[Value], trips: Value, variables: Sequence[Value]
+        self, plan: Plan, counters: Sequence[Value], trips: Value, variables: Sequence[Value]
     ) -> list[Value]:
         """Emits one, and returns the variables' next values. `trips` are the innermost loop's."""
-        emit, lanes, carries = self.emit, self._lanes_for(nest), nest.carries
+        emit, nest, carries = self.emit, plan.nest, plan.nest.carries
         for loop, counter in zip(nest.loops, counters):
             self._set_counter(loop, counter)
-        self.bind((x.variable for x in carries), variables)
-        if nests.has_product(nest.body) and carries:
-            self._note_demands(nest, lanes)
-        if lanes == 1:
+        if plan.lanes == 1:
+            self.bind((x.variable for x in carries), variables)
             return self.block(nest.body, (x.following for x in carries))
+        # What a step makes of a sum of zero is its term.
+        self.values |= {x.variable: emit.constant(-0.0, x.variable.scalar) for x in carries}
         rows = []
-        for lane in range(lanes):
-            count = emit("addi", emit("muli", counters[-1], lanes), lane)
+        for lane in range(plan.lanes):
+            count = emit("addi", emit("muli", counters[-1], plan.lanes), lane)
             self._set_counter(nest.loops[-1], count)
             with emit.where(is_valid := emit("slt", count, trips)):
-                terms = self.block(nest.body, nests.terms_of(nest) or ())
+                terms = self.block(nest.body, (x.following for x in carries))
             rows.append([emit("select", is_valid, x, -0.0) for x in terms])
         return [self._plus(x, self._total(terms)) for x, terms in zip(variables, zip(*rows))]
-
-    def _note_demands(self, nest: Nest, lanes: int) -> None:
-        reads, loop = [x for x in walk(nest.body) if isinstance(x, Read)], nest.loops[-1]
-        reads = [x for x in reads if loop.counter in x.address.operands]
-        for array, count in Counter(x.array for x in reads).items():
-            demand = self.demands.setdefault(array, Demand())
-            demand.ports = max(demand.ports, min(count, 2))
-        for read in reads if lanes > 1 else ():
-            if stride := (read.address.slope(loop.counter) * linear(loop.step)).constant:
-                self.demands[read.array].strides[abs(stride), lanes] += read.array.count or 0
 
     def _plus(self, left: Value, right: Value) -> Value:
         return self.emit("addf" if left.scalar.is_float else "addi", left, right)
@@ -242,15 +199,11 @@ class _Pipeliner(Copier):
             self._plus(self._total(terms[:half]), self._total(terms[half:])) if half else terms[0]
         )
 
-    def _wants_partial_sums(self, nest: Nest) -> bool:
-        is_long = (nest.steps or 2**20) >= 3 * FLOAT_SUM_LATENCY * self._lanes_for(nest)
-        return _carries_floats(nest.carries) and is_long and nests.terms_of(nest) is not None
-
-    def _single(self, nest: Nest, first_trips: Value) -> list[Value]:
+    def _single(self, plan: Plan, first_trips: Value) -> list[Value]:
         """A long sum of floats has a partial sum for each cycle that the adder takes."""
-        emit, carries, trips = self.emit, nest.carries, self._trips(nest, first_trips)
-        lasts = [emit("subi", x, 1) for x in self._counts(nest, trips)]
-        most = FLOAT_SUM_LATENCY if self._wants_partial_sums(nest) else 1
+        emit, nest, carries, most = self.emit, plan.nest, plan.nest.carries, plan.partial_sums
+        trips = self._trips(nest, first_trips)
+        lasts = self._lasts(trips, -1, plan.lanes)
         sizes = [most if x.variable.scalar.is_float else 1 for x in carries]
         with self._pipeline() as pipeline:
             counters = [self._counter(pipeline, *x) for x in zip(lasts, nest.loops)]
@@ -269,7 +222,7 @@ class _Pipeliner(Copier):
                 ]
                 for start, ago in zip(initial, earlier)
             ]
-            following = self._iteration(nest, counters, trips[-1], [x.pop() for x in parts])
+            following = self._iteration(plan, counters, trips[-1], [x.pop() for x in parts])
             pipeline.previous.update((ago[0], x) for ago, x in zip(earlier, following))
         totals = [
             self._total([start, *rest, x]) if rest else x
@@ -277,51 +230,17 @@ class _Pipeliner(Copier):
         ]
         return _in_outer_order(nest, totals)
 
-    def _turns(self, outer: Nest, inner: Nest) -> int:
-        """How many iterations of the outer nest's last loop take turns in the pipeline."""
-        may_fail = any(isinstance(x, Exit) for x in walk(outer.body))
-        is_free = nests.is_independent(outer) and not nests.has_effects(inner.body) and not may_fail
-        if not (is_free and _carries_floats(inner.carries)):
-            return 1
-        trips = outer.loops[-1].trips or 2**20
-        sizes = range(FLOAT_SUM_LATENCY, 2 * FLOAT_SUM_LATENCY)
-        return min(min(sizes, key=lambda size: -(-trips // size) * size), trips)
-
-    def _should_share(self, outer: Nest, inner: Nest, parts: tuple[Block, For, Block]) -> bool:
-        """Whether what is done around the inner nest is little enough to be in each iteration."""
-        before, _, after = parts
-        if self._wants_partial_sums(inner) and self._turns(outer, inner) < FLOAT_SUM_LATENCY:
-            return False
-        lanes = self._lanes_for(inner)
-        own, around = _unit_cycles(inner.body), _unit_cycles([*before, *after])
-        interval, shared = (
-            max((-(-(own[x] * lanes + extra[x]) // self._lanes) for x in own | extra), default=1)
-            for extra in (Counter[object](), around)
-        )
-        steps = (inner.steps or 1) // lanes
-        return (shared - interval) * steps <= _RESTART_CYCLES + FLOAT_SUM_LATENCY * around.total()
-
-    def _nested(
-        self, outer: Nest, inner: Nest, parts: tuple[Block, For, Block], first_trips: Value
-    ) -> list[Value]:
-        emit, (before, _, after) = self.emit, parts
+    def _nested(self, plan: Plan, around: Around, first_trips: Value) -> list[Value]:
+        emit, inner, (outer, before, after, turns, turning) = self.emit, plan.nest, around
         trips, inner_trips = self._trips(outer, first_trips), self._trips(inner)
-        turns = self._turns(outer, inner)
-        outer_lasts, inner_lasts = (
-            [emit("subi", x, 1) for x in counts]
-            for counts in (
-                [*trips[:-1], self._in_groups(trips[-1], turns)],
-                self._counts(inner, inner_trips),
-            )
-        )
+        outer_lasts = self._lasts(trips, turning, turns)
+        inner_lasts = self._lasts(inner_trips, -1, plan.lanes)
         with self._pipeline() as pipeline:
             places = [self._counter(pipeline, *x) for x in zip(outer_lasts, outer.loops)]
             steps = [self._counter(pipeline, *x) for x in zip(inner_lasts, inner.loops)]
-            turn = self._counter(pipeline, emit.constant(turns - 1, I64), outer.loops[-1])
-            pipeline.is_independent = nests.is_independent(outer) and not nests.arrays(
-                inner.body, Write
-            )
-            places[-1] = emit("addi", emit("muli", places[-1], turns), turn)
+            turn = self._counter(pipeline, emit.constant(turns - 1, I64), outer.loops[turning])
+            pipeline.is_independent = not nests.arrays(inner.body, Write)
+            places[turning] = emit("addi", emit("muli", places[turning], turns), turn)
             for loop, place in zip(outer.loops, places):
                 self._set_counter(loop, place)
             self.block(before)
@@ -330,19 +249,15 @@ class _Pipeliner(Copier):
             earlier = [self._recurring(pipeline, x.variable, turns) for x in inner.carries]
             initial = [self.value(x.initial) for x in inner.carries]
             variables = [emit("select", is_first, x, ago[-1]) for x, ago in zip(initial, earlier)]
-            following = self._iteration(inner, steps, inner_trips[-1], variables)
+            following = self._iteration(plan, steps, inner_trips[-1], variables)
             pipeline.previous.update((ago[0], x) for ago, x in zip(earlier, following))
             self.bind(
                 (x.variable for x in inner.loops[0].carries), _in_outer_order(inner, following)
             )
-            is_valid = emit("slt", places[-1], trips[-1]) if turns > 1 else is_last
+            is_valid = emit("slt", places[turning], trips[turning]) if turns > 1 else is_last
             with emit.where(emit("andi", is_last, is_valid)):
                 self.block(after)
         return []
-
-
-def _carries_floats(carries: Sequence[Carry]) -> bool:
-    return any(x.variable.scalar.is_float for x in carries)
 
 
 def _in_outer_order(nest: Nest, values: list[Value]) -> list[Value]:
@@ -351,17 +266,6 @@ def _in_outer_order(nest: Nest, values: list[Value]) -> list[Value]:
         found = dict(zip((x.variable for x in inner.carries), values))
         values = [found[x.following] for x in outer.carries]
     return values
-
-
-def _unit_cycles(block: Block) -> Counter[object]:
-    """For each kind of unit, for how long one pass through `block` takes it up."""
-    cycles = Counter[object]()
-    for operation in (x for x in walk(block) if isinstance(x, Operation)):
-        if kind := unit_for(
-            Operation(operation.name.replace("subf", "addf"), operation.operands, operation.result)
-        ):
-            cycles[kind] += kind.occupancy
-    return cycles
 
 
 def _grouped(block: Block) -> Block:
@@ -381,6 +285,8 @@ def _grouped(block: Block) -> Block:
 def pipelined(design: Design, lanes: int) -> tuple[Design, dict[Array, Demand]]:
     pipeliner, blocks = _Pipeliner(lanes), []
     for block in (design.setup, design.body):
-        pipeliner.procedure(procedure := Procedure("", [], block))
+        SumsInVariables().procedure(procedure := Procedure("", [], block))
+        simplify(procedure)
+        pipeliner.procedure(procedure)
         blocks.append(_grouped(procedure.body or []))
-    return Design(design.inputs, design.outputs, *blocks), pipeliner.demands
+    return Design(design.inputs, design.outputs, *blocks), pipeliner.planner.demands

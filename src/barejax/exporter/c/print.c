@@ -1,4 +1,5 @@
 /* A print hook that formats as Python does, and writes to the FILE * in `user`, or to stdout. */
+#include <float.h>
 #include <stdio.h>
 
 #include "scalars.h"
@@ -52,7 +53,10 @@ static int reads_back(const char *text, double value, struct dtype type) {
     double read = strtod(text, NULL);
     int fraction_bits = type.kind == 'B' ? 7 : 10;
     if (type.size == 2) return narrow_float(read, fraction_bits) == narrow_float(value, fraction_bits);
-    return type.size == 4 ? strtof(text, NULL) == (float)value : read == value;
+#if FLT_MANT_DIG < DBL_MANT_DIG /* Elsewhere the C library may have no strtof. */
+    if (type.size == 4) return strtof(text, NULL) == (float)value;
+#endif
+    return read == value;
 }
 
 /* The fewest digits that give the value back, or at most `most`, as Python lays them out. */

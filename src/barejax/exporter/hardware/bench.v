@@ -68,6 +68,17 @@ module @NAME@_tb;
         end
     endtask
 
+    // Without a first beat or a last, a call has no time of its own.
+    task finish_call;
+        begin
+            calls = calls + 1;
+            if (INPUTS && OUTPUTS) $display("call %0d: error %0d, %0d cycles", calls, error, cycles);
+            else $display("call %0d: error %0d", calls, error);
+            cycles = 0;
+            if (!has_beat && taken == calls * INPUTS) stop;
+        end
+    endtask
+
     initial begin
 @EXAMPLES@
         if ($value$plusargs("inputs=%s", path)) open(inputs);
@@ -80,6 +91,7 @@ module @NAME@_tb;
     end
 
     always @(posedge clk) if (!rst) begin
+        if (!OUTPUTS && s_axis_tready && taken == (calls + 1) * INPUTS) finish_call;
         if (s_axis_tvalid && s_axis_tready) begin
             taken = taken + 1;
             next_beat;
@@ -95,18 +107,13 @@ module @NAME@_tb;
             if (expected)
                 if ($fscanf(expected, "%h", wanted) != 1 || wanted !== m_axis_tdata) mistakes = mistakes + 1;
             received = m_axis_tlast ? 0 : received + 1;
-            if (m_axis_tlast) begin
-                calls = calls + 1;
-                $display("call %0d: error %0d, %0d cycles", calls, error, cycles);
-                cycles = 0;
-                if (!has_beat && taken == calls * INPUTS) stop;
-            end
+            if (m_axis_tlast) finish_call;
         end
         if (INPUTS && !has_beat && taken % INPUTS) begin
             $display("FAIL: the inputs end within a call, which has %0d beats", INPUTS);
             $finish;
         end
-        if (!has_beat && s_axis_tready && (!OUTPUTS || !taken)) stop;
+        if (!has_beat && s_axis_tready && !taken) stop;
         if (cycles > timeout) begin
             $display("FAIL: no result after %0d cycles", timeout);
             $finish;

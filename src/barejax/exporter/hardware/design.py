@@ -36,6 +36,16 @@ def check_ports(function: Routine) -> None:
             "Leave `shapes` out, and pass a count or a mask for the items that are in use.",
         )
     arguments = list(zip(own.inputs, function.examples))[: function.argument_count]
+    for array, example in (x for x in arguments if type(x[1]) is int and x[1] != I32.wrapped(x[1])):
+        raise CompileError(
+            f"the example for {array.label}, {example}, does not fit in a beat of 32 bits",
+            where,
+            "Pass it as `np.uint32`, or as two halves.",
+        )
+    if not any(map(count_of, (*own.inputs[: function.argument_count], *own.outputs))) and not any(
+        x.has_capacity for x in own.outputs
+    ):
+        raise CompileError("nothing goes into this function or comes out of it", where)
     for array, example in (*arguments, *((x, 0) for x in own.outputs)):
         is_integer = array.dtype.kind in "biu"
         if array.dtype_name == "f32" or (

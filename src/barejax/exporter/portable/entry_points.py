@@ -19,6 +19,7 @@ from barejax.exporter.library import Entry, Library, Routine
 from barejax.exporter.portable.sizes import SizeWriter
 
 _ALIGNED = (
+    "unsigned char *memory, size_t size",
     "const uintptr_t skipped = (0 - (uintptr_t)memory) % 8;",
     "return skipped < size ? memory + skipped : memory;",
 )
@@ -30,7 +31,7 @@ def definition(start: str, parameters: Sequence[str], body: Sequence[str]) -> st
 
 
 class EntryPoints:
-    """`names` has those of the program's parameters. `helper` starts each static name."""
+    """`names` has those of the program's parameters."""
 
     def __init__(
         self,
@@ -44,7 +45,6 @@ class EntryPoints:
         self.program, self._facts = compiled
         self._interface = interface = function.interface
         self._prefix, self._target = library.name.upper(), target
-        self.helper = f"barejax_{interface.name}"
         self._sizes = SizeWriter(storage.helpers)
         self._saved = workspace.saved_inputs(interface, self._facts)
         self._fixed_bytes = workspace.fixed_bytes(interface, self._facts, target)
@@ -55,6 +55,10 @@ class EntryPoints:
         self._finals = [self._namer(f"new {x.name}") for x in self._scalars]
         self.names: dict[Value, str] = {}
         self._bind_parameters()
+
+    def helper(self, role: str) -> str:
+        """The name of one of its static functions."""
+        return f"barejax_{role}_{self._interface.name}"
 
     def _names_of(self, entry: Entry) -> list[str]:
         return [
@@ -136,12 +140,12 @@ class EntryPoints:
 
     def _least(self) -> str:
         if self.is_measured:
-            return f"{self.helper}_least_workspace({self._symbols()[1]})"
+            return f"{self.helper('least_workspace')}({self._symbols()[1]})"
         return str(self._fixed_bytes)
 
     def _planned(self) -> str:
         axes = [self._sizes.axis(x) for x in self._dynamic_axes()]
-        return f"{self.helper}_planned({', '.join([*axes, '1'])})"
+        return f"{self.helper('planned')}({', '.join([*axes, '1'])})"
 
     def _in_range(self, size: str, most: str) -> str:
         helper = self._storage.helpers.function(
@@ -174,7 +178,7 @@ class EntryPoints:
         ]
         body.append(f"return {self._in_range(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;")
         about = "/* SIZE_MAX if a size is out of range. */\n"
-        start = f"static size_t {self.helper}_least_workspace"
+        start = f"static size_t {self.helper('least_workspace')}"
         return [about + definition(start, self._symbols()[0], body)]
 
     def _workspace_size(self) -> str:
@@ -295,14 +299,11 @@ class EntryPoints:
             ]
             body.append(f"{rest} += {length}, workspace_size -= {length};")
             restoring.append(f" if ({length} > 0) memcpy({place}, {copy}, {length});")
-        aligned = self._storage.helpers.function(
-            "aligned", "unsigned char *", "unsigned char *memory, size_t size", *_ALIGNED
-        )
-        body.append(
-            f"{rest} = {aligned}({rest}, workspace_size);"
-            if self._fixed_bytes != 0
-            else "(void)workspace_size;"
-        )
+        if self._fixed_bytes == 0:
+            body.append("(void)workspace_size;")
+        else:
+            aligned = self._storage.helpers.function("aligned", "unsigned char *", *_ALIGNED)
+            body.append(f"{rest} = {aligned}({rest}, workspace_size);")
         arguments = [x.rpartition(" ")[2].lstrip("*") for x in self.open_results]
         if self.program.store_count:
             lines, heap = self._heap(rest, "workspace_size")
@@ -314,7 +315,7 @@ class EntryPoints:
         for parameter, (array, name) in zip(self._arrays, self._given):
             arguments.append(self._argument(parameter, array, fields.get(name, name)))
         arguments += [rest, *map(sizes.axis, self._dynamic_axes())]
-        body.append(f"const int {status} = {self.helper}({', '.join(arguments)});")
+        body.append(f"const int {status} = {self.helper('run')}({', '.join(arguments)});")
         if restoring:
             again = (
                 f"{status} == {prefix}_WORKSPACE_TOO_SMALL || {status} == {prefix}_RESULT_TOO_LARGE"

@@ -17,8 +17,14 @@ _FLOATS = """\
 #if defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16
 #error "Each operation must round to its own type. On 32-bit x86, use -msse2 -mfpmath=sse."
 #endif
-#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "The code counts on infinities, NaNs and the order of its sums. Leave out -ffast-math."
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) \\
+    || defined(__NO_SIGNED_ZEROS__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "The code counts on IEEE 754's rules. Leave out -ffast-math and -funsafe-math-optimizations."
+#endif
+#if defined(__clang__) && __clang_major__ >= 13
+#pragma clang fp reassociate(off)
+#elif defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 12 /* It has no macro for that flag. */
+#pragma GCC optimize("no-associative-math", "no-reciprocal-math", "signed-zeros")
 #endif
 
 /* A product and a sum are rounded apart: where they were fused, a * a - b * b would not cancel. */
@@ -44,11 +50,21 @@ double sqrt(double) __attribute__((const));
 ROM = """\
 /* Keeps a table in flash, on a machine that would copy it into RAM. */
 #if defined(__AVR__) && defined(__FLASH) && !defined(__STRICT_ANSI__)
-#define ROM __flash
+#define BAREJAX_ROM __flash
 #else
-#define ROM
+#define BAREJAX_ROM
 #endif"""
 
+SPECIAL_VALUES = """\
+#ifndef INFINITY
+#define INFINITY (1.0f / 0.0f)
+#endif
+#ifndef NAN
+#define NAN (0.0f / 0.0f)
+#endif"""
+
+_LITERALS = """
+typedef char barejax_needs_no_single_precision_constants[sizeof(1.0) == sizeof(double) ? 1 : -1];"""
 _FORMATS = {F32: ("float", "FLT", 24, 128), F64: ("double", "DBL", 53, 1024)}
 
 
@@ -63,7 +79,7 @@ def _format_test(scalar: ScalarType, procedures: Sequence[Procedure], in_header:
     message = f"{need} needs a {name} of {scalar.bits} bits, as IEEE 754 has it."
     message += " Give it float32 data and constants." * (scalar == F64)
     test = f"FLT_RADIX != 2 || {prefix}_MANT_DIG != {digits} || {prefix}_MAX_EXP != {exponent}"
-    return [f"#if {test}\n#error {c_string(message)}\n#endif"]
+    return [f"#if {test}\n#error {c_string(message)}\n#endif" + _LITERALS * (scalar == F64)]
 
 
 def tests(procedures: Sequence[Procedure], header_types: set[str], most_items: int) -> list[str]:

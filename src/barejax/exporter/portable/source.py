@@ -24,12 +24,8 @@ from barejax.exporter.job import Job
 from barejax.exporter.portable import requirements
 from barejax.exporter.portable.entry_points import EntryPoints, definition
 
+_OF_MATH_H = r"\b(sqrt|fabs|INFINITY|NAN)f?\b"
 _LONGEST_STRING = 1000  # Characters. C99 promises 4,095 bytes.
-# What the file uses of its headers, and the macros of those which `Namer` does not know.
-_TAKEN = """
-    fabs fabsf heap memcpy memmove memset sqrt sqrtf
-    CHAR_BIT DECIMAL_DIG HUGE_VAL HUGE_VALF HUGE_VALL MATH_ERRNO MAXFLOAT math_errhandling
-"""
 
 
 def c_source(job: Job) -> str:
@@ -53,12 +49,7 @@ class _File:
             callees = {x.callee for x in walk(procedure.body or ()) if isinstance(x, Invoke)}
             self._growing |= {procedure} if callees & self._growing else set()
         self._constants = ConstantNames(job.library)
-        self._taken = [
-            *_TAKEN.split(),
-            *helpers.MACROS,
-            *library.macros(job.name),
-            *job.public_functions,
-        ]
+        self._taken = [*library.c_names(job.name), *helpers.MACROS, *job.public_functions]
         self._taken += [x.name for x in self._procedures if x.body is None]
         self._globals = Namer(*self._taken, *(f"{job.name}_{x}" for x in library.COMMON_SUFFIXES))
         self.storage = Storage(self._procedures, self._global_name)
@@ -89,10 +80,9 @@ class _File:
             x for f in job.library.functions for x in (*f.interface.inputs, *f.interface.outputs)
         )
         needs = requirements.tests(self._procedures, set(map(c_type, arrays)), storage.most_items)
-        uses_math = any(
-            re.search(r"\b((sqrt|fabs)f?\(|INFINITY|NAN\b)", x) for x in (*tables, *code)
-        )
-        includes = ["float", "limits", *["math"] * uses_math, "stdbool", "string"]
+        used = {x for text in (*tables, *code) for x in re.findall(_OF_MATH_H, text)}
+        includes = ["float", "limits", *["math"] * bool(used), "stdbool", "string"]
+        needs += [requirements.SPECIAL_VALUES] * bool(used & {"INFINITY", "NAN"})
         hook = f"static {self._name}_print_hook *barejax_hook;\nstatic void *barejax_hook_user;"
         return (
             "\n\n".join(
@@ -101,7 +91,7 @@ class _File:
                     f'#include "{self._name}.h"',
                     "\n".join(f"#include <{x}.h>" for x in includes),
                     *needs,
-                    requirements.vectors(uses_roots=any("sqrt" in x for x in code)),
+                    requirements.vectors(uses_roots="sqrt" in used),
                     *[requirements.ROM] * storage.has_rom,
                     *tables,
                     *[hook] * job.prints,
@@ -117,18 +107,20 @@ class _File:
             self.storage.helpers.define("barejax_heap", shipped.source("c/heap.h").strip())
         for procedure in program.procedures():
             name, leading = self.callee(procedure)
-            leading = ["struct barejax_heap *heap"] * len(leading)
+            leading = ["struct barejax_heap *barejax_heap"] * len(leading)
             if procedure.body is None:
                 self._printed[name] = self._declaration(procedure)
             elif procedure is program.main:
-                self._print(procedure, f"int {function.helper}", [*leading, *function.open_results])
+                self._print(
+                    procedure, f"int {function.helper('run')}", [*leading, *function.open_results]
+                )
             elif procedure.is_pure:
                 result = signed_type(procedure.returns[0].scalar).name
                 self._print(procedure, f"inline {result} {name}", leading)
             else:
                 self._print(procedure, f"int {name}", leading)
         if function.is_measured:
-            self._print(program.workspace_size, f"int64_t {function.helper}_planned", [])
+            self._print(program.workspace_size, f"int64_t {function.helper('planned')}", [])
 
     def _print(self, procedure: Procedure, start: str, leading: Sequence[str]) -> None:
         if start in self._printed:
@@ -163,13 +155,13 @@ class _File:
         function = self._functions[self._number]
         if procedure.body is None or procedure.is_pure:
             return procedure.name.replace(".", "_"), []
-        return f"{function.helper}_{procedure.name}", ["heap"] * (procedure in self._growing)
+        return function.helper(procedure.name), ["barejax_heap"] * (procedure in self._growing)
 
     def service(self, call: Invoke, arguments: Sequence[str], result: str) -> list[str]:
         if call.callee == scalar.RESERVE:
             given = ", ".join([str(call.number), *arguments])
             return [
-                f"unsigned char *{result} = barejax_reserve(heap, {given});",
+                f"unsigned char *{result} = barejax_reserve(barejax_heap, {given});",
                 f"if (!{result}) {self.status(abi.Status.OUT_OF_MEMORY)}",
             ]
         if call.callee == scalar.RESULT:

@@ -1,5 +1,6 @@
 """Lets an innermost loop add up its terms in any order, so that LLVM can vectorise it."""
 
+from barejax.core.target import Target
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
@@ -8,8 +9,8 @@ from barejax.pipeline.ir.traversal import SUMS
 from barejax.pipeline.kernel import cost_model
 
 
-def reorder_sums(function: ir.Operation) -> None:
-    for loop in filter(_may_be_vectorised, traversal.nested(function)):
+def reorder_sums(function: ir.Operation, target: Target) -> None:
+    for loop in (x for x in traversal.nested(function) if _may_have_lanes(x, target)):
         _, arguments, _ = traversal.loop_carries(loop)
         chains = {
             k: _chain(argument, k)
@@ -23,11 +24,13 @@ def reorder_sums(function: ir.Operation) -> None:
                     _add_once(loop, k, chain)
 
 
-def _may_be_vectorised(loop: ir.Operation) -> bool:
-    if loop.name != "scf.for" or is_short_loop(loop, 2 * cost_model.SHORT_LOOP):
+def _may_have_lanes(loop: ir.Operation, target: Target) -> bool:
+    """Those of hardware serve a short loop too, and one that may raise."""
+    inside = traversal.nested(loop)[1:] if loop.name == "scf.for" else None
+    if inside is None or any(len(x.regions) and x.name != "scf.if" for x in inside):
         return False
-    inside = traversal.nested(loop)[1:]
-    return not any(x.name == "func.call" or (len(x.regions) and x.name != "scf.if") for x in inside)
+    is_short = is_short_loop(loop, 2 * cost_model.SHORT_LOOP)
+    return bool(target.lanes) or not (is_short or any(x.name == "func.call" for x in inside))
 
 
 def _chain(total: ir.Value, number: int) -> list[ir.Operation] | None:
