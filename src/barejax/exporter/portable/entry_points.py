@@ -281,9 +281,10 @@ class EntryPoints:
         body = [f"(void){x.name};" for x in interface.symbols]
         body += [f"(void){entry.state_name};"] * (entry.takes_state and not fields)
         if self._fixed_bytes is None:
-            body.append(f"int64_t {(none := self._namer('no memory'))};")
-            start = f"workspace_size ? workspace : (void *)&{none}"
-            body.append(f"unsigned char *{rest} = (unsigned char *)({start});")
+            none = self._namer("nothing")
+            body.append("/* C cannot add even zero to a null pointer. */")
+            body.append(f"void *volatile {none} = &workspace_size;")
+            body.append(f"unsigned char *{rest} = workspace ? workspace : {none};")
         else:
             body.append(f"unsigned char *{rest} = (unsigned char *)workspace;")
         restoring = []
