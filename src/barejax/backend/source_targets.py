@@ -5,8 +5,8 @@ from barejax.core.target import Target
 
 def portable_c(like: Target) -> Target:
     """Sizes have 64 bits, whatever the machine. `like` says whether that may have vectors."""
-    bits = 0 if like.small_code else 128
-    return Target("C99", vector_bits=bits, stack_bytes=512, small_code=True, language="c")
+    bits, stack = (0, like.stack_bytes) if like.small_code else (128, 4096)
+    return Target("C99", vector_bits=bits, stack_bytes=stack, small_code=True, language="c")
 
 
 def hardware(lanes: int) -> Target:

@@ -33,7 +33,7 @@ _SYNTAX = {
         "value": r"\b[a-z]+(?=:)",
         "number": _NUMBER,
     },
-    **dict.fromkeys(("mlir", "optimized", "bufferized"), _MLIR),
+    **dict.fromkeys(("mlir", "optimized", "bufferized", "loops"), _MLIR),
     "llvm": {
         "comment": r";.*",
         "string": _STRING,

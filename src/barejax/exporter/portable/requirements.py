@@ -38,8 +38,8 @@ _VECTORS = """\
 /* With its usual settings at -O2, GCC leaves nearly all of these loops scalar. */
 #if defined(__GNUC__) && !defined(__clang__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
 #if defined(__SSE2__) || defined(__aarch64__)
-#pragma GCC optimize("O3", "unroll-loops", "no-trapping-math", "no-math-errno")
-#pragma GCC optimize("no-loop-unroll-and-jam", "no-loop-interchange", "no-split-paths")
+#pragma GCC optimize("tree-vectorize", "vect-cost-model=dynamic", "peel-loops", "unroll-loops")
+#pragma GCC optimize("no-trapping-math", "no-math-errno")
 {}#endif
 #endif"""
 _ROOTS = """\

@@ -25,6 +25,7 @@ Step = Callable[[ir.Value, list[ir.Value]], ops.Values]
 
 _STRIP_BYTES = 128  # Of accumulators side by side: half of the registers of SSE2.
 _PARTIAL_BYTES = 32  # Of partial results of one reduction.
+_SHORT_AXIS, _LIGHT_STEP = 3, 32
 _WORTH_STRIPS = 256  # Iterations.
 # A sum of more floats is taken in blocks, since its error grows with the length of a chain.
 _BLOCK = 2048
@@ -87,7 +88,7 @@ class _Nest:
         self._parallel, self._reduced = kernel.parallel, kernel.reduced
         self._addresses = [shapes.address(x) for x in expression.loads_in(kernel.values)]
         self._strip: Axis | None = None
-        self._partials = 1
+        self._partials, self._has_vectors = 1, bool(target.vector_bits)
         floats = [x.type for x in kernel.accumulators if isinstance(x.type, ir.FloatType)]
         if target.lanes and self._combiners:
             self._reduced.sort(key=lambda axis: axis.extent.estimate())
@@ -120,7 +121,10 @@ class _Nest:
 
     def _over(self, axes: Sequence[Axis], known: Known) -> None:
         kernel = self._kernel
-        if axes:
+        if len(axes) == 1 and known and (count := self._written_out(axes[0])):
+            for k in range(count):
+                self._over((), known | {axes[0]: ops.index(k)})
+        elif axes:
             _each(0, _extent(axes[0]), lambda i: self._over(axes[1:], known | {axes[0]: i}))
         elif self._strip:
             self._in_strips(self._strip, known)
@@ -130,6 +134,12 @@ class _Nest:
             self._finish(known, self._reduce(self._reduced, known, _values(known, kernel.initial)))
         else:
             self._store(known, _values(known, kernel.values))
+
+    def _written_out(self, axis: Axis) -> int:
+        """The length of a short last axis. Without its loop, the outer one can be vectorised."""
+        is_light = not self._kernel.accumulators and self._kernel.step_work() <= _LIGHT_STEP
+        count = axis.extent.constant or 0
+        return count if self._has_vectors and is_light and count <= _SHORT_AXIS else 0
 
     def _store(self, known: Known, values: ops.Values) -> None:
         places = [_values(known, target.indices) for target in self._kernel.targets]
