@@ -59,7 +59,7 @@ def _doubles(x):
     ("fn", "size", "command", "words"),
     [
         (_doubles, 9, "avr-gcc -mmcu=atmega328p", r"test_portable_c.py:\d+ needs a double of 64"),
-        (lambda x: x + 1, 40_000, "avr-gcc -mmcu=atmega328p", "40000 items"),
+        (lambda x: x + 1, 10_000, "avr-gcc -mmcu=atmega328p", "40000 bytes"),
         (lambda x: x + 1, 9, "gcc -ffast-math", "Leave out -ffast-math"),
         (lambda x: x + 1, 9, "gcc -funsafe-math-optimizations", "Leave out -ffast-math"),
         (_doubles, 9, "gcc -fsingle-precision-constant", "single_precision_constants"),

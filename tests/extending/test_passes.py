@@ -16,7 +16,7 @@ from barejax import Pass
 from barejax.mlir import ir
 
 X = np.arange(1, 7, dtype=np.float32)
-STAGES = ("optimized", "bufferized", "llvm", "asm")
+STAGES = ("optimized", "bufferized", "llvm", "source", "asm")
 
 
 def shift(x):

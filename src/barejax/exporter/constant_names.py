@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from barejax.backend.scalar.program import Array
+from barejax.backend.scalar.program import ArrayValue
 from barejax.emit import types
 from barejax.exporter.library import Library
 
@@ -16,7 +16,7 @@ class ConstantNames:
             if types.kind(array.dtype) in "biuf" and not types.is_key(array.dtype):
                 self._arrays.setdefault(array.size, {})[name] = np.asarray(array)
 
-    def name_of(self, array: Array) -> str:
+    def name_of(self, array: ArrayValue) -> str:
         assert array.items is not None
         items = np.sort(array.items)
         for name, given in self._arrays.get(items.size, {}).items():

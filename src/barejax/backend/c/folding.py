@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from barejax.backend.scalar.program import (
-    Array,
+    ArrayValue,
     Block,
     Exit,
     For,
@@ -24,7 +24,7 @@ from barejax.backend.scalar.program import (
 _LARGEST_EXPRESSION = 12  # Operations.
 
 
-class _Place(NamedTuple):
+class _Use(NamedTuple):
     """A point in a block. `epoch` counts the statements before it that may write to memory."""
 
     block: int
@@ -42,10 +42,10 @@ class Folding:
     """`inlined` has the values that are written out at their one use."""
 
     def __init__(self, procedure: Procedure) -> None:
-        self._uses: dict[Value, list[_Place]] = defaultdict(list)
-        self._homes: dict[Value, _Place] = {}
+        self._uses: dict[Value, list[_Use]] = defaultdict(list)
+        self._homes: dict[Value, _Use] = {}
         # For a loop's variable: the loop's body, and the uses within the loop.
-        self._iterations: dict[Value, tuple[int, list[_Place]]] = {}
+        self._iterations: dict[Value, tuple[int, list[_Use]]] = {}
         self._note(procedure.body or [], procedure.returns)
         self.inlined: set[Value] = set()
         self._sizes: dict[Value, int] = {}
@@ -67,7 +67,7 @@ class Folding:
     def _note(self, block: Block, handed_on: Iterable[Value]) -> None:
         epoch = 0
         for statement in block:
-            here = _Place(id(block), epoch, statement)
+            here = _Use(id(block), epoch, statement)
             for value in self._read_on_entry(statement):
                 self._uses[value].append(here)
             if isinstance(statement, For):
@@ -84,7 +84,7 @@ class Folding:
             self._homes |= dict.fromkeys(statement.outputs(), here)
             epoch += _may_write(statement)
         for value in handed_on:
-            self._uses[value].append(_Place(id(block), epoch))
+            self._uses[value].append(_Use(id(block), epoch))
 
     def _read_on_entry(self, statement: Statement) -> list[Value]:
         if isinstance(statement, For | While):
@@ -113,7 +113,7 @@ class Folding:
         self._sizes[value] = 1 + sum(self._sizes[x] for x in inner)
         if isinstance(statement, Read) or not self.reads_memory.isdisjoint(inner):
             self.reads_memory.add(value)
-        if len(self._uses[value]) != 1 or isinstance(value, Array):
+        if len(self._uses[value]) != 1 or isinstance(value, ArrayValue):
             return
         (use,), home = self._uses[value], self._homes[value]
         is_safe = use.block == home.block and (

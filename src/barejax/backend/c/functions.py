@@ -17,7 +17,7 @@ from barejax.backend.identifiers import Namer, comment_text
 from barejax.backend.scalar import naming, ranges
 from barejax.backend.scalar.program import (
     BOOL,
-    Array,
+    ArrayValue,
     Block,
     Carry,
     Exit,
@@ -100,26 +100,26 @@ class FunctionPrinter:
         return "\n".join([f"{head} {{", *self._lines, "}"])
 
     def _code_of(self, value: Value) -> Code:
-        if isinstance(value, Array) and value.items is not None:
+        if isinstance(value, ArrayValue) and value.items is not None:
             return Code(self._storage.global_name(value), self._storage.pointer_type(value))
         return self._codes[value]
 
     def _parameter(self, value: Value) -> str:
-        if isinstance(value, Array) and value in self._storage.by_value:
+        if isinstance(value, ArrayValue) and value in self._storage.by_value:
             type_ = self._storage.by_value[value]
             self._fixed.add(name := self._variable(value, type_))
             return f"{type_.name} {name}"
-        type_ = self._type(value) if isinstance(value, Array) else signed_type(value.scalar)
+        type_ = self._type(value) if isinstance(value, ArrayValue) else signed_type(value.scalar)
         name = self._variable(value, type_, "x" if self._procedure.is_pure else "argument")
-        return _declared(type_, f"restrict {name}" if isinstance(value, Array) else name)
+        return _declared(type_, f"restrict {name}" if isinstance(value, ArrayValue) else name)
 
     def _type(self, value: Value) -> CType:
-        if isinstance(value, Array):
+        if isinstance(value, ArrayValue):
             return self._storage.pointer_type(value)
         return self._expressions.variable_type(value)
 
     def _variable(self, value: Value, type_: CType | None = None, default: str = "") -> str:
-        wanted = value.name or default or ("array" if isinstance(value, Array) else "")
+        wanted = value.name or default or ("array" if isinstance(value, ArrayValue) else "")
         name = self._names.get(value) or self._namer(wanted or f"t{next(self._temporaries)}")
         self._codes[value] = Code(name, type_ or self._type(value), names=frozenset([name]))
         return name
@@ -173,7 +173,7 @@ class FunctionPrinter:
         self._line(f"{_declared(type_, self._variable(value, type_))} = {code.text};")
 
     def _as(self, value: Value, type_: CType) -> Code:
-        if not isinstance(value, Array):
+        if not isinstance(value, ArrayValue):
             return self._expressions.converted(value, type_)
         code = self._code_of(value)
         if value in self._storage.by_value:
@@ -182,7 +182,7 @@ class FunctionPrinter:
 
     def _operation(self, operation: Operation) -> None:
         result = operation.result
-        if isinstance(result, Array):
+        if isinstance(result, ArrayValue):
             condition, *sides = operation.operands
             taken, otherwise = (self._as(x, self._type(result)) for x in sides)
             code = syntax.choice(self._expressions.code(condition), taken, otherwise, taken.type)
@@ -241,7 +241,7 @@ class FunctionPrinter:
             ):
                 self._codes[variable] = self._codes[initial]
             else:
-                default = "" if isinstance(variable, Array) or isinstance(loop, While) else "total"
+                default = "" if isinstance(variable, ArrayValue) or isinstance(loop, While) else "total"
                 name = self._variable(variable, type_, default)
                 self._line(f"{_declared(type_, name)} = {code.text};")
 

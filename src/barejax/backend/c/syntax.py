@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -155,3 +155,13 @@ def prototype(start: str, parameters: Iterable[str]) -> str:
     return textwrap.fill(text, WIDTH - 5, subsequent_indent=indent, break_long_words=False).replace(
         "~", " "
     )
+
+
+def definition(start: str, parameters: Sequence[str], body: Sequence[str]) -> str:
+    """A short function. A line of `body` that starts with a space is one level deeper."""
+    lines = [wrapped(line.lstrip(), 1 + line.startswith(" ")) for line in body]
+    return "\n".join([f"{prototype(start, parameters or ['void'])} {{", *lines, "}"])
+
+
+def declared_name(parameter: str) -> str:
+    return parameter.rpartition(" ")[2].lstrip("*")

@@ -9,7 +9,7 @@ from barejax.backend.scalar import ranges
 from barejax.backend.scalar.program import (
     BOOL,
     I32,
-    Array,
+    ArrayValue,
     Block,
     Exit,
     If,
@@ -45,8 +45,8 @@ def linear(value: Value) -> Index:
 
 def like(model: Value, range_: Range | None = None) -> Value:
     """A new variable that can hold what `model` does."""
-    if isinstance(model, Array):
-        return Array(model.scalar, name=model.name)
+    if isinstance(model, ArrayValue):
+        return ArrayValue(model.scalar, name=model.name)
     return Value(model.scalar, range_, model.name)
 
 
@@ -54,13 +54,13 @@ class _KnownItems:
     """The items that straight-line code has read or written, and that nothing can have changed."""
 
     def __init__(self) -> None:
-        self._arrays: dict[Array, dict[Index, dict[int, Value]]] = {}
+        self._arrays: dict[ArrayValue, dict[Index, dict[int, Value]]] = {}
 
-    def near(self, array: Array, address: Index) -> dict[int, Value]:
+    def near(self, array: ArrayValue, address: Index) -> dict[int, Value]:
         """Those whose addresses differ from this one by a constant, by their constant terms."""
         return self._arrays.setdefault(array, {}).setdefault(address - address.offset, {})
 
-    def overwrite(self, array: Array, address: Index, value: Value) -> None:
+    def overwrite(self, array: ArrayValue, address: Index, value: Value) -> None:
         near = self.near(array, address)
         self._arrays = {
             x: items for x, items in self._arrays.items() if x.is_whole and array.is_whole
@@ -127,7 +127,7 @@ class Emitter:
         scalar = to or (BOOL if is_comparison else model.scalar)
         if name in _COMMUTATIVE and operands[0].number is not None:
             operands.reverse()
-        is_integer = not scalar.is_float and not isinstance(model, Array)
+        is_integer = not scalar.is_float and not isinstance(model, ArrayValue)
         exact = ranges.exact_range(name, operands) if is_integer else None
         range_ = ranges.wrapped_range(exact, scalar) if exact else scalar.range
         if exact and range_[0] == range_[1]:
@@ -135,7 +135,7 @@ class Emitter:
         key = (name, scalar, *operands)
         if found := self._known.get(key) or self._simplified(name, operands, scalar):
             return found
-        result = like(model) if isinstance(model, Array) else Value(scalar, range_)
+        result = like(model) if isinstance(model, ArrayValue) else Value(scalar, range_)
         is_exact = exact == range_
         result.maker = Operation(name, tuple(operands), result, is_exact, is_index, in_any_order)
         if is_exact or is_index:
@@ -187,7 +187,7 @@ class Emitter:
     def _selected(self, condition: Value, taken: Value, otherwise: Value) -> Value | None:
         if condition.number is not None or taken is otherwise:
             return taken if condition.number else otherwise
-        if taken.scalar != BOOL or isinstance(taken, Array):
+        if taken.scalar != BOOL or isinstance(taken, ArrayValue):
             return None
         for side, other, flag in ((taken, otherwise, True), (otherwise, taken, False)):
             if side.number is not None:
@@ -216,19 +216,19 @@ class Emitter:
             total = self("addi" if factor > 0 else "subi", total, term, is_index=True)
         return total
 
-    def read(self, array: Array, address: Index) -> Value:
+    def read(self, array: ArrayValue, address: Index) -> Value:
         known = self._items.near(array, address)
         if address.offset not in known:
             known[address.offset] = Value(array.scalar, array.range)
             self.emit(Read(array, address, known[address.offset]))
         return known[address.offset]
 
-    def write(self, array: Array, address: Index, value: Value) -> None:
+    def write(self, array: ArrayValue, address: Index, value: Value) -> None:
         self.emit(Write(array, address, value))
         self._items.overwrite(array, address, value)
         self._writes += 1
 
-    def forget(self, array: Array, address: Index) -> None:
+    def forget(self, array: ArrayValue, address: Index) -> None:
         """For an item that the last store to it may not have reached."""
         del self._items.near(array, address)[address.offset]
 

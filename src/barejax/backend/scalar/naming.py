@@ -10,7 +10,7 @@ import linecache
 from typing import NamedTuple
 
 from barejax.backend.scalar.program import (
-    Array,
+    ArrayValue,
     For,
     If,
     Procedure,
@@ -79,7 +79,7 @@ def name_values(procedure: Procedure) -> None:
         leaving = _handed_on(statement)
         for value in statement.inputs():
             origin = origins.get(value)
-            if origin and not (origin.is_loop or origin.is_item or isinstance(value, Array)):
+            if origin and not (origin.is_loop or origin.is_item or isinstance(value, ArrayValue)):
                 is_kept = origin != here or (value in leaving and not _is_kernel(statement, here))
                 value.name = value.name or origin.target * is_kept
         if isinstance(statement, Write) and here and not here.is_loop:

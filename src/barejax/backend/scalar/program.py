@@ -57,7 +57,7 @@ class Value(Node):
         self.linear: Index | None = None  # The same integer in terms of earlier ones.
 
 
-class Array(Value):
+class ArrayValue(Value):
     """The address of items of the type `scalar`. `range` holds each of them."""
 
     __slots__ = ("count", "is_constant", "is_whole", "items")
@@ -70,8 +70,8 @@ class Array(Value):
         self.is_constant = False  # It keeps those.
 
 
-def whole_array(scalar: ScalarType, count: int | None, name: str = "") -> Array:
-    array = Array(scalar, count, name)
+def whole_array(scalar: ScalarType, count: int | None, name: str = "") -> ArrayValue:
+    array = ArrayValue(scalar, count, name)
     array.is_whole = True
     return array
 
@@ -122,7 +122,7 @@ class Operation(Statement):
 class Read(Statement):
     """Loads an item."""
 
-    array: Array
+    array: ArrayValue
     address: Index
     result: Value
 
@@ -137,7 +137,7 @@ class Read(Statement):
 class Write(Statement):
     """Stores an item."""
 
-    array: Array
+    array: ArrayValue
     address: Index
     value: Value
 
@@ -149,9 +149,9 @@ class Write(Statement):
 class View(Statement):
     """An array that starts `offset` items into another, which is of bytes if the types differ."""
 
-    base: Array
+    base: ArrayValue
     offset: Index
-    result: Array
+    result: ArrayValue
 
     def inputs(self) -> Sequence[Value]:
         return (self.base, *atoms(self.offset))
@@ -283,7 +283,7 @@ class Procedure:
     parameters: list[Value]
     body: Block | None = None
     returns: list[Value] = field(default_factory=list)  # Only the status, if it may exit.
-    arrays: list[Array] = field(default_factory=list)  # Those on its stack.
+    arrays: list[ArrayValue] = field(default_factory=list)  # Those on its stack.
     is_pure: bool = False  # One of the math functions.
 
 
@@ -312,9 +312,9 @@ class Program:
         visit(self.main)
         return list(found)
 
-    def global_arrays(self) -> list[Array]:
+    def global_arrays(self) -> list[ArrayValue]:
         statements = walk(x for procedure in self.procedures() for x in procedure.body or ())
-        named = (x for each in statements for x in each.inputs() if isinstance(x, Array))
+        named = (x for each in statements for x in each.inputs() if isinstance(x, ArrayValue))
         return [x for x in dict.fromkeys(named) if x.items is not None]
 
 

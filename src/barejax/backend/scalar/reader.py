@@ -13,7 +13,7 @@ from barejax.backend.scalar.program import (
     I8,
     I32,
     I64,
-    Array,
+    ArrayValue,
     Carry,
     For,
     Invoke,
@@ -54,13 +54,13 @@ _THROUGH_SINGLE = (
 class _Window:
     """Where a memref's elements are. An element may be several items of `array`."""
 
-    array: Array
+    array: ArrayValue
     sizes: tuple[Index, ...]
     strides: tuple[Index, ...]
     offset: Index = ZERO
 
     @staticmethod
-    def dense(array: Array, sizes: Sequence[Index]) -> "_Window":
+    def dense(array: ArrayValue, sizes: Sequence[Index]) -> "_Window":
         return _Window(array, tuple(sizes), tuple(expression.row_major_strides(sizes)))
 
 
@@ -89,7 +89,7 @@ class _ModuleReader:
         self.symbols = {traversal.symbol_name(x): x for x in traversal.operations(module.body)}
         self._stores: dict[tuple[str, int], int] = {}
         self._procedures: dict[str, Procedure] = {}
-        self._globals: dict[str, Array] = {}
+        self._globals: dict[str, ArrayValue] = {}
 
     def store(self, function: str, number: int) -> int:
         return self._stores.setdefault((function, number), len(self._stores))
@@ -107,7 +107,7 @@ class _ModuleReader:
         declared = Procedure(name, list(map(like, arguments)), None, list(map(like, results)))
         return self._procedures.setdefault(name, declared)
 
-    def global_array(self, name: str) -> Array:
+    def global_array(self, name: str) -> ArrayValue:
         if name not in self._globals:
             attributes = self.symbols[name].attributes
             scalar = part_types(attributes["type"].value.element_type)[0]
@@ -129,7 +129,7 @@ class _FunctionReader:
         self._translator = Translator(self._emit)
         self._scalars: dict[ir.Value, Parts] = {}
         self._windows: dict[ir.Value, _Window] = {}
-        self._arrays: list[Array] = []
+        self._arrays: list[ArrayValue] = []
         self._status = self._emit.constant(0, I32)  # Of the last call of one of the program's own.
 
     def read(self) -> Procedure:
@@ -143,7 +143,7 @@ class _FunctionReader:
         self._unpack(arguments, [x for group in groups for x in group])
         parameters = [x for group in groups for x in group if x.number is None]
         if self._name == conventions.MAIN:
-            parameters.sort(key=lambda x: not isinstance(x, Array))
+            parameters.sort(key=lambda x: not isinstance(x, ArrayValue))
         with emit.block() as body:
             returns = self._pack(self._block(entry))
         returns = [emit.constant(0, I32)] if has_status else returns
@@ -155,11 +155,11 @@ class _FunctionReader:
         if not isinstance(type_, ir.MemRefType):
             return list(map(Value, part_types(type_)))
         count = sum(x == types.DYNAMIC for x in _layout_of(type_))
-        return [Array(part_types(type_.element_type)[0]), *(Value(I64) for _ in range(count))]
+        return [ArrayValue(part_types(type_.element_type)[0]), *(Value(I64) for _ in range(count))]
 
     def _parameters(self, type_: ir.Type) -> list[Value]:
         array, *sizes = variables = self._variables(type_)
-        if isinstance(array, Array):
+        if isinstance(array, ArrayValue):
             array.is_whole, array.count = self._name == conventions.MAIN, _count_of(type_)
             for size in sizes[: list(type_.shape).count(types.DYNAMIC)]:
                 size.range = 0, CAPACITIES[64].most_elements
@@ -183,7 +183,7 @@ class _FunctionReader:
                 self._scalars[value] = tuple(next(rest) for _ in part_types(value.type))
                 continue
             array, rank = next(rest), value.type.rank
-            assert isinstance(array, Array)
+            assert isinstance(array, ArrayValue)
             numbers = tuple(
                 linear(next(rest)) if n == types.DYNAMIC else Index.of(n)
                 for n in _layout_of(value.type)
@@ -286,17 +286,17 @@ class _FunctionReader:
             status = abi.FIRST_FAILURE + failures.index(attributes["msg"].value)
         self._emit.exit_if(self._emit.negated(self._one(operation.operands[0])), status)
 
-    def _local(self, values: Sequence[Value]) -> Array:
+    def _local(self, values: Sequence[Value]) -> ArrayValue:
         self._arrays.append(array := whole_array(values[0].scalar, len(values), "printed"))
         for k, value in enumerate(values):
             self._emit.write(array, Index.of(k), value)
         return array
 
-    def _pointer(self, memref: ir.Value) -> Array:
+    def _pointer(self, memref: ir.Value) -> ArrayValue:
         window = self._windows[memref]
         if window.offset == 0:
             return window.array
-        result, parts = Array(window.array.scalar), len(part_types(memref.type.element_type))
+        result, parts = ArrayValue(window.array.scalar), len(part_types(memref.type.element_type))
         self._emit.emit(View(window.array, window.offset * parts, result))
         return result
 
@@ -368,7 +368,7 @@ class _FunctionReader:
                 return replace(_Window.dense(source.array, sizes), offset=start)
             if markers.ROOM in operation.attributes:
                 count = operation.attributes[markers.ROOM].value // scalars[0].dtype.itemsize
-            self._emit.emit(View(source.array, start, array := Array(scalars[0], count)))
+            self._emit.emit(View(source.array, start, array := ArrayValue(scalars[0], count)))
             return _Window.dense(array, sizes)
         if name in ("memref.collapse_shape", "memref.expand_shape"):
             return self._reshaped(operation, source)
@@ -401,7 +401,7 @@ class _FunctionReader:
         ]
         return replace(source, sizes=sizes, strides=tuple(strides) or (ZERO,) * len(sizes))
 
-    def _places(self, memref: ir.Value, indices: Sequence[ir.Value]) -> list[tuple[Array, Index]]:
+    def _places(self, memref: ir.Value, indices: Sequence[ir.Value]) -> list[tuple[ArrayValue, Index]]:
         window, count = self._windows[memref], len(part_types(memref.type.element_type))
         element = window.offset + expression.address(self._indices(indices), window.strides)
         return [(window.array, element * count + k) for k in range(count)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from barejax.backend.scalar import ranges
 from barejax.backend.scalar.builder import Emitter, like, linear
 from barejax.backend.scalar.program import (
-    Array,
+    ArrayValue,
     Block,
     Carry,
     Exit,
@@ -45,9 +45,9 @@ class Copier:
             return self.emit.constant(old.number, old.scalar)
         return self.values.get(old, old)
 
-    def array(self, old: Array) -> Array:
+    def array(self, old: ArrayValue) -> ArrayValue:
         found = self.value(old)
-        assert isinstance(found, Array)
+        assert isinstance(found, ArrayValue)
         return found
 
     def address(self, old: Index) -> Index:
@@ -106,7 +106,7 @@ class Copier:
         self.emit.write(self.array(old.array), self.address(old.address), self.value(old.value))
 
     def view(self, old: View) -> None:
-        result = Array(old.result.scalar, old.result.count)
+        result = ArrayValue(old.result.scalar, old.result.count)
         self.emit.emit(View(self.array(old.base), self.address(old.offset), result))
         self.bind([old.result], [result])
 

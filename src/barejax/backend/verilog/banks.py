@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from barejax.backend.scalar import ranges
-from barejax.backend.scalar.program import Array, Value
-from barejax.backend.verilog.planning import Demand
+from barejax.backend.scalar.program import ArrayValue, Value
+from barejax.backend.verilog.planning import ReadDemand
 from barejax.pipeline.kernel.expression import Index
 
 _MOST_REGISTERS = 8  # Items. Up to so many are flip-flops, which any number may read at once.
@@ -14,13 +14,13 @@ _MOST_REGISTERS = 8  # Items. Up to so many are flip-flops, which any number may
 class Banking:
     """The bank of an item is in the bits of its address from `shift` up."""
 
-    array: Array
+    array: ArrayValue
     count: int = 1  # A power of two.
     shift: int = 0
     ports: int = 1  # For reading. Each takes a copy of the memory.
 
     @staticmethod
-    def of(array: Array, demand: Demand | None) -> "Banking":
+    def of(array: ArrayValue, demand: ReadDemand | None) -> "Banking":
         if demand is None or (plain := Banking(array)).is_registers:
             return Banking(array)
         if not demand.strides:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from barejax.backend.scalar.program import (
     BOOL,
-    Array,
+    ArrayValue,
     Block,
     Exit,
     Read,
@@ -20,7 +20,7 @@ from barejax.backend.scalar.program import (
 class Port:
     """An array that comes in or goes out, an item for each beat."""
 
-    array: Array
+    array: ArrayValue
     count: int
     bits: int  # Of an item in a beat.
     is_signed: bool  # Or else a narrow item is extended with zeros.

@@ -7,7 +7,7 @@ pipeline, each iteration's token moves down a shift register, a stage in each cy
 from collections.abc import Mapping, Sequence
 
 from barejax.backend.scalar.program import (
-    Array,
+    ArrayValue,
     Block,
     Carry,
     For,
@@ -20,7 +20,7 @@ from barejax.backend.scalar.program import (
 from barejax.backend.verilog import logic, netlist
 from barejax.backend.verilog.circuit import Fail, Fetch, Pipeline, Put
 from barejax.backend.verilog.netlist import Netlist, Signal, any_of, is_signed, literal, width_of
-from barejax.backend.verilog.resources import Memory, Unit
+from barejax.backend.verilog.resources import Memory, SharedUnit
 from barejax.backend.verilog.scheduling import Timetable
 from barejax.backend.verilog.units import UnitKind, unit_for
 
@@ -29,10 +29,10 @@ class Datapath:
     """`failures` has the condition and the code of each, in the order in which they count."""
 
     def __init__(
-        self, net: Netlist, memories: Mapping[Array, Memory], tables: Mapping[Pipeline, Timetable]
+        self, net: Netlist, memories: Mapping[ArrayValue, Memory], tables: Mapping[Pipeline, Timetable]
     ) -> None:
         self.net, self.memories, self._tables = net, memories, tables
-        self.units: dict[tuple[UnitKind, int], Unit] = {}
+        self.units: dict[tuple[UnitKind, int], SharedUnit] = {}
         self.failures: list[tuple[str, int]] = []
         self._homes: dict[Value, _Stages] = {}
         self._registers: dict[Value, Signal] = {}
@@ -218,7 +218,7 @@ class _Stages:
         if isinstance(statement, Operation):
             result = self._declare(statement.result)
             if kind := unit_for(statement):
-                path.units.setdefault((kind, seat), Unit(kind, net)).start(
+                path.units.setdefault((kind, seat), SharedUnit(kind, net)).start(
                     when, statement, signals, result
                 )
             else:

@@ -12,7 +12,7 @@ from barejax.backend.scalar.program import (
     I64,
     PRINT,
     RESERVE,
-    Array,
+    ArrayValue,
     Invoke,
     Operation,
     Procedure,
@@ -48,7 +48,7 @@ class _Inliner(Copier):
 
     def __init__(self) -> None:
         super().__init__()
-        self._views: dict[tuple[bool, int, ScalarType], Array] = {}
+        self._views: dict[tuple[bool, int, ScalarType], ArrayValue] = {}
         self._stores: dict[Value, tuple[int, int]] = {}  # Each one's number, and its most bytes.
 
     def view(self, old: View) -> None:
@@ -98,12 +98,12 @@ class _Inliner(Copier):
 class _Placer(Copier):
     """Puts arrays that share a variable into one memory. The variable then names a slot."""
 
-    def __init__(self, aliases: Aliases, concrete: set[Array], alignment: int) -> None:
+    def __init__(self, aliases: Aliases, concrete: set[ArrayValue], alignment: int) -> None:
         super().__init__()
         self._aliases, self._concrete, self._alignment = aliases, concrete, alignment
-        self._memories: dict[Array, tuple[Array, int, list[Array]]] = {}
+        self._memories: dict[ArrayValue, tuple[ArrayValue, int, list[ArrayValue]]] = {}
 
-    def _place(self, array: Array) -> tuple[Array, int, list[Array]]:
+    def _place(self, array: ArrayValue) -> tuple[ArrayValue, int, list[ArrayValue]]:
         """Its memory, the length of a slot in that, and the array in each slot."""
         group = self._aliases.group(array)
         if group[0] not in self._memories:
@@ -126,17 +126,17 @@ class _Placer(Copier):
         return replace(port, array=memory, start=slot * members.index(port.array))
 
     def value(self, old: Value) -> Value:
-        if isinstance(old, Array) and old in self._concrete:
+        if isinstance(old, ArrayValue) and old in self._concrete:
             return self.emit.constant(self._place(old)[2].index(old), I64)
         return super().value(old)
 
     def variable(self, old: Value, range_: Range) -> Value:
-        if isinstance(old, Array):
+        if isinstance(old, ArrayValue):
             return Value(I64, (0, len(self._place(old)[2]) - 1), old.name)
         return super().variable(old, range_)
 
     def operation(self, old: Operation) -> Value:
-        if isinstance(old.result, Array):
+        if isinstance(old.result, ArrayValue):
             return self.emit(old.name, *map(self.value, old.operands))
         return super().operation(old)
 
@@ -168,7 +168,7 @@ def _copied(design: Design, copier: Copier) -> Design:
     return Design(design.inputs, design.outputs, *blocks)
 
 
-def memories_of(design: Design) -> list[Array]:
+def memories_of(design: Design) -> list[ArrayValue]:
     statements = walk([*design.setup, *design.body])
     accessed = (x.array for x in statements if isinstance(x, Read | Write))
     return list(dict.fromkeys([*(x.array for x in (*design.inputs, *design.outputs)), *accessed]))
@@ -176,7 +176,7 @@ def memories_of(design: Design) -> list[Array]:
 
 def _narrow(design: Design) -> None:
     """Sets the range of each memory's items. Like a block RAM, a memory starts with zeros."""
-    found: dict[Array, list[Range]] = {x: [(0, 0)] for x in memories_of(design)}
+    found: dict[ArrayValue, list[Range]] = {x: [(0, 0)] for x in memories_of(design)}
     for port in design.inputs:
         own = ScalarType(port.bits).range
         found[port.array].append(
@@ -207,7 +207,7 @@ def _check_size(design: Design) -> None:
 def with_plain_memories(design: Design, lanes: int) -> Design:
     design = _copied(design, _Inliner())
     statements = [*design.setup, *design.body]
-    named = [x for each in walk(statements) for x in each.inputs() if isinstance(x, Array)]
+    named = [x for each in walk(statements) for x in each.inputs() if isinstance(x, ArrayValue)]
     named += (port.array for port in (*design.inputs, *design.outputs))
     aliases, alignment = Aliases([Procedure("", [], statements)]), 1 << (lanes - 1).bit_length()
     placer = _Placer(aliases, {x for x in named if x.is_whole}, alignment)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from barejax.backend.scalar.program import (
-    Array,
+    ArrayValue,
     Block,
     Carry,
     Exit,
@@ -22,7 +22,7 @@ from barejax.pipeline.kernel.expression import Index
 
 
 @dataclass
-class Nest:
+class PerfectNest:
     """Loops of which each holds only the next, and hands it its variables.
 
     `body` starts with what stood between the loops, which may as well be done in each iteration.
@@ -41,7 +41,7 @@ class Nest:
         return found
 
 
-def arrays(block: Iterable[Statement], kind: type[Read] | type[Write]) -> set[Array]:
+def arrays(block: Iterable[Statement], kind: type[Read] | type[Write]) -> set[ArrayValue]:
     return {x.array for x in walk(block) if isinstance(x, kind)}
 
 
@@ -71,15 +71,15 @@ def _hands_over(outer: For, inner: For, before: Block) -> bool:
     return read.isdisjoint(x.variable for x in outer.carries)
 
 
-def nest_of(loop: For) -> Nest:
-    nest, between = Nest([loop], loop.body), list[Statement]()
+def nest_of(loop: For) -> PerfectNest:
+    nest, between = PerfectNest([loop], loop.body), list[Statement]()
     while parts := split_at_loop(nest.body):
         before, inner, after = parts
         if after or not _hands_over(nest.loops[-1], inner, before):
             break
         between += before
-        nest = Nest([*nest.loops, inner], inner.body)
-    return Nest(nest.loops, [*between, *nest.body])
+        nest = PerfectNest([*nest.loops, inner], inner.body)
+    return PerfectNest(nest.loops, [*between, *nest.body])
 
 
 def has_product(block: Block) -> bool:
@@ -99,7 +99,7 @@ def is_one_to_one(address: Index, counters: Sequence[Value], varying: set[Value]
     return True
 
 
-def is_independent(nest: Nest) -> bool:
+def is_independent(nest: PerfectNest) -> bool:
     """Whether no iteration touches what another writes, but by a lone store, kept in order."""
     if all(loop.is_independent for loop in nest.loops):
         return True

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from barejax.backend.scalar.program import (
     BOOL,
     I64,
-    Array,
+    ArrayValue,
     Block,
     Exit,
     For,
@@ -30,9 +30,9 @@ from barejax.backend.scalar.program import (
 from barejax.backend.scalar.rewriting import Copier, simplify
 from barejax.backend.verilog import nests
 from barejax.backend.verilog.circuit import Design, Fail, Fetch, Pipeline, Put
-from barejax.backend.verilog.nests import Nest
+from barejax.backend.verilog.nests import PerfectNest
 from barejax.backend.verilog.operators import HardwareEmitter
-from barejax.backend.verilog.planning import Around, Demand, Plan, Planner
+from barejax.backend.verilog.planning import Around, ReadDemand, PipelinePlan, PipelinePlanner
 from barejax.backend.verilog.sums import SumsInVariables
 from barejax.pipeline.kernel.expression import Index
 
@@ -56,7 +56,7 @@ class _Predicated(HardwareEmitter):
             statement = Fail(statement.status, self.guard)
         super().emit(statement)
 
-    def write(self, array: Array, address: Index, value: Value) -> None:
+    def write(self, array: ArrayValue, address: Index, value: Value) -> None:
         super().write(array, address, value)
         if self.guard.number != 1:
             self.forget(array, address)
@@ -76,7 +76,7 @@ class _Pipeliner(Copier):
 
     def __init__(self, lanes: int) -> None:
         super().__init__(_Predicated())
-        self.planner = Planner(lanes)
+        self.planner = PipelinePlanner(lanes)
 
     def branch(self, old: If) -> None:
         if has_loops([old]):
@@ -159,7 +159,7 @@ class _Pipeliner(Copier):
         steps = emit("muli", emit.resized(count, scalar), self.value(loop.step), is_index=True)
         self.values[loop.counter] = emit("addi", steps, self.value(loop.start), is_index=True)
 
-    def _trips(self, nest: Nest, first: Value | None = None) -> list[Value]:
+    def _trips(self, nest: PerfectNest, first: Value | None = None) -> list[Value]:
         trips = [self.emit.constant(loop.trips or 0, I64) for loop in nest.loops]
         return [first, *trips[1:]] if first else trips
 
@@ -170,7 +170,7 @@ class _Pipeliner(Copier):
         return lasts
 
     def _iteration(
-        self, plan: Plan, counters: Sequence[Value], trips: Value, variables: Sequence[Value]
+        self, plan: PipelinePlan, counters: Sequence[Value], trips: Value, variables: Sequence[Value]
     ) -> list[Value]:
         """Emits one, and returns the variables' next values. `trips` are the innermost loop's."""
         emit, nest, carries = self.emit, plan.nest, plan.nest.carries
@@ -199,7 +199,7 @@ class _Pipeliner(Copier):
             self._plus(self._total(terms[:half]), self._total(terms[half:])) if half else terms[0]
         )
 
-    def _single(self, plan: Plan, first_trips: Value) -> list[Value]:
+    def _single(self, plan: PipelinePlan, first_trips: Value) -> list[Value]:
         """A long sum of floats has a partial sum for each cycle that the adder takes."""
         emit, nest, carries, most = self.emit, plan.nest, plan.nest.carries, plan.partial_sums
         trips = self._trips(nest, first_trips)
@@ -230,7 +230,7 @@ class _Pipeliner(Copier):
         ]
         return _in_outer_order(nest, totals)
 
-    def _nested(self, plan: Plan, around: Around, first_trips: Value) -> list[Value]:
+    def _nested(self, plan: PipelinePlan, around: Around, first_trips: Value) -> list[Value]:
         emit, inner, (outer, before, after, turns, turning) = self.emit, plan.nest, around
         trips, inner_trips = self._trips(outer, first_trips), self._trips(inner)
         outer_lasts = self._lasts(trips, turning, turns)
@@ -260,7 +260,7 @@ class _Pipeliner(Copier):
         return []
 
 
-def _in_outer_order(nest: Nest, values: list[Value]) -> list[Value]:
+def _in_outer_order(nest: PerfectNest, values: list[Value]) -> list[Value]:
     """From one for each innermost variable, one for each outermost."""
     for outer, inner in reversed(list(itertools.pairwise(nest.loops))):
         found = dict(zip((x.variable for x in inner.carries), values))
@@ -282,7 +282,7 @@ def _grouped(block: Block) -> Block:
     return grouped
 
 
-def pipelined(design: Design, lanes: int) -> tuple[Design, dict[Array, Demand]]:
+def pipelined(design: Design, lanes: int) -> tuple[Design, dict[ArrayValue, ReadDemand]]:
     pipeliner, blocks = _Pipeliner(lanes), []
     for block in (design.setup, design.body):
         SumsInVariables().procedure(procedure := Procedure("", [], block))

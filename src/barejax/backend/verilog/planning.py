@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from barejax.backend.scalar.builder import linear
-from barejax.backend.scalar.program import Array, Block, Exit, For, Operation, Read, has_loops, walk
+from barejax.backend.scalar.program import ArrayValue, Block, Exit, For, Operation, Read, has_loops, walk
 from barejax.backend.verilog import nests, sums
-from barejax.backend.verilog.nests import Nest
+from barejax.backend.verilog.nests import PerfectNest
 from barejax.backend.verilog.units import FLOAT_SUM_LATENCY, unit_for
 from barejax.pipeline.kernel.expression import Index
 
@@ -18,7 +18,7 @@ _TYPICAL_TRIPS = 64
 
 
 @dataclass
-class Demand:
+class ReadDemand:
     """What the products of a design want of one memory."""
 
     # How much is read with each distance between the items of neighbouring lanes, by how many.
@@ -29,17 +29,17 @@ class Demand:
 class Around(NamedTuple):
     """Loops that share the pipeline of a nest, with what they do before and after that."""
 
-    nest: Nest
+    nest: PerfectNest
     before: Block
     after: Block
     turns: int = 1  # So many iterations of the loop `turning` take turns, each with its own sums.
     turning: int = -1
 
 
-class Plan(NamedTuple):
+class PipelinePlan(NamedTuple):
     """One pipeline."""
 
-    nest: Nest
+    nest: PerfectNest
     lanes: int  # The steps of the innermost loop that each iteration takes.
     partial_sums: int = 1  # Of each float.
     around: Around | None = None
@@ -49,12 +49,12 @@ def _most_trips(loop: For) -> int:
     return loop.trips or min(max(loop.stop.range[1] - loop.start.range[0], 1), 2**20)
 
 
-def _steps(nest: Nest, lanes: int) -> int:
+def _steps(nest: PerfectNest, lanes: int) -> int:
     *outer, last = map(_most_trips, nest.loops)
     return math.prod(outer) * -(-last // lanes)
 
 
-def _carries_floats(nest: Nest) -> bool:
+def _carries_floats(nest: PerfectNest) -> bool:
     return any(x.variable.scalar.is_float for x in nest.carries)
 
 
@@ -67,14 +67,14 @@ def _unit_cycles(block: Block) -> Counter[object]:
     return cycles
 
 
-class Planner:
+class PipelinePlanner:
     """Also gathers the `demands` of the plans that it has made."""
 
     def __init__(self, lanes: int) -> None:
         self._lanes = lanes
-        self.demands: dict[Array, Demand] = defaultdict(Demand)
+        self.demands: dict[ArrayValue, ReadDemand] = defaultdict(ReadDemand)
 
-    def plan(self, loop: For) -> Plan | None:
+    def plan(self, loop: For) -> PipelinePlan | None:
         """None if the loop is to run its iterations one after another."""
         nest = nests.nest_of(loop)
         parts = None if loop.carries else nests.split_at_loop(nest.body)
@@ -87,22 +87,22 @@ class Planner:
         if parts:
             if (around := self._around(plan, Around(nest, parts[0], parts[2]))) is None:
                 return None
-            plan = Plan(inner, plan.lanes, around=around)
+            plan = PipelinePlan(inner, plan.lanes, around=around)
         self._note_demands(plan)
         return plan
 
-    def _alone(self, nest: Nest) -> Plan:
+    def _alone(self, nest: PerfectNest) -> PipelinePlan:
         """It gets as few lanes as take the fewest iterations, or a power of two that is as good."""
         if not sums.is_sum(nest):
-            return Plan(nest, 1)
+            return PipelinePlan(nest, 1)
         trips = min(_most_trips(nest.loops[-1]), _TYPICAL_TRIPS * self._lanes)
         lanes = -(-trips // -(-trips // self._lanes)) if nests.has_product(nest.body) else 1
         rounded = 1 << (lanes - 1).bit_length()
         lanes = rounded if rounded <= self._lanes and lanes < trips else lanes
         is_long = _steps(nest, lanes) * (FLOAT_SUM_LATENCY - 1) > _JOINING_CYCLES
-        return Plan(nest, lanes, FLOAT_SUM_LATENCY if is_long and _carries_floats(nest) else 1)
+        return PipelinePlan(nest, lanes, FLOAT_SUM_LATENCY if is_long and _carries_floats(nest) else 1)
 
-    def _around(self, alone: Plan, around: Around) -> Around | None:
+    def _around(self, alone: PipelinePlan, around: Around) -> Around | None:
         """With its turns, unless the nest is faster in a pipeline of its own."""
         own = _unit_cycles(alone.nest.body)
         rest = _unit_cycles([*around.before, *around.after])
@@ -121,7 +121,7 @@ class Planner:
         restart = _JOINING_CYCLES if alone.partial_sums > 1 else _RESTART_CYCLES
         return around if together <= apart + restart else None
 
-    def _ways_to_turn(self, nest: Nest) -> list[tuple[float, int, int]]:
+    def _ways_to_turn(self, nest: PerfectNest) -> list[tuple[float, int, int]]:
         """The iterations that each runs for one that is wanted, its turns, and its loop."""
         keeps_order = not all(loop.is_independent for loop in nest.loops)
         return [
@@ -131,10 +131,10 @@ class Planner:
             for turns in range(FLOAT_SUM_LATENCY, 2 * FLOAT_SUM_LATENCY)
         ]
 
-    def _note_demands(self, plan: Plan) -> None:
+    def _note_demands(self, plan: PipelinePlan) -> None:
         """Neighbours are read together by lanes, or by a short loop that has been written out."""
         loop, body = plan.nest.loops[-1], plan.nest.body
-        groups: dict[tuple[Array, Index], list[int]] = defaultdict(list)
+        groups: dict[tuple[ArrayValue, Index], list[int]] = defaultdict(list)
         for read in (x for x in walk(body) if isinstance(x, Read) and nests.has_product(body)):
             if read.address.constant is None:
                 groups[read.array, read.address - read.address.offset].append(read.address.offset)

@@ -133,7 +133,7 @@ def _format(scalar: ScalarType) -> list[int]:
     return [scalar.bits - 1 - digits, digits]
 
 
-class Unit:
+class SharedUnit:
     """One instance of a module, as wide as its widest operation needs."""
 
     def __init__(self, kind: UnitKind, netlist: Netlist) -> None:

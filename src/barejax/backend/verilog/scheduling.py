@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from barejax.backend.scalar import ranges
-from barejax.backend.scalar.program import Array, Operation, Statement, Value
+from barejax.backend.scalar.program import ArrayValue, Operation, Statement, Value
 from barejax.backend.verilog.banks import Banking
 from barejax.backend.verilog.circuit import Fail, Fetch, Pipeline, Put
 from barejax.backend.verilog.units import UnitKind, unit_for
@@ -73,7 +73,7 @@ def _delay(operation: Operation) -> float:
 
 def _orders(pipeline: Pipeline) -> Iterator[_Order]:
     """Between the accesses that may touch one item, of which one is a store."""
-    accesses: dict[Array, list[Access]] = defaultdict(list)
+    accesses: dict[ArrayValue, list[Access]] = defaultdict(list)
     for access in (x for x in pipeline.body if isinstance(x, Fetch | Put)):
         accesses[access.array].append(access)
     varying = {*pipeline.outputs(), *(x for each in pipeline.body for x in each.outputs())}
@@ -112,14 +112,14 @@ class _Attempt:
         pipeline: Pipeline,
         interval: int,
         limits: Mapping[UnitKind, int],
-        memories: Mapping[Array, Banking],
+        memories: Mapping[ArrayValue, Banking],
         floors: Mapping[object, int],
     ) -> None:
         self._pipeline, self._limits, self._memories = pipeline, limits, memories
         self._floors = floors
         self.table = Timetable(interval)
         self._busy: dict[tuple[UnitKind, int], set[int]] = defaultdict(set)
-        self._ports: dict[tuple[Array, type, int, int], list[Access]] = defaultdict(list)
+        self._ports: dict[tuple[ArrayValue, type, int, int], list[Access]] = defaultdict(list)
 
     def place_all(self, before: Mapping[Statement, list[Access]]) -> bool:
         pipeline, table = self._pipeline, self.table
@@ -208,7 +208,7 @@ class _Attempt:
 class Scheduler:
     """Schedules the pipelines of one design, which has at most `lanes` units of each kind."""
 
-    def __init__(self, memories: Mapping[Array, Banking], lanes: int) -> None:
+    def __init__(self, memories: Mapping[ArrayValue, Banking], lanes: int) -> None:
         self._memories, self._lanes = memories, lanes
         self._built = Counter[UnitKind]()
 

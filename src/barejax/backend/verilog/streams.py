@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from barejax.backend.scalar.program import Array
+from barejax.backend.scalar.program import ArrayValue
 from barejax.backend.verilog.circuit import Port
 from barejax.backend.verilog.netlist import Netlist, Signal, any_of, literal, one_of
 from barejax.backend.verilog.resources import Memory
@@ -42,7 +42,7 @@ def _index(net: Netlist, ports: Sequence[Port]) -> Signal:
 
 
 def receive(
-    net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], start: str
+    net: Netlist, ports: Sequence[Port], memories: Mapping[ArrayValue, Memory], start: str
 ) -> str:
     """Returns the pulse of the last beat."""
     net.comment("The arguments.")
@@ -60,7 +60,7 @@ def receive(
     return ends[-1] if ends else start
 
 
-def send(net: Netlist, ports: Sequence[Port], memories: Mapping[Array, Memory], start: str) -> str:
+def send(net: Netlist, ports: Sequence[Port], memories: Mapping[ArrayValue, Memory], start: str) -> str:
     """Returns the pulse of the last beat. Each array takes a cycle more, to load its first item."""
     net.comment("The results, which are zeros after a failure.")
     index, beat = _index(net, ports), "m_axis_tvalid && m_axis_tready"

@@ -18,7 +18,7 @@ from barejax.backend.scalar.program import (
 )
 from barejax.backend.scalar.rewriting import Copier
 from barejax.backend.verilog import nests
-from barejax.backend.verilog.nests import Nest
+from barejax.backend.verilog.nests import PerfectNest
 
 
 def _adds_to(statement: Statement, totals: set[Value], any_order: bool) -> bool:
@@ -59,7 +59,7 @@ def _versions(body: Block, total: Value, any_order: bool = False) -> set[Value] 
     return totals if visit(body) else None
 
 
-def is_sum(nest: Nest) -> bool:
+def is_sum(nest: PerfectNest) -> bool:
     """Whether it only adds terms to its variables, in an order that is free."""
     carries = nest.carries
     for carry in carries:
@@ -79,7 +79,7 @@ class SumsInVariables(Copier):
         super().counted_loop(_interchanged(nests.nest_of(old)) or old)
 
 
-def _update_in(nest: Nest) -> tuple[Read, Write] | None:
+def _update_in(nest: PerfectNest) -> tuple[Read, Write] | None:
     """The load and the store of the item that it adds products to, if that is all that it does."""
     body = nest.body
     effects = [x for x in walk(body) if isinstance(x, Write | Exit)]
@@ -99,7 +99,7 @@ def _update_in(nest: Nest) -> tuple[Read, Write] | None:
     return (reads[0], write) if write.value in (totals or ()) else None
 
 
-def _interchanged(nest: Nest) -> For | None:
+def _interchanged(nest: PerfectNest) -> For | None:
     if (update := _update_in(nest)) is None:
         return None
     read, write = update

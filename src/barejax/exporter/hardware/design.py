@@ -8,7 +8,7 @@ from barejax.backend.scalar.builder import Emitter, linear
 from barejax.backend.scalar.program import (
     I32,
     I64,
-    Array,
+    ArrayValue,
     For,
     Program,
     ScalarType,
@@ -26,40 +26,34 @@ from barejax.exporter.library import Routine
 from barejax.pipeline.kernel.expression import Index
 
 
+def _misfit(array: interface.Array, example: object) -> tuple[str, str] | None:
+    """Why beats cannot carry it, and the remedy. An integer of 64 bits may be one of Python's."""
+    typed, is_integer = f"{array.label} has the type {array.type_text}", array.dtype.kind in "biu"
+    if array.is_dynamic and not array.has_capacity:
+        remedy = "Leave `shapes` out, and pass a count or a mask for the items that are in use."
+        return f"{typed}, and hardware needs fixed sizes", remedy
+    if type(example) is int and example != I32.wrapped(example):
+        cause = f"the example for {array.label}, {example}, does not fit in a beat of 32 bits"
+        return cause, "Pass it as `np.uint32`, or as two halves."
+    is_narrow = array.dtype.itemsize <= 4 or type(example) is int
+    if array.dtype_name == "f32" or (is_integer and is_narrow):
+        return None
+    remedy = f"Convert it to `np.{'int' if is_integer else 'float'}32`."
+    remedy += " A Python float has 64 bits under NumPy's meaning." * (array.dtype_name == "f64")
+    remedy += " Keep its two parts apart." * (array.dtype.kind == "c")
+    return f"{typed}, and a beat holds a float32 or an integer of up to 32 bits", remedy
+
+
 def check_ports(function: Routine) -> None:
-    """Refuses what a beat cannot hold. An integer result of 64 bits is checked as it is made."""
+    """Refuses what the streams cannot carry. A 64-bit result is checked as it is made."""
     where, own = function.lowered.captured.location, function.interface
-    for array in (x for x in (*own.inputs, *own.outputs) if x.is_dynamic and not x.has_capacity):
-        raise CompileError(
-            f"{array.label} has the type {array.type_text}, and hardware needs fixed sizes",
-            where,
-            "Leave `shapes` out, and pass a count or a mask for the items that are in use.",
-        )
     arguments = list(zip(own.inputs, function.examples))[: function.argument_count]
-    for array, example in (x for x in arguments if type(x[1]) is int and x[1] != I32.wrapped(x[1])):
-        raise CompileError(
-            f"the example for {array.label}, {example}, does not fit in a beat of 32 bits",
-            where,
-            "Pass it as `np.uint32`, or as two halves.",
-        )
-    if not any(map(count_of, (*own.inputs[: function.argument_count], *own.outputs))) and not any(
-        x.has_capacity for x in own.outputs
-    ):
+    streamed = [*arguments, *((x, 0) for x in own.outputs)]
+    for array, example in streamed:
+        if misfit := _misfit(array, example):
+            raise CompileError(misfit[0], where, misfit[1])
+    if all(array.fixed_bytes == 0 for array, _ in streamed):
         raise CompileError("nothing goes into this function or comes out of it", where)
-    for array, example in (*arguments, *((x, 0) for x in own.outputs)):
-        is_integer = array.dtype.kind in "biu"
-        if array.dtype_name == "f32" or (
-            is_integer and (array.dtype.itemsize <= 4 or type(example) is int)
-        ):
-            continue
-        raise CompileError(
-            f"{array.label} has the type {array.type_text}, and a beat holds a float32 or an "
-            "integer of up to 32 bits",
-            where,
-            f"Convert it to `np.{'int' if is_integer else 'float'}32`."
-            + " A Python float has 64 bits under NumPy's meaning." * (array.dtype_name == "f64")
-            + " Pass its two parts apart." * (array.dtype.kind == "c"),
-        )
 
 
 def sent(function: Routine) -> list[interface.Array]:
@@ -88,7 +82,7 @@ class DesignWriter:
         start, stop, step = (emit.constant(n, I64) for n in (0, count, 1))
         emit.emit(For(counter, start, stop, step, [], block))
 
-    def _copy(self, source: Array, target: Array) -> None:
+    def _copy(self, source: ArrayValue, target: ArrayValue) -> None:
         self._each(
             target.count or 0, lambda k: self._emit.write(target, k, self._emit.read(source, k))
         )
@@ -96,7 +90,7 @@ class DesignWriter:
     def design(self) -> Design:
         function, program, emit = self._function, self._program, self._emit
         own, count = function.interface, len(function.interface.inputs)
-        parameters = [x for x in program.main.parameters if isinstance(x, Array)]
+        parameters = [x for x in program.main.parameters if isinstance(x, ArrayValue)]
         results = dict(zip(program.result_numbers, parameters[count:]))
         outputs = {x.name: results[k] for k, x in enumerate(own.outputs) if k in results}
         memories = {x.name: y for x, y in zip(own.inputs, parameters)} | outputs
@@ -120,7 +114,7 @@ class DesignWriter:
             ports = [self._sent(x, memories[x.name]) for x in sent(function) if x.name in memories]
         return Design([x for x in inputs if x.count], [x for x in ports if x.count], setup, body)
 
-    def _initialise(self, memory: Array, array: interface.Array, example: object) -> None:
+    def _initialise(self, memory: ArrayValue, array: interface.Array, example: object) -> None:
         value, emit = state.initial_value(array, example), self._emit
         if value is None:
             self._each(
@@ -131,11 +125,11 @@ class DesignWriter:
         table.items, table.is_constant = np.frombuffer(value.tobytes(), memory.scalar.dtype), True
         self._copy(table, memory)
 
-    def _port(self, array: interface.Array, memory: Array) -> Port:
+    def _port(self, array: interface.Array, memory: ArrayValue) -> Port:
         bits = min(memory.scalar.bits, BEAT_BITS)
         return Port(memory, count_of(array), bits, array.dtype.kind == "i")
 
-    def _received(self, array: interface.Array, memory: Array) -> Port:
+    def _received(self, array: interface.Array, memory: ArrayValue) -> Port:
         if not (array.is_key and memory.scalar == I64):
             return self._port(array, memory)
         emit, words = self._emit, whole_array(I32, count_of(array), array.name)
@@ -147,7 +141,7 @@ class DesignWriter:
         self._each(memory.count or 0, join)
         return self._port(array, words)
 
-    def _sent(self, array: interface.Array, memory: Array) -> Port:
+    def _sent(self, array: interface.Array, memory: ArrayValue) -> Port:
         if memory.scalar != I64:
             return self._port(array, memory)
         emit, words = self._emit, whole_array(I32, count_of(array), array.name)

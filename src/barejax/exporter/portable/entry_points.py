@@ -9,13 +9,12 @@ from barejax.backend.identifiers import Namer
 from barejax.backend.scalar import program as scalar
 from barejax.backend.scalar.program import Program, Value
 from barejax.core.abi import Metadata
-from barejax.core.capacity import CAPACITIES
 from barejax.core.target import Target
-from barejax.exporter import header, shipped, workspace
-from barejax.exporter.formulas import Formula
+from barejax.exporter import header, shipped
 from barejax.exporter.header import c_type
 from barejax.exporter.interface import Array
 from barejax.exporter.library import Entry, Library, Routine
+from barejax.exporter.portable.measures import Measures, helper_name
 from barejax.exporter.portable.sizes import SizeWriter
 
 _ALIGNED = (
@@ -23,11 +22,6 @@ _ALIGNED = (
     "const uintptr_t skipped = (0 - (uintptr_t)memory) % 8;",
     "return skipped < size ? memory + skipped : memory;",
 )
-
-
-def definition(start: str, parameters: Sequence[str], body: Sequence[str]) -> str:
-    lines = [syntax.wrapped(line.lstrip(), 1 + line.startswith(" ")) for line in body]
-    return "\n".join([f"{syntax.prototype(start, parameters or ['void'])} {{", *lines, "}"])
 
 
 class EntryPoints:
@@ -41,13 +35,12 @@ class EntryPoints:
         storage: Storage,
         target: Target,
     ) -> None:
-        self._library, self._function, self._storage = library, function, storage
-        self.program, self._facts = compiled
+        self._library, self._storage = library, storage
+        self.program, facts = compiled
         self._interface = interface = function.interface
-        self._prefix, self._target = library.name.upper(), target
+        self._prefix = library.name.upper()
         self._sizes = SizeWriter(storage.helpers)
-        self._saved = workspace.saved_inputs(interface, self._facts)
-        self._fixed_bytes = workspace.fixed_bytes(interface, self._facts, target)
+        self.measures = Measures(interface, facts, target, self._sizes)
         self._entries = library.entries(function)
         self.parameter_names = [x for entry in self._entries for x in self._names_of(entry)]
         self._namer = Namer(*self.parameter_names, *(x.name for x in interface.inputs))
@@ -56,19 +49,8 @@ class EntryPoints:
         self.names: dict[Value, str] = {}
         self._bind_parameters()
 
-    def helper(self, role: str) -> str:
-        """The name of one of its static functions."""
-        return f"barejax_{role}_{self._interface.name}"
-
     def _names_of(self, entry: Entry) -> list[str]:
-        return [
-            x.rpartition(" ")[2].lstrip("*") for x in header.parameters_of(self._library, entry)
-        ]
-
-    def _dynamic_axes(self) -> list[Formula]:
-        return [
-            n for array in self._interface.inputs for n in array.shape if isinstance(n, Formula)
-        ]
+        return list(map(syntax.declared_name, header.parameters_of(self._library, entry)))
 
     def _bind_parameters(self) -> None:
         interface, storage = self._interface, self._storage
@@ -76,23 +58,18 @@ class EntryPoints:
         given = [(x, x.name) for x in interface.inputs]
         self._given = given + [results[k] for k in self.program.result_numbers]
         parameters = self.program.main.parameters
-        arrays = [x for x in parameters if isinstance(x, scalar.Array)]
+        arrays = [x for x in parameters if isinstance(x, scalar.ArrayValue)]
         for parameter, (array, name) in zip(arrays, self._given):
             self.names[parameter] = name
-            storage.declare(
-                parameter,
-                array.dtype_name.startswith("u") or c_type(array) == "uint16_t",
-                array.is_key,
-            )
+            is_unsigned = c_type(array).startswith("u")
+            storage.declare(parameter, is_unsigned, array.is_key)
             if array.by_value:
-                is_modular = array.dtype.kind == "u"
-                storage.by_value[parameter] = (
-                    syntax.unsigned_type if is_modular else syntax.signed_type
-                )(parameter.scalar)
+                type_of = syntax.unsigned_type if is_unsigned else syntax.signed_type
+                storage.by_value[parameter] = type_of(parameter.scalar)
         self._arrays = arrays[:-1]
         self.names[arrays[-1]] = "workspace"
         storage.declare_bytes(arrays[-1])
-        for size, axis in zip(parameters[len(arrays) :], self._dynamic_axes(), strict=True):
+        for size, axis in zip(parameters[len(arrays) :], self.measures.dynamic_axes(), strict=True):
             size.name = str(axis) if str(axis).isidentifier() else "size"
 
     @property
@@ -122,83 +99,14 @@ class EntryPoints:
     def definitions(self) -> list[str]:
         first, *others = self._entries
         return [
-            *self._measuring(),
-            self._workspace_size(),
+            *self.measures.definitions(),
             self._body(first),
             *(self._forwarder(entry, first) for entry in others),
             *map(self._checked, self._entries),
         ]
 
-    @property
-    def is_measured(self) -> bool:
-        """Whether the sizes or the workspace are worked out at each call."""
-        return bool(self._interface.symbols) or self._fixed_bytes is None
-
-    def _symbols(self) -> tuple[list[str], str]:
-        names = [x.name for x in self._interface.symbols]
-        return [f"int64_t {name}" for name in names], ", ".join(names)
-
-    def _least(self) -> str:
-        if self.is_measured:
-            return f"{self.helper('least_workspace')}({self._symbols()[1]})"
-        return str(self._fixed_bytes)
-
-    def _planned(self) -> str:
-        axes = [self._sizes.axis(x) for x in self._dynamic_axes()]
-        return f"{self.helper('planned')}({', '.join([*axes, '1'])})"
-
-    def _in_range(self, size: str, most: str) -> str:
-        helper = self._storage.helpers.function(
-            "size_is_within",
-            "bool",
-            "int64_t size, int64_t most",
-            "return size >= 0 && size <= most;",
-        )
-        return f"{helper}({size}, {most})"
-
-    def _measuring(self) -> list[str]:
-        if not self.is_measured:
-            return []
-        interface, sizes, capacity = self._interface, self._sizes, CAPACITIES[64]
-        tests = [f"{x.name} >= {x.minimum}" for x in interface.symbols]
-        lengths = dict.fromkeys(self._dynamic_axes(), str(capacity.longest_axis))
-        for axis in (n for x in interface.outputs for n in x.shape if isinstance(n, Formula)):
-            lengths.setdefault(axis, "INT64_MAX")
-        tests += [self._in_range(sizes.axis(x, True), most) for x, most in lengths.items()]
-        for array in (*interface.inputs, *interface.outputs):
-            if array.is_dynamic and not array.has_capacity:
-                limits = ["PTRDIFF_MAX", *[str(capacity.most_bytes)] * (array in interface.inputs)]
-                tests += [self._in_range(sizes.checked_bytes(array), x) for x in limits]
-        total = self._namer("bytes")
-        body = [f"if (!({test})) return SIZE_MAX;" for test in dict.fromkeys(tests)]
-        body += [f"int64_t {total} = {self._planned()};", f"if ({total} < 0) return SIZE_MAX;"]
-        body.append(f"if ({total}) {total} += {workspace.alignment(self._target) - 1};")
-        body += [
-            f"{total} = {sizes.checked('add', total, sizes.checked_bytes(x))};" for x in self._saved
-        ]
-        body.append(f"return {self._in_range(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;")
-        about = "/* SIZE_MAX if a size is out of range. */\n"
-        start = f"static size_t {self.helper('least_workspace')}"
-        return [about + definition(start, self._symbols()[0], body)]
-
-    def _workspace_size(self) -> str:
-        body = [f"return {self._least()};"]
-        if self._facts.grows:
-            least, total, sizes = self._namer("least"), self._namer("total"), self._sizes
-            spare = "{} : {}".format(*map(workspace.spare_bytes, (False, True)))
-            body = [f"const size_t {least} = {self._least()};"]
-            body.append(f"if ({least} == SIZE_MAX) return SIZE_MAX;")
-            body.append(f"int64_t {total} = (int64_t){least} + (SIZE_MAX > 0xffffffffu ? {spare});")
-            for array in self._interface.inputs:
-                copies = sizes.checked("mul", sizes.checked_bytes(array), workspace.SPARE_COPIES)
-                body.append(f"{total} = {sizes.checked('add', total, copies)};")
-            body.append(
-                f"return {self._in_range(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;"
-            )
-        return definition(f"size_t {self._interface.name}_workspace_size", self._symbols()[0], body)
-
     def _entry(self, name: str, entry: Entry, body: Sequence[str]) -> str:
-        return definition(f"int {name}", header.parameters_of(self._library, entry), body)
+        return syntax.definition(f"int {name}", header.parameters_of(self._library, entry), body)
 
     def _fields(self, entry: Entry) -> dict[str, str]:
         """For each input that is in the struct, what stands for its parameter."""
@@ -212,13 +120,13 @@ class EntryPoints:
 
     def _checked(self, entry: Entry) -> str:
         prefix, sizes, outputs, body = self._prefix, self._sizes, self._interface.outputs, []
-        least = self._least()
-        if self.is_measured:
+        least = self.measures.least()
+        if self.measures.is_measured:
             least, call = self._namer("needed"), least
             body += [f"const size_t {least} = {call};"]
             body.append(f"if ({least} == SIZE_MAX) return {prefix}_BAD_SIZE;")
         for array in (x for x in outputs if x.has_capacity):
-            is_sound = self._in_range(sizes.checked_bytes(array), "PTRDIFF_MAX")
+            is_sound = self._sizes.is_within(sizes.checked_bytes(array), "PTRDIFF_MAX")
             body.append(f"if (!{is_sound}) return {prefix}_BAD_SIZE;")
         if least != "0":
             body.append(f"if (workspace_size < {least}) return {prefix}_WORKSPACE_TOO_SMALL;")
@@ -229,8 +137,8 @@ class EntryPoints:
             (x.shape_name, f"sizeof(int64_t) * {len(x.shape)}") for x in outputs if x.has_capacity
         ]
         written += [(entry.state_name, f"sizeof *{entry.state_name}")] * entry.takes_state
-        if self._fixed_bytes != 0:
-            written.append(("workspace", str(self._fixed_bytes or "workspace_size")))
+        if self.measures.fixed_bytes != 0:
+            written.append(("workspace", str(self.measures.fixed_bytes or "workspace_size")))
         if spans := read + written:
             clash = self._storage.helpers.define(
                 "barejax_clash", shipped.source("c/overlaps.h").strip()
@@ -252,21 +160,19 @@ class EntryPoints:
             entry.unchecked, entry, [f"return {flat.unchecked}({', '.join(arguments)});"]
         )
 
-    def _argument(self, parameter: scalar.Array, array: Array, text: str) -> str:
+    def _argument(self, parameter: scalar.ArrayValue, array: Array, text: str) -> str:
         wanted = self._storage.pointer_type(parameter)
         is_alike = self._storage.item_type(parameter).name == c_type(array)
         is_allowed = array.is_written or wanted.name.startswith("const")
         return text if array.by_value or (is_alike and is_allowed) else f"({wanted.name}){text}"
 
-    def _heap(self, rest: str, room: str) -> tuple[list[str], str]:
+    def _heap(self, rest: str) -> tuple[list[str], str]:
         """The statements that set up the stores, and the name of their struct."""
-        count, (stores, heap, used) = (
-            self.program.store_count,
-            map(self._namer, ("stores", "heap", "used")),
-        )
+        count, room = self.program.store_count, "workspace_size"
+        stores, heap, used = map(self._namer, ("stores", "heap", "used"))
         return [
             f"struct barejax_store {stores}[{count}] = {{{{0, 0}}}};",
-            f"const size_t {used} = ((size_t){self._planned()} + 7) / 8 * 8;",
+            f"const size_t {used} = ((size_t){self.measures.planned()} + 7) / 8 * 8;",
             f"struct barejax_heap {heap};",
             f"{heap}.stores = {stores}, {heap}.count = {count};",
             f"{heap}.size = {room} > {used} + 7 ? {room} - {used} - 7 : 0;",
@@ -280,7 +186,7 @@ class EntryPoints:
         fields, (rest, status) = self._fields(entry), map(self._namer, ("memory", "status"))
         body = [f"(void){x.name};" for x in interface.symbols]
         body += [f"(void){entry.state_name};"] * (entry.takes_state and not fields)
-        if self._fixed_bytes is None:
+        if self.measures.fixed_bytes is None:
             none = self._namer("nothing")
             body.append("/* C cannot add even zero to a null pointer. */")
             body.append(f"void *volatile {none} = &workspace_size;")
@@ -288,26 +194,23 @@ class EntryPoints:
         else:
             body.append(f"unsigned char *{rest} = (unsigned char *)workspace;")
         restoring = []
-        for array in self._saved:
-            place, length, copy = (
-                fields.get(array.name, array.name),
-                sizes.bytes(array),
-                self._namer(f"old {array.name}"),
-            )
+        for array in self.measures.saved:
+            place, length = fields.get(array.name, array.name), sizes.bytes(array)
+            copy = self._namer(f"old {array.name}")
             body += [
                 f"const void *{copy} = {rest};",
                 f"if ({length} > 0) memcpy({rest}, {place}, {length});",
             ]
             body.append(f"{rest} += {length}, workspace_size -= {length};")
             restoring.append(f" if ({length} > 0) memcpy({place}, {copy}, {length});")
-        if self._fixed_bytes == 0:
+        if self.measures.fixed_bytes == 0:
             body.append("(void)workspace_size;")
         else:
             aligned = self._storage.helpers.function("aligned", "unsigned char *", *_ALIGNED)
             body.append(f"{rest} = {aligned}({rest}, workspace_size);")
-        arguments = [x.rpartition(" ")[2].lstrip("*") for x in self.open_results]
+        arguments = list(map(syntax.declared_name, self.open_results))
         if self.program.store_count:
-            lines, heap = self._heap(rest, "workspace_size")
+            lines, heap = self._heap(rest)
             body, arguments = body + lines, [f"&{heap}", *arguments]
         for array in (x for x in interface.outputs if x.has_capacity):
             body += [f"{array.shape_name}[{k}] = 0;" for k in range(len(array.shape))]
@@ -315,8 +218,10 @@ class EntryPoints:
             body.append(f"{c_type(array)} {final}[{math.prod(array.c_shape)}] = {{0}};")
         for parameter, (array, name) in zip(self._arrays, self._given):
             arguments.append(self._argument(parameter, array, fields.get(name, name)))
-        arguments += [rest, *map(sizes.axis, self._dynamic_axes())]
-        body.append(f"const int {status} = {self.helper('run')}({', '.join(arguments)});")
+        arguments += [rest, *map(sizes.axis, self.measures.dynamic_axes())]
+        body.append(
+            f"const int {status} = {helper_name('run', interface)}({', '.join(arguments)});"
+        )
         if restoring:
             again = (
                 f"{status} == {prefix}_WORKSPACE_TOO_SMALL || {status} == {prefix}_RESULT_TOO_LARGE"

@@ -82,17 +82,17 @@ def _format_test(scalar: ScalarType, procedures: Sequence[Procedure], in_header:
     return [f"#if {test}\n#error {c_string(message)}\n#endif" + _LITERALS * (scalar == F64)]
 
 
-def tests(procedures: Sequence[Procedure], header_types: set[str], most_items: int) -> list[str]:
-    """`most_items` is the size of the largest array that is fixed."""
+def tests(procedures: Sequence[Procedure], header_types: set[str], most_bytes: int) -> list[str]:
+    """`most_bytes` is the size of the largest array, or of the workspace, that is fixed."""
     formats = [
         test
         for scalar, (name, *_) in _FORMATS.items()
         for test in _format_test(scalar, procedures, name in header_types)
     ]
     sections = [_INTEGERS, *formats, *[_FLOATS] * bool(formats)]
-    if most_items >= 2**15:
-        message = f'"The code has an array of {most_items} items, which is too many here."'
-        sections.append(f"#if PTRDIFF_MAX < {most_items}\n#error {message}\n#endif")
+    if most_bytes >= 2**15:
+        message = f'"The code needs {most_bytes} bytes in one piece, which is too much here."'
+        sections.append(f"#if PTRDIFF_MAX < {most_bytes}\n#error {message}\n#endif")
     return sections
 
 

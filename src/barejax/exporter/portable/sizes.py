@@ -35,6 +35,15 @@ class SizeWriter:
         function = self._helpers.function(f"size_{name}", "int64_t", "int64_t a, int64_t b", *body)
         return f"{function}({left}, {right})"
 
+    def is_within(self, size: str, most: str) -> str:
+        helper = self._helpers.function(
+            "size_is_within",
+            "bool",
+            "int64_t size, int64_t most",
+            "return size >= 0 && size <= most;",
+        )
+        return f"{helper}({size}, {most})"
+
     def _plain(self, name: str, left: object, right: object) -> str:
         if name == "add":
             return f"({left} + {right})".replace("+ -", "- ")

@@ -9,7 +9,7 @@ from barejax.backend.c import helpers, syntax
 from barejax.backend.c.branching import Branching
 from barejax.backend.c.functions import FunctionPrinter
 from barejax.backend.c.storage import Storage
-from barejax.backend.c.syntax import signed_type
+from barejax.backend.c.syntax import definition, signed_type
 from barejax.backend.identifiers import Namer, c_string, comment_text
 from barejax.backend.scalar import program as scalar
 from barejax.backend.scalar.program import Invoke, Procedure, Value, walk
@@ -22,7 +22,8 @@ from barejax.exporter.header import c_type
 from barejax.exporter.interface import STATUSES, array_of
 from barejax.exporter.job import Job
 from barejax.exporter.portable import requirements
-from barejax.exporter.portable.entry_points import EntryPoints, definition
+from barejax.exporter.portable.entry_points import EntryPoints
+from barejax.exporter.portable.measures import helper_name
 
 _OF_MATH_H = r"\b(sqrt|fabs|INFINITY|NAN)f?\b"
 _LONGEST_STRING = 1000  # Characters. C99 promises 4,095 bytes.
@@ -62,8 +63,12 @@ class _File:
             self.storage.global_name(x) for each in programs for x in each.global_arrays()
         )
         self._printed: dict[str, str] = {}
+        self._number = self._first_failure = 0  # Of the function that is being printed.
 
-    def _global_name(self, array: scalar.Array) -> str:
+    def _helper(self, role: str) -> str:
+        return helper_name(role, self._library.functions[self._number].interface)
+
+    def _global_name(self, array: scalar.ArrayValue) -> str:
         return self._globals(f"{self._name} {self._constants.name_of(array) or 'table'}")
 
     def text(self) -> str:
@@ -79,7 +84,10 @@ class _File:
         arrays = (
             x for f in job.library.functions for x in (*f.interface.inputs, *f.interface.outputs)
         )
-        needs = requirements.tests(self._procedures, set(map(c_type, arrays)), storage.most_items)
+        most_bytes = max(
+            storage.most_bytes, *(x.measures.fixed_bytes or 0 for x in self._functions)
+        )
+        needs = requirements.tests(self._procedures, set(map(c_type, arrays)), most_bytes)
         used = {x for text in (*tables, *code) for x in re.findall(_OF_MATH_H, text)}
         includes = ["float", "limits", *["math"] * bool(used), "stdbool", "string"]
         needs += [requirements.SPECIAL_VALUES] * bool(used & {"INFINITY", "NAN"})
@@ -112,22 +120,22 @@ class _File:
                 self._printed[name] = self._declaration(procedure)
             elif procedure is program.main:
                 self._print(
-                    procedure, f"int {function.helper('run')}", [*leading, *function.open_results]
+                    procedure, f"int {self._helper('run')}", [*leading, *function.open_results]
                 )
             elif procedure.is_pure:
                 result = signed_type(procedure.returns[0].scalar).name
                 self._print(procedure, f"inline {result} {name}", leading)
             else:
                 self._print(procedure, f"int {name}", leading)
-        if function.is_measured:
-            self._print(program.workspace_size, f"int64_t {function.helper('planned')}", [])
+        if function.measures.is_measured:
+            self._print(program.workspace_size, f"int64_t {self._helper('planned')}", [])
 
     def _print(self, procedure: Procedure, start: str, leading: Sequence[str]) -> None:
         if start in self._printed:
             return
         function = self._functions[self._number]
         is_main = procedure is function.program.main
-        own = [*function.names.values(), *(x.rpartition(" ")[2].lstrip("*") for x in leading)]
+        own = [*function.names.values(), *map(syntax.declared_name, leading)]
         printer = FunctionPrinter(
             procedure, self, Namer(*self._taken, *own * is_main), function.names
         )
@@ -141,8 +149,9 @@ class _File:
         return f"{syntax.prototype(f'{result} {external.name}', types or ['void'])};"
 
     def _type_name(self, value: Value) -> str:
-        is_array = isinstance(value, scalar.Array)
-        return (self.storage.pointer_type(value) if is_array else signed_type(value.scalar)).name  # type: ignore[arg-type]
+        if isinstance(value, scalar.ArrayValue):
+            return self.storage.pointer_type(value).name
+        return signed_type(value.scalar).name
 
     def status(self, code: int) -> str:
         if code < abi.FIRST_FAILURE:
@@ -152,10 +161,9 @@ class _File:
         return f"return {code - abi.FIRST_FAILURE + self._first_failure}; /* {about} */"
 
     def callee(self, procedure: Procedure) -> tuple[str, list[str]]:
-        function = self._functions[self._number]
         if procedure.body is None or procedure.is_pure:
             return procedure.name.replace(".", "_"), []
-        return function.helper(procedure.name), ["barejax_heap"] * (procedure in self._growing)
+        return self._helper(procedure.name), ["barejax_heap"] * (procedure in self._growing)
 
     def service(self, call: Invoke, arguments: Sequence[str], result: str) -> list[str]:
         if call.callee == scalar.RESERVE:

@@ -49,7 +49,7 @@ class Scratch:
 
 def write_nest(kernel: Kernel, shapes: Shapes, target: Target, scratch: Scratch) -> None:
     if not any(axis.extent == 0 for axis in kernel.parallel):
-        _Nest(kernel, shapes, target, scratch).write()
+        _KernelLoops(kernel, shapes, target, scratch).write()
 
 
 def _each(start: Bound, stop: Bound, body: Callable[[ir.Value], None], step: int = 1) -> None:
@@ -77,7 +77,7 @@ def _in_any_order(combiner: Apply) -> Apply:
     return Apply(combiner.name, combiner.operands, combiner.type, attributes, combiner.location)
 
 
-class _Nest:
+class _KernelLoops:
     """Chooses the order of a kernel's loops, and writes them."""
 
     def __init__(self, kernel: Kernel, shapes: Shapes, target: Target, scratch: Scratch) -> None:
