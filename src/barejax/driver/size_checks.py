@@ -25,6 +25,7 @@ _DIM_FILE = shape_poly.__file__
 _CAPTURE_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "capture", "")
 # These keep capture's own records. Like JAX, they take sizes that may be equal for different ones.
 _BOOKKEEPING = tuple(os.path.join(_CAPTURE_FOLDER, name, "") for name in ("arrays", "join"))
+_BOOKKEEPING += (os.path.join(_CAPTURE_FOLDER, "functions", "sharing.py"),)
 _TRUTH_TESTS = ("TO_BOOL", "UNARY_NOT", "_IF_TRUE", "_IF_FALSE", "_TRUE_OR_POP", "_FALSE_OR_POP")
 _REFUSALS = frozenset({"__int__", "__ge__", "__gt__", "__le__", "__lt__"})
 _INT_TYPES = frozenset({"int", "Integral", "integer", "Number", "Real"})

@@ -241,7 +241,9 @@ class FunctionPrinter:
             ):
                 self._codes[variable] = self._codes[initial]
             else:
-                default = "" if isinstance(variable, ArrayValue) or isinstance(loop, While) else "total"
+                default = (
+                    "" if isinstance(variable, ArrayValue) or isinstance(loop, While) else "total"
+                )
                 name = self._variable(variable, type_, default)
                 self._line(f"{_declared(type_, name)} = {code.text};")
 

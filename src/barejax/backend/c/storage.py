@@ -29,14 +29,20 @@ _BYTE = CType("unsigned char")
 class Storage:
     """For the functions of one file. `name_for` gives a new name for a global array."""
 
-    def __init__(self, procedures: Sequence[Procedure], name_for: Callable[[ArrayValue], str]) -> None:
+    def __init__(
+        self, procedures: Sequence[Procedure], name_for: Callable[[ArrayValue], str]
+    ) -> None:
         self.helpers = Helpers()
-        self.by_value: dict[ArrayValue, CType] = {}  # The parameters that are passed as their one item.
+        self.by_value: dict[
+            ArrayValue, CType
+        ] = {}  # The parameters that are passed as their one item.
         self._aliases, self._name_for = Aliases(procedures), name_for
         self._types: dict[ArrayValue, CType] = {}
         self._globals: dict[tuple[str, bytes, bool], tuple[str, ArrayValue]] = {}
         statements = list(walk(x for procedure in procedures for x in procedure.body or ()))
-        arrays = {x: None for each in statements for x in each.inputs() if isinstance(x, ArrayValue)}
+        arrays = {
+            x: None for each in statements for x in each.inputs() if isinstance(x, ArrayValue)
+        }
         self.most_items = max((x.count or 0 for x in arrays), default=0)
         self.most_bytes = max(((x.count or 0) * x.scalar.dtype.itemsize for x in arrays), default=0)
         self._pointed_to = {

@@ -27,7 +27,9 @@ def _flows(statement: Statement) -> list[tuple[ArrayValue, ArrayValue]]:
     return [(a, b) for a, b in pairs if isinstance(a, ArrayValue) and isinstance(b, ArrayValue)]
 
 
-def _reached(starts: Iterable[ArrayValue], edges: dict[ArrayValue, list[ArrayValue]]) -> list[ArrayValue]:
+def _reached(
+    starts: Iterable[ArrayValue], edges: dict[ArrayValue, list[ArrayValue]]
+) -> list[ArrayValue]:
     found = list(seen := dict.fromkeys(starts))
     for array in found:
         found += (new := [x for x in dict.fromkeys(edges.get(array, ())) if x not in seen])

@@ -401,7 +401,9 @@ class _FunctionReader:
         ]
         return replace(source, sizes=sizes, strides=tuple(strides) or (ZERO,) * len(sizes))
 
-    def _places(self, memref: ir.Value, indices: Sequence[ir.Value]) -> list[tuple[ArrayValue, Index]]:
+    def _places(
+        self, memref: ir.Value, indices: Sequence[ir.Value]
+    ) -> list[tuple[ArrayValue, Index]]:
         window, count = self._windows[memref], len(part_types(memref.type.element_type))
         element = window.offset + expression.address(self._indices(indices), window.strides)
         return [(window.array, element * count + k) for k in range(count)]

@@ -29,7 +29,10 @@ class Datapath:
     """`failures` has the condition and the code of each, in the order in which they count."""
 
     def __init__(
-        self, net: Netlist, memories: Mapping[ArrayValue, Memory], tables: Mapping[Pipeline, Timetable]
+        self,
+        net: Netlist,
+        memories: Mapping[ArrayValue, Memory],
+        tables: Mapping[Pipeline, Timetable],
     ) -> None:
         self.net, self.memories, self._tables = net, memories, tables
         self.units: dict[tuple[UnitKind, int], SharedUnit] = {}

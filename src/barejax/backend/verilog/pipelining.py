@@ -32,7 +32,7 @@ from barejax.backend.verilog import nests
 from barejax.backend.verilog.circuit import Design, Fail, Fetch, Pipeline, Put
 from barejax.backend.verilog.nests import PerfectNest
 from barejax.backend.verilog.operators import HardwareEmitter
-from barejax.backend.verilog.planning import Around, ReadDemand, PipelinePlan, PipelinePlanner
+from barejax.backend.verilog.planning import Around, PipelinePlan, PipelinePlanner, ReadDemand
 from barejax.backend.verilog.sums import SumsInVariables
 from barejax.pipeline.kernel.expression import Index
 
@@ -170,7 +170,11 @@ class _Pipeliner(Copier):
         return lasts
 
     def _iteration(
-        self, plan: PipelinePlan, counters: Sequence[Value], trips: Value, variables: Sequence[Value]
+        self,
+        plan: PipelinePlan,
+        counters: Sequence[Value],
+        trips: Value,
+        variables: Sequence[Value],
     ) -> list[Value]:
         """Emits one, and returns the variables' next values. `trips` are the innermost loop's."""
         emit, nest, carries = self.emit, plan.nest, plan.nest.carries

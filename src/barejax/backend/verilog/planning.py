@@ -6,7 +6,16 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from barejax.backend.scalar.builder import linear
-from barejax.backend.scalar.program import ArrayValue, Block, Exit, For, Operation, Read, has_loops, walk
+from barejax.backend.scalar.program import (
+    ArrayValue,
+    Block,
+    Exit,
+    For,
+    Operation,
+    Read,
+    has_loops,
+    walk,
+)
 from barejax.backend.verilog import nests, sums
 from barejax.backend.verilog.nests import PerfectNest
 from barejax.backend.verilog.units import FLOAT_SUM_LATENCY, unit_for
@@ -100,7 +109,9 @@ class PipelinePlanner:
         rounded = 1 << (lanes - 1).bit_length()
         lanes = rounded if rounded <= self._lanes and lanes < trips else lanes
         is_long = _steps(nest, lanes) * (FLOAT_SUM_LATENCY - 1) > _JOINING_CYCLES
-        return PipelinePlan(nest, lanes, FLOAT_SUM_LATENCY if is_long and _carries_floats(nest) else 1)
+        return PipelinePlan(
+            nest, lanes, FLOAT_SUM_LATENCY if is_long and _carries_floats(nest) else 1
+        )
 
     def _around(self, alone: PipelinePlan, around: Around) -> Around | None:
         """With its turns, unless the nest is faster in a pipeline of its own."""

@@ -60,7 +60,9 @@ def receive(
     return ends[-1] if ends else start
 
 
-def send(net: Netlist, ports: Sequence[Port], memories: Mapping[ArrayValue, Memory], start: str) -> str:
+def send(
+    net: Netlist, ports: Sequence[Port], memories: Mapping[ArrayValue, Memory], start: str
+) -> str:
     """Returns the pulse of the last beat. Each array takes a cycle more, to load its first item."""
     net.comment("The results, which are zeros after a failure.")
     index, beat = _index(net, ports), "m_axis_tvalid && m_axis_tready"

@@ -53,6 +53,9 @@ class Measures:
         axes = [self._sizes.axis(x) for x in self.dynamic_axes()]
         return f"{helper_name('planned', self._interface)}({', '.join([*axes, '1'])})"
 
+    def _returned(self, total: str) -> str:
+        return f"return {self._sizes.is_within(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;"
+
     def _measuring(self) -> list[str]:
         if not self.is_measured:
             return []
@@ -73,9 +76,7 @@ class Measures:
         body += [
             f"{total} = {sizes.checked('add', total, sizes.checked_bytes(x))};" for x in self.saved
         ]
-        body.append(
-            f"return {self._sizes.is_within(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;"
-        )
+        body.append(self._returned(total))
         about = "/* SIZE_MAX if a size is out of range. */\n"
         start = f"static size_t {helper_name('least_workspace', self._interface)}"
         return [about + definition(start, self._symbols()[0], body)]
@@ -91,7 +92,5 @@ class Measures:
             for array in self._interface.inputs:
                 copies = sizes.checked("mul", sizes.checked_bytes(array), workspace.SPARE_COPIES)
                 body.append(f"{total} = {sizes.checked('add', total, copies)};")
-            body.append(
-                f"return {self._sizes.is_within(total, 'PTRDIFF_MAX')} ? (size_t){total} : SIZE_MAX;"
-            )
+            body.append(self._returned(total))
         return definition(f"size_t {self._interface.name}_workspace_size", self._symbols()[0], body)
