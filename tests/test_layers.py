@@ -70,14 +70,13 @@ LAYERS = {
         "__init__",
     ],
     "barejax.backend.verilog": [
-        "circuit netlist units nests",
+        "__init__ circuit netlist units nests",
         "operators memories sums logic",
         "planning",
         "pipelining banks",
         "scheduling resources",
         "datapath streams",
         "module",
-        "__init__",
     ],
     "barejax.quantum": [
         "gates",
