@@ -12,6 +12,7 @@ import numpy as np
 from barejax.backend.codegen import LlvmModule, target_machine
 from barejax.backend.helpers import missing_helpers
 from barejax.backend.host import describe, host_target
+from barejax.backend.narrow_bits import as_integers
 from barejax.emit import ops
 from barejax.mlir import ir
 from barejax.pipeline.to_llvm.translate import to_llvm_text
@@ -63,7 +64,7 @@ def compile_source(source, target, expand=True):
         if expand:
             expand_math(module, target)
         module.operation.verify()
-        text = to_llvm_text(module, target)
+        text = as_integers(to_llvm_text(module, target))
     return LlvmModule(target, text, missing_helpers(text, target)).optimize()
 
 

@@ -9,6 +9,7 @@ import pytest
 from math_accuracy import FLOATS, any_floats
 from math_kernels import HOST, PLAIN, compile_source, loop_source, run
 
+import barejax
 from barejax.backend.helpers import missing_helpers
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -80,3 +81,15 @@ def test_two_objects_with_helpers_link_together(tmp_path):
         }""")
     subprocess.run(["cc", "main.c", "first.o", "second.o", "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "main"]).returncode == 0
+
+
+@each_narrow
+def test_a_constant_reaches_a_kernel_that_is_compiled_apart_from_its_caller(narrow):
+    def many_kernels(x, y):
+        rows = [getattr(jnp, f)(x) for f in "tanh arcsinh cbrt floor ceil rint trunc sign".split()]
+        rows += [getattr(jnp, f)(abs(x)) for f in ("log", "log1p", "log2")]
+        return jnp.stack([jnp.hypot(x, y), *rows])
+
+    x, y = np.linspace([-2, 3], [2.5, 1], 19).T.astype(narrow)
+    results = barejax.jit(many_kernels, shapes=("n", "n"))(x, y), many_kernels(x, y)
+    np.testing.assert_allclose(*(np.asarray(z, float) for z in results), rtol=0.03)

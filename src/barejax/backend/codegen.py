@@ -12,7 +12,6 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from barejax.backend.narrow_bits import as_integers
 from barejax.core.interrupts import wait_for_module
 from barejax.core.target import Target
 
@@ -90,7 +89,6 @@ class LlvmModule:
         self._target = target
         self._machine = target_machine(target)
         self._context = llvm.create_context()
-        texts = (as_integers(texts[0]), *texts[1:])
         parts = [llvm.parse_assembly(text, self._context) for text in texts]
         # In a reference cycle the context could otherwise be freed before its modules.
         weakref.finalize(self, _close_in_order, *parts, self._context)

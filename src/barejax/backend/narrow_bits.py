@@ -13,7 +13,10 @@ _ARITHMETIC = re.compile(
 
 
 def as_integers(ir_text: str) -> str:
-    """The text with i16 for each of the two types that it does not compute on."""
+    """The text with i16 for each of the two types that it does not compute on.
+
+    It must be the whole program, since a caller and its callee have to agree on the registers.
+    """
     return _replace(_replace(ir_text, "half", "f16", "H"), "bfloat", "bf16", "R")
 
 

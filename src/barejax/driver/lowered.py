@@ -12,6 +12,7 @@ from functools import cached_property
 from barejax.backend import isolated
 from barejax.backend.codegen import LlvmModule
 from barejax.backend.helpers import missing_helpers
+from barejax.backend.narrow_bits import as_integers
 from barejax.backend.partition import partition
 from barejax.backend.scalar.program import Program
 from barejax.backend.scalar.reader import read_program
@@ -258,7 +259,7 @@ class Lowered:
         if debug_lines:
             add_debug_lines(unit.module)
         with self._blaming(self._suspects()):
-            text = translate(unit.module)
+            text = as_integers(translate(unit.module))
         helpers, metadata = missing_helpers(text, self.options.target), unit.metadata
         if self._is_extended:  # Nothing is known of the code that users have added.
             metadata = replace(metadata, scalar_loops=True, brief=False)
