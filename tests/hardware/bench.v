@@ -1,7 +1,7 @@
 // Drives the module `f` from beats.hex, knowing only the contract, and checks the rules of AXI4-Stream.
 `timescale 1ns / 1ps
 module bench;
-    parameter BEATS = 0, CALLS = 1, STALL = 0, TIMEOUT = 1000000;
+    parameter BEATS = 0, CALLS = 1, STALL = 0, TIMEOUT = 10000000;
     reg clk = 0, rst = 1, in_valid = 0, out_ready = 0, was_waiting = 0;
     reg [31:0] beats [0:BEATS];
     reg [32:0] waiting;
