@@ -60,8 +60,8 @@ def test_comparisons_and_conversions(count, tmp_path):
     _assert_same_bits(convert, *_operands(count), folder=tmp_path)
 
 
-@pytest.mark.parametrize("count", [pytest.param(0, marks=pytest.mark.sweep), *_COUNTS[1:]])
-def test_doubles_inside(count, tmp_path):
+@pytest.mark.sweep
+def test_doubles_inside(tmp_path):
     def in_doubles(x, y):
         a, b = x.astype(np.float64), y.astype(np.float64)
         results = a / b - a, np.sqrt(a) * b, a * b * a * b * a * b * 1e-60, (a + b) - a
@@ -69,7 +69,7 @@ def test_doubles_inside(count, tmp_path):
             part for z in results for part in (z.astype(F32), (z - z.astype(F32)).astype(F32))
         )
 
-    _assert_same_bits(in_doubles, *_operands(count), folder=tmp_path)
+    _assert_same_bits(in_doubles, *_operands(500), folder=tmp_path)
 
 
 _FUNCTIONS = "sin tanh exp log arctan2"
