@@ -74,8 +74,9 @@ def _compare(machine, name):
         assert (outcome.code, outcome.message) == (0, "success"), name
         for actual, expected in zip(outcome.results + outcome.inputs, results + after, strict=True):
             assert_close(actual, expected)
-        # The figure leaves out the test's own frame, and the helpers for soft floats.
-        assert machine.stack <= (machine.exported[name].stack_bytes or 0) + 256, name
+        # The figure leaves out the test's frame and the compiler runtime's: on a Cortex-M0,
+        # 96 bytes and, for a 64-bit division, 200.
+        assert machine.stack <= (machine.exported[name].stack_bytes or 0) + 320, name
 
 
 def test_results_match_the_jit(machine):
