@@ -5,13 +5,13 @@ from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
 from barejax.quantum.compiler import dialect
 from barejax.quantum.qir.native_gates import INSTRUCTIONS
+from barejax.quantum.qir.outputs import PLACEHOLDER
 
 
 def to_calls(module: ir.Module) -> None:
     declared: set[str] = set()
 
     def call(name: str, operands: ops.Values, *results: ir.Type) -> ops.Values:
-        name = f"__quantum__{name}"
         if name not in declared:
             declared.add(name)
             with ir.InsertionPoint(module.body):
@@ -22,23 +22,24 @@ def to_calls(module: ir.Module) -> None:
         gate = dialect.read_gate(operation)
         qubits = map(_pointer, (*gate.controls, *gate.wires))
         instruction = INSTRUCTIONS[gate.name, len(gate.controls)]
-        call(f"qis__{instruction}", [*map(_widened, gate.parameters), *qubits])
+        call(f"__quantum__qis__{instruction}", [*map(_widened, gate.parameters), *qubits])
 
     def measure(operation: ir.Operation) -> None:
+        # The outcome is read at once, so any result will do.
         qubit, result = _pointer(operation.operands[1]), _pointer(0)
-        call("qis__mz__body", [qubit, result])
+        call("__quantum__qis__mz__body", [qubit, result])
         if operation.attributes["reset"].value:
-            call("qis__reset__body", [qubit])
-        (outcome,) = call("rt__read_result", [result], types.integer(1))
+            call("__quantum__qis__reset__body", [qubit])
+        (outcome,) = call("__quantum__rt__read_result", [result], types.integer(1))
         operation.result.replace_all_uses_with(outcome)
 
     def record(operation: ir.Operation) -> None:
         kind, operands = operation.attributes["kind"].value, list(operation.operands)[1:]
         if kind == "qubit":
-            call("qis__mz__body", list(map(_pointer, operands)))
+            call("__quantum__qis__mz__body", list(map(_pointer, operands)))
             return
-        value = _pointer(operands[0]) if kind == "result" else _widened(operands[0])
-        call(f"rt__{kind}_record_output", [value, _pointer(0)])
+        value = _pointer(operands[0]) if kind.startswith("result:") else _widened(operands[0])
+        call(PLACEHOLDER + kind, [value])
 
     lowerings = {"quantum.gate": apply, "quantum.measure": measure, "quantum.record": record}
     for allocation in dialect.registers(module, dialect.HARDWARE):

@@ -1,60 +1,28 @@
-"""Makes the text of an adaptive-profile QIR module."""
+"""Makes the text of a QIR module, in the adaptive profile if the program fits it."""
 
 import re
 
-import llvmlite.binding as llvm
-
 from barejax.autodiff.reading import all_equations
 from barejax.backend.codegen import LlvmModule
-from barejax.core import abi
 from barejax.core.errors import CompileError
 from barejax.core.sites import Failure
-from barejax.core.target import Target
 from barejax.exporter import header
 from barejax.exporter.job import Job
 from barejax.exporter.kinds import KINDS, Files, Kind
 from barejax.quantum import primitives
+from barejax.quantum.qir import capabilities, entry_point, outputs
+from barejax.quantum.qir.capabilities import Capabilities
+from barejax.quantum.qir.entry_point import TARGET
 from barejax.quantum.qir.shot import one_shot
 
-# No machine in particular: 64-bit pointers, and no vectors.
-_TARGET = Target("x86_64-unknown-linux-gnu", small_code=True)
-
-_ENTRY = """
-declare void @__quantum__rt__initialize(ptr)
-declare i32 @{entry}(ptr, ptr, ptr, ptr)
-define i32 @{host}(ptr %context, i32 %number, ptr %buffers, ptr %sizes) alwaysinline {{
-  ret i32 0
-}}
-define i64 @{name}() {{
-entry:
-  %workspace = alloca [{workspace} x i8], align {alignment}
-  call void @__quantum__rt__initialize(ptr null)
-  %status = call i32 @{entry}(ptr null, ptr null, ptr null, ptr %workspace) alwaysinline
-  %failed = icmp ne i32 %status, 0
-  %code = zext i1 %failed to i64
-  ret i64 %code
-}}
-"""
-# Back ends embed older versions of LLVM, which know none of these hints. All may be left out.
-_HINTS = re.compile(
-    r" (?:nuw|nsw|nusw|nneg|disjoint|samesign|noundef|noalias|nonnull|readonly|writeonly|tail"
-    r"|local_unnamed_addr|(?:range|captures|initializes)\((?:[^()]|\([^()]*\))*\)|#\d+)(?=[\s,)])"
-    r"|, ![\w.]+ !\d+"
-)
-_NOT_PORTABLE = ("attributes ", "!", "target ", "; ", "source_filename")
-_LIFETIMES = re.compile(r"^.* @llvm\.lifetime\..*\n", re.MULTILINE)  # LLVM 22 changed their type.
-_FLAGS = """
-!llvm.module.flags = !{!0, !1, !2, !3, !4, !5, !6, !7, !8}
-!0 = !{i32 1, !"qir_major_version", i32 2}
-!1 = !{i32 7, !"qir_minor_version", i32 0}
-!2 = !{i32 1, !"dynamic_qubit_management", i1 false}
-!3 = !{i32 1, !"dynamic_result_management", i1 false}
-!4 = !{i32 5, !"int_computations", !{!"i32", !"i64"}}
-!5 = !{i32 5, !"float_computations", !{!"float", !"double"}}
-!6 = !{i32 7, !"backwards_branching", i2 3}
-!7 = !{i32 7, !"multiple_target_branching", i1 true}
-!8 = !{i32 7, !"multiple_return_points", i1 true}
-"""
+# The loops that compute larger arrays take LLVM minutes to unroll.
+_MOST_BYTES_TO_UNROLL = 2048
+# The parameters that the specification marks, and the group of "irreversible".
+_DECLARATIONS = {
+    "void @__quantum__qis__mz__body": "(ptr, ptr writeonly) #1",
+    "void @__quantum__qis__reset__body": "(ptr) #1",
+    "i1 @__quantum__rt__read_result": "(ptr readonly)",
+}
 
 
 def _build(job: Job) -> Files:
@@ -70,33 +38,42 @@ def _build(job: Job) -> Files:
             job.lowered.captured.location,
             "Give the array a fixed size.",
         )
-    names = {"entry": abi.ENTRY, "host": abi.HOST, "name": job.name}
-    entry = _ENTRY.format(**names, workspace=facts.workspace_bytes, alignment=abi.ALIGNMENT)
-    linked = LlvmModule(_TARGET, *texts, entry)
-    for function in linked.module.functions:
-        if not function.is_declaration and function.name != job.name:
-            function.linkage = llvm.Linkage.internal
-    # LLVM's full optimiser would unroll the loops and vectorise what is left.
-    text = _as_qir(linked.optimize(fully=False).text(), job)
+    with job.progress("optimising"):
+        joined = entry_point.joined(texts, job.name, facts.workspace_bytes)
+        text, needs = _finished(joined, job.name)
+        is_small = facts.workspace_bytes + facts.stack_bytes <= _MOST_BYTES_TO_UNROLL
+        if needs.beyond and needs.loops and is_small:
+            # What a loop takes from an array, or computes from its counter, may turn constant.
+            other, its_needs = _finished(entry_point.unrolled(joined, job.name), job.name)
+            if not its_needs.beyond:
+                text, needs = other, its_needs
     about = "Runs one shot, given a QIR runtime. Returns 0, or 1 if the shot has failed."
     declarations = header.plain_header(job.name, about, f"int64_t {job.name}(void);")
-    return {f"{job.name}.ll": text, f"{job.name}.h": declarations}
+    return {f"{job.name}.ll": _annotated(text, needs, job), f"{job.name}.h": declarations}
 
 
-def _as_qir(text: str, job: Job) -> str:
-    text = _LIFETIMES.sub("", text)
-    lines = (line for line in text.splitlines() if not line.startswith(_NOT_PORTABLE))
-    kept = (line if line.startswith("@") else _HINTS.sub("", f"{line}\n")[:-1] for line in lines)
-    text = "\n".join(kept).strip().replace(f"@{job.name}()", f"@{job.name}() #0")
-    text = re.sub(r"(?m)^declare void @__quantum__qis__(mz|reset)__body.*", r"\g<0> #1", text)
-    equations = list(all_equations(job.lowered.captured.jaxpr))
+def _finished(joined: str, name: str) -> tuple[str, Capabilities]:
+    text = entry_point.finished(joined, name)
+    parsed = LlvmModule(TARGET, text)
+    return text, capabilities.needed_by(parsed.module)
+
+
+def _annotated(text: str, needs: Capabilities, job: Job) -> str:
+    """With the attributes and the module flags."""
+    text = text.replace(f"define i64 @{job.name}()", f"define i64 @{job.name}() #0")
+    for function, rest in _DECLARATIONS.items():
+        text = re.sub(rf"(?m)^declare {function}\(.*", f"declare {function}{rest}", text)
+    if needs.beyond:
+        text = f"; Outside the adaptive profile: {', '.join(sorted(needs.beyond))}.\n\n{text}"
+    equations = all_equations(job.lowered.captured.jaxpr)
     qubits = next(x.params["qubits"] for x in equations if x.primitive is primitives.circuit_p)
-    results = 1 + sum(x.params.get("kind") == "qubit" for x in equations)
+    results = len(set(re.findall(r"call void @__quantum__qis__mz__body\(.*, (.*)", text)))
     return (
-        f'{text}\n\nattributes #0 = {{ "entry_point" "qir_profiles"="adaptive_profile" '
-        f'"output_labeling_schema" "required_num_qubits"="{qubits}" '
-        f'"required_num_results"="{results}" }}\nattributes #1 = {{ "irreversible" }}\n{_FLAGS}'
+        f'{text}\nattributes #0 = {{ "entry_point" "qir_profiles"="{needs.profile}" '
+        f'"output_labeling_schema"="{outputs.LABELING_SCHEMA}" "required_num_qubits"="{qubits}" '
+        f'"required_num_results"="{results}" }}\nattributes #1 = {{ "irreversible" }}\n\n'
+        f"{needs.module_flags()}"
     )
 
 
-KINDS["qir"] = Kind(_build, is_whole_program=True, closes=one_shot, target=lambda *_: _TARGET)
+KINDS["qir"] = Kind(_build, is_whole_program=True, closes=one_shot, target=lambda *_: TARGET)

@@ -1,5 +1,6 @@
 """Traces a function that calls one QNode into one shot, which records what the QNode returns."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -22,6 +23,7 @@ from barejax.quantum.primitives import Wire, are_constant
 from barejax.quantum.program import measurements, walking
 from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
 from barejax.quantum.program.measurements import Measurement
+from barejax.quantum.qir import outputs
 from barejax.quantum.qir.native_gates import TO_Z, Translator
 
 _ONE_CALL = "Export the QNode, or a function that calls it once and returns what it gives."
@@ -119,16 +121,18 @@ def _bases(measurement: Measurement) -> list[tuple[Wire, str]]:
 
 
 def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Array]) -> None:
-    def record(kind: str, *operands: ArrayLike) -> None:
-        primitives.record_p.bind(*operands, kind=kind)
+    counter = itertools.count()
 
-    def record_number(value: ArrayLike) -> None:
+    def record(kind: str, value: ArrayLike, *path: str) -> None:
+        primitives.record_p.bind(value, kind=outputs.describe(kind, next(counter), path))
+
+    def record_number(value: ArrayLike, *path: str) -> None:
         kind = {"b": "bool", "i": "int", "u": "int", "f": "double"}.get(jnp.result_type(value).kind)
         if kind is None:
             raise adapters.unsupported(
                 "QIR has no complex numbers to record", "Return the two parts."
             )
-        record(kind, jnp.asarray(value, {"bool": bool, "int": int, "double": float}[kind]))
+        record(kind, jnp.asarray(value, {"bool": bool, "int": int, "double": float}[kind]), *path)
 
     each, letters = [_bases(measurement) for measurement in wanted], dict[Wire, str]()
     for wire, letter in (basis for bases in each for basis in bases):
@@ -140,24 +144,26 @@ def _record(traced: Traced, wanted: Sequence[Measurement], values: Sequence[Arra
     for wire, letter in letters.items():
         for name in TO_Z[letter]:
             primitives.bind_gate(Gate(name, (wire,)))
-    # Result 0 is for the measurements within the circuit.
-    slots = {wire: np.int32(slot) for slot, wire in enumerate(letters, 1)}
+    slots = {wire: np.int32(slot) for slot, wire in enumerate(letters)}
     for wire, slot in slots.items():
-        record("qubit", np.int32(wire), slot)
+        primitives.record_p.bind(np.int32(wire), slot, kind="qubit")
     measured, numbers = iter(zip(wanted, each)), iter(values)
     if len(traced.are_measurements) > 1:
         record("tuple", np.int32(len(traced.are_measurements)))
-    for is_measurement in traced.are_measurements:
+    returned = traced.assemble([0] * len(wanted), [0] * len(values))
+    leaves = jax.tree.leaves_with_path(returned)
+    for is_measurement, (keys, _) in zip(traced.are_measurements, leaves, strict=True):
+        path = [jax.tree_util.keystr((key,), simple=True) for key in keys]
         measurement, bases = next(measured) if is_measurement else (None, [])
         value = next(numbers) if measurement is None else measurement.values
         if value is None:
-            record("array", np.int32(len(bases)))
-            for wire, _ in bases:
-                record("result", slots[wire])
+            record("array", np.int32(len(bases)), *path)
+            for index, (wire, _) in enumerate(bases):
+                record("result", slots[wire], *path, str(index))
         elif isinstance(value, list) or np.ndim(value):
             items = value if isinstance(value, list) else list(value.ravel())
-            record("array", np.int32(len(items)))
-            for item in items:
-                record_number(item)
+            record("array", np.int32(len(items)), *path)
+            for index, item in enumerate(items):
+                record_number(item, *path, str(index))
         else:
-            record_number(value)
+            record_number(value, *path)
