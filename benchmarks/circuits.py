@@ -191,7 +191,7 @@ def race(names, python):
             np.testing.assert_allclose(our_results, their_results, atol=1e-9)
             our, their = np.min([(ours.later_call(), ask()) for _ in range(ROUNDS)], axis=0)
             calls = f"{our * 1e6:,.1f} µs | {their * 1e6:,.0f} µs | {their / our:.1f}x"
-            print(f"| {name} | {calls} | {our_start:.1f} s | {their_start:.1f} s |", flush=True)
+            print(f"| {name} | {calls} | {our_start:.2f} s | {their_start:.2f} s |", flush=True)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ LAYERS = {
         "vectorize scalarize",
         "vector_math",
         "to_llvm",
-        "user_passes",
+        "libraries user_passes",
         "compilation",
         "rows runners",
         "stages",
@@ -80,6 +80,8 @@ LAYERS = {
     ],
     "barejax.quantum": [
         "gates",
+        "steps",
+        "simulator",
         "compiler",
         "primitives",
         "program",

@@ -30,7 +30,6 @@ OPAQUE_CALL = "barejax_opaque_call"
 # Each time that one of these is bound, it takes the width then in force.
 SIZE_READERS = frozenset(("dim_as_value", "dimension_size"))
 _CALLS = ("jit", "closed_call", "call", "eval_jaxpr")
-_WIDE = frozenset(map(jnp.dtype, ("int64", "uint64", "float64", "complex128")))
 
 
 class Frame:
@@ -121,7 +120,7 @@ def is_wider_than_set(jaxpr: ClosedJaxpr) -> bool:
     if x64_enabled():
         return False
     made = (variable.aval for equation in all_equations(jaxpr) for variable in equation.outvars)
-    return any(getattr(aval, "dtype", None) in _WIDE for aval in made)
+    return any(getattr(aval, "dtype", None) in jax_internals.WIDE_DTYPES for aval in made)
 
 
 def in_precision_of(jaxpr: ClosedJaxpr) -> AbstractContextManager[object]:

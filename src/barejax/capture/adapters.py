@@ -7,7 +7,8 @@ from barejax.capture.calls.registry import Effects, mark_library, overload_packa
 from barejax.capture.state.diagnosis import diagnose
 from barejax.capture.state.numbers import as_python, within
 from barejax.capture.state.scopes import TraceScope, control
-from barejax.capture.state.session import active, current, unsupported
+from barejax.capture.state.session import active, current, refuse_arguments, unsupported
+from barejax.capture.state.symbols import bound as size_bound_to
 from barejax.capture.state.unrolling import MOST_UNROLLED, unroll_any_within
 from barejax.capture.state.values import is_numeric
 
@@ -29,7 +30,9 @@ __all__ = [
     "overload_package",
     "read",
     "read_all",
+    "refuse_arguments",
     "register_adapter",
+    "size_bound_to",
     "unroll_any_within",
     "unsupported",
     "within",

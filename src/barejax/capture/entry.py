@@ -38,7 +38,14 @@ from barejax.capture.state.encoding import Encoded
 from barejax.capture.state.outer import Caller, Outer
 from barejax.capture.state.restart import Feature, RestartCapture, with_restarts
 from barejax.capture.state.scopes import Scopes, TraceScope
-from barejax.capture.state.session import HandedPasses, Session, Unreachable, active, current
+from barejax.capture.state.session import (
+    HandedPasses,
+    RefusedArguments,
+    Session,
+    Unreachable,
+    active,
+    current,
+)
 from barejax.capture.state.text import is_marked
 from barejax.capture.state.values import (
     Contents,
@@ -134,6 +141,7 @@ class _Attempt:
             self._assembly,
             self._unread_updates(jaxpr),
             passes=tuple(HandedPasses.current().passes),
+            refused_arguments=RefusedArguments.current().errors,
             for_fixed_sizes=deferral.FixedSizes.current().reason,
             largest_size=deferral.FixedSizes.current().largest,
             stacks=tuple(Stacks.current().by_name.values()),

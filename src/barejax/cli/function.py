@@ -6,15 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from barejax.capture import MODES
 from barejax.cli.examples import parse_example
 from barejax.cli.loading import load_function
 from barejax.core.errors import ArgumentError
+from barejax.core.jax_internals import WIDE_DTYPES
 from barejax.core.semantics import SEMANTICS
-
-_WIDE = {np.dtype(name) for name in ("int64", "uint64", "float64", "complex128")}
 
 
 class Request(NamedTuple):
@@ -55,7 +53,7 @@ def read(arguments: argparse.Namespace) -> Request:
     examples = [parse_example(text, scope) for text in arguments.arg]
     fn, name = load_function(arguments.function)
     _check_count(fn, name, len(examples))
-    x64 = arguments.x64 or any(getattr(example, "dtype", "") in _WIDE for example in examples)
+    x64 = arguments.x64 or any(getattr(example, "dtype", "") in WIDE_DTYPES for example in examples)
     options = {key: getattr(arguments, key) for key in ("checks", "capture", "semantics")}
     options["x64"] = x64 or None
     return Request(

@@ -99,4 +99,5 @@ class Metadata:
     buffers: tuple[PlannedBuffer, ...] = ()
     remarks: tuple[str, ...] = ()  # What is slower than it looks, each with the user's line.
     externals: tuple[str, ...] = ()  # The C symbols that users' passes and rules refer to.
+    libraries: tuple[str, ...] = ()  # Those of `pipeline.libraries` that the JIT must link it to.
     strided_inputs: tuple[int, ...] = ()  # Those that the code takes with `Options.strides`.

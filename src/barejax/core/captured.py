@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from barejax.core.errors import Location
+from barejax.core.errors import Error, Location
 from barejax.core.jax_internals import ClosedJaxpr, PyTreeDef
 from barejax.core.semantics import Semantics
 from barejax.core.sources import Source
@@ -99,3 +99,5 @@ class Captured:
     largest_size: int | None = None  # It might also from any size that is larger than this.
     stacks: tuple[CallStack, ...] = ()
     state_use: StateUse = StateUse()
+    # What a call raises if it is given an array of such a type.
+    refused_arguments: Mapping[type, Error] = field(default_factory=dict)

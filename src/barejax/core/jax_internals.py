@@ -235,11 +235,22 @@ def scan_arity(params: dict[str, Any]) -> tuple[int, int]:
     return len(consts), len(carries)
 
 
+WIDE_DTYPES = frozenset(map(jax.numpy.dtype, ("int64", "uint64", "float64", "complex128")))
+
+
 def trace_flat(fn: Callable[..., object], avals: Sequence[Aval]) -> ClosedJaxpr:
-    """The jaxpr of a function of arrays, its results flattened."""
-    return jax.make_jaxpr(fn)(
-        *(jax.ShapeDtypeStruct(a.shape, a.dtype, weak_type=a.weak_type) for a in avals)
-    )
+    """The jaxpr of a function of arrays, its results flattened. No argument is narrowed."""
+    is_wide = x64_enabled()
+
+    def as_set(*arguments: object) -> object:
+        with jax.enable_x64(is_wide):
+            return fn(*arguments)
+
+    examples = [jax.ShapeDtypeStruct(a.shape, a.dtype, weak_type=a.weak_type) for a in avals]
+    if is_wide or WIDE_DTYPES.isdisjoint(x.dtype for x in examples):
+        return jax.make_jaxpr(fn)(*examples)
+    with jax.enable_x64():
+        return jax.make_jaxpr(as_set)(*examples)
 
 
 def equation_location(equation: Equation | None) -> Location | None:

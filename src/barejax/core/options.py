@@ -23,3 +23,8 @@ class Options:
     # For each input, the strides that it should be taken with, or None if it is contiguous. They
     # are not shown, because stored edits hold a digest of what is.
     strides: tuple[Strides | None, ...] = field(default=(), repr=False)
+
+    @property
+    def is_exported(self) -> bool:
+        """Whether the code must hold all that it needs, with no help from this process."""
+        return self.embed_limit is None

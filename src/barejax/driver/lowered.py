@@ -4,7 +4,7 @@ import copy
 import hashlib
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,6 +34,7 @@ from barejax.lowering.registry import (
 )
 from barejax.lowering.walker import mlir_location
 from barejax.mlir import ir
+from barejax.pipeline import libraries
 from barejax.pipeline.bufferize.strides import request_strides
 from barejax.pipeline.compilation import Compilation
 from barejax.pipeline.selection import disabled_passes, scheduled_passes
@@ -98,7 +99,7 @@ class Lowered:
             keeps_calls = all(isinstance(x.run, Edit) for x in stated)
             program = lower(captured, options, keeps_calls)
             self._rules = [f"the rule for `{name}`" for name in additions.rules]
-            self._dialects = loaded_dialects() if self._rules else []
+            self._dialects = loaded_dialects() if additions.is_used else []
             with self._blaming(self._rules):
                 if self._rules:
                     merge_declarations(program.module)
@@ -109,7 +110,8 @@ class Lowered:
         given = (*stated, *additions.passes)
         # An edit is of the stage as it is shown, which is before the passes that run on it.
         self._passes = sorted(given, key=lambda own: not isinstance(own.run, Edit))
-        self._is_extended = bool(self._rules or self._passes)
+        self._users_passes = [x for x in self._passes if x in (*stated, *additions.users_passes)]
+        self._is_extended = bool(self._rules or self._users_passes)
         self._link = [*(item for own in given for item in own.link), *additions.link]
         self.host_calls = program.host_calls
         self.constants = program.constants
@@ -213,7 +215,7 @@ class Lowered:
 
     def scalar_program(self) -> tuple[Program, Metadata]:
         """The "loops" stage, as the back ends that write source read it."""
-        for own in (x for x in self._passes if x.before == "asm"):
+        if own := next((x for x in self._passes if x.before == "asm"), None):
             raise CompileError(
                 f"the pass `{own.name}` is for the LLVM dialect, which C and Verilog never reach",
                 self.captured.location,
@@ -222,6 +224,7 @@ class Lowered:
         with self._unit(ends_at_loops=True) as unit:
             self._advance(unit, STAGES[: STAGES.index("loops") + 1])
             with self._blaming(self._suspects()):
+                libraries.define_in(unit.module, self.options)
                 program = read_program(unit.module, self.options.target, self.host_calls)
         grows, failures = program.store_count > 0, tuple(program.failures)
         return program, replace(unit.metadata, grows=grows, failures=failures)
@@ -238,9 +241,9 @@ class Lowered:
         parts = texts[:1] if self._is_extended else partition(texts[0])
         return Compiled(tuple(in_parallel(generate, parts)), metadata)
 
-    def link(self, metadata: Metadata) -> linking.Linked:
-        """Finds in this process the C symbols that the compiled code needs."""
-        return linking.resolve(metadata.externals, self._link, self.captured.location)
+    def link(self, metadata: Metadata, *tables: Mapping[str, int]) -> linking.Linked:
+        """Finds in `tables`, or in this process, the C symbols that the compiled code needs."""
+        return linking.resolve(metadata.externals, [*tables, *self._link], self.captured.location)
 
     @cached_property
     def _llvm_ir(self) -> tuple[tuple[str, ...], Metadata]:
@@ -250,7 +253,7 @@ class Lowered:
         with self._unit() as unit:
             self._advance(unit, STAGES)
             texts, metadata = self._translate(unit, debug_lines)
-        if self._is_extended:
+        if self._is_extended or self._link or metadata.libraries:
             texts = (edited and self._edited_llvm()) or texts
             metadata = replace(metadata, externals=linking.undefined_symbols(texts))
         return texts, metadata
@@ -258,12 +261,17 @@ class Lowered:
     def _translate(self, unit: Compilation, debug_lines: bool) -> tuple[tuple[str, ...], Metadata]:
         if debug_lines:
             add_debug_lines(unit.module)
+        used, metadata = libraries.used_by(unit.module), unit.metadata
         with self._blaming(self._suspects()):
             text = as_integers(translate(unit.module))
-        helpers, metadata = missing_helpers(text, self.options.target), unit.metadata
+        texts = [text, missing_helpers(text, self.options.target)]
+        if self.options.is_exported:
+            texts += [libraries.llvm_text(x, self.options, needs) for x, needs in used.items()]
+        else:
+            metadata = replace(metadata, libraries=tuple(used))
         if self._is_extended:  # Nothing is known of the code that users have added.
             metadata = replace(metadata, scalar_loops=True, brief=False)
-        return ((text, helpers) if helpers else (text,)), metadata
+        return tuple(filter(None, texts)), metadata
 
     def _optimized(self, texts: tuple[str, ...], metadata: Metadata) -> LlvmModule:
         with self._blaming(self._suspects()):
@@ -349,7 +357,7 @@ class Lowered:
                     unit.module.operation.verify()
 
     def _suspects(self) -> list[str]:
-        return [*self._rules, *(f"the pass `{own.name}`" for own in self._passes)]
+        return [*self._rules, *(f"the pass `{own.name}`" for own in self._users_passes)]
 
     @contextmanager
     def _blaming(self, suspects: list[str], where: str = "") -> Iterator[None]:

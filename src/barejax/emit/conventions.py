@@ -10,6 +10,9 @@ MAIN = "main"
 UPDATES = "barejax.updates"
 # On the declaration of a function that stands for a `HostCall`: that call's number.
 HOST_CALL = "barejax.host_call"
+# On the declaration of a function that stands for one of a library: the symbol of that one.
+LIBRARY_FUNCTION = "barejax.library_function"
+LIBRARY_WORK = "barejax.library_work"  # Beside it: an estimate of the work of a call.
 # On an update that the user wrote as a store, and which must thus happen in place: a
 # `tensor.insert`, or an `scf.execute_region` that keeps upstream's folds off its `insert_slice`.
 STORE = "barejax.store"

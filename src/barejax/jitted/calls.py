@@ -137,6 +137,9 @@ class SignatureCache:
             layouts = list(map(updates.strides_of, found.leaves(call), avals))
             specialization = code.find(call, semantics, avals, layouts)
             executable = specialization.executable(layouts)
+            for kind, error in executable.refused_arguments.items():
+                if any(issubclass(form.python_type, kind) for form in arrivals):
+                    raise error.with_traceback(None)
             return _Found(found, specialization, executable, avals, arrivals)
 
         return self._locked(call, attempt)

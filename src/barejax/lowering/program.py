@@ -75,7 +75,8 @@ def _lower(captured: Captured, options: Options, keeps_calls: bool) -> LoweredMo
         main = ops.function(conventions.MAIN, [], [], private=False)
     with ops.block(main.regions[0], [types.of_aval(aval) for aval in inputs]) as arguments:
         entry = main.regions[0].blocks[0]
-        program = ProgramState(module, CAPACITIES[options.target.pointer_bits], costs)
+        capacity = CAPACITIES[options.target.pointer_bits]
+        program = ProgramState(module, capacity, costs, options.is_exported)
         walker = Walker(program, Constants(entry, options.embed_limit), captured.location)
         start = walker.new_place()
         arguments = walker.symbols.bind_arguments(arguments, inputs, start)

@@ -1,6 +1,6 @@
 """The table from primitive to lowering rule."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -32,11 +32,14 @@ def rule(*names: str) -> Callable[[_Rule], _Rule]:
 
 @dataclass
 class Additions:
-    """What the users' rules that one program has run ask of its compilation."""
+    """What the added rules that one program has run ask of its compilation."""
 
     passes: list[Any] = field(default_factory=list)
     link: list[Any] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)  # The names of their primitives.
+    # Of the rules that are users': the names of their primitives, and their passes.
+    rules: list[str] = field(default_factory=list)
+    users_passes: list[Any] = field(default_factory=list)
+    is_used: bool = False
 
 
 _additions: ContextVar[Additions] = ContextVar("additions")
@@ -51,19 +54,28 @@ def collecting_additions() -> Iterator[Additions]:
         _additions.reset(token)
 
 
+def link_program_to(table: Mapping[str, object]) -> None:
+    """From an added rule: addresses of symbols, for the program that is being lowered alone."""
+    _additions.get().link.append(table)
+
+
 def add_user_rule(
     primitive: Primitive,
     fn: Callable[..., object],
     passes: Sequence[Any],
     dialects: Sequence[Any],
     link: Sequence[Any],
+    is_ours: bool = False,
 ) -> None:
+    """A rule that `is_ours` leaves, after its passes, only what our own pipeline reads."""
+
     def guarded(ctx: Any, /, *operands: ir.Value, **params: object) -> Results:
         additions, name = _additions.get(), f"the rule for `{primitive.name}`"
-        if not additions.rules:
+        additions.is_used = True
+        if not is_ours and primitive.name not in additions.rules:
             ir.Context.current.load_all_available_dialects()
-        if primitive.name not in additions.rules:
             additions.rules.append(primitive.name)
+            additions.users_passes.extend(passes)
         additions.passes.extend(x for x in passes if x not in additions.passes)
         additions.link.extend(x for x in link if x not in additions.link)
         try:
@@ -100,6 +112,7 @@ def load_dialects(dialects: Sequence[Any]) -> None:
     """Makes dialects that are defined in Python known to the current context."""
     for dialect in dialects:
         if not ir.Context.current.is_dialect_loaded(dialect.DIALECT_NAMESPACE):
+            ir.Context.current.get_dialect_descriptor("irdl")  # They are defined in its terms.
             dialect.load()
 
 

@@ -48,10 +48,12 @@ class ProgramState:
     module: ir.Module
     capacity: Capacity
     costs: CostModel
+    is_exported: bool
     host_calls: list[HostCall] = field(default_factory=list)
     declared: set[str] = field(default_factory=set)
     decompositions: dict[Hashable, ClosedJaxpr] = field(default_factory=dict)
     functions: dict[Hashable, tuple[Function, Constants]] = field(default_factory=dict)
+    shared: dict[Hashable, ir.Value] = field(default_factory=dict)  # What rules emit only once.
     # For code that recurs: the arguments that it holds, or None if it cannot be a function.
     held: dict[Hashable, set[int] | None] = field(default_factory=dict)
 

@@ -93,7 +93,7 @@ _ROOM_FOR_CODE = RunsWhen(
 )
 _EXPORTED = RunsWhen(
     "for code that holds its own constants",
-    lambda unit: unit.options.embed_limit is None and _has_pure_kernels(unit),
+    lambda unit: unit.options.is_exported and _has_pure_kernels(unit),
 )
 _FIRMWARE = RunsWhen("for firmware and C", _is_firmware)
 

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import EntryPoint
 from typing import Any
@@ -13,7 +13,7 @@ from pennylane.compiler.compiler import AvailableCompilers
 
 from barejax.capture import adapters
 from barejax.quantum import rules  # noqa: F401
-from barejax.quantum.frontend import recorder
+from barejax.quantum.frontend import devices, recorder, validation
 from barejax.quantum.frontend.qnode import call_qnode
 from barejax.quantum.frontend.recorder import Recorder, local
 from barejax.quantum.frontend.wires import label_key
@@ -21,8 +21,8 @@ from barejax.quantum.qir import kind  # noqa: F401
 
 # They keep no state but the queue, so a loop that calls them can stay a loop.
 _STATELESS = (
-    "_grad capture compiler control_flow math measurements numpy operation ops pauli queuing "
-    "templates wires workflow"
+    "_grad capture compiler control_flow gradients math measurements numpy operation ops "
+    "optimize.momentum_qng_qjit optimize.qng_qjit pauli queuing templates wires workflow"
 )
 # As in pyproject.toml, for a source tree that has not been installed.
 _ENTRY_POINTS = {
@@ -38,6 +38,8 @@ _captures = 0
 
 
 def _intercepted_construction(cls: type, /, *args: object, **kwargs: object) -> object:
+    if local.captures:
+        validation.check_construction(cls, args, kwargs)
     queue = recorder.active_recorder()
     if queue is None:
         return _construct(cls, *args, **kwargs)
@@ -91,7 +93,7 @@ def _intercepted_call(qnode: qml.QNode, /, *args: object, **kwargs: object) -> o
 
 
 @adapters.overload_package("pennylane")
-def _guard_call(callee: object, /, *_: object, **__: object) -> object:
+def _guard_call(callee: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     owner = getattr(callee, "__self__", None)
     module = type(owner).__module__
     is_optimizer = any(x.__module__.startswith("pennylane.optimize.") for x in type(owner).__mro__)
@@ -102,7 +104,7 @@ def _guard_call(callee: object, /, *_: object, **__: object) -> object:
             "Use Optax, or write the step with `jax.grad`.",
         )
     _guard_other_queues()
-    return NotImplemented
+    return devices.made(callee, *args, **kwargs)
 
 
 def _guard_other_queues() -> None:
@@ -152,5 +154,6 @@ def tracing() -> Iterator[None]:
 
 
 adapters.mark_library("pennylane", adapters.Effects.UNKNOWN)
+adapters.mark_library("autoray")  # It is behind `qml.math`.
 for _name in _STATELESS.split():
     adapters.mark_library(f"pennylane.{_name}")

@@ -12,8 +12,10 @@ from jax.typing import ArrayLike, DTypeLike
 
 from barejax.core import jax_internals
 from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Effect, Primitive, core, dtypes
-from barejax.quantum.compiler import dialect, queue
+from barejax.quantum import steps
+from barejax.quantum.compiler import dialect
 from barejax.quantum.gates import Gate
+from barejax.quantum.steps import Register
 
 # A wire's position on the device, static or traced.
 Wire = int | np.integer | Array
@@ -68,13 +70,13 @@ def _acts(*_: object, **__: object) -> _Typing:
 
 
 def _circuit_type(
-    *_: object, jaxpr: ClosedJaxpr, qubits: int, dtype: DTypeLike, runner: str, capacity: Dim
+    *_: object, jaxpr: ClosedJaxpr, register: Register, dtype: DTypeLike, runner: str, capacity: Dim
 ) -> _Typing:
     own = []
     if runner == dialect.SIMULATOR:
-        own = [((1 << qubits,), dtype), ((1 << qubits,), dtype), ((), dtype)]
+        own = [*[((1 << register.wires,), dtype)] * 2, ((), dtype)]
     elif runner == dialect.TAPE:
-        own = [((capacity * queue.INTEGERS,), np.int32), ((capacity * queue.REALS,), dtype)]
+        own = [((capacity * steps.INTEGERS,), np.int32), ((capacity * steps.REALS,), dtype)]
         own.append(((), np.int32))
     results = [core.ShapedArray(shape, np.dtype(element)) for shape, element in own]
     hidden = set() if runner == dialect.HARDWARE else {quantum_effect}
@@ -99,11 +101,20 @@ entropy_p = _primitive(
     lambda *_, **__: (core.ShapedArray((2,), np.dtype(np.uint32)), {entropy_effect}),
     False,
 )
-# These take a step's masks and coefficients, and then states as the kernels lay them out.
-step_p = _primitive("step", lambda _, __, *state, layout: (list(state), set()))
-overlap_p = _primitive(
-    "overlap", lambda *_, layout: (core.ShapedArray((), layout.dtype), set()), False
+restart_p = _primitive("restart", lambda *_, **__: ([], {entropy_effect}))  # Takes a stream's key.
+# These take the bounds of some rows, and the tables. Then one takes a state, unless it starts from
+# |0...0>. The other takes a state, its cotangent and the slopes, as `SimulatorCalls.undo` does.
+replay_p = _primitive(
+    "replay",
+    lambda *given, wires, widest: ([core.ShapedArray((1 << wires,), given[3].dtype)] * 2, set()),
 )
+rewind_p = _primitive("rewind", lambda *given, wires, widest: (list(given[4:]), set()))
+# These take the masks of some Pauli words. One goes on with two states, and the other with a weight
+# for each word and a state, as `SimulatorCalls.overlaps` and `add_words` do.
+overlaps_p = _primitive(
+    "overlaps", lambda masks, *x: ([core.ShapedArray((masks.size // 2,), x[0].dtype)], set())
+)
+words_applied_p = _primitive("words_applied", lambda _, __, *state: (list(state), set()))
 opaque_function_p = _primitive(
     "opaque_function", lambda *_, call: (list(call.results), set(call.effects))
 )

@@ -1,26 +1,30 @@
 """The lowering rules of the quantum primitives, and the passes that they bring."""
 
+import ctypes
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from jax.typing import DTypeLike
 
-from barejax.api.extend import Pass, register_lowering
 from barejax.autodiff.reading import at
-from barejax.core.jax_internals import ClosedJaxpr, Dim
+from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Primitive, core
 from barejax.emit import ops, tensors, types
-from barejax.emit.number import Number
+from barejax.lowering import registry
 from barejax.lowering.symbols import position
 from barejax.lowering.walker import Context
 from barejax.mlir import ir
+from barejax.pipeline.bufferize import memrefs
+from barejax.pipeline.ir import traversal
+from barejax.pipeline.user_passes.passes import Pass
 from barejax.quantum import primitives
-from barejax.quantum.compiler import dialect, kernels, peephole
-from barejax.quantum.compiler.entropy import UINT64
-from barejax.quantum.compiler.kernels import Layout
+from barejax.quantum.compiler import dialect, entropy, peephole
 from barejax.quantum.compiler.simulate import simulate
 from barejax.quantum.program.opaque import OpaqueFunction
+from barejax.quantum.program.streams import Stream
 from barejax.quantum.qir.calls import to_calls
+from barejax.quantum.simulator.library import SimulatorCalls
+from barejax.quantum.steps import Register
 
 # They are part of barejax, whose own sources are in the key of the cache.
 PASSES = (
@@ -33,31 +37,35 @@ PASSES = (
 _register: ContextVar[ir.Value] = ContextVar("register")
 
 
-@register_lowering(primitives.circuit_p, PASSES, [dialect.Quantum])
+def _lowers(primitive: Primitive, passes: Sequence[Pass] = ()) -> Callable[[registry.Rule], None]:
+    dialects = [dialect.Quantum] if passes else []
+    return lambda rule: registry.add_user_rule(primitive, rule, passes, dialects, (), is_ours=True)
+
+
+@_lowers(primitives.circuit_p, PASSES)
 def _circuit(
     ctx: Context,
     seed: ir.Value,
     *operands: ir.Value,
     jaxpr: ClosedJaxpr,
-    qubits: int,
+    register: Register,
     dtype: np.dtype,
     runner: str,
     capacity: Dim,
 ) -> ops.Values:
     leading = len(operands) - len(jaxpr.in_avals)
     start = [ops.index(ctx.size(capacity))] if runner == dialect.TAPE else operands[:leading]
-    high, low = (Number(tensors.extract(seed, [k]), np.dtype(np.uint32)) for k in range(2))
-    bits = (high.cast("arith.extui", UINT64) << 32) | low.cast("arith.extui", UINT64)
-    register = ops.value(
+    qubits = ops.value(
         "quantum.allocate",
-        [bits.value, *start],
+        [entropy.joined(seed).value, *start],
         dialect.Register.get(),
-        qubits=ops.integer_attribute(qubits),
+        qubits=ops.integer_attribute(register.qubits),
+        mixed=ir.BoolAttr.get(register.is_mixed),
         precision=ir.TypeAttr.get(types.element(dtype)),
         runner=ir.StringAttr.get(runner),
         operandSegmentSizes=ops.segments(1, len(start)),
     )
-    token = _register.set(register)
+    token = _register.set(qubits)
     try:
         results = ctx.inline(jaxpr, operands[leading:])
     finally:
@@ -66,28 +74,31 @@ def _circuit(
         return results
     if runner == dialect.SIMULATOR:
         return [
-            *ops.create("quantum.amplitudes", [register], ctx.result_types[:3]).results,
+            *ops.create("quantum.amplitudes", [qubits], ctx.result_types[:3]).results,
             *results,
         ]
     tables = [types.tensor([None], table.element_type) for table in ctx.result_types[:2]]
-    *filled, count = ops.create("quantum.tape", [register], [*tables, types.index()]).results
+    *filled, count = ops.create("quantum.tape", [qubits], [*tables, types.index()]).results
     return [*filled, position(count).cast("arith.index_cast", np.int32).value, *results]
 
 
-@register_lowering(primitives.gate_p)
+@_lowers(primitives.gate_p)
 def _gate(ctx: Context, *operands: ir.Value, **params: Any) -> ops.Values:
-    dialect.gate(_register.get(), primitives.read_gate(operands, params))
+    applied = dialect.gate(_register.get(), primitives.read_gate(operands, params))
+    parameters = primitives.read_gate(ctx.equation.invars, params).parameters
+    if not all(isinstance(parameter, core.Literal) for parameter in parameters):
+        applied.attributes[dialect.VARIES] = ir.UnitAttr.get()
     return []
 
 
-@register_lowering(primitives.measure_p)
+@_lowers(primitives.measure_p)
 def _measure(ctx: Context, wire: ir.Value, *, reset: bool, postselect: int | None) -> ir.Value:
     wanted = dialect.NO_POSTSELECTION if postselect is None else postselect
     attributes = {"reset": ir.BoolAttr.get(reset), "postselect": ops.integer_attribute(wanted)}
     return ops.value("quantum.measure", [_register.get(), wire], types.integer(1), **attributes)
 
 
-@register_lowering(primitives.record_p)
+@_lowers(primitives.record_p)
 def _record(ctx: Context, *values: ir.Value, kind: str) -> ops.Values:
     sizes = ops.segments(1, len(values))
     attributes = {"kind": ir.StringAttr.get(kind), "operandSegmentSizes": sizes}
@@ -95,35 +106,72 @@ def _record(ctx: Context, *values: ir.Value, kind: str) -> ops.Values:
     return []
 
 
-@register_lowering(primitives.entropy_p, PASSES, [dialect.Quantum])
-def _entropy(ctx: Context, *_: ir.Value, seed: int, varies: bool) -> ir.Value:
-    attributes = {"seed": ops.integer_attribute(seed), "varies": ir.BoolAttr.get(varies)}
-    bits = Number(ops.value("quantum.entropy", [], types.integer(64), **attributes), UINT64)
-    words = [half.cast("arith.trunci", np.uint32).value for half in (bits >> 32, bits)]
+def _memory_of(ctx: Context, stream: Stream, is_local: bool) -> ir.Value:
+    """The JIT shares a device's stream with other programs, and exported code has a copy of it."""
+    program, word = ctx.walker.program, types.integer(32)
+    if stream not in program.shared:
+        name = f"quantum_stream_{len(program.shared)}"
+        entry = traversal.body_of(traversal.main_function(program.module))
+        with ir.InsertionPoint.at_block_begin(entry):
+            if is_local:
+                memory = memrefs.alloc([entropy.STREAM_WORDS], word)
+            elif program.is_exported:
+                items = tensors.dense_attribute(stream.from_the_start(), word)
+                memory = memrefs.new_global(program.module, name, items, is_constant=False)
+            else:
+                type_ = types.memref([entropy.STREAM_WORDS], word)
+                memory = memrefs.external_global(program.module, name, type_)
+                registry.link_program_to({name: stream.words.ctypes.data_as(ctypes.c_void_p)})
+        program.shared[stream] = memory
+    return program.shared[stream]
+
+
+@_lowers(primitives.restart_p)
+def _restart(ctx: Context, key: ir.Value, *, stream: Stream) -> ops.Values:
+    entropy.restart(_memory_of(ctx, stream, is_local=True), key)
+    return []
+
+
+@_lowers(primitives.entropy_p)
+def _entropy(ctx: Context, *_: ir.Value, stream: Stream) -> ir.Value:
+    varies = ctx.walker.program.is_exported and not stream.is_seeded()
+    bits = entropy.draw(_memory_of(ctx, stream, is_local=False), varies)
+    words = [half.cast("arith.trunci", np.uint32).value for half in (bits, bits >> 32)]
     return ops.value("tensor.from_elements", words, ctx.result_types[0])
 
 
-def _row(table: ir.Value, dtype: DTypeLike) -> list[Number]:
-    return [
-        Number(tensors.extract(table, [k]), np.dtype(dtype)) for k in range(table.type.shape[0])
-    ]
+@_lowers(primitives.replay_p)
+def _replay(ctx: Context, *operands: ir.Value, wires: int, widest: int) -> ops.Values:
+    first, stop, integers, reals, *start = operands
+    simulator = SimulatorCalls(ctx.walker.module, ctx.avals_out[0].dtype, wires, widest)
+    state, is_fresh = start or map(ctx.empty, ctx.avals_out), ops.constant(not start, first.type)
+    return simulator.apply(list(state), (integers, reals), first, stop, is_fresh)
 
 
-@register_lowering(primitives.step_p)
-def _step(
-    ctx: Context, masks: ir.Value, row: ir.Value, *state: ir.Value, layout: Layout
+@_lowers(primitives.rewind_p)
+def _rewind(ctx: Context, *operands: ir.Value, wires: int, widest: int) -> ops.Values:
+    first, stop, integers, reals, *states, slopes = operands
+    simulator = SimulatorCalls(ctx.walker.module, ctx.avals_out[0].dtype, wires, widest, True)
+    return simulator.undo(states, (integers, reals), slopes, first, stop)
+
+
+@_lowers(primitives.overlaps_p)
+def _overlaps(ctx: Context, masks: ir.Value, *states: ir.Value) -> ops.Values:
+    return _simulator_for(ctx, ctx.avals_in[1]).overlaps(masks, states)
+
+
+@_lowers(primitives.words_applied_p)
+def _words_applied(
+    ctx: Context, masks: ir.Value, weights: ir.Value, *state: ir.Value
 ) -> ops.Values:
-    return kernels.step(layout, state, _row(masks, np.int32), _row(row, layout.dtype))
+    return _simulator_for(ctx, ctx.avals_in[2]).add_words(masks, weights, state)
 
 
-@register_lowering(primitives.overlap_p)
-def _overlap(
-    ctx: Context, masks: ir.Value, row: ir.Value, *two: ir.Value, layout: Layout
-) -> ir.Value:
-    return kernels.overlap(layout, two[:2], two[2:], _row(masks, np.int32), _row(row, layout.dtype))
+def _simulator_for(ctx: Context, part: Aval) -> SimulatorCalls:
+    return SimulatorCalls(ctx.walker.module, part.dtype, part.size.bit_length() - 1, 0)
 
 
-@register_lowering(primitives.opaque_function_p)
+@_lowers(primitives.opaque_function_p)
 def _opaque_function(ctx: Context, *operands: ir.Value, call: OpaqueFunction) -> ops.Values:
     with at(ctx.equation):
         jaxpr = ctx.walker.trace(call.run, ctx.avals_in)

@@ -13,7 +13,7 @@ from barejax.core.errors import CompileError, Error
 from barejax.core.limits import in_bytes
 from barejax.driver.lowered import Lowered
 from barejax.pipeline.bufferize.memrefs import TOO_MANY_BYTES
-from barejax.runtime import cache
+from barejax.runtime import cache, libraries
 from barejax.runtime.compiler_thread import compiler_lock
 from barejax.runtime.host_calls import HostCalls
 from barejax.runtime.loader import runtime
@@ -68,7 +68,8 @@ class Executable:
                 if key:
                     cache.write(key, payload)
         objects, self.metadata = _decode(payload)
-        self._linked = lowered.link(self.metadata) if self.metadata.externals else None
+        tables = map(libraries.addresses, self.metadata.libraries)
+        self._linked = lowered.link(self.metadata, *tables) if self.metadata.externals else None
         self.symbols = runtime().load(objects, self._linked.addresses if self._linked else None)
         captured = lowered.captured
         self.name, self.location = captured.name, captured.location
@@ -82,6 +83,7 @@ class Executable:
             raise CompileError(cause, self.location, "Reshape it before it is returned.")
         self.result_tree, self.assembly = captured.result_tree, captured.assembly
         self.unread_updates, self.semantics = captured.unread_updates, captured.semantics
+        self.refused_arguments = captured.refused_arguments
         self.constants: tuple[np.ndarray, ...] = (
             sibling.constants if sibling else tuple(map(_aligned, lowered.constants))
         )

@@ -152,18 +152,23 @@ class Runtime:
         return self._new_builtin(self._method, choices, None)
 
     def load(
-        self, objects: Sequence[bytes], externals: Mapping[str, int] | None = None
+        self,
+        objects: Sequence[bytes],
+        externals: Mapping[str, int] | None = None,
+        exports: Sequence[str] = (abi.ENTRY, abi.WORKSPACE),
     ) -> llvm.ResourceTracker:
-        """Maps the names of the two entry points to addresses, which last as long as it does."""
+        """Maps the names of `exports` to addresses, which last as long as it does."""
         with compiler_lock:
             is_parallel = any(abi.PARALLEL.encode() in code for code in objects)
             if is_parallel and abi.PARALLEL not in self._services:
                 imports = {**self._services, pool.POOL.name: _shared_state(pool.POOL_BYTES)}
                 imports[layout.PROCESS.name] = ctypes.addressof(self.process)
                 self._services |= _load_native((pool.parallel,), imports)
-            return _link(
-                objects, (abi.ENTRY, abi.WORKSPACE), {**self._services, **(externals or {})}
-            )
+            return _link(objects, exports, {**self._services, **(externals or {})})
+
+    def load_for_good(self, code: bytes, exports: Sequence[str]) -> dict[str, int]:
+        library = _immortal(self.load([code], exports=exports))
+        return {name: library[name] for name in exports}
 
 
 _runtimes: list[Runtime] = []

@@ -45,6 +45,18 @@ class HandedPasses(State):
     passes: list[object] = field(default_factory=list)
 
 
+@dataclass
+class RefusedArguments(State):
+    """Types of array that carry a meaning which the trace has had to go without."""
+
+    errors: dict[type, CompileError] = field(default_factory=dict)
+
+
+def refuse_arguments(kind: type, error: CompileError) -> None:
+    """Has a call raise `error` if one of its inputs is of this type."""
+    RefusedArguments.current().errors.setdefault(kind, error)
+
+
 class Unreachable(BaseException):
     """Every path to this point raises at run time."""
 

@@ -70,6 +70,14 @@ def new_global(
     return get_global(name, type_)
 
 
+def external_global(module: ir.Module, name: str, type_: ir.Type) -> ir.Value:
+    """Declares an array that the linker supplies, and emits its use."""
+    attributes = {"sym_name": ir.StringAttr.get(name), "type": ir.TypeAttr.get(type_)}
+    with ir.InsertionPoint.at_block_begin(module.body):
+        ops.create("memref.global", attributes=attributes)
+    return get_global(name, type_)
+
+
 def get_global(name: str, type_: ir.Type) -> ir.Value:
     return ops.create(
         "memref.get_global", [], [type_], {"name": ir.FlatSymbolRefAttr.get(name)}

@@ -66,7 +66,9 @@ class _AccessLowering:
         budget = Budget(self._interface.services, self._interface.context)
         self._budget = budget if options.interruptible else None
         self._kernels, absorbed = read_kernels(function, self._layouts.shapes)
-        self.has_scalar_loops = has_scalar_loops(function, self._kernels, self._layouts.shapes)
+        self.has_scalar_loops = has_scalar_loops(
+            function, self._kernels, self._layouts.shapes, self._declarations
+        )
         callers = set(self._interface.entry.arguments[2:])  # After the context and the workspace.
         self.flat = {
             key: guard_stores(flatten(kernel, self._layouts), callers)
@@ -144,6 +146,10 @@ class _AccessLowering:
         operands = [self._layouts.element_pointer(x) if x in arrays else x for x in call.operands]
         if traversal.is_own_call(call):
             self._interface.call_function(call, operands[:-1])  # The last is the workspace.
+            return []
+        if conventions.LIBRARY_FUNCTION in declaration.attributes:
+            symbol = declaration.attributes[conventions.LIBRARY_FUNCTION].value
+            self._interface.call_service(symbol, *operands)
             return []
         result_types = [result.type for result in call.results]
         if conventions.HOST_CALL not in declaration.attributes:

@@ -20,6 +20,7 @@ TAPE = "tape"  # Nothing: they are listed, one for one, for a derivative.
 HARDWARE = "hardware"
 
 NO_POSTSELECTION = -1
+VARIES = "quantum.varies"  # On a gate: its parameters may have derivatives, even if constant here.
 
 
 class Quantum(Dialect, name="quantum"):
@@ -34,12 +35,13 @@ class AllocateOp(Quantum.Operation, name="allocate"):
     """Makes a register.
 
     `start` is empty for |0...0>. Else it has the real and imaginary parts of the amplitudes, or for
-    a tape its length.
+    a tape its length. A `mixed` register holds a density matrix.
     """
 
     seed: Operand[ir.IntegerType]
     start: Sequence[Operand[Any]]
     qubits: ir.IntegerAttr
+    mixed: ir.IntegerAttr
     precision: ir.TypeAttr
     runner: ir.StringAttr
     register: Result[Register]
@@ -76,7 +78,7 @@ class AmplitudesOp(Quantum.Operation, name="amplitudes"):
 
 
 class TapeOp(Quantum.Operation, name="tape"):
-    """Ends a tape, and gives its tables, laid out as in `queue`, and how many steps they hold."""
+    """Ends a tape, and gives its tables, laid out as in `steps`, and how many rows they hold."""
 
     register: Operand[Register]
     integers: Result[Any]
@@ -90,14 +92,6 @@ class RecordOp(Quantum.Operation, name="record"):
     register: Operand[Register]
     values: Sequence[Operand[Any]]
     kind: ir.StringAttr
-
-
-class EntropyOp(Quantum.Operation, name="entropy"):
-    """The next number of the stream of this `seed`, which goes on from call to call."""
-
-    seed: ir.IntegerAttr
-    varies: ir.IntegerAttr
-    bits: Result[ir.IntegerType]
 
 
 def gate(register: ir.Value, applied: Gate) -> ir.Operation:

@@ -1,4 +1,8 @@
-"""Random numbers for measurements, by SplitMix64."""
+"""Random numbers for measurements, by SplitMix64.
+
+A stream is four 32-bit words in memory, the halves of its count of draws and then of its key: a
+microcontroller has no atomic operation on 64 bits.
+"""
 
 import numpy as np
 
@@ -6,13 +10,10 @@ from barejax.emit import conventions, ops, tensors, types
 from barejax.emit.number import Number
 from barejax.mlir import ir
 from barejax.pipeline.bufferize import memrefs
-from barejax.pipeline.ir import traversal
 
-UINT64 = np.dtype(np.uint64)
+UINT32, UINT64 = np.dtype(np.uint32), np.dtype(np.uint64)
 STRIDE = 0x9E3779B97F4A7C15
-
-# The count of draws, in halves: a microcontroller has no atomic operation on 64 bits.
-_DRAWS = "quantum_draws"
+STREAM_WORDS = 4
 
 
 def mixed(bits: Number) -> Number:
@@ -27,36 +28,32 @@ def uniform(bits: Number, dtype: np.dtype) -> Number:
     return (mixed(bits) >> (64 - digits)).cast("arith.uitofp", dtype) * 2.0**-digits
 
 
-def lower_entropy(module: ir.Module) -> None:
+def joined(words: ir.Value, first: int = 0) -> Number:
+    """Two words of an array, of which the first is the lower."""
+    low, high = (Number(tensors.extract(words, [first + k]), UINT32) for k in range(2))
+    return high.cast("arith.extui", UINT64) << 32 | low.cast("arith.extui", UINT64)
+
+
+def restart(stream: ir.Value, key: ir.Value) -> None:
+    for k in range(2):
+        memrefs.store(Number.constant(0, UINT32).value, stream, [ops.index(k)])
+        memrefs.store(tensors.extract(key, [k]), stream, [ops.index(2 + k)])
+
+
+def draw(stream: ir.Value, varies: bool) -> Number:
     """The program counts its draws atomically, so it stays reentrant."""
-    draws = [x for x in traversal.nested(module.operation) if x.name == "quantum.entropy"]
-    count: ir.Value | None = None
-    for draw in draws:
-        with ir.InsertionPoint(draw), draw.location:
-            if count is None:
-                zeros = tensors.dense_attribute(np.zeros(2, np.int32), types.integer(32))
-                count = memrefs.new_global(module, _DRAWS, zeros, is_constant=False)
-            else:
-                count = memrefs.get_global(_DRAWS, count.type)
-            draw.result.replace_all_uses_with(_draw(draw, count).value)
-        draw.erase()
+    low = _fetch_and_add(stream, 0, Number.constant(1, UINT32))
+    high = _fetch_and_add(stream, 1, (low == 0xFFFF_FFFF).cast("arith.extui", UINT32))
+    key = joined(stream, 2)
+    if varies:  # Where the system has put the program differs from run to run.
+        place = ops.value("memref.extract_aligned_pointer_as_index", [stream], types.index())
+        key += Number(ops.value("arith.index_castui", [place], types.integer(64)), UINT64)
+    return mixed((high << 32 | low) * STRIDE + mixed(key + STRIDE))
 
 
-def _draw(draw: ir.Operation, count: ir.Value) -> Number:
-    low = _fetch_and_add(count, 0, Number.constant(1, np.uint32))
-    high = _fetch_and_add(count, 1, (low == 0xFFFF_FFFF).cast("arith.extui", np.uint32))
-    bits = ((high << 32) | low) * STRIDE + draw.attributes["seed"].value
-    if draw.attributes["varies"].value:
-        # Where the system has put the program differs from run to run as well.
-        place = ops.value("memref.extract_aligned_pointer_as_index", [count], types.index())
-        wide = ops.value("arith.index_castui", [place], types.integer(64))
-        bits = mixed(bits + Number(wide, UINT64))
-    return mixed(bits)
-
-
-def _fetch_and_add(count: ir.Value, half: int, amount: Number) -> Number:
+def _fetch_and_add(stream: ir.Value, half: int, amount: Number) -> Number:
     operands, kind = (
-        [amount.value, count, ops.index(half)],
+        [amount.value, stream, ops.index(half)],
         ops.integer_attribute(conventions.ATOMIC_ADD),
     )
     before = ops.value("memref.atomic_rmw", operands, amount.value.type, kind=kind)

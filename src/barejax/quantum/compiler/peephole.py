@@ -134,8 +134,10 @@ def _multiply(first: Gate, second: Gate, real: ir.Type) -> list[Gate] | None:
 
 def _matrix(gate: Gate) -> np.ndarray | None:
     """Of a constant gate on one wire, without its controls."""
+    if len(gate.wires) != 1 or gate.is_dense or gate.name == gates.PROJECTION:
+        return None
     known = [dialect.constant_of(parameter) for parameter in gate.parameters]
-    if None in known or len(gate.wires) != 1:
+    if None in known:
         return None
     if gate.name == gates.MATRIX:
         return np.array(known, float).view(complex).reshape(2, 2)

@@ -1,59 +1,60 @@
-"""Lowers the `quantum` dialect to a state-vector simulation, on tensors."""
+"""Lowers the `quantum` dialect to a queue of steps, and calls of the simulator that apply it."""
 
 from dataclasses import replace
 
 import numpy as np
 from jax.typing import DTypeLike
 
-from barejax.emit import ops
+from barejax.emit import ops, tensors, types
 from barejax.emit.number import Number
 from barejax.lowering.symbols import position
 from barejax.mlir import ir
 from barejax.pipeline.ir import traversal
-from barejax.quantum import gates
-from barejax.quantum.compiler import dialect, entropy, kernels
-from barejax.quantum.compiler.kernels import Layout
+from barejax.quantum import gates, steps
+from barejax.quantum.compiler import dialect, entropy
 from barejax.quantum.compiler.queue import Queue
-from barejax.quantum.gates import Gate, GateStep
+from barejax.quantum.gates import Gate
+from barejax.quantum.simulator.library import SimulatorCalls
+from barejax.quantum.steps import Kind, Register, Step
 
-# A loop that may queue more steps than this empties the queue as it goes.
+# A loop that may queue more rows than this empties the queue as it goes.
 _LONG_QUEUE = 1024
 _INT32 = np.dtype(np.int32)
+_COLLAPSE = Gate(gates.PROJECTION, (0,))  # What a measurement queues is like this.
 
 
 def simulate(module: ir.Module) -> None:
     for allocation in dialect.registers(module, dialect.SIMULATOR, dialect.TAPE):
         with allocation.location:
-            _Simulation(allocation).run()
-    entropy.lower_entropy(module)
+            _Simulation(module, allocation).run()
 
 
 class _Simulation:
     """Threads the queue and the state of one register through the code that acts on it."""
 
-    def __init__(self, allocation: ir.Operation) -> None:
+    def __init__(self, module: ir.Module, allocation: ir.Operation) -> None:
         self._allocation, self._register = allocation, allocation.result
-        self._is_tape = allocation.attributes["runner"].value == dialect.TAPE
-        self._dtype = np.dtype(f"float{allocation.attributes['precision'].value.width}")
+        attributes = allocation.attributes
+        self._is_tape = attributes["runner"].value == dialect.TAPE
+        self._dtype = np.dtype(f"float{attributes['precision'].value.width}")
+        self._qubits = Register(attributes["qubits"].value, attributes["mixed"].value)
         applied = [x for x in traversal.users(self._register) if x.name == "quantum.gate"]
-        several = any(dialect.read_gate(operation).flips_several for operation in applied)
-        self._layout = Layout(allocation.attributes["qubits"].value, self._dtype, several)
+        widest = steps.widest(map(dialect.read_gate, applied))
+        self._simulator = SimulatorCalls(module, self._dtype, self._qubits.wires, widest)
         self._draining: set[ir.Block] = set()  # The bodies of the loops that empty the queue.
 
     def run(self) -> None:
         seed, *start = self._allocation.operands
-        block, layout = self._allocation.block, self._layout
+        block, element = self._allocation.block, types.element(self._dtype)
         with ir.InsertionPoint(self._allocation):
             if self._is_tape:
                 self._queue, self._state = Queue.empty(start[0], self._dtype), []
             else:
-                capacity = self._most_steps(block) + _LONG_QUEUE * bool(self._draining)
+                capacity = self._most_rows(block) + _LONG_QUEUE * bool(self._draining)
                 self._queue = Queue.empty(max(capacity, 1), self._dtype)
-                self._state = (
-                    kernels.from_amplitudes(layout, start)
-                    if start
-                    else kernels.ground_state(layout)
-                )
+                size = 1 << self._qubits.wires
+                self._state = start or [tensors.empty([size], element) for _ in range(2)]
+            self._is_fresh = Number.constant(not start, _INT32)
             self._random = entropy.mixed(Number(seed, entropy.UINT64))
             self._chance = Number.constant(1, self._dtype)
         self._convert(block)
@@ -61,32 +62,33 @@ class _Simulation:
 
     @property
     def _carried(self) -> list[ir.Value]:
-        return [*self._queue.values, self._random.value, self._chance.value, *self._state]
+        numbers = self._is_fresh, self._random, self._chance
+        return [*self._queue.values, *(number.value for number in numbers), *self._state]
 
     @_carried.setter
     def _carried(self, values: ops.Values) -> None:
-        self._queue, self._state = self._queue.holding(values), list(values[5:])
-        self._random, self._chance = (
-            Number(values[3], entropy.UINT64),
-            Number(values[4], self._dtype),
-        )
+        self._queue, self._state = self._queue.holding(values), list(values[6:])
+        dtypes = _INT32, entropy.UINT64, self._dtype
+        self._is_fresh, self._random, self._chance = map(Number, values[3:6], dtypes)
 
-    def _most_steps(self, block: ir.Block) -> int:
-        """What `block` can add to the queue between two chances to empty it."""
+    def _most_rows(self, block: ir.Block) -> int:
+        """The rows that `block` can add to the queue between two chances to empty it."""
         total = 0
         for operation in traversal.operations(block):
             if dialect.acts_on(operation, self._register):
-                total += 1
+                is_gate = operation.name == "quantum.gate"
+                applied = dialect.read_gate(operation) if is_gate else _COLLAPSE
+                total += sum(steps.step_rows(applied, self._qubits))
             elif dialect.holds(operation, self._register):
                 inner = traversal.blocks(operation)
-                steps = sum(map(self._most_steps, inner))
+                rows = sum(map(self._most_rows, inner))
                 if operation.name in traversal.LOOPS and not any(map(self._empties, inner)):
                     trip_count = _trip_count(operation)
-                    if trip_count is None or trip_count * steps > _LONG_QUEUE:
+                    if trip_count is None or trip_count * rows > _LONG_QUEUE:
                         self._draining.add(inner[0])
                     else:
-                        steps *= trip_count
-                total += steps
+                        rows *= trip_count
+                total += rows
         return total
 
     def _empties(self, block: ir.Block) -> bool:
@@ -116,20 +118,26 @@ class _Simulation:
     def _push(self, run: list[ir.Operation]) -> None:
         if run:
             with ir.InsertionPoint(run[-1]), run[-1].location:
-                self._queue = self._queue.pushed([self._step(operation) for operation in run])
+                self._queue = self._queue.pushed([x for gate in run for x in self._steps(gate)])
         while run:
             run.pop().erase()
 
-    def _step(self, operation: ir.Operation) -> GateStep:
+    def _steps(self, operation: ir.Operation) -> list[Step]:
         gate = dialect.read_gate(operation)
         integers = (_numbers(x, _INT32) for x in (gate.wires, gate.controls, gate.values))
         wires, controls, values = integers
-        parameters = _numbers(gate.parameters, self._dtype)
-        known = Gate(gate.name, wires, parameters, controls, values)
-        return _without_constant_angle(gates.as_step(known, self._layout.qubits))
+        parameters = gate.parameters if gate.is_dense else _numbers(gate.parameters, self._dtype)
+        found = steps.steps_of(Gate(gate.name, wires, parameters, controls, values), self._qubits)
+        if self._is_tape and dialect.VARIES in operation.attributes:
+            return [replace(step, kind=step.kind | Kind.VARIES) for step in found]
+        return list(map(_without_constant_angle, found))
 
     def _flush(self) -> None:
-        self._queue, self._state = self._queue.flushed(self._layout, self._state)
+        *tables, count = self._queue.values
+        zero, stop = Number.constant(0, _INT32), position(count).cast("arith.index_cast", _INT32)
+        scalars = zero.value, stop.value, self._is_fresh.value
+        self._state = self._simulator.apply(self._state, tables, *scalars)
+        self._queue, self._is_fresh = self._queue.holding([*tables, ops.index(0)]), zero
 
     def _flush_if_long(self) -> None:
         before = self._carried
@@ -147,25 +155,26 @@ class _Simulation:
         self._flush()
         if operation.name == "quantum.measure":
             return [self._measure(operation).value]
-        return [*kernels.to_amplitudes(self._layout, self._state), self._chance.value]
+        return [*self._state, self._chance.value]
 
     def _measure(self, operation: ir.Operation) -> Number:
-        """The collapse, and the reset, join the queue as one more step."""
-        bit = (self._layout.size // 2) >> Number(operation.operands[1], _INT32)
-        of_zero, of_one = kernels.chances(self._layout, self._state, bit)
-        total, wanted = of_zero + of_one, operation.attributes["postselect"].value
+        """The collapse, and the reset, are the first steps of the next queue."""
+        qubits, wanted = self._qubits.qubits, operation.attributes["postselect"].value
+        bit = (1 << qubits - 1) >> Number(operation.operands[1], _INT32)
+        self._random = self._random + entropy.STRIDE
+        resets, uniform = (
+            operation.attributes["reset"].value,
+            entropy.uniform(self._random, self._dtype),
+        )
+        found, *tables = self._simulator.measure(
+            self._state, self._queue.values[:2], (qubits, bit, wanted, resets, uniform)
+        )
+        rows = sum(steps.step_rows(_COLLAPSE, self._qubits))
+        self._queue = self._queue.holding([*tables, ops.index(rows)])
         if wanted == dialect.NO_POSTSELECTION:
-            self._random = self._random + entropy.STRIDE
-            outcome = entropy.uniform(self._random, self._dtype) * total < of_one
-        else:
-            outcome = Number.constant(wanted, bool)
-            self._chance = self._chance * (of_one if wanted else of_zero) / total
-        scale = 1 / outcome.where(of_one, of_zero).apply("math.sqrt")
-        low, high = outcome.where(0, scale), outcome.where(scale, 0)
-        resets = operation.attributes["reset"].value
-        coefficients = (low, 0, high, 0, 0, 0, 0, 0) if resets else (low, 0, 0, 0, high, 0, 0, 0)
-        self._queue = self._queue.pushed([GateStep((bit, bit, 0, 0), coefficients)])
-        return outcome
+            return Number(tensors.extract(found, [0]), self._dtype) != 0
+        self._chance = self._chance * Number(tensors.extract(found, [1]), self._dtype)
+        return Number.constant(wanted, bool)
 
     def _thread_through(self, old: ir.Operation) -> ops.Values:
         """The loop or branch anew, carrying the simulation after its own values."""
@@ -207,10 +216,11 @@ def _numbers(values: ops.Values, dtype: DTypeLike) -> tuple[Number | int | float
     return tuple(Number(value, dtype) if x is None else x for value, x in zip(values, known))
 
 
-def _without_constant_angle(step: GateStep) -> GateStep:
-    if not step.halves or isinstance(step.angle, Number):
+def _without_constant_angle(step: Step) -> Step:
+    halves = int(step.kind & Kind.HALVES)
+    if not halves or isinstance(step.parameter, Number):
         return step
-    turn = step.halves * step.angle / 2
-    coefficients = np.cos(turn) * np.array(gates.IDENTITY)
+    turn = halves * step.parameter / 2
+    coefficients = np.cos(turn) * np.array(steps.IDENTITY)
     coefficients += np.sin(turn) * np.array(step.coefficients)
-    return replace(step, coefficients=tuple(coefficients), halves=0, angle=0.0)
+    return Step(step.masks, Kind.FIXED, tuple(coefficients))

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
+import pennylane as qml
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
@@ -29,12 +30,32 @@ def _listed(argnums: Argnums) -> list[int]:
     return [argnums or 0] if argnums is None or isinstance(argnums, int) else list(argnums)
 
 
-def _of_some(function: Function, args: Sequence[object], places: Sequence[int]) -> Function:
-    def of_some(*chosen: object) -> object:
-        given = dict(zip(places, chosen))
+def chosen(argnums: Argnums, args: Sequence[object]) -> list[int]:
+    """The arguments to differentiate by. By default PennyLane takes those with `requires_grad`,
+    which is lost on the way into compiled code, and its compilers take the first."""
+    if argnums is None and any(map(_has_floats, args[1:])):
+        refusal = adapters.unsupported(
+            "PennyLane would choose the arguments to differentiate by from `requires_grad`, which "
+            "compiled code does not see",
+            "Name them with `argnums`.",
+        )
+        if any(isinstance(x, qml.numpy.tensor) for x in jax.tree.leaves(args)):
+            raise refusal
+        adapters.refuse_arguments(qml.numpy.tensor, refusal)
+    return _listed(argnums)
+
+
+def _has_floats(argument: object) -> bool:
+    numbers = filter(adapters.is_numeric, jax.tree.leaves(argument))
+    return any(jnp.issubdtype(jnp.result_type(x), jnp.inexact) for x in numbers)
+
+
+def of_some(function: Function, args: Sequence[object], places: Sequence[int]) -> Function:
+    def of_these(*these: object) -> object:
+        given = dict(zip(places, these))
         return function(*(given.get(k, argument) for k, argument in enumerate(args)))
 
-    return of_some
+    return of_these
 
 
 def _by_differences(function: Function, h: float | None, places: Sequence[int]) -> Function:
@@ -43,10 +64,10 @@ def _by_differences(function: Function, h: float | None, places: Sequence[int]) 
     def linearised(*args: object, **kwargs: object) -> object:
         flat, unravel = ravel_pytree([args[k] for k in places])
         at, step = lax.stop_gradient(flat), h or float(jnp.finfo(flat.dtype).eps) ** (1 / 3)
-        of_some = _of_some(lambda *xs: function(*xs, **kwargs), args, places)
+        function_of_some = of_some(lambda *xs: function(*xs, **kwargs), args, places)
         unit = jnp.eye(flat.size, dtype=flat.dtype)
         points = jnp.concatenate([at[None], at + step * unit, at - step * unit])
-        values = lax.map(lambda point: of_some(*unravel(point)), points)
+        values = lax.map(lambda point: function_of_some(*unravel(point)), points)
 
         def extended(value: Array) -> Array:
             slopes = (value[1 : flat.size + 1] - value[flat.size + 1 :]) / (2 * step)
@@ -85,7 +106,13 @@ def _transformation(transform: Callable[..., Function]) -> Function:
         argnums: Argnums = None,
     ) -> Function:
         places = argnums if isinstance(argnums, int) else tuple(argnums) if argnums else 0
-        return transform(_prepared(function, method, h, argnums), argnums=places)
+        transformed = transform(_prepared(function, method, h, argnums), argnums=places)
+
+        def call(*args: object, **kwargs: object) -> object:
+            chosen(argnums, args)
+            return transformed(*args, **kwargs)
+
+        return call
 
     return apply
 
@@ -103,9 +130,9 @@ def jvp(
     h: float | None = None,
     argnums: Argnums = None,
 ) -> tuple[object, object]:
-    places = _listed(argnums)
-    of_some = _of_some(_prepared(function, method, h, argnums), params, places)
-    return jax.jvp(of_some, [params[k] for k in places], list(tangents))
+    places = chosen(argnums, params)
+    of_these = of_some(_prepared(function, method, h, argnums), params, places)
+    return jax.jvp(of_these, [params[k] for k in places], list(tangents))
 
 
 def vjp(
@@ -116,8 +143,8 @@ def vjp(
     h: float | None = None,
     argnums: Argnums = None,
 ) -> tuple[object, object]:
-    places = _listed(argnums)
-    of_some = _of_some(_prepared(function, method, h, argnums), params, places)
-    results, pull = jax.vjp(of_some, *(params[k] for k in places))
+    places = chosen(argnums, params)
+    of_these = of_some(_prepared(function, method, h, argnums), params, places)
+    results, pull = jax.vjp(of_these, *(params[k] for k in places))
     pulled = pull(jax.tree.unflatten(jax.tree.structure(results), jax.tree.leaves(cotangents)))
     return results, pulled[0] if isinstance(argnums, int) else pulled

@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,7 +14,8 @@ from pennylane.operation import Operator
 
 from barejax.capture import adapters
 from barejax.core.errors import CompileError
-from barejax.quantum import gates
+from barejax.quantum import gates, steps
+from barejax.quantum.frontend import channels
 from barejax.quantum.frontend.matrices import two_level_gates
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import are_constant
@@ -41,14 +44,15 @@ _GATES = {
     qml.Snapshot: gates.CHECK,
 }
 _OBSERVABLES = (qml.ops.Sum, qml.Hermitian, qml.Projector, qml.SparseHamiltonian)
-_NOT_UNITARY = (qml.operation.Channel, qml.ops.MidMeasure, qml.ops.Conditional, *_OBSERVABLES)
+_NOT_UNITARY = (*channels.CHANNELS, qml.ops.MidMeasure, qml.ops.Conditional, *_OBSERVABLES)
 _DEEPEST = 64
-# A matrix on k wires is some 4**k / 2 gates.
-_MOST_MATRIX_WIRES = 7
-_MOST_RUN_TIME_MATRIX_WIRES = 4
+# On hardware, a matrix on k wires is some 4**k / 2 gates.
+_MOST_HARDWARE_WIRES = 7
+_MOST_RUN_TIME_HARDWARE_WIRES = 4
+_TOLERANCE = 1e-4
 
-NOT_UNITARY = "the matrix of {} is not unitary"
-UNITARY_REMEDY = "Only unitary operators can be applied. An observable goes into a measurement."
+_NOT_UNITARY_CAUSE = "the matrix of {} is not unitary"
+_UNITARY_REMEDY = "Only unitary operators can be applied. An observable goes into a measurement."
 
 
 def is_observable(operator: Operator) -> bool:
@@ -56,30 +60,41 @@ def is_observable(operator: Operator) -> bool:
 
 
 def unsupported(operator: Operator) -> CompileError:
-    if isinstance(operator, qml.operation.Channel):
+    if isinstance(operator, channels.CHANNELS):
         return adapters.unsupported(
-            f"{operator.name} is a noise channel, and barejax simulates pure states",
-            "Draw the error with `qml.measure` or `jax.random`, and apply it in an `if`.",
+            f"{operator.name} is a noise channel, and here only a unitary operator can stand",
+            'Simulate it on "default.mixed", outside `qml.ctrl`, `qml.adjoint` and products.',
         )
     if is_observable(operator):
-        return adapters.unsupported(f"{operator.name} is an observable, not a gate", UNITARY_REMEDY)
+        return adapters.unsupported(
+            f"{operator.name} is an observable, not a gate", _UNITARY_REMEDY
+        )
     return adapters.unsupported(
         f"the operator {operator.name} has neither a decomposition nor a matrix",
         "Give it a `compute_decomposition`, or write it with other gates.",
     )
 
 
+@dataclass(frozen=True)
 class Expansion:
-    """Decomposes operators into our gates.
+    """Decomposes operators into our gates."""
 
-    `pick` takes this run's item of a batch of parameters. `require` is told of each traced
-    condition that means a matrix is not unitary.
-    """
+    pick: Callable[[Array], Array]  # Takes this run's item of a batch of parameters.
+    refuse_if: Callable[[Array, str, str], None]  # Takes a traced condition, a cause and a remedy.
+    takes_matrices: bool  # On several wires, as the simulator does.
 
-    def __init__(
-        self, pick: Callable[[Array], Array], require: Callable[[Array, str], None]
-    ) -> None:
-        self._pick, self._require = pick, require
+    def _require(self, is_bad: Any, cause: str, remedy: str = _UNITARY_REMEDY) -> None:
+        if not are_constant(is_bad):
+            self.refuse_if(is_bad, cause, remedy)
+        elif is_bad:
+            raise adapters.unsupported(cause, remedy)
+
+    def of_channel(self, channel: Operator) -> list[Gate]:
+        _require_few(channel, len(channel.wires), steps.MOST_DENSE_WIRES // 2)
+        matrix = channels.superoperator(
+            channel, partial(self._require, remedy="Check its parameters.")
+        )
+        return [Gate(gates.CHANNEL, tuple(channel.wires), (_as_parameter(matrix),))]
 
     def gates_of(self, operator: Operator, depth: int = 0) -> list[Gate]:
         if depth > _DEEPEST or isinstance(operator, _NOT_UNITARY):
@@ -101,14 +116,14 @@ class Expansion:
             controls = tuple(operator.control_wires), operator.control_values
             return [gate.controlled(*controls) for gate in self.gates_of(operator.base, depth + 1)]
         if isinstance(operator, qml.ops.Adjoint):
-            return _inverse(self.gates_of(operator.base, depth + 1))
+            return inverse(self.gates_of(operator.base, depth + 1))
         is_repeated = isinstance(operator, qml.ops.Pow) and isinstance(operator.z, int | np.integer)
         if is_repeated and (operator.z < 0 or not operator.has_decomposition):
             once = self.gates_of(operator.base, depth + 1)
-            return (once if operator.z > 0 else _inverse(once)) * abs(operator.z)
+            return (once if operator.z > 0 else inverse(once)) * abs(operator.z)
         if isinstance(operator, qml.ops.SProd) and not are_constant(operator.scalar):
             raise adapters.unsupported(
-                f"{operator.name} is an observable, not a gate", UNITARY_REMEDY
+                f"{operator.name} is an observable, not a gate", _UNITARY_REMEDY
             )
         if kind is qml.BasisRotation and not are_constant(operator.data):
             # For a real matrix, its decomposition takes a traced determinant to be 1.
@@ -132,15 +147,13 @@ class Expansion:
             raise adapters.unsupported(
                 f"an angle has the shape {np.shape(angle)}", "Give a number, or a vector of them."
             )
-        return self._pick(angle) if np.ndim(angle) else angle
+        return self.pick(angle) if np.ndim(angle) else angle
 
     def _of_exponent(self, operator: Operator, factor: Any, generator: Operator) -> Iterator[Gate]:
         """`exp(factor * generator)`, whose factor then has a derivative."""
+        factor = np.asarray(factor) if are_constant(factor) else factor
         angle = self._angle(factor.imag)
-        if not are_constant(factor):
-            self._require(jnp.any(factor.real != 0), operator.name)
-        elif np.any(factor.real):
-            raise adapters.unsupported(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
+        self._require((factor.real != 0).any(), _NOT_UNITARY_CAUSE.format(operator.name))
         sentence = generator.pauli_rep
         if sentence and all(a.commutes_with(b) for a, b in itertools.combinations(sentence, 2)):
             for word, weight in sentence.items():
@@ -148,29 +161,34 @@ class Expansion:
                 yield Gate("R" + "".join(word.values()), tuple(word), (turn,))
             return
         wires = tuple(generator.wires)
-        _require_few(operator, len(wires), _MOST_MATRIX_WIRES)
-        values, vectors = np.linalg.eigh(qml.matrix(generator, wire_order=wires))
-        to_eigenbasis = list(two_level_gates(vectors.conj().T.astype(complex), wires))
+        _require_few(operator, len(wires), _MOST_HARDWARE_WIRES)
+        values, vectors = np.linalg.eigh(qml.matrix(generator, wire_order=wires).astype(complex))
+        to_eigenbasis = self._matrix_gates(vectors.conj().T, wires)
         yield from to_eigenbasis
         for bits, value in zip(itertools.product((0, 1), repeat=len(wires)), values):
             if value:
                 yield Gate("R", (), (-2 * value * angle,), wires, bits)
-        yield from _inverse(to_eigenbasis)
+        yield from inverse(to_eigenbasis)
 
-    def _of_matrix(self, operator: Operator) -> Iterator[Gate]:
-        wires = tuple(operator.wires)
-        limit = _MOST_MATRIX_WIRES if are_constant(operator.data) else _MOST_RUN_TIME_MATRIX_WIRES
-        _require_few(operator, len(wires), limit)
+    def _of_matrix(self, operator: Operator) -> list[Gate]:
+        wires, is_constant = tuple(operator.wires), are_constant(operator.data)
+        limit = _MOST_HARDWARE_WIRES if is_constant else _MOST_RUN_TIME_HARDWARE_WIRES
+        _require_few(operator, len(wires), steps.MOST_DENSE_WIRES if self.takes_matrices else limit)
         matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
-        matrix = self._pick(matrix) if np.ndim(matrix) == 3 else matrix
-        numpy = np if are_constant(matrix) else jnp
-        matrix = numpy.asarray(matrix).astype(complex)
+        matrix = self.pick(matrix) if np.ndim(matrix) == 3 else matrix
+        matrix = (np if are_constant(matrix) else jnp).asarray(matrix).astype(complex)
         error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()
-        if numpy is jnp:
-            self._require(error > 1e-4, operator.name)
-        elif not error <= 1e-4:
-            raise adapters.unsupported(NOT_UNITARY.format(operator.name), UNITARY_REMEDY)
-        return two_level_gates(matrix, wires)
+        self._require(error > _TOLERANCE, _NOT_UNITARY_CAUSE.format(operator.name))
+        return self._matrix_gates(matrix, wires)
+
+    def _matrix_gates(self, matrix: Any, wires: tuple[object, ...]) -> list[Gate]:
+        if self.takes_matrices and (len(wires) > 1 or not are_constant(matrix)):
+            return [Gate(gates.DENSE, wires, (_as_parameter(matrix),))]
+        return list(two_level_gates(matrix, wires))
+
+
+def _as_parameter(matrix: Any) -> Any:
+    return (np if are_constant(matrix) else jnp).stack([matrix.real, matrix.imag], axis=-1).ravel()
 
 
 def _require_few(operator: Operator, count: int, limit: int) -> None:
@@ -209,5 +227,5 @@ def _is_best_as_matrix(operator: Operator) -> bool:
     return is_small and operator.has_matrix and not isinstance(operator, qml.ops.Prod)
 
 
-def _inverse(applied: Sequence[Gate]) -> list[Gate]:
+def inverse(applied: Sequence[Gate]) -> list[Gate]:
     return [gate.inverse() for gate in reversed(applied)]

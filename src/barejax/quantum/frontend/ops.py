@@ -180,7 +180,13 @@ def adjoint(target: Any, lazy: bool = True) -> object:
             )
         if not (is_tracing() and active_recorder() is not None):
             return create_adjoint_op(target, lazy)(*args, **kwargs)
-        walking.run_adjoint(_traced(target, args, kwargs))
+        recorder = _recorder("adjoint")
+        recorder.is_inverted ^= True
+        try:
+            jaxpr = _traced(target, args, kwargs)
+        finally:
+            recorder.is_inverted ^= True
+        walking.run_adjoint(jaxpr)
         return None
 
     return inverse
@@ -207,7 +213,14 @@ def ctrl(target: Any, control: object, control_values: object = None, **options:
         values = _control_values(control_values, len(labels))
         recorder.used.append((Owner(), labels))
         wires = recorder.positions(labels)
-        walking.run_controlled(_traced(function, args, kwargs), wires, values)
+        outer = recorder.controls
+        if recorder.bench.rewrite and is_fixed:  # The recorder then adds them itself.
+            recorder.controls, wires, values = [*outer, *zip(labels, values)], (), []
+        try:
+            jaxpr = _traced(function, args, kwargs)
+        finally:
+            recorder.controls = outer
+        walking.run_controlled(jaxpr, wires, values)
         return None
 
     if _is_function(target):

@@ -1,7 +1,7 @@
 """The queue that PennyLane's operators join while a QNode is traced. It binds them as gates."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 import pennylane as qml
 from jax import Array, lax
 from jax.typing import ArrayLike
+from pennylane.devices.default_qubit import stopping_condition
 from pennylane.operation import Operator
 from pennylane.queuing import AnnotatedQueue, QueuingManager
 
@@ -19,7 +20,7 @@ from barejax.core.errors import Error, Location, caller_location
 from barejax.core.jax_internals import current_trace
 from barejax.core.sites import Failure
 from barejax.quantum import gates, primitives
-from barejax.quantum.frontend import operators
+from barejax.quantum.frontend import channels, operators
 from barejax.quantum.frontend.wires import Wires, label_key
 from barejax.quantum.primitives import Owner, Wire, are_constant
 from barejax.quantum.program.circuit import failure
@@ -70,21 +71,40 @@ class Preparation:
     wires: tuple[Wire, ...]
 
 
+Rewrite = Callable[[Operator], Sequence[Operator]]
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a circuit is traced for."""
+
+    labels: Sequence[object] | None  # Of the device's wires, if it names them.
+    has_shots: bool | None  # None on hardware, where whoever runs the program chooses them.
+    is_mixed: bool
+    rewrite: Rewrite | None  # Gives the operators to apply in place of each.
+
+    @property
+    def is_simulator(self) -> bool:
+        return self.has_shots is not None
+
+
 class Recorder(AnnotatedQueue):
     """Binds each operator that PennyLane queues as gate primitives."""
 
-    def __init__(self, wires: Wires, item: Array, takes_amplitudes: bool) -> None:
+    def __init__(self, bench: Bench, item: Array) -> None:
         """`item` is this run's place in a batch of parameters."""
         super().__init__()
-        self.wires, self._item, self._takes_amplitudes = wires, item, takes_amplitudes
+        self.bench, self.wires, self._item = bench, Wires(bench.labels), item
+        self.decomposed: list[Owner] = []  # The operators that `default.qubit` would decompose.
+        # What `qml.ctrl` and `qml.adjoint` will do to the operators that are now being made.
+        self.controls: list[tuple[object, object]] = []
+        self.is_inverted = False
         self.batch_size: int | None = None
         self.preparation: Preparation | None = None
-        self.outcomes: dict[
-            qml.ops.MidMeasure, Array
-        ] = {}  # Of the measurements that came as operators.
-        self.used: list[
-            tuple[Owner, tuple[object, ...]]
-        ] = []  # The labels of each operator's wires.
+        # Of the measurements that came as operators.
+        self.outcomes: dict[qml.ops.MidMeasure, Array] = {}
+        # The labels of each operator's wires.
+        self.used: list[tuple[Owner, tuple[object, ...]]] = []
         self.locations: dict[int, Location | None] = {}  # Of terminal measurements, by their ids.
         self.control = adapters.control()
         self._trace = current_trace()
@@ -164,21 +184,23 @@ class Recorder(AnnotatedQueue):
             self._apply(obj, owner)
 
     def _apply(self, operator: Operator, owner: Owner) -> None:
-        def require(is_bad: Array, name: str) -> None:
-            message = (operators.NOT_UNITARY.format(name),)
-            site = failure(message, None, operators.UNITARY_REMEDY)
-            primitives.refuse_p.bind(is_bad, error=site, owner=owner)
+        def refuse_if(is_bad: Array, cause: str, remedy: str) -> None:
+            primitives.refuse_p.bind(is_bad, error=failure((cause,), None, remedy), owner=owner)
 
         labels = tuple(operator.wires)
         positions = dict(zip(map(label_key, labels), self.positions(labels, owner)))
         is_first = current_trace() is self._trace and all(x.withdrawn for x, _ in self.used)
         self.used.append((owner, labels))
-        if is_first and self._takes_amplitudes and isinstance(operator, qml.StatePrep):
+        if self.wires.is_open and not stopping_condition(operator):
+            self.decomposed.append(owner)
+        if is_first and self.bench.is_simulator and isinstance(operator, qml.StatePrep):
             self._prepare(operator, owner, tuple(positions.values()))
             return
         try:
             with unrecorded():
-                found = operators.Expansion(self._pick, require).gates_of(operator)
+                found = self._gates_of(
+                    operator, operators.Expansion(self._pick, refuse_if, self.bench.is_simulator)
+                )
         except Exception as error:
             if not are_constant(labels) and not isinstance(error, Error):
                 adapters.unroll_any_within(adapters.MOST_UNROLLED)
@@ -197,6 +219,18 @@ class Recorder(AnnotatedQueue):
         for gate in found:
             wires, controls = tuple(map(place, gate.wires)), tuple(map(place, gate.controls))
             primitives.bind_gate(replace(gate, wires=wires, controls=controls), owner)
+
+    def _gates_of(self, operator: Operator, expansion: operators.Expansion) -> list[gates.Gate]:
+        if self.bench.is_mixed and isinstance(operator, channels.CHANNELS):
+            return expansion.of_channel(operator)
+        if not self.bench.rewrite:
+            return expansion.gates_of(operator)
+        # The rewrite must see the operator as it will be in the end.
+        if self.controls:
+            operator = qml.ctrl(operator, *map(list, zip(*self.controls)))
+        parts = self.bench.rewrite(qml.adjoint(operator) if self.is_inverted else operator)
+        found = [gate for part in parts for gate in expansion.gates_of(part)]
+        return operators.inverse(found) if self.is_inverted else found
 
     def _prepare(self, operator: Operator, owner: Owner, wires: tuple[Wire, ...]) -> None:
         amplitudes = operator.data[0]

@@ -37,12 +37,9 @@ def labels_of(process: MeasurementProcess) -> tuple[object, ...]:
     return () if process.mv is not None else tuple(process.wires)
 
 
-def translate(
-    process: MeasurementProcess, recorder: Recorder, has_shots: bool | None
-) -> Measurement:
-    """`has_shots` is None where whoever runs the program will choose them."""
+def translate(process: MeasurementProcess, recorder: Recorder) -> Measurement:
     try:
-        return _translate(process, recorder, has_shots)
+        return _translate(process, recorder, recorder.bench.has_shots)
     except Error as error:  # The QNode has returned, so no frame shows the measurement's line.
         error.location = recorder.locations.get(id(process), error.location)
         raise

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,16 +18,25 @@ from barejax.core import effects, jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Equation, aval_of, core
 from barejax.quantum import primitives
-from barejax.quantum.frontend import terminals
-from barejax.quantum.frontend.recorder import Recorder, unrecorded
+from barejax.quantum.frontend import devices, terminals
+from barejax.quantum.frontend.recorder import Bench, Recorder, unrecorded
 from barejax.quantum.frontend.wires import Wires
-from barejax.quantum.primitives import Wire
-from barejax.quantum.program import observables, walking
+from barejax.quantum.primitives import Wire, are_constant
+from barejax.quantum.program import observables, outcomes, walking
 from barejax.quantum.program.circuit import Circuit
 from barejax.quantum.program.execution import CircuitCall
 from barejax.quantum.program.measurements import Measurement
+from barejax.quantum.steps import Register
 
 _ITEM = core.ShapedArray((), np.dtype(np.int32))
+
+
+class Wiring(NamedTuple):
+    """How a circuit uses the wires of its device."""
+
+    measures_all: bool  # A terminal measurement names no wires.
+    has_spare: bool  # The device names none, or some that the circuit leaves alone.
+    is_plain: bool  # `default.qubit` would take its operators as they are.
 
 
 @dataclass(frozen=True)
@@ -40,23 +49,23 @@ class Traced:
     are_measurements: Sequence[bool]  # For each leaf that the function returns.
     # From the results of the measurements and the classical values: what the function returns.
     assemble: Callable[[Sequence[object], Sequence[object]], object]
+    wiring: Wiring
 
 
 def _is_process(leaf: object) -> bool:
     return isinstance(leaf, qml.measurements.MeasurementProcess)
 
 
-def trace(
-    function: Callable[[], object],
-    labels: Sequence[object] | None,
-    has_shots: bool | None,
-    admit: Callable[[int], bool],
-) -> Traced:
-    """`admit` is told the number of qubits, and says whether a state of them can be held."""
+def trace(function: Callable[[], object], bench: Bench) -> Traced:
     found: dict[str, Any] = {}
 
+    def admit(qubits: int) -> None:
+        if bench.is_simulator:
+            devices.require_room(Register(qubits, bench.is_mixed))
+
     def run(item: Array) -> list[Array]:
-        with Recorder(Wires(labels), item, admit(len(labels or ()))) as recorder:
+        admit(len(bench.labels or ()))
+        with Recorder(bench, item) as recorder:
             try:
                 returned = function()
             except Exception as error:  # On its way through JAX it would lose its frames.
@@ -65,10 +74,11 @@ def trace(
         leaves, tree = jax.tree.flatten(returned, is_leaf=_is_process)
         _check_returned(leaves)
         processes = list(filter(_is_process, leaves))
+        found["wiring"] = _wiring(recorder, processes)
         found["order"] = _settle_wires(recorder, processes)
         admit(len(recorder.wires))
         with unrecorded():
-            wanted = [terminals.translate(process, recorder, has_shots) for process in processes]
+            wanted = [terminals.translate(process, recorder) for process in processes]
         values = [jnp.asarray(leaf) for leaf in leaves if not _is_process(leaf)]
         start = _start(recorder, found["order"])
         found.update(recorder=recorder, tree=tree, marks=list(map(_is_process, leaves)))
@@ -95,14 +105,26 @@ def trace(
         narrowed = jax_internals.close(
             jaxpr.jaxpr.replace(outvars=jaxpr.jaxpr.outvars[part]), jaxpr.consts
         )
-        return Circuit(narrowed, max(len(found["recorder"].wires), 1), primitives.real_dtype())
+        qubits = max(len(found["recorder"].wires), 1)
+        return Circuit(narrowed, qubits, primitives.real_dtype(), bench.is_mixed)
 
     kinds = tuple(measurement.kind for measurement in found["wanted"])
     preparation = giving(slice(starts)) if starts else None
-    call = CircuitCall(
-        giving(slice(starts, None)), preparation, unpack, kinds, bool(found["values"])
+    circuit = giving(slice(starts, None))
+    steers = bool(circuit.measurements) and outcomes.Flow(jaxpr).steers_a_loop
+    call = CircuitCall(circuit, preparation, unpack, kinds, steers or bool(found["values"]))
+    batch_size = found["recorder"].batch_size
+    return Traced(call, closed.consts, batch_size, found["marks"], assemble, found["wiring"])
+
+
+def _wiring(recorder: Recorder, processes: Sequence[MeasurementProcess]) -> Wiring:
+    used = [label for owner, labels in recorder.used if not owner.withdrawn for label in labels]
+    has_spare = are_constant(used) and len(set(used)) < len(recorder.wires)
+    return Wiring(
+        any(x.mv is None and x.obs is None and not x.wires for x in processes),
+        recorder.wires.is_open or has_spare,
+        all(owner.withdrawn for owner in recorder.decomposed),
     )
-    return Traced(call, closed.consts, found["recorder"].batch_size, found["marks"], assemble)
 
 
 def _check_returned(leaves: Sequence[object]) -> None:
@@ -143,6 +165,8 @@ def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Array]:
     column = jnp.asarray(prepared.amplitudes).astype(complex)[:, None]
     others = (1 << (len(recorder.wires) - len(wires))) - 1
     state = observables.from_wires(jnp.pad(column, ((0, 0), (0, others))), wires)
+    if recorder.bench.is_mixed:
+        state = jnp.outer(state, state.conj()).ravel()
     return [state.real, state.imag]
 
 

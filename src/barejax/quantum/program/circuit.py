@@ -16,12 +16,12 @@ from barejax.core import effects, jax_internals
 from barejax.core.errors import ArgumentError, Location, caller_location
 from barejax.core.jax_internals import Aval, ClosedJaxpr, Dim, Effect, Equation, core
 from barejax.core.sites import Failure, Field, Message, render
-from barejax.quantum import gates, primitives
+from barejax.quantum import gates, primitives, steps
 from barejax.quantum.compiler import dialect
-from barejax.quantum.compiler.kernels import Layout
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import Wire, measure_p
 from barejax.quantum.program import walking
+from barejax.quantum.steps import Register
 
 NO_SEED = np.zeros(2, np.uint32)
 
@@ -33,11 +33,29 @@ class Circuit:
     jaxpr: ClosedJaxpr  # Gates and measurements amid classical code, which gives its results.
     qubits: int
     dtype: np.dtype
+    is_mixed: bool = False
+    is_checked: bool = False  # Whether it is known that no gate has a wire twice.
+
+    @property
+    def register(self) -> Register:
+        return Register(self.qubits, self.is_mixed)
 
     @functools.cached_property
-    def layout(self) -> Layout:
-        applied = (walking.gate_of(x, x.invars) for x in all_equations(self.jaxpr))
-        return Layout(self.qubits, self.dtype, any(x and x.flips_several for x in applied))
+    def gates(self) -> list[Gate]:
+        """Their numbers are the jaxpr's variables and literals."""
+        return [x for e in all_equations(self.jaxpr) if (x := walking.gate_of(e, e.invars))]
+
+    @functools.cached_property
+    def most_irreversible(self) -> int | None:
+        """How many steps of one run have no inverse."""
+
+        def count(equation: Equation) -> int:
+            gate = walking.gate_of(equation, equation.invars)
+            if gate is None or gate.name not in (gates.CHANNEL, gates.PROJECTION):
+                return 0
+            return len(steps.step_rows(gate, self.register))
+
+        return walking.most(self.jaxpr, count)
 
     @functools.cached_property
     def measurements(self) -> list[Equation]:
@@ -56,11 +74,11 @@ class Circuit:
 
     @functools.cached_property
     def checked(self) -> ClosedJaxpr:
-        return walking.rewritten(self.jaxpr, _check_wires)
+        return self.jaxpr if self.is_checked else walking.rewritten(self.jaxpr, _check_wires)
 
     @property
     def amplitude_types(self) -> list[Aval]:
-        return [core.ShapedArray((1 << self.qubits,), self.dtype)] * 2
+        return [core.ShapedArray((1 << self.register.wires,), self.dtype)] * 2
 
     @property
     def effects(self) -> frozenset[Effect]:
@@ -75,7 +93,7 @@ class Circuit:
     def bind(
         self, jaxpr: ClosedJaxpr, runner: str, *operands: ArrayLike, capacity: Dim | None = None
     ) -> list[Array]:
-        sizes = {"qubits": self.qubits, "dtype": self.dtype, "capacity": capacity}
+        sizes = {"register": self.register, "dtype": self.dtype, "capacity": capacity}
         return primitives.circuit_p.bind(*operands, jaxpr=jaxpr, runner=runner, **sizes)
 
     def results(self, arguments: Sequence[Array]) -> list[Array]:
@@ -85,6 +103,13 @@ class Circuit:
     @functools.cached_property
     def _classical(self) -> ClosedJaxpr:
         return jax_internals.without_dead_code(walking.rewritten(self.jaxpr, walking.without_gates))
+
+    @functools.cached_property
+    def quiet(self) -> "Circuit":
+        """For a second run: it prints and raises nothing."""
+        return replace(
+            self, jaxpr=walking.rewritten(self.checked, walking.without_reports), is_checked=True
+        )
 
     @functools.cached_property
     def forced(self) -> "Circuit":
@@ -106,7 +131,7 @@ class Circuit:
                 if equation.params["reset"]:
                     entries = [1 - wanted, wanted, 0, 0]
                 parts = [part for entry in entries for part in (entry, 0)]
-                primitives.bind_gate(Gate(gates.MATRIX, tuple(operands), tuple(parts)))
+                primitives.bind_gate(Gate(gates.PROJECTION, tuple(operands), tuple(parts)))
                 return [jnp.asarray(wanted == 1)], used
 
             results, used = walking.fold(self.jaxpr, arguments[:-1], visit, jnp.int32(0))

@@ -1,7 +1,6 @@
 """Executes one call of a traced QNode: chooses how to run it, and gives it its derivative."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,25 +11,28 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from barejax.autodiff import differentiable
 from barejax.core import effects
 from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import core
 from barejax.core.sites import Failure
-from barejax.quantum.program import derivatives, measurements, observables
+from barejax.quantum.program import adjoint, measurements, shifts
 from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
 from barejax.quantum.program.measurements import Measurement
 from barejax.quantum.program.opaque import Arrays, NoDerivative, OpaqueFunction
 from barejax.quantum.program.sampling import Sampler
+from barejax.quantum.program.states import final_state
 
-# Up to this many measurements, exact results are the mean over all their outcomes.
-FEW_OUTCOMES = 10
-MOST_OUTCOMES = 24
+MOST_OUTCOMES = 24  # Of a mean, which takes a run for each combination of them.
+_FEW_OUTCOMES = 6  # With more, a gradient runs each combination again and does not keep its state.
 _MOST_ATTEMPTS = 1_000_000
+_TOO_MANY = f"the mean over all outcomes is taken for at most {MOST_OUTCOMES} measurements"
+_ONE_RUN = 'Use shots, or `mcm_method="single-branch-statistics"` to follow one random run.'
 
 ADJOINT, SHIFT = "adjoint", "parameter-shift"
 # For each entry of the shots the results of the measurements, and the classical values.
 Results = tuple[list[list[Array | measurements.Counts]], list[Array]]
-Method = str | derivatives.Rule | NoDerivative  # A rule is one of finite differences.
+Method = str | shifts.Rule | NoDerivative  # A rule is one of finite differences.
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,15 @@ class CircuitCall:
     # From the results of the circuit: the measurements, and the classical values returned.
     unpack: Callable[[Arrays], tuple[list[Measurement], list[Array]]]
     kinds: tuple[str, ...]  # Of the measurements.
-    returns_values: bool
+    # It returns plain values, or outcomes steer a loop. PennyLane's own devices allow neither.
+    is_one_run: bool
 
 
 @dataclass(frozen=True)
 class Settings:
     """How a QNode asks to be run and differentiated."""
 
-    shots: tuple[int, ...]  # Empty for exact results.
+    shots: tuple[Any, ...]  # Integers or symbolic sizes. Empty for exact results.
     method: Method
     averages: bool | None  # Over the outcomes of measurements. None leaves the choice to us.
     draw: Callable[[Arrays], Array]  # Gives a new seed.
@@ -59,13 +62,31 @@ def execute(call: CircuitCall, settings: Settings, arguments: Arrays) -> Results
     execution = _Execution(call, settings, arguments)
     if not call.circuit.measurements:
         readings, results = execution.unitary()
-    elif execution.averages():
+    elif takes_mean(call, settings):
         readings, results = execution.averaged()
     else:
         readings, results = execution.sampled()
     wanted, values = call.unpack(results)
     finished = map(measurements.result, itertools.cycle(wanted), readings)
     return [list(itertools.islice(finished, len(wanted))) for _ in settings.shots or [0]], values
+
+
+def takes_mean(call: CircuitCall, settings: Settings) -> bool:
+    """Whether the results are the mean over all outcomes, and not those of random runs."""
+    count, cause = call.circuit.most_outcomes, None
+    if settings.shots or count == 0:
+        return not settings.shots
+    if settings.averages is False or (call.is_one_run and not settings.averages):
+        return False
+    if call.is_one_run:
+        cause = "a circuit has no mean if it returns plain values, or if outcomes steer its loops"
+    elif "state" in call.kinds and not call.circuit.is_mixed:
+        cause = "the mean over all outcomes has a `qml.density_matrix`, but no `qml.state`"
+    elif count is not None and count > MOST_OUTCOMES:
+        cause = f"{_TOO_MANY}, and this circuit makes {count}"
+    if cause:
+        raise CompileError(cause, caller_location(), _ONE_RUN)
+    return True
 
 
 def _impossible() -> Failure:
@@ -85,62 +106,48 @@ class _Execution:
         self._circuit = call.circuit
         self._start = call.preparation.results(arguments) if call.preparation else []
 
-    def averages(self) -> bool:
-        call, chosen, count = self._call, self._settings.averages, self._circuit.most_outcomes
-        if self._settings.shots or (chosen is False and count != 0):
-            return False
-        needs_one_run = call.returns_values or "state" in call.kinds
-        limit = MOST_OUTCOMES if chosen else FEW_OUTCOMES
-        is_possible = count == 0 or (count is not None and count <= limit and not needs_one_run)
-        if chosen and not is_possible:
-            raise CompileError(
-                f"a mean over all outcomes needs at most {limit} measurements, none of them in a "
-                "`while` loop, and a circuit that returns neither their values nor its state",
-                caller_location(),
-                'Use shots, or `mcm_method="single-branch-statistics"` to follow one outcome.',
-            )
-        if count is not None and not is_possible and not needs_one_run:
-            warnings.warn(
-                f"{caller_location()}: this QNode makes more than {limit} measurements, so it "
-                "follows one random run, where `default.qubit` gives the mean over all. Use shots, "
-                'or choose with `mcm_method="deferred"` or `"single-branch-statistics"`.',
-                RuntimeWarning,
-                stacklevel=1,
-            )
-        return is_possible
-
     def unitary(self) -> tuple[Arrays, Arrays]:
         results = self._circuit.results(self._arguments)
         seed = self._settings.draw(self._arguments) if self._settings.shots else NO_SEED
         return self._readings(self._circuit, self._arguments, results, seed), results
 
     def averaged(self) -> tuple[Arrays, Arrays]:
-        forced, count = self._circuit.forced, self._circuit.most_outcomes or 0
+        forced, count = self._circuit.forced, self._circuit.most_outcomes
 
         def branch(outcomes: Any) -> tuple[list[Array], list[Array]]:
-            arguments = [*self._arguments, outcomes]
+            arguments = [*self._arguments, jnp.asarray(outcomes, np.int32)]
             *results, used = forced.results(arguments)
             readings = self._readings(forced, arguments, results, NO_SEED, with_norm=True)
             # A branch that makes fewer measurements is met several times, and counted once.
             return [jnp.where(outcomes >> used == 0, reading, 0) for reading in readings], results
 
-        def add(totals: list[Array], outcomes: Array) -> tuple[list[Array], None]:
-            return [x + y for x, y in zip(totals, branch(outcomes)[0])], None
+        def add(outcomes: Array, totals: list[Array]) -> list[Array]:
+            is_few = count is not None and count <= _FEW_OUTCOMES
+            readings = (branch if is_few else jax.checkpoint(branch))(outcomes)[0]
+            return [x + y for x, y in zip(totals, readings)]
 
-        if count:
-            like, unknown = jax.eval_shape(branch, np.int32(0))
-            results = [jnp.zeros_like(x) for x in unknown]
-            zeros = [jnp.zeros_like(x) for x in like]
-            *totals, norm = lax.scan(add, zeros, jnp.arange(1 << count, dtype=np.int32))[0]
-        else:
+        if count == 0:
             (*totals, norm), results = branch(np.int32(0))
+        else:
+            zeros, results = jax.tree.map(jnp.zeros_like, jax.eval_shape(branch, np.int32(0)))
+            stop = 1 << (self._deepest_branch() if count is None else np.int32(count))
+            *totals, norm = differentiable(lambda: lax.fori_loop(np.int32(0), stop, add, zeros))()
         if self._circuit.jaxpr.effects != forced.jaxpr.effects:
             self._report()
         effects.raise_if(norm == 0, _impossible())
-        kinds = self._call.kinds
-        return [
-            x / (jnp.sqrt(norm) if k == "state" else norm) for x, k in zip(totals, kinds)
-        ], results
+        is_amplitude = (kind == "state" and not forced.is_mixed for kind in self._call.kinds)
+        return [x / (jnp.sqrt(norm) if k else norm) for x, k in zip(totals, is_amplitude)], results
+
+    def _deepest_branch(self) -> Array:
+        """The most measurements that any branch makes, where loops leave that to the run."""
+        arguments = lax.stop_gradient(self._arguments)
+
+        def look(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            used = self._circuit.forced.results([*arguments, state[0]])[-1]
+            effects.raise_if(used > MOST_OUTCOMES, failure((_TOO_MANY,), None, _ONE_RUN))
+            return state[0] + 1, jnp.maximum(state[1], used)
+
+        return lax.while_loop(lambda x: x[0] < 1 << x[1], look, (jnp.int32(0), jnp.int32(0)))[1]
 
     def _report(self) -> None:
         """Prints and raises as one run would. The branches keep quiet, since some cannot happen."""
@@ -158,7 +165,9 @@ class _Execution:
 
         def shot(seeds: Array) -> tuple[Arrays, Arrays]:
             real, imaginary, *results = run(seeds[0], *inputs)
-            sampler = Sampler(lax.complex(real, imaginary), _as_key(seeds[1]), 1)
+            sampler = Sampler(
+                final_state([real, imaginary], self._circuit.is_mixed), _as_key(seeds[1]), 1
+            )
             return [x[0] for x in sampler.shots_of(self._call.unpack(results)[0])], results
 
         found, results = lax.map(shot, jax.random.bits(_as_key(seed), (sum(shots), 2, 2), "uint32"))
@@ -184,8 +193,8 @@ class _Execution:
 
         refusal = NoDerivative(
             "this circuit follows random outcomes of its measurements, so it has no derivative",
-            f"It has one without shots, if it makes at most {FEW_OUTCOMES} measurements, none of "
-            "them in a `while` loop, and returns only their statistics.",
+            "The mean over all outcomes has one. Leave out the shots, return only statistics, and "
+            "let no outcome steer a loop.",
             caller_location(),
         )
         raises = {effects.run_time_effect} if selects else set()
@@ -201,54 +210,53 @@ class _Execution:
         with_norm: bool = False,
     ) -> Arrays:
         start, method, kinds = self._start, self._settings.method, self._call.kinds
-        adjoint = derivatives.Adjoint(circuit, len(start), projects=with_norm)
+        entries = len(self._settings.shots) or 1
 
-        def read(amplitudes: Arrays, results: Arrays, seed: ArrayLike) -> list[Array]:
-            norm = [jnp.sum(observables.squared(lax.complex(*amplitudes)))] if with_norm else []
+        def read(amplitudes: Arrays, results: Arrays, seed: ArrayLike | None) -> list[Array]:
+            norm = [final_state(amplitudes, circuit.is_mixed).weights().sum()] if with_norm else []
             return [*self._read(amplitudes, results, seed), *norm]
 
-        def run(*inputs: Array) -> Arrays:
-            return circuit.run(NO_SEED, inputs[: len(start)], inputs[len(start) :])[:2]
-
-        derivative = method if isinstance(method, NoDerivative) else adjoint
-        amplitudes = OpaqueFunction(
-            "amplitudes", run, circuit.amplitude_types, derivative, circuit.effects
-        )
+        refusal = method if isinstance(method, NoDerivative) else None
         # No rule of shifts holds for the amplitudes themselves.
-        if method == ADJOINT or derivative is method or set(kinds) & set(measurements.OF_STATE):
-            return read(amplitudes(*start, *arguments), results, seed)
-        readings = read(amplitudes(*start, *lax.stop_gradient(arguments)), results, seed)
-        all_kinds = [*kinds * (len(self._settings.shots) or 1), *["expval"] * with_norm]
+        if method == ADJOINT or refusal or set(kinds) & set(measurements.OF_STATE):
+            amplitudes = adjoint.amplitudes(circuit, start, arguments, refusal=refusal)
+            return read(amplitudes, results, seed)
+        all_kinds = [*kinds * entries, *["expval"] * with_norm]
         smooth = [k for k, kind in enumerate(all_kinds) if kind in measurements.STATISTICS]
+        amplitudes = adjoint.amplitudes(circuit, *lax.stop_gradient((start, arguments)))
+        has_samples = len(smooth) < len(all_kinds)
+        readings = read(amplitudes, results if has_samples else lax.stop_gradient(results), seed)
 
-        def read_shifted(amplitudes: Arrays, others: Arrays, number: Array) -> Arrays:
-            seed = jax.random.key_data(jax.random.fold_in(_as_key(others[0]), ~number))
-            found = read(amplitudes, others[1:], seed)
+        def read_shifted(amplitudes: Arrays, others: Arrays, number: Array | None) -> Arrays:
+            key = None if number is None else jax.random.fold_in(_as_key(others[0]), ~number)
+            found = read(amplitudes, others[1:], None if key is None else jax.random.key_data(key))
             return [found[k] for k in smooth]
 
-        of_start = NoDerivative(
-            "with shots, a circuit has no derivative by the state that it prepares",
-            "Prepare the state with gates, such as `qml.MottonenStatePreparation`.",
-            caller_location(),
-        )
         rule = None if isinstance(method, str | NoDerivative) else method
-        shifts = derivatives.Shifts(
-            circuit, len(start), read_shifted, rule, of_start if self._settings.shots else None
-        )
-        # It adds nothing to the readings but their derivatives by the angles.
+        derivative = shifts.Shifts(circuit, len(start), read_shifted, rule)
+        # It adds nothing to the readings but their derivatives.
         like = [core.ShapedArray(readings[k].shape, readings[k].dtype) for k in smooth]
         zeros = OpaqueFunction(
-            "shifts", lambda *_: [jnp.zeros(x.shape, x.dtype) for x in like], like, shifts
+            "shifts", lambda *_: [jnp.zeros(x.shape, x.dtype) for x in like], like, derivative
         )
         for k, zero in zip(smooth, zeros(*start, *arguments, seed, *results)):
-            readings[k] += zero
+            readings[k] = lax.stop_gradient(readings[k]) + zero
         return readings
 
-    def _read(self, amplitudes: Arrays, results: Arrays, seed: ArrayLike) -> Arrays:
-        wanted, state = self._call.unpack(results)[0], lax.complex(*amplitudes)
-        if not (shots := self._settings.shots):
-            return [measurements.exact_reading(measurement, state) for measurement in wanted]
-        return self._summarised(wanted, Sampler(state, _as_key(seed), sum(shots)).shots_of(wanted))
+    def _read(self, amplitudes: Arrays, results: Arrays, seed: ArrayLike | None) -> Arrays:
+        """Without a `seed`, it has the exact statistics in place of those of the shots."""
+        wanted, shots = self._call.unpack(results)[0], self._settings.shots
+        state = final_state(amplitudes, self._circuit.is_mixed)
+        if shots and seed is not None:
+            sampler = Sampler(state, _as_key(seed), sum(shots))
+            return self._summarised(wanted, sampler.shots_of(wanted))
+        exact = [
+            jnp.zeros(())
+            if x.kind in measurements.OF_SHOTS
+            else measurements.exact_reading(x, state)
+            for x in wanted
+        ]
+        return exact * (len(shots) or 1)
 
     def _summarised(self, wanted: Sequence[Measurement], found: Arrays) -> Arrays:
         bounds = itertools.pairwise(itertools.accumulate(self._settings.shots, initial=0))

@@ -18,6 +18,7 @@ from jax.typing import ArrayLike
 from barejax.quantum.primitives import Wire, are_constant
 from barejax.quantum.program import observables
 from barejax.quantum.program.observables import Term
+from barejax.quantum.program.states import FinalState
 
 STATISTICS = ("expval", "var", "probs")
 OF_STATE = ("state", "density_matrix", "purity", "vn_entropy", "mutual_info")
@@ -122,11 +123,10 @@ def outcome_count(measurement: Measurement) -> int:
     return 1 << (len(bits) if isinstance(bits, list | tuple) else 1)
 
 
-def exact_reading(measurement: Measurement, state: Array) -> Array:
-    """`state` need not have norm 1."""
+def exact_reading(measurement: Measurement, state: FinalState) -> Array:
     kind, terms, wires = measurement[:3]
     if measurement.values is not None:
-        weight = jnp.sum(observables.squared(state))
+        weight = state.weights().sum()
         if kind == "probs":
             return weight * (
                 jnp.arange(outcome_count(measurement)) == as_number(measurement.values)
@@ -134,17 +134,15 @@ def exact_reading(measurement: Measurement, state: Array) -> Array:
         value = jnp.asarray(measurement.values, weight.dtype)
         return weight * (value if kind == "expval" else jnp.stack([value, value**2]))
     if terms is not None:
-        moments = observables.expectation if kind == "expval" else observables.first_two_moments
-        return moments(terms, state)
+        return state.expectation(terms) if kind == "expval" else state.first_two_moments(terms)
     assert wires is not None
     if kind == "state":
-        return state
+        return state.whole
     if kind == "probs":
         for factor in measurement.basis:
-            state = observables.multiplied(factor.matrix, factor.wires, state)
-        return observables.by_wires(observables.squared(state), wires).sum(axis=1)
-    rows = observables.by_wires(state, wires)
-    return rows @ rows.conj().T
+            state = state.rotated(factor)
+        return observables.by_wires(state.weights(), wires).sum(axis=1)
+    return state.reduced(wires)
 
 
 def sampled_reading(measurement: Measurement, shots: Array, dtype: np.dtype) -> Array:

@@ -1,15 +1,17 @@
 """Observables as sums of products, and what they do to a vector of amplitudes."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from barejax.quantum import gates
 from barejax.quantum.primitives import Wire, are_constant
+from barejax.quantum.program.words import Words
 
 Matrix = np.ndarray | Array
 
@@ -94,71 +96,23 @@ def _is_pauli_word(term: Term) -> bool:
     return are_apart and all(factor.letter for factor in term.factors)
 
 
-class _Words:
-    """Pauli words on static wires, as tables."""
-
-    def __init__(self, terms: Sequence[Term], qubits: int) -> None:
-        def mask(term: Term, letters: str) -> int:
-            wires = (int(f.wires[0]) for f in term.factors if f.letter in letters)
-            return sum(1 << (qubits - 1 - wire) for wire in wires)
-
-        self.flips = np.array([mask(term, "XY") for term in terms], np.int32)
-        self.signs = np.array([mask(term, "YZ") for term in terms], np.int32)
-        self.phases = np.array([(-1j) ** mask(term, "Y").bit_count() for term in terms])
-
-    def applied(self, weights: Array, state: Array) -> Array:
-        numbers, diagonal = jnp.arange(state.size, dtype=np.int32), self.flips == 0
-        signs = _signs(numbers & self.signs[diagonal, None])
-        total = jnp.sum(signs * weights[diagonal, None], axis=0) * state
-
-        def add(total: Array, term: Sequence[Array]) -> tuple[Array, None]:
-            return total + term[0] * _word(state, *term[1:]), None
-
-        others = [column[~diagonal] for column in (weights * self.phases, self.flips, self.signs)]
-        return total if diagonal.all() else lax.scan(add, total, others)[0]
-
-    def expected(self, weights: Array, state: Array) -> Array:
-        """Its derivative needs no transpose of the gathers, since a word is its own adjoint."""
-
-        @jax.custom_jvp
-        def value(weights: Array, state: Array) -> Array:
-            return _real_product(state, self.applied(weights, state))
-
-        def derivative(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
-            weights, state = primals
-            applied = self.applied(weights, state)
-            change = jnp.zeros((), weights.dtype)
-            if not isinstance(tangents[1], jax.custom_derivatives.SymbolicZero):
-                change += 2 * _real_product(applied, tangents[1])
-            if not isinstance(tangents[0], jax.custom_derivatives.SymbolicZero):
-                words = self.phases.astype(state.dtype), self.flips, self.signs
-                each = lax.map(lambda w: _real_product(state, w[0] * _word(state, *w[1:])), words)
-                change += jnp.sum(each * tangents[0])
-            return _real_product(state, applied), change
-
-        value.defjvp(derivative, symbolic_zeros=True)
-        return value(weights, state)
-
-
-def _signs(bits: Array) -> Array:
-    return jnp.where(lax.population_count(bits) & 1 == 0, 1.0, -1.0)
-
-
-def _word(state: Array, flips: Array, signs: Array) -> Array:
-    numbers = jnp.arange(state.size, dtype=np.int32)
-    return _signs(numbers & signs) * state.at[numbers ^ flips].get(mode="clip")
-
-
-def _real_product(left: Array, right: Array) -> Array:
+def real_product(left: Array, right: Array) -> Array:
     return jnp.sum(left.real * right.real + left.imag * right.imag)
 
 
-def _split(terms: Sequence[Term], state: Array) -> tuple[_Words, Array, list[Term]]:
+def _split(terms: Sequence[Term], state: Array) -> tuple[Words, Matrix, list[Term]]:
+    """The Pauli words on static wires, their weights, and the other terms."""
+
+    def mask(term: Term, letters: str) -> int:
+        wires = (int(f.wires[0]) for f in term.factors if f.letter in letters)
+        return sum(state.size >> 1 + wire for wire in wires)
+
     words = list(filter(_is_pauli_word, terms))
+    masks = np.array([mask(term, letters) for term in words for letters in ("XY", "YZ")], np.int32)
     coefficients = [term.coefficient for term in words]
     weights = (np if are_constant(coefficients) else jnp).array(coefficients).real
     others = [term for term in terms if not _is_pauli_word(term)]
-    return _Words(words, qubits_of(state)), jnp.asarray(weights, state.real.dtype), others
+    return Words(masks), weights.astype(np.finfo(state.dtype).dtype), others
 
 
 def _term_applied(term: Term, state: Array) -> Array:
@@ -168,13 +122,17 @@ def _term_applied(term: Term, state: Array) -> Array:
     return term.coefficient * state
 
 
-def expectation(terms: Sequence[Term], state: Array) -> Array:
-    words, weights, others = _split(terms, state)
-    total = words.expected(weights, state) if weights.size else jnp.zeros((), weights.dtype)
-    return total + sum(_real_product(state, _term_applied(term, state)) for term in others)
+def expectation(terms: Sequence[Term], parts: Sequence[Array]) -> Array:
+    """`parts` are the real and the imaginary parts of the state."""
+    words, weights, others = _split(terms, parts[0])
+    totals = [lax.dot(words.expectations(parts), weights)] if weights.size else []
+    for term in others:
+        state = lax.complex(*parts)
+        totals.append(real_product(state, _term_applied(term, state)))
+    return functools.reduce(operator.add, totals) if totals else jnp.zeros((), weights.dtype)
 
 
-def first_two_moments(terms: Sequence[Term], state: Array) -> Array:
+def applied(terms: Sequence[Term], state: Array) -> Array:
     words, weights, others = _split(terms, state)
-    applied = words.applied(weights, state) + sum(_term_applied(term, state) for term in others)
-    return jnp.stack([_real_product(state, applied), jnp.sum(squared(applied))])
+    total = lax.complex(*words.applied(weights, [state.real, state.imag])) if weights.size else 0
+    return sum((_term_applied(term, state) for term in others), total * jnp.ones_like(state))

@@ -1,9 +1,10 @@
-"""Opaque functions: JAX sees each as one operation, with a first derivative that we supply."""
+"""Opaque functions: JAX sees each as one operation, with derivatives that we supply."""
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NoReturn, Protocol
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from barejax.api.jit import jit
-from barejax.core.errors import CompileError, Location, caller_location
+from barejax.autodiff import differentiable
+from barejax.core.errors import CompileError, Location
 from barejax.core.jax_internals import (
     Aval,
     Effect,
@@ -19,10 +21,9 @@ from barejax.core.jax_internals import (
     ad,
     batching,
     core,
-    mlir,
     x64_enabled,
 )
-from barejax.quantum.primitives import entropy_p, opaque_function_p
+from barejax.quantum.primitives import opaque_function_p
 
 Arrays = Sequence[Array]
 
@@ -33,7 +34,9 @@ class Derivative(Protocol):
     `active` says which arguments have tangents, or want cotangents. Lists have only theirs.
     """
 
-    def check(self, active: Sequence[bool]) -> None: ...
+    @property
+    def plain(self) -> "Derivative":
+        """The same, by rules that JAX can differentiate in turn."""
 
     def push(
         self, arguments: Arrays, results: Arrays, active: Sequence[bool], tangents: Arrays
@@ -45,24 +48,44 @@ class Derivative(Protocol):
 
 
 @dataclass(frozen=True)
+class Automatic:
+    """The derivatives of a JAX function."""
+
+    function: Callable[..., Arrays]
+
+    @property
+    def plain(self) -> "Automatic":
+        return self
+
+    def push(
+        self, arguments: Arrays, results: Arrays, active: Sequence[bool], tangents: Arrays
+    ) -> Arrays:
+        function = self._of_active(arguments, active)
+        return jax.jvp(function, list(compress(arguments, active)), list(tangents))[1]
+
+    def pull(
+        self, arguments: Arrays, results: Arrays, active: Sequence[bool], cotangents: Arrays
+    ) -> Arrays:
+        pull = jax.vjp(self._of_active(arguments, active), *compress(arguments, active))[1]
+        return pull(list(cotangents))
+
+    def _of_active(self, arguments: Arrays, active: Sequence[bool]) -> Callable[..., list[Array]]:
+        def of_active(*varying: Array) -> list[Array]:
+            rest = iter(varying)
+            return [
+                *self.function(*(next(rest) if flag else x for x, flag in zip(arguments, active)))
+            ]
+
+        return differentiable(of_active)
+
+
+@dataclass(frozen=True)
 class NoDerivative:
-    """Raises in place of a derivative. Without a location, it points at whoever asks for one."""
+    """Why a function cannot be differentiated."""
 
     cause: str
     remedy: str
     location: Location | None
-
-    def check(self, *_: object) -> NoReturn:
-        raise CompileError(self.cause, self.location or caller_location(), self.remedy)
-
-    push = pull = check
-
-
-_NO_SECOND_DERIVATIVE = NoDerivative(
-    "a circuit has only first derivatives",
-    'Take differences of the gradient, as `qml.jacobian(qml.grad(f), method="fd")` does.',
-    None,
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +98,7 @@ class OpaqueFunction:
     name: str
     function: Callable[..., Arrays]
     results: Sequence[Aval]
-    derivative: Derivative = _NO_SECOND_DERIVATIVE
+    derivative: Derivative | NoDerivative
     effects: frozenset[Effect] = frozenset()
     transpose: Callable[[Arrays, Arrays], Sequence[Array | None]] | None = None
     x64: bool = field(default_factory=lambda: x64_enabled())
@@ -107,26 +130,26 @@ def _jvp(
     if not any(active) or not any(map(_is_real, results)):
         return results, [ad.Zero(aval.to_tangent_aval()) for aval in call.results]
     derivative, count = call.derivative, len(arguments)
-    derivative.check(active)
+    if isinstance(derivative, NoDerivative):
+        raise CompileError(derivative.cause, derivative.location, derivative.remedy)
     given = [tangent for tangent, flag in zip(tangents, active) if flag]
     known = count + len(results)
 
-    def push(*xs: Array) -> Arrays:
-        return derivative.push(xs[:count], xs[count:known], active, xs[known:])
+    def of_rule(name: str, types: Sequence[Aval]) -> OpaqueFunction:
+        def apply(rules: Derivative, *xs: Array) -> Arrays:
+            return getattr(rules, name)(xs[:count], xs[count:known], active, xs[known:])
 
-    def pull(*xs: Array) -> Arrays:
-        return derivative.pull(xs[:count], xs[count:known], active, xs[known:])
+        rule, plain = (functools.partial(apply, x) for x in (derivative, derivative.plain))
+        return OpaqueFunction(f"{call.name}_{name}", rule, types, Automatic(plain), x64=call.x64)
 
-    backward = OpaqueFunction(f"{call.name}_pull", pull, list(map(jax.typeof, given)), x64=call.x64)
+    backward = of_rule("pull", list(map(jax.typeof, given)))
 
     def transpose(operands: Arrays, cotangents: Arrays) -> Sequence[Array | None]:
         pulled = backward(*operands[:known], *map(ad.instantiate_zeros, cotangents))
         wanted = map(ad.is_undefined_primal, operands[known:])
         return [*[None] * known, *(x if flag else None for x, flag in zip(pulled, wanted))]
 
-    forward = OpaqueFunction(
-        f"{call.name}_push", push, call.results, transpose=transpose, x64=call.x64
-    )
+    forward = replace(of_rule("push", call.results), transpose=transpose)
     return results, forward(*arguments, *results, *given)
 
 
@@ -137,7 +160,7 @@ def _transpose(
     return call.transpose(operands, cotangents)
 
 
-def _one_at_a_time(
+def one_at_a_time(
     primitive: Primitive, operands: Arrays, axes: Sequence[int | None], **params: object
 ) -> tuple[Array | Arrays, int | list[int]]:
     rows = [None if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes)]
@@ -154,29 +177,7 @@ def _run_now(*arguments: Array, call: OpaqueFunction) -> list[Array]:
         return [jnp.asarray(result) for result in call.compiled(*arguments)]
 
 
-@functools.lru_cache(maxsize=64)
-def _stream(seed: int, varies: bool) -> Callable[[], Array]:
-    return jit(lambda: entropy_p.bind(seed=seed, varies=varies), capture="trace")
-
-
-def _draw_now(*_: object, seed: int, varies: bool) -> Array:
-    with core.eval_context():
-        return jnp.asarray(_stream(seed, varies)())
-
-
-def _refuse_xla(*_: object, **__: object) -> NoReturn:
-    raise CompileError(
-        "`jax.jit` cannot compile a circuit that draws random numbers from the seed of its device",
-        caller_location(),
-        "Use `barejax.jit` around it, or give the device a JAX key as its seed.",
-    )
-
-
-mlir.register_lowering(entropy_p, _refuse_xla)
 opaque_function_p.def_impl(_run_now)
-entropy_p.def_impl(_draw_now)
 ad.primitive_jvps[opaque_function_p] = _jvp
 ad.primitive_transposes[opaque_function_p] = _transpose
-ad.defjvp_zero(entropy_p)
-for _primitive in (opaque_function_p, entropy_p):
-    batching.primitive_batchers[_primitive] = functools.partial(_one_at_a_time, _primitive)
+batching.primitive_batchers[opaque_function_p] = functools.partial(one_at_a_time, opaque_function_p)

@@ -10,12 +10,14 @@ import numpy as np
 from jax import Array
 
 from barejax.core.errors import caller_location
+from barejax.core.jax_internals import Dim
 from barejax.quantum import gates
 from barejax.quantum.primitives import Wire, are_constant
 from barejax.quantum.program import measurements, observables
 from barejax.quantum.program.measurements import Measurement
 from barejax.quantum.program.observables import Factor, Matrix, Term
 from barejax.quantum.program.opaque import NoDerivative, OpaqueFunction
+from barejax.quantum.program.states import FinalState
 
 _Plan = Callable[
     [], Array | int
@@ -65,8 +67,8 @@ def _eigenbasis(factor: Factor) -> tuple[Matrix, Matrix | None]:
         values, vectors = np.linalg.eigh(factor.matrix)
     else:
         refusal = NoDerivative(
-            "with shots, a circuit has no derivative by the matrix of an observable",
-            "Write the observable as a sum of Pauli words, whose coefficients have one.",
+            "samples have no derivative by the matrix of an observable",
+            "Take `qml.expval` or `qml.var`, in a QNode that returns no samples.",
             caller_location(),
         )
         types = [
@@ -83,9 +85,10 @@ def _eigh(matrix: Array) -> list[Array]:
 class Sampler:
     """Draws the shots of several measurements from one state."""
 
-    def __init__(self, state: Array, key: Array, shots: int) -> None:
+    def __init__(self, state: FinalState, key: Array, shots: Dim) -> None:
         self._state, self._key, self._shots = state, key, shots
-        self._qubits = observables.qubits_of(state)
+        weights = jax.eval_shape(state.weights)
+        self._qubits, self._dtype = observables.qubits_of(weights), weights.dtype
         self._settings: list[_Setting] = []
 
     def shots_of(self, wanted: Sequence[Measurement]) -> list[Any]:
@@ -123,7 +126,7 @@ class Sampler:
         )
 
         def value(term: Term) -> Array:
-            product = jnp.full(self._shots, jnp.real(term.coefficient), self._state.real.dtype)
+            product = jnp.full(self._shots, jnp.real(term.coefficient), self._dtype)
             for factor in term.factors:
                 places = observables.bits_at(setting.numbers, factor.wires, self._qubits)
                 product *= jnp.asarray(bases[id(factor)][0], product.dtype)[places]
@@ -148,11 +151,12 @@ class Sampler:
     def _draw(self, setting: _Setting, key: Array) -> Array:
         state = self._state
         for rotation in setting.rotations:
-            state = observables.multiplied(rotation.matrix, rotation.wires, state)
-        return _descend(jax.lax.stop_gradient(observables.squared(state)), key, self._shots)
+            state = state.rotated(rotation)
+        # Rounding can leave a density matrix with a weight just below zero.
+        return _descend(jnp.maximum(jax.lax.stop_gradient(state.weights()), 0), key, self._shots)
 
 
-def _descend(weights: Array, key: Array, shots: int) -> Array:
+def _descend(weights: Array, key: Array, shots: Any) -> Array:
     """Draws by blocks and then within them. One running sum would lose the small weights."""
     blocks = weights.reshape(1 << (observables.qubits_of(weights) // 2), -1)
     within = jnp.cumsum(blocks, axis=1)

@@ -1,10 +1,9 @@
-"""Records one run of a circuit as a list of steps, whatever its loops and branches.
+"""Records one run of a circuit as a table of steps, whatever its loops and branches.
 
 The circuit may leave no measurement to chance.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import compress
 from typing import Any, TypeVar
 
 import jax
@@ -13,162 +12,149 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from barejax.autodiff import differentiable
 from barejax.autodiff.varying_sizes import new_symbol
 from barejax.core import sizes
 from barejax.core.jax_internals import Dim, Equation, core
-from barejax.quantum import gates, primitives
-from barejax.quantum.compiler import dialect, queue
-from barejax.quantum.gates import COEFFICIENTS, MASKS, Gate
+from barejax.quantum import gates, primitives, steps
+from barejax.quantum.compiler import dialect
 from barejax.quantum.program import walking
 from barejax.quantum.program.circuit import NO_SEED, Circuit
-from barejax.quantum.program.opaque import Arrays
+from barejax.quantum.program.opaque import Arrays, Automatic
+from barejax.quantum.steps import INTEGERS, REALS, Kind
 
 _Carry = TypeVar("_Carry")
-_T = TypeVar("_T")
 
-State = list[Array]  # Its real and imaginary parts, as the kernels lay them out.
-
-
-def _is_step(equation: Equation) -> bool:
-    return equation.primitive is primitives.gate_p and equation.params["gate"] != gates.CHECK
+State = Sequence[Array]  # Its real and imaginary parts, or nothing for |0...0>.
+# The ranks of some parameters of gates.
+ANGLES, MATRICES, ALL_PARAMETERS = (0,), (1,), (0, 1)
 
 
-def _over_steps(
-    circuit: Circuit,
-    arguments: Arrays,
-    visit_gate: Callable[[Gate, Array, _Carry], _Carry],
-    carry: _Carry,
-) -> tuple[Array, _Carry]:
-    """The number of steps, and `carry` after `visit_gate(gate, number, carry)` for each."""
-
-    def visit(
-        equation: Equation, operands: list[Array], state: tuple[Array, _Carry]
-    ) -> walking.Visited[tuple[Array, _Carry]]:
-        if not _is_step(equation):
-            return walking.without_gates(equation, operands, state)
-        gate = primitives.read_gate(operands, equation.params)
-        return [], (state[0] + 1, visit_gate(gate, *state))
-
-    first: Any = np.int32(0)  # Static until a loop or branch carries it.
-    return walking.fold(circuit.jaxpr, arguments, visit, (first, carry))[1]
-
-
-def _has_angle(gate: Gate) -> bool:
-    return gates.is_rotation(gate.name) and isinstance(gate.parameters[0], core.Tracer)
-
-
-def row(table: Array, k: Array) -> Array:
+def item(table: Array, k: ArrayLike) -> Array:
     return lax.dynamic_index_in_dim(table, k, keepdims=False, allow_negative_indices=False)
 
 
-def with_row(table: Array, k: Array, new: Array) -> Array:
+def with_item(table: Array, k: ArrayLike, new: ArrayLike) -> Array:
     return lax.dynamic_update_index_in_dim(table, new, k, 0, allow_negative_indices=False)
 
 
-def of_some(
-    function: Callable[[Arrays], _T], arguments: Arrays, active: Sequence[bool]
-) -> tuple[Callable[..., _T], list[Array]]:
-    """`function` of only the arguments that are active, and those arguments."""
-
-    def of_varying(*varying: Array) -> _T:
-        rest = iter(varying)
-        return function([next(rest) if flag else x for x, flag in zip(arguments, active)])
-
-    return of_varying, list(compress(arguments, active))
+def part(table: Array, start: ArrayLike, size: int) -> Array:
+    return lax.dynamic_slice_in_dim(table, start, size, allow_negative_indices=False)
 
 
 class Tape:
-    """The steps of one run, which can be replayed, shifted and undone."""
+    """The steps of one run, which can be replayed and undone.
+
+    The derivatives by its angles and matrices are *slopes*, in a table that is laid out as `reals`.
+    """
 
     def __init__(self, circuit: Circuit, arguments: Arrays) -> None:
-        self._circuit, self._arguments, self._layout = circuit, arguments, circuit.layout
-        self._capacity = self._find_capacity()
+        self.circuit, self._arguments = circuit, arguments
+        self.capacity = self._find_capacity()
 
         def steps_only(
             equation: Equation, operands: list[Array], carry: None
         ) -> walking.Visited[None]:
-            return None if _is_step(equation) else walking.without_gates(equation, operands, carry)
+            is_step = self._rows(equation) > 0
+            return None if is_step else walking.without_gates(equation, operands, carry)
 
         jaxpr = walking.rewritten(circuit.jaxpr, steps_only)
-        listed = circuit.bind(jaxpr, dialect.TAPE, NO_SEED, *arguments, capacity=self._capacity)
-        self._integers = listed[0].reshape(self._capacity, queue.INTEGERS)
-        self._reals, self.count = listed[1].reshape(self._capacity, queue.REALS), listed[2]
+        fixed = lax.stop_gradient(arguments)
+        listed = circuit.bind(jaxpr, dialect.TAPE, NO_SEED, *fixed, capacity=self.capacity)
+        self.integers, self.reals, self.count = listed[:3]
+        self._sizes = {"wires": circuit.register.wires, "widest": steps.widest(circuit.gates)}
+
+    def _rows(self, equation: Equation) -> int:
+        gate = walking.gate_of(equation, equation.invars)
+        is_step = gate is not None and gate.name != gates.CHECK
+        return sum(steps.step_rows(gate, self.circuit.register)) if gate and is_step else 0
 
     def _find_capacity(self) -> Dim:
-        known = walking.most(self._circuit.jaxpr, _is_step)
+        known = walking.most(self.circuit.jaxpr, self._rows)
         if known is not None:
             return max(known, 1)
-        count = _over_steps(self._circuit, self._arguments, lambda *_: (), ())[0]
+        count = self._over_parameters(lax.stop_gradient(self._arguments), (), lambda *_: (), ())[0]
         dims = (dim for argument in self._arguments for dim in jnp.shape(argument))
         symbolic = next(filter(jax.export.is_symbolic_dim, dims), None)
         capacity = new_symbol(jax.export.SymbolicScope() if symbolic is None else symbolic.scope)
         sizes.bind_size(count + 1, capacity)
-        return capacity
+        # JAX must see that any one step fits.
+        return capacity + steps.rows_for(steps.widest(self.circuit.gates))
 
-    def masks(self, k: Array) -> Array:
-        return row(self._integers, k)[:MASKS]
+    def _over_parameters(
+        self,
+        arguments: Arrays,
+        ranks: Sequence[int],
+        note: Callable[[Array, Array, _Carry], _Carry],
+        carry: _Carry,
+    ) -> tuple[Array, _Carry]:
+        """The number of rows, and `carry` after `note(parameter, place, carry)` for each traced
+        parameter of these `ranks`, with its place among the `reals`."""
 
-    def rate(self, k: Array) -> Array:
+        def visit(
+            equation: Equation, operands: list[Array], state: tuple[Array, _Carry]
+        ) -> walking.Visited[tuple[Array, _Carry]]:
+            if not self._rows(equation):
+                return walking.without_gates(equation, operands, state)
+            gate, (row, carry) = primitives.read_gate(operands, equation.params), state
+            has_one = (gate.is_dense or gates.is_rotation(gate.name)) and gate.is_dense in ranks
+            for rows in steps.step_rows(gate, self.circuit.register):
+                if has_one and isinstance(gate.parameters[0], core.Tracer):
+                    place = row * REALS + (0 if gate.is_dense else steps.ANGLE)
+                    carry = note(gate.parameters[0], place, carry)
+                row = row + rows
+            return [], (row, carry)
+
+        first: Any = np.int32(0)  # Static until a loop or branch carries it.
+        return walking.fold(self.circuit.jaxpr, arguments, visit, (first, carry))[1]
+
+    def word(self, row: ArrayLike, column: int) -> Array:
+        return item(self.integers, row * INTEGERS + column)
+
+    def is_kind(self, row: ArrayLike, kind: Kind) -> Array:
+        return self.word(row, steps.KIND) & int(kind) != 0
+
+    def rate(self, row: ArrayLike) -> Array:
         """The turn of a step for each unit of its angle. It is 0 for one that has no angle."""
-        return row(self._integers, k)[MASKS].astype(self._layout.dtype) / 2
-
-    def coefficients(self, k: Array, shift: ArrayLike = 0.0) -> tuple[Array, Array]:
-        """Those of a step with `shift` added to its turn, and their derivatives by its angle."""
-        rate, reals = self.rate(k), row(self._reals, k)
-        given, one = reals[:COEFFICIENTS], np.array(gates.IDENTITY, reals.dtype)
-        turn = rate * reals[COEFFICIENTS] + shift
-        cosine, sine = jnp.cos(turn), jnp.sin(turn)
-        turned = jnp.where(rate != 0, cosine * one + sine * given, given)
-        return turned, rate * (cosine * given - sine * one)
-
-    def stepped(self, state: State, k: Array, coefficients: Array) -> State:
-        return primitives.step_p.bind(self.masks(k), coefficients, *state, layout=self._layout)
-
-    def overlap(self, left: State, right: State, k: Array, coefficients: Array) -> Array:
-        operands = self.masks(k), coefficients, *left, *right
-        return primitives.overlap_p.bind(*operands, layout=self._layout)
+        return (self.word(row, steps.KIND) & int(Kind.HALVES)).astype(self.reals.dtype) / 2
 
     def replayed(
-        self, start: Arrays, stop: Array, shifted: ArrayLike = -1, shift: ArrayLike = 0.0
-    ) -> State:
-        def step(k: Array, state: State) -> State:
-            return self.stepped(state, k, self.coefficients(k, (k == shifted) * shift)[0])
+        self, state: State, first: ArrayLike, stop: ArrayLike, reals: Array | None = None
+    ) -> list[Array]:
+        tables = self.integers, self.reals if reals is None else reals
+        return primitives.replay_p.bind(*_bounds(first, stop), *tables, *state, **self._sizes)
 
-        return lax.fori_loop(np.int32(0), stop, step, self.laid_out(start))
+    def undone(self, carried: Arrays, first: ArrayLike, stop: ArrayLike) -> list[Array]:
+        """`carried` is a state, its cotangent and the slopes so far."""
+        tables = self.integers, self.reals
+        return primitives.rewind_p.bind(*_bounds(first, stop), *tables, *carried, **self._sizes)
 
-    def laid_out(self, amplitudes: Arrays) -> State:
-        layout = self._layout
-        if not amplitudes:
-            real = (jnp.arange(layout.size) == 0).astype(layout.dtype)
-            amplitudes = real, jnp.zeros_like(real)
-        margin = layout.margin * layout.width
-        return [jnp.pad(part, margin).reshape(layout.shape) for part in amplitudes]
+    def no_slopes(self) -> Array:
+        return jnp.zeros(self.reals.shape, self.reals.dtype)
 
-    def amplitudes(self, state: State) -> list[Array]:
-        margin = self._layout.margin * self._layout.width
-        return [part.reshape(-1)[margin : margin + self._layout.size] for part in state]
+    def parameters(self, arguments: Arrays, ranks: Sequence[int]) -> Array:
+        """Those among the `reals` that are traced, in code that JAX can differentiate."""
 
-    def zeros(self) -> Array:
-        return jnp.zeros(self._capacity, self._layout.dtype)
+        def note(parameter: Array, place: Array, table: Array) -> Array:
+            new = parameter.reshape(-1)
+            return lax.dynamic_update_slice_in_dim(
+                table, new, place, 0, allow_negative_indices=False
+            )
 
-    def push_to_angles(self, active: Sequence[bool], tangents: Arrays) -> Array:
-        def note(gate: Gate, k: Array, angles: Array) -> Array:
-            return with_row(angles, k, gate.parameters[0]) if _has_angle(gate) else angles
+        return self._over_parameters(arguments, ranks, note, self.no_slopes())[1]
 
-        def angles(arguments: Arrays) -> Array:
-            return _over_steps(self._circuit, arguments, note, self.zeros())[1]
+    def pull_back(self, active: Sequence[bool], slopes: Array, ranks: Sequence[int]) -> Arrays:
+        """The cotangents of the active arguments."""
 
-        function, varying = of_some(angles, self._arguments, active)
-        return jax.jvp(function, varying, list(tangents))[1]
+        def add(parameter: Array, place: Array, total: Array) -> Array:
+            if parameter.ndim:
+                return total + part(slopes, place, parameter.size) @ parameter
+            return total + item(slopes, place) * parameter
 
-    def pull_from_angles(self, active: Sequence[bool], slopes: Array) -> list[Array]:
-        def add(gate: Gate, k: Array, total: Array) -> Array:
-            return total + row(slopes, k) * gate.parameters[0] if _has_angle(gate) else total
+        def weighted(*arguments: Array) -> Arrays:
+            return [self._over_parameters(arguments, ranks, add, jnp.zeros((), slopes.dtype))[1]]
 
-        def weighted(arguments: Arrays) -> Array:
-            return _over_steps(self._circuit, arguments, add, jnp.zeros((), slopes.dtype))[1]
+        return Automatic(weighted).pull(self._arguments, (), active, [jnp.ones((), slopes.dtype)])
 
-        function, varying = of_some(weighted, self._arguments, active)
-        total, pull = jax.vjp(differentiable(function), *varying)
-        return list(pull(jnp.ones_like(total)))
+
+def _bounds(*rows: ArrayLike) -> list[ArrayLike]:
+    return [primitives.as_scalar(row, np.int32) for row in rows]

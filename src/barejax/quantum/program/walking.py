@@ -4,15 +4,16 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from barejax.autodiff.reading import Frame, at, called_jaxpr, equations_of, rebind
+from barejax.autodiff.reading import Frame, at, called_jaxpr, equations_of, in_precision_of, rebind
 from barejax.core import jax_internals
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import ClosedJaxpr, Equation, Jaxpr, core
-from barejax.quantum import primitives
+from barejax.core.jax_internals import ClosedJaxpr, Equation, Jaxpr, core, x64_enabled
+from barejax.quantum import gates, primitives
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import Wire, gate_p, measure_p, quantum_effect
 
@@ -27,7 +28,7 @@ Visited = tuple[Sequence[Array], Carry] | None
 Visit = Callable[[Equation, list[Array], Carry], Visited[Carry]]
 
 _CONTROL = ("scan", "while", "cond")
-_CALLS = ("jit", "closed_call", "call", "eval_jaxpr", "checkpoint", "remat2")
+CALLS = ("jit", "closed_call", "call", "eval_jaxpr", "checkpoint", "remat2")
 _REPORTS = ("barejax_raise_if", "barejax_print_if", "debug_print", "debug_callback")
 
 
@@ -35,13 +36,20 @@ def fold(
     jaxpr: Jaxpr | ClosedJaxpr, arguments: Sequence[object], visit: Visit[Carry], carry: Carry
 ) -> tuple[list[Array], Carry]:
     """The results of `jaxpr`, and `carry` after it has been through each visit in turn."""
-    jaxpr = jax_internals.close(jaxpr)
-    frame = Frame(jaxpr, arguments)
-    for equation in jaxpr.jaxpr.eqns:
-        with at(equation):
-            results, carry = _fold_equation(equation, frame.get(equation.invars), visit, carry)
-        frame.set(equation, results)
-    return frame.get(jaxpr.jaxpr.outvars), carry
+    jaxpr, is_wide = jax_internals.close(jaxpr), x64_enabled()
+
+    def visit_as_set(equation: Equation, operands: list[Array], carry: Carry) -> Visited[Carry]:
+        with jax.enable_x64(is_wide):
+            return visit(equation, operands, carry)
+
+    # A program of 32 bits has Python's and NumPy's own numbers in 64.
+    with in_precision_of(jaxpr):
+        own, frame = visit if x64_enabled() == is_wide else visit_as_set, Frame(jaxpr, arguments)
+        for equation in jaxpr.jaxpr.eqns:
+            with at(equation):
+                results, carry = _fold_equation(equation, frame.get(equation.invars), own, carry)
+            frame.set(equation, results)
+        return frame.get(jaxpr.jaxpr.outvars), carry
 
 
 def rewritten(jaxpr: ClosedJaxpr, visit: Visit[None]) -> ClosedJaxpr:
@@ -52,7 +60,7 @@ def _fold_equation(
     equation: Equation, operands: list[Array], visit: Visit[Carry], carry: Carry
 ) -> tuple[Sequence[Array], Carry]:
     name, params = equation.primitive.name, equation.params
-    if name in _CALLS and equation.effects:
+    if name in CALLS and equation.effects:
         return fold(called_jaxpr(equation), operands, visit, carry)
     if name not in _CONTROL or params.get("branches_platforms"):
         if is_quantum(equation) and any(True for _ in core.jaxprs_in_params(params)):
@@ -68,7 +76,7 @@ def _fold_equation(
             return fold(params["body_jaxpr"], [*consts, *state[0]], visit, state[1])
 
         return lax.while_loop(lambda state: goes_on(state[0]), iteration, (initial, carry))
-    consts, initial, rows = _parts_of_scan(equation, operands)
+    consts, initial, rows = parts_of_scan(equation, operands)
 
     def step(
         state: tuple[list[Array], Carry], row: Sequence[Array]
@@ -94,7 +102,7 @@ def _parts_of_while(
     return goes_on, operands[tested:consts], operands[consts:]
 
 
-def _parts_of_scan(equation: Equation, operands: list[Array]) -> tuple[list[Array], ...]:
+def parts_of_scan(equation: Equation, operands: list[_Rows]) -> tuple[list[_Rows], ...]:
     consts, carries = jax_internals.scan_arity(equation.params)
     return operands[:consts], operands[consts : consts + carries], operands[consts + carries :]
 
@@ -139,8 +147,8 @@ def without_gates(equation: Equation, operands: list[Array], carry: Carry) -> Vi
     return ([], carry) if is_quantum(equation) else without_reports(equation, operands, carry)
 
 
-def most(jaxpr: Jaxpr | ClosedJaxpr, counts: Callable[[Equation], bool]) -> int | None:
-    """How many of the equations that count can run, or None if a loop leaves that open."""
+def most(jaxpr: Jaxpr | ClosedJaxpr, counts: Callable[[Equation], int]) -> int | None:
+    """The most that the equations of one run count for, or None if a loop leaves that open."""
     total = 0
     for equation in equations_of(jaxpr):
         bounds = [most(inner, counts) for inner in core.jaxprs_in_params(equation.params)]
@@ -160,7 +168,7 @@ def run_controlled(
     jaxpr: ClosedJaxpr, controls: Sequence[Wire], values: Sequence[ArrayLike]
 ) -> Sequence[Array]:
     def visit(equation: Equation, operands: list[Array], carry: None) -> Visited[None]:
-        _refuse_measurement(equation, "qml.ctrl")
+        _require_unitary(equation, "qml.ctrl")
         if (gate := gate_of(equation, operands)) is None:
             return None
         primitives.bind_gate(gate.controlled(controls, values), equation.params["owner"])
@@ -169,12 +177,14 @@ def run_controlled(
     return fold(jaxpr, [], visit, None)[0]
 
 
-def _refuse_measurement(equation: Equation, inside: str) -> None:
-    if equation.primitive is measure_p:
+def _require_unitary(equation: Equation, inside: str) -> None:
+    is_channel = equation.params.get("gate") == gates.CHANNEL
+    if is_channel or equation.primitive is measure_p:
         raise CompileError(
-            f"a measurement is not unitary, so `{inside}` cannot be applied to it",
+            f"a {'channel' if is_channel else 'measurement'} is not unitary, so `{inside}` cannot "
+            "be applied to it",
             jax_internals.equation_location(equation),
-            f"Measure outside the function that `{inside}` is given.",
+            f"Put it outside the function that `{inside}` is given.",
         )
 
 
@@ -182,7 +192,7 @@ def run_adjoint(jaxpr: ClosedJaxpr) -> None:
     """The classical code runs forward, with its checks and prints, and then the gates backward."""
 
     def classical(equation: Equation, _: list[Array], carry: None) -> Visited[None]:
-        _refuse_measurement(equation, "qml.adjoint")
+        _require_unitary(equation, "qml.adjoint")
         return ([], carry) if equation.primitive is gate_p else None
 
     fold(jaxpr, [], classical, None)
@@ -205,7 +215,7 @@ def _equation_backward(equation: Equation, operands: list[Array]) -> None:
     name, params = equation.primitive.name, equation.params
     if (gate := gate_of(equation, operands)) is not None:
         primitives.bind_gate(gate.inverse(), params["owner"])
-    elif name in _CALLS:
+    elif name in CALLS:
         _backward(called_jaxpr(equation), operands)
     elif name == "cond":
         arms = [functools.partial(_backward, arm, operands[1:]) for arm in params["branches"]]
@@ -217,7 +227,7 @@ def _equation_backward(equation: Equation, operands: list[Array]) -> None:
 
 
 def _scan_backward(equation: Equation, operands: list[Array]) -> None:
-    body, (consts, initial, rows) = equation.params["jaxpr"], _parts_of_scan(equation, operands)
+    body, (consts, initial, rows) = equation.params["jaxpr"], parts_of_scan(equation, operands)
 
     def forward(state: list[Array], row: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         return fold(body, [*consts, *state, *row], without_gates, None)[0][: len(initial)], state

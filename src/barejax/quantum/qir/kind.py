@@ -66,7 +66,9 @@ def _annotated(text: str, needs: Capabilities, job: Job) -> str:
     if needs.beyond:
         text = f"; Outside the adaptive profile: {', '.join(sorted(needs.beyond))}.\n\n{text}"
     equations = all_equations(job.lowered.captured.jaxpr)
-    qubits = next(x.params["qubits"] for x in equations if x.primitive is primitives.circuit_p)
+    qubits = next(
+        x.params["register"].qubits for x in equations if x.primitive is primitives.circuit_p
+    )
     results = len(set(re.findall(r"call void @__quantum__qis__mz__body\(.*, (.*)", text)))
     return (
         f'{text}\nattributes #0 = {{ "entry_point" "qir_profiles"="{needs.profile}" '

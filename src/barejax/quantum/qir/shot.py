@@ -16,7 +16,7 @@ from barejax.core.errors import ArgumentError
 from barejax.core.jax_internals import Equation
 from barejax.quantum import primitives
 from barejax.quantum.compiler import dialect
-from barejax.quantum.frontend import qnode
+from barejax.quantum.frontend import qnode, running
 from barejax.quantum.frontend.tracing import Traced
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import Wire, are_constant
@@ -59,12 +59,12 @@ def one_shot(fn: Callable[..., object], examples: Sequence[object]) -> Callable[
             _bind(traced)
             return calls[0]
 
-        token = qnode.hardware.set(run)
+        token = running.hardware.set(run)
         try:
             with qnode.converting():
                 returned = adapters.call(fn, *examples)
         finally:
-            qnode.hardware.reset(token)
+            running.hardware.reset(token)
         if not calls or returned is not calls[0]:
             raise adapters.unsupported(
                 "the kind 'qir' is for a function that returns a QNode's result", _ONE_CALL

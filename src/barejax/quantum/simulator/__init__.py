@@ -1,0 +1,1 @@
+"""The state-vector simulator: a library of functions that apply a table of steps to a state."""
