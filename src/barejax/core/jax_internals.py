@@ -253,6 +253,12 @@ def trace_flat(fn: Callable[..., object], avals: Sequence[Aval]) -> ClosedJaxpr:
         return jax.make_jaxpr(as_set)(*examples)
 
 
+def call_equation(closed: ClosedJaxpr, operands: Sequence[Atom], like: Equation) -> Equation:
+    """One that runs `closed`, which has no results, at the line of `like`."""
+    (call,) = trace_flat(jax.jit(core.jaxpr_as_fun(closed)), closed.in_avals).eqns
+    return call.replace(invars=list(operands), source_info=like.source_info)
+
+
 def equation_location(equation: Equation | None) -> Location | None:
     """The user's line that made `equation`."""
     traceback = equation.source_info.traceback if equation else None

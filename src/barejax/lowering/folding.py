@@ -36,6 +36,15 @@ def fold(equation: Equation, operands: Sequence[np.ndarray]) -> np.ndarray | Non
     return np.array(np.broadcast_to(result, aval.shape), aval.dtype)
 
 
+def moved(equation: Equation, array: np.ndarray) -> np.ndarray | None:
+    """What `equation` makes of `array`, of any size and type, if it only moves items about."""
+    name, aval = equation.primitive.name, aval_of(equation.outvars[0])
+    if name not in ("broadcast_in_dim", "reshape", "slice", "squeeze", "transpose"):
+        return None
+    result = _RULES[name](aval, array, **equation.params)
+    return None if result is None else np.broadcast_to(result, aval.shape)
+
+
 def _elementwise(function: Callable[..., ArrayLike], kinds: str = "biuf") -> _Rule:
     def rule(aval: Aval, *operands: np.ndarray, **params: object) -> ArrayLike | None:
         is_plain = all(value is None for value in params.values())

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from barejax.core import limits, stores, versions
 from barejax.core.jax_internals import Aval, ClosedJaxpr, Equation, Jaxpr, aval_of, core
 from barejax.lowering.bodies import Body
+from barejax.lowering.registry import USER_RULES
 
 # Work is counted in equations that are lowered.
 _SMALLEST_FUNCTION = 24  # A call of a smaller one is about as much work.
@@ -77,6 +78,8 @@ class CostModel:
         return _WORTH_A_SLOWER_LOOP if self._loops else _WORTH_A_FUNCTION
 
     def may_outline(self, body: Body) -> bool:
+        if USER_RULES and any(x.primitive in USER_RULES for x in body.everything()):
+            return False  # Such a rule may count on values of the main function.
         ends = (aval_of(atom) for atom in (*body.params, *body.results))
         return body.is_static() and not (self.keeps_arrays and any(map(_is_layer_sized, ends)))
 

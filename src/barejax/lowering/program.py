@@ -19,7 +19,7 @@ from barejax.lowering.constants import Constants
 from barejax.lowering.inlining import CostModel, has_layers
 from barejax.lowering.predication import predicated
 from barejax.lowering.references import with_outer_refs_on_host
-from barejax.lowering.registry import USER_RULES
+from barejax.lowering.registry import OUR_ADDED_RULES, USER_RULES
 from barejax.lowering.rules.sizes import emit_checks
 from barejax.lowering.walker import ProgramState, Walker, check_supported, mlir_location, stored
 from barejax.mlir import ir
@@ -61,9 +61,8 @@ def _lower(captured: Captured, options: Options, keeps_calls: bool) -> LoweredMo
     jaxpr = with_conditional_stores(predicated(expand_opaque_calls(jaxpr)), is_final=True)
     jaxpr = jax_internals.without_dead_code(jaxpr)
     costs = CostModel(keeps_calls, options.target.small_code and has_layers(jaxpr))
-    if USER_RULES and any(
-        x.primitive in USER_RULES for x in limits.distinct_equations(jaxpr.jaxpr)
-    ):
+    of_users = USER_RULES.keys() - OUR_ADDED_RULES
+    if of_users and any(x.primitive in of_users for x in limits.distinct_equations(jaxpr.jaxpr)):
         costs.is_enabled = False  # A rule may bring passes, which expect all to be in @main.
     if not costs.is_enabled:
         limits.check_operations(limits.count_operations(jaxpr.jaxpr.eqns), captured.location)

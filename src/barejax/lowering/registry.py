@@ -20,6 +20,7 @@ _Rule = TypeVar("_Rule", bound=Rule)
 RULES: dict[str, Rule] = {}
 # Users' primitives go by identity, and win over the names.
 USER_RULES: dict[Primitive, Rule] = {}
+OUR_ADDED_RULES: set[Primitive] = set()  # Those among them that a part of barejax has added.
 
 
 def rule(*names: str) -> Callable[[_Rule], _Rule]:
@@ -88,6 +89,7 @@ def add_user_rule(
         return results if results is NotImplemented else _values(results, ctx.used, name)
 
     USER_RULES[primitive] = guarded
+    (OUR_ADDED_RULES.add if is_ours else OUR_ADDED_RULES.discard)(primitive)
 
 
 def as_values(results: object) -> list[Any]:

@@ -24,6 +24,7 @@ _STATELESS = (
     "_grad capture compiler control_flow gradients math measurements numpy operation ops "
     "optimize.momentum_qng_qjit optimize.qng_qjit pauli queuing templates wires workflow"
 )
+_PARAMETERS = ("data", "_data", "scalar", "base", "operands", "_hyperparameters")
 # As in pyproject.toml, for a source tree that has not been installed.
 _ENTRY_POINTS = {
     "context": "barejax.quantum.entry",
@@ -118,6 +119,14 @@ def _guard_other_queues() -> None:
                 "a tape of PennyLane's own cannot record a run-time branch or loop",
                 "Apply the gates directly in the QNode.",
             )
+
+
+def changeable_attributes(thing: object) -> list[str] | None:
+    """An operator changes only by its parameters. To guard all else that a large Hamiltonian holds
+    would take longer than to run a circuit."""
+    if not isinstance(thing, qml.operation.Operator):
+        return None
+    return [name for name in _PARAMETERS if name in vars(thing)] if thing.num_params else []
 
 
 def _patch() -> None:

@@ -79,3 +79,17 @@ def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
 
 def parts(entries: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(part for entry in entries for part in (entry.real, entry.imag))
+
+
+def matrix_of(gate: Gate) -> np.ndarray | None:
+    """Of a unitary gate on one wire, without its controls. Its parameters must be constants."""
+    if len(gate.wires) != 1 or gate.is_dense or gate.name == PROJECTION:
+        return None
+    if gate.name == MATRIX:
+        return np.array(gate.parameters, float).view(complex).reshape(2, 2)
+    if gate.name == PHASE:
+        return np.diag([1, np.exp(1j * float(gate.parameters[0]))])
+    if gate.parameters:
+        half = float(gate.parameters[0]) / 2
+        return np.cos(half) * np.eye(2) - 1j * np.sin(half) * FIXED[gate.name[1]]
+    return FIXED[gate.name]

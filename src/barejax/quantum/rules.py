@@ -77,8 +77,9 @@ def _circuit(
             *ops.create("quantum.amplitudes", [qubits], ctx.result_types[:3]).results,
             *results,
         ]
-    tables = [types.tensor([None], table.element_type) for table in ctx.result_types[:2]]
-    *filled, count = ops.create("quantum.tape", [qubits], [*tables, types.index()]).results
+    *filled, count = ops.create(
+        "quantum.tape", [qubits], [*ctx.result_types[:2], types.index()]
+    ).results
     return [*filled, position(count).cast("arith.index_cast", np.int32).value, *results]
 
 

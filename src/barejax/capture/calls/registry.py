@@ -85,7 +85,10 @@ def stand_in(thing: object, is_argument: bool = False) -> object:
 
 
 def register_adapter(library: str, adapter: str) -> None:
-    """Once `library` has been imported, captures run inside `tracing()` of the module `adapter`."""
+    """Once `library` has been imported, captures run inside `tracing()` of the module `adapter`.
+
+    The module also has a `changeable_attributes`.
+    """
     _adapters[library] = adapter
 
 
@@ -97,6 +100,12 @@ def adapters() -> Iterator[None]:
             if sys.modules.get(library) is not None:
                 stack.enter_context(importlib.import_module(adapter).tracing())
         yield
+
+
+def changeable_attributes(thing: object) -> Sequence[str] | None:
+    """For an object of a library whose adapter knows: the only ones through which it can change."""
+    adapter = _adapters.get(type(thing).__module__.partition(".")[0])
+    return importlib.import_module(adapter).changeable_attributes(thing) if adapter else None
 
 
 def _key(kind: str, target: object) -> tuple[str, int | str]:

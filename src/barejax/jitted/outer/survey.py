@@ -377,6 +377,9 @@ class Survey(Bookkeeping):
             "__wrapped__" in attributes or kind.__module__.startswith("barejax.")
         ):
             self._visit_decorated(node, attributes)
+        elif (names := registry.changeable_attributes(thing)) is not None:
+            parts = map(functools.partial(_attribute, self._pin(node), thing), names)
+            self._pending += (Link(part, in_library=True) for part in parts)
         elif is_own or not jax.tree_util.all_leaves([thing]):
             self._visit_attributes(node, link._replace(in_library=not is_own), attributes)
         else:

@@ -204,6 +204,9 @@ class _Reader(LoopReader):
             self._events.append(Statement(number, indices, self._scope, value, _READ, guard))
             return value
         require(self._needed(guard, array, indices) is None)
+        # Straight after a store elsewhere, it is neither a sum nor an assignment.
+        last = next((x for x in reversed(self._events) if x.array == number), None)
+        require(last is None or self._is_read(last) or last.indices == indices)
         value = self._node(operation.operands[0])
         self._events.append(Statement(number, indices, self._scope, value, None, guard))
         self._advance([operation.result], [number])

@@ -1,7 +1,7 @@
 """Judges whether a program is worth LLVM's whole optimiser.
 
-Kernels and libraries come out finished, so a short clean-up makes them as fast as the optimiser does, and in a
-fraction of the time. Only loops of scalar code gain from it.
+Kernels and libraries come out finished, so a short clean-up makes them as fast as the optimiser
+does, and in a fraction of the time. Only loops of scalar code gain from it.
 """
 
 import math

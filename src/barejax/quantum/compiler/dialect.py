@@ -128,7 +128,7 @@ def registers(module: ir.Module, *runners: str) -> list[ir.Operation]:
 
 
 def acts_on(operation: ir.Operation, register: ir.Value) -> bool:
-    return operation.name.startswith("quantum.") and register in list(operation.operands)[:1]
+    return operation.name.startswith("quantum.") and operation.operands[0] == register
 
 
 def holds(operation: ir.Operation, register: ir.Value) -> bool:

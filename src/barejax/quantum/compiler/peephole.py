@@ -133,17 +133,5 @@ def _multiply(first: Gate, second: Gate, real: ir.Type) -> list[Gate] | None:
 
 
 def _matrix(gate: Gate) -> np.ndarray | None:
-    """Of a constant gate on one wire, without its controls."""
-    if len(gate.wires) != 1 or gate.is_dense or gate.name == gates.PROJECTION:
-        return None
-    known = [dialect.constant_of(parameter) for parameter in gate.parameters]
-    if None in known:
-        return None
-    if gate.name == gates.MATRIX:
-        return np.array(known, float).view(complex).reshape(2, 2)
-    if gate.name == gates.PHASE:
-        return np.diag([1, np.exp(1j * known[0])])
-    if known:
-        half = known[0] / 2
-        return np.cos(half) * np.eye(2) - 1j * np.sin(half) * gates.FIXED[gate.name[1]]
-    return gates.FIXED[gate.name]
+    known = () if gate.is_dense else tuple(map(dialect.constant_of, gate.parameters))
+    return None if None in known else gates.matrix_of(replace(gate, parameters=known))

@@ -48,7 +48,9 @@ class _Simulation:
         block, element = self._allocation.block, types.element(self._dtype)
         with ir.InsertionPoint(self._allocation):
             if self._is_tape:
-                self._queue, self._state = Queue.empty(start[0], self._dtype), []
+                # A size that turned static later would leave casts, and copies, in branches.
+                capacity = dialect.constant_of(start[0]) or start[0]
+                self._queue, self._state = Queue.empty(capacity, self._dtype), []
             else:
                 capacity = self._most_rows(block) + _LONG_QUEUE * bool(self._draining)
                 self._queue = Queue.empty(max(capacity, 1), self._dtype)

@@ -9,6 +9,12 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 
+def repeat(start: int, stop: int, step: int, body: Callable[[int], object]) -> None:
+    """A `for_loop` that carries nothing, which a capture then need not find out."""
+    for i in range(start, stop, step):
+        body(i)
+
+
 def for_loop(start: int, stop: int, step: int, body: Callable[[int, _T], _T], carried: _T) -> _T:
     for i in range(start, stop, step):
         carried = body(i, carried)

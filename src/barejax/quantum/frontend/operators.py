@@ -16,6 +16,7 @@ from barejax.capture import adapters
 from barejax.core.errors import CompileError
 from barejax.quantum import gates, steps
 from barejax.quantum.frontend import channels
+from barejax.quantum.frontend.exponential import exponent_of, exponential
 from barejax.quantum.frontend.matrices import two_level_gates
 from barejax.quantum.gates import Gate
 from barejax.quantum.primitives import are_constant
@@ -149,11 +150,12 @@ class Expansion:
             )
         return self.pick(angle) if np.ndim(angle) else angle
 
-    def _of_exponent(self, operator: Operator, factor: Any, generator: Operator) -> Iterator[Gate]:
-        """`exp(factor * generator)`, whose factor then has a derivative."""
-        factor = np.asarray(factor) if are_constant(factor) else factor
-        angle = self._angle(factor.imag)
-        self._require((factor.real != 0).any(), _NOT_UNITARY_CAUSE.format(operator.name))
+    def _of_exponent(self, operator: Operator, angle: Any, generator: Operator) -> Iterator[Gate]:
+        """`exp(i angle generator)`, whose angle then has a derivative."""
+        if np.iscomplexobj(angle):
+            angle = np.asarray(angle) if are_constant(angle) else angle
+            self._require((angle.imag != 0).any(), _NOT_UNITARY_CAUSE.format(operator.name))
+        angle = self._angle(angle.real)
         sentence = generator.pauli_rep
         if sentence and all(a.commutes_with(b) for a, b in itertools.combinations(sentence, 2)):
             for word, weight in sentence.items():
@@ -174,12 +176,19 @@ class Expansion:
         wires, is_constant = tuple(operator.wires), are_constant(operator.data)
         limit = _MOST_HARDWARE_WIRES if is_constant else _MOST_RUN_TIME_HARDWARE_WIRES
         _require_few(operator, len(wires), steps.MOST_DENSE_WIRES if self.takes_matrices else limit)
+        if not is_constant and (exponent := exponent_of(operator)) is not None:
+            return self._of_unitary(operator, exponential(self._one_matrix(exponent)))
         matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
+        return self._of_unitary(operator, self._one_matrix(matrix))
+
+    def _one_matrix(self, matrix: Any) -> Any:
         matrix = self.pick(matrix) if np.ndim(matrix) == 3 else matrix
-        matrix = (np if are_constant(matrix) else jnp).asarray(matrix).astype(complex)
+        return (np if are_constant(matrix) else jnp).asarray(matrix).astype(complex)
+
+    def _of_unitary(self, operator: Operator, matrix: Any) -> list[Gate]:
         error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()
         self._require(error > _TOLERANCE, _NOT_UNITARY_CAUSE.format(operator.name))
-        return self._matrix_gates(matrix, wires)
+        return self._matrix_gates(matrix, tuple(operator.wires))
 
     def _matrix_gates(self, matrix: Any, wires: tuple[object, ...]) -> list[Gate]:
         if self.takes_matrices and (len(wires) > 1 or not are_constant(matrix)):
@@ -200,14 +209,14 @@ def _require_few(operator: Operator, count: int, limit: int) -> None:
 
 
 def _exponent(operator: Operator) -> tuple[Any, Operator] | None:
-    """A number and a constant Hermitian operator, if the exponential of their product is the best
-    way to apply `operator`."""
+    """An angle and a constant Hermitian generator, if they are the best way to apply `operator`."""
     if isinstance(operator, qml.ops.Exp):
-        factor, generator = operator.coeff + 0j, operator.base
+        is_evolution = isinstance(operator, qml.ops.Evolution)
+        angle, generator = -operator.param if is_evolution else -1j * operator.coeff, operator.base
         while isinstance(generator, qml.ops.SProd):
-            factor, generator = factor * generator.scalar, generator.base
+            angle, generator = angle * generator.scalar, generator.base
     elif not operator.has_decomposition and operator.has_generator and len(operator.data) == 1:
-        factor, generator = 1j * operator.data[0], operator.generator()
+        angle, generator = operator.data[0], operator.generator()
     else:
         return None
     if not are_constant(generator.data):
@@ -216,7 +225,7 @@ def _exponent(operator: Operator) -> tuple[Any, Operator] | None:
         is_hermitian = not np.any(np.imag(list(generator.pauli_rep.values())))
     else:
         is_hermitian = are_constant(tuple(generator.wires)) and qml.is_hermitian(generator)
-    return (factor, generator) if is_hermitian else None
+    return (angle, generator) if is_hermitian else None
 
 
 def _is_best_as_matrix(operator: Operator) -> bool:

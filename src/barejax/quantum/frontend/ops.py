@@ -64,9 +64,12 @@ def for_loop(
         def iteration(i: object, carried: _Carried) -> _Carried:
             return _as_carried(len(carried), adapters.call(body, i, *carried))
 
-        return lambda *first: _as_returned(
-            _structured(control.for_loop, start, stop, step, iteration, first)
-        )
+        def run(*first: object) -> object:
+            if not first:
+                return _structured(control.repeat, start, stop, step, body)
+            return _as_returned(_structured(control.for_loop, start, stop, step, iteration, first))
+
+        return run
 
     return decorate
 

@@ -17,13 +17,13 @@ from barejax.capture import adapters
 from barejax.core import effects, jax_internals
 from barejax.core.errors import CompileError
 from barejax.core.jax_internals import ClosedJaxpr, Equation, aval_of, core
-from barejax.quantum import primitives
+from barejax.quantum import gates, primitives
 from barejax.quantum.frontend import devices, terminals
 from barejax.quantum.frontend.recorder import Bench, Recorder, unrecorded
 from barejax.quantum.frontend.wires import Wires
 from barejax.quantum.primitives import Wire, are_constant
-from barejax.quantum.program import observables, outcomes, walking
-from barejax.quantum.program.circuit import Circuit
+from barejax.quantum.program import observables, outcomes, rolling, walking
+from barejax.quantum.program.circuit import Circuit, require_distinct
 from barejax.quantum.program.execution import CircuitCall
 from barejax.quantum.program.measurements import Measurement
 from barejax.quantum.steps import Register
@@ -91,6 +91,7 @@ def trace(function: Callable[[], object], bench: Bench) -> Traced:
         raise found.pop("error")
     jaxpr, starts = _cleaned(opened(closed), found["order"]), found["starts"]
     _check_effects(jaxpr)
+    jaxpr = rolling.rolled(jaxpr) if bench.is_simulator else jaxpr
 
     def unpack(results: Sequence[Array]) -> tuple[list[Measurement], list[Array]]:
         rest = iter(results)
@@ -171,7 +172,7 @@ def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Array]:
 
 
 def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
-    """Without what has been withdrawn, and with the refusals of the rest made."""
+    """Without what has been withdrawn, and with the checks and refusals of the rest made."""
     tallies: dict[int, Array] = {}  # Python integers that were computed from bools, by their ids.
     ended = []
 
@@ -205,9 +206,11 @@ def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
                 "Make terminal measurements last. Within a circuit, use `qml.measure`.",
             )
         elif (gate := walking.gate_of(equation, operands)) is not None:
-            primitives.bind_gate(
-                replace(gate, wires=moved(gate.wires), controls=moved(gate.controls))
-            )
+            gate = replace(gate, wires=moved(gate.wires), controls=moved(gate.controls))
+            wires = [*gate.wires, *gate.controls]
+            require_distinct(wires, jax_internals.equation_location(equation))
+            if gate.name != gates.CHECK:
+                primitives.bind_gate(gate)
         else:
             wire = primitives.as_scalar(moved(operands)[0], np.int32)
             return [primitive.bind(wire, **params)], carry

@@ -34,7 +34,6 @@ class Circuit:
     qubits: int
     dtype: np.dtype
     is_mixed: bool = False
-    is_checked: bool = False  # Whether it is known that no gate has a wire twice.
 
     @property
     def register(self) -> Register:
@@ -72,23 +71,19 @@ class Circuit:
             self.jaxpr, lambda x: x.primitive is measure_p and x.params["postselect"] is None
         )
 
-    @functools.cached_property
-    def checked(self) -> ClosedJaxpr:
-        return self.jaxpr if self.is_checked else walking.rewritten(self.jaxpr, _check_wires)
-
     @property
     def amplitude_types(self) -> list[Aval]:
         return [core.ShapedArray((1 << self.register.wires,), self.dtype)] * 2
 
     @property
     def effects(self) -> frozenset[Effect]:
-        return frozenset(self.checked.effects) - {primitives.quantum_effect}
+        return frozenset(self.jaxpr.effects) - {primitives.quantum_effect}
 
     def run(
         self, seed: ArrayLike, start: Sequence[Array], arguments: Sequence[Array]
     ) -> list[Array]:
         """The parts of the amplitudes, the chance of the postselections, and the results."""
-        return self.bind(self.checked, dialect.SIMULATOR, seed, *start, *arguments)
+        return self.bind(self.jaxpr, dialect.SIMULATOR, seed, *start, *arguments)
 
     def bind(
         self, jaxpr: ClosedJaxpr, runner: str, *operands: ArrayLike, capacity: Dim | None = None
@@ -107,16 +102,15 @@ class Circuit:
     @functools.cached_property
     def quiet(self) -> "Circuit":
         """For a second run: it prints and raises nothing."""
-        return replace(
-            self, jaxpr=walking.rewritten(self.checked, walking.without_reports), is_checked=True
-        )
+        return replace(self, jaxpr=walking.rewritten(self.jaxpr, walking.without_reports))
 
     @functools.cached_property
     def forced(self) -> "Circuit":
         """One branch of the measurements, without the renormalisation.
 
         It takes one more argument, whose bits are the outcomes, and gives one more result: how
-        many of them it has used.
+        many of them it has used. The user's code prints and raises nothing in it, since the
+        branch may be one that cannot happen.
         """
 
         def run(*arguments: Array) -> list[Array]:
@@ -124,7 +118,7 @@ class Circuit:
                 equation: Equation, operands: list[Array], used: Array
             ) -> walking.Visited[Array]:
                 if equation.primitive is not measure_p:
-                    return walking.without_reports(equation, operands, used)
+                    return ([], used) if is_users_report(equation) else None
                 if (wanted := equation.params["postselect"]) is None:
                     wanted, used = (arguments[-1] >> used) & 1, used + 1
                 entries = [1 - wanted, 0, 0, wanted]
@@ -141,11 +135,11 @@ class Circuit:
         return replace(self, jaxpr=jax_internals.trace_flat(run, avals))
 
 
-def _check_wires(equation: Equation, operands: list[Array], carry: None) -> walking.Visited[None]:
-    if (gate := walking.gate_of(equation, operands)) is None:
-        return None
-    require_distinct([*gate.wires, *gate.controls], jax_internals.equation_location(equation))
-    return ([], carry) if gate.name == gates.CHECK else None
+def is_users_report(equation: Equation) -> bool:
+    """Whether it prints or raises, and is none of our own checks, which PennyLane makes whatever
+    the outcomes. The simulator relies on those."""
+    site = equation.params.get("site")
+    return walking.is_report(equation) and getattr(site, "kind", None) is not ArgumentError
 
 
 def require_distinct(wires: Sequence[Wire], location: Location | None) -> None:

@@ -12,12 +12,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from barejax.autodiff import differentiable
+from barejax.autodiff.reading import all_equations
 from barejax.core import effects
 from barejax.core.errors import CompileError, caller_location
 from barejax.core.jax_internals import core
 from barejax.core.sites import Failure
 from barejax.quantum.program import adjoint, measurements, shifts
-from barejax.quantum.program.circuit import NO_SEED, Circuit, failure
+from barejax.quantum.program.circuit import NO_SEED, Circuit, failure, is_users_report
 from barejax.quantum.program.measurements import Measurement
 from barejax.quantum.program.opaque import Arrays, NoDerivative, OpaqueFunction
 from barejax.quantum.program.sampling import Sampler
@@ -132,7 +133,7 @@ class _Execution:
             zeros, results = jax.tree.map(jnp.zeros_like, jax.eval_shape(branch, np.int32(0)))
             stop = 1 << (self._deepest_branch() if count is None else np.int32(count))
             *totals, norm = differentiable(lambda: lax.fori_loop(np.int32(0), stop, add, zeros))()
-        if self._circuit.jaxpr.effects != forced.jaxpr.effects:
+        if any(map(is_users_report, all_equations(self._circuit.jaxpr))):
             self._report()
         effects.raise_if(norm == 0, _impossible())
         is_amplitude = (kind == "state" and not forced.is_mixed for kind in self._call.kinds)
@@ -150,7 +151,7 @@ class _Execution:
         return lax.while_loop(lambda x: x[0] < 1 << x[1], look, (jnp.int32(0), jnp.int32(0)))[1]
 
     def _report(self) -> None:
-        """Prints and raises as one run would. The branches keep quiet, since some cannot happen."""
+        """Prints and raises as one run would."""
         inputs = lax.stop_gradient([*self._start, *self._arguments])
         self._opaque_run()(self._settings.draw(inputs), *inputs)
 

@@ -65,8 +65,7 @@ class Tape:
 
     def _rows(self, equation: Equation) -> int:
         gate = walking.gate_of(equation, equation.invars)
-        is_step = gate is not None and gate.name != gates.CHECK
-        return sum(steps.step_rows(gate, self.circuit.register)) if gate and is_step else 0
+        return sum(steps.step_rows(gate, self.circuit.register)) if gate else 0
 
     def _find_capacity(self) -> Dim:
         known = walking.most(self.circuit.jaxpr, self._rows)

@@ -135,9 +135,13 @@ def gate_of(equation: Equation, operands: Sequence[object]) -> Gate | None:
     return primitives.read_gate(operands, equation.params) if equation.primitive is gate_p else None
 
 
+def is_report(equation: Equation) -> bool:
+    return equation.primitive.name in _REPORTS
+
+
 def without_reports(equation: Equation, _: list[Array], carry: Carry) -> Visited[Carry]:
     """For a second run: nothing is printed or raised."""
-    return ([], carry) if equation.primitive.name in _REPORTS else None
+    return ([], carry) if is_report(equation) else None
 
 
 def without_gates(equation: Equation, operands: list[Array], carry: Carry) -> Visited[Carry]:

@@ -93,7 +93,7 @@ def _bind(traced: Traced) -> None:
         return None
 
     def run(*arguments: Array) -> list[Array]:
-        results = walking.fold(circuit.checked, arguments, visit, None)[0]
+        results = walking.fold(circuit.jaxpr, arguments, visit, None)[0]
         _record(traced, *traced.call.unpack(results))
         return []
 
