@@ -1,5 +1,6 @@
 """How QNodes are found and traced, and what is refused."""
 
+import re
 import subprocess
 import sys
 
@@ -148,6 +149,100 @@ def test_transforms_that_our_passes_make_allow_control_flow():
     )
 
 
+def test_decomposition_keeps_loops_and_reaches_under_controls_and_adjoints():
+    def turn(x, n):
+        for i in range(n):
+            qml.Rot(x, 0.3, i, 0)
+            qml.S(1)
+
+    @qml.transforms.decompose(gate_set={"RX", "RY", "RZ", "CNOT", "GlobalPhase"})
+    @qnode(3)
+    def circuit(x, n):
+        qml.H(2)
+        turn(x, n)
+        qml.adjoint(qml.ctrl(turn, 2))(2 * x, n)
+        return qml.state()
+
+    compiled = barejax.jit(circuit)
+    for n in (1, 3):
+        assert_same(compiled(0.4, n), circuit(0.4, n))
+    assert compiled.cache_info().compiles == 1
+    text = compiled.lower(0.4, 1).as_text("mlir")
+    found = re.findall(r'gate = "(\w+)".*array<i32: 1, \d, \d, (\d)', text)
+    assert set(found) == {("RX", "0"), ("RZ", "0"), ("RY", "0"), ("R", "0"), ("X", "1")}
+
+
+@pytest.mark.parametrize("wires", [None, 3])
+def test_snapshots(wires):
+    @qml.snapshots
+    @qnode(wires)
+    def circuit(x):
+        qml.Snapshot("start")
+        for i in (1, 0):
+            qml.RY(x, i)
+            qml.Snapshot("each", qml.expval(qml.Z(0)))
+        qml.Snapshot()
+        qml.CNOT([0, 2])
+        return qml.probs([2])
+
+    ours, theirs = barejax.jit(circuit)(0.7), circuit(0.7)
+    assert list(ours) == list(theirs)
+    assert_same(list(ours.values()), list(theirs.values()))
+
+
+@pytest.mark.parametrize("name", ["default.qubit", "default.mixed", "reference.qubit"])
+def test_a_device_that_names_no_wires_has_pennylanes(name):
+    def cancelled():
+        for wire in (1, 1, 2):
+            qml.X(wire)
+        return qml.probs()
+
+    def decomposed():
+        qml.AngleEmbedding(np.array([0.4, 1.1]), ["c", "b", "a"])
+        qml.CRY(0.8, ["d", "b"])
+        return qml.probs()
+
+    device = qml.device(name)
+    check(qml.transforms.cancel_inverses(qml.QNode(cancelled, device)))
+    check(qml.QNode(decomposed, device))
+
+
+def test_operators_from_outside_are_seen_as_they_are():
+    matrix = np.diag([1.0, 2.0])
+    outer = {"observable": 0.5 * qml.Z(0) + qml.Hermitian(matrix, 1), "gate": qml.RX(0.3, 0)}
+
+    @qnode(2)
+    def circuit():
+        qml.apply(outer["gate"])
+        return qml.expval(outer["observable"])
+
+    compiled = barejax.jit(circuit)
+    changes = [
+        lambda: matrix.__setitem__((0, 0), 5.0),
+        lambda: setattr(outer["gate"], "data", (1.1,)),
+        lambda: outer.update(gate=qml.RX(1.1, 1)),
+        lambda: outer.update(observable=qml.Y(1)),
+    ]
+    seen = [compiled()]
+    for change in changes:
+        change()
+        seen.append(compiled())
+        assert_same(seen[-1], circuit())
+    assert len(np.unique(seen)) == len(seen)
+
+
+def test_a_program_of_32_bits_has_numpys_constants_in_its_circuit():
+    table = np.arange(20.0)
+
+    @qnode(1)
+    def circuit():
+        qml.X(0)
+        return table[:2] * qml.measure(0)
+
+    with jax.enable_x64(False):
+        assert_same(barejax.jit(circuit)(), table[:2])
+
+
 def applying(gates, wires=2, **options):
     @qnode(wires, **options)
     def circuit(i):
@@ -182,8 +277,21 @@ class Opaque(qml.operation.Operation):
             "takes an operator",
         ),
         (applying(lambda i: qml.H(0), 40), "simulating 40 qubits takes"),
-        (doubled(applying(lambda i: qml.X(0) if i else None)), "`doubled` cannot be applied"),
-        (qml.gradients.param_shift(applying(lambda i: qml.X(0))), "cannot be compiled"),
+        (
+            doubled(applying(lambda i: qml.X(0) if i else None)),
+            "cannot apply the transform `doubled`",
+        ),
+        (qml.transforms.commutation_dag(applying(lambda i: qml.X(0))), "cannot be compiled"),
+        (applying(lambda i: qml.BasisState(np.array([1, 2]) * i, [0, 1])), "only 0s and 1s"),
+        (applying(lambda i: qml.BasisEmbedding(np.array([0.5, 1]) * i, [0, 1])), "only 0s and 1s"),
+        (applying(lambda i: qml.BasisState(4 * i, [0, 1])), "must be below 4"),
+        (applying(lambda i: qml.AmplitudeEmbedding(np.ones(2) * i, 0)), "must have norm 1"),
+        (applying(lambda i: qml.cond(2 * qml.measure(0) & i, qml.X)(1)), "`&` is logical"),
+        (applying(lambda i: (qml.measure(0), qml.X(-i)), 1), "no wire -1"),
+        (applying(lambda i: [qml.measure(0) for _ in range(25)]), "at most 24 measurements"),
+        (applying(lambda i: [qml.measure(0) for _ in range(24 + i)]), "at most 24 measurements"),
+        (lambda i: qml.device("default.qubit", wires=i), "wires of this device are known only"),
+        (lambda i: qml.set_shots(applying(qml.X), i - 1)(i), "shots is not positive"),
         (qml.QNode(plain, doubled(qml.device("default.qubit"))), "cannot stand in for the device"),
         (lambda i: qml.AdamOptimizer().step(qnode(3)(plain), 0.5 * i), "AdamOptimizer trains only"),
         (qnode(1)(lambda i: qml.sample()), "needs a QNode with shots"),
@@ -192,7 +300,7 @@ class Opaque(qml.operation.Operation):
             qnode(1, 5, postselect_mode="hw-like")(lambda i: qml.sample(qml.measure(0, False, 0))),
             "cannot drop the shots",
         ),
-        (qml.QNode(lambda i: qml.state(), qml.device("default.mixed", wires=1)), "default.mixed"),
+        (qml.QNode(plain, qml.device("default.mixed", readout_prob=0.1)), "readout_prob"),
     ],
 )
 def test_refusals(circuit, message):

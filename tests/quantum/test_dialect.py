@@ -2,10 +2,12 @@
 
 import re
 
+import jax
 import numpy as np
 import pennylane as qml
 import pytest
 from against_pennylane import assert_same, check, qnode
+from scipy.stats import unitary_group
 
 import barejax
 from barejax.quantum.compiler import peephole
@@ -34,6 +36,42 @@ def test_the_ir_does_not_grow_with_the_trips():
         return len(text.splitlines())
 
     assert lines(5) == lines(50_000)
+
+
+def test_the_ir_does_not_grow_with_a_template():
+    @qnode(5)
+    def circuit(x):
+        qml.StronglyEntanglingLayers(-x / 2 + 0.1, range(5))
+        qml.QFT(range(5))
+        qml.IsingXX(x[0, 0, 0] ** 2, [0, 3])
+        return qml.expval(qml.Z(0) + qml.Y(3))
+
+    def lines(layers):
+        x = qml.numpy.array(np.random.default_rng(0).normal(size=(layers, 5, 3)))
+        compiled = barejax.value_and_grad(circuit)
+        assert_same(compiled(x), (circuit(x), qml.grad(circuit)(x)))
+        return len(compiled.lower(x).as_text("mlir").splitlines())
+
+    assert lines(12) < 1.05 * lines(3)
+
+
+def test_a_measurement_has_no_kernel_of_its_own():
+    def kernels(wires):
+        circuit = qnode(8)(lambda: [(qml.H(k), qml.measure(k))[1] for k in wires])
+        return barejax.jit(circuit).lower().as_text("optimized").count("linalg.")
+
+    assert kernels([0, 1]) == kernels([0, 1, 5, 2, 7, 3])
+
+
+def test_a_tape_is_not_copied_by_a_branch_in_a_loop():
+    @qnode(2)
+    def circuit(x):
+        for i in range(500):
+            qml.RX(x[i], 0) if x[i] > 0 else qml.CRY(x[i], [0, 1])
+        return qml.expval(qml.Z(1))
+
+    text = barejax.grad(circuit).lower(np.ones(500)).as_text("optimized")
+    assert "tensor.insert" in text and "tensor<?" not in text
 
 
 def test_inverses_cancel_and_rotations_merge_inside_loops():
@@ -110,3 +148,26 @@ def test_every_wire_of_a_larger_state(n):
     alone, shared = (barejax.jit(circuit, threads=count)(0.7) for count in (1, 2))
     np.testing.assert_array_equal(alone, shared)
     assert_same(alone, circuit(0.7))
+
+
+@pytest.mark.parametrize("x64", [True, False])
+def test_the_gradient_of_a_state_of_many_blocks(x64):
+    """It has steps that no block holds, matrices, controls on lanes, and words on every wire."""
+    n, matrix = 14, unitary_group.rvs(8, random_state=1)
+
+    @qnode(n)
+    def circuit(x):
+        for i in range(n):
+            qml.RY(x[i % 3] + i, i)
+            qml.ctrl(qml.RX, (i + 9) % n)(x[1], i)
+        qml.PauliRot(x[0], "XYXXYXYXX", range(2, 11))
+        qml.ControlledQubitUnitary(qml.math.exp(1j * x[2]) * matrix, [13, 12, 0, 5])
+        qml.DoubleExcitation(x[2], [13, 2, 11, 6])
+        return qml.expval(qml.sum(*(qml.Y(i) @ qml.X((i + 3) % n) + qml.Z(i) for i in range(n))))
+
+    x = np.array([0.3, -0.8, 1.7])
+    with jax.enable_x64(x64):
+        alone, shared = (barejax.value_and_grad(circuit, threads=k)(x) for k in (1, 2))
+    np.testing.assert_array_equal(alone[1], shared[1])
+    slopes = np.array([circuit(x + h) - circuit(x - h) for h in 1e-6 * np.eye(3)]) / 2e-6
+    assert_same(alone, (circuit(x), slopes), 1e-7 if x64 else 1e-4)

@@ -60,3 +60,17 @@ def test_a_circuit_that_draws_needs_no_library_on_a_microcontroller(tmp_path):
     coin = qnode(1)(lambda: (qml.H(0), qml.measure(0))[1])
     built = barejax.export(coin, name="coin", out=tmp_path, target="cortex-m4", x64=False)
     assert all(name.startswith(("__aeabi_", "mem")) for name in undefined_symbols(built.files[0]))
+
+
+def test_an_export_holds_the_whole_simulator(tmp_path):
+    @qml.qnode(qml.device("default.mixed", wires=4))
+    def noisy(x):
+        for i in range(4):
+            qml.RY(x + i, i)
+            qml.AmplitudeDamping(x / 2, i)
+            qml.CNOT([i, (i + 1) % 4])
+        return qml.expval(qml.Z(1) @ qml.X(2))
+
+    built = barejax.export(barejax.grad(noisy), 0.5, name="slope", out=tmp_path, kind="executable")
+    slope = float(subprocess.check_output([built.files[0], "0.6"]))
+    assert_same(slope, (noisy(0.6 + 1e-6) - noisy(0.6 - 1e-6)) / 2e-6, 1e-6)

@@ -106,20 +106,124 @@ def test_jax_transformations_around_a_compiled_circuit():
     assert_same(jax.jit(gradient)(X), expected)
 
 
+def differences(function, x, step=1e-5):
+    units = step * np.eye(x.size).reshape(-1, *x.shape)
+    slopes = [(np.asarray(function(x + h)) - function(x - h)) / (2 * step) for h in units]
+    return np.moveaxis(slopes, 0, -1).reshape(*np.shape(slopes)[1:], *x.shape)
+
+
+def test_at_a_constant_angle():
+    circuit = circuit_of(weighted)
+    assert_same(barejax.jit(lambda: jax.grad(circuit)(X))(), reference_gradient(circuit, X))
+
+
+def with_matrices(x):
+    qml.RY(0.4, 1)
+    qml.SpecialUnitary(x[:3], 0)
+    qml.ctrl(qml.evolve(x[0] * qml.X(0) @ qml.Y(2) + x[3] * qml.Z(0), 3 * x[1]), 1)
+    qml.adjoint(qml.QubitUnitary(qml.math.diag(qml.math.exp(1j * x)), [2, 0]))
+    qml.H(2)
+    return qml.expval(qml.Y(0) @ qml.Z(2) + qml.X(0))
+
+
+@pytest.mark.parametrize("shots", [None, 10])
+def test_through_matrices_and_exponentials(shots):
+    """A matrix has no rule of shifts, so its derivative is exact with shots too."""
+    expected = differences(qnode(3)(with_matrices), X)
+    assert_same(barejax.grad(qnode(3, shots)(with_matrices))(X), expected, 1e-8)
+
+
+def test_by_the_entries_of_a_matrix():
+    @qnode(7)
+    def circuit(matrix):
+        qml.RY(0.7, 5)
+        qml.RX(0.3, 1)
+        qml.QubitUnitary(matrix, [5, 1])
+        return qml.expval(qml.X(5) + qml.Z(1))
+
+    assert_same(barejax.grad(circuit)(np.eye(4)), differences(circuit, np.eye(4)), 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "options"),
+    [
+        (jax.jacfwd, jax.grad, {}),
+        (jax.jacrev, jax.grad, {}),
+        (jax.jacrev, jax.jacfwd, {}),
+        (jax.jacfwd, jax.grad, {"shots": 5}),
+    ],
+)
+def test_second_derivatives(outer, inner, options):
+    expected = reference_gradient(qml.grad(circuit_of(weighted)), X)
+    assert_same(barejax.jit(outer(inner(circuit_of(weighted, **options))))(X), expected)
+
+
+def test_a_hessian_through_matrices_measurements_and_a_loop_of_run_time_length():
+    @qnode(3)
+    def circuit(x, count):
+        for i in range(count):
+            qml.RX(x[i], 0)
+            qml.QubitUnitary(qml.math.diag(qml.math.exp(1j * x)), [0, 1])
+        qml.cond(qml.measure(0), qml.RY)(x[2], 1)
+        return qml.expval(qml.X(1))
+
+    expected = differences(lambda x: differences(lambda y: circuit(y, 2), x, 1e-4), X, 1e-4)
+    assert_same(barejax.jit(jax.hessian(circuit))(X, 2), expected, 1e-6)
+
+
+@qnode(3)
+def layered(x, data=0.3):
+    qml.RY(data, 0)
+    qml.Rot(x[0], x[1] * x[2], 0.2, 1)
+    qml.CNOT([1, 0])
+    qml.RX(x[3], 0)
+    qml.RY(x[0], 1)
+    return qml.expval(qml.Z(0) @ qml.X(1))
+
+
+@pytest.mark.parametrize(
+    "transformed",
+    [
+        qml.metric_tensor(layered),
+        qml.metric_tensor(layered, approx="block-diag"),
+        qml.metric_tensor(layered, approx="diag"),
+        qml.adjoint_metric_tensor(layered),
+        qml.gradients.param_shift(layered),
+    ],
+)
+def test_metric_tensors_and_gradient_transforms(transformed):
+    expected = transformed(qml.numpy.array(X, requires_grad=True), 0.9)
+    assert_same(barejax.jit(transformed)(X, 0.9), expected)
+
+
+def test_the_natural_gradient_in_a_loop():
+    @barejax.jit
+    def descend(x, steps):
+        optimiser = qml.QNGOptimizerQJIT(stepsize=0.05, lam=0.01)
+        for _ in range(steps):
+            x = optimiser.step(layered, x, None)[0]
+        return x
+
+    expected, optimiser = qml.numpy.array(X), qml.QNGOptimizer(stepsize=0.05, lam=0.01)
+    for _ in range(3):
+        expected = optimiser.step(layered, expected)
+    assert_same(descend(X, 3), expected)
+
+
+def test_requires_grad_is_not_ignored():
+    compiled = barejax.jit(lambda x, y: qml.grad(layered)(x, y))
+    assert_same(compiled(X, np.array(0.9)), reference_gradient(layered, X, 0.9))
+    marked = qml.numpy.array(X, requires_grad=False), qml.numpy.array(0.9)
+    with pytest.raises(barejax.Error, match="requires_grad"):
+        compiled(*marked)
+    named = barejax.jit(lambda x, y: qml.grad(layered, argnums=1)(x, y))
+    assert_same(named(*marked), qml.grad(layered)(*marked))
+
+
 def random_walk(x):
     while not qml.measure(0):
         qml.RY(x[0], 0)
     return qml.expval(qml.Z(0))
-
-
-def with_matrix(x):
-    qml.QubitUnitary(jnp.diag(jnp.exp(1j * x[:2])), 0)
-    return qml.expval(qml.X(0))
-
-
-def with_exponential(x):
-    qml.SpecialUnitary(x[:3], 0)
-    return qml.expval(qml.X(0))
 
 
 @pytest.mark.parametrize(
@@ -128,9 +232,6 @@ def with_exponential(x):
         (circuit_of(weighted, diff_method=None), "diff_method=None has no derivative"),
         (circuit_of(weighted, diff_method="adjoint", shots=5), "shots and diff_method='adjoint'"),
         (qnode(1)(random_walk), "follows random outcomes"),
-        (qnode(1)(with_matrix), "the matrix of this operator depends"),
-        (qnode(1)(with_exponential), "the matrix of this operator depends"),
-        (lambda x: jax.grad(circuit_of(weighted))(x)[0], "only first derivatives"),
     ],
 )
 def test_refusals(function, message):

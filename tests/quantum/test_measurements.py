@@ -112,24 +112,18 @@ def test_counts_inside_compiled_code():
     assert compiled() == (100, {"01": 100}, {"00": 0, "01": 100, "10": 0, "11": 0})
 
 
-def test_seeds():
-    def two_calls(seed):
-        circuit = measuring(lambda _: qml.sample(), shots=30, seed=seed)
-        compiled = barejax.jit(lambda x: jax.lax.map(lambda _: circuit(x), np.arange(2)))
-        return np.array([*compiled(0.8), *compiled(0.8)])
+def test_shots_as_an_argument():
+    def run(shots):
+        circuit = measuring(lambda _: (qml.sample(), qml.probs(1)), shots=shots)
+        return circuit(0.8)
 
-    first = two_calls(5)
-    assert len(np.unique(first, axis=0)) == 4
-    np.testing.assert_array_equal(first, two_calls(5))
-    assert (first != two_calls(6)).any()
-
-    @barejax.jit
-    def keyed(key):
-        return measuring(lambda _: qml.sample(), shots=30, seed=key)(0.8)
-
-    one, other = jax.random.PRNGKey(1), jax.random.PRNGKey(2)
-    assert (keyed(one) == keyed(one)).all()
-    assert (keyed(one) != keyed(other)).any()
+    compiled = barejax.jit(run)
+    for shots in (1, 7, 4000):
+        samples, probs = compiled(shots)
+        assert samples.shape == (shots, 3)
+        assert_same(probs[1], samples[:, 1].mean())
+    assert_follows(np.bincount(samples @ [4, 2, 1]), measuring(lambda _: qml.probs())(0.8))
+    assert compiled.cache_info().compiles == 1
 
 
 def adaptive(measure, **options):
@@ -178,16 +172,34 @@ def test_branches_that_measure_more_or_less_often():
     assert_same(barejax.jit(circuit)(0.8), 1 - one + one * np.cos(0.8))
 
 
-def test_one_run_in_place_of_the_mean_comes_with_a_warning():
-    @qnode(1)
-    def circuit(x):
-        for _ in range(11):
+def test_the_mean_over_many_outcomes_and_over_a_loop_of_run_time_length():
+    def circuit(x, count):
+        for _ in range(count):
             qml.RY(x, 0)
             qml.measure(0)
         return qml.expval(qml.Z(0))
 
-    with pytest.warns(RuntimeWarning, match="follows one random run"):
-        barejax.jit(circuit).lower(0.8)
+    for options in ({}, {"static_argnums": 1}):
+        compiled = barejax.value_and_grad(qnode(1)(circuit), **options)
+        expected = np.cos(0.4) ** 13, -13 * np.sin(0.4) * np.cos(0.4) ** 12
+        assert_same(compiled(0.4, 13), expected)
+    one_run = qnode(1, mcm_method="single-branch-statistics")(circuit)
+    assert_same(abs(barejax.jit(one_run)(0.4, 100)), 1.0)
+
+
+def test_logic_on_outcomes_that_means_the_same_either_way():
+    @qnode(3)
+    def circuit(x):
+        parity, number = 0, 0
+        for i in range(2):
+            qml.RY(x, i)
+            outcome = qml.measure(i)
+            parity ^= outcome
+            number = number << 1 | outcome
+        qml.cond(parity | (number == 3), qml.X)(2)
+        return qml.expval(qml.Z(2))
+
+    assert_same(barejax.jit(circuit)(0.8), 2 * np.cos(0.4) ** 4 - 1)
 
 
 def test_samples_have_the_dtype_that_is_asked_for():

@@ -213,3 +213,13 @@ def test_a_loop_over_wires_that_are_not_positions(wires):
         return qml.state()
 
     check(circuit, 0.5)
+
+
+def test_a_matrix_on_many_wires():
+    @qnode(10)
+    def circuit(matrix):
+        qml.H(4)
+        qml.QubitUnitary(matrix, [7, 4, 0, 9, 1, 8, 2, 6, 3])
+        return qml.state()
+
+    check(circuit, unitary_group.rvs(512, random_state=0))

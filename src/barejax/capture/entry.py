@@ -372,7 +372,10 @@ def _result_of(
 
 def _is_beyond_jax(tree: object) -> bool:
     """Whether it holds something that is no pytree of arrays, and that a recipe can make."""
-    leaves = jax.tree.leaves(tree, is_leaf=lambda leaf: isinstance(leaf, Encoded | Proxy))
+    try:
+        leaves = jax.tree.leaves(tree, is_leaf=lambda leaf: isinstance(leaf, Encoded | Proxy))
+    except ValueError:  # The keys of a dict have no order.
+        return True
     layouts = (leaf.layout for leaf in leaves if isinstance(leaf, Rows))
     return any(isinstance(x, Encoded | Emulated) for x in leaves) or not all(map(is_plain, layouts))
 

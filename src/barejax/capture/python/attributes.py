@@ -72,8 +72,8 @@ def attribute(owner: object, name: str) -> object:
     owner = force(owner)
     if current().plain:
         return getattr(owner, name)
-    if isinstance(owner, Emulated) and name == "__class__":
-        return owner.emulates
+    if name == "__class__" and (isinstance(owner, Emulated) or is_traced(owner) or is_array(owner)):
+        return dispatch.call(type, owner)
     if is_traced(owner) and name in _AS_TEXT:
         return functools.partial(_AS_TEXT[name], owner)
     if is_traced(owner) and not is_array(owner) and meaning.is_numpy():

@@ -35,11 +35,8 @@ def call_qnode(qnode: qml.QNode, args: tuple[object, ...], kwargs: dict[str, obj
             qnode.device.wires,
             _one_by_one(transforms) if transforms else None,
         )
-    wiring = found.wiring
-    is_unusual = pipeline or qnode.device.name == "reference.qubit" or not wiring.is_plain
-    if (qnode.device.wires is None and wiring.measures_all and is_unusual) or tapes.defers(
-        qnode, shots, found
-    ):
+    is_unusual = pipeline or qnode.device.name == "reference.qubit" or not found.is_plain
+    if qnode.device.wires is None and found.measures_all and is_unusual:
         return tapes.call(qnode, args, kwargs, shots)
     return running.run(qnode, found, shots)
 

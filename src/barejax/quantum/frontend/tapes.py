@@ -109,29 +109,19 @@ def call(
     return _to_qfunc_output_type(combined, returned, shots.has_partitioned_shots)
 
 
-def defers(qnode: qml.QNode, shots: qml.measurements.Shots, found: tracing.Traced) -> bool:
-    """Whether its results show that PennyLane defers its measurements, onto spare wires."""
-    call, method = found.call, qnode.execute_kwargs["mcm_method"]
-    always = qnode.device.name in ("default.mixed", "reference.qubit") and method is None
-    is_deferred = method == "deferred" or always or (method is None and not shots)
-    is_possible = is_deferred and call.circuit.most_outcomes != 0 and not call.is_one_run
-    shows = "state" in call.kinds or (found.wiring.measures_all and found.wiring.has_spare)
-    return is_possible and shows and not running.hardware.get()
-
-
 def _run(qnode: qml.QNode, tape: QuantumScript) -> object:
     labels = qnode.device.wires
-    found = running.traced(qnode, partial(_replay, tape), tape.shots, labels)
-    is_deferred = defers(qnode, tape.shots, found)
-    if is_deferred:
-        with unrecorded():
-            (tape,), _ = qml.defer_measurements(tape)
-    if labels is None and (found.wiring.measures_all or _takes_snapshots(qnode)):
+    if labels is None and (
+        any(map(tracing.measures_all, tape.measurements)) or _takes_snapshots(qnode)
+    ):
         labels = _wires_of(qnode, tape)
-    if is_deferred or labels is not qnode.device.wires:
-        found = running.traced(qnode, partial(_replay, tape), tape.shots, labels)
     if _takes_snapshots(qnode):
         _take_snapshots(qnode, tape, labels)
+    return _run_on(qnode, tape, labels)
+
+
+def _run_on(qnode: qml.QNode, tape: QuantumScript, labels: Sequence[object] | None) -> object:
+    found = running.traced(qnode, partial(_replay, tape), tape.shots, labels)
     return running.run(qnode, found, tape.shots)
 
 
@@ -170,6 +160,5 @@ def _take_snapshots(qnode: qml.QNode, tape: QuantumScript, labels: list[object])
             measurement, shots = (snapshot.hyperparameters[x] for x in ("measurement", "shots"))
             shots = tape.shots if isinstance(shots, str) else shots
             part = QuantumScript(tape.operations[:k], [measurement], shots=shots)
-            found = running.traced(qnode, partial(_replay, part), part.shots, labels)
-            taken.setdefault(snapshot.tag, []).append(running.run(qnode, found, part.shots))
+            taken.setdefault(snapshot.tag, []).append(_run_on(qnode, part, labels))
     qnode.device._debugger.snapshots |= {tag: x if x[1:] else x[0] for tag, x in taken.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from barejax.quantum import gates, primitives
 from barejax.quantum.frontend import devices, terminals
 from barejax.quantum.frontend.recorder import Bench, Recorder, unrecorded
 from barejax.quantum.frontend.wires import Wires
-from barejax.quantum.primitives import Wire, are_constant
+from barejax.quantum.primitives import Wire
 from barejax.quantum.program import observables, outcomes, rolling, walking
 from barejax.quantum.program.circuit import Circuit, require_distinct
 from barejax.quantum.program.execution import CircuitCall
@@ -29,14 +29,6 @@ from barejax.quantum.program.measurements import Measurement
 from barejax.quantum.steps import Register
 
 _ITEM = core.ShapedArray((), np.dtype(np.int32))
-
-
-class Wiring(NamedTuple):
-    """How a circuit uses the wires of its device."""
-
-    measures_all: bool  # A terminal measurement names no wires.
-    has_spare: bool  # The device names none, or some that the circuit leaves alone.
-    is_plain: bool  # `default.qubit` would take its operators as they are.
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,8 @@ class Traced:
     are_measurements: Sequence[bool]  # For each leaf that the function returns.
     # From the results of the measurements and the classical values: what the function returns.
     assemble: Callable[[Sequence[object], Sequence[object]], object]
-    wiring: Wiring
+    measures_all: bool  # A terminal measurement names no wires.
+    is_plain: bool  # `default.qubit` would decompose none of its operators, if it named no wires.
 
 
 def _is_process(leaf: object) -> bool:
@@ -74,7 +67,7 @@ def trace(function: Callable[[], object], bench: Bench) -> Traced:
         leaves, tree = jax.tree.flatten(returned, is_leaf=_is_process)
         _check_returned(leaves)
         processes = list(filter(_is_process, leaves))
-        found["wiring"] = _wiring(recorder, processes)
+        found["measures_all"] = any(map(measures_all, processes))
         found["order"] = _settle_wires(recorder, processes)
         admit(len(recorder.wires))
         with unrecorded():
@@ -113,19 +106,14 @@ def trace(function: Callable[[], object], bench: Bench) -> Traced:
     preparation = giving(slice(starts)) if starts else None
     circuit = giving(slice(starts, None))
     steers = bool(circuit.measurements) and outcomes.Flow(jaxpr).steers_a_loop
-    call = CircuitCall(circuit, preparation, unpack, kinds, steers or bool(found["values"]))
-    batch_size = found["recorder"].batch_size
-    return Traced(call, closed.consts, batch_size, found["marks"], assemble, found["wiring"])
+    is_one_run = steers or bool(found["values"]) or ("state" in kinds and not bench.is_mixed)
+    call, recorder = CircuitCall(circuit, preparation, unpack, kinds, is_one_run), found["recorder"]
+    wiring = found["measures_all"], all(owner.withdrawn for owner in recorder.decomposed)
+    return Traced(call, closed.consts, recorder.batch_size, found["marks"], assemble, *wiring)
 
 
-def _wiring(recorder: Recorder, processes: Sequence[MeasurementProcess]) -> Wiring:
-    used = [label for owner, labels in recorder.used if not owner.withdrawn for label in labels]
-    has_spare = are_constant(used) and len(set(used)) < len(recorder.wires)
-    return Wiring(
-        any(x.mv is None and x.obs is None and not x.wires for x in processes),
-        recorder.wires.is_open or has_spare,
-        all(owner.withdrawn for owner in recorder.decomposed),
-    )
+def measures_all(process: MeasurementProcess) -> bool:
+    return process.mv is None and process.obs is None and not process.wires
 
 
 def _check_returned(leaves: Sequence[object]) -> None:

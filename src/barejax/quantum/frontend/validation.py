@@ -27,7 +27,7 @@ def check_construction(kind: type, args: tuple[object, ...], kwargs: dict[str, o
     state = jnp.asarray(state)
     if issubclass(kind, qml.BasisState) and state.ndim:
         _require(
-            (state == 0) | (state == 1), "a basis state must consist of 0s and 1s", "Give it bits."
+            (state == 0) | (state == 1), "a basis state must have only 0s and 1s", "Give it bits."
         )
     elif issubclass(kind, qml.BasisState):
         count = len(qml.wires.Wires(options["wires"]))

@@ -45,7 +45,8 @@ class CircuitCall:
     # From the results of the circuit: the measurements, and the classical values returned.
     unpack: Callable[[Arrays], tuple[list[Measurement], list[Array]]]
     kinds: tuple[str, ...]  # Of the measurements.
-    # It returns plain values, or outcomes steer a loop. PennyLane's own devices allow neither.
+    # It returns plain values or a pure state, or outcomes steer a loop. With measurements in a
+    # circuit, PennyLane's own devices allow none of these.
     is_one_run: bool
 
 
@@ -63,7 +64,7 @@ def execute(call: CircuitCall, settings: Settings, arguments: Arrays) -> Results
     execution = _Execution(call, settings, arguments)
     if not call.circuit.measurements:
         readings, results = execution.unitary()
-    elif takes_mean(call, settings):
+    elif _takes_mean(call, settings):
         readings, results = execution.averaged()
     else:
         readings, results = execution.sampled()
@@ -72,7 +73,7 @@ def execute(call: CircuitCall, settings: Settings, arguments: Arrays) -> Results
     return [list(itertools.islice(finished, len(wanted))) for _ in settings.shots or [0]], values
 
 
-def takes_mean(call: CircuitCall, settings: Settings) -> bool:
+def _takes_mean(call: CircuitCall, settings: Settings) -> bool:
     """Whether the results are the mean over all outcomes, and not those of random runs."""
     count, cause = call.circuit.most_outcomes, None
     if settings.shots or count == 0:
@@ -80,9 +81,9 @@ def takes_mean(call: CircuitCall, settings: Settings) -> bool:
     if settings.averages is False or (call.is_one_run and not settings.averages):
         return False
     if call.is_one_run:
-        cause = "a circuit has no mean if it returns plain values, or if outcomes steer its loops"
-    elif "state" in call.kinds and not call.circuit.is_mixed:
-        cause = "the mean over all outcomes has a `qml.density_matrix`, but no `qml.state`"
+        cause = (
+            "there is no mean of plain values or of a pure state, nor where outcomes steer a loop"
+        )
     elif count is not None and count > MOST_OUTCOMES:
         cause = f"{_TOO_MANY}, and this circuit makes {count}"
     if cause:

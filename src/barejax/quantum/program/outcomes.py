@@ -69,7 +69,11 @@ class Flow:
             return [fact | test & Fact.RANDOM for fact in final]
         if name in walking.CALLS and params.get("name") != "remainder":
             return self._through(called_jaxpr(equation), operands)
-        if name in _LOGIC and Fact.LAZY in joined and Fact.WIDE in joined:
+        # PennyLane cannot run it if an operand has left the `MeasurementValue`s.
+        is_lazy = all(Fact.LAZY in x for x in operands if Fact.RANDOM in x)
+        if name in _LOGIC:  # They are methods of the left operand alone.
+            is_lazy = is_lazy and Fact.LAZY in operands[0]
+        if name in _LOGIC and is_lazy and Fact.WIDE in joined:
             raise CompileError(
                 f"on a number made from outcomes, `{_LOGIC[name]}` is logical in PennyLane and "
                 "works bit by bit in Python",
@@ -79,7 +83,7 @@ class Flow:
         last = equation.invars[-1] if operands else None
         is_remainder = name == "rem" or params.get("name") == "remainder"
         is_parity = is_remainder and isinstance(last, core.Literal) and np.all(last.val == 2)
-        fact = joined if name in _LAZY or is_remainder else joined & ~Fact.LAZY
+        fact = joined if is_lazy and (name in _LAZY or is_remainder) else joined & ~Fact.LAZY
         if is_parity:
             fact &= ~Fact.WIDE
         elif name not in _KEEP_BITS:
