@@ -202,7 +202,14 @@ def test_a_device_that_names_no_wires_has_pennylanes(name):
         qml.CRY(0.8, ["d", "b"])
         return qml.probs()
 
+    def reversed_():
+        qml.adjoint(lambda: (qml.RX(1.0, 1), qml.RY(2.0, 2)))()
+        qml.prod(qml.RX(0.4, "a"), qml.RY(1.3, "b"))
+        qml.Barrier([0])
+        return qml.probs()
+
     device = qml.device(name)
+    check(qml.QNode(reversed_, device))
     check(qml.transforms.cancel_inverses(qml.QNode(cancelled, device)))
     check(qml.QNode(decomposed, device))
 
@@ -229,6 +236,43 @@ def test_operators_from_outside_are_seen_as_they_are():
         seen.append(compiled())
         assert_same(seen[-1], circuit())
     assert len(np.unique(seen)) == len(seen)
+
+
+def test_what_pennylane_calls_is_seen_as_it_is():
+    strength = 0.1
+
+    class Drive(qml.operation.Operation):
+        @staticmethod
+        def compute_decomposition(angle, wires):
+            return [qml.RX(10 * strength * angle, wires)]
+
+    def flip(operator, **options):
+        qml.BitFlip(options["chance"], operator.wires)
+
+    model = qml.NoiseModel({qml.noise.op_eq(qml.RX): flip}, chance=0.1)
+    device = qml.device("default.mixed", wires=1)
+    noisy = qml.add_noise(qml.QNode(lambda: (qml.RX(0.3, 0), qml.probs())[1], device), model)
+    driven = qnode(1)(lambda: (Drive(0.3, 0), qml.probs())[1])
+    compiled = [barejax.jit(circuit) for circuit in (noisy, driven)]
+    for strength in (0.1, 0.4):
+        model.metadata["chance"] = strength
+        assert_same([circuit() for circuit in compiled], [noisy(), driven()])
+
+
+def test_a_hamiltonian_as_an_argument():
+    circuit = qnode(2)(lambda observable: (qml.RY(0.3, 0), qml.expval(observable))[1])
+    check(circuit, qml.Hamiltonian([1.0, 2.0], [qml.X(0), qml.Z(1)]))
+
+
+def test_a_loop_of_measurements_on_a_device_that_names_no_wires():
+    @qnode(None)
+    def circuit(x):
+        qml.RY(x, 0)
+        for i in range(2):
+            qml.measure(i)
+        return qml.expval(qml.Z(0))
+
+    check(circuit, 1.0)
 
 
 def test_a_program_of_32_bits_has_numpys_constants_in_its_circuit():
@@ -287,6 +331,11 @@ class Opaque(qml.operation.Operation):
         (applying(lambda i: qml.BasisState(4 * i, [0, 1])), "must be below 4"),
         (applying(lambda i: qml.AmplitudeEmbedding(np.ones(2) * i, 0)), "must have norm 1"),
         (applying(lambda i: qml.cond(2 * qml.measure(0) & i, qml.X)(1)), "`&` is logical"),
+        (applying(lambda i: qml.cond(~qml.measure(0) + ~qml.measure(1), qml.X)(1)), "their `or`"),
+        (applying(lambda i: qml.cond(np.sum([qml.measure(0), i]) & 2, qml.X)(1)), "`&` is logical"),
+        (applying(lambda i: qml.MottonenStatePreparation(np.ones(2) * i, 0)), "must have norm 1"),
+        (applying(lambda i: qml.DiagonalQubitUnitary(np.array([1, 2]) * i, 0)), "not unitary"),
+        (qnode(None)(lambda i: (qml.X(1) if i else None, qml.probs())[1]), "cannot list the wires"),
         (applying(lambda i: (qml.measure(0), qml.X(-i)), 1), "no wire -1"),
         (applying(lambda i: [qml.measure(0) for _ in range(25)]), "at most 24 measurements"),
         (applying(lambda i: [qml.measure(0) for _ in range(24 + i)]), "at most 24 measurements"),

@@ -106,6 +106,16 @@ def test_jax_transformations_around_a_compiled_circuit():
     assert_same(jax.jit(gradient)(X), expected)
 
 
+def test_a_jacobian_around_a_compiled_circuit_with_shots():
+    slopes = jax.jacfwd(barejax.jit(circuit_of(weighted, shots=100_000)))(X)
+    assert_same(slopes, reference_gradient(circuit_of(weighted), X), 0.02)
+
+
+def test_shifted_tapes_share_their_code():
+    text = barejax.jit(qml.gradients.param_shift(layered)).lower(X).as_text("mlir")
+    assert text.count('"quantum.allocate"') == 1
+
+
 def differences(function, x, step=1e-5):
     units = step * np.eye(x.size).reshape(-1, *x.shape)
     slopes = [(np.asarray(function(x + h)) - function(x - h)) / (2 * step) for h in units]

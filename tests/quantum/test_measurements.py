@@ -187,6 +187,33 @@ def test_the_mean_over_many_outcomes_and_over_a_loop_of_run_time_length():
     assert_same(abs(barejax.jit(one_run)(0.4, 100)), 1.0)
 
 
+def test_negation_of_a_tally_is_logical_and_of_another_number_bitwise():
+    @qnode(None)
+    def circuit(x):
+        fired = 0
+        for i in range(2):
+            qml.RY(x, i)
+            fired = fired + qml.measure(i)
+        qml.cond(~fired, qml.X)(2)
+        qml.cond(~(fired % 2), qml.RY)(0.3 * (~(1 * (x > 0)) & 3), 2)
+        return qml.expval(qml.Z(2))
+
+    for wires in (None, 5):
+        check(qnode(wires)(circuit.func), np.float64(1.0))
+
+
+@pytest.mark.parametrize("name", ["default.qubit", "default.mixed"])
+def test_shots_of_a_sum_of_many_words(name):
+    random, letters = np.random.default_rng(0), [qml.X, qml.Y, qml.Z]
+    words = [letters[a](0) @ letters[b](2) for a in range(3) for b in range(3)] + [qml.Y(1)]
+    observable = qml.dot(random.normal(size=10), words) + qml.Hermitian(MATRIX, [1, 0]) + qml.I(0)
+    exact = qml.QNode(measuring(lambda _: qml.expval(observable)).func, qml.device(name, seed=0))
+    compiled = barejax.jit(qml.set_shots(exact, 2000))
+    means = np.array([compiled(0.8) for _ in range(100)])
+    assert 0.01 < means.std() < 0.2
+    assert abs(means.mean() - exact(0.8)) < 4 * means.std() / 10
+
+
 def test_logic_on_outcomes_that_means_the_same_either_way():
     @qnode(3)
     def circuit(x):

@@ -58,6 +58,27 @@ def test_a_key_gives_the_same_numbers_on_every_call():
     assert (distinct(keyed(one), keyed(one)), distinct(keyed(one), keyed(other))) == (1, 2)
 
 
+def test_the_runs_of_one_call_differ_under_a_key():
+    @qml.qnode(qml.device("default.qubit", wires=1, seed=jax.random.PRNGKey(0)), shots=64)
+    def toss(angles):
+        qml.RY(angles, 0)
+        return qml.sample(wires=0)
+
+    assert distinct(*barejax.jit(toss)(np.ones(4))) == 4
+    assert distinct(*barejax.jit(qml.transforms.broadcast_expand(toss))(np.ones(4))) == 4
+
+
+def test_a_device_that_the_function_makes_follows_its_generators():
+    def after_seeding():
+        np.random.seed(1)
+        return coin()(), coin(seed=np.random.default_rng(3))(), np.random.random()
+
+    compiled = barejax.jit(after_seeding, x64=True)
+    first, second = compiled(), compiled()
+    assert distinct(first[:2], second[:2]) == 1
+    assert first[2] == after_seeding()[2]
+
+
 def test_a_device_that_the_function_makes_starts_anew():
     def twice(seed):
         toss = coin(seed=seed)

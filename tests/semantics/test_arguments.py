@@ -309,6 +309,10 @@ def test_a_strided_argument_is_copied_where_numpy_copies_it(layout, flatten):
     np.testing.assert_array_equal(got, want)
 
 
+def test_the_class_of_an_array_is_its_type():
+    assert barejax.jit(lambda x: (2 * x).__class__ is np.ndarray)(np.ones(2))
+
+
 def test_types_and_attributes_are_pythons_and_numpys():
     def about(a):
         names = "shape", "__len__", "dtype", "at", "is_integer"

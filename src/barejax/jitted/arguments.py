@@ -136,8 +136,9 @@ class Structure:
 
     def _arguments(self) -> list[tuple[int | str, object]]:
         """Each argument with placeholders for leaves, in the order of the leaves."""
-        args, kwargs = self._tree.unflatten([object()] * self._tree.num_leaves)
-        return [*enumerate(args), *sorted(kwargs.items())]
+        args, kwargs = self._tree.children()
+        places = [*range(len(args.children())), *kwargs.node_data()[1]]
+        return list(zip(places, map(_with_placeholders, [*args.children(), *kwargs.children()])))
 
     @functools.cached_property
     def _leaf_names(self) -> list[str]:
@@ -173,6 +174,14 @@ class Structure:
                     except ValueError:
                         return self._parameters.name(place)
         return None
+
+
+def _with_placeholders(tree: PyTreeDef) -> object:
+    leaves = [object()] * tree.num_leaves
+    try:
+        return tree.unflatten(leaves)
+    except (TypeError, ValueError, AttributeError):  # Its class computes with its leaves.
+        return tuple(leaves)
 
 
 def _is_nest_of_numbers(node: object) -> bool:

@@ -24,7 +24,14 @@ _STATELESS = (
     "_grad capture compiler control_flow gradients math measurements numpy operation ops "
     "optimize.momentum_qng_qjit optimize.qng_qjit pauli queuing templates wires workflow"
 )
-_PARAMETERS = ("data", "_data", "scalar", "base", "operands", "_hyperparameters")
+# What a result may depend on. The rest are caches, or never change.
+_CHANGEABLE = {
+    qml.operation.Operator: "data _data scalar base operands _hyperparameters",
+    qml.QNode: "func device diff_method gradient_kwargs execute_kwargs _shots _compile_pipeline",
+    qml.devices.Device: "",
+    qml.CompilePipeline: "_compile_pipeline",
+    qml.transforms.core.Transform: "_tape_transform",
+}
 # As in pyproject.toml, for a source tree that has not been installed.
 _ENTRY_POINTS = {
     "context": "barejax.quantum.entry",
@@ -122,11 +129,12 @@ def _guard_other_queues() -> None:
 
 
 def changeable_attributes(thing: object) -> list[str] | None:
-    """An operator changes only by its parameters. To guard all else that a large Hamiltonian holds
-    would take longer than to run a circuit."""
-    if not isinstance(thing, qml.operation.Operator):
+    """To guard all that a large Hamiltonian holds would take longer than to run a circuit."""
+    names = next((x for base, x in _CHANGEABLE.items() if isinstance(thing, base)), None)
+    if names is None:
         return None
-    return [name for name in _PARAMETERS if name in vars(thing)] if thing.num_params else []
+    is_fixed = isinstance(thing, qml.operation.Operator) and not thing.num_params
+    return [] if is_fixed else [name for name in names.split() if name in vars(thing)]
 
 
 def _patch() -> None:

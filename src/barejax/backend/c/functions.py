@@ -83,7 +83,7 @@ class FunctionPrinter:
         """`start` goes up to the parameters, and `leading` are some that come first."""
         procedure, storage = self._procedure, self._storage
         parameters = [*leading, *map(self._parameter, procedure.parameters)]
-        returned, *others = procedure.returns
+        returned, others = procedure.returns[:1], procedure.returns[1:]
         outs = [self._namer("other") for _ in others]
         parameters += [f"{signed_type(x.scalar).name} *{name}" for x, name in zip(others, outs)]
         for array in procedure.arrays:
@@ -95,7 +95,8 @@ class FunctionPrinter:
         self._block(procedure.body or [])
         for value, name in zip(others, outs):
             self._line(f"*{name} = {self._expressions.signed(value).text};")
-        self._line(f"return {self._expressions.signed(returned).text};")
+        for value in returned:
+            self._line(f"return {self._expressions.signed(value).text};")
         head = syntax.prototype(start, parameters or ["void"])
         return "\n".join([f"{head} {{", *self._lines, "}"])
 

@@ -102,6 +102,10 @@ def adapters() -> Iterator[None]:
         yield
 
 
+def has_adapter(module: str) -> bool:
+    return module.partition(".")[0] in _adapters
+
+
 def changeable_attributes(thing: object) -> Sequence[str] | None:
     """For an object of a library whose adapter knows: the only ones through which it can change."""
     adapter = _adapters.get(type(thing).__module__.partition(".")[0])

@@ -57,7 +57,9 @@ from barejax.capture.state.values import (
     is_uncounted,
     traceable,
 )
+from barejax.core.jax_internals import Equation
 
+_LOGIC = ("and", "or", "xor", "invert")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 
 UFUNCS = {
@@ -120,6 +122,21 @@ def _in_dialect(name: str, *operands: object) -> object:
 
 
 def binary(name: str, left: object, right: object) -> Any:
+    return _as_logic(_binary, name, left, right) if name in _LOGIC else _binary(name, left, right)
+
+
+def _as_logic(apply: Callable[..., object], *operands: object) -> object:
+    """Its frame marks the equations, since other operators also become bitwise ones."""
+    return apply(*operands)
+
+
+def is_logic_operator(equation: Equation) -> bool:
+    """Whether converted code made it for a `&`, `|`, `^` or `~`."""
+    traceback = equation.source_info.traceback
+    return traceback is not None and _as_logic.__code__ in traceback.raw_frames()[0]
+
+
+def _binary(name: str, left: object, right: object) -> Any:
     if (result := _in_dialect(name, left, right)) is not NotImplemented:
         return result
     if type(left) in PYTHON_NUMBERS and type(right) in PYTHON_NUMBERS:
@@ -264,7 +281,10 @@ def unary(name: str, operand: object) -> Any:
     if not is_traced(value):
         return native(name)(value)
     union = tagging.of_operator(name, value)
-    return tagging.noted(_traced_unary(name, value), union)
+    return tagging.noted(
+        _as_logic(_traced_unary, name, value) if name in _LOGIC else _traced_unary(name, value),
+        union,
+    )
 
 
 def _traced_unary(name: str, value: Tracer | Dimension) -> Operand:

@@ -111,6 +111,11 @@ def stream_of(generator: object) -> Stream:
     return Stream(GENERATOR if isinstance(generator, GENERATOR) else type(bits), *state)
 
 
+def has_drawn_from(generator: object) -> bool:
+    """Whether the capture has so far used this outer generator of NumPy's."""
+    return id(layouts.bits_of(generator)) in outer.Outer.current().known
+
+
 def entropy() -> Stream:
     return stream_of(_ENTROPY)
 

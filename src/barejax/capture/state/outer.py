@@ -118,6 +118,11 @@ class Outer(LastingState):
     long_lists: dict[int, Handle | None] = field(default_factory=dict)
 
 
+def outer_objects() -> list[object]:
+    """Those that the function can reach."""
+    return [known.held for known in Outer.current().known.values()]
+
+
 class MoreState(BaseException):
     """The capture must start again, since more is `Kept` than it has inputs for."""
 

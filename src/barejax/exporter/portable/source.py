@@ -126,7 +126,7 @@ class _File:
                 result = signed_type(procedure.returns[0].scalar).name
                 self._print(procedure, f"inline {result} {name}", leading)
             else:
-                self._print(procedure, f"int {name}", leading)
+                self._print(procedure, f"{'int' if procedure.returns else 'void'} {name}", leading)
         if function.measures.is_measured:
             self._print(program.workspace_size, f"int64_t {self._helper('planned')}", [])
 

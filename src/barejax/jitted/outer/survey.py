@@ -306,6 +306,10 @@ class Survey(Bookkeeping):
             [x for x in node.value.__mro__ if self._is_users(x.__module__)],
         )
         names: dict[str, type] = {}
+        if own and any(registry.has_adapter(x.__module__) for x in node.value.__mro__):
+            # Such a library calls the methods, unconverted.
+            held = (getattr(x, "__func__", x) for base in own for x in vars(base).values())
+            self._pending += (Link(constant(x)) for x in held if isinstance(x, types.FunctionType))
         for base in own:
             # `super` finds what a subclass has overridden.
             for name in filter(lambda x: not _is_special(x), vars(base)):
@@ -373,13 +377,13 @@ class Survey(Bookkeeping):
             return
         attributes = attributes_of(thing)
         is_own = _is_bag(kind) or self._is_users(kind.__module__)
-        if callable(thing) and (
+        if (names := registry.changeable_attributes(thing)) is not None:
+            parts = map(functools.partial(_attribute, self._pin(node), thing), names)
+            self._pending += (Link(part, in_library=True) for part in parts)
+        elif callable(thing) and (
             "__wrapped__" in attributes or kind.__module__.startswith("barejax.")
         ):
             self._visit_decorated(node, attributes)
-        elif (names := registry.changeable_attributes(thing)) is not None:
-            parts = map(functools.partial(_attribute, self._pin(node), thing), names)
-            self._pending += (Link(part, in_library=True) for part in parts)
         elif is_own or not jax.tree_util.all_leaves([thing]):
             self._visit_attributes(node, link._replace(in_library=not is_own), attributes)
         else:

@@ -26,10 +26,6 @@ def _is_ours(kind: type) -> bool:
     return kind.__name__ in _NAMES and kind.__module__.startswith("pennylane")
 
 
-def is_mixed(device: qml.devices.Device) -> bool:
-    return device.name == "default.mixed"
-
-
 def require_supported(device: qml.devices.Device) -> None:
     if not _is_ours(type(device)):
         raise adapters.unsupported(

@@ -39,7 +39,12 @@ def chosen(argnums: Argnums, args: Sequence[object]) -> list[int]:
             "compiled code does not see",
             "Name them with `argnums`.",
         )
-        if any(isinstance(x, qml.numpy.tensor) for x in jax.tree.leaves(args)):
+        trained = (
+            x
+            for x in adapters.outer_objects()
+            if type(x) is qml.numpy.tensor and qml.math.requires_grad(x)
+        )
+        if any(isinstance(x, qml.numpy.tensor) for x in (*jax.tree.leaves(args), *trained)):
             raise refusal
         adapters.refuse_arguments(qml.numpy.tensor, refusal)
     return _listed(argnums)

@@ -177,18 +177,22 @@ class Expansion:
         limit = _MOST_HARDWARE_WIRES if is_constant else _MOST_RUN_TIME_HARDWARE_WIRES
         _require_few(operator, len(wires), steps.MOST_DENSE_WIRES if self.takes_matrices else limit)
         if not is_constant and (exponent := exponent_of(operator)) is not None:
-            return self._of_unitary(operator, exponential(self._one_matrix(exponent)))
+            exponent = self._one_matrix(exponent)
+            self._require_small(
+                operator, (exponent + exponent.conj().T) / (1 + abs(exponent).max())
+            )
+            return self._matrix_gates(exponential(exponent), wires)
         matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
-        return self._of_unitary(operator, self._one_matrix(matrix))
+        matrix = self._one_matrix(matrix)
+        self._require_small(operator, matrix @ matrix.conj().T - np.eye(len(matrix)))
+        return self._matrix_gates(matrix, wires)
 
     def _one_matrix(self, matrix: Any) -> Any:
         matrix = self.pick(matrix) if np.ndim(matrix) == 3 else matrix
         return (np if are_constant(matrix) else jnp).asarray(matrix).astype(complex)
 
-    def _of_unitary(self, operator: Operator, matrix: Any) -> list[Gate]:
-        error = abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max()
-        self._require(error > _TOLERANCE, _NOT_UNITARY_CAUSE.format(operator.name))
-        return self._matrix_gates(matrix, tuple(operator.wires))
+    def _require_small(self, operator: Operator, error: Any) -> None:
+        self._require(abs(error).max() > _TOLERANCE, _NOT_UNITARY_CAUSE.format(operator.name))
 
     def _matrix_gates(self, matrix: Any, wires: tuple[object, ...]) -> list[Gate]:
         if self.takes_matrices and (len(wires) > 1 or not are_constant(matrix)):

@@ -214,8 +214,8 @@ def ctrl(target: Any, control: object, control_values: object = None, **options:
             )
         recorder, labels = _recorder("ctrl"), tuple(qml.wires.Wires(adapters.read(control)))
         values = _control_values(control_values, len(labels))
-        recorder.used.append((Owner(), labels))
         wires = recorder.positions(labels)
+        recorder.used.append((Owner(), labels))
         outer = recorder.controls
         if recorder.bench.rewrite and is_fixed:  # The recorder then adds them itself.
             recorder.controls, wires, values = [*outer, *zip(labels, values)], (), []

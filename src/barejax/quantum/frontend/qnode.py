@@ -21,8 +21,8 @@ _ALWAYS_APPLIED = (qml.transforms.cancel_inverses, qml.transforms.merge_rotation
 def call_qnode(qnode: qml.QNode, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     devices.require_supported(qnode.device)
     kwargs = dict(kwargs)
-    shots, pipeline = qnode._get_shots(kwargs), list(qnode.compile_pipeline)
-    if not shots and _is_whole_metric(pipeline) and not devices.is_mixed(qnode.device):
+    shots, pipeline = qml.measurements.Shots(qnode._get_shots(kwargs)), list(qnode.compile_pipeline)
+    if not shots and _is_whole_metric(pipeline) and qnode.device.name != "default.mixed":
         return _metric_tensor(qnode, args, kwargs, pipeline[-1].kwargs.get("argnums"))
     transforms = [x for x in pipeline if x.args or x.kwargs or not _is_one_of(x, *_ALWAYS_APPLIED)]
     if not all(_is_one_of(x, qml.transforms.decompose) for x in transforms):
@@ -35,7 +35,7 @@ def call_qnode(qnode: qml.QNode, args: tuple[object, ...], kwargs: dict[str, obj
             qnode.device.wires,
             _one_by_one(transforms) if transforms else None,
         )
-    is_unusual = pipeline or qnode.device.name == "reference.qubit" or not found.is_plain
+    is_unusual = pipeline or qnode.device.name == "reference.qubit" or not found.has_sure_order
     if qnode.device.wires is None and found.measures_all and is_unusual:
         return tapes.call(qnode, args, kwargs, shots)
     return running.run(qnode, found, shots)

@@ -80,8 +80,12 @@ class Bench:
 
     labels: Sequence[object] | None  # Of the device's wires, if it names them.
     has_shots: bool | None  # None on hardware, where whoever runs the program chooses them.
-    is_mixed: bool
+    device: str  # Its name.
     rewrite: Rewrite | None  # Gives the operators to apply in place of each.
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.is_simulator and self.device == "default.mixed"
 
     @property
     def is_simulator(self) -> bool:
@@ -95,7 +99,6 @@ class Recorder(AnnotatedQueue):
         """`item` is this run's place in a batch of parameters."""
         super().__init__()
         self.bench, self.wires, self._item = bench, Wires(bench.labels), item
-        self.decomposed: list[Owner] = []  # The operators that `default.qubit` would decompose.
         # What `qml.ctrl` and `qml.adjoint` will do to the operators that are now being made.
         self.controls: list[tuple[object, object]] = []
         self.is_inverted = False
@@ -105,6 +108,8 @@ class Recorder(AnnotatedQueue):
         self.outcomes: dict[qml.ops.MidMeasure, Array] = {}
         # The labels of each operator's wires.
         self.used: list[tuple[Owner, tuple[object, ...]]] = []
+        # Those of them that every run applies, in this order, and that no device decomposes.
+        self.kept: list[tuple[Owner, tuple[object, ...]]] = []
         self.locations: dict[int, Location | None] = {}  # Of terminal measurements, by their ids.
         self.control = adapters.control()
         self._trace = current_trace()
@@ -149,8 +154,9 @@ class Recorder(AnnotatedQueue):
         return tuple(self.wires.position(label, require) for label in labels)
 
     def measure(self, label: object, reset: bool, postselect: int | None) -> Array:
-        self.used.append((Owner(), (label,)))
         wire = primitives.as_scalar(self.positions([label])[0], np.int32)
+        self.used.append((Owner(), (label,)))
+        self.kept += self.used[-1:] * (current_trace() is self._trace)
         outcome = primitives.measure_p.bind(wire, reset=reset, postselect=postselect)
         return adapters.as_python(outcome)
 
@@ -191,8 +197,8 @@ class Recorder(AnnotatedQueue):
         positions = dict(zip(map(label_key, labels), self.positions(labels, owner)))
         is_first = current_trace() is self._trace and all(x.withdrawn for x, _ in self.used)
         self.used.append((owner, labels))
-        if self.wires.is_open and not stopping_condition(operator):
-            self.decomposed.append(owner)
+        if self.wires.is_open and current_trace() is self._trace and _is_kept(operator):
+            self.kept.append(self.used[-1])
         if is_first and self.bench.is_simulator and isinstance(operator, qml.StatePrep):
             self._prepare(operator, owner, tuple(positions.values()))
             return
@@ -248,3 +254,7 @@ class Recorder(AnnotatedQueue):
             )
         self.batch_size = size
         return lax.dynamic_index_in_dim(jnp.asarray(batch), self._item, keepdims=False)
+
+
+def _is_kept(operator: Operator) -> bool:
+    return stopping_condition(operator) and not isinstance(operator, qml.ops.CompositeOp)

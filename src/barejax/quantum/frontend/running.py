@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 from jax import lax
+from jax.typing import ArrayLike
 
 from barejax.capture import adapters
 from barejax.core import effects
 from barejax.core.errors import caller_location
 from barejax.core.jax_internals import Dim, core
 from barejax.quantum import primitives
-from barejax.quantum.frontend import devices, seeds, tracing
+from barejax.quantum.frontend import seeds, tracing
 from barejax.quantum.frontend.recorder import Bench, Rewrite
 from barejax.quantum.program import execution, measurements
 from barejax.quantum.program.circuit import failure
@@ -40,22 +41,25 @@ def traced(
     rewrite: Rewrite | None = None,
 ) -> tracing.Traced:
     if hardware.get():
-        return tracing.trace(function, Bench(labels, None, False, rewrite))
+        return tracing.trace(function, Bench(labels, None, qnode.device.name, rewrite))
     libraries.prepare(name_for(primitives.real_dtype()))
-    bench = Bench(labels, bool(shots), devices.is_mixed(qnode.device), rewrite)
+    bench = Bench(labels, bool(shots), qnode.device.name, rewrite)
     return tracing.trace(function, bench)
 
 
-def run(qnode: qml.QNode, found: tracing.Traced, shots: qml.measurements.Shots) -> object:
+def run(
+    qnode: qml.QNode, found: tracing.Traced, shots: qml.measurements.Shots, number: ArrayLike = 0
+) -> object:
+    """`number` tells apart the tapes of one call."""
     if on_hardware := hardware.get():
         return on_hardware(found)
     _require_all_shots(qnode, found.call)
     averages = _AVERAGES.get(qnode.execute_kwargs["mcm_method"])
-    method, draw = _method(qnode, bool(shots)), seeds.source_of(qnode.device)
-    counts = tuple(map(_as_size, shots)) if shots else ()
-    settings = execution.Settings(counts, method, averages, draw)
+    method, counts = _method(qnode, bool(shots)), tuple(map(_as_size, shots)) if shots else ()
 
     def of_item(item: Any) -> execution.Results:
+        draw = seeds.source_of(qnode.device, number, item)
+        settings = execution.Settings(counts, method, averages, draw)
         return execution.execute(found.call, settings, [*found.arguments, item])
 
     if found.batch_size is None:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -13,26 +13,31 @@ import pennylane as qml
 from jax import Array
 from jax.typing import ArrayLike
 
+from barejax.capture import adapters
 from barejax.core.jax_internals import core
 from barejax.quantum.program.streams import Stream
 
 _WORD = (1 << 32) - 1
 _TWISTER_WORDS, _TWISTER_LAG, _TWISTER_MATRIX = 624, 397, 0x9908B0DF
-_MOST_HISTORY = 1 << 20
+_MOST_HISTORY = 1 << 18
+_DEFAULT_SEEDS, _LIGHTNING_SEEDS = 10**7, 2**31 - 1  # What the devices draw is below these.
 
 # Devices that were given one generator share its stream.
 _of_devices: weakref.WeakKeyDictionary[qml.devices.Device, Stream] = weakref.WeakKeyDictionary()
 _unseeded = itertools.count()
 
 
-def source_of(device: qml.devices.Device) -> Callable[[Sequence[ArrayLike]], Array]:
-    """As in PennyLane, a JAX key gives the same numbers on every call, and a seed a stream."""
+def source_of(
+    device: qml.devices.Device, *numbers: ArrayLike
+) -> Callable[[Sequence[ArrayLike]], Array]:
+    """As in PennyLane, a seed gives a stream, and a JAX key the same on every call, but not on each
+    of its runs, which the `numbers` tell apart."""
     key = getattr(device, "_prng_seed", getattr(device, "_prng_key", None))
     if key is not None:
-        return lambda _: jax.random.bits(key, (2,), np.uint32)
+        return lambda _: jax.random.bits(reduce(jax.random.fold_in, numbers, key), (2,), np.uint32)
     if device not in _of_devices:
         sharing = (x for other, x in list(_of_devices.items()) if other._rng is device._rng)
-        is_seeded = partial(_is_seeded, device._rng.bit_generator.seed_seq)
+        is_seeded = partial(_is_seeded, device._rng.bit_generator.seed_seq, device.name)
         _of_devices[device] = next(sharing, None) or Stream(_key_of(device._rng), is_seeded)
     return _of_devices[device].draw
 
@@ -41,6 +46,10 @@ def made_with(
     make: Callable[..., qml.devices.Device], seed: object = "global"
 ) -> qml.devices.Device:
     """For a device that compiled code makes: a seed starts its stream whenever that line runs."""
+    if isinstance(seed, str) and adapters.has_drawn_from(np.random.mtrand._rand):
+        seed = adapters.call(np.random.randint, 0, _DEFAULT_SEEDS)  # As PennyLane does.
+    elif isinstance(seed, np.random.Generator) and type(seed) is not np.random.Generator:
+        seed = adapters.call(seed.integers, _LIGHTNING_SEEDS)  # The function has made that too.
     is_traced = (
         isinstance(seed, core.Tracer) and not seed.shape and jnp.issubdtype(seed.dtype, np.integer)
     )
@@ -78,7 +87,7 @@ def _digest(state: object) -> np.ndarray:
     return np.frombuffer(hashlib.sha256(repr(leaves).encode()).digest(), np.uint32, 2)
 
 
-def _is_seeded(sequence: object) -> bool:
+def _is_seeded(sequence: object, name: str) -> bool:
     """Whether a device was given a seed, of which PennyLane keeps no record.
 
     For None, NumPy takes 128 bits from the system. By default PennyLane draws a seed from
@@ -87,11 +96,11 @@ def _is_seeded(sequence: object) -> bool:
     seed = getattr(sequence, "entropy", None)
     if not isinstance(seed, int):
         return True
-    if seed >> 31:
+    bound = _LIGHTNING_SEEDS if name.startswith("lightning") else _DEFAULT_SEEDS
+    if seed >= bound or name == "reference.qubit":
         return not 96 < seed.bit_length() <= 128
-    drawn = _lately_drawn(min(seed // 16 + _TWISTER_WORDS, _MOST_HISTORY))
-    # A draw below a bound is the low bits of a word: 24 for PennyLane's devices, 31 for Lightning.
-    return not any((drawn & ((1 << bits) - 1) == seed).any() for bits in (24, 31))
+    drawn = _lately_drawn(min(seed // 64 + _TWISTER_WORDS, _MOST_HISTORY))
+    return seed not in drawn & (1 << bound.bit_length()) - 1  # A draw is the low bits of a word.
 
 
 def _lately_drawn(count: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Traces a quantum function into a `CircuitCall`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +16,13 @@ from barejax.autodiff.pruning import REPORTS
 from barejax.capture import adapters
 from barejax.core import effects, jax_internals
 from barejax.core.errors import CompileError
-from barejax.core.jax_internals import ClosedJaxpr, Equation, aval_of, core
+from barejax.core.jax_internals import ClosedJaxpr, Equation, core
 from barejax.quantum import gates, primitives
-from barejax.quantum.frontend import devices, terminals
+from barejax.quantum.frontend import devices, outcomes, terminals
 from barejax.quantum.frontend.recorder import Bench, Recorder, unrecorded
 from barejax.quantum.frontend.wires import Wires
 from barejax.quantum.primitives import Wire
-from barejax.quantum.program import observables, outcomes, rolling, walking
+from barejax.quantum.program import observables, rolling, walking
 from barejax.quantum.program.circuit import Circuit, require_distinct
 from barejax.quantum.program.execution import CircuitCall
 from barejax.quantum.program.measurements import Measurement
@@ -42,7 +42,7 @@ class Traced:
     # From the results of the measurements and the classical values: what the function returns.
     assemble: Callable[[Sequence[object], Sequence[object]], object]
     measures_all: bool  # A terminal measurement names no wires.
-    is_plain: bool  # `default.qubit` would decompose none of its operators, if it named no wires.
+    has_sure_order: bool  # If the device names no wires: whether PennyLane's are sure to be ours.
 
 
 def _is_process(leaf: object) -> bool:
@@ -82,7 +82,13 @@ def trace(function: Callable[[], object], bench: Bench) -> Traced:
     closed = jax_internals.trace_flat(run, [_ITEM])
     if "error" in found:
         raise found.pop("error")
-    jaxpr, starts = _cleaned(opened(closed), found["order"]), found["starts"]
+    kinds, starts = tuple(measurement.kind for measurement in found["wanted"]), found["starts"]
+    flow = outcomes.Flow(jaxpr := opened(closed))
+    is_one_run = flow.steers_a_loop or bool(found["values"])
+    is_one_run = is_one_run or ("state" in kinds and not bench.is_mixed)
+    if flow.ambiguity and not is_one_run:  # Or else PennyLane has no answer to differ from.
+        raise flow.ambiguity
+    jaxpr = _cleaned(jaxpr, found["order"], flow.negations)
     _check_effects(jaxpr)
     jaxpr = rolling.rolled(jaxpr) if bench.is_simulator else jaxpr
 
@@ -102,14 +108,24 @@ def trace(function: Callable[[], object], bench: Bench) -> Traced:
         qubits = max(len(found["recorder"].wires), 1)
         return Circuit(narrowed, qubits, primitives.real_dtype(), bench.is_mixed)
 
-    kinds = tuple(measurement.kind for measurement in found["wanted"])
     preparation = giving(slice(starts)) if starts else None
     circuit = giving(slice(starts, None))
-    steers = bool(circuit.measurements) and outcomes.Flow(jaxpr).steers_a_loop
-    is_one_run = steers or bool(found["values"]) or ("state" in kinds and not bench.is_mixed)
     call, recorder = CircuitCall(circuit, preparation, unpack, kinds, is_one_run), found["recorder"]
-    wiring = found["measures_all"], all(owner.withdrawn for owner in recorder.decomposed)
+    wiring = found["measures_all"], _has_sure_order(recorder)
     return Traced(call, closed.consts, recorder.batch_size, found["marks"], assemble, *wiring)
+
+
+def _has_sure_order(recorder: Recorder) -> bool:
+    """PennyLane goes by the operators that are left once it has unrolled and decomposed them."""
+    if recorder.bench.labels is not None:
+        return True
+    used, kept = (
+        [*dict.fromkeys(x for owner, labels in each if not owner.withdrawn for x in labels)]
+        for each in (recorder.used, recorder.kept)
+    )
+    if set(used) == set(kept) == set(range(len(used))):
+        return True
+    return recorder.bench.device == "default.qubit" and len(recorder.used) == len(recorder.kept)
 
 
 def measures_all(process: MeasurementProcess) -> bool:
@@ -159,9 +175,8 @@ def _start(recorder: Recorder, order: dict[int, int] | None) -> list[Array]:
     return [state.real, state.imag]
 
 
-def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
+def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None, negations: Set[int]) -> ClosedJaxpr:
     """Without what has been withdrawn, and with the checks and refusals of the rest made."""
-    tallies: dict[int, Array] = {}  # Python integers that were computed from bools, by their ids.
     ended = []
 
     def moved(wires: Sequence[Wire]) -> tuple[Wire, ...]:
@@ -169,14 +184,10 @@ def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
 
     def visit(equation: Equation, operands: list[Array], carry: None) -> walking.Visited[None]:
         primitive, params = equation.primitive, equation.params
-        of_tally = any(id(operand) in tallies for operand in operands)
-        if _counts_a_bool(equation) or (of_tally and primitive.name in ("add", "sub", "mul")):
-            (number,) = walking.rebind(equation, *operands)
-            tallies[id(number)] = number
-            return [number], carry
-        if of_tally and primitive.name == "not":
-            # Outcomes add up as Python's bools do, but PennyLane's `~` on them means `not`.
-            return [jnp.where(operands[0] == 0, 1, jnp.zeros_like(operands[0]))], carry
+        if id(equation) in negations:
+            return [
+                jnp.where(operands[0] == 0, jnp.ones_like(operands[0]), jnp.zeros_like(operands[0]))
+            ], carry
         if not walking.is_quantum(equation):
             return None
         if params.get("owner") and params["owner"].withdrawn:
@@ -205,13 +216,6 @@ def _cleaned(jaxpr: ClosedJaxpr, order: dict[int, int] | None) -> ClosedJaxpr:
         return [], carry
 
     return walking.rewritten(jaxpr, visit)
-
-
-def _counts_a_bool(equation: Equation) -> bool:
-    is_conversion = equation.primitive.name == "convert_element_type"
-    return (
-        is_conversion and aval_of(equation.invars[0]).dtype == bool and equation.params["weak_type"]
-    )
 
 
 def _check_effects(jaxpr: ClosedJaxpr) -> None:

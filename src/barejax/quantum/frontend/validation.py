@@ -1,4 +1,4 @@
-"""The checks that PennyLane makes of a state, but leaves out if its numbers are traced."""
+"""The checks that PennyLane's constructors leave out if their numbers are traced."""
 
 import inspect
 from typing import Any
@@ -10,10 +10,12 @@ from barejax.core import effects
 from barejax.quantum.primitives import are_constant
 from barejax.quantum.program.circuit import failure
 
+_CHECKED = (qml.BasisState, qml.StatePrep, qml.MottonenStatePreparation, qml.DiagonalQubitUnitary)
+
 
 def check_construction(kind: type, args: tuple[object, ...], kwargs: dict[str, object]) -> None:
     """Has the compiled code raise where this constructor would, given the values."""
-    if not issubclass(kind, qml.BasisState | qml.StatePrep) or are_constant((args, kwargs)):
+    if not issubclass(kind, _CHECKED) or are_constant((args, kwargs)):
         return
     try:
         given = inspect.signature(kind.__init__).bind(None, *args, **kwargs)  # type: ignore[misc]
@@ -21,7 +23,7 @@ def check_construction(kind: type, args: tuple[object, ...], kwargs: dict[str, o
         return
     given.apply_defaults()
     options: dict[str, Any] = given.arguments
-    state = options.get("state", options.get("features"))
+    state = options["args"][0] if options.get("args") else list(options.values())[1]
     if are_constant(state):
         return
     state = jnp.asarray(state)
@@ -36,9 +38,17 @@ def check_construction(kind: type, args: tuple[object, ...], kwargs: dict[str, o
             f"this basis state must be below {1 << count}",
             "Give it more wires.",
         )
+    elif issubclass(kind, qml.DiagonalQubitUnitary):
+        _require(jnp.isclose(abs(state), 1), "this diagonal is not unitary", "Give it phases.")
+    elif issubclass(kind, qml.MottonenStatePreparation):
+        _require(abs(_norm(state) - 1) <= 1e-3, "this state must have norm 1", "Divide by that.")
     elif options.get("validate_norm") and not options["normalize"] and options["pad_with"] is None:
-        is_unit = jnp.isclose(jnp.linalg.norm(state, axis=-1), 1)
+        is_unit = jnp.isclose(_norm(state), 1)
         _require(is_unit, "this state must have norm 1", "Pass `normalize=True`.")
+
+
+def _norm(state: Any) -> Any:
+    return jnp.linalg.norm(state, axis=-1)
 
 
 def _require(holds: Any, cause: str, remedy: str) -> None:

@@ -90,7 +90,7 @@ def multiplied(matrix: Matrix, wires: Sequence[Wire], state: Array) -> Array:
     return own * state + jnp.where(is_set, matrix[1, 0], matrix[0, 1]) * partner
 
 
-def _is_pauli_word(term: Term) -> bool:
+def is_pauli_word(term: Term) -> bool:
     wires = term.wires
     are_apart = are_constant(wires) and len(set(wires)) == len(wires)
     return are_apart and all(factor.letter for factor in term.factors)
@@ -100,6 +100,11 @@ def real_product(left: Array, right: Array) -> Array:
     return jnp.sum(left.real * right.real + left.imag * right.imag)
 
 
+def weights_of(words: Sequence[Term]) -> Matrix:
+    coefficients = [term.coefficient for term in words]
+    return (np if are_constant(coefficients) else jnp).array(coefficients).real
+
+
 def _split(terms: Sequence[Term], state: Array) -> tuple[Words, Matrix, list[Term]]:
     """The Pauli words on static wires, their weights, and the other terms."""
 
@@ -107,12 +112,10 @@ def _split(terms: Sequence[Term], state: Array) -> tuple[Words, Matrix, list[Ter
         wires = (int(f.wires[0]) for f in term.factors if f.letter in letters)
         return sum(state.size >> 1 + wire for wire in wires)
 
-    words = list(filter(_is_pauli_word, terms))
+    words = list(filter(is_pauli_word, terms))
     masks = np.array([mask(term, letters) for term in words for letters in ("XY", "YZ")], np.int32)
-    coefficients = [term.coefficient for term in words]
-    weights = (np if are_constant(coefficients) else jnp).array(coefficients).real
-    others = [term for term in terms if not _is_pauli_word(term)]
-    return Words(masks), weights.astype(np.finfo(state.dtype).dtype), others
+    others = [term for term in terms if not is_pauli_word(term)]
+    return Words(masks), weights_of(words).astype(np.finfo(state.dtype).dtype), others
 
 
 def _term_applied(term: Term, state: Array) -> Array:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, repeat
 from typing import Protocol
 
 import jax
@@ -21,6 +21,7 @@ from barejax.core.jax_internals import (
     ad,
     batching,
     core,
+    current_trace,
     x64_enabled,
 )
 from barejax.quantum.primitives import opaque_function_p
@@ -168,7 +169,13 @@ def one_at_a_time(
     def example(row: Arrays) -> Array | Arrays:
         return primitive.bind(*(x if r is None else r for x, r in zip(operands, row)), **params)
 
-    results = lax.map(example, rows)
+    if current_trace() is core.eval_trace:  # XLA would be asked to compile the loop.
+        each = [
+            example(list(row)) for row in zip(*(repeat(None) if x is None else x for x in rows))
+        ]
+        results = jax.tree.map(lambda *xs: jnp.stack(xs), *each)
+    else:
+        results = lax.map(example, rows)
     return results, [0] * len(results) if primitive.multiple_results else 0
 
 

@@ -24,6 +24,7 @@ _Plan = Callable[
 ]  # Gives the shots of a measurement, once every setting has been drawn.
 
 _TO_Z = {"X": gates.FIXED["H"], "Y": gates.FIXED["H"] @ gates.FIXED["Sdg"]}
+_MANY_WORDS = 6  # A sum of so many has shots of its own, and a loop in place of code for each.
 
 
 @dataclass
@@ -90,6 +91,7 @@ class Sampler:
         weights = jax.eval_shape(state.weights)
         self._qubits, self._dtype = observables.qubits_of(weights), weights.dtype
         self._settings: list[_Setting] = []
+        self._loops = 0
 
     def shots_of(self, wanted: Sequence[Measurement]) -> list[Any]:
         """For each measurement, what `measurements.sampled_reading` takes."""
@@ -108,9 +110,46 @@ class Sampler:
             setting = self._setting_for([(wires, claim)], measurement.basis)
             return lambda: observables.bits_at(setting.numbers, wires, self._qubits)
         assert terms is not None
+        words = list(filter(observables.is_pauli_word, terms))
+        if measurement.kind == "expval" and len(words) >= _MANY_WORDS:
+            rest = self._plan(
+                measurement._replace(
+                    terms=tuple(x for x in terms if not observables.is_pauli_word(x))
+                )
+            )
+            self._loops += 1
+            total = self._of_many_words(
+                words, jax.random.fold_in(self._key, np.int32(-self._loops))
+            )
+            return lambda: total + rest()
         together = [[term] for term in terms] if measurement.kind == "expval" else [list(terms)]
         plans = [self._plan_terms(group) for group in together]
         return lambda: sum(plan() for plan in plans)
+
+    def _of_many_words(self, words: Sequence[Term], key: Array) -> Array:
+        """The shots of their sum, by a loop over groups that can be measured together."""
+        bases, members = _grouped(words, self._qubits)
+        masks = np.array(
+            [sum(1 << self._qubits - 1 - int(x) for x in word.wires) for word in words], np.int32
+        )
+        weights = observables.weights_of(words).astype(self._dtype)
+        rotations = jnp.asarray([np.eye(2), _TO_Z["X"], _TO_Z["Y"]])
+
+        def add_group(total: Array, group: tuple[Any, ...]) -> tuple[Array, None]:
+            def rotate(wire: Array, state: FinalState) -> FinalState:
+                factor = Factor((wire,), matrix=rotations[letters[wire]])
+                return jax.lax.cond(letters[wire] > 0, lambda: state.rotated(factor), lambda: state)
+
+            letters, own, own_key = group
+            state = jax.lax.fori_loop(0, self._qubits, rotate, jax.lax.stop_gradient(self._state))
+            bits = self._drawn(state, own_key)[:, None] & jnp.asarray(masks)[own]
+            signs = 1 - 2 * (jax.lax.population_count(bits) & 1)
+            return total + jnp.sum(
+                signs * jnp.where(own < 0, 0, jnp.asarray(weights)[own]), axis=1
+            ), None
+
+        groups = bases, members, jax.random.split(key, len(bases))
+        return jax.lax.scan(add_group, jnp.zeros(self._shots, self._dtype), groups)[0]
 
     def _plan_terms(self, terms: Sequence[Term]) -> _Plan:
         factors = [factor for term in terms for factor in term.factors]
@@ -152,8 +191,30 @@ class Sampler:
         state = self._state
         for rotation in setting.rotations:
             state = state.rotated(rotation)
+        return self._drawn(state, key)
+
+    def _drawn(self, state: FinalState, key: Array) -> Array:
         # Rounding can leave a density matrix with a weight just below zero.
         return _descend(jnp.maximum(jax.lax.stop_gradient(state.weights()), 0), key, self._shots)
+
+
+def _grouped(words: Sequence[Term], qubits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Greedy groups of words that agree wire by wire. For each group, its letter on each wire as a
+    place in "ZXY", and the numbers of its words, padded with -1."""
+    groups: list[tuple[dict[int, str], list[int]]] = []
+    for number, word in enumerate(words):
+        own = {int(factor.wires[0]): factor.letter for factor in word.factors}
+        fitting = (x for x in groups if all(x[0].get(wire, y) == y for wire, y in own.items()))
+        if (group := next(fitting, None)) is None:
+            groups.append(group := ({}, []))
+        group[0].update(own)
+        group[1].append(number)
+    largest = max(len(numbers) for _, numbers in groups)
+    bases = [
+        ["ZXY".index(letters.get(wire, "Z")) for wire in range(qubits)] for letters, _ in groups
+    ]
+    members = [[*numbers, *[-1] * (largest - len(numbers))] for _, numbers in groups]
+    return np.array(bases, np.int32), np.array(members, np.int32)
 
 
 def _descend(weights: Array, key: Array, shots: Any) -> Array:

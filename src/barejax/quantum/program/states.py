@@ -6,6 +6,7 @@ Neither need have norm 1: each answer is then as much smaller.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -14,6 +15,7 @@ from barejax.quantum.program import observables
 from barejax.quantum.program.observables import Factor, Term
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class PureState:
     """A vector of amplitudes."""
@@ -45,6 +47,7 @@ class PureState:
         return rows @ rows.conj().T
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MixedState:
     """A density matrix, row by row. An operator on its leading wires acts from the left."""
@@ -90,4 +93,4 @@ FinalState = PureState | MixedState
 
 
 def final_state(parts: Sequence[Array], is_mixed: bool) -> FinalState:
-    return MixedState(lax.complex(*parts)) if is_mixed else PureState(parts)
+    return MixedState(lax.complex(*parts)) if is_mixed else PureState(list(parts))
