@@ -61,4 +61,7 @@ def scheduled_passes(stage: str, unit: Compilation) -> Iterator[ScheduledPass]:
 
 
 def _apply(own: Pass, unit: Compilation) -> None:
-    unit.module = apply_pass(own, unit.module)
+    if unit.is_extended or not callable(own.run):
+        unit.module = apply_pass(own, unit.module)
+    else:  # One of our own rules has brought it, and it needs no checks.
+        own.run(unit.module)

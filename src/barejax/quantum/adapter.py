@@ -27,7 +27,7 @@ _STATELESS = (
 # What a result may depend on. The rest are caches, or never change.
 _CHANGEABLE = {
     qml.operation.Operator: "data _data scalar base operands _hyperparameters",
-    qml.QNode: "func device diff_method gradient_kwargs execute_kwargs _shots _compile_pipeline",
+    qml.QNode: "func device diff_method _shots _compile_pipeline",
     qml.devices.Device: "",
     qml.CompilePipeline: "_compile_pipeline",
     qml.transforms.core.Transform: "_tape_transform",

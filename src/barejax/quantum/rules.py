@@ -21,7 +21,7 @@ from barejax.quantum import primitives
 from barejax.quantum.compiler import dialect, entropy, peephole
 from barejax.quantum.compiler.simulate import simulate
 from barejax.quantum.program.opaque import OpaqueFunction
-from barejax.quantum.program.streams import Stream
+from barejax.quantum.program.streams import SeedStream
 from barejax.quantum.qir.calls import to_calls
 from barejax.quantum.simulator.library import SimulatorCalls
 from barejax.quantum.steps import Register
@@ -107,7 +107,7 @@ def _record(ctx: Context, *values: ir.Value, kind: str) -> ops.Values:
     return []
 
 
-def _memory_of(ctx: Context, stream: Stream, is_local: bool) -> ir.Value:
+def _memory_of(ctx: Context, stream: SeedStream, is_local: bool) -> ir.Value:
     """The JIT shares a device's stream with other programs, and exported code has a copy of it."""
     program, word = ctx.walker.program, types.integer(32)
     if stream not in program.shared:
@@ -128,13 +128,13 @@ def _memory_of(ctx: Context, stream: Stream, is_local: bool) -> ir.Value:
 
 
 @_lowers(primitives.restart_p)
-def _restart(ctx: Context, key: ir.Value, *, stream: Stream) -> ops.Values:
+def _restart(ctx: Context, key: ir.Value, *, stream: SeedStream) -> ops.Values:
     entropy.restart(_memory_of(ctx, stream, is_local=True), key)
     return []
 
 
 @_lowers(primitives.entropy_p)
-def _entropy(ctx: Context, *_: ir.Value, stream: Stream) -> ir.Value:
+def _entropy(ctx: Context, *_: ir.Value, stream: SeedStream) -> ir.Value:
     varies = ctx.walker.program.is_exported and not stream.is_seeded()
     bits = entropy.draw(_memory_of(ctx, stream, is_local=False), varies)
     words = [half.cast("arith.trunci", np.uint32).value for half in (bits, bits >> 32)]

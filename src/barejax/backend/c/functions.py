@@ -112,7 +112,9 @@ class FunctionPrinter:
             return f"{type_.name} {name}"
         type_ = self._type(value) if isinstance(value, ArrayValue) else signed_type(value.scalar)
         name = self._variable(value, type_, "x" if self._procedure.is_pure else "argument")
-        return _declared(type_, f"restrict {name}" if isinstance(value, ArrayValue) else name)
+        # A function without a status is a library's, which may be given one array twice.
+        is_apart = isinstance(value, ArrayValue) and self._procedure.returns
+        return _declared(type_, f"restrict {name}" if is_apart else name)
 
     def _type(self, value: Value) -> CType:
         if isinstance(value, ArrayValue):

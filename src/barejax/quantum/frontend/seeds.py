@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 
 from barejax.capture import adapters
 from barejax.core.jax_internals import core
-from barejax.quantum.program.streams import Stream
+from barejax.quantum.program.streams import SeedStream
 
 _WORD = (1 << 32) - 1
 _TWISTER_WORDS, _TWISTER_LAG, _TWISTER_MATRIX = 624, 397, 0x9908B0DF
@@ -23,7 +23,7 @@ _MOST_HISTORY = 1 << 18
 _DEFAULT_SEEDS, _LIGHTNING_SEEDS = 10**7, 2**31 - 1  # What the devices draw is below these.
 
 # Devices that were given one generator share its stream.
-_of_devices: weakref.WeakKeyDictionary[qml.devices.Device, Stream] = weakref.WeakKeyDictionary()
+_of_devices: weakref.WeakKeyDictionary[qml.devices.Device, SeedStream] = weakref.WeakKeyDictionary()
 _unseeded = itertools.count()
 
 
@@ -38,7 +38,7 @@ def source_of(
     if device not in _of_devices:
         sharing = (x for other, x in list(_of_devices.items()) if other._rng is device._rng)
         is_seeded = partial(_is_seeded, device._rng.bit_generator.seed_seq, device.name)
-        _of_devices[device] = next(sharing, None) or Stream(_key_of(device._rng), is_seeded)
+        _of_devices[device] = next(sharing, None) or SeedStream(_key_of(device._rng), is_seeded)
     return _of_devices[device].draw
 
 
@@ -57,11 +57,11 @@ def made_with(
         device = make(seed=None)
         if seed is not None:  # PennyLane would draw one, and nothing may be drawn now.
             state = np.random.get_state(legacy=False), next(_unseeded)
-            _of_devices[device] = Stream(_digest(state), lambda: False)
+            _of_devices[device] = SeedStream(_digest(state), lambda: False)
         return device
     device = make(seed=0 if is_traced else seed)
     if is_traced or not isinstance(seed, jax.Array | np.random.Generator | np.random.BitGenerator):
-        _of_devices[device] = stream = Stream(_key_of(device._rng), lambda: True)
+        _of_devices[device] = stream = SeedStream(_key_of(device._rng), lambda: True)
         stream.restart(_halves(jnp.asarray(seed)) if is_traced else stream.words[2:].copy())
     return device
 

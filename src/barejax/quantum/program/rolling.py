@@ -75,7 +75,7 @@ def _can_be_listed(equation: Equation) -> bool:
     return not gate.is_dense and all(isinstance(x, core.Literal) for x in fixed)
 
 
-class _Items(NamedTuple):
+class _Picks(NamedTuple):
     """An array that is `scale * source.ravel()[places] + shift`."""
 
     source: Var
@@ -85,14 +85,14 @@ class _Items(NamedTuple):
 
 
 class _Origins:
-    """Finds the `_Items` that each array of floats in a jaxpr is."""
+    """Finds the `_Picks` that each array of floats in a jaxpr is."""
 
     def __init__(self, jaxpr: Jaxpr) -> None:
         self._jaxpr = jaxpr
 
     @functools.cached_property
-    def _known(self) -> dict[Var, _Items]:
-        known: dict[Var, _Items] = {}
+    def _known(self) -> dict[Var, _Picks]:
+        known: dict[Var, _Picks] = {}
         for equation in self._jaxpr.eqns:
             variables = [x for x in equation.invars if isinstance(x, Var)]
             if len(variables) == len(equation.outvars) == 1 and _are_alike(
@@ -104,7 +104,7 @@ class _Origins:
                     known[equation.outvars[0]] = made
         return known
 
-    def of(self, variable: Var) -> _Items:
+    def of(self, variable: Var) -> _Picks:
         return self._known.get(variable) or _whole(variable)
 
 
@@ -115,12 +115,12 @@ def _are_alike(*atoms: Atom) -> bool:
     return are_fixed and {aval.dtype for aval in avals} in ({np.dtype("f4")}, {np.dtype("f8")})
 
 
-def _whole(variable: Var) -> _Items:
+def _whole(variable: Var) -> _Picks:
     aval = aval_of(variable)
-    return _Items(variable, np.arange(aval.size, dtype=np.int32).reshape(aval.shape))
+    return _Picks(variable, np.arange(aval.size, dtype=np.int32).reshape(aval.shape))
 
 
-def _after(equation: Equation, items: _Items) -> _Items | None:
+def _after(equation: Equation, items: _Picks) -> _Picks | None:
     name, (source, places, scale, shift) = equation.primitive.name, items
     if (moved := folding.moved(equation, places)) is not None:
         return items._replace(places=moved)
@@ -133,11 +133,11 @@ def _after(equation: Equation, items: _Items) -> _Items | None:
     if name == "div" and number and isinstance(equation.invars[1], core.Literal):
         name, number = "mul", 1 / number
     if name in ("mul", "neg"):
-        return _Items(source, places, scale * number, shift * number)
-    return _Items(source, places, scale, shift + number) if name == "add" and literals else None
+        return _Picks(source, places, scale * number, shift * number)
+    return _Picks(source, places, scale, shift + number) if name == "add" and literals else None
 
 
-class _Kind(NamedTuple):
+class _Arm(NamedTuple):
     """What the gates that share an arm of the loop have in common."""
 
     name: str
@@ -148,9 +148,9 @@ class _Kind(NamedTuple):
 
 
 def _as_loop(run: Sequence[Equation], origins: _Origins) -> Sequence[Equation]:
-    kinds: dict[_Kind, int] = {}
+    kinds: dict[_Arm, int] = {}
     integers, reals = [], []
-    angles: dict[Var, dict[int, _Items]] = {}  # By their source, and then by their row.
+    angles: dict[Var, dict[int, _Picks]] = {}  # By their source, and then by their row.
     for row, equation in enumerate(run):
         operands = [x.val if isinstance(x, core.Literal) else x for x in equation.invars]
         gate = primitives.read_gate(operands, equation.params)
@@ -160,7 +160,7 @@ def _as_loop(run: Sequence[Equation], origins: _Origins) -> Sequence[Equation]:
             angles.setdefault(items.source, {})[row] = items
         elif (matrix := gates.matrix_of(gate)) is not None:
             name, numbers = gates.MATRIX, gates.parts(matrix.ravel().tolist())
-        kind = _Kind(name, len(gate.wires), len(gate.controls), len(numbers), is_traced)
+        kind = _Arm(name, len(gate.wires), len(gate.controls), len(numbers), is_traced)
         integers.append(
             [kinds.setdefault(kind, len(kinds)), *gate.wires, *gate.controls, *gate.values]
         )
@@ -185,7 +185,7 @@ def _table(rows: Sequence[Sequence[float]], dtype: np.dtype) -> np.ndarray:
     return np.array([[*row, *[0] * (width - len(row))] for row in rows], dtype)
 
 
-def _column(length: int, sources: Sequence[Array], angles: Sequence[dict[int, _Items]]) -> Array:
+def _column(length: int, sources: Sequence[Array], angles: Sequence[dict[int, _Picks]]) -> Array:
     """The angle of each row that has one."""
     parts, places, factors = [jnp.zeros(1)], np.zeros(length, np.int32), np.zeros((2, length))
     for source, by_row in zip(sources, angles):
@@ -196,7 +196,7 @@ def _column(length: int, sources: Sequence[Array], angles: Sequence[dict[int, _I
     return factors[0] * jnp.concatenate(parts)[places] + factors[1]
 
 
-def _apply(kind: _Kind, integers: Array, reals: Array, angle: Array) -> None:
+def _apply(kind: _Arm, integers: Array, reals: Array, angle: Array) -> None:
     rest = (integers[k] for k in range(1, len(integers)))
     sizes = kind.wires, kind.controls, kind.controls
     wires, controls, values = (tuple(itertools.islice(rest, size)) for size in sizes)

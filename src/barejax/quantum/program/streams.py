@@ -16,7 +16,7 @@ from barejax.quantum.primitives import entropy_p, restart_p
 from barejax.quantum.program.opaque import one_at_a_time
 
 
-class Stream:
+class SeedStream:
     """Every compiled function that draws from it moves it on. Compiling one does not."""
 
     def __init__(self, key: np.ndarray, is_seeded: Callable[[], bool]) -> None:
@@ -25,7 +25,7 @@ class Stream:
         self.is_seeded = functools.cache(is_seeded)
 
     def __repr__(self) -> str:
-        return "Stream"
+        return "SeedStream"
 
     def from_the_start(self) -> np.ndarray:
         return np.array([0, 0, *self.words[2:]], np.uint32)
@@ -42,12 +42,12 @@ class Stream:
         return jit(lambda: self.draw(()), capture="trace")
 
 
-def _draw_now(*_: object, stream: Stream) -> Array:
+def _draw_now(*_: object, stream: SeedStream) -> Array:
     with core.eval_context():
         return jnp.asarray(stream.compiled_draw())
 
 
-def _restart_now(key: ArrayLike, *, stream: Stream) -> list[Array]:
+def _restart_now(key: ArrayLike, *, stream: SeedStream) -> list[Array]:
     stream.words[:] = 0, 0, *np.asarray(key)
     return []
 

@@ -17,7 +17,7 @@ from barejax.quantum import steps
 from barejax.quantum.simulator import bits, pending
 from barejax.quantum.simulator.language import (
     INT,
-    Array,
+    Cells,
     Variable,
     counting,
     lane_sum,
@@ -33,7 +33,7 @@ from barejax.quantum.simulator.pending import (
     GENERAL,
     REAL,
     Numbers,
-    Tables,
+    StepTables,
     is_kind,
 )
 from barejax.quantum.steps import CONTROLS, FLIPS, INTEGERS, REALS, SIDES, VALUES, Kind
@@ -48,8 +48,8 @@ _Finish = Callable[[Number, Pair], None]  # Takes a row, and what a step makes o
 class Amplitudes(NamedTuple):
     """A state, or a block of one."""
 
-    real: Array
-    imaginary: Array
+    real: Cells
+    imaginary: Cells
 
     def at(self, row: Number) -> Pair:
         return self.real[row], self.imaginary[row]
@@ -70,7 +70,7 @@ class Kernels:
     widest: int  # The most wires of a dense step, or 0.
 
     def forward(
-        self, state: Amplitudes, step: Array, own: Array, tables: Tables, block: Array
+        self, state: Amplitudes, step: Cells, own: Cells, tables: StepTables, block: Cells
     ) -> None:
         """`own` has the step's coefficients."""
         with when(_is_in(step, block)):
@@ -80,12 +80,12 @@ class Kernels:
         self,
         state: Amplitudes,
         cotangent: Amplitudes,
-        step: Array,
-        own: Array,
-        tables: Tables,
-        block: Array,
-        slopes: Array,
-        slope: Array,
+        step: Cells,
+        own: Cells,
+        tables: StepTables,
+        block: Cells,
+        slopes: Cells,
+        slope: Cells,
     ) -> None:
         """Undoes the step on a state and on its cotangent, and adds up its derivatives.
 
@@ -107,10 +107,10 @@ class Kernels:
     def _apply(
         self,
         state: Amplitudes,
-        step: Array,
-        own: Array,
-        tables: Tables,
-        block: Array,
+        step: Cells,
+        own: Cells,
+        tables: StepTables,
+        block: Cells,
         inverts: Number,
     ) -> None:
         with ExitStack() as rest:
@@ -127,10 +127,10 @@ class Kernels:
         self,
         state: Amplitudes,
         cotangent: Amplitudes,
-        step: Array,
-        tables: Tables,
-        block: Array,
-        slope: Array,
+        step: Cells,
+        tables: StepTables,
+        block: Cells,
+        slope: Cells,
     ) -> None:
         """A rotation commutes with its generator, so this may come before it is undone."""
         total = Variable(self._zero())
@@ -151,30 +151,30 @@ class Kernels:
     def _splat(self, number: Number) -> Number:
         return splat(number, self.lanes)
 
-    def _lane_offsets(self, block: Array) -> Number:
+    def _lane_offsets(self, block: Cells) -> Number:
         return (block + LANE_OFFSETS).in_vectors(self.lanes)[0]
 
-    def _lanes_acted_on(self, step: Array, block: Array) -> Number:
+    def _lanes_acted_on(self, step: Cells, block: Cells) -> Number:
         wrong = self._lane_offsets(block) ^ self._splat(step[VALUES])
         return ~bits.has(wrong, self._splat(step[CONTROLS] & block[LANE_WIRES]))
 
-    def _by_side(self, given: Array, idle: Sequence[float], step: Array, block: Array) -> Array:
+    def _by_side(self, given: Cells, idle: Sequence[float], step: Cells, block: Cells) -> Cells:
         """The coefficients as vectors, by the side that a row's local wires put it on."""
         if self.lanes == 1:
             return given
         places = self._lane_offsets(block) | self._splat(block[BASE])
         is_odd = bits.parity(places & self._splat(step[SIDES])) != 0
         acts, each = self._lanes_acted_on(step, block), list(map(self._splat, given.read(8)))
-        table = Array.on_stack(self.dtype, 8, self.lanes)
+        table = Cells.on_stack(self.dtype, 8, self.lanes)
         table.write([acts.where(is_odd.where(each[k ^ 4], each[k]), idle[k]) for k in range(8)])
         return table
 
     def _over_rows(
         self,
         state: Amplitudes,
-        step: Array,
-        table: Array,
-        block: Array,
+        step: Cells,
+        table: Cells,
+        block: Cells,
         patterns: Sequence[int],
         left_out: int,
         finish: _Finish,
@@ -211,15 +211,15 @@ class Kernels:
             in_pairs(patterns[-1] & ~left_out)
 
     @contextmanager
-    def _each_group(self, step: Array, block: Array) -> Iterator[Number]:
+    def _each_group(self, step: Cells, block: Cells) -> Iterator[Number]:
         """The first of each set of rows that a dense step mixes."""
         flips, _, controls, values = (step + pending.LOCAL).read(steps.MASKS)
         with bits.each_subset(_row_bits(block) & ~(flips | controls)) as subset:
             yield subset | values
 
-    def _offsets(self, step: Array, integers: Array, block: Array) -> tuple[Array, Number]:
+    def _offsets(self, step: Cells, integers: Cells, block: Cells) -> tuple[Cells, Number]:
         """For each row of a dense step's matrix, where in a group its row is; and their number."""
-        offsets, wires = Array.on_stack(INT, 1 << self.widest), bits.count(step[FLIPS])
+        offsets, wires = Cells.on_stack(INT, 1 << self.widest), bits.count(step[FLIPS])
         offsets[0] = 0
         with counting(wires) as k:
             bit = integers[(step[pending.ROW] + wires - k) * INTEGERS + SIDES]
@@ -229,13 +229,13 @@ class Kernels:
         return offsets, 1 << wires
 
     def _multiply(
-        self, state: Amplitudes, step: Array, tables: Tables, block: Array, inverts: Number
+        self, state: Amplitudes, step: Cells, tables: StepTables, block: Cells, inverts: Number
     ) -> None:
         matrix = tables.reals + step[pending.ROW] * REALS
         offsets, size = self._offsets(step, tables.integers, block)
         down, across = inverts.where(2, 2 * size), inverts.where(2 * size, 2)
         sign = self._splat((is_kind(step, Kind.CONJUGATED) ^ inverts).where(matrix[0].like(-1), 1))
-        old = Array.on_stack(self.dtype, 2 << self.widest, self.lanes)
+        old = Cells.on_stack(self.dtype, 2 << self.widest, self.lanes)
         acts = self._lanes_acted_on(step, block)
         with self._each_group(step, block) as first:
             with counting(size) as j:
@@ -255,10 +255,10 @@ class Kernels:
         self,
         state: Amplitudes,
         cotangent: Amplitudes,
-        step: Array,
-        tables: Tables,
-        block: Array,
-        slopes: Array,
+        step: Cells,
+        tables: StepTables,
+        block: Cells,
+        slopes: Cells,
     ) -> None:
         offsets, size = self._offsets(step, tables.integers, block)
         acts, own = self._lanes_acted_on(step, block), slopes + step[pending.ROW] * REALS
@@ -275,17 +275,17 @@ class Kernels:
             entry[1] += is_conjugated.where(-of_imaginary, of_imaginary)
 
 
-def _row_bits(block: Array) -> Number:
+def _row_bits(block: Cells) -> Number:
     return (1 << bits.count(block[LOCAL_WIRES])) - 1
 
 
-def _is_in(step: Array, block: Array) -> Number:
+def _is_in(step: Cells, block: Cells) -> Number:
     """Whether the controls that are the same throughout the block hold."""
     outside = step[CONTROLS] & ~(block[LOCAL_WIRES] | block[LANE_WIRES])
     return ~bits.has(block[BASE] ^ step[VALUES], outside)
 
 
-def _combined(coefficients: Array, pattern: int, own: Numbers, other: Numbers) -> Pair:
+def _combined(coefficients: Cells, pattern: int, own: Numbers, other: Numbers) -> Pair:
     real, imaginary = [], []
     for k, (x, xi) in enumerate((own, own, other, other)):
         if pattern >> k & 1:

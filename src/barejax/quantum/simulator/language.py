@@ -35,7 +35,7 @@ Integer = Number | int
 
 
 @dataclass
-class _Unit:
+class _Draft:
     """The module that is being written."""
 
     module: ir.Module
@@ -55,7 +55,7 @@ class _Unit:
 
 
 class _Writing(threading.local):
-    unit: _Unit
+    unit: _Draft
 
 
 _now = _Writing()
@@ -63,7 +63,7 @@ _now = _Writing()
 
 @contextmanager
 def writing(module: ir.Module, options: Options) -> Iterator[None]:
-    _now.unit = _Unit(module, options, memrefs.Services(module))
+    _now.unit = _Draft(module, options, memrefs.Services(module))
     try:
         yield
     finally:
@@ -107,7 +107,7 @@ def _index(number: Integer) -> ir.Value:
 
 
 @dataclass(frozen=True)
-class Array:
+class Cells:
     """Items in memory, from `start` on. Where `lanes` is more than 1, each is a vector."""
 
     memory: ir.Value
@@ -116,7 +116,7 @@ class Array:
     lanes: int = 1
 
     @staticmethod
-    def on_stack(dtype: DTypeLike, count: int, lanes: int = 1) -> "Array":
+    def on_stack(dtype: DTypeLike, count: int, lanes: int = 1) -> "Cells":
         unit, dtype = _now.unit, np.dtype(dtype)
         element, alignment = types.element(dtype), dtype.itemsize * lanes
         if unit.has_pointers:
@@ -125,21 +125,21 @@ class Array:
         else:
             with ir.InsertionPoint.at_block_begin(unit.entries[-1]):
                 memory = memrefs.on_stack([count], element, alignment)
-        return Array(memory, dtype, lanes=lanes)
+        return Cells(memory, dtype, lanes=lanes)
 
-    def __add__(self, count: Integer) -> "Array":
+    def __add__(self, count: Integer) -> "Cells":
         if _now.unit.has_pointers:
-            return Array(self._pointer(count), self.dtype, lanes=self.lanes)
-        return Array(self.memory, self.dtype, self.start + count)
+            return Cells(self._pointer(count), self.dtype, lanes=self.lanes)
+        return Cells(self.memory, self.dtype, self.start + count)
 
-    def unless(self, condition: Number, other: "Array") -> "Array":
+    def unless(self, condition: Number, other: "Cells") -> "Cells":
         """This array, or the `other` one where `condition` holds."""
         memory = ops.select(condition.value, other.memory, self.memory)
         start = 0 if _now.unit.has_pointers else condition.where(integer(other.start), self.start)
-        return Array(memory, self.dtype, start, self.lanes)
+        return Cells(memory, self.dtype, start, self.lanes)
 
-    def in_vectors(self, lanes: int) -> "Array":
-        return Array(self.memory, self.dtype, self.start, lanes)
+    def in_vectors(self, lanes: int) -> "Cells":
+        return Cells(self.memory, self.dtype, self.start, lanes)
 
     def _pointer(self, place: Integer) -> ir.Value:
         item = types.with_lanes(types.element(self.dtype), self.lanes)
@@ -175,7 +175,7 @@ class Variable(Number):
     def __init__(self, first: Integer) -> None:
         first = integer(first)
         self.dtype, self.kind = first.dtype, first.kind
-        self._cell = Array.on_stack(first.dtype, 1, types.lanes_of(first.value.type))
+        self._cell = Cells.on_stack(first.dtype, 1, types.lanes_of(first.value.type))
         self.set(first)
 
     @property
@@ -226,7 +226,7 @@ def looping(goes_on: Callable[[], Number]) -> Iterator[None]:
         yield
 
 
-Argument = Array | Number | int
+Argument = Cells | Number | int
 
 
 def _types_of(dtype: np.dtype, is_array: bool, takes_start: bool = True) -> list[ir.Type]:
@@ -239,7 +239,7 @@ def _types_of(dtype: np.dtype, is_array: bool, takes_start: bool = True) -> list
 
 
 def _values_of(argument: Argument) -> list[ir.Value]:
-    if not isinstance(argument, Array):
+    if not isinstance(argument, Cells):
         return [integer(argument).value]
     if _now.unit.has_pointers:
         return [argument.memory]
@@ -291,16 +291,16 @@ def procedure(
     return call  # type: ignore[return-value]
 
 
-def _parameter(like: Argument, rest: Iterator[ir.Value]) -> Array | Number:
-    if not isinstance(like, Array):
+def _parameter(like: Argument, rest: Iterator[ir.Value]) -> Cells | Number:
+    if not isinstance(like, Cells):
         return Number(next(rest), like.dtype if isinstance(like, Number) else INT)
     memory = next(rest)
     start = 0 if _now.unit.has_pointers else Number(next(rest), INT)
-    return Array(memory, like.dtype, start, like.lanes)
+    return Cells(memory, like.dtype, start, like.lanes)
 
 
 @dataclass(frozen=True)
-class ArrayOf:
+class CellsOf:
     """The type of a parameter."""
 
     dtype: np.dtype
@@ -309,17 +309,17 @@ class ArrayOf:
 def define_entry(name: str, body: Callable[..., None], *parameters: object) -> None:
     """A function as `pipeline.libraries` specifies.
 
-    Its `parameters` are dtypes, `ArrayOf` them, and tuples of those.
+    Its `parameters` are dtypes, `CellsOf` them, and tuples of those.
     """
     unit, (kinds, tree) = _now.unit, jax.tree.flatten(parameters)
-    shapes = [(x.dtype, True) if isinstance(x, ArrayOf) else (x, False) for x in kinds]
+    shapes = [(x.dtype, True) if isinstance(x, CellsOf) else (x, False) for x in kinds]
     signature = [type_ for x, y in shapes for type_ in _types_of(x, y, takes_start=False)]
     context, status = [[x] * unit.has_pointers for x in (types.pointer(), types.integer(32))]
     with _function(name, [*context, *signature], status, False) as (function, given):
         pairs = zip(given[len(context) :], shapes)
         body(
             *jax.tree.unflatten(
-                tree, [(Array if is_array else Number)(x, y) for x, (y, is_array) in pairs]
+                tree, [(Cells if is_array else Number)(x, y) for x, (y, is_array) in pairs]
             )
         )
         ops.create("func.return", [poll().value] if status else [])
@@ -351,7 +351,7 @@ def share(
     with _function(name, signature) as (function, (closure, number, _)):
         # A task may call no service but the poll, so any pointer serves as its context.
         memories = (pointers.load_plain(closure, k, pointer) for k in range(len(arrays)))
-        own = [Array(memory, x.dtype, lanes=x.lanes) for memory, x in zip(memories, arrays)]
+        own = [Cells(memory, x.dtype, lanes=x.lanes) for memory, x in zip(memories, arrays)]
         task(
             jax.tree.unflatten(tree, own),
             Number(number, np.dtype(np.int64)).cast("arith.trunci", INT),

@@ -15,14 +15,14 @@ from barejax.quantum.simulator import bits, language, sweeps
 from barejax.quantum.simulator.kernels import Amplitudes
 from barejax.quantum.simulator.language import (
     INT,
-    Array,
-    ArrayOf,
+    Cells,
+    CellsOf,
     counting,
     integer,
     otherwise,
     when,
 )
-from barejax.quantum.simulator.pending import Tables
+from barejax.quantum.simulator.pending import StepTables
 from barejax.quantum.simulator.scans import PauliTask, Scans
 from barejax.quantum.steps import INTEGERS, REALS, Kind
 
@@ -108,7 +108,7 @@ class _Simulator:
     def apply(
         self,
         state: Amplitudes,
-        tables: Tables,
+        tables: StepTables,
         first: Number,
         stop: Number,
         fresh: Number,
@@ -129,21 +129,21 @@ class _Simulator:
     def measure(
         self,
         state: Amplitudes,
-        tables: Tables,
+        tables: StepTables,
         qubits: Number,
         bit: Number,
         wanted: Number,
         resets: Number,
         uniform: Number,
         wires: Number,
-        found: Array,
+        found: Cells,
     ) -> None:
         """Finds the outcome and its chance, and starts the tables with the collapse to it.
 
         The outcome is the `wanted` one unless that is negative. For a density matrix, which has
         more `wires` than `qubits`, `bit` is among those of the columns.
         """
-        halves = Array.on_stack(self._dtype, 2)
+        halves = Cells.on_stack(self._dtype, 2)
         halves.write([0, 0])
         with when(qubits == wires):
             self._scanning(wires, lambda scans: scans.add_squares(state, wires, bit, halves))
@@ -163,20 +163,20 @@ class _Simulator:
 
     def overlaps(
         self,
-        masks: Array,
+        masks: Cells,
         left: Amplitudes,
         right: Amplitudes,
         count: Number,
         wires: Number,
-        found: Array,
+        found: Cells,
     ) -> None:
         task = PauliTask(masks, found, left, right, _listed(count, wires))
         self._scanning(wires, lambda scans: scans.overlaps(task))
 
     def add_words(
         self,
-        masks: Array,
-        weights: Array,
+        masks: Cells,
+        weights: Cells,
         state: Amplitudes,
         count: Number,
         wires: Number,
@@ -194,8 +194,8 @@ class _Simulator:
             emit(self._scalar)
 
 
-def _listed(*numbers: Number) -> Array:
-    array = Array.on_stack(INT, len(numbers))
+def _listed(*numbers: Number) -> Cells:
+    array = Cells.on_stack(INT, len(numbers))
     array.write(numbers)
     return array
 
@@ -204,8 +204,8 @@ def _define(dtype: np.dtype, module: ir.Module, options: Options, needs: librari
     needs = needs or {"wires": steps.MOST_WIRES, "widest": steps.MOST_DENSE_WIRES, "goes_back": 1}
     lanes, goes_back = sweeps.lanes_for(options.target, dtype), bool(needs["goes_back"])
     simulator = _Simulator(sweeps.Sweeper(dtype, lanes, needs["wires"], needs["widest"], goes_back))
-    integers, reals = ArrayOf(INT), ArrayOf(dtype)
-    state, tables = Amplitudes._make([reals] * 2), Tables._make([integers, reals])
+    integers, reals = CellsOf(INT), CellsOf(dtype)
+    state, tables = Amplitudes._make([reals] * 2), StepTables._make([integers, reals])
     signatures = {
         "apply": [state, tables, *[INT] * 4],
         "undo": [sweeps.Operands._make([state, state, tables, reals]), *[INT] * 3],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from barejax.emit.number import Number
 from barejax.quantum import steps
 from barejax.quantum.simulator import bits
-from barejax.quantum.simulator.language import Array, Variable, when
+from barejax.quantum.simulator.language import Cells, Variable, when
 from barejax.quantum.steps import COEFFICIENTS, FLIPS, IDENTITY, INTEGERS, KIND, REALS, SIDES, Kind
 
 Numbers = Sequence[Number]
@@ -22,18 +22,20 @@ WORDS = LOCAL + steps.MASKS
 DIAGONAL, REAL, CROSS, GENERAL = 0b0011, 0b0101, 0b1001, 0b1111
 
 
-class Tables(NamedTuple):
+class StepTables(NamedTuple):
     """The steps of a run, as `steps` lays them out."""
 
-    integers: Array
-    reals: Array
+    integers: Cells
+    reals: Cells
 
 
-def is_kind(step: Array, kind: Kind) -> Number:
+def is_kind(step: Cells, kind: Kind) -> Number:
     return bits.has(step[KIND], kind)
 
 
-def load(step: Array, coefficients: Array, tables: Tables, row: Number, inverts: Number) -> None:
+def load(
+    step: Cells, coefficients: Cells, tables: StepTables, row: Number, inverts: Number
+) -> None:
     """Fills `step` and its `coefficients` from a row of the tables, or with its adjoint."""
     integers, reals = tables
     words, numbers = (integers + row * INTEGERS).read(INTEGERS), reals + row * REALS
@@ -67,7 +69,7 @@ def _adjoint(masks: Numbers, coefficients: Numbers) -> list[Number]:
     return [a, -ai, b, -bi, c, -ci, d, -di]
 
 
-def merge(step: Array, coefficients: Array, later_coefficients: Array) -> None:
+def merge(step: Cells, coefficients: Cells, later_coefficients: Cells) -> None:
     """Multiplies a later step that has the same masks into this one."""
     earlier, later = coefficients.read(COEFFICIENTS), later_coefficients.read(COEFFICIENTS)
     swaps = crosses(step.read(2)) != 0
@@ -86,12 +88,12 @@ def merge(step: Array, coefficients: Array, later_coefficients: Array) -> None:
     step[PATTERN] = _pattern(product)
 
 
-def moved_wires(step: Array) -> Number:
+def moved_wires(step: Cells) -> Number:
     """Those along which it mixes amplitudes. It only reads the others."""
     flips = step[FLIPS]
     is_diagonal = ~bits.has(step[PATTERN], ~DIAGONAL) & ~is_kind(step, Kind.DENSE)
     return (is_diagonal & ~bits.has(flips, step[steps.CONTROLS])).where(0, flips)
 
 
-def all_wires(step: Array) -> Number:
+def all_wires(step: Cells) -> Number:
     return step[FLIPS] | step[SIDES] | step[steps.CONTROLS]

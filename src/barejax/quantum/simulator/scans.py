@@ -11,7 +11,7 @@ from barejax.emit.number import Number
 from barejax.quantum.simulator import bits
 from barejax.quantum.simulator.kernels import Amplitudes, Pair
 from barejax.quantum.simulator.language import (
-    Array,
+    Cells,
     Variable,
     counting,
     integer,
@@ -33,11 +33,11 @@ _WORTH_THREADS = 16  # In wires of the state, with one more for each doubling of
 class PauliTask(NamedTuple):
     """What the tasks on some Pauli words share."""
 
-    masks: Array  # For each word, its wires with an X or a Y, and those with a Y or a Z.
-    numbers: Array  # One for each word.
+    masks: Cells  # For each word, its wires with an X or a Y, and those with a Y or a Z.
+    numbers: Cells  # One for each word.
     left: Amplitudes
     right: Amplitudes
-    sizes: Array  # The number of words, and of wires.
+    sizes: Cells  # The number of words, and of wires.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Scans:
         with counting(self._rows(wires)) as row:
             state.in_vectors(self.lanes).put(row, [self._zero()] * 2)
 
-    def add_squares(self, state: Amplitudes, wires: Number, bit: Number, halves: Array) -> None:
+    def add_squares(self, state: Amplitudes, wires: Number, bit: Number, halves: Cells) -> None:
         """Those of the amplitudes in which `bit` is 0, and in which it is 1."""
         offsets, wanted = self._lane_numbers(), splat(bit, self.lanes)
         with counting(self._stretches(wires)) as stretch:
@@ -113,13 +113,13 @@ class Scans:
         turns = bits.count(flips & signs)  # Each Y is a factor of -i, which swaps the parts.
         source = [x.unless(bits.has(turns, 1), y) for x, y in zip(task.right, task.right[::-1])]
         is_odd = bits.parity(self._lane_numbers() & splat(signs, self.lanes)) != 0
-        table = Array.on_stack(self.dtype, 4, self.lanes)
+        table = Cells.on_stack(self.dtype, 4, self.lanes)
         for k, is_negative in enumerate(bits.has(turns + shift, 2) for shift in (0, 1)):
             factor = splat(is_negative.where(-weight, weight), self.lanes)
             table[k] = factor = is_odd.where(-factor, factor)
             table[k + 2] = -factor
 
-        def loop(load: Callable[[Array, Number], Number]) -> None:
+        def loop(load: Callable[[Cells, Number], Number]) -> None:
             with self._rows_of(stretch, task.sizes[1]) as row:
                 place = row * self.lanes
                 real, imaginary = (table + 2 * bits.parity(place & signs)).read(2)
@@ -130,7 +130,7 @@ class Scans:
                 )
 
         if self.lanes == 1:
-            return loop(Array.__getitem__)
+            return loop(Cells.__getitem__)
         with when(bits.has(flips, self.lanes - 1)):
             loop(lambda part, place: vector_of([part[place ^ k] for k in range(self.lanes)]))
         with otherwise():

@@ -27,7 +27,7 @@ from barejax.quantum.simulator.kernels import (
 )
 from barejax.quantum.simulator.language import (
     INT,
-    Array,
+    Cells,
     Integer,
     Variable,
     counting,
@@ -40,7 +40,7 @@ from barejax.quantum.simulator.language import (
     vector_of,
     when,
 )
-from barejax.quantum.simulator.pending import IS_TAKEN, WORDS, Tables, is_kind
+from barejax.quantum.simulator.pending import IS_TAKEN, WORDS, StepTables, is_kind
 from barejax.quantum.steps import COEFFICIENTS, INTEGERS, KIND, MASKS, REALS, Kind
 
 _FEWEST_LOCAL_WIRES = 4  # A smaller state is not worth the copies.
@@ -61,33 +61,33 @@ class Operands(NamedTuple):
 
     state: Amplitudes
     cotangent: Amplitudes
-    tables: Tables
-    slopes: Array
+    tables: StepTables
+    slopes: Cells
 
 
-class _Window(NamedTuple):
+class _Waiting(NamedTuple):
     """The steps that wait."""
 
-    words: Array
-    coefficients: Array
+    words: Cells
+    coefficients: Cells
 
-    def step(self, k: Integer) -> Array:
+    def step(self, k: Integer) -> Cells:
         return self.words + k * WORDS
 
-    def own(self, k: Integer) -> Array:
+    def own(self, k: Integer) -> Cells:
         return self.coefficients + k * COEFFICIENTS
 
     def is_taken(self, k: Integer) -> Number:
         return self.step(k)[IS_TAKEN] != 0
 
 
-class _Sweep(NamedTuple):
+class _Shared(NamedTuple):
     """What its tasks share."""
 
     on: Operands
-    window: _Window
-    words: Array
-    sums: Array  # For each task, its slope by the angle of each step of the window.
+    window: _Waiting
+    words: Cells
+    sums: Cells  # For each task, its slope by the angle of each step of the window.
 
 
 def lanes_for(target: Target, dtype: np.dtype) -> int:
@@ -146,8 +146,8 @@ class Sweeper:
         An amplitude is zero if it has a 1 on a wire that has not been `touched`.
         """
         room = _WINDOW if self.has_vectors else 1
-        window = _Window(
-            Array.on_stack(INT, room * WORDS), Array.on_stack(self.dtype, room * COEFFICIENTS)
+        window = _Waiting(
+            Cells.on_stack(INT, room * WORDS), Cells.on_stack(self.dtype, room * COEFFICIENTS)
         )
         read, waiting, reached = Variable(0), Variable(0), Variable(touched)
         is_small = wires < self.fewest_wires
@@ -190,9 +190,9 @@ class Sweeper:
         has_room = bits.count(moved | _LINE_WIRES) <= local_wires + self.lane_wires
         return has_room & (bits.count(moved) <= local_wires)
 
-    def _first_alone(self, on: Operands, window: _Window, wires: Number, backward: Number) -> None:
+    def _first_alone(self, on: Operands, window: _Waiting, wires: Number, backward: Number) -> None:
         """Applies the first step of the window to the state where it lies."""
-        step, block = window.step(0), Array.on_stack(INT, LANE_OFFSETS + 1)
+        step, block = window.step(0), Cells.on_stack(INT, LANE_OFFSETS + 1)
         block.write([(1 << wires) - 1, 0, 0, 0])
         (step + pending.LOCAL).write([pending.moved_wires(step), *step.read(MASKS)[1:]])
         given = step, window.own(0), on.tables, block
@@ -216,7 +216,7 @@ class Sweeper:
     def _sweep(
         self,
         on: Operands,
-        window: _Window,
+        window: _Waiting,
         waiting: Number,
         wires: Number,
         local_wires: Number,
@@ -241,16 +241,16 @@ class Sweeper:
                 most_tasks.set(1)
         blocks = 1 << bits.count(outer)
         tasks = blocks.minimum(most_tasks)
-        sweep = Array.on_stack(INT, _BLOCK + LANE_OFFSETS + self.lanes)
+        sweep = Cells.on_stack(INT, _BLOCK + LANE_OFFSETS + self.lanes)
         sweep.write([waiting, outer, blocks / tasks, backward, local, lanes, 0])
         with counting(self.lanes) as k:
             sweep[_BLOCK + LANE_OFFSETS + k] = bits.spread(k, lanes)
-        sums = Array.on_stack(self.dtype, _MOST_BACKWARD_TASKS * _WINDOW if self.goes_back else 1)
+        sums = Cells.on_stack(self.dtype, _MOST_BACKWARD_TASKS * _WINDOW if self.goes_back else 1)
         # Each copy costs as much as two steps.
         work = (taken + 4) * blocks.minimum(_WORTH_THREADS) >= (
             _WORTH_THREADS >> (local_wires + self.lane_wires)
         )
-        share(self._task, _Sweep(on, window, sweep, sums), tasks, work & (tasks > 1))
+        share(self._task, _Shared(on, window, sweep, sums), tasks, work & (tasks > 1))
         if self.goes_back:
             with when(backward != 0), counting(waiting) as k:
                 step = window.step(k)
@@ -258,7 +258,7 @@ class Sweeper:
                     on.slopes[step[pending.ROW] * REALS + steps.ANGLE] += sums[j * _WINDOW + k]
 
     def _choose(
-        self, window: _Window, waiting: Number, local_wires: Number
+        self, window: _Waiting, waiting: Number, local_wires: Number
     ) -> tuple[Number, Number]:
         """Marks the steps of the next sweep. Gives the wires that they move along, and how many.
 
@@ -279,17 +279,17 @@ class Sweeper:
         return moved.get(), taken.get()
 
     @procedure
-    def _task(self, sweep: _Sweep, task: Number) -> None:
+    def _task(self, sweep: _Shared, task: Number) -> None:
         on, window = sweep.on, sweep.window
         waiting, outer, blocks, backward = sweep.words.read(_BLOCK)
-        block = Array.on_stack(INT, LANE_OFFSETS + self.lanes)
+        block = Cells.on_stack(INT, LANE_OFFSETS + self.lanes)
         with counting(LANE_OFFSETS + self.lanes) as k:
             block[k] = sweep.words[_BLOCK + k]
         block[BASE] = bits.spread(task * blocks, outer)
         sums, state = sweep.sums + task * _WINDOW, self._new_block()
         cotangent = self._new_block() if self.goes_back else state
 
-        def for_each_state(copy: Callable[[Amplitudes, Amplitudes, Array], None]) -> None:
+        def for_each_state(copy: Callable[[Amplitudes, Amplitudes, Cells], None]) -> None:
             copy(on.state, state, block)
             if self.goes_back:
                 with when(backward != 0):
@@ -311,11 +311,11 @@ class Sweeper:
 
     def _new_block(self) -> Amplitudes:
         rows = 1 << self._local_wires
-        return Amplitudes(*(Array.on_stack(self.dtype, rows, self.lanes) for _ in range(2)))
+        return Amplitudes(*(Cells.on_stack(self.dtype, rows, self.lanes) for _ in range(2)))
 
     def _copy(
         self,
-        block: Array,
+        block: Cells,
         whole: Callable[[Number, Number], None],
         by_lane: Callable[[Number, Sequence[Number]], None],
     ) -> None:
@@ -331,7 +331,7 @@ class Sweeper:
             row.set(row + 1)
 
     @procedure
-    def _gather(self, state: Amplitudes, copy: Amplitudes, block: Array) -> None:
+    def _gather(self, state: Amplitudes, copy: Amplitudes, block: Cells) -> None:
         def whole(row: Number, place: Number) -> None:
             copy.put(row, state.in_vectors(self.lanes).at(place))
 
@@ -341,7 +341,7 @@ class Sweeper:
         self._copy(block, whole, by_lane)
 
     @procedure
-    def _scatter(self, state: Amplitudes, copy: Amplitudes, block: Array) -> None:
+    def _scatter(self, state: Amplitudes, copy: Amplitudes, block: Cells) -> None:
         def whole(row: Number, place: Number) -> None:
             state.in_vectors(self.lanes).put(place, copy.at(row))
 
@@ -353,7 +353,7 @@ class Sweeper:
         self._copy(block, whole, by_lane)
 
 
-def _merge_last(window: _Window, waiting: Variable) -> None:
+def _merge_last(window: _Waiting, waiting: Variable) -> None:
     """Multiplies the last step into an earlier one with the same masks, if it can be moved there.
 
     Done now, this reaches across loops and branches, and to traced wires and angles.
@@ -372,7 +372,7 @@ def _merge_last(window: _Window, waiting: Variable) -> None:
         waiting.set(last)
 
 
-def _drop_taken(window: _Window, waiting: Variable) -> None:
+def _drop_taken(window: _Waiting, waiting: Variable) -> None:
     kept = Variable(0)
     with counting(waiting) as k, when(~window.is_taken(k)):
         window.step(kept).write(window.step(k).read(IS_TAKEN))
