@@ -3,11 +3,12 @@
     python benchmarks/circuits.py --catalyst OTHER_ENVIRONMENT/bin/python [NAME...]
 
 Catalyst needs another version of JAX, so it runs in an environment of its own. Each side compiles
-first, and then the two take turns at being timed.
+first, with no disk cache, and then the two take turns at being timed.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -176,6 +177,7 @@ def serve_catalyst():
 
 
 def race(names, python):
+    os.environ["BAREJAX_CACHE"], starts = "off", []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([python, __file__, "--serve"], **pipes) as other:
 
@@ -192,6 +194,8 @@ def race(names, python):
             our, their = np.min([(ours.later_call(), ask()) for _ in range(ROUNDS)], axis=0)
             calls = f"{our * 1e6:,.1f} µs | {their * 1e6:,.0f} µs | {their / our:.1f}x"
             print(f"| {name} | {calls} | {our_start:.2f} s | {their_start:.2f} s |", flush=True)
+            starts.append(our_start / their_start)
+    print(f"\nFirst calls take {statistics.geometric_mean(starts):.2f} of Catalyst's time.")
 
 
 if __name__ == "__main__":

@@ -185,7 +185,11 @@ def check(seed):
         differences = [(expected(x + h, n) - expected(x - h, n)) / 2e-6 for h in 1e-6 * np.eye(4)]
         assert_same(slopes, np.array(differences), max(1e-5, 10 * tolerance))
         if "twisted" not in source and np.abs(differences).max() > 1e-6:
-            theirs_too = reference_gradient(expected, x, n)  # It has NaNs for some channels.
+            try:
+                theirs_too = reference_gradient(expected, x, n)  # It has NaNs for some channels.
+            except TypeError as error:  # Autograd, on `default.mixed`, with some wide gates.
+                assert "ArrayBox" in str(error)
+                continue
             tolerance = 10 * tolerance if method == "best" else 1e-5
             assert_same(slopes, np.where(np.isnan(theirs_too), slopes, theirs_too), tolerance)
 

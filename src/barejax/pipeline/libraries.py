@@ -104,7 +104,6 @@ def llvm_text(library: str, options: Options, needs: Needs) -> str:
         module = ir.Module.create()
         LIBRARIES[library].define(module, options, needs)
         expand_math(module, options.target)
-        module.operation.verify()
         return to_llvm_text(module, options.target)
 
 

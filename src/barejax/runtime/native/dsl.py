@@ -1,4 +1,4 @@
-"""A very small systems language, embedded in Python, that builds LLVM IR.
+"""A very small systems language, embedded in Python, that writes LLVM IR.
 
 Its one type is the 64-bit `Word`, which stands for an integer or an address. The C calling
 conventions of our hosts pass both alike, so C functions need no prototypes:
@@ -10,119 +10,152 @@ conventions of our hosts pass both alike, so C functions need no prototypes:
             result.set(result + items[i])
         return result
 
-A body runs once, to emit its instructions. Python's own `if` and `for` act at that time.
+A body runs once, to emit its instructions. Python's own `if` and `for` act at that time. They
+are written as text, since a first call waits for them and `llvmlite.ir` takes 8 times as long.
 """
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
-
-from llvmlite import ir
+from typing import Any, ClassVar, NamedTuple, Self
 
 WORD_BYTES = 8
-_WORD = ir.IntType(8 * WORD_BYTES)
+_WORD, _BIT = "i64", "i1"
+
+
+class _Value(NamedTuple):
+    type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
 
 
 class _Emitting(threading.local):
-    module: ir.Module
-    builder: ir.IRBuilder
+    triple: str
+    globals: dict[str, str]  # The text of each, by name.
+    numbers: Iterator[int]
+    slots: list[str]  # The `alloca`s of the present function, and then its other lines.
+    lines: list[str]
 
 
 _now = _Emitting()
 
 
-def _word(operand: "Word | int") -> ir.Value:
-    value = operand.read() if isinstance(operand, Word) else _WORD(int(operand))
-    return value if value.type == _WORD else _now.builder.zext(value, _WORD)
+def _do(instruction: str) -> None:
+    _now.lines.append(instruction)
 
 
-def _truth(operand: "Word") -> ir.Value:
+def _value(kind: str, instruction: str) -> _Value:
+    name = f"%v{next(_now.numbers)}"
+    _do(f"{name} = {instruction}")
+    return _Value(kind, name)
+
+
+def _cast(how: str, value: _Value, kind: str) -> _Value:
+    return _value(kind, f"{how} {value} to {kind}")
+
+
+def _word(operand: "Word | int") -> _Value:
+    value = operand.read() if isinstance(operand, Word) else _Value(_WORD, str(int(operand)))
+    return value if value.type == _WORD else _cast("zext", value, _WORD)
+
+
+def _truth(operand: "Word") -> _Value:
     value = operand.read()
-    return _now.builder.icmp_signed("!=", value, _WORD(0)) if value.type == _WORD else value
+    return _value(_BIT, f"icmp ne {value}, 0") if value.type == _WORD else value
 
 
 def _arithmetic(name: str) -> Callable[[Any, Any], "Word"]:
-    return lambda a, b: Word(getattr(_now.builder, name)(_word(a), _word(b)))
+    return lambda a, b: Word(_value(_WORD, f"{name} {_word(a)}, {_word(b).name}"))
 
 
 def _comparison(relation: str) -> Callable[[Any, Any], Any]:
-    return lambda a, b: Word(_now.builder.icmp_signed(relation, _word(a), _word(b)))
+    return lambda a, b: Word(_value(_BIT, f"icmp {relation} {_word(a)}, {_word(b).name}"))
 
 
 class Word:
     """A signed integer, or an address, in which case `word[i]` is the i-th word there."""
 
-    def __init__(self, value: ir.Value) -> None:
+    def __init__(self, value: _Value) -> None:
         self._value = value
 
-    def read(self) -> ir.Value:
+    def read(self) -> _Value:
         return self._value
 
     __add__, __sub__, __mul__ = _arithmetic("add"), _arithmetic("sub"), _arithmetic("mul")
     __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
-    __and__, __or__ = _arithmetic("and_"), _arithmetic("or_")
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __and__, __or__ = _arithmetic("and"), _arithmetic("or")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("slt", "sle", "sgt", "sge"))
+    __eq__, __ne__ = _comparison("eq"), _comparison("ne")
 
     def __bool__(self) -> bool:
         raise TypeError("a Word has no value yet: use `with when(word):`")
 
-    def _pointer(self, pointee: ir.Type = _WORD) -> ir.Value:
-        return _now.builder.inttoptr(_word(self), pointee.as_pointer())
+    def _pointer(self) -> _Value:
+        return _cast("inttoptr", _word(self), "ptr")
 
-    def _element(self, index: "Word | int", element: ir.Type = _WORD) -> ir.Value:
-        return _now.builder.gep(self._pointer(element), [_word(index)])
+    def _element(self, index: "Word | int", element: str = _WORD) -> _Value:
+        return _value("ptr", f"getelementptr {element}, {self._pointer()}, {_word(index)}")
+
+    def _store(self, index: "Word | int", value: _Value) -> None:
+        _do(f"store {value}, {self._element(index, value.type)}")
+
+    def _call(self, *arguments: _Value) -> "Word":
+        listed = ", ".join(map(str, arguments))
+        return Word(_value(_WORD, f"call {_WORD} {self._pointer().name}({listed})"))
+
+    def _update(self, how: str, operand: "Word | int") -> "Word":
+        return Word(_value(_WORD, f"atomicrmw {how} {self._pointer()}, {_word(operand)} seq_cst"))
 
     def __getitem__(self, index: "Word | int") -> "Word":
-        return Word(_now.builder.load(self._element(index)))
+        return Word(_value(_WORD, f"load {_WORD}, {self._element(index)}"))
 
     def __setitem__(self, index: "Word | int", value: "Word | int") -> None:
-        _now.builder.store(_word(value), self._element(index))
+        self._store(index, _word(value))
 
     def __call__(self, *arguments: "Word | int") -> "Word":
         """Calls the function at this address."""
-        callee = self._pointer(ir.FunctionType(_WORD, [_WORD] * len(arguments)))
-        return Word(_now.builder.call(callee, [_word(argument) for argument in arguments]))
+        return self._call(*map(_word, arguments))
 
     def call_with_double(self, bits: "Word") -> "Word":
         """Calls the function at this address, whose one parameter is a C `double`."""
-        callee = self._pointer(ir.FunctionType(_WORD, [ir.DoubleType()]))
-        return Word(_now.builder.call(callee, [_now.builder.bitcast(_word(bits), ir.DoubleType())]))
+        return self._call(_cast("bitcast", _word(bits), "double"))
 
     def low(self, bits: int = 32) -> "Word":
         """The signed integer in the low bits: the value of a C function that returns `int`."""
-        return Word(_now.builder.sext(_now.builder.trunc(_word(self), ir.IntType(bits)), _WORD))
+        return Word(_cast("sext", _cast("trunc", _word(self), f"i{bits}"), _WORD))
 
     def store_int32(self, index: "Word", value: "Word") -> None:
-        narrow = ir.IntType(32)
-        _now.builder.store(_now.builder.trunc(_word(value), narrow), self._element(index, narrow))
+        self._store(index, _cast("trunc", _word(value), "i32"))
 
     def store_float32(self, index: "Word", float64_bits: "Word") -> None:
-        wide = _now.builder.bitcast(_word(float64_bits), ir.DoubleType())
-        narrow = _now.builder.fptrunc(wide, ir.FloatType())
-        _now.builder.store(narrow, self._element(index, narrow.type))
+        wide = _cast("bitcast", _word(float64_bits), "double")
+        self._store(index, _cast("fptrunc", wide, "float"))
 
     def atomic_load(self) -> "Word":
-        return Word(_now.builder.load_atomic(self._pointer(), "seq_cst", WORD_BYTES))
+        load = f"load atomic {_WORD}, {self._pointer()} seq_cst, align {WORD_BYTES}"
+        return Word(_value(_WORD, load))
 
     def atomic_add(self, amount: "Word | int") -> "Word":
         """Returns the earlier value, as `exchange` does."""
-        return Word(_now.builder.atomic_rmw("add", self._pointer(), _word(amount), "seq_cst"))
+        return self._update("add", amount)
 
     def exchange(self, new: "Word | int") -> "Word":
-        return Word(_now.builder.atomic_rmw("xchg", self._pointer(), _word(new), "seq_cst"))
+        return self._update("xchg", new)
 
     def replace(self, old: "Word | int", new: "Word | int") -> "Word":
         """Atomically stores `new` here if `old` is here, and tells whether it did."""
-        outcome = _now.builder.cmpxchg(self._pointer(), _word(old), _word(new), "seq_cst")
-        return Word(_now.builder.extract_value(outcome, 1))
+        attempt = f"cmpxchg {self._pointer()}, {_word(old)}, {_word(new)} seq_cst seq_cst"
+        outcome = _value(f"{{ {_WORD}, {_BIT} }}", attempt)
+        return Word(_value(_BIT, f"extractvalue {outcome}, 1"))
 
 
-def _allocate(words: int) -> ir.Value:
-    entry = ir.IRBuilder(_now.builder.function.entry_basic_block)
-    entry.position_at_start(entry.block)
-    return entry.alloca(_WORD, words)
+def _allocate(words: int) -> _Value:
+    name = f"%v{next(_now.numbers)}"
+    _now.slots.append(f"{name} = alloca {_WORD}, i32 {words}")
+    return _Value("ptr", name)
 
 
 class Variable(Word):
@@ -130,20 +163,20 @@ class Variable(Word):
         self._slot = _allocate(1)
         self.set(initial)
 
-    def read(self) -> ir.Value:
-        return _now.builder.load(self._slot)
+    def read(self) -> _Value:
+        return _value(_WORD, f"load {_WORD}, {self._slot}")
 
     def set(self, value: Word | int) -> None:
-        _now.builder.store(_word(value), self._slot)
+        _do(f"store {_word(value)}, {self._slot}")
 
 
 def constant(value: int) -> Word:
-    return Word(_WORD(value))
+    return Word(_word(value))
 
 
 def stack(words: int) -> Word:
     """The address of uninitialised memory that lasts until the function returns."""
-    return Word(_now.builder.ptrtoint(_allocate(words), _WORD))
+    return Word(_cast("ptrtoint", _allocate(words), _WORD))
 
 
 class Record(Word):
@@ -179,27 +212,36 @@ class Record(Word):
 
 
 def select(condition: Word, if_true: Word | int, if_false: Word | int) -> Word:
-    return Word(_now.builder.select(_truth(condition), _word(if_true), _word(if_false)))
+    return Word(_value(_WORD, f"select {_truth(condition)}, {_word(if_true)}, {_word(if_false)}"))
+
+
+def _label() -> str:
+    return f"b{next(_now.numbers)}"
+
+
+def _enter_if(truth: _Value, otherwise: str) -> None:
+    body = _label()
+    _do(f"br {truth}, label %{body}, label %{otherwise}\n{body}:")
 
 
 @contextlib.contextmanager
 def when(condition: Word) -> Iterator[None]:
-    with _now.builder.if_then(_truth(condition)):
-        yield
+    after = _label()
+    _enter_if(_truth(condition), after)
+    yield
+    if not _now.lines[-1].startswith("ret "):
+        _do(f"br label %{after}")
+    _do(f"{after}:")
 
 
 @contextlib.contextmanager
 def looping(condition: Callable[[], Word] | None = None) -> Iterator[None]:
     """A `while` loop. With no condition, only `leave` ends it."""
-    builder = _now.builder
-    test, body, after = (builder.append_basic_block() for _ in range(3))
-    builder.branch(test)
-    builder.position_at_end(test)
-    builder.cbranch(_truth(condition()) if condition else ir.IntType(1)(1), body, after)
-    builder.position_at_end(body)
+    test, after = _label(), _label()
+    _do(f"br label %{test}\n{test}:")
+    _enter_if(_truth(condition()) if condition else _Value(_BIT, "true"), after)
     yield
-    builder.branch(test)
-    builder.position_at_end(after)
+    _do(f"br label %{test}\n{after}:")
 
 
 @contextlib.contextmanager
@@ -213,7 +255,7 @@ def counting(stop: Word | int, start: Word | int = 0) -> Iterator[Word]:
 
 def leave(result: Word | int = 0) -> None:
     """Returns from the function. It must end a `when` block."""
-    _now.builder.ret(_word(result))
+    _do(f"ret {_word(result)}")
 
 
 def leave_if(condition: Word, result: Word | int = 0) -> None:
@@ -223,9 +265,9 @@ def leave_if(condition: Word, result: Word | int = 0) -> None:
 
 def spin_hint() -> None:
     """Tells the processor that this is a busy wait."""
-    if _now.module.triple.startswith("x86_64"):
-        signature = ir.FunctionType(ir.VoidType(), [])
-        _now.builder.call(_now.module.declare_intrinsic("llvm.x86.sse2.pause", (), signature), [])
+    if _now.triple.startswith("x86_64"):
+        _now.globals["llvm.x86.sse2.pause"] = "declare void @llvm.x86.sse2.pause()"
+        _do("call void @llvm.x86.sse2.pause()")
 
 
 class Symbol(Word):
@@ -234,12 +276,14 @@ class Symbol(Word):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _declare(self) -> ir.Value:
-        return ir.GlobalVariable(_now.module, _WORD, self.name)
+    def _text(self) -> str:
+        return f"@{self.name} = external global {_WORD}"
 
-    def read(self) -> ir.Value:
-        found = _now.module.globals.get(self.name) or self._declare()
-        return found.ptrtoint(_WORD)
+    def read(self) -> _Value:
+        if self.name not in _now.globals:
+            _now.globals[self.name] = ""  # A function may call itself.
+            _now.globals[self.name] = self._text()
+        return _Value(_WORD, f"ptrtoint (ptr @{self.name} to {_WORD})")
 
 
 class _Process:
@@ -257,19 +301,17 @@ class NativeFunction(Symbol):
         super().__init__(f"barejax_{body.__name__}")
         self._body = body
 
-    def _declare(self) -> ir.Value:
+    def _text(self) -> str:
         code = self._body.__code__
         kinds = [self._body.__annotations__[name] for name in code.co_varnames[: code.co_argcount]]
-        defined = ir.Function(_now.module, ir.FunctionType(_WORD, [_WORD] * len(kinds)), self.name)
-        outer = _now.builder
-        entry, start = defined.append_basic_block(), defined.append_basic_block()
-        ir.IRBuilder(entry).branch(start)
-        _now.builder = ir.IRBuilder(start)
-        parameters = [Word(value) for value in defined.args]
-        result = self._body(*(p if kind is Word else kind(p) for kind, p in zip(kinds, parameters)))
+        values = [_Value(_WORD, f"%p{k}") for k in range(len(kinds))]
+        outer = _now.slots, _now.lines
+        _now.slots, _now.lines = [], []
+        result = self._body(*(k(v) if k is Word else k(Word(v)) for k, v in zip(kinds, values)))
         leave(0 if result is None else result)
-        _now.builder = outer
-        return defined
+        lines, (_now.slots, _now.lines) = [*_now.slots, *_now.lines], outer
+        head = f"define {_WORD} @{self.name}({', '.join(map(str, values))}) {{"
+        return "\n".join([head, *lines, "}"])
 
 
 function = NativeFunction
@@ -277,10 +319,8 @@ function = NativeFunction
 
 def module_text(triple: str, functions: tuple[NativeFunction, ...]) -> str:
     """LLVM IR that defines `functions` and those that they use."""
-    _now.module, _now.builder = ir.Module(), None
-    _now.module.triple = triple
+    _now.triple, _now.globals, _now.numbers = triple, {}, itertools.count()
+    _now.slots, _now.lines = [], []
     for exported in functions:
         exported.read()
-    text = str(_now.module)
-    del _now.module
-    return text
+    return "\n".join([f'target triple = "{triple}"', *_now.globals.values()])
