@@ -188,8 +188,9 @@ def race(names, python):
         print("| workload | barejax | Catalyst | ratio | first call: barejax | Catalyst |")
         print("|---|---|---|---|---|---|")
         for name in names:
+            their_start, their_results = ask(name)  # First, so that its imports are over.
             ours = Contender(with_barejax, name)
-            (our_start, our_results), (their_start, their_results) = ours.first_call(), ask(name)
+            our_start, our_results = ours.first_call()
             np.testing.assert_allclose(our_results, their_results, atol=1e-9)
             our, their = np.min([(ours.later_call(), ask()) for _ in range(ROUNDS)], axis=0)
             calls = f"{our * 1e6:,.1f} µs | {their * 1e6:,.0f} µs | {their / our:.1f}x"
