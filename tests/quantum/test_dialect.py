@@ -55,6 +55,44 @@ def test_the_ir_does_not_grow_with_a_template():
     assert lines(12) < 1.05 * lines(3)
 
 
+@pytest.mark.parametrize("shots", [None, 3])
+def test_long_runs_of_measurements_are_loops(shots, capfd):
+    steps = np.random.default_rng(shots or 0).permuted(np.tile(np.arange(5), (90, 1)), axis=1)
+    steps = [(k, *map(int, row[:2])) for k, row in enumerate(steps)]
+
+    def program(flip, add, measure, turn):
+        outcomes = []
+        for k, a, b in list(steps):
+            flip(a) if k % 3 else add([a, b])
+            outcomes += [measure(b, reset=k % 4 == 0), measure(a, reset=False)]
+            total = outcomes[-1] + 2 * outcomes[-2]
+            if k == 30:
+                turn(np.pi * total, a)
+            if k == 60:
+                print("total", total)
+                print("after")
+        return outcomes
+
+    bits = [0] * 5
+
+    def flip(wire, times=1):
+        bits[wire] ^= times % 2
+
+    def measure(wire, reset):
+        outcome, bits[wire] = bits[wire], 0 if reset else bits[wire]
+        return outcome
+
+    def turn(angle, wire):
+        flip(wire, round(angle / np.pi))
+
+    expected = program(flip, lambda wires: flip(wires[1], bits[wires[0]]), measure, turn)
+    printed = capfd.readouterr().out
+    circuit = barejax.jit(qnode(5, shots)(lambda: program(qml.X, qml.CNOT, qml.measure, qml.RX)))
+    assert (np.transpose(circuit()) == expected).all() and 0 < sum(expected) < len(expected)
+    assert capfd.readouterr().out == printed * (shots or 1)
+    assert circuit.lower().as_text("mlir").count('"quantum.measure"') < 10
+
+
 def test_a_measurement_has_no_kernel_of_its_own():
     def kernels(wires):
         circuit = qnode(8)(lambda: [(qml.H(k), qml.measure(k))[1] for k in wires])

@@ -254,7 +254,7 @@ def trace_flat(fn: Callable[..., object], avals: Sequence[Aval]) -> ClosedJaxpr:
 
 
 def call_equation(closed: ClosedJaxpr, operands: Sequence[Atom], like: Equation) -> Equation:
-    """One that runs `closed`, which has no results, at the line of `like`."""
+    """One that runs `closed`, at the line of `like`."""
     (call,) = trace_flat(jax.jit(core.jaxpr_as_fun(closed)), closed.in_avals).eqns
     return call.replace(invars=list(operands), source_info=like.source_info)
 

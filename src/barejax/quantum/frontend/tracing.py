@@ -90,7 +90,8 @@ def trace(function: Callable[[], object], bench: Bench) -> Traced:
         raise flow.ambiguity
     jaxpr = _cleaned(jaxpr, found["order"], flow.negations)
     _check_effects(jaxpr)
-    jaxpr = rolling.rolled(jaxpr) if bench.is_simulator else jaxpr
+    if bench.is_simulator:
+        jaxpr = rolling.rolled(jaxpr, with_measurements=bench.has_shots or is_one_run)
 
     def unpack(results: Sequence[Array]) -> tuple[list[Measurement], list[Array]]:
         rest = iter(results)
