@@ -24,7 +24,7 @@ WORD_BYTES = 8
 _WORD, _BIT = "i64", "i1"
 
 
-class _Value(NamedTuple):
+class _TypedValue(NamedTuple):
     type: str
     name: str
 
@@ -47,22 +47,22 @@ def _do(instruction: str) -> None:
     _now.lines.append(instruction)
 
 
-def _value(kind: str, instruction: str) -> _Value:
+def _value(kind: str, instruction: str) -> _TypedValue:
     name = f"%v{next(_now.numbers)}"
     _do(f"{name} = {instruction}")
-    return _Value(kind, name)
+    return _TypedValue(kind, name)
 
 
-def _cast(how: str, value: _Value, kind: str) -> _Value:
+def _cast(how: str, value: _TypedValue, kind: str) -> _TypedValue:
     return _value(kind, f"{how} {value} to {kind}")
 
 
-def _word(operand: "Word | int") -> _Value:
-    value = operand.read() if isinstance(operand, Word) else _Value(_WORD, str(int(operand)))
+def _word(operand: "Word | int") -> _TypedValue:
+    value = operand.read() if isinstance(operand, Word) else _TypedValue(_WORD, str(int(operand)))
     return value if value.type == _WORD else _cast("zext", value, _WORD)
 
 
-def _truth(operand: "Word") -> _Value:
+def _truth(operand: "Word") -> _TypedValue:
     value = operand.read()
     return _value(_BIT, f"icmp ne {value}, 0") if value.type == _WORD else value
 
@@ -78,10 +78,10 @@ def _comparison(relation: str) -> Callable[[Any, Any], Any]:
 class Word:
     """A signed integer, or an address, in which case `word[i]` is the i-th word there."""
 
-    def __init__(self, value: _Value) -> None:
+    def __init__(self, value: _TypedValue) -> None:
         self._value = value
 
-    def read(self) -> _Value:
+    def read(self) -> _TypedValue:
         return self._value
 
     __add__, __sub__, __mul__ = _arithmetic("add"), _arithmetic("sub"), _arithmetic("mul")
@@ -93,16 +93,16 @@ class Word:
     def __bool__(self) -> bool:
         raise TypeError("a Word has no value yet: use `with when(word):`")
 
-    def _pointer(self) -> _Value:
+    def _pointer(self) -> _TypedValue:
         return _cast("inttoptr", _word(self), "ptr")
 
-    def _element(self, index: "Word | int", element: str = _WORD) -> _Value:
+    def _element(self, index: "Word | int", element: str = _WORD) -> _TypedValue:
         return _value("ptr", f"getelementptr {element}, {self._pointer()}, {_word(index)}")
 
-    def _store(self, index: "Word | int", value: _Value) -> None:
+    def _store(self, index: "Word | int", value: _TypedValue) -> None:
         _do(f"store {value}, {self._element(index, value.type)}")
 
-    def _call(self, *arguments: _Value) -> "Word":
+    def _call(self, *arguments: _TypedValue) -> "Word":
         listed = ", ".join(map(str, arguments))
         return Word(_value(_WORD, f"call {_WORD} {self._pointer().name}({listed})"))
 
@@ -152,10 +152,10 @@ class Word:
         return Word(_value(_BIT, f"extractvalue {outcome}, 1"))
 
 
-def _allocate(words: int) -> _Value:
+def _allocate(words: int) -> _TypedValue:
     name = f"%v{next(_now.numbers)}"
     _now.slots.append(f"{name} = alloca {_WORD}, i32 {words}")
-    return _Value("ptr", name)
+    return _TypedValue("ptr", name)
 
 
 class Variable(Word):
@@ -163,7 +163,7 @@ class Variable(Word):
         self._slot = _allocate(1)
         self.set(initial)
 
-    def read(self) -> _Value:
+    def read(self) -> _TypedValue:
         return _value(_WORD, f"load {_WORD}, {self._slot}")
 
     def set(self, value: Word | int) -> None:
@@ -219,7 +219,7 @@ def _label() -> str:
     return f"b{next(_now.numbers)}"
 
 
-def _enter_if(truth: _Value, otherwise: str) -> None:
+def _enter_if(truth: _TypedValue, otherwise: str) -> None:
     body = _label()
     _do(f"br {truth}, label %{body}, label %{otherwise}\n{body}:")
 
@@ -239,7 +239,7 @@ def looping(condition: Callable[[], Word] | None = None) -> Iterator[None]:
     """A `while` loop. With no condition, only `leave` ends it."""
     test, after = _label(), _label()
     _do(f"br label %{test}\n{test}:")
-    _enter_if(_truth(condition()) if condition else _Value(_BIT, "true"), after)
+    _enter_if(_truth(condition()) if condition else _TypedValue(_BIT, "true"), after)
     yield
     _do(f"br label %{test}\n{after}:")
 
@@ -279,11 +279,11 @@ class Symbol(Word):
     def _text(self) -> str:
         return f"@{self.name} = external global {_WORD}"
 
-    def read(self) -> _Value:
+    def read(self) -> _TypedValue:
         if self.name not in _now.globals:
             _now.globals[self.name] = ""  # A function may call itself.
             _now.globals[self.name] = self._text()
-        return _Value(_WORD, f"ptrtoint (ptr @{self.name} to {_WORD})")
+        return _TypedValue(_WORD, f"ptrtoint (ptr @{self.name} to {_WORD})")
 
 
 class _Process:
@@ -304,7 +304,7 @@ class NativeFunction(Symbol):
     def _text(self) -> str:
         code = self._body.__code__
         kinds = [self._body.__annotations__[name] for name in code.co_varnames[: code.co_argcount]]
-        values = [_Value(_WORD, f"%p{k}") for k in range(len(kinds))]
+        values = [_TypedValue(_WORD, f"%p{k}") for k in range(len(kinds))]
         outer = _now.slots, _now.lines
         _now.slots, _now.lines = [], []
         result = self._body(*(k(v) if k is Word else k(Word(v)) for k, v in zip(kinds, values)))
